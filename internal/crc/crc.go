@@ -1,0 +1,98 @@
+// Package crc owns the arithmetic of the IEEE CRC-32 that hash/crc32 does not
+// offer: steps of one word, and the tables and constants that use the CRC's
+// linearity to fold a field in at any distance from the end of a message.
+//
+// A state is the bare shift register, without the inversions at start and end.
+package crc
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+// Table32 is a map of four bytes, taken little-endian, to a state. The map is
+// linear (or affine, with the constant in the first row).
+type Table32 [4][256]uint32
+
+// Table64 is Table32 for eight bytes.
+type Table64 [2]Table32
+
+// Of applies the map.
+func (t *Table32) Of(v uint32) uint32 {
+	return t[0][uint8(v)] ^ t[1][uint8(v>>8)] ^ t[2][uint8(v>>16)] ^ t[3][v>>24]
+}
+
+// NewTable32 tabulates the affine function f.
+func NewTable32(f func(uint32) uint32) *Table32 {
+	t, constant := new(Table32), f(0)
+	t[0][0] = constant
+	for row := range t {
+		for bit := range 8 {
+			step := f(1<<(8*row+bit)) ^ constant
+			for low := range 1 << bit {
+				t[row][1<<bit|low] = t[row][low] ^ step
+			}
+		}
+	}
+	return t
+}
+
+// NewTable64 tabulates the linear function f.
+func NewTable64(f func(uint64) uint32) *Table64 {
+	return &Table64{
+		*NewTable32(func(v uint32) uint32 { return f(uint64(v)) }),
+		*NewTable32(func(v uint32) uint32 { return f(uint64(v) << 32) }),
+	}
+}
+
+// Slicing maps a word to the state that it leaves in an empty register. Its
+// second half does the same for four bytes.
+var Slicing = *NewTable64(func(v uint64) uint32 {
+	return ^crc32.Update(^uint32(0), crc32.IEEETable, binary.LittleEndian.AppendUint64(nil, v))
+})
+
+// Word returns the state after eight more bytes, taken little-endian.
+func Word(state uint32, word uint64) uint32 {
+	return Slicing[0].Of(uint32(word)^state) ^ Slicing[1].Of(uint32(word>>32))
+}
+
+// Short returns the state after b. Unlike hash/crc32 it lets b stay on the
+// stack, and it is the quicker of the two for a few words.
+func Short(state uint32, b []byte) uint32 {
+	for ; len(b) >= 8; b = b[8:] {
+		state = Word(state, binary.LittleEndian.Uint64(b))
+	}
+	if len(b) >= 4 {
+		state, b = Slicing[1].Of(binary.LittleEndian.Uint32(b)^state), b[4:]
+	}
+	for _, c := range b {
+		state = Slicing[1][3][uint8(state)^c] ^ state>>8
+	}
+	return state
+}
+
+// Update returns the state after b, of any length.
+func Update(state uint32, b []byte) uint32 {
+	const vectorFrom = 64 // where hash/crc32 starts to use carry-less multiplication
+	if len(b) < vectorFrom {
+		return Short(state, b)
+	}
+	return ^crc32.Update(^state, crc32.IEEETable, b)
+}
+
+// Skip returns the state after n zero bytes.
+func Skip(state uint32, n int) uint32 {
+	for ; n >= 8; n -= 8 {
+		state = Slicing[0].Of(state)
+	}
+	return Short(state, make([]byte, 8)[:n])
+}
+
+// Multiplier returns the constant k for a word that is followed by n more
+// bytes. The 96-bit carry-less product of the word and k, fed to an empty
+// register as eight bytes with the last four XORed onto the result, gives the
+// word's share of the final state. Products may be XORed together first.
+func Multiplier(n int) uint32 {
+	const xToThe31 = 1 // the register is reflected
+	return Skip(xToThe31, n)
+}

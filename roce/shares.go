@@ -1,0 +1,99 @@
+package roce
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/rocegen/rocegen/internal/crc"
+)
+
+// recordWords is the number of 8-byte words in the longest record.
+const recordWords = (RecordBody + MaxInline) / 8
+
+// shares holds what each variable field of a Shape adds to the ICRC. A share
+// depends only on the field's distance from the end of the frame, so all queue
+// pairs use the same tables, whatever their addresses.
+type shares struct {
+	psn  *crc.Table32 // of the AckReq and PSN word, as a number
+	addr *crc.Table64 // of the record's first word
+	last *crc.Table64 // of the body's last word; with Repeat, of the repeated one
+
+	bodyWords int
+	// masks keeps the bytes of each record word that belong to the frame.
+	masks [recordWords]uint64
+	// multipliers holds crc.Multiplier for each record word.
+	multipliers [recordWords]uint64
+	// multipliable is false if a repeated word is cut short: no single product
+	// gives its share.
+	multipliable bool
+}
+
+var sharesCache = struct {
+	sync.Mutex
+	byShape map[Shape]*shares
+}{byShape: map[Shape]*shares{}}
+
+func sharesOf(shape Shape) *shares {
+	const mostShapes = 256 // 20 KiB each; templates keep theirs alive
+	sharesCache.Lock()
+	defer sharesCache.Unlock()
+	s := sharesCache.byShape[shape]
+	if s == nil {
+		if len(sharesCache.byShape) == mostShapes {
+			clear(sharesCache.byShape)
+		}
+		s = newShares(shape)
+		sharesCache.byShape[shape] = s
+	}
+	return s
+}
+
+func newShares(shape Shape) *shares {
+	size := int(shape.Size)
+	afterBody, beforeBody := padLen(size), rethLen-8
+	if shape.Opcode == FetchAdd {
+		afterBody, beforeBody = 8, operandOffset-8
+	}
+	afterAddr := beforeBody + size + afterBody
+	s := &shares{bodyWords: (size + 7) / 8, multipliable: !shape.Repeat || size%8 == 0}
+	s.psn = crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
+	s.addr = crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
+	s.masks[0], s.multipliers[0] = ^uint64(0), uint64(crc.Multiplier(afterAddr))
+
+	// The last word of a plain body takes in the padding, so that it is at least
+	// as long as the state that the earlier words hand to it.
+	lastLen, afterLast := size, afterBody
+	if !shape.Repeat {
+		lastLen, afterLast = size+padLen(size)-8*(s.bodyWords-1), afterBody-padLen(size)
+	}
+	body := make([]byte, lastLen)
+	s.last = crc.NewTable64(func(v uint64) uint32 {
+		Fill(body, v)
+		return crc.Skip(crc.Update(0, body), afterLast)
+	})
+
+	for i := range s.bodyWords {
+		word := 1 + i
+		if shape.Repeat {
+			word = 1
+		}
+		rest := size - 8*i
+		s.masks[word] |= ^uint64(0) >> (8 * max(0, 8-rest))
+		s.multipliers[word] ^= wordMultiplier(rest + afterBody)
+	}
+	if shape.Repeat {
+		s.bodyWords = 1
+	}
+	return s
+}
+
+// wordMultiplier returns the multiplier for a word that starts toEnd bytes
+// before the ICRC. When that is only 4 the word's upper half is masked off, and
+// the multiplier is x^-1 modulo the polynomial.
+func wordMultiplier(toEnd int) uint64 {
+	const inverseOfX = 0xdb710641
+	if toEnd < 8 {
+		return inverseOfX
+	}
+	return uint64(crc.Multiplier(toEnd - 8))
+}

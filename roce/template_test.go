@@ -1,0 +1,98 @@
+package roce
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"net/netip"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func randomBytes(rng *rand.Rand, n int) []byte {
+	b := make([]byte, n)
+	for i := range b {
+		b[i] = byte(rng.Uint32())
+	}
+	return b
+}
+
+func randomFlow(rng *rand.Rand) Flow {
+	f := Flow{
+		SrcMAC: MAC(randomBytes(rng, 6)), DstMAC: MAC(randomBytes(rng, 6)),
+		TrafficClass: uint8(rng.Uint32()), HopLimit: uint8(rng.Uint32()), SrcPort: uint16(rng.Uint32()),
+	}
+	if rng.IntN(2) == 0 {
+		f.VLAN = Tag{true, uint8(rng.IntN(8)), uint16(rng.IntN(4096))}
+	}
+	size := 4
+	if rng.IntN(2) == 0 {
+		size, f.FlowLabel = 16, rng.Uint32N(1<<20)
+	} else {
+		f.IPID = uint16(rng.Uint32())
+	}
+	f.Src, _ = netip.AddrFromSlice(randomBytes(rng, size))
+	f.Dst, _ = netip.AddrFromSlice(randomBytes(rng, size))
+	return f
+}
+
+// checkStamp compares a stamped batch, in a dirty buffer, with the plain encoder.
+func checkStamp(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn PSN) {
+	flow, dest, rkey, ackReq := randomFlow(rng), QPN(rng.Uint32N(Mask24)), RKey(rng.Uint32()), rng.IntN(2) == 0
+	template := NewTemplate(&flow, dest, rkey, shape)
+	stride := template.FrameLen() + Slack
+	records := randomBytes(rng, n*shape.RecordLen())
+	got := bytes.Repeat([]byte{0xa5}, (n+1)*stride)
+	template.Stamp(got, stride, records, psn, ackReq)
+	for i := range n {
+		p := Packet{BTH: BTH{MigReq: true, PKey: DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1}}
+		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
+		if want := Encode(nil, &flow, &p); !bytes.Equal(got[i*stride:][:template.FrameLen()], want) {
+			t.Fatalf("%+v, frame %d of %d:\n got %x\nwant %x", shape, i, n, got[i*stride:][:template.FrameLen()], want)
+		}
+	}
+	if bytes.Count(got[n*stride:], []byte{0xa5}) != stride {
+		t.Fatalf("%+v: Stamp wrote past its last slot", shape)
+	}
+}
+
+func TestStampEqualsEncodeAtEverySize(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for size := uint16(1); size <= uint16(MaxMTU); size++ {
+		checkStamp(t, rng, Shape{WriteOnly, true, size}, 3, Mask24-1)
+		for n := 1; size <= MaxInline && n < 12; n++ {
+			checkStamp(t, rng, Shape{WriteOnly, false, size}, n, Mask24-4)
+		}
+	}
+}
+
+func TestStampEqualsEncode(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		shape := rapid.SampledFrom([]Shape{
+			{FetchAdd, false, 8}, {WriteOnly, false, 4}, {WriteOnly, false, 8}, {WriteOnly, false, 16},
+			{WriteOnly, false, 20}, {WriteOnly, false, 32}, {WriteOnly, false, 64}, {WriteOnly, true, 256},
+		}).Draw(t, "shape")
+		psn := PSN(0).Add(rapid.IntRange(-1<<23, 1<<23).Draw(t, "psn"))
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		checkStamp(t, rng, shape, rapid.IntRange(1, 700).Draw(t, "frames"), psn)
+	})
+}
+
+func TestStampAllocatesNothing(t *testing.T) {
+	flow := randomFlow(rand.New(rand.NewPCG(1, 2)))
+	template := NewTemplate(&flow, 17, 1, Shape{WriteOnly, false, 8})
+	dst, records := make([]byte, 64*256), make([]byte, 64*16)
+	if n := testing.AllocsPerRun(10, func() { template.Stamp(dst, 256, records, 0, true) }); n != 0 {
+		t.Errorf("%v allocations a batch", n)
+	}
+}
+
+func BenchmarkStamp(b *testing.B) {
+	const batch, ring = 256, 2048
+	flow := Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParseAddr("192.0.2.2")}
+	template := NewTemplate(&flow, 17, 1, Shape{WriteOnly, false, 8})
+	dst, records := make([]byte, ring*128), randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
+	for i := 0; i < b.N; i += batch {
+		template.Stamp(dst[i%ring*128:], 128, records, PSN(i&Mask24), true)
+	}
+}
