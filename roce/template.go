@@ -4,7 +4,7 @@ package roce
 const templateLen = 96
 
 // Slack is how many bytes past the end of a frame Stamp may overwrite.
-const Slack = 24
+const Slack = 20
 
 // Template stamps out the frames of one queue pair and one Shape.
 //

@@ -1,0 +1,115 @@
+package rc
+
+import (
+	"math"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// The constants of DCQCN (Zhu and others, SIGCOMM 2015). Rates are in frames a
+// second. The period is longer than a NIC's 55 µs, as software sees CNPs later,
+// and the steps are shares of the rate at which congestion began, as software
+// does not know a line rate.
+const (
+	dcqcnGain     = 1.0 / 16
+	dcqcnPeriod   = 500 * time.Microsecond
+	fastRecovery  = 5 // periods that return half way to the target, without raising it
+	additiveStep  = 1.0 / 200
+	leastRate     = 1000
+	meteredPeriod = 2 * time.Millisecond
+)
+
+// congestion is the reaction point of DCQCN. It limits nothing before the first
+// CNP, nor once the rate has climbed well past where it was then.
+type congestion struct {
+	enabled  bool
+	limiting bool
+	rate     float64
+	target   float64
+	line     float64
+	alpha    float64
+	periods  int // since the last cut
+	periodAt clock.Time
+	cutAt    clock.Time
+	paidTo   clock.Time // the frames sent so far use up the time until then
+
+	meteredAt   clock.Time
+	metered     int
+	meteredRate float64
+}
+
+func (c *congestion) notified(now clock.Time) {
+	if !c.enabled || c.limiting && now-c.cutAt < dcqcnPeriod {
+		return
+	}
+	if !c.limiting {
+		if c.meteredRate == 0 {
+			c.meteredRate = float64(c.metered) / max(now-c.meteredAt, dcqcnPeriod).Seconds()
+		}
+		c.line = max(c.meteredRate, leastRate)
+		c.limiting, c.rate, c.alpha, c.paidTo = true, c.line, 1, now
+	}
+	c.target = c.rate
+	c.rate = max(leastRate, c.rate*(1-c.alpha/2))
+	c.alpha += dcqcnGain * (1 - c.alpha)
+	c.periods, c.periodAt, c.cutAt = 0, now, now
+}
+
+func (c *congestion) allowance(now clock.Time) int {
+	if !c.limiting {
+		return math.MaxInt
+	}
+	if now < c.paidTo {
+		return 0
+	}
+	return 1 + int(min(now-c.paidTo, dcqcnPeriod).Seconds()*c.rate)
+}
+
+func (c *congestion) deadline(now clock.Time) clock.Time {
+	if c.limiting && c.paidTo > now {
+		return c.paidTo
+	}
+	return clock.Never
+}
+
+func (c *congestion) sent(now clock.Time, frames int) {
+	if !c.enabled {
+		return
+	}
+	if elapsed := now - c.meteredAt; elapsed >= meteredPeriod || c.metered == 0 {
+		c.meteredRate = float64(c.metered) / max(elapsed, 1).Seconds()
+		c.meteredAt, c.metered = now, 0
+	}
+	c.metered += frames
+	if !c.limiting {
+		return
+	}
+	c.paidTo = max(c.paidTo, now-dcqcnPeriod) + time.Duration(float64(frames)/c.rate*1e9)
+	for ; c.limiting && now-c.periodAt >= dcqcnPeriod; c.periodAt += dcqcnPeriod {
+		c.alpha *= 1 - dcqcnGain
+		switch c.periods++; {
+		case c.periods > 2*fastRecovery: // hyper increase
+			c.target += float64(c.periods-2*fastRecovery) * additiveStep * c.line
+		case c.periods > fastRecovery:
+			c.target += additiveStep * c.line
+		}
+		c.rate = (c.rate + c.target) / 2
+		c.limiting = c.rate < 2*c.line
+	}
+}
+
+// notifyEvery is the least time between two CNPs for one queue pair.
+const notifyEvery = 50 * time.Microsecond
+
+// Notifier is the notification point of DCQCN. The zero Notifier is ready for use.
+type Notifier struct{ quietUntil clock.Time }
+
+// Marked takes a frame with a congestion mark and reports whether to send a CNP.
+func (n *Notifier) Marked(now clock.Time) bool {
+	if now < n.quietUntil {
+		return false
+	}
+	n.quietUntil = now + notifyEvery
+	return true
+}

@@ -1,0 +1,56 @@
+package rc
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Access is a set of things that a peer may do to a region.
+type Access uint8
+
+// The kinds of access.
+const (
+	RemoteWrite Access = 1 << iota
+	RemoteRead
+	RemoteAtomic
+)
+
+// Region is memory that a peer may use. Responders on several goroutines may
+// share one; as on a NIC, only atomics are then ordered between them.
+type Region struct {
+	// Addr is the address by which the peer knows Mem[0]. For atomics, both it and
+	// Mem are aligned to 8 bytes.
+	Addr   uint64
+	RKey   roce.RKey
+	Access Access
+	Mem    []byte
+	// Written, if set, is called when a WRITE is complete and before it is
+	// acknowledged.
+	Written func(offset, length int)
+}
+
+// open returns the offset of a range that the peer may use in the given way.
+func (r *Region) open(rkey roce.RKey, addr uint64, length uint32, access Access) (offset int, ok bool) {
+	if r == nil || rkey != r.RKey || r.Access&access == 0 || addr < r.Addr {
+		return 0, false
+	}
+	at, size := addr-r.Addr, uint64(len(r.Mem))
+	return int(at), at <= size && uint64(length) <= size-at
+}
+
+// atomic executes FETCH_ADD or COMPARE_SWAP on a counter in host byte order, as
+// Soft-RoCE keeps it, and returns its earlier value.
+func (r *Region) atomic(offset int, op roce.Opcode, operands *roce.AtomicETH) uint64 {
+	counter := (*uint64)(unsafe.Pointer(&r.Mem[offset]))
+	if op == roce.FetchAdd {
+		return atomic.AddUint64(counter, operands.SwapAdd) - operands.SwapAdd
+	}
+	for {
+		old := atomic.LoadUint64(counter)
+		if old != operands.Compare || atomic.CompareAndSwapUint64(counter, old, operands.SwapAdd) {
+			return old
+		}
+	}
+}

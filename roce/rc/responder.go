@@ -1,0 +1,294 @@
+package rc
+
+import "github.com/rocegen/rocegen/roce"
+
+// Outcome is what a responder did with a request.
+type Outcome uint8
+
+// The outcomes. After Invalid or Denied the responder is dead.
+const (
+	Executed  Outcome = iota
+	Duplicate         // already executed; answered again
+	Gap               // ahead of the expected PSN; answered with a NAK
+	AfterGap          // ahead of the expected PSN, which has had its NAK
+	NotReady          // no receive posted; answered with an RNR NAK
+	Busy              // too many answers wait to be sent
+	Invalid           // wrong opcode, order, length or alignment: NAK 0x61
+	Denied            // wrong rkey, range or access: NAK 0x62
+	Dead              // arrived after a fatal NAK
+
+	// NumOutcomes is one more than the highest outcome.
+	NumOutcomes = iota
+)
+
+// String returns a name in lower case with underscores, such as after_gap.
+func (o Outcome) String() string {
+	return [NumOutcomes]string{
+		"executed", "duplicate", "gap", "after_gap", "not_ready", "busy", "invalid_request", "access_denied", "dead_queue_pair",
+	}[o]
+}
+
+// NAKed reports whether the request was answered with a NAK.
+func (o Outcome) NAKed() bool { return o == Gap || o == NotReady || o == Invalid || o == Denied }
+
+// Receiver stands for the receive queue, which SENDs and WRITEs with immediate
+// data need.
+type Receiver interface {
+	// Ready uses up one posted receive, or reports that there is none.
+	Ready() bool
+	// Receive is handed each frame of a SEND, and the last frame of a WRITE with
+	// immediate data. The packet is valid during the call.
+	Receive(p *roce.Packet)
+}
+
+// ResponderConfig sets up a Responder.
+type ResponderConfig struct {
+	MTU roce.MTU
+	PSN roce.PSN // the first to expect
+	// Region may be nil.
+	Region *Region
+	// Resources is how many atomics are remembered, so that a duplicate is
+	// answered and not executed. With 0, READs and atomics are invalid.
+	Resources int
+	// Receiver may be nil, which posts no receive.
+	Receiver Receiver
+}
+
+// rnrDelay asks for 1.28 ms.
+const rnrDelay = 14
+
+// Responder is the receiving half of a queue pair. It answers as Linux
+// Soft-RoCE does, except that it merges ACKs that have not left yet.
+type Responder struct {
+	config  ResponderConfig
+	msn     roce.MSN
+	nakSent bool
+	dead    bool
+
+	// The message in progress.
+	open                  roce.Traits // IsSend, IsWrite or 0
+	start, offset, remain int
+
+	atomics    []atomicResult
+	atomicNext int
+	replies    replyQueue
+}
+
+type atomicResult struct {
+	psn      roce.PSN
+	original uint64
+}
+
+// NewResponder returns a responder that expects c.PSN.
+func NewResponder(c ResponderConfig) *Responder { return &Responder{config: c} }
+
+// Dead reports whether the responder has sent a fatal NAK.
+func (r *Responder) Dead() bool { return r.dead }
+
+// Handle takes a request. unpadded says that its length was no multiple of four.
+func (r *Responder) Handle(p *roce.Packet, unpadded bool) Outcome {
+	if r.dead {
+		return Dead
+	}
+	if r.replies.full() {
+		return Busy
+	}
+	switch ahead := p.PSN.Sub(r.config.PSN); {
+	case ahead < 0:
+		r.answerDuplicate(p)
+		return Duplicate
+	case ahead > 0 && r.nakSent:
+		return AfterGap
+	case ahead > 0:
+		return r.refuse(Gap)
+	}
+	r.nakSent = false
+	if unpadded || !r.inSequence(p.Opcode) || !r.rightLength(p) {
+		return r.refuse(Invalid)
+	}
+	var outcome Outcome
+	switch {
+	case p.Opcode.Is(roce.IsWrite):
+		outcome = r.write(p)
+	case p.Opcode.Is(roce.IsSend):
+		outcome = r.receive(p)
+	case r.config.Resources == 0:
+		outcome = Invalid
+	case p.Opcode == roce.ReadRequest:
+		outcome = r.read(p)
+	default:
+		outcome = r.atomic(p)
+	}
+	if outcome != Executed {
+		return r.refuse(outcome)
+	}
+	return Executed
+}
+
+// refuse maps a failed check to its NAK.
+func (r *Responder) refuse(why Outcome) Outcome {
+	syndrome := roce.NAKSequence
+	switch why {
+	case NotReady:
+		syndrome = roce.RNRNAK | rnrDelay
+	case Invalid:
+		syndrome, r.dead = roce.NAKInvalidRequest, true
+	case Denied:
+		syndrome, r.dead = roce.NAKRemoteAccess, true
+	}
+	r.nakSent = true
+	r.replies.push(reply{opcode: roce.Acknowledge, psn: r.config.PSN, aeth: roce.AETH{Syndrome: syndrome, MSN: r.msn}})
+	return why
+}
+
+func (r *Responder) inSequence(op roce.Opcode) bool {
+	if op.Transport() != roce.RC || op.Is(roce.IsResponse|roce.HasIETH) || !op.Known() {
+		return false
+	}
+	if op.Is(roce.StartsMessage) {
+		return r.open == 0
+	}
+	return op.Is(r.open)
+}
+
+func (r *Responder) rightLength(p *roce.Packet) bool {
+	size, mtu := len(p.Payload), int(r.config.MTU)
+	switch {
+	case !p.Opcode.Is(roce.HasPayload):
+		return size == 0
+	case !p.Opcode.Is(roce.EndsMessage):
+		return size == mtu
+	}
+	return size <= mtu && (size > 0 || p.Opcode.Is(roce.StartsMessage))
+}
+
+func (r *Responder) write(p *roce.Packet) Outcome {
+	region, size, last := r.config.Region, len(p.Payload), p.Opcode.Is(roce.EndsMessage)
+	if p.Opcode.Is(roce.StartsMessage) {
+		offset, ok := region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteWrite)
+		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key
+			return Denied
+		}
+		r.start, r.offset, r.remain = offset, offset, int(p.RETH.Length)
+	}
+	if last && size != r.remain || !last && size >= r.remain {
+		return Invalid
+	}
+	immediate := p.Opcode.Is(roce.HasImmediate)
+	if immediate && !r.ready() {
+		return NotReady
+	}
+	if size > 0 {
+		copy(region.Mem[r.offset:], p.Payload)
+		r.offset, r.remain = r.offset+size, r.remain-size
+		if last && region.Written != nil {
+			region.Written(r.start, r.offset-r.start)
+		}
+	}
+	if immediate {
+		r.config.Receiver.Receive(p)
+	}
+	r.step(p, roce.IsWrite)
+	return Executed
+}
+
+func (r *Responder) ready() bool { return r.config.Receiver != nil && r.config.Receiver.Ready() }
+
+func (r *Responder) receive(p *roce.Packet) Outcome {
+	if p.Opcode.Is(roce.StartsMessage) && !r.ready() {
+		return NotReady
+	}
+	r.config.Receiver.Receive(p)
+	r.step(p, roce.IsSend)
+	return Executed
+}
+
+// step moves past a frame of a SEND or WRITE.
+func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
+	r.open, r.config.PSN = kind, p.PSN.Add(1)
+	if p.Opcode.Is(roce.EndsMessage) {
+		r.open, r.msn = 0, (r.msn+1)&roce.Mask24
+	}
+	if p.AckReq {
+		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
+	}
+}
+
+func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
+	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: roce.ACK, MSN: r.msn}}
+}
+
+func (r *Responder) read(p *roce.Packet) Outcome {
+	data, ok := r.readable(p)
+	if !ok {
+		return Denied
+	}
+	r.config.PSN, r.msn = p.PSN.Add(r.config.MTU.Frames(len(data))), (r.msn+1)&roce.Mask24
+	r.answerRead(p.PSN, data)
+	return Executed
+}
+
+func (r *Responder) readable(p *roce.Packet) ([]byte, bool) {
+	if p.RETH.Length == 0 {
+		return nil, true
+	}
+	offset, ok := r.config.Region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteRead)
+	if !ok || p.RETH.Length > MaxMessage {
+		return nil, false
+	}
+	return r.config.Region.Mem[offset:][:p.RETH.Length], true
+}
+
+func (r *Responder) answerRead(psn roce.PSN, data []byte) {
+	answer := r.positive(roce.ReadResponseFirst, psn)
+	answer.data = data
+	r.replies.push(answer)
+}
+
+func (r *Responder) atomic(p *roce.Packet) Outcome {
+	offset, ok := r.config.Region.open(p.Atomic.RKey, p.Atomic.Addr, 8, RemoteAtomic)
+	if !ok {
+		return Denied
+	}
+	if offset%8 != 0 {
+		return Invalid
+	}
+	result := atomicResult{p.PSN, r.config.Region.atomic(offset, p.Opcode, &p.Atomic)}
+	if len(r.atomics) < r.config.Resources {
+		r.atomics = append(r.atomics, result)
+	} else {
+		r.atomics[r.atomicNext] = result
+		if r.atomicNext++; r.atomicNext == len(r.atomics) {
+			r.atomicNext = 0
+		}
+	}
+	r.config.PSN, r.msn = p.PSN.Add(1), (r.msn+1)&roce.Mask24
+	r.answerAtomic(result)
+	return Executed
+}
+
+func (r *Responder) answerAtomic(result atomicResult) {
+	answer := r.positive(roce.AtomicAcknowledge, result.psn)
+	answer.original = result.original
+	r.replies.push(answer)
+}
+
+func (r *Responder) answerDuplicate(p *roce.Packet) {
+	switch {
+	case p.Opcode.Is(roce.IsSend | roce.IsWrite):
+		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
+	case p.Opcode == roce.ReadRequest && r.config.Resources > 0:
+		data, ok := r.readable(p)
+		if ok && r.config.MTU.Frames(len(data)) <= r.config.PSN.Sub(p.PSN) {
+			r.replies.dropReadsFrom(p.PSN)
+			r.answerRead(p.PSN, data)
+		}
+	case p.Opcode.Is(roce.HasAtomicETH):
+		for _, result := range r.atomics {
+			if result.psn == p.PSN {
+				r.answerAtomic(result)
+				return
+			}
+		}
+	}
+}
