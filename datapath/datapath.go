@@ -70,6 +70,8 @@ type Port interface {
 	// Claim asks for frames. Unclaimed frames stay with the host.
 	Claim(c Claim) error
 	Release(c Claim)
+	// Claimed reports whether any port of the link holds the claim.
+	Claimed(c Claim) bool
 	// Wait sleeps until a frame may have arrived, Wake is called or the time is up.
 	Wait(timeout time.Duration)
 	// Wake ends the present Wait, or else the next. Any goroutine may call it.

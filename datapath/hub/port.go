@@ -94,6 +94,12 @@ func (p *port) Claim(c datapath.Claim) error { return p.hub.claim(p, c) }
 func (p *port) Release(c datapath.Claim)     { p.hub.release(p, c) }
 func (p *port) Wake()                        { p.bell.ring() }
 
+func (p *port) Claimed(c datapath.Claim) bool {
+	p.hub.mutex.RLock()
+	defer p.hub.mutex.RUnlock()
+	return len(p.hub.owners[c]) > 0
+}
+
 func (p *port) Wait(timeout time.Duration) {
 	p.fds[0] = unix.PollFd{Fd: int32(p.FD()), Events: unix.POLLIN}
 	p.bell.wait(p.fds[:], max(0, timeout))

@@ -72,21 +72,33 @@ func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [
 		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, patience)
 }
 
+// Known returns the next hop's MAC address if the table has it. It sends nothing.
+func Known(p *Path) (mac [6]byte) {
+	mac, _ = lookUp(new(netlink.Handle), p)
+	return mac
+}
+
 func (n *Neighbours) look() (mac [6]byte, ok bool) {
 	if n.agent != nil {
 		return n.agent.heard()
 	}
+	mac, state := lookUp(n.handle, n.path)
+	if state&netlink.NUD_STALE != 0 {
+		n.ask() // our frames bypass the kernel, so nothing else would confirm it
+	}
+	return mac, state != 0
+}
+
+// lookUp returns the next hop's entry, or the state 0 if none is of use.
+func lookUp(handle *netlink.Handle, p *Path) (mac [6]byte, state int) {
 	const usable = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE | netlink.NUD_PERMANENT | netlink.NUD_NOARP
-	entries, _ := n.handle.NeighList(n.path.Routed.Index, family(n.path.NextHop))
+	entries, _ := handle.NeighList(p.Routed.Index, family(p.NextHop))
 	for _, e := range entries {
-		if fromIP(e.IP) == n.path.NextHop && e.State&usable != 0 && len(e.HardwareAddr) == len(mac) {
-			if e.State&netlink.NUD_STALE != 0 {
-				n.ask() // our frames bypass the kernel, so nothing else would confirm it
-			}
-			return [6]byte(e.HardwareAddr), true
+		if fromIP(e.IP) == p.NextHop && e.State&usable != 0 && len(e.HardwareAddr) == len(mac) {
+			return [6]byte(e.HardwareAddr), e.State
 		}
 	}
-	return mac, false
+	return mac, 0
 }
 
 func (n *Neighbours) ask() {

@@ -211,3 +211,6 @@ func (m *Machine) Disconnect(now clock.Time, transaction uint64) {
 		m.state, m.resendAt, m.giveUpAt = Disconnecting, now, now+disconnectFor
 	}
 }
+
+// Abort ends the connection and tells the peer nothing.
+func (m *Machine) Abort() { m.settle(Closed) }

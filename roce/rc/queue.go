@@ -122,14 +122,32 @@ func (q *sendQueue) seek(pos uint64) {
 // retire forgets the work that ends at or before pos, which has been sent.
 func (q *sendQueue) retire(pos uint64) {
 	for q.count > 0 && q.at(0).end <= pos {
-		if w := q.at(0); w.records != nil {
-			q.pool.free = append(q.pool.free, w.records)
-			q.chunks--
-		} else {
-			w.message.Data = nil
-		}
+		q.release(q.at(0))
 		q.head = (q.head + 1) & (len(q.ring) - 1)
 		q.count--
 		q.cursor--
 	}
+}
+
+func (q *sendQueue) release(w *work) {
+	if w.records != nil {
+		q.pool.free = append(q.pool.free, w.records)
+		q.chunks--
+	} else {
+		w.message.Data = nil
+	}
+}
+
+// cut forgets the frames from end on, none of which has been sent.
+func (q *sendQueue) cut(end uint64) {
+	for q.tail = end; q.count > 0 && q.at(q.count-1).first >= end; q.count-- {
+		q.release(q.at(q.count - 1))
+	}
+	if q.count > 0 {
+		w := q.at(q.count - 1)
+		if w.end = end; w.records != nil {
+			w.records = w.records[:int(end-w.first)*w.shape.RecordLen()]
+		}
+	}
+	q.seek(q.pos)
 }

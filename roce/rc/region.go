@@ -26,9 +26,16 @@ type Region struct {
 	RKey   roce.RKey
 	Access Access
 	Mem    []byte
-	// Written, if set, is called when a WRITE is complete and before it is
-	// acknowledged.
-	Written func(offset, length int)
+	// Watcher may be nil.
+	Watcher Watcher
+}
+
+// Watcher follows the WRITEs to a region.
+type Watcher interface {
+	// Writing is called before a WRITE changes its first byte.
+	Writing(offset, length int)
+	// Written is called when that WRITE is complete, before it is acknowledged.
+	Written()
 }
 
 // open returns the offset of a range that the peer may use in the given way.

@@ -3,6 +3,7 @@ package rc
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -184,6 +185,33 @@ func (r *Requester) Post(m *Message) {
 	w.message = *m
 	w.end += uint64(r.mtu.Frames(m.Length))
 	r.queue.tail = w.end
+}
+
+// Signal makes the record that was just reserved and filled carry immediate
+// data. A FETCH_ADD cannot, so an empty WRITE follows it.
+func (r *Requester) Signal(immediate uint32) {
+	q := &r.queue
+	w, m := q.at(q.count-1), Message{HasImmediate: true, Immediate: immediate}
+	if !w.isAtomic() {
+		var p roce.Packet
+		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, q.pool.scratch[:])
+		m.Addr, m.Length, m.Data = p.RETH.Addr, len(p.Payload), slices.Clone(p.Payload)
+		r.cut(q.tail - 1)
+	}
+	r.Post(&m)
+}
+
+// Abandon forgets the frames that have never been sent, even in the middle of a
+// message. Nothing may be posted afterwards.
+func (r *Requester) Abandon() { r.cut(r.queue.tail - r.Unsent()) }
+
+func (r *Requester) cut(end uint64) {
+	r.queue.cut(end)
+	if r.transport == Reliable {
+		r.queue.retire(r.acked)
+	} else {
+		r.queue.retire(r.queue.pos)
+	}
 }
 
 func (r *Requester) posting() {

@@ -66,8 +66,8 @@ type Responder struct {
 	dead    bool
 
 	// The message in progress.
-	open                  roce.Traits // IsSend, IsWrite or 0
-	start, offset, remain int
+	open           roce.Traits // IsSend, IsWrite or 0
+	offset, remain int
 
 	atomics    []atomicResult
 	atomicNext int
@@ -169,7 +169,7 @@ func (r *Responder) write(p *roce.Packet) Outcome {
 		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key
 			return Denied
 		}
-		r.start, r.offset, r.remain = offset, offset, int(p.RETH.Length)
+		r.offset, r.remain = offset, int(p.RETH.Length)
 	}
 	if last && size != r.remain || !last && size >= r.remain {
 		return Invalid
@@ -179,10 +179,13 @@ func (r *Responder) write(p *roce.Packet) Outcome {
 		return NotReady
 	}
 	if size > 0 {
+		if region.Watcher != nil && r.open == 0 {
+			region.Watcher.Writing(r.offset, r.remain)
+		}
 		copy(region.Mem[r.offset:], p.Payload)
 		r.offset, r.remain = r.offset+size, r.remain-size
-		if last && region.Written != nil {
-			region.Written(r.start, r.offset-r.start)
+		if last && region.Watcher != nil {
+			region.Watcher.Written()
 		}
 	}
 	if immediate {

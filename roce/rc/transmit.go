@@ -124,7 +124,8 @@ func (r *Requester) messageBurst(w *work) {
 		b.Packet.Opcode, b.psns, b.read = roce.ReadRequest, int(w.end-r.queue.pos), true
 		return
 	}
-	size, last := min(m.Length-offset, int(r.mtu)), r.queue.pos+1 == w.end
+	size := min(m.Length-offset, int(r.mtu))
+	last := offset+size == m.Length
 	if m.Data != nil {
 		b.Packet.Payload = m.Data[offset:][:size]
 	} else {
