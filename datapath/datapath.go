@@ -76,7 +76,8 @@ type Port interface {
 	Wait(timeout time.Duration)
 	// Wake ends the present Wait, or else the next. Any goroutine may call it.
 	Wake()
-	// Status returns nil, ErrLinkDown or ErrLinkGone. It is cheap.
+	// Status returns nil, ErrLinkDown or ErrLinkGone. It is cheap, and any
+	// goroutine may call it.
 	Status() error
 }
 

@@ -1,9 +1,11 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
@@ -172,11 +174,40 @@ func (e *Endpoint) Remove(c *Conn) {
 	}
 }
 
-// Conns returns the connections. The slice changes when one comes or goes.
-func (e *Endpoint) Conns() []*Conn { return e.conns }
+// Disconnect ends connections of this endpoint, waits for the peers' answers and
+// forgets them. It is for other goroutines.
+func (e *Endpoint) Disconnect(conns []*Conn) {
+	const atOnce = 64 // so that the DREQs fit the rings on the way
+	giveUp := clock.Now() + 2*time.Second
+	e.Do(context.Background(), func(now clock.Time) (clock.Time, bool) {
+		conns = slices.DeleteFunc(conns, func(c *Conn) bool {
+			over := c.state.Final() || now >= giveUp
+			if over {
+				c.Disconnect(now)
+				e.Remove(c)
+			}
+			return over
+		})
+		for _, c := range conns[:min(len(conns), atOnce)] {
+			if c.Disconnect(now); c.state.Final() {
+				return now, false
+			}
+		}
+		return giveUp, len(conns) == 0
+	})
+}
+
+// DisconnectAll stops accepting connections and ends those that there are.
+func (e *Endpoint) DisconnectAll() {
+	var conns []*Conn
+	e.Call(func(clock.Time) { conns, e.deaf = slices.Clone(e.conns), true })
+	e.Disconnect(conns)
+}
 
 func (e *Endpoint) startRequester(c *Conn) {
-	c.transport.Pool = &e.pool
+	if c.transport.Pool == nil {
+		c.transport.Pool = &e.pool
+	}
 	c.Requester = rc.NewRequester(c.transport)
 	c.Requester.OnPost = c.Kick
 }
@@ -184,7 +215,7 @@ func (e *Endpoint) startRequester(c *Conn) {
 // serveCM sends what the connection's CM machine has to send, and acts on a
 // change of its state.
 func (e *Endpoint) serveCM(now clock.Time, c *Conn) {
-	if c.CM == nil || c.removed {
+	if c.CM == nil || c.removed || e.stopping {
 		return
 	}
 	for c.CM.Next(now, &e.message) {
@@ -244,5 +275,8 @@ func (c *Conn) Disconnect(now clock.Time) {
 // Ping sends an empty WRITE with an old PSN. A peer that is alive acknowledges
 // it, which moves Heard.
 func (c *Conn) Ping() {
+	if c.endpoint.stopping {
+		return
+	}
 	c.endpoint.sendPacket(c, &roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: c.transport.PSN.Add(-1)}})
 }

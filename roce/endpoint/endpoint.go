@@ -281,5 +281,5 @@ func (e *Endpoint) Err(now clock.Time, patience time.Duration) error {
 	return nil
 }
 
-// LinkStatus returns the port's status at this moment.
+// LinkStatus returns the port's status at this moment. Any goroutine may call it.
 func (e *Endpoint) LinkStatus() error { return e.port.Status() }

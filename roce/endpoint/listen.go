@@ -68,6 +68,7 @@ type listener struct {
 	byPeer      map[Peer][]*Conn
 	halfOpen    []*Conn // oldest first
 	established int
+	deaf        bool // no more REQs are answered
 	strangersTo clock.Time
 }
 
@@ -89,7 +90,7 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 			return
 		}
 	}
-	if !e.admitStranger(now) {
+	if e.deaf || !e.admitStranger(now) {
 		return
 	}
 	var offer *Offer

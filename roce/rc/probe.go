@@ -33,16 +33,18 @@ func (r *Requester) startProbe(p purpose) {
 }
 
 // Settle asks a Tofino requester to learn the fate of every frame now, rather
-// than when its timer runs out. Call it when there is nothing more to send.
-func (r *Requester) Settle(now clock.Time) {
+// than when its timer runs out. Call it when there is nothing more to send. It
+// reports whether that made a probe due.
+func (r *Requester) Settle(now clock.Time) bool {
 	if r.transport != Tofino || r.queue.count > 0 || r.probe.purpose != noProbe || r.next == r.acked && !r.probe.doubt {
-		return
+		return false
 	}
 	if r.next == r.acked {
 		r.progressAt = now
 	}
 	r.probe.doubt = false
 	r.startProbe(settling)
+	return true
 }
 
 // Locate asks an idle requester to go on from whichever PSN the responder

@@ -38,6 +38,7 @@ const chunkLen = 8192
 // ready for use.
 type Pool struct {
 	free    [][]byte
+	waiting int               // frames that are posted and have never been sent
 	scratch [roce.MaxMTU]byte // for the one repeated payload that is being sent
 }
 
@@ -105,6 +106,7 @@ func (q *sendQueue) reserve(shape roce.Shape, n int) []byte {
 	q.cursor = min(q.cursor, q.count-1)
 	w.records = w.records[:len(w.records)+size]
 	w.end += uint64(n)
+	q.pool.waiting += n
 	q.tail = w.end
 	return w.records[len(w.records)-size:]
 }
@@ -140,6 +142,7 @@ func (q *sendQueue) release(w *work) {
 
 // cut forgets the frames from end on, none of which has been sent.
 func (q *sendQueue) cut(end uint64) {
+	q.pool.waiting -= int(q.tail - end)
 	for q.tail = end; q.count > 0 && q.at(q.count-1).first >= end; q.count-- {
 		q.release(q.at(q.count - 1))
 	}

@@ -126,6 +126,7 @@ type Requester struct {
 	holdUntil  clock.Time // after an RNR NAK
 	retries    int        // time-outs since progressAt
 	rnrs       int        // RNR NAKs since progressAt
+	stripping  bool       // see StripImmediates
 	readGapAt  uint64     // acked+1 when we last went back for READ data
 	probe      probe
 	stamps     []stamp
@@ -151,19 +152,19 @@ func NewRequester(c Config) *Requester {
 	}
 }
 
-// Limits on what waits in a queue unsent, in frames, and on its blocks.
+// Limits on the frames that wait to be sent, in one queue and in all those of a
+// Pool, and on the blocks of one queue.
 const (
-	backlog   = 512
-	maxChunks = 512
+	backlog     = 256
+	poolBacklog = 4096
+	maxChunks   = 512
 )
 
-// Room returns how many more frames the queue should be given now. It is a soft
-// limit: work that is posted beyond it is taken, and costs memory.
-func (r *Requester) Room() int {
-	if r.err != nil || r.queue.chunks >= maxChunks {
-		return 0
-	}
-	return backlog - int(min(r.queue.tail-r.queue.pos, backlog))
+// Hungry reports whether the queue should be given more work now. That is only
+// advice: work that is posted regardless is taken, and costs memory.
+func (r *Requester) Hungry() bool {
+	q := &r.queue
+	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
 }
 
 // MostRecords returns the most records of a shape that one Reserve can take.
@@ -185,11 +186,15 @@ func (r *Requester) Post(m *Message) {
 	w.message = *m
 	w.end += uint64(r.mtu.Frames(m.Length))
 	r.queue.tail = w.end
+	r.queue.pool.waiting += int(w.end - w.first)
 }
 
 // Signal makes the record that was just reserved and filled carry immediate
 // data. A FETCH_ADD cannot, so an empty WRITE follows it.
 func (r *Requester) Signal(immediate uint32) {
+	if r.stripping {
+		return
+	}
 	q := &r.queue
 	w, m := q.at(q.count-1), Message{HasImmediate: true, Immediate: immediate}
 	if !w.isAtomic() {

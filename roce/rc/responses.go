@@ -171,13 +171,17 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 	r.progress(now, at+1, 0)
 }
 
-// StripImmediates turns the queued WRITEs with immediate data into plain ones,
-// for a responder that posts no receive. Call it only while an RNR NAK holds the
-// queue, when none of them can have been executed.
-func (r *Requester) StripImmediates() {
+// StripImmediates acts on a responder that has sent two RNR NAKs in a row, or has
+// done so before: it turns the queued WRITEs with immediate data into plain
+// ones. It reports whether the responder is such a one.
+func (r *Requester) StripImmediates() bool {
+	if r.stripping = r.stripping || r.rnrs >= 2; !r.stripping {
+		return false
+	}
 	for i := range r.queue.count {
 		if w := r.queue.at(i); w.records == nil && w.message.Operation == Write {
 			w.message.HasImmediate = false
 		}
 	}
+	return true
 }

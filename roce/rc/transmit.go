@@ -174,6 +174,7 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 		q.retire(q.pos)
 	}
 	r.high = max(r.high, r.next)
+	q.pool.waiting -= fresh
 	r.congestion.sent(now, b.psns)
 	if stamped := r.nextStamp(); stamped != nil && stamped.end <= q.pos {
 		stamped.end, stamped.out = r.next, true

@@ -1,0 +1,120 @@
+// Package pace owns the timetable of a paced run: how many reports are due by a
+// given time. It reads no clock and never sleeps.
+package pace
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// Pattern is how reports are spread over time.
+type Pattern uint8
+
+// The patterns. All have the same mean rate.
+const (
+	Steady Pattern = iota
+	Poisson
+	Bursts
+)
+
+// PatternNames lists the names of the patterns, by value.
+var PatternNames = []string{"steady", "poisson", "burst"}
+
+// Unit is what a Rate counts.
+type Unit uint8
+
+// The units.
+const (
+	Reports   Unit = iota // a second
+	Bits                  // a second, with all overhead on the wire
+	LinkShare             // of the link's speed, from 0 to 1
+	Frames                // a second
+)
+
+// Rate is a rate in any unit. The zero Rate is no limit.
+type Rate struct {
+	Value float64
+	Unit  Unit
+}
+
+// Schedule describes a timetable.
+type Schedule struct {
+	Rate    Rate
+	Pattern Pattern
+	// Burst is the number of reports in each of the Bursts.
+	Burst int
+	Seed  uint64
+}
+
+const (
+	// MostLag is how far a sender may fall behind and still catch up. Time lost
+	// beyond it is written off, so that no flood follows a stall.
+	MostLag = 10 * time.Millisecond
+	// grain is the least time between two wake-ups; faster rates go in batches.
+	grain = 25 * time.Microsecond
+)
+
+// Pacer follows one timetable. Reports are numbered from 0.
+type Pacer struct {
+	rate    float64 // reports a nanosecond, or 0
+	pattern Pattern
+	burst   uint64
+	origin  clock.Time
+	// WrittenOff is the time that was lost beyond MostLag.
+	WrittenOff time.Duration
+
+	random  *rand.Rand
+	arrived uint64  // Poisson: reports that are due
+	nextAt  float64 // Poisson: when the next is, in mean gaps since origin
+	lastAt  float64
+}
+
+// New starts a timetable at now, with s's pattern and the given reports a second.
+func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
+	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now, random: rand.New(rand.NewPCG(s.Seed, 1))}
+	if s.Pattern == Bursts {
+		p.burst = uint64(max(1, s.Burst))
+	}
+	return p
+}
+
+// Due returns how many reports should have been taken by now, given that taken
+// have been.
+func (p *Pacer) Due(now clock.Time, taken uint64) uint64 {
+	if p.rate == 0 {
+		return math.MaxUint64
+	}
+	if late := now - p.At(taken) - MostLag; late > 0 {
+		p.origin, p.WrittenOff = p.origin+late, p.WrittenOff+late
+	}
+	gaps := float64(max(0, now-p.origin)) * p.rate
+	if p.pattern != Poisson {
+		return (uint64(gaps)/p.burst + 1) * p.burst
+	}
+	for ; p.nextAt <= gaps; p.arrived++ {
+		p.lastAt, p.nextAt = p.nextAt, p.nextAt+p.random.ExpFloat64()
+	}
+	return p.arrived
+}
+
+// At returns when report i is due, or 0 without a rate. Under Poisson that is
+// exact for the last report that is due and the next, and an estimate for others.
+func (p *Pacer) At(i uint64) clock.Time {
+	if p.rate == 0 {
+		return 0
+	}
+	gaps := float64(i / p.burst * p.burst)
+	if p.pattern == Poisson && i >= p.arrived {
+		gaps = p.nextAt + float64(i-p.arrived)
+	} else if p.pattern == Poisson {
+		gaps = p.lastAt - float64(p.arrived-1-i)
+	}
+	const longest = 1 << 62
+	return p.origin + clock.Time(min(math.Ceil(gaps/p.rate), longest))
+}
+
+// Wake returns when to come back for report i.
+func (p *Pacer) Wake(now clock.Time, i uint64) clock.Time { return max(p.At(i), now+grain) }

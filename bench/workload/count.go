@@ -1,0 +1,21 @@
+package workload
+
+// count fills keys with consecutive numbers.
+func count(keys []uint32, first uint32) {
+	for i := range keys {
+		keys[i] = first + uint32(i)
+	}
+}
+
+// countBigEndian fills b with 4-byte numbers, step apart.
+func countBigEndian(b []byte, first, step uint32) {
+	for ; len(b) >= 16; b, first = b[16:], first+4*step {
+		be.PutUint32(b, first)
+		be.PutUint32(b[4:], first+step)
+		be.PutUint32(b[8:], first+2*step)
+		be.PutUint32(b[12:], first+3*step)
+	}
+	for ; len(b) >= 4; b, first = b[4:], first+step {
+		be.PutUint32(b, first)
+	}
+}

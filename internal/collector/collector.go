@@ -1,0 +1,177 @@
+// Package collector owns the software collector: it offers the stores on their
+// RDMA-CM ports and decides who may connect. The frames themselves are handled
+// by the same endpoint that a sender uses.
+package collector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/roce/cm"
+	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/roce/dta/store"
+	"github.com/rocegen/rocegen/roce/endpoint"
+	"github.com/rocegen/rocegen/roce/rc"
+)
+
+// DefaultConnections is how many connections each queue keeps.
+const DefaultConnections = 4096
+
+// Options describes a collector.
+type Options struct {
+	Link   station.Options
+	Stores store.Options
+	// IgnoreICRC accepts DTA's script and switch, and makes their hash the default.
+	IgnoreICRC bool
+	// MaxRate, if not 0, drops the requests above so many a second.
+	MaxRate float64
+	// ReceiveRate, if not 0, posts only so many receives a second for SENDs and
+	// immediate data. Below 0 it posts none.
+	ReceiveRate float64
+	// MaxConnections is where, on each queue, a new connection pushes out the one
+	// that has been idle longest.
+	MaxConnections int
+}
+
+// Collector is a running collector.
+type Collector struct {
+	Station *station.Station
+	// Stores are valid until Close.
+	Stores *store.Set
+
+	services map[uint16]*service
+	receiver receiver
+	started  clock.Time
+	stopOnce sync.Once
+	stopErr  error
+}
+
+// service is a store on its port.
+type service struct {
+	layout dta.Layout
+	region rc.Region
+	list   *list // nil unless it is an Append store
+}
+
+// Start opens the stores and the interface. The collector accepts traffic when
+// it returns.
+func Start(ctx context.Context, o Options) (*Collector, error) {
+	if o.Stores.DefaultHash = dta.HashIndependent; o.IgnoreICRC {
+		o.Stores.DefaultHash = dta.HashDTA
+	}
+	c := &Collector{services: map[uint16]*service{}, receiver: receiver{bucket: newBucket(o.ReceiveRate)}}
+	config := endpoint.Config{
+		Lenient: o.IgnoreICRC,
+		Listen:  &endpoint.Listen{Listener: c, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections)},
+	}
+	if o.MaxRate > 0 {
+		config.Admit = newBucket(o.MaxRate).take
+	}
+	// A wrong interface should leave no stores behind, so it is looked at first.
+	if err := station.CheckServe(o.Link); err != nil {
+		return nil, err
+	}
+	var err error
+	if c.Stores, err = store.Create(o.Stores); err != nil {
+		return nil, err
+	}
+	for port, s := range c.Stores.ByPort {
+		c.services[port] = newService(s)
+	}
+	if c.Station, err = station.Serve(ctx, o.Link, config); err != nil {
+		return nil, errors.Join(err, c.Stores.Close())
+	}
+	c.started = clock.Now()
+	return c, nil
+}
+
+func newService(s *store.Store) *service {
+	// A made-up address and a random key: a sender that guesses, or that kept them
+	// from before a restart, gets a NAK.
+	const pageBits, addressBits = 12, 46
+	v := &service{layout: s.Layout, region: rc.Region{
+		Addr: 1<<addressBits | rand.Uint64N(1<<addressBits)>>pageBits<<pageBits, RKey: roce.RKey(rand.Uint32()),
+		Access: rc.RemoteWrite | rc.RemoteRead | rc.RemoteAtomic, Mem: s.Mem,
+	}}
+	if s.Layout.Primitive == dta.Append {
+		v.list = &list{List: s.List()}
+	}
+	return v
+}
+
+// Request implements endpoint.Listener.
+func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*endpoint.Offer, *cm.Rejection) {
+	v := c.services[port]
+	if v == nil {
+		return nil, &cm.Rejection{Reason: cm.InvalidService}
+	}
+	region := dta.Region{Addr: v.region.Addr, Len: v.layout.Len(), RKey: v.region.RKey}
+	offer := &endpoint.Offer{Region: &v.region, Receiver: &c.receiver, Greeting: region.Greeting()}
+	mark := dta.Mark{Primitive: v.layout.Primitive, Hash: v.layout.Hash, SlotLen: v.layout.SlotLen()}
+	if v.list != nil {
+		if granted, rejection := v.list.request(now, from, offer); !granted {
+			return nil, rejection
+		}
+		mark.Head = v.list.Head()
+	}
+	offer.Private = mark.Private()
+	return offer, nil
+}
+
+// Wait returns nil when ctx ends, or an error when the interface is gone.
+func (c *Collector) Wait(ctx context.Context) error {
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			if err := c.Station.Workers[0].LinkStatus(); errors.Is(err, datapath.ErrLinkGone) {
+				return err
+			}
+		}
+	}
+}
+
+// Stop disconnects every sender and gives the interface back. The stores stay open.
+func (c *Collector) Stop() error {
+	c.stopOnce.Do(func() {
+		var all sync.WaitGroup
+		for _, worker := range c.Station.Workers {
+			all.Go(worker.DisconnectAll)
+		}
+		all.Wait()
+		c.stopErr = c.Station.Close()
+	})
+	return c.stopErr
+}
+
+// Close is Stop, and closes the stores.
+func (c *Collector) Close() error { return errors.Join(c.Stop(), c.Stores.Close()) }
+
+// receiver counts SENDs and immediate data, and keeps neither.
+type receiver struct {
+	bucket            *bucket
+	sends, immediates atomic.Uint64
+}
+
+func (r *receiver) Ready() bool { return r.bucket.every == 0 || r.bucket.take(clock.Now()) }
+
+func (r *receiver) Receive(p *roce.Packet) {
+	if p.Opcode.Is(roce.IsSend) && p.Opcode.Is(roce.EndsMessage) {
+		r.sends.Add(1)
+	}
+	if p.Opcode.Is(roce.HasImmediate) {
+		r.immediates.Add(1)
+	}
+}

@@ -1,0 +1,42 @@
+package collector
+
+import (
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/roce/rc"
+)
+
+// Summary is what a collector has done so far.
+type Summary struct {
+	Backend string        `json:"backend"`
+	Mode    datapath.Mode `json:"mode"`
+	// Connections counts all that were ever established.
+	Connections    uint64 `json:"connections"`
+	Open           uint64 `json:"connections_open"`
+	Rejected       uint64 `json:"connections_rejected"`
+	Evicted        uint64 `json:"connections_evicted"`
+	FramesExecuted uint64 `json:"frames_executed"`
+	BytesExecuted  uint64 `json:"bytes_executed"`
+	Sends          uint64 `json:"sends"`
+	Immediates     uint64 `json:"immediates"`
+	NAKs           uint64 `json:"naks"`
+	CNPs           uint64 `json:"cnps"`
+	// Dropped counts the frames that arrived and were not executed, by reason.
+	Dropped  map[string]uint64 `json:"dropped"`
+	Injected map[string]uint64 `json:"injected,omitempty"`
+	Seconds  float64           `json:"seconds"`
+	Error    string            `json:"error,omitempty"`
+}
+
+// Summary may be called from any goroutine, also after Close.
+func (c *Collector) Summary() Summary {
+	n, injected := c.Station.Counters()
+	return Summary{
+		Backend: c.Station.Info.Backend, Mode: c.Station.Info.Mode,
+		Connections: n.Connections, Open: n.Open, Rejected: n.Rejected, Evicted: n.Evicted,
+		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
+		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
+		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,
+		Seconds: (clock.Now() - c.started).Seconds(),
+	}
+}

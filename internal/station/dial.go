@@ -1,0 +1,128 @@
+package station
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/rocegen/rocegen/datapath/backend"
+	"github.com/rocegen/rocegen/datapath/nic"
+	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce/endpoint"
+)
+
+// FindPath returns the path to a host as the options shape it. It sends nothing
+// but a name look-up, so the next hop's MAC address may still be zero.
+func FindPath(ctx context.Context, host string, o *Options) (*route.Path, error) {
+	dst, err := route.Lookup(ctx, host, o.SrcIP)
+	if err != nil {
+		return nil, err
+	}
+	return route.Find(route.Request{Dst: dst, Interface: o.Interface, Src: o.SrcIP, SrcMAC: o.SrcMAC, DstMAC: o.DstMAC, VLAN: o.VLAN})
+}
+
+// Dial opens the link that leads to a host. Call Resolve before sending.
+func Dial(ctx context.Context, host string, o Options) (*Station, error) {
+	s, err := newStation(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.dial(ctx, host); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Station) dial(ctx context.Context, host string) (err error) {
+	o := &s.Options
+	wired := o.Network == nil && o.Backend != backend.Null
+	if wired {
+		if s.Path, err = FindPath(ctx, host, o); err == nil {
+			err = checkWire(s.Path, o)
+		}
+	} else {
+		s.Path, err = imaginedPath(ctx, host, o)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.fitMTU(s.Path.Dst.Is6()); err != nil {
+		return err
+	}
+	const rxBuffers = 1024 // for ACKs
+	s.Addresses = []netip.Addr{s.Path.Src}
+	if err := s.openLink(ctx, rxBuffers); err != nil {
+		return err
+	}
+	if wired {
+		if s.neighbours, err = route.OpenNeighbours(s.Path); err != nil {
+			return err
+		}
+		s.closers = append(s.closers, s.neighbours)
+	}
+	return s.startWorkers(ctx, endpoint.Config{})
+}
+
+func checkWire(p *route.Path, o *Options) error {
+	switch {
+	case p.Local && o.DstMAC == nil:
+		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
+	case !p.Wire.Ethernet:
+		return usage.Errorf("%s is not an Ethernet interface; name one with --iface", p.Wire.Name)
+	}
+	return nil
+}
+
+// imaginedPath is the path for frames that reach no wire. It is the real one if
+// there is one, so that the null back end builds the frames of a real run.
+func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, error) {
+	dst := netip.IPv4Unspecified()
+	if o.SrcIP.Is6() {
+		dst = netip.IPv6Unspecified()
+	}
+	if host != "" {
+		var err error
+		if dst, err = route.Lookup(ctx, host, o.SrcIP); err != nil {
+			return nil, err
+		}
+	}
+	if host != "" && o.Network == nil {
+		p, err := FindPath(ctx, dst.String(), o)
+		if err == nil && p.Wire.Ethernet {
+			if o.DstMAC == nil {
+				p.DstMAC = route.Known(p)
+			}
+			return p, nil
+		}
+		if o.SrcIP.IsValid() && o.SrcIP.Is4() != dst.Is4() {
+			return nil, err
+		}
+	}
+	p := wireless(o)
+	p.Dst, p.Src = dst.WithZone(""), cmp.Or(o.SrcIP, netip.IPv6Unspecified())
+	if dst.Is4() {
+		p.Src = cmp.Or(o.SrcIP, netip.IPv4Unspecified())
+	}
+	p.NextHop = p.Dst
+	return p, nil
+}
+
+// wireless returns a path on an interface that does not exist.
+func wireless(o *Options) *route.Path {
+	const jumbo = 9000
+	iface := &nic.Interface{Name: "none", MTU: jumbo, Queues: len(o.Queues)}
+	p := &route.Path{Routed: iface, Wire: iface, MTU: jumbo, VLAN: o.VLAN}
+	copy(p.SrcMAC[:], o.SrcMAC)
+	copy(p.DstMAC[:], o.DstMAC)
+	return p
+}
+
+// Resolve returns the next hop's MAC address as it is now.
+func (s *Station) Resolve(ctx context.Context) ([6]byte, error) {
+	if s.neighbours == nil || s.Options.DstMAC != nil {
+		return s.Path.DstMAC, nil
+	}
+	return s.neighbours.Resolve(ctx, s.Options.Timeout/2)
+}

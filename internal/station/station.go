@@ -1,0 +1,192 @@
+// Package station owns our end of the wire, for a sender and for a collector
+// alike: it turns the link options into an open Link, with recording and faults
+// on its ports and a running endpoint on each.
+//
+// Dial and Serve work in the network namespace of the calling thread. What they
+// return can then be used from any thread.
+package station
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/backend"
+	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/datapath/record"
+	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/inject"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/roce/endpoint"
+)
+
+// DefaultTimeout is how long silence is borne.
+const DefaultTimeout = 8 * time.Second
+
+// Options are the link flags. The zero value of each means "find out".
+type Options struct {
+	Interface string
+	Queues    []int
+	CPUs      []int
+	Backend   backend.Kind
+	ZeroCopy  xsk.ZeroCopy
+	BusyPoll  bool
+	// Network, if set, stands in for the interface and the back end.
+	Network *memory.Network
+
+	SrcIP          netip.Addr
+	SrcMAC, DstMAC net.HardwareAddr
+	VLAN           uint16
+	PCP, DSCP, ECN uint8
+	MTU            roce.MTU
+
+	// Pcap gets the frames of both directions as they are on the wire: with the
+	// faults on the way out, and before those on the way in.
+	Pcap   io.Writer
+	Inject inject.Plan
+	// Timeout is how long to wait for carrier, a neighbour or an answer.
+	Timeout time.Duration
+	// Notice is told what the user should know and that is no error. It may be
+	// called from any goroutine.
+	Notice func(text string)
+}
+
+// Station is an open link with a worker on each port.
+type Station struct {
+	// Options has its defaults filled in, and its MTU is the path MTU.
+	Options Options
+	Path    *route.Path
+	Info    datapath.Info
+	// Addresses are those that the station receives on.
+	Addresses []netip.Addr
+	Workers   []*endpoint.Endpoint
+
+	link       datapath.Link
+	neighbours *route.Neighbours
+	closers    []io.Closer
+	faults     []*inject.Port
+}
+
+func newStation(o Options) (*Station, error) {
+	if o.MTU != 0 && !o.MTU.Valid() {
+		return nil, usage.Errorf("--mtu is the path MTU: 256, 512, 1024, 2048 or 4096, not %d", o.MTU)
+	}
+	if len(o.Queues) == 0 {
+		o.Queues = []int{0}
+	}
+	if o.Notice == nil {
+		o.Notice = func(string) {}
+	}
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	return &Station{Options: o}, nil
+}
+
+// fitMTU settles the path MTU.
+func (s *Station) fitMTU(ipv6 bool) error {
+	o, linkMTU := &s.Options, s.Path.MTU
+	largest := roce.LargestMTU(linkMTU, ipv6)
+	if want := max(o.MTU, roce.MinMTU); want > largest {
+		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; lower --mtu, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
+			want, want.LinkMTU(ipv6), s.Path.Routed.Name, linkMTU)
+	}
+	if o.Backend == backend.Asavie {
+		largest = min(largest, roce.MaxMTU/2) // it has no multi-buffer frames
+	}
+	o.MTU = cmp.Or(o.MTU, largest)
+	return nil
+}
+
+// Flow returns the headers of the frames to the path's destination, but for the
+// UDP source port.
+func (s *Station) Flow() roce.Flow {
+	const hopLimit = 64
+	o, p := &s.Options, s.Path
+	return roce.Flow{
+		SrcMAC: p.SrcMAC, DstMAC: p.DstMAC, Src: p.Src, Dst: p.Dst, HopLimit: hopLimit, TrafficClass: o.DSCP<<2 | o.ECN,
+		VLAN: roce.Tag{Present: p.VLAN != 0 || o.PCP != 0, ID: p.VLAN, PCP: o.PCP},
+	}
+}
+
+func (s *Station) openLink(ctx context.Context, rxBuffers int) (err error) {
+	o := &s.Options
+	if o.Network != nil {
+		s.link, err = o.Network.Open(s.Addresses, len(o.Queues))
+	} else {
+		const linkHeaders = 14 + 4
+		s.link, err = backend.Open(ctx, backend.Config{
+			Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses, ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll,
+			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true), Patience: o.Timeout, Notice: o.Notice,
+		})
+	}
+	if err == nil {
+		s.Info, s.closers = s.link.Info(), append(s.closers, s.link)
+	}
+	return err
+}
+
+// startWorkers starts an endpoint on each port, from the given config.
+func (s *Station) startWorkers(ctx context.Context, config endpoint.Config) error {
+	o := &s.Options
+	cpus, err := s.placeWorkers(config.Listen != nil)
+	if err != nil {
+		return err
+	}
+	var pcap *record.Pcap
+	if o.Pcap != nil {
+		pcap = record.NewPcap(ctx, o.Pcap)
+		s.closers = append(s.closers, pcap)
+	}
+	for i, port := range s.link.Ports() {
+		if pcap != nil {
+			port = pcap.Wrap(port)
+		}
+		if len(o.Inject.Rules) > 0 {
+			s.faults = append(s.faults, o.Inject.Wrap(port, i, config.Listen != nil))
+			port = s.faults[i]
+		}
+		config.Port, config.CPUs, config.BusyPoll = port, cpus[i], o.BusyPoll
+		worker, err := endpoint.Start(config)
+		if err != nil {
+			return err
+		}
+		s.Workers = append(s.Workers, worker)
+	}
+	return nil
+}
+
+// Counters returns the sum of the workers' counters, and the faults made so far.
+// It works after Close too.
+func (s *Station) Counters() (sum endpoint.Counters, injected map[string]uint64) {
+	var faults inject.Counts
+	for i, worker := range s.Workers {
+		worker.Call(func(clock.Time) {
+			c := worker.Counters()
+			if sum.Add(&c); s.faults != nil {
+				faults.Add(&s.faults[i].Counts)
+			}
+		})
+	}
+	return sum, s.Options.Inject.Named(&faults)
+}
+
+// Close stops the workers and gives the interface back. Its error tells of an
+// incomplete recording.
+func (s *Station) Close() (err error) {
+	for _, worker := range s.Workers {
+		worker.Stop()
+	}
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	s.closers = nil
+	return err
+}
