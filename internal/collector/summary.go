@@ -40,3 +40,11 @@ func (c *Collector) Summary() Summary {
 		Seconds: (clock.Now() - c.started).Seconds(),
 	}
 }
+
+// Quiesce returns when every worker has begun a new turn. What was acknowledged
+// before the call is then safe to read in the stores.
+func (c *Collector) Quiesce() {
+	for _, worker := range c.Station.Workers {
+		worker.Call(func(clock.Time) {})
+	}
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/roce/dta"
+)
+
+func init() { commands = append(commands, newCollectCommand) }
+
+type collectCommand struct {
+	options  collector.Options
+	link     linkFlags
+	out      output
+	duration time.Duration
+}
+
+func newCollectCommand() *cobra.Command {
+	c := &collectCommand{options: collector.Options{MaxConnections: collector.DefaultConnections}}
+	cmd := &cobra.Command{
+		Use:   "collect",
+		Short: "Be a collector: accept connections and hold the stores",
+		Long: "Key-Increment is served on RDMA-CM port 1335, Postcarding on 1336, Key-Write on 1337 and list i on 1338+i.\n" +
+			"A dimension that is left out is taken from the stores that the folder has. RoCE has no authentication:\n" +
+			"whoever can reach the interface can write to the stores.",
+		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi --lists 2 --hash dta",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+	}
+	o := &c.options
+	group(cmd, "Store", func(f *pflag.FlagSet) {
+		f.StringVar(&o.Stores.Dir, "store", "", "the folder of the stores, `DIR` (default: in memory, and gone at exit)")
+		f.Var(count(&o.Stores.Slots, 1, math.MaxUint64), "slots", "slots in each store, a power of two (default 1Mi)")
+		f.Var(count(&o.Stores.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default 4)")
+		f.VarP(count(&o.Stores.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 12 or 28 (default 4)")
+		registerHash(f, &o.Stores.Hash, "where copies go (default: independent, but dta with --ignore-icrc)")
+	})
+	group(cmd, "Collector", func(f *pflag.FlagSet) {
+		f.BoolVar(&o.IgnoreICRC, "ignore-icrc", false, "accept DTA's original script and a real Tofino, which send no valid ICRC")
+		f.Var(count(&o.MaxConnections, 1, 1<<13), "max-connections", "connections on each queue; one more disconnects the longest idle")
+		f.Var(parsed("RATE", &o.MaxRate, units.ParsePositive), "max-rate", "drop what arrives above this many frames a second, to stand in for a slower collector")
+		f.Var(parsed("RATE", &o.ReceiveRate, parseReceiveRate), "receive-rate", "post only this many receives a second; SENDs and immediate data beyond get RNR NAKs")
+		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
+	})
+	c.link.register(cmd)
+	cmd.Flags().Lookup("iface").Usage = "the interface to serve, `NAME` (required)"
+	cmd.Flags().Lookup("src-ip").Usage = "serve this address alone (default: all of the interface); the host need not own it"
+	c.out.register(cmd)
+	return cmd
+}
+
+func parseReceiveRate(text string) (float64, error) {
+	if text == "0" {
+		return -1, nil
+	}
+	return units.ParsePositive(text)
+}
+
+func (c *collectCommand) run(ctx context.Context) (err error) {
+	var summary collector.Summary
+	var running *collector.Collector
+	if c.options.Link, err = c.link.open(&c.out); err == nil {
+		running, err = collector.Start(ctx, c.options)
+	}
+	if err != nil {
+		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
+	}
+	s := running.Station
+	stderr.line(fmt.Sprintf("ready on %s %v (%s), path MTU up to %d", s.Path.Routed.Name, s.Addresses, describeMode(s.Info.Backend, s.Info.Mode), s.Options.MTU))
+
+	serving := ctx
+	if c.duration > 0 {
+		var cancel context.CancelFunc
+		serving, cancel = context.WithTimeout(ctx, c.duration)
+		defer cancel()
+	}
+	stop := stderr.live(func(elapsed time.Duration) string {
+		before := summary.FramesExecuted
+		summary = running.Summary()
+		return fmt.Sprintf("%d connected  %s frames executed  %sframes/s  %s NAKs", summary.Open, units.Grouped(summary.FramesExecuted),
+			units.SI(float64(summary.FramesExecuted-before)/elapsed.Seconds()), units.Grouped(summary.NAKs))
+	})
+	err = running.Wait(serving)
+	stop()
+	err = errors.Join(err, c.link.close(ctx, running.Close()))
+	summary = running.Summary()
+	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printCollectSummary(w, &summary) }, err)
+}
+
+func printCollectSummary(w io.Writer, s *collector.Summary) {
+	n := units.Grouped
+	row(w, "back end", "%s", describeMode(s.Backend, s.Mode))
+	row(w, "senders", "%s connections, %s rejected, %s pushed out", n(s.Connections), n(s.Rejected), n(s.Evicted))
+	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data", n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
+	row(w, "answered", "%s NAKs, %s CNPs", n(s.NAKs), n(s.CNPs))
+	countsRow(w, "dropped", s.Dropped)
+	countsRow(w, "injected", s.Injected)
+}

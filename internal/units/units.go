@@ -1,0 +1,101 @@
+// Package units owns how numbers are read from the command line and shown to
+// people.
+package units
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/rocegen/rocegen/bench/pace"
+)
+
+var (
+	numberForm = regexp.MustCompile(`^(\d{1,30}(?:\.\d{0,30})?(?:[eE]\d{1,2})?|\.\d{1,30}) ?([kKMG]i?)?$`)
+	factors    = map[string]int64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "ki": 1 << 10, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30}
+)
+
+// number reads a number that is not negative, exactly.
+func number(text string) (*big.Rat, bool) {
+	text = strings.TrimSpace(text)
+	if digits, ok := strings.CutPrefix(strings.ToLower(text), "0x"); ok {
+		n, err := strconv.ParseUint(digits, 16, 64)
+		return new(big.Rat).SetUint64(n), err == nil
+	}
+	parts := numberForm.FindStringSubmatch(text)
+	if parts == nil {
+		return nil, false
+	}
+	value, ok := new(big.Rat).SetString(parts[1])
+	if !ok {
+		return nil, false
+	}
+	return value.Mul(value, big.NewRat(factors[parts[2]], 1)), true
+}
+
+// ParseCount reads a whole number such as 1000, 0x3e8, 1k, 1.5M or 64Ki.
+func ParseCount(text string, least, most uint64) (uint64, error) {
+	value, ok := number(text)
+	if !ok || !value.IsInt() {
+		return 0, errors.New("expected a whole number such as 1000, 0x3e8, 100k or 64Ki")
+	}
+	if n := value.Num(); n.IsUint64() && n.Uint64() >= least && n.Uint64() <= most {
+		return n.Uint64(), nil
+	}
+	if most == math.MaxUint64 && value.Num().IsUint64() {
+		return 0, fmt.Errorf("expected at least %d", least)
+	}
+	return 0, fmt.Errorf("expected a number from %d to %d", least, most)
+}
+
+// ParsePositive reads a number above 0 such as 0.5 or 2.5M.
+func ParsePositive(text string) (float64, error) {
+	value, ok := number(text)
+	if !ok || value.Sign() == 0 {
+		return 0, errors.New("expected a number above 0 such as 0.5, 1000 or 2.5M")
+	}
+	f, _ := value.Float64()
+	return f, nil
+}
+
+// ParseRate reads reports a second (1M), a bit rate (10Gbps), frames a second
+// (1Mpps) or a share of the link (50%).
+func ParseRate(text string) (rate pace.Rate, err error) {
+	for _, s := range []struct {
+		suffix string
+		unit   pace.Unit
+	}{{"bps", pace.Bits}, {"bit/s", pace.Bits}, {"b/s", pace.Bits}, {"pps", pace.Frames}, {"%", pace.LinkShare}, {"/s", pace.Reports}} {
+		if cut, ok := strings.CutSuffix(text, s.suffix); ok {
+			text, rate.Unit = cut, s.unit
+			break
+		}
+	}
+	if rate.Value, err = ParsePositive(text); rate.Unit == pace.LinkShare {
+		rate.Value /= 100
+	}
+	if err != nil || rate.Unit == pace.LinkShare && rate.Value > 1 {
+		return rate, errors.New("expected reports a second (100k), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link up to 100%")
+	}
+	return rate, nil
+}
+
+// SI shows a number with three digits and a prefix, ready for a unit: "1.25 M".
+func SI(value float64) string {
+	prefix := 0
+	for ; value >= 999.5 && prefix < 4; prefix++ {
+		value /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", value, [...]string{"", "k", "M", "G", "T"}[prefix])
+}
+
+// Grouped shows a count with commas: 1,000,000.
+func Grouped(n uint64) string {
+	if n < 1000 {
+		return strconv.FormatUint(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", Grouped(n/1000), n%1000)
+}
