@@ -9,7 +9,7 @@ type Descriptor struct {
 	Options uint32
 }
 
-// Continued, in Options, says that the frame goes on in the next descriptor.
+// Continued says, in Options, that the frame goes on in the next descriptor.
 const Continued = 1
 
 // TxRing is the number of descriptors that every back end's arena has.

@@ -57,7 +57,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 	}
 	link := &c.link.options
 	link.Interface, link.SrcIP, link.SrcMAC, link.DstMAC = "", lab.SenderIPv4, nil, nil
-	c.stream.Port, c.stream.RegionLen, c.options.Wait = 0, 0, 0
+	c.stream.Port, c.stream.RegionLen, c.stream.Scratch, c.options.Wait = 0, 0, true, 0
 	if discards(link) {
 		return usage.Errorf("--backend null reaches no collector; run `rocegen send --backend null`")
 	}

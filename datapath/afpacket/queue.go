@@ -41,7 +41,7 @@ type Queue struct {
 
 type mmsghdr struct {
 	header unix.Msghdr
-	sent   uint32
+	_      uint32 // the kernel puts the length sent here
 }
 
 // OpenQueues opens the sockets of one link.

@@ -59,6 +59,8 @@ type attempt struct {
 	patience time.Duration
 }
 
+const stockAdvice = "DTA's stock collector takes one connection a port in its lifetime: restart it, or use `rocegen connect` once and then `send --resume`"
+
 // rejection is a REJ.
 type rejection struct {
 	cm.Rejection
@@ -126,9 +128,11 @@ func (s *Sender) handshakeOnce(ctx context.Context, a attempt) (l *lane, err err
 	}
 	s.options.OnEvent(fmt.Sprintf("REQ  to %v port %d: our QPN %#x, path MTU %d", a.params.Flow.Dst, a.port, l.conn.LocalQPN, a.params.Transport.MTU))
 	var state cm.State
+	var delayed bool
 	rejected := &rejection{who: s.name(a.port)}
 	_, err = s.await(ctx, l, clock.Never, func(clock.Time) bool {
 		state, l.reply, rejected.Rejection = l.conn.State(), *l.conn.CM.Reply(), *l.conn.CM.Rejection()
+		delayed = l.conn.CM.Delayed()
 		return state != cm.Requesting
 	})
 	switch {
@@ -136,10 +140,13 @@ func (s *Sender) handshakeOnce(ctx context.Context, a attempt) (l *lane, err err
 		return l, err
 	case state == cm.Rejected:
 		return l, rejected
+	case state == cm.TimedOut && delayed:
+		return l, fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it in %v; raise --timeout if it is only slow. %s",
+			s.name(a.port), ErrSilent, a.patience.Round(100*time.Millisecond), stockAdvice)
 	case state == cm.TimedOut:
 		return l, fmt.Errorf("%s is %w: no answer to the connect request in %v; check that it runs and can reach %v, and that UDP 4791 is open both ways "+
-			"(`rocegen doctor %v` tests the path). DTA's stock collector takes one connection a port in its lifetime: restart it, or use `rocegen connect` once and then `send --resume`",
-			s.name(a.port), ErrSilent, a.patience.Round(100*time.Millisecond), a.params.Flow.Src, a.params.Flow.Dst)
+			"(`rocegen doctor %v` tests the path). %s",
+			s.name(a.port), ErrSilent, a.patience.Round(100*time.Millisecond), a.params.Flow.Src, a.params.Flow.Dst, stockAdvice)
 	}
 	l.mark = dta.ParseMark(l.reply.Private[:])
 	s.options.OnEvent(fmt.Sprintf("REP  its QPN %#x, first PSN %d, responder resources %d", l.reply.QPN, l.reply.PSN, l.reply.ResponderResources))

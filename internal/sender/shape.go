@@ -123,9 +123,7 @@ func (st *Stream) Reshape(shape Shape) error {
 	if err := shape.check(st.options.Verify); err != nil {
 		return err
 	}
-	if m := st.lanes[0].mark; m != nil && shape.Primitive == dta.Write && shape.Operation != dta.OpRead && shape.Operation != dta.OpSend && st.lanes[0].writer == nil {
-		st.sender.notice("--primitive write overwrites the collector's %v store, and what it held is lost", m.Primitive)
-	}
+	first := st.lanes[0].writer == nil
 	for _, l := range st.lanes {
 		t, err := st.target(l, &shape)
 		if err != nil {
@@ -137,6 +135,10 @@ func (st *Stream) Reshape(shape Shape) error {
 			}
 			l.target, l.writer = t, dta.NewWriter(t, l.conn.Requester)
 		})
+	}
+	writes := shape.Operation != dta.OpRead && shape.Operation != dta.OpSend
+	if m := st.lanes[0].mark; m != nil && first && shape.Primitive == dta.Write && writes && !st.options.Scratch {
+		st.sender.notice("--primitive write overwrites the collector's %v store, and what it held is lost", m.Primitive)
 	}
 	st.options.Shape = shape
 	return nil

@@ -46,6 +46,9 @@ type StreamOptions struct {
 	Resume *Saved
 	// Verify keeps what is written, for Stream.Verify.
 	Verify bool
+	// Scratch says that the store holds nothing of worth, so that overwriting it
+	// needs no warning.
+	Scratch bool
 	// Bare skips all checks of the store: the stream is only for Save.
 	Bare bool
 }
@@ -111,7 +114,7 @@ func (o *StreamOptions) Check(with *Options) error {
 	case null && (o.Verify || o.Resume != nil):
 		return usage.Errorf("--backend null discards every frame, so it can neither --verify nor --resume")
 	}
-	return o.Shape.check(o.Verify)
+	return o.check(o.Verify)
 }
 
 // ports returns the RDMA-CM port of each lane that is wanted.

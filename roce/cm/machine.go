@@ -33,7 +33,6 @@ const (
 	// The peer's memory is safe once a DREQ is due, so that is not waited on long.
 	disconnectEvery = 100 * time.Millisecond
 	disconnectFor   = 500 * time.Millisecond
-	longestMRA      = time.Minute
 )
 
 // Identity is what the two sides of an established connection know it by.
@@ -46,8 +45,10 @@ type Identity struct {
 // Machine is one side of one connection.
 type Machine struct {
 	Identity
-	state   State
-	passive bool
+	state    State
+	passive  bool
+	delayed  bool // by an MRA
+	patience time.Duration
 	// pending is resent until it is answered. It stays the peer's REP or REJ
 	// on the active side, for Reply and Rejection.
 	pending  Message
@@ -69,6 +70,7 @@ func Connect(now clock.Time, id CommID, transaction uint64, req *Request, patien
 		pending:  Message{Type: REQ, Transaction: transaction, LocalID: id, Request: *req},
 		resendAt: now,
 		giveUpAt: now + patience,
+		patience: patience,
 	}
 }
 
@@ -93,6 +95,10 @@ func Resume(id Identity) *Machine {
 
 // State returns the machine's state.
 func (m *Machine) State() State { return m.state }
+
+// Delayed reports whether the peer has sent an MRA: its CM has the REQ, and its
+// program has yet to decide.
+func (m *Machine) Delayed() bool { return m.delayed }
 
 // Reply returns the REP, from the moment that the connection is established
 // until it is disconnected.
@@ -182,10 +188,11 @@ func (m *Machine) handleAnswerToREQ(now clock.Time, in *Message) bool {
 		m.pending.Rejection = in.Rejection
 		m.settle(Rejected)
 	case MRA:
-		// Only the first counts, so that a peer cannot keep us waiting for ever.
-		if m.resendAt != clock.Never {
-			m.resendAt = clock.Never
-			m.giveUpAt = max(m.giveUpAt, now+min(in.ServiceTimeout.Duration(), longestMRA)+resendEvery)
+		// Linux asks for over a minute on behalf of a program that may never answer.
+		// So an MRA starts our patience anew, once, and buys no more than that.
+		if !m.delayed {
+			m.delayed, m.resendAt = true, clock.Never
+			m.giveUpAt = max(m.giveUpAt, now+min(in.ServiceTimeout.Duration(), m.patience))
 		}
 	default:
 		return false

@@ -38,11 +38,11 @@ libs=$work/unpacked/usr/lib/x86_64-linux-gnu
 export LD_LIBRARY_PATH=$libs:$work/unpacked/lib/x86_64-linux-gnu
 gcc -O2 -Wall -Werror -o root/bin/collector "$source" -Iunpacked/usr/include -L"$libs" -Wl,-rpath-link,"$LD_LIBRARY_PATH" -lrdmacm -libverbs
 cp "$(find unpacked -name busybox -type f -path '*bin*')" unpacked/usr/bin/ib_write_bw "$(PATH=$PATH:/usr/sbin:/sbin command -v rdma)" root/bin/
-cp "$(PATH=$PATH:/usr/sbin:/sbin command -v ip)" root/bin/iproute
+cp "$(PATH=$PATH:/usr/sbin:/sbin command -v ip)" root/bin/real-ip
 # No program names these two: they are opened at run time.
 cp "$libs"/libibverbs/librxe-rdmav*.so "$(gcc -print-file-name=libgcc_s.so.1)" root/lib/
 echo 'driver rxe' >root/etc/libibverbs.d/rxe.driver
-ldd root/bin/{collector,ib_write_bw,rdma,iproute} | awk '$2 == "=>" { print $3 }' | sort -u | xargs cp -L -t root/lib
+ldd root/bin/{collector,ib_write_bw,rdma,real-ip} | awk '$2 == "=>" { print $3 }' | sort -u | xargs cp -L -t root/lib
 cp -L /lib64/ld-linux-x86-64.so.2 root/lib64/
 unset LD_LIBRARY_PATH
 
@@ -66,7 +66,7 @@ for module in $(cat /modules/order); do insmod /modules/$module.ko; done
 echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
-iproute link set lo up
+real-ip link set lo up
 stty -echo -onlcr
 echo; echo "@@0"
 while read -r command; do

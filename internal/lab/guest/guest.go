@@ -30,7 +30,7 @@ type Config struct {
 }
 
 // Guest is a running guest with a shell on its console. It has busybox, iproute2's
-// rdma and ip (as iproute), perftest's ib_write_bw and the example collector.
+// rdma and ip (as real-ip), perftest's ib_write_bw and the example collector.
 type Guest struct {
 	qemu    *exec.Cmd
 	console io.Writer

@@ -47,7 +47,7 @@ func BootGuest(t testing.TB, sw *lab.Namespace, kernel guest.Kernel, host uint8,
 	Shell(t, sw, fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master br0 mtu %d txqueuelen 10000 up", tap, mtu))
 	g, err := guest.Boot(guest.Config{Kernel: kernel, Namespace: sw, Tap: tap, Host: host, Programs: programs})
 	Check(t, err)
-	if _, err = g.Run(fmt.Sprintf("iproute link set eth0 mtu %d up && iproute addr add %v dev eth0 && iproute addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1])); err != nil {
+	if _, err = g.Run(fmt.Sprintf("real-ip link set eth0 mtu %d up && real-ip addr add %v dev eth0 && real-ip addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1])); err != nil {
 		g.Close()
 		t.Fatal(err)
 	}
@@ -67,13 +67,13 @@ func SoftRoCE(t testing.TB, programs ...string) *Peer {
 		Shell(t, sw, makeBridge)
 		g := BootGuest(t, sw, guest.Stable, 2, PeerMTU, programs...)
 		atExit = append(atExit, g.Close)
-		_, err = g.Run(fmt.Sprintf("iproute link add link eth0 name eth0.%d up type vlan id %[1]d && iproute addr add %s/24 dev eth0.%[1]d && rdma link add rxe0 type rxe netdev eth0",
+		_, err = g.Run(fmt.Sprintf("real-ip link add link eth0 name eth0.%d up type vlan id %[1]d && real-ip addr add %s/24 dev eth0.%[1]d && rdma link add rxe0 type rxe netdev eth0",
 			PeerVLAN, PeerVLANAddr))
 		Check(t, err)
 		shared.sw, shared.guest = sw, g
 	}
 	p := &Peer{Switch: shared.sw, Sender: Plug(t, shared.sw, 1, lab.Wire{}), t: t, guest: shared.guest}
-	p.Run("iproute neigh flush all") // the sender's MAC address is new
+	p.Run("real-ip neigh flush all") // the sender's MAC address is new
 	t.Cleanup(p.Stop)
 	return p
 }

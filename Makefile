@@ -1,0 +1,29 @@
+# `make test` and `make bench` install what they need and must run as root.
+
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocegen/bin
+LINT_VERSION := v2.12.2
+export PATH := $(PATH):/usr/sbin:/sbin
+# The public captures are no part of the project. With a copy at hand, the tests read them too.
+export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
+
+.PHONY: build deps test lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/rocegen
+
+deps:
+	@sh .ci/install $$(sed 's/#.*//' .ci/packages)
+
+test: deps
+	go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) ./...
+
+lint:
+	@$(TOOLS)/golangci-lint version 2>/dev/null | grep -q '$(LINT_VERSION:v%=%)' || \
+		GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	go vet ./...
+	GOARCH=arm64 go vet ./...
+	$(TOOLS)/golangci-lint run ./...
+
+bench: deps build
+	@sh .ci/install netsniff-ng
+	go run ./bench/speed $(BENCHFLAGS)

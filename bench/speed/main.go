@@ -1,0 +1,138 @@
+// Speed measures rocegen beside its baselines and prints one table. `make bench`
+// runs it, as root.
+//
+// Identical runs on a virtual machine differ by a fifth, so each ratio is the
+// median of many short pairs of runs, in alternating order. The exit status is 1
+// if a median misses its target.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+// comparison is one row of the table.
+type comparison struct {
+	name, against string
+	ours, theirs  side
+	least, aim    float64 // 0 for a row that is there for scale
+}
+
+func (r *rig) comparisons() []comparison {
+	const (
+		remote = " --remote qpn=17,psn=0,addr=0x7f0000000000,len=8Mi,rkey=1"
+		blind  = "192.0.2.2 -D 500ms --dst-mac 02:00:00:00:00:02 --transport blind" + remote
+	)
+	veth, plain := r.dropping.Sender, goBaseline(nil, "plain")
+	null := func(flags string) side { return r.send(nil, "--backend null -D 300ms "+flags) }
+	collected := func(transport string) side {
+		return r.send(r.collecting.Sender, "192.0.2.2 -D 500ms --transport "+transport)
+	}
+	xdp := r.send(veth, blind+" --backend xdp")
+	return []comparison{
+		{"null: Key-Write, dta", "the plain way", null("--hash dta"), plain, 8, 14},
+		{"null: Key-Write, independent", "the plain way", null("--hash independent"), plain, 8, 14},
+		{"null: Key-Increment", "the plain way", null("--primitive keyincrement"), plain, 5, 10},
+		{"null: Append", "the plain way", null("--primitive append"), plain, 5, 10},
+		{"null: Postcarding", "the plain way", null("--primitive postcard"), plain, 5, 10},
+		{"null: 8-byte WRITE", "the plain way", null("--primitive write"), plain, 5, 10},
+		{"null: 4096-byte WRITE", "copy plus hash/crc32", null("--primitive write --size 4096"), goBaseline(nil, "copy"), 1, 1.5},
+		{"null: Key-Write", "scapy", null(""), printed(nil, "/usr/bin/python3", filepath.Join(r.dir, "baselines", "scapy_frames.py")), 0, 0},
+		{"null: two workers", "one", null("--queue 0-1"), null(""), 1.7, 1.95},
+		{"null: 1,024 queue pairs", "one", null("-q 1024"), null(""), 0.7, 0.9},
+		{"veth: blind", "minimal constant-frame loop", xdp, printed(veth, r.constant, "xdp", "eth1"), 0.97, 1.05},
+		{"veth: blind", "that loop, tuned", xdp, printed(veth, r.constant, "xdp", "eth1", "tuned"), 0, 0},
+		{"veth: blind", "AF_PACKET, a write a frame", xdp, printed(veth, r.constant, "packet", "eth1"), 1.5, 2},
+		{"veth: blind", "asavie/xdp, constant frame", xdp, goBaseline(veth, "asavie"), 0, 0},
+		{"veth: blind", "trafgen, constant frame", xdp, r.trafgen, 0, 0},
+		{"veth: reliable into collect", "tofino", collected("reliable"), collected("tofino"), 0.8, 0.95},
+	}
+}
+
+func main() {
+	var r rig
+	flag.StringVar(&r.rocegen, "rocegen", "bin/rocegen", "the binary to measure")
+	pairs := flag.Int("pairs", 15, "pairs of runs for each ratio")
+	only := flag.String("only", "", "measure only the rows that match this regular expression")
+	baseline := flag.String("baseline", "", "run one baseline and print its rate")
+	flag.Parse()
+	var err error
+	if measure := baselines[*baseline]; measure != nil {
+		var rate float64
+		rate, err = measure()
+		fmt.Println(rate)
+	} else {
+		err = r.measureAll(max(1, *pairs), *only)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "speed:", err)
+		os.Exit(1)
+	}
+}
+
+var errMissed = errors.New("a target was missed")
+
+func (r *rig) measureAll(pairs int, only string) (missed error) {
+	filter, err := regexp.Compile(only)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	if err := r.open(); err != nil {
+		return err
+	}
+	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |\n|---|--:|---|--:|--:|--:|--:|--:|")
+	for _, c := range r.comparisons() {
+		if !filter.MatchString(c.name + " " + c.against) {
+			continue
+		}
+		ours, theirs, ratios, err := c.measure(pairs)
+		if err != nil {
+			return err
+		}
+		ratio, targets := quartile(ratios, 2), "| |"
+		if c.least > 0 {
+			targets = fmt.Sprintf("%g× | %g× |", c.least, c.aim)
+		}
+		if ratio < c.least {
+			missed, targets = errMissed, "**missed** "+targets
+		}
+		fmt.Printf("| %s | %s | %s | %s | %s× | %s–%s | %s\n", c.name, units.SI(quartile(ours, 2)), c.against, units.SI(quartile(theirs, 2)),
+			digits(ratio), digits(quartile(ratios, 1)), digits(quartile(ratios, 3)), targets)
+	}
+	return missed
+}
+
+func (c *comparison) measure(pairs int) (ours, theirs, ratios []float64, err error) {
+	for pair := range pairs {
+		var rates [2]float64
+		for _, i := range [2]int{pair % 2, 1 - pair%2} {
+			if rates[i], err = [2]side{c.ours, c.theirs}[i](); err != nil {
+				return nil, nil, nil, err
+			}
+		}
+		ours, theirs, ratios = append(ours, rates[0]), append(theirs, rates[1]), append(ratios, rates[0]/rates[1])
+	}
+	return ours, theirs, ratios, nil
+}
+
+func quartile(values []float64, n int) float64 {
+	return slices.Sorted(slices.Values(values))[(n*(len(values)-1)+2)/4]
+}
+
+func digits(ratio float64) string {
+	switch {
+	case ratio >= 100:
+		return units.Grouped(uint64(ratio))
+	case ratio >= 5:
+		return fmt.Sprintf("%.1f", ratio)
+	}
+	return fmt.Sprintf("%.2f", ratio)
+}
