@@ -1,0 +1,138 @@
+// Package capture owns the reading of packet captures: pcap in either byte order
+// and precision, and pcapng, gzipped or not, from a file or a pipe. It takes off
+// the link layer and knows nothing of RoCE.
+//
+// Memory does not grow with the capture, and a frame is handed on as soon as its
+// last byte has arrived. The readers of gopacket are not used, because they cut
+// link types to eight bits, which loses that of `tcpdump -i any`.
+package capture
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// MaxRecord is the length of the longest frame that a capture may hold.
+const MaxRecord = 1 << 20
+
+// ErrCut is matched by the error of a capture that ends inside a record.
+var ErrCut = errors.New("the capture is cut short")
+
+// Frame is one record of a capture.
+type Frame struct {
+	Number uint64    // from 1
+	Time   time.Time // zero if the record has none
+	// Data is all that was captured, from the link header on.
+	Data []byte
+	// Length is the length of Data before the snap length cut it.
+	Length int
+	// Cut says that the snap length cut the frame.
+	Cut bool
+	// EtherType follows the last VLAN tag. It is 0 if the frame has none to give.
+	EtherType uint16
+	// Network is the end of Data that follows the EtherType. Padding may trail it.
+	Network []byte
+	// VLANs lists the tags, outermost first, each with its priority in the top bits.
+	VLANs []uint16
+	// SrcMAC and DstMAC are nil where the link type does not record them.
+	SrcMAC, DstMAC []byte
+}
+
+// Reader reads the frames of a capture in order. All its errors but io.EOF match
+// usage.Err.
+type Reader struct {
+	in    *bufio.Reader
+	next  func() error // reads a record of the format into frame
+	frame Frame
+}
+
+var gzipMagic = []byte{0x1f, 0x8b}
+
+// Recognise reports whether a file that starts with these four bytes is a pcap
+// or pcapng capture. It does not look into gzip.
+func Recognise(start []byte) bool {
+	if len(start) < 4 {
+		return false
+	}
+	_, _, pcap := pcapMagic(start)
+	return pcap || be.Uint32(start) == sectionBlock
+}
+
+// NewReader reads the capture's header.
+func NewReader(in io.Reader) (*Reader, error) {
+	const bufferLen = MaxRecord + 1<<16 // a whole record, with its header and options
+	r := &Reader{in: bufio.NewReaderSize(in, bufferLen)}
+	start, err := r.in.Peek(4)
+	if bytes.HasPrefix(start, gzipMagic) {
+		var unzipped *gzip.Reader
+		if unzipped, err = gzip.NewReader(r.in); err != nil {
+			return nil, r.explain(err)
+		}
+		r.in = bufio.NewReaderSize(unzipped, bufferLen)
+		start, err = r.in.Peek(4)
+	}
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, r.explain(err)
+	case len(start) == 0:
+		return nil, usage.Errorf("not a capture: it is empty; check that the program that writes it has started")
+	case !Recognise(start):
+		return nil, usage.Errorf("not a capture: it starts with %+q; expected pcap or pcapng, plain or gzipped, as `tcpdump -w` writes it", start)
+	case be.Uint32(start) == sectionBlock:
+		r.next = (&pcapng{Reader: r}).record
+	default:
+		if err := r.startPcap(); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// Next returns the next frame, which is valid until the next call, or io.EOF.
+func (r *Reader) Next() (*Frame, error) {
+	if err := r.next(); err != nil {
+		return nil, err
+	}
+	r.frame.Number++
+	return &r.frame, nil
+}
+
+// peek returns the first n bytes of a record, or io.EOF if there is no other.
+func (r *Reader) peek(n int) ([]byte, error) {
+	b, err := r.in.Peek(n)
+	if len(b) == 0 && errors.Is(err, io.EOF) {
+		return nil, io.EOF
+	}
+	return b, r.explain(err)
+}
+
+// take consumes n bytes, which are valid until the next read.
+func (r *Reader) take(n int) ([]byte, error) {
+	b, err := r.in.Peek(n)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	_, err = r.in.Discard(n)
+	return b, err
+}
+
+func (r *Reader) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return usage.Errorf("%w: it ends inside a record, after %d whole frames; its writer may have been killed or still be running", ErrCut, r.frame.Number)
+	}
+	return usage.Errorf("cannot read the capture after %d frames: %w", r.frame.Number, err)
+}
+
+func (r *Reader) damaged(format string, args ...any) error {
+	return usage.Errorf("the capture is damaged after %d frames: %s; record or copy it again, in binary mode", r.frame.Number, fmt.Sprintf(format, args...))
+}

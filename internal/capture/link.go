@@ -1,0 +1,145 @@
+package capture
+
+import (
+	"net/netip"
+
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// linkType is a capture's number for the header that its frames start with.
+type linkType uint16
+
+const (
+	linkEthernet linkType = 1
+	linkOldRaw   linkType = 12
+	linkRaw      linkType = 101
+	linkCooked   linkType = 113
+	linkERF      linkType = 197
+	linkIPv4     linkType = 228
+	linkIPv6     linkType = 229
+	linkCooked2  linkType = 276
+)
+
+const (
+	etherTypeIPv4    = 0x0800
+	etherTypeIPv6    = 0x86dd
+	etherTypeVLAN    = 0x8100
+	etherTypeQinQ    = 0x88a8
+	etherTypeOldQinQ = 0x9100
+
+	macLen = 6
+)
+
+func (l linkType) known() bool {
+	switch l {
+	case linkEthernet, linkOldRaw, linkRaw, linkCooked, linkERF, linkIPv4, linkIPv6, linkCooked2:
+		return true
+	}
+	return false
+}
+
+func (l linkType) refuse() error {
+	return usage.Errorf("the capture has the unknown link type %d; rocegen reads Ethernet, raw IP, Linux cooked and ERF, so capture on an Ethernet interface", l)
+}
+
+// SetEthernet makes f the Ethernet frame data, which had length bytes before it
+// was cut. It leaves Number and Time alone.
+func (f *Frame) SetEthernet(data []byte, length int) { f.set(linkEthernet, data, length) }
+
+func (f *Frame) set(link linkType, data []byte, length int) {
+	*f = Frame{Number: f.Number, Time: f.Time, Data: data, Length: max(length, len(data)), Cut: length > len(data), VLANs: f.VLANs[:0]}
+	switch link {
+	case linkEthernet:
+		f.ethernet(data)
+	case linkOldRaw, linkRaw, linkIPv4, linkIPv6:
+		f.rawIP(data)
+	case linkCooked:
+		if len(data) >= 16 {
+			f.cooked(be.Uint16(data[14:]), int(be.Uint16(data[4:])), data[6:], data[16:])
+		}
+	case linkCooked2:
+		if len(data) >= 20 {
+			f.cooked(be.Uint16(data), int(data[11]), data[12:], data[20:])
+		}
+	case linkERF:
+		f.erf(data)
+	}
+	for (f.EtherType == etherTypeVLAN || f.EtherType == etherTypeQinQ || f.EtherType == etherTypeOldQinQ) && len(f.Network) >= 4 {
+		f.VLANs = append(f.VLANs, be.Uint16(f.Network))
+		f.EtherType, f.Network = be.Uint16(f.Network[2:]), f.Network[4:]
+	}
+}
+
+func (f *Frame) ethernet(b []byte) {
+	if len(b) >= 14 {
+		f.DstMAC, f.SrcMAC, f.EtherType, f.Network = b[:macLen], b[macLen:2*macLen], be.Uint16(b[12:]), b[14:]
+	}
+}
+
+func (f *Frame) rawIP(b []byte) {
+	if f.Network = b; len(b) > 0 && b[0]>>4 == 4 {
+		f.EtherType = etherTypeIPv4
+	} else if len(b) > 0 && b[0]>>4 == 6 {
+		f.EtherType = etherTypeIPv6
+	}
+}
+
+func (f *Frame) cooked(etherType uint16, addressLen int, address, network []byte) {
+	if f.EtherType, f.Network = etherType, network; addressLen == macLen {
+		f.SrcMAC = address[:macLen]
+	}
+}
+
+// erf takes off a record header of the Extensible Record Format.
+func (f *Frame) erf(b []byte) {
+	const headerLen, extensionLen, more = 16, 8, 0x80
+	if len(b) < headerLen {
+		return
+	}
+	kind, length := b[8], int(be.Uint16(b[14:]))
+	b = b[headerLen:]
+	for last := kind; last&more != 0; last, b = b[0], b[extensionLen:] {
+		if len(b) < extensionLen {
+			return
+		}
+	}
+	switch kind &^ more {
+	case 2, 11, 16, 20: // Ethernet, after two bytes of padding
+		b = b[min(2, len(b)):]
+		f.ethernet(b)
+	case 22, 23:
+		f.rawIP(b)
+	default:
+		return
+	}
+	f.Data, f.Length, f.Cut = b, max(length, len(b)), f.Cut || length > len(b)
+}
+
+// Datagram is a UDP datagram.
+type Datagram struct {
+	Src, Dst netip.AddrPort
+	Payload  []byte
+	// Cut says that Payload is shorter than the UDP header announces.
+	Cut bool
+}
+
+// UDP returns the datagram that the frame holds, if it holds one that is no
+// fragment and follows the IP header directly.
+func (f *Frame) UDP() (d Datagram, ok bool) {
+	const protocolUDP, fragmentBits, udpLen = 17, 0x3fff, 8
+	var src, dst netip.Addr
+	b := f.Network
+	switch {
+	case f.EtherType == etherTypeIPv4 && len(b) >= 20 && b[0] >= 0x45 && b[0] <= 0x4f && b[9] == protocolUDP && be.Uint16(b[6:])&fragmentBits == 0:
+		src, dst, b = netip.AddrFrom4([4]byte(b[12:])), netip.AddrFrom4([4]byte(b[16:])), b[min(len(b), int(b[0]&0xf)*4):]
+	case f.EtherType == etherTypeIPv6 && len(b) >= 40 && b[6] == protocolUDP:
+		src, dst, b = netip.AddrFrom16([16]byte(b[8:])), netip.AddrFrom16([16]byte(b[24:])), b[40:]
+	default:
+		return d, false
+	}
+	if len(b) < udpLen || be.Uint16(b[4:]) < udpLen {
+		return d, false
+	}
+	end := int(be.Uint16(b[4:]))
+	return Datagram{netip.AddrPortFrom(src, be.Uint16(b)), netip.AddrPortFrom(dst, be.Uint16(b[2:])), b[udpLen:min(end, len(b))], end > len(b)}, true
+}
