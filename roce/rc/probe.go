@@ -34,16 +34,17 @@ func (r *Requester) startProbe(p purpose) {
 
 // Settle asks a Tofino requester to learn the fate of every frame now, rather
 // than when its timer runs out. Call it when there is nothing more to send. It
-// reports whether that made a probe due.
+// reports whether that started a probe.
 func (r *Requester) Settle(now clock.Time) bool {
 	if r.transport != Tofino || r.queue.count > 0 || r.probe.purpose != noProbe || r.next == r.acked && !r.probe.doubt {
 		return false
 	}
-	if r.next == r.acked {
-		r.progressAt = now
-	}
-	r.probe.doubt = false
 	r.startProbe(settling)
+	if r.next == r.acked {
+		// An old ACK that is still on its way would pass for the answer, so the last
+		// probe waits for the timer.
+		r.progressAt, r.timeoutAt, r.probe.due = now, now+r.timer.timeout(0), false
+	}
 	return true
 }
 

@@ -95,7 +95,7 @@ func (r *Requester) progress(now clock.Time, to, data uint64) {
 		r.countLost()
 	}
 	if r.probe.purpose == settling {
-		if r.probe.purpose, r.probe.due = noProbe, false; r.next > to {
+		if r.probe.purpose, r.probe.due = noProbe, false; r.next > to { // doubt stays
 			r.startProbe(settling)
 		}
 	}

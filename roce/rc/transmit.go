@@ -226,6 +226,7 @@ func (r *Requester) Tick(now clock.Time) {
 		return
 	}
 	r.retries++
+	r.timer.cancel() // what comes now may answer the retry
 	r.timeoutAt = now + r.timer.timeout(r.retries)
 	if giveUpAt := r.progressAt + r.patience; giveUpAt > now {
 		r.timeoutAt = min(r.timeoutAt, giveUpAt)

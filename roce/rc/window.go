@@ -87,6 +87,5 @@ func (t *roundTrip) timeout(retries int) time.Duration {
 	if t.lossy && t.least > 0 {
 		floor = lossyFloor
 	}
-	estimate := max(floor, 2*t.smoothed+4*t.deviation)
-	return max(estimate, min(longest, estimate<<min(retries, 10)))
+	return min(longest, max(floor, min(longest, 2*t.smoothed+4*t.deviation))<<min(retries, 10))
 }
