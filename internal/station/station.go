@@ -40,6 +40,9 @@ type Options struct {
 	Backend   backend.Kind
 	ZeroCopy  xsk.ZeroCopy
 	BusyPoll  bool
+	// RxBuffers is the number of receive buffers of a sender's queue, or 0 for
+	// enough for ACKs.
+	RxBuffers int
 	// Network, if set, stands in for the interface and the back end.
 	Network *memory.Network
 
