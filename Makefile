@@ -6,7 +6,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
-.PHONY: build deps test lint bench
+.PHONY: build deps test lint bench generate
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/rocegen
@@ -27,3 +27,7 @@ lint:
 bench: deps build
 	@sh .ci/install netsniff-ng
 	go run ./bench/speed $(BENCHFLAGS)
+
+generate:
+	cd internal/kernel/generate && go run . | sed 's/^#include "textflag.h"/#include "go_asm.h"\n&/' >../vector_amd64.s
+	! grep -E "[XY](1[6-9]|[23][0-9])" internal/kernel/vector_amd64.s # those registers would need AVX-512

@@ -1,5 +1,7 @@
 package roce
 
+import "github.com/rocegen/rocegen/internal/kernel"
+
 // Shape is what the messages of one batch have in common. Each is a single
 // frame: a WRITE Only or a FETCH_ADD.
 type Shape struct {
@@ -14,7 +16,7 @@ type Shape struct {
 }
 
 // MaxInline is the longest body that a record holds.
-const MaxInline = 72
+const MaxInline = 8*kernel.RecordWords - RecordBody
 
 // RecordBody is the offset of the body in a record. A record is the compact
 // form of one message: the remote address, big-endian as on the wire, then the
@@ -48,7 +50,7 @@ func (s Shape) Expand(p *Packet, record []byte, rkey RKey, scratch []byte) {
 
 // Fill writes word to b little-endian, over and over, and cuts the last one.
 func Fill(b []byte, word uint64) {
-	b = b[fillVector(b, word):]
+	b = b[kernel.Fill(b, word):]
 	for ; len(b) >= 32; b = b[32:] {
 		le.PutUint64(b, word)
 		le.PutUint64(b[8:], word)

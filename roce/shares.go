@@ -5,10 +5,8 @@ import (
 	"sync"
 
 	"github.com/rocegen/rocegen/internal/crc"
+	"github.com/rocegen/rocegen/internal/kernel"
 )
-
-// recordWords is the number of 8-byte words in the longest record.
-const recordWords = (RecordBody + MaxInline) / 8
 
 // shares holds what each variable field of a Shape adds to the ICRC. A share
 // depends only on the field's distance from the end of the frame, so all queue
@@ -19,13 +17,7 @@ type shares struct {
 	last *crc.Table64 // of the body's last word; with Repeat, of the repeated one
 
 	bodyWords int
-	// masks keeps the bytes of each record word that belong to the frame.
-	masks [recordWords]uint64
-	// multipliers holds crc.Multiplier for each record word.
-	multipliers [recordWords]uint64
-	// multipliable is false if a repeated word is cut short: no single product
-	// gives its share.
-	multipliable bool
+	products  kernel.Products // the same, for kernels that multiply
 }
 
 var sharesCache = struct {
@@ -55,10 +47,11 @@ func newShares(shape Shape) *shares {
 		afterBody, beforeBody = 8, operandOffset-8
 	}
 	afterAddr := beforeBody + size + afterBody
-	s := &shares{bodyWords: (size + 7) / 8, multipliable: !shape.Repeat || size%8 == 0}
+	s := &shares{bodyWords: (size + 7) / 8}
 	s.psn = crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
+	s.products.PSN = &s.psn[0]
 	s.addr = crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
-	s.masks[0], s.multipliers[0] = ^uint64(0), uint64(crc.Multiplier(afterAddr))
+	s.products.Masks[0], s.products.Multipliers[0] = ^uint64(0), uint64(crc.Multiplier(afterAddr))
 
 	// The last word of a plain body takes in the padding, so that it is at least
 	// as long as the state that the earlier words hand to it.
@@ -78,8 +71,8 @@ func newShares(shape Shape) *shares {
 			word = 1
 		}
 		rest := size - 8*i
-		s.masks[word] |= ^uint64(0) >> (8 * max(0, 8-rest))
-		s.multipliers[word] ^= wordMultiplier(rest + afterBody)
+		s.products.Masks[word] |= ^uint64(0) >> (8 * max(0, 8-rest))
+		s.products.Multipliers[word] ^= wordMultiplier(rest + afterBody)
 	}
 	if shape.Repeat {
 		s.bodyWords = 1

@@ -5,44 +5,100 @@ import (
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/crc"
+	"github.com/rocegen/rocegen/internal/kernel"
 )
 
 // The portable kernel. It writes through raw pointers, as the bounds checks
-// would cost as much as the stores; Stamp has checked the whole batch.
+// would cost as much as the stores; Stamp has checked the whole batch. It makes
+// several short passes, since one long one would run out of registers.
 
+func load32(p unsafe.Pointer, at int) uint32     { return le.Uint32((*[4]byte)(unsafe.Add(p, at))[:]) }
 func load64(p unsafe.Pointer, at int) uint64     { return le.Uint64((*[8]byte)(unsafe.Add(p, at))[:]) }
 func store64(p unsafe.Pointer, at int, v uint64) { le.PutUint64((*[8]byte)(unsafe.Add(p, at))[:], v) }
 func store32(p unsafe.Pointer, at int, v uint32) { le.PutUint32((*[4]byte)(unsafe.Add(p, at))[:], v) }
 
-// stampPortable writes frames whose PSNs differ in the low byte only.
-func (t *Template) stampPortable(dst []byte, stride int, records []byte, psn PSN) {
-	s, header, n := t.shares, t.header, len(records)/t.recSize
+// share applies a table to the four bytes at p.
+func share(t *crc.Table32, p unsafe.Pointer) uint32 {
+	b := (*[4]byte)(p)
+	return t[0][b[0]] ^ t[1][b[1]] ^ t[2][b[2]] ^ t[3][b[3]]
+}
+
+// stampPortable writes n frames whose PSNs differ in the low byte only.
+func (t *Template) stampPortable(dst []byte, stride int, records []byte, n int, psn PSN) {
+	var buffer [256]uint32
+	f, s, icrcs := &t.frame, t.shares, buffer[:n]
 	frames, recs := unsafe.Pointer(&dst[0]), unsafe.Pointer(&records[0])
-	psnAt, icrcAt, recSize := t.psnAt, t.icrcAt, t.recSize
-	lastAt, lastMask := 8*(s.bodyWords-1), s.masks[s.bodyWords]
-	upper := t.upperICRC(psn)
-	for i := range n {
-		frame, record := unsafe.Add(frames, i*stride), unsafe.Add(recs, i*recSize)
-		*(*[templateLen]byte)(frame) = header
-		addr, last := load64(record, 0), load64(record, RecordBody+lastAt)&lastMask
-		store32(frame, psnAt, bits.ReverseBytes32(uint32(psn)))
-		store64(frame, psnAt+4, addr)
-		if lastAt > 0 {
-			// The earlier words reach the end as a state XORed onto the last one.
-			var state uint32
-			for at := 0; at < lastAt; at += 8 {
-				word := load64(record, RecordBody+at)
-				store64(frame, t.bodyAt+at, word)
-				state = crc.Slicing[0].Of(uint32(word)^state) ^ crc.Slicing[1].Of(uint32(word>>32))
-			}
-			store64(frame, t.bodyAt+lastAt, last)
-			last ^= uint64(state)
-		} else {
-			store64(frame, t.bodyAt, last)
+	addressShares(icrcs, s.psn[0][uint8(psn):], s.addr, recs, f.RecordLen, t.upperICRC(psn))
+	mask := s.products.Masks[s.bodyWords]
+	if s.bodyWords == 1 {
+		wordShares(icrcs, s.last, unsafe.Add(recs, RecordBody), f.RecordLen, mask)
+	}
+	putHeaders(frames, stride, &f.Header, f.PSNAt, bits.ReverseBytes32(uint32(psn)), recs, f.RecordLen, n)
+	if s.bodyWords > 1 {
+		foldBodies(icrcs, s.last, unsafe.Add(frames, f.BodyAt), stride, unsafe.Add(recs, RecordBody), f.RecordLen, 8*(s.bodyWords-1), mask)
+	}
+	lastAt := 8 * (s.bodyWords - 1)
+	putEnds(icrcs, unsafe.Add(frames, f.BodyAt+lastAt), stride, f.ICRCAt-f.BodyAt-lastAt, unsafe.Add(recs, RecordBody+lastAt), f.RecordLen, mask)
+}
+
+// addressShares starts each ICRC with the shares of PSN and address. The upper
+// half of the address seldom changes, so its share is kept.
+func addressShares(icrcs, psnShares []uint32, table *crc.Table64, records unsafe.Pointer, recordLen int, constant uint32) {
+	upper, kept := uint32(0), constant
+	for i, psnShare := range psnShares[:len(icrcs)] {
+		record := unsafe.Add(records, i*recordLen)
+		if now := load32(record, 0); now != upper {
+			upper, kept = now, constant^table[0].Of(now)
 		}
-		store32(frame, icrcAt, upper^s.psn[0][uint8(psn)]^
-			s.addr[0].Of(uint32(addr))^s.addr[1].Of(uint32(addr>>32))^
-			s.last[0].Of(uint32(last))^s.last[1].Of(uint32(last>>32)))
-		psn++
+		icrcs[i] = kept ^ psnShare ^ share(&table[1], unsafe.Add(record, 4))
+	}
+}
+
+// wordShares adds the shares of bodies of one word. The copies of a report have
+// the same body, so its share is kept too.
+func wordShares(icrcs []uint32, table *crc.Table64, bodies unsafe.Pointer, recordLen int, mask uint64) {
+	var last uint64
+	var kept uint32
+	for i := range icrcs {
+		if word := load64(bodies, i*recordLen) & mask; word != last {
+			last, kept = word, table[0].Of(uint32(word))^table[1].Of(uint32(word>>32))
+		}
+		icrcs[i] ^= kept
+	}
+}
+
+func putHeaders(frames unsafe.Pointer, stride int, header *[kernel.HeaderLen]byte, psnAt int, psn uint32, records unsafe.Pointer, recordLen, n int) {
+	for i := range n {
+		frame := unsafe.Add(frames, i*stride)
+		// Short copies compile to plain moves.
+		*(*[48]byte)(frame) = [48]byte(header[:48])
+		*(*[48]byte)(unsafe.Add(frame, 48)) = [48]byte(header[48:])
+		store32(frame, psnAt, psn)
+		store64(frame, psnAt+4, load64(records, i*recordLen))
+		psn += 1 << 24
+	}
+}
+
+// foldBodies copies all but the last word of longer bodies and adds their shares.
+// The earlier words reach the end as a state that is XORed onto the last one.
+func foldBodies(icrcs []uint32, table *crc.Table64, to unsafe.Pointer, stride int, bodies unsafe.Pointer, recordLen, lastAt int, mask uint64) {
+	for i := range icrcs {
+		frame, body := unsafe.Add(to, i*stride), unsafe.Add(bodies, i*recordLen)
+		var state uint32
+		for at := 0; at < lastAt; at += 8 {
+			store64(frame, at, load64(body, at))
+			state = crc.Slicing[0].Of(load32(body, at)^state) ^ share(&crc.Slicing[1], unsafe.Add(body, at+4))
+		}
+		last := load64(body, lastAt)&mask ^ uint64(state)
+		icrcs[i] ^= table[0].Of(uint32(last)) ^ table[1].Of(uint32(last>>32))
+	}
+}
+
+// putEnds writes the last word of each body, and the ICRC.
+func putEnds(icrcs []uint32, to unsafe.Pointer, stride, icrcAt int, words unsafe.Pointer, recordLen int, mask uint64) {
+	for i, icrc := range icrcs {
+		end := unsafe.Add(to, i*stride)
+		store64(end, 0, load64(words, i*recordLen)&mask)
+		store32(end, icrcAt, icrc)
 	}
 }

@@ -1,7 +1,6 @@
 package roce
 
-// templateLen covers the longest constant part: VLAN, IPv6, UDP, BTH and RETH.
-const templateLen = 96
+import "github.com/rocegen/rocegen/internal/kernel"
 
 // Slack is how many bytes past the end of a frame Stamp may overwrite.
 const Slack = 20
@@ -10,16 +9,12 @@ const Slack = 20
 //
 // Such frames differ only in PSN, address and body. The CRC is linear, so the
 // ICRC of a frame is that of the frame with those three zeroed, computed once,
-// XOR a share for each of them.
+// XOR a share for each of them. One goroutine at a time may use a Template.
 type Template struct {
-	header  [templateLen]byte
-	icrc    uint32 // with PSN, address and body all zero
-	psnAt   int    // the address follows the PSN directly
-	bodyAt  int
-	icrcAt  int
-	shares  *shares
-	shape   Shape
-	recSize int
+	frame  kernel.Frame
+	icrc   uint32 // with PSN, address and body all zero
+	shape  Shape
+	shares *shares
 }
 
 // NewTemplate returns the template for frames of the shape on f, to the queue
@@ -28,19 +23,19 @@ func NewTemplate(f *Flow, dest QPN, rkey RKey, shape Shape) *Template {
 	p := Packet{BTH: BTH{MigReq: true, PKey: DefaultPKey, DestQP: dest}}
 	shape.Expand(&p, make([]byte, shape.RecordLen()), rkey, make([]byte, shape.Size))
 	frame := Encode(nil, f, &p)
-	t := &Template{
-		psnAt:   f.HeaderLen() + bthPSNWord,
-		bodyAt:  f.HeaderLen() + bthLen + rethLen,
-		icrcAt:  len(frame) - icrcLen,
-		shares:  sharesOf(shape),
-		shape:   shape,
-		recSize: shape.RecordLen(),
+	t := &Template{shape: shape, shares: sharesOf(shape)}
+	t.frame = kernel.Frame{
+		PSNAt: f.HeaderLen() + bthPSNWord, BodyAt: f.HeaderLen() + bthLen + rethLen, ICRCAt: len(frame) - icrcLen,
+		RecordLen: shape.RecordLen(), Whole: !shape.Repeat,
+	}
+	if !shape.Repeat || shape.Size%8 == 0 { // no single product gives the share of a repeated word that is cut
+		t.frame.Products = &t.shares.products
 	}
 	if shape.Opcode == FetchAdd {
-		t.bodyAt = f.HeaderLen() + bthLen + operandOffset
+		t.frame.BodyAt = f.HeaderLen() + bthLen + operandOffset
 	}
-	t.icrc = le.Uint32(frame[t.icrcAt:])
-	copy(t.header[:], frame[:t.icrcAt])
+	t.icrc = le.Uint32(frame[t.frame.ICRCAt:])
+	copy(t.frame.Header[:], frame[:t.frame.ICRCAt])
 	return t
 }
 
@@ -48,13 +43,13 @@ func NewTemplate(f *Flow, dest QPN, rkey RKey, shape Shape) *Template {
 func (t *Template) Shape() Shape { return t.shape }
 
 // FrameLen returns the length of each frame.
-func (t *Template) FrameLen() int { return t.icrcAt + icrcLen }
+func (t *Template) FrameLen() int { return t.frame.ICRCAt + icrcLen }
 
 // Stamp writes one frame for each record, stride bytes apart in dst, with
 // consecutive PSNs from psn. With ackReq the last frame asks for an ACK. Every
 // frame, the last included, owns stride bytes: at least FrameLen()+Slack.
 func (t *Template) Stamp(dst []byte, stride int, records []byte, psn PSN, ackReq bool) {
-	n := len(records) / t.recSize
+	n := len(records) / t.frame.RecordLen
 	if n == 0 {
 		return
 	}
@@ -64,20 +59,23 @@ func (t *Template) Stamp(dst []byte, stride int, records []byte, psn PSN, ackReq
 		// The share of the PSN's upper bytes holds until the low byte wraps.
 		first := psn.Add(i)
 		run := min(n-i, 256-int(first&0xff))
-		t.stamp(dst[i*stride:(i+run)*stride], stride, records[i*t.recSize:(i+run)*t.recSize], first)
+		frames, from := dst[i*stride:], records[i*t.frame.RecordLen:]
+		if !t.frame.Stamp(frames, stride, from, run, uint32(first), t.upperICRC(first)) {
+			t.stampPortable(frames, stride, from, run, first)
+		}
 		i += run
 	}
 	if t.shape.Repeat {
 		t.fillPayloads(dst, stride, records)
-	} else if t.shape.Opcode == FetchAdd {
-		for at := t.bodyAt + 8; at < len(dst); at += stride {
-			le.PutUint64(dst[at:], 0) // the compare field may lie beyond the template
+	} else if t.shape.Opcode == FetchAdd && t.frame.ICRCAt > kernel.HeaderLen {
+		for at := t.frame.BodyAt + 8; at < len(dst); at += stride {
+			le.PutUint64(dst[at:], 0) // the compare field lies beyond the template
 		}
 	}
 	if ackReq {
 		last := dst[(n-1)*stride:]
-		last[t.psnAt] |= ackReqBit >> 24
-		le.PutUint32(last[t.icrcAt:], le.Uint32(last[t.icrcAt:])^t.shares.psn[3][ackReqBit>>24])
+		last[t.frame.PSNAt] |= ackReqBit >> 24
+		le.PutUint32(last[t.frame.ICRCAt:], le.Uint32(last[t.frame.ICRCAt:])^t.shares.psn[3][ackReqBit>>24])
 	}
 }
 
@@ -87,9 +85,9 @@ func (t *Template) upperICRC(psn PSN) uint32 {
 }
 
 func (t *Template) fillPayloads(dst []byte, stride int, records []byte) {
-	end := t.bodyAt + int(t.shape.Size)
-	for ; len(dst) > 0; dst, records = dst[stride:], records[t.recSize:] {
-		Fill(dst[t.bodyAt:end], le.Uint64(records[RecordBody:]))
-		clear(dst[end:t.icrcAt])
+	end := t.frame.BodyAt + int(t.shape.Size)
+	for ; len(dst) > 0; dst, records = dst[stride:], records[t.frame.RecordLen:] {
+		Fill(dst[t.frame.BodyAt:end], le.Uint64(records[RecordBody:]))
+		clear(dst[end:t.frame.ICRCAt])
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rocegen/rocegen/internal/kernel"
 )
 
 func randomBytes(rng *rand.Rand, n int) []byte {
@@ -38,6 +40,13 @@ func randomFlow(rng *rand.Rand) Flow {
 
 // checkStamp compares a stamped batch, in a dirty buffer, with the plain encoder.
 func checkStamp(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn PSN) {
+	for _, level := range kernel.Levels {
+		kernel.Use(level)
+		checkStampOnce(t, rng, shape, n, psn)
+	}
+}
+
+func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn PSN) {
 	flow, dest, rkey, ackReq := randomFlow(rng), QPN(rng.Uint32N(Mask24)), RKey(rng.Uint32()), rng.IntN(2) == 0
 	template := NewTemplate(&flow, dest, rkey, shape)
 	stride := template.FrameLen() + Slack
@@ -48,7 +57,7 @@ func checkStamp(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn PSN) {
 		p := Packet{BTH: BTH{MigReq: true, PKey: DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1}}
 		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
 		if want := Encode(nil, &flow, &p); !bytes.Equal(got[i*stride:][:template.FrameLen()], want) {
-			t.Fatalf("%+v, frame %d of %d:\n got %x\nwant %x", shape, i, n, got[i*stride:][:template.FrameLen()], want)
+			t.Fatalf("%v, %+v, frame %d of %d:\n got %x\nwant %x", kernel.InUse(), shape, i, n, got[i*stride:][:template.FrameLen()], want)
 		}
 	}
 	if bytes.Count(got[n*stride:], []byte{0xa5}) != stride {
@@ -78,6 +87,21 @@ func TestStampEqualsEncode(t *testing.T) {
 	})
 }
 
+func TestFill(t *testing.T) {
+	for _, level := range kernel.Levels {
+		kernel.Use(level)
+		for at := range 40 {
+			for n := range 150 {
+				got, want := make([]byte, 200), make([]byte, 200)
+				Fill(got[at:at+n], 0x0807060504030201)
+				if copy(want[at:at+n], bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7, 8}, n)); !bytes.Equal(got, want) {
+					t.Fatalf("%v: %d bytes at %d: %x", level, n, at, got)
+				}
+			}
+		}
+	}
+}
+
 func TestStampAllocatesNothing(t *testing.T) {
 	flow := randomFlow(rand.New(rand.NewPCG(1, 2)))
 	template := NewTemplate(&flow, 17, 1, Shape{WriteOnly, false, 8})
@@ -92,7 +116,12 @@ func BenchmarkStamp(b *testing.B) {
 	flow := Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParseAddr("192.0.2.2")}
 	template := NewTemplate(&flow, 17, 1, Shape{WriteOnly, false, 8})
 	dst, records := make([]byte, ring*128), randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
-	for i := 0; i < b.N; i += batch {
-		template.Stamp(dst[i%ring*128:], 128, records, PSN(i&Mask24), true)
+	for _, level := range kernel.Levels {
+		kernel.Use(level)
+		b.Run(string(level), func(b *testing.B) {
+			for i := 0; i < b.N; i += batch {
+				template.Stamp(dst[i%ring*128:], 128, records, PSN(i&Mask24), true)
+			}
+		})
 	}
 }

@@ -1,14 +1,18 @@
 package workload
 
+import "github.com/rocegen/rocegen/internal/kernel"
+
 // count fills keys with consecutive numbers.
 func count(keys []uint32, first uint32) {
-	for i := range keys {
+	for i := kernel.Count(keys, first); i < len(keys); i++ {
 		keys[i] = first + uint32(i)
 	}
 }
 
 // countBigEndian fills b with 4-byte numbers, step apart.
 func countBigEndian(b []byte, first, step uint32) {
+	done := kernel.CountBigEndian(b, first, step)
+	b, first = b[4*done:], first+uint32(done)*step
 	for ; len(b) >= 16; b, first = b[16:], first+4*step {
 		be.PutUint32(b, first)
 		be.PutUint32(b[4:], first+step)

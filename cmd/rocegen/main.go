@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -82,6 +83,8 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
 	}
 	root.SetHelpFunc(help)
+	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: kernel.Choose}, "kernel",
+		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {
 		root.AddCommand(command())
 	}

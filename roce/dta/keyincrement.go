@@ -13,15 +13,15 @@ const counterLen = 8
 
 func fillIncrements(records []byte, t *Target, copies int, keys []uint32, data []byte) {
 	const recordLen = roce.RecordBody + counterLen
-	base, mask, hash := t.Addr, uint32(t.Slots-1), t.Hash
-	for i, key := range keys {
-		first, amount := firstCopy(Checksum(key)), le.Uint64(data[i*counterLen:])
-		for n := range copies {
-			record := (*[recordLen]byte)(records)
-			be.PutUint64(record[:], base+uint64(hash.place(key, first, n)&mask)*counterLen)
-			le.PutUint64(record[roce.RecordBody:], amount)
-			records = records[recordLen:]
+	vector := t.keyed(copies)
+	for done := vector.Increments(records, keys, data); done < len(keys); done += placeBatch {
+		var buffer [placeBatch]placed
+		some, amounts := keys[done:min(len(keys), done+placeBatch)], data[done*counterLen:]
+		batch := buffer[:len(some)]
+		for i, key := range some {
+			batch[i] = placed{key, firstCopy(Checksum(key)), le.Uint64(amounts[i*counterLen:])}
 		}
+		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
 }
 

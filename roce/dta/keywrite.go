@@ -11,17 +11,28 @@ import (
 const checksumLen = 4
 
 func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []byte) {
-	base, mask, hash := t.Addr, uint32(t.Slots-1), t.Hash
-	size, slotLen, recordLen := t.Size, uint64(t.SlotLen()), writeShape(t.SlotLen()).RecordLen()
-	for i, key := range keys {
-		checksum, value := Checksum(key), data[i*size:][:size]
-		first, word := firstCopy(checksum), uint64(checksum)|uint64(le.Uint32(value))<<32
-		for n := range copies {
-			record := records[:recordLen]
-			be.PutUint64(record, base+uint64(hash.place(key, first, n)&mask)*slotLen)
-			le.PutUint64(record[roce.RecordBody:], word)
-			for at := 4; at < size; at += 8 {
-				le.PutUint64(record[roce.RecordBody+checksumLen+at:], le.Uint64(value[at:]))
+	size, recordLen := t.Size, writeShape(t.SlotLen()).RecordLen()
+	done := 0
+	if size == 4 {
+		vector := t.keyed(copies)
+		done = vector.KeyWrites(records, keys, data)
+	}
+	for ; done < len(keys); done += placeBatch {
+		var buffer [placeBatch]placed
+		some, values := keys[done:min(len(keys), done+placeBatch)], data[done*size:]
+		batch := buffer[:len(some)]
+		for i, key := range some {
+			checksum := Checksum(key)
+			batch[i] = placed{key, firstCopy(checksum), uint64(checksum) | uint64(le.Uint32(values[i*size:i*size+4]))<<32}
+		}
+		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
+	}
+	for ; size > 4 && len(data) >= size; data = data[size:] { // the rest of longer data
+		for range copies {
+			if rest := records[roce.RecordBody+8:]; size == 12 {
+				*(*[8]byte)(rest) = [8]byte(data[4:])
+			} else {
+				*(*[24]byte)(rest) = [24]byte(data[4:])
 			}
 			records = records[recordLen:]
 		}

@@ -5,16 +5,20 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// A probe is a WRITE of no bytes with a PSN that the responder has already
-// passed. The responder writes nothing and acknowledges its latest PSN, so a
-// probe asks "where are you?" and uses up no PSN. No data is sent meanwhile.
+// A probe is a WRITE of no bytes with a PSN that the responder does not expect,
+// so it writes nothing and uses up no PSN. One that is behind is answered with an
+// ACK of the latest PSN. One that is ahead is answered with a NAK of the expected
+// PSN, but only once until the responder gets that PSN. No data is sent while a
+// probe is open.
+//
+// Soft-RoCE's "latest" leaves out READs, and is 0xffffff on a queue pair that has
+// executed nothing. So the ACK is no more than a lower bound; the NAK is exact.
 type probe struct {
-	purpose  purpose
-	due      bool
-	sent     int  // since the last answer
-	answered bool // locating: base holds an answer that wants confirming
-	far      bool // locating: the responder may be anywhere
-	doubt    bool // frames counted as lost may yet have arrived late
+	purpose purpose
+	due     bool
+	sent    int      // for this purpose
+	hint    roce.PSN // locating: one past the PSN of the last ACK
+	doubt   bool     // frames counted as lost may yet have arrived late
 }
 
 type purpose uint8
@@ -22,8 +26,12 @@ type purpose uint8
 const (
 	noProbe  purpose = iota
 	settling         // Tofino: which of the frames in flight were executed?
+	checking         // is the responder past our PSN?
 	locating         // which PSN does the responder expect?
 )
+
+// nothingExecuted is Soft-RoCE's latest PSN before its first frame.
+const nothingExecuted roce.PSN = roce.Mask24
 
 func (r *Requester) startProbe(p purpose) {
 	if r.probe.purpose != p {
@@ -49,11 +57,13 @@ func (r *Requester) Settle(now clock.Time) bool {
 }
 
 // Locate asks an idle requester to go on from whichever PSN the responder
-// expects; it is idle again when it knows. With anywhere, every other probe goes
-// to the far side of the PSN space, so that one of any two is behind.
+// expects; it is idle again when it knows. Unless anywhere, it only catches up
+// with a responder that admits to being ahead, which provokes no NAK.
 func (r *Requester) Locate(now clock.Time, anywhere bool) {
-	r.probe = probe{purpose: locating, due: true, far: anywhere}
-	r.progressAt, r.retries = now, 0
+	r.probe = probe{purpose: checking, due: true, hint: r.PSN()}
+	if r.progressAt, r.retries = now, 0; anywhere {
+		r.probe.purpose = locating
+	}
 }
 
 // StopLocating gives up on Locate and keeps the present PSN.
@@ -63,18 +73,19 @@ func (r *Requester) StopLocating() {
 
 func (r *Requester) probeBurst() *Burst {
 	psn := r.psn(r.acked).Add(-1)
-	if r.probe.answered {
-		psn = psn.Add(-1) // a responder that merely echoes the PSN gives itself away
-	} else if r.probe.far && r.probe.sent%2 == 1 {
-		psn = psn.Add(1 << 23)
+	if r.probe.purpose == locating {
+		// Of two opposite PSNs one is ahead. If that brings no NAK the responder has
+		// spent its one, so later rounds first try to hit the PSN that it expects.
+		const quarter = 1 << 22
+		psn = [...]roce.PSN{psn.Add(quarter), psn.Add(3 * quarter), r.probe.hint, r.PSN()}[r.probe.sent%4]
 	}
 	r.burst = Burst{Frames: 1, probe: true, Packet: roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: psn}}}
 	return &r.burst
 }
 
 func (r *Requester) probeSent(now clock.Time) {
-	r.probe.due = false
 	r.probe.sent++
+	r.probe.due = r.probe.purpose == locating && r.probe.sent%4 != 2 // the end of a round
 	if r.timeoutAt == clock.Never {
 		r.timeoutAt = now + r.timer.timeout(r.retries)
 	}
@@ -96,21 +107,21 @@ func (r *Requester) handleStandstill() {
 	r.countLost()
 }
 
-func (r *Requester) handleLocation(now clock.Time, psn roce.PSN, syndrome roce.Syndrome) {
+func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
+	moved := psn.Sub(r.PSN())
 	switch {
-	case syndrome.IsACK():
-		psn = psn.Add(1)
-	case syndrome != roce.NAKSequence:
+	case syndrome == roce.NAKSequence:
+	case !syndrome.IsACK():
 		r.err = &NAKError{syndrome, psn}
 		return
-	}
-	moved := psn.Sub(r.psn(r.acked))
-	if moved == 0 && r.probe.answered {
-		r.StopLocating()
+	case r.probe.purpose == locating:
+		r.probe.hint = psn.Add(1)
 		return
+	case psn == nothingExecuted:
+		moved = 0
+	default:
+		moved = max(0, moved+1)
 	}
-	if now-r.progressAt >= r.patience {
-		r.err = ErrNoAnswer
-	}
-	r.base, r.probe.answered, r.probe.due = r.base.Add(moved), true, true
+	r.base = r.base.Add(moved)
+	r.StopLocating()
 }

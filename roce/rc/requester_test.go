@@ -144,22 +144,24 @@ func TestWindowFollowsTheRoundTrip(t *testing.T) {
 }
 
 func TestLocateFindsAnyPSN(t *testing.T) {
-	for _, expected := range []roce.PSN{100, 99, 101, 5000, 1 << 23, 1<<23 + 99, 1<<23 + 100, 1<<23 + 101, roce.Mask24} {
-		peer := NewResponder(ResponderConfig{MTU: 1024, PSN: expected})
-		peer.nakSent = true // so a probe that is ahead gets no answer
-		r, now := NewRequester(Config{MTU: 1024, PSN: 100, Patience: time.Second}), clock.Time(0)
-		for r.Locate(now, true); !r.Idle() && r.Err() == nil; r.Tick(now) {
-			p := r.Next(now, 1).Packet
-			r.Sent(now)
-			if peer.Handle(&p, false); peer.Next(&p) {
-				peer.Sent()
-				r.Handle(now, &p)
-			} else {
-				now = r.Deadline(now)
+	for _, expected := range []roce.PSN{100, 99, 101, 5000, 1<<22 + 99, 1<<22 + 100, 1 << 23, 1<<23 + 100, 3<<22 + 99, roce.Mask24} {
+		for _, spent := range []bool{false, true} {
+			peer := NewResponder(ResponderConfig{MTU: 1024, PSN: expected})
+			peer.nakSent = spent
+			r, now := NewRequester(Config{MTU: 1024, PSN: 100, Patience: time.Second}), clock.Time(0)
+			for r.Locate(now, true); !r.Idle() && r.Err() == nil; r.Tick(now) {
+				for b := r.Next(now, 1); b != nil; b = r.Next(now, 1) {
+					peer.Handle(&b.Packet, false)
+					r.Sent(now)
+				}
+				for p := new(roce.Packet); peer.Next(p); peer.Sent() {
+					r.Handle(now, p)
+				}
+				now = min(r.Deadline(now), now+time.Second)
 			}
-		}
-		if r.PSN() != peer.config.PSN || r.Err() != nil {
-			t.Errorf("from %d: found %d, and the peer expects %d; %v", expected, r.PSN(), peer.config.PSN, r.Err())
+			if r.PSN() != peer.config.PSN || r.Err() != nil {
+				t.Errorf("from %d: found %d, and the peer expects %d; %v", expected, r.PSN(), peer.config.PSN, r.Err())
+			}
 		}
 	}
 }

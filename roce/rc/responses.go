@@ -19,8 +19,8 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 	if p.Opcode.Is(roce.HasAETH) {
 		syndrome = p.AETH.Syndrome
 	}
-	if r.probe.purpose == locating {
-		r.handleLocation(now, p.PSN, syndrome)
+	if r.probe.purpose >= checking {
+		r.handleLocation(p.PSN, syndrome)
 		return
 	}
 	fatal := !syndrome.IsACK() && !syndrome.IsRNR() && syndrome != roce.NAKSequence
@@ -34,8 +34,8 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		if fatal {
 			r.err = &NAKError{syndrome, p.PSN}
 		}
-	case ahead < 0:
-		if ahead == -1 && syndrome.IsACK() {
+	case ahead < 0 || r.probe.purpose == settling && r.acked == 0 && p.PSN == nothingExecuted && at >= r.high:
+		if syndrome.IsACK() {
 			r.handleStandstill()
 		}
 	case at > r.high || at == r.high && syndrome != roce.NAKSequence:

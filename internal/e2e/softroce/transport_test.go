@@ -135,6 +135,14 @@ func TestResume(t *testing.T) {
 			labtest.Run(t, peer.Sender, resume, "-n 1024 -s 64").Delivered(1024)
 			peer.Expect(1337, model.Write(length, 64, 1024))
 
+			if !stock { // Soft-RoCE's ACK of an old PSN knows nothing of READs
+				verified(t, labtest.Run(t, peer.Sender, resume, "-n 512 -s 128 --verify").Delivered(512))
+			}
+			labtest.Run(t, peer.Sender, resume, "-n 256 -s 256").Delivered(256)
+			labtest.Run(t, peer.Sender, resume, "-s 1Mi").Fails(1, "too small") // this spends the peer's one NAK
+			labtest.Run(t, peer.Sender, resume, "-n 128 -s 512").Delivered(128)
+			peer.Expect(1337, model.Write(length, 512, 128))
+
 			peer.Stop()
 			labtest.Run(t, peer.Sender, resume, "--timeout 500ms").Fails(1, "nothing was sent")
 		})
@@ -180,7 +188,7 @@ func TestTofinoCountsWhatThePeerDidNotExecute(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	// The third is the last frame alone. In the fourth, the replies are the SEND, our ACK
 	// of it, and then an ACK for the first frame and the NAK.
-	for _, faults := range []string{"drop=1%", "drop=1%,reply:drop=30%", "drop@3000", "drop@2,reply:drop@3,reply:drop@4"} {
+	for _, faults := range []string{"drop=1%", "drop=1%,reply:drop=30%", "drop@3000", "drop@2,reply:drop@3,reply:drop@4", "drop@1,reply:drop@3"} {
 		peer.Collect("1337:8")
 		s := labtest.Run(t, peer.Sender, send, "--primitive write --op fetch-add --transport tofino -n 3000 --rate 10k --inject", faults).OK().Summary()
 		if s.Sent != reports || s.Lost == 0 || s.Unconfirmed != 0 || s.Retransmits != 0 || !peer.Holds(1337, binary.LittleEndian.AppendUint64(nil, reports-s.Lost)) {

@@ -28,7 +28,7 @@ func TestZeroCopyIsGrantedAndDelivers(t *testing.T) {
 		{"-n 1001 --zerocopy off", "copy", 1001},
 	} {
 		peer.Collect("1337:8388608")
-		out, err := sender.Run("rocegen send 192.0.2.2 --json --settle 0 --timeout 1m " + c.flags)
+		out, err := sender.Run("TERM=dumb rocegen send 192.0.2.2 --json --settle 0 --timeout 1m " + c.flags)
 		labtest.Check(t, err)
 		var s labtest.Summary
 		if err := json.Unmarshal([]byte(out), &s); err != nil || s.Mode != c.mode || s.Acked != 2*uint64(c.reports) {
