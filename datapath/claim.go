@@ -12,6 +12,7 @@ type Claim uint64
 const (
 	claimQP Claim = (iota + 1) << 32
 	claimConnection
+	claimDatagrams
 
 	// ClaimRequests is every CM connect request.
 	ClaimRequests
@@ -24,6 +25,26 @@ func ClaimQP(qpn uint32) Claim { return claimQP | Claim(qpn) }
 
 // ClaimConnection is the CM messages for a local communication ID.
 func ClaimConnection(id uint32) Claim { return claimConnection | Claim(id) }
+
+// ClaimDatagrams is what is not RoCEv2 and goes to a UDP port. It is for a
+// [Diverter], not for a Port.
+func ClaimDatagrams(port uint16) Claim { return claimDatagrams | Claim(port) }
+
+// Datagram is the payload of a UDP frame, and who sent it. The payload is empty
+// if the frame is shorter than its header says.
+type Datagram struct {
+	From    netip.AddrPort
+	Payload []byte
+}
+
+// Diverter is a Link that may be able to take a UDP port's frames from the host.
+type Diverter interface {
+	// Divert hands the datagrams for a port of the link's addresses to take, until
+	// release is called. take runs on whichever goroutine received them, so it
+	// must not block, and they are valid until it returns. Their checksums are not
+	// checked. The error is errors.ErrUnsupported if the host would get them too.
+	Divert(port uint16, take func([]Datagram)) (release func(), err error)
+}
 
 // Shared reports whether several ports may hold the claim. A frame then stays
 // with the port on whose queue it arrived.
@@ -52,26 +73,51 @@ const (
 	ProtocolUDP   = 17
 )
 
-// Classify returns the destination of a RoCEv2 frame and the claims that cover
-// it, the better first; one that does not apply is ClaimRest. For any other
-// frame the address is invalid.
-func Classify(frame []byte) (dst netip.Addr, first, second Claim) {
-	be := binary.BigEndian
+var be = binary.BigEndian
+
+// findUDP returns the destination of a frame, its IP header and all from its UDP
+// header on. udp is short unless it is a whole UDP datagram without IP options.
+func findUDP(frame []byte) (dst netip.Addr, ip, udp []byte) {
 	const shortest = 14 + 20 + UDPLen
 	if len(frame) < shortest {
-		return dst, 0, 0
+		return dst, nil, nil
 	}
 	etherType, ip := be.Uint16(frame[12:]), frame[14:]
 	if etherType == EtherTypeVLAN {
 		etherType, ip = be.Uint16(frame[16:]), frame[18:]
 	}
-	var udp []byte
 	switch {
 	case etherType == EtherTypeIPv4 && ip[0] == 0x45 && ip[9] == ProtocolUDP && be.Uint16(ip[6:])&0x3fff == 0:
 		dst, udp = netip.AddrFrom4([4]byte(ip[16:])), ip[20:]
 	case etherType == EtherTypeIPv6 && len(ip) >= 40 && ip[6] == ProtocolUDP:
 		dst, udp = netip.AddrFrom16([16]byte(ip[24:])), ip[40:]
 	}
+	return dst, ip, udp
+}
+
+// ParseDatagram returns the datagram in a frame and its destination, which is
+// invalid for any other frame.
+func ParseDatagram(frame []byte) (d Datagram, to netip.AddrPort) {
+	dst, ip, udp := findUDP(frame)
+	if len(udp) < UDPLen {
+		return d, to
+	}
+	src := netip.AddrFrom4([4]byte(ip[12:]))
+	if dst.Is6() {
+		src = netip.AddrFrom16([16]byte(ip[8:]))
+	}
+	d.From = netip.AddrPortFrom(src, be.Uint16(udp))
+	if length := int(be.Uint16(udp[4:])); length >= UDPLen && length <= len(udp) {
+		d.Payload = udp[UDPLen:length]
+	}
+	return d, netip.AddrPortFrom(dst, be.Uint16(udp[2:]))
+}
+
+// Classify returns the destination of a RoCEv2 frame and the claims that cover
+// it, the better first; one that does not apply is ClaimRest. For any other
+// frame the address is invalid.
+func Classify(frame []byte) (dst netip.Addr, first, second Claim) {
+	dst, _, udp := findUDP(frame)
 	if len(udp) < UDPLen || be.Uint16(udp[2:]) != UDPPort {
 		return netip.Addr{}, 0, 0
 	}

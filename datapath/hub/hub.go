@@ -45,6 +45,8 @@ type Hub struct {
 	mutex  sync.RWMutex
 	owners map[datapath.Claim][]*port
 
+	diversion atomic.Pointer[diversion]
+
 	listenerDrops atomic.Uint64
 	stop          bell
 	listening     sync.WaitGroup
@@ -142,6 +144,9 @@ func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source)
 // sort hands over the frames that other ports own, and returns those of home,
 // in the memory of frames.
 func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
+	if d := h.diversion.Load(); d != nil {
+		d.handOver(frames)
+	}
 	kept = frames[:0]
 	var last datapath.Claim
 	var lastOwner, locked *port

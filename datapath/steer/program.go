@@ -78,7 +78,7 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 		asm.LoadMem(cursor, context, contextData, asm.Word), asm.LoadMem(end, context, contextDataEnd, asm.Word))
 	a.findUDP()
 	a.need(datapath.UDPLen, "pass")
-	a.expect(2, asm.Half, wire(datapath.UDPPort), "pass")
+	a.expect(2, asm.Half, wire(datapath.UDPPort), "datagram")
 	a.lookUp(addresses, addressKey)
 	a.emit(asm.JEq.Imm(asm.R0, 0, "pass"), asm.LoadMem(asm.R2, asm.R0, 0, asm.Word), asm.JEq.Imm(asm.R2, everything, "redirect"))
 
@@ -100,6 +100,14 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 
 	a.label("queue pair")
 	a.redirectIfClaimed(claims, datapath.ClaimQP(0))
+	a.emit(asm.Ja.Label("pass"))
+
+	a.label("datagram")
+	a.lookUp(addresses, addressKey)
+	a.emit(asm.JEq.Imm(asm.R0, 0, "pass"))
+	a.loadWord(0) // both ports
+	a.emit(asm.And.Imm(asm.R2, 0xffff))
+	a.redirectIfClaimed(claims, datapath.ClaimDatagrams(0))
 
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())

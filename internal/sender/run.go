@@ -19,6 +19,10 @@ import (
 // Load is what to send, how fast and for how long.
 type Load struct {
 	Workload workload.Workload
+	// Produce, if set, takes the place of Workload. It runs beside the run and
+	// fills the queue until it has no more or ctx ends. What it pushed before an
+	// error is still sent.
+	Produce func(ctx context.Context, l dta.Layout, q *workload.Queue) error
 	// Schedule is for the whole workload, of which a shard sends its part.
 	Schedule pace.Schedule
 	// Duration, if not 0, ends the run before the workload does.
@@ -32,6 +36,9 @@ type Load struct {
 // ctx stops it early and shortens that wait, and is no error in itself. After a
 // run that ended by itself, the stream can run another.
 func (st *Stream) Run(ctx context.Context, load Load) error {
+	if load.Produce != nil {
+		return st.runProducer(ctx, load)
+	}
 	rate, err := st.reportRate(load.Schedule.Rate)
 	if err != nil {
 		return err
@@ -53,6 +60,33 @@ func (st *Stream) Run(ctx context.Context, load Load) error {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them", c.Sent-c.Acked, ErrUnconfirmed)
 	}
 	return err
+}
+
+func (st *Stream) runProducer(ctx context.Context, load Load) error {
+	const ahead = 1 << 14 // reports
+	queue, produce, produced := workload.NewQueue(len(st.parts), ahead), load.Produce, make(chan error)
+	producing, stop := context.WithCancel(ctx)
+	go func() {
+		err := produce(producing, st.Layout(), queue)
+		queue.Close()
+		produced <- err
+	}()
+	load.Workload, load.Produce = queue, nil
+	err := st.Run(ctx, load)
+	stop()
+	if failure := <-produced; !Interrupted(failure) {
+		return errors.Join(failure, err)
+	}
+	return err
+}
+
+// Unsent returns how many frames were made and have never been sent, as after a
+// run that lost its connection.
+func (st *Stream) Unsent() (frames uint64) {
+	for _, l := range st.lanes {
+		l.conn.Endpoint().Call(func(clock.Time) { frames += uint64(l.conn.Requester.Unsent()) })
+	}
+	return frames
 }
 
 // FramesPerReport returns how many frames a report takes, on average.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/backend"
 	"github.com/rocegen/rocegen/datapath/nic"
 	"github.com/rocegen/rocegen/datapath/route"
@@ -117,6 +118,15 @@ func wireless(o *Options) *route.Path {
 	copy(p.SrcMAC[:], o.SrcMAC)
 	copy(p.DstMAC[:], o.DstMAC)
 	return p
+}
+
+// Divert takes the datagrams for a UDP port of the station's address from the
+// host, as datapath.Diverter does.
+func (s *Station) Divert(port uint16, take func([]datapath.Datagram)) (release func(), err error) {
+	if link, ok := s.link.(datapath.Diverter); ok {
+		return link.Divert(port, take)
+	}
+	return nil, errors.ErrUnsupported
 }
 
 // Resolve returns the next hop's MAC address as it is now.

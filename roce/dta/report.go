@@ -121,6 +121,9 @@ func (r *Report) Append(b []byte) []byte {
 	return append(b, r.Data...)
 }
 
+// Reset empties the batch and keeps its memory.
+func (r *Reports) Reset() { r.Keys, r.Data, r.Hops = r.Keys[:0], r.Data[:0], r.Hops[:0] }
+
 // AppendGap appends a translator's answer to a retransmittable report that is out
 // of sequence: the number of the last one that it took, and a flag.
 func AppendGap(b []byte, lastGood uint8) []byte { return append(b, lastGood, flagGap) }

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/translator"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/roce/dta/store"
+)
+
+func init() { commands = append(commands, newTranslateCommand) }
+
+type translateCommand struct {
+	senderFlags
+	translator translator.Options
+	out        output
+	duration   time.Duration
+}
+
+func newTranslateCommand() *cobra.Command {
+	c := &translateCommand{translator: translator.Options{
+		Listen: netip.AddrPortFrom(netip.Addr{}, dta.ReportPort), Lists: store.DefaultLists, Backlog: translator.DefaultBacklog,
+		Primitives: []dta.Primitive{dta.KeyWrite, dta.Append, dta.KeyIncrement, dta.Postcard},
+	}}
+	cmd := &cobra.Command{
+		Use:   "translate COLLECTOR",
+		Short: "Receive DTA reports over UDP and turn them into RDMA, as the Tofino does",
+		Long: "The translator holds a connection to each store, and makes it anew when the collector restarts. Reports have\n" +
+			"no authentication: whoever can reach the UDP port can write to the stores.",
+		Example: "  rocegen translate 192.0.2.2\n  rocegen translate 192.0.2.2 --listen 192.0.2.1:40040 --primitives keywrite,append --lists 2",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+	}
+	o := &c.translator
+	group(cmd, "Translator", func(f *pflag.FlagSet) {
+		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen", "where reports arrive (default: port 40040 of every address)")
+		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives", "those to translate, such as keywrite,append (default: all four)")
+		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists")
+		f.Var(count(&o.Backlog, 1, 1<<26), "backlog", "reports that may wait for each store; more are dropped and counted")
+		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
+	})
+	group(cmd, "Workload", func(f *pflag.FlagSet) {
+		f.VarP(count(&c.stream.Size, 1, math.MaxInt32), "size", "s", "data bytes of keywrite: 4, 12 or 28 (default: what the collector tells, else 4)")
+		f.Var(count(&c.stream.Copies, 1, dta.MaxCopies), "redundancy", "postcard: copies of each path (default 1); other reports carry their own")
+	})
+	c.registerLayout(cmd)
+	c.registerTransport(cmd)
+	c.registerConnection(cmd)
+	c.out.register(cmd)
+	return cmd
+}
+
+// splitPort takes the port off HOST:PORT. Without one it is that of reports.
+func splitPort(text string) (host string, port uint16, err error) {
+	host, digits, err := net.SplitHostPort(text)
+	if err != nil {
+		return strings.Trim(text, "[]"), dta.ReportPort, nil
+	}
+	n, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return "", 0, fmt.Errorf("the port in %s is no number up to 65535", text)
+	}
+	return host, uint16(n), nil
+}
+
+func parseListen(text string) (at netip.AddrPort, err error) {
+	if _, err := strconv.Atoi(text); err == nil {
+		text = ":" + text
+	}
+	host, port, err := splitPort(text)
+	var addr netip.Addr
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	if err == nil && host != "" {
+		addr, err = netip.ParseAddr(host)
+	}
+	if err != nil {
+		return at, errors.New("expected an address of this host and a port, such as 192.0.2.1:40040, [2001:db8::1]:40040 or :40040")
+	}
+	return netip.AddrPortFrom(addr.Unmap(), port), nil
+}
+
+// parsePrimitive reads the name of one of DTA's four primitives.
+func parsePrimitive(name string) (dta.Primitive, error) {
+	names := dta.PrimitiveNames[:dta.Write]
+	if i := slices.Index(names, strings.ToLower(strings.TrimSpace(name))); i >= 0 {
+		return dta.Primitive(i), nil
+	}
+	return 0, fmt.Errorf("%q is no primitive; expected one of %s", name, strings.Join(names, ", "))
+}
+
+func parsePrimitives(text string) (primitives []dta.Primitive, err error) {
+	for name := range strings.SplitSeq(text, ",") {
+		p, err := parsePrimitive(name)
+		if err != nil {
+			return nil, err
+		}
+		primitives = append(primitives, p)
+	}
+	return primitives, nil
+}
+
+func (c *translateCommand) start(ctx context.Context, args []string) (*translator.Translator, error) {
+	host, err := c.host(args)
+	if err != nil {
+		return nil, err
+	}
+	o := c.translator
+	if o.Sender, err = c.open(&c.out); err != nil {
+		return nil, err
+	}
+	o.Stream = c.stream
+	return translator.Start(ctx, host, o)
+}
+
+func (c *translateCommand) run(ctx context.Context, args []string) error {
+	var summary translator.Summary
+	t, err := c.start(ctx, args)
+	if err != nil {
+		summary.Backend, summary.Transport = c.link.options.Backend.String(), c.options.Transport.String()
+		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
+	}
+	receiving := "recvmmsg"
+	if iface := t.Diverted(); iface != "" {
+		receiving = "AF_XDP on " + iface + ", else recvmmsg"
+	}
+	summary = t.Summary()
+	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s)", t.Address(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode)))
+
+	serving := ctx
+	if c.duration > 0 {
+		var cancel context.CancelFunc
+		serving, cancel = context.WithTimeout(ctx, c.duration)
+		defer cancel()
+	}
+	stop := stderr.live(func(elapsed time.Duration) string {
+		before := summary.Reports
+		summary = t.Summary()
+		return fmt.Sprintf("%d stores  %s reports  %sreports/s  %s rejected  %s dropped", summary.Stores, units.Grouped(summary.Reports),
+			units.SI(float64(summary.Reports-before)/elapsed.Seconds()), units.Grouped(summary.ReportsRejected), units.Grouped(summary.ReportsDropped))
+	})
+	err = t.Run(serving)
+	stop()
+	err = errors.Join(err, c.link.close(ctx, nil))
+	summary = t.Summary()
+	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printTranslateSummary(w, &summary) }, err)
+}
+
+func printTranslateSummary(w io.Writer, s *translator.Summary) {
+	printSummary(w, &s.Summary)
+	row(w, "not taken", "%s reports rejected, %s dropped", units.Grouped(s.ReportsRejected), units.Grouped(s.ReportsDropped))
+	countsRow(w, "rejected", s.RejectedBy)
+	countsRow(w, "dropped", s.DroppedBy)
+	if s.Reconnects+s.FramesAbandoned > 0 {
+		row(w, "outages", "%d reconnections, %s frames never sent", s.Reconnects, units.Grouped(s.FramesAbandoned))
+	}
+}
