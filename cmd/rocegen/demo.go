@@ -74,7 +74,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 		stderr.notice("not root: running in a user namespace on the packet back end. Root would add AF_XDP, which is faster: sudo rocegen demo")
 		link.Backend = backend.Packet
 	}
-	if c.workload.generated.Count == 0 && c.workload.duration == 0 {
+	if c.workload.generated.Count == 0 && c.workload.duration == 0 && c.workload.input == "" {
 		c.workload.generated.Count = 1_000_000
 	}
 	c.verbose, c.stream.Verify = !c.out.json, c.stream.Operation != dta.OpSend && c.stream.Operation != dta.OpRead
@@ -163,7 +163,7 @@ func (c *demoCommand) play(ctx context.Context, o sender.Options, load sender.Lo
 	}
 	summary, err := c.send(ctx, s, load, func(st *sender.Stream) error {
 		running.Quiesce()
-		if c.stream.Verify && c.workload.generated.Keys == workload.Sequential {
+		if c.stream.Verify && c.workload.generated.Keys == workload.Sequential && c.workload.input == "" {
 			samples = readBack(stores[c.stream.Primitive.Port()], &c.stream, st.Progress().Reports, c.workload.generated.Modulus)
 		}
 		_, err := st.VerifyMemory(func(port uint16) []byte { return stores[port].Mem })

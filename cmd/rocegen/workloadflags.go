@@ -25,10 +25,13 @@ type workloadFlags struct {
 	generated workload.Generated
 	schedule  pace.Schedule
 	duration  time.Duration
+	input     string
+	command   *cobra.Command
 }
 
 // registerReports adds the flags that say what the reports are. Some go to stream.
 func (w *workloadFlags) registerReports(cmd *cobra.Command, stream *sender.StreamOptions) {
+	w.command = cmd
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(choice(&stream.Primitive, dta.PrimitiveNames), "primitive", "keywrite, append, keyincrement, postcard, or write for plain RDMA")
 		f.VarP(count(&stream.Size, 1, rc.MaxMessage), "size", "s", "payload bytes of write (default 8), or data bytes of keywrite: 4, 12 or 28 (default 4)")
@@ -37,6 +40,7 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, stream *sender.Strea
 		f.Var(choice(&w.generated.Keys, workload.DistributionNames), "keys", "how keys are chosen")
 		f.Var(count(&w.generated.Modulus, 1, 1<<32), "keyspace", "take keys modulo this")
 		f.Var(count(&w.generated.Seed, 0, math.MaxUint64), "seed", "seed of random keys, arrivals and faults")
+		f.StringVar(&w.input, "input", "", "take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 	})
 }
 
@@ -59,15 +63,27 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 	})
 }
 
-// load returns the generated workload with its pace.
-func (w *workloadFlags) load(stream *sender.StreamOptions) (sender.Load, error) {
-	generated, load := w.generated, sender.Load{Schedule: w.schedule, Duration: w.duration}
-	generated.Lists, load.Workload, load.Schedule.Seed = stream.Lists, &generated, generated.Seed
-	if generated.Count == 0 {
+// pace returns a load that lacks only its reports.
+func (w *workloadFlags) pace() (sender.Load, error) {
+	load := sender.Load{Schedule: w.schedule, Duration: w.duration}
+	if load.Schedule.Seed = w.generated.Seed; w.generated.Count == 0 && w.input == "" {
 		load.Duration = cmp.Or(w.duration, defaultDuration)
 	}
 	if w.schedule.Pattern != pace.Steady && w.schedule.Rate.Value == 0 {
 		return load, usage.Errorf("--pattern %s needs a mean rate; give --rate", pace.PatternNames[w.schedule.Pattern])
 	}
 	return load, nil
+}
+
+// load returns the generated workload or the input, with its pace.
+func (w *workloadFlags) load(stream *sender.StreamOptions) (sender.Load, error) {
+	load, err := w.pace()
+	if err != nil || w.input == "" {
+		generated := w.generated
+		generated.Lists, load.Workload = stream.Lists, &generated
+		return load, err
+	}
+	in, err := w.openInput(stream, false)
+	load.Produce = in.produce
+	return load, err
 }

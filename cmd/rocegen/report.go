@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/input"
+	"github.com/rocegen/rocegen/internal/reporter"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce/dta"
+)
+
+func init() { commands = append(commands, newReportCommand) }
+
+// headerForm is the value of --header.
+type headerForm uint8
+
+const (
+	headerLong headerForm = iota
+	headerShort
+)
+
+type reportCommand struct {
+	workload workloadFlags
+	stream   sender.StreamOptions
+	options  reporter.Options
+	header   headerForm
+	port     uint16
+	out      output
+}
+
+func newReportCommand() *cobra.Command {
+	c := &reportCommand{options: reporter.Options{Timeout: station.DefaultTimeout, Notice: stderr.notice}}
+	cmd := &cobra.Command{
+		Use:   "report ADDRESS[:PORT]",
+		Short: "Send DTA reports over UDP, as a reporter switch does",
+		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. It needs no privileges. Without\n" +
+			"--retransmit nothing tells whether a report arrived: keep --rate within what the translator takes.",
+		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n  rocegen report 192.0.2.1 --primitive append --lists 4 --count 10k --retransmit",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+	}
+	c.workload.registerReports(cmd, &c.stream)
+	cmd.Flags().Lookup("primitive").Usage = "keywrite, append, keyincrement or postcard"
+	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 12 or 28 (default 4)"
+	c.workload.registerPace(cmd)
+	o := &c.options
+	group(cmd, "Report", func(f *pflag.FlagSet) {
+		f.VarP(count(&c.port, 1, math.MaxUint16), "port", "p", "UDP port (default 40040)")
+		f.Var(address(&o.From), "src-ip", "the address of this host to send from")
+		f.Var(choice(&c.header, []string{"long", "short"}), "header", "the long header has a sequence number")
+		f.BoolVar(&o.Immediate, "immediate", false, "ask that the collector be notified of each report")
+		f.BoolVar(&o.Retransmit, "retransmit", false, "number the reports, and send each until the translator has it")
+		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout", "with --retransmit, how long the translator may confirm nothing")
+	})
+	c.out.register(cmd)
+	return cmd
+}
+
+// reports visits a workload's reports until it or ctx ends.
+type reports func(ctx context.Context, v input.Visitor) error
+
+// source returns the reports, and how long to send them.
+func (c *reportCommand) source() (reports, sender.Load, error) {
+	s := &c.stream
+	switch {
+	case s.Primitive == dta.Write:
+		return nil, sender.Load{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
+	case s.Primitive == dta.Postcard && s.Copies > 1:
+		return nil, sender.Load{}, usage.Errorf("a postcard carries no redundancy; give --redundancy to `rocegen translate`")
+	}
+	load, err := c.workload.pace()
+	if err = cmp.Or(err, s.Check(new(sender.Options))); err != nil {
+		return nil, load, err
+	}
+	layout := dta.Layout{Primitive: s.Primitive, Size: cmp.Or(s.Size, dta.KeyWriteSizes[0])}
+	if c.workload.input == "" {
+		load, err = c.workload.load(s)
+		return func(_ context.Context, v input.Visitor) error { return workload.Each(load.Workload, &layout, v.Report) }, load, err
+	}
+	in, err := c.workload.openInput(s, true)
+	if err == nil && !in.stats.Capture {
+		err = in.settleSize(c.workload.command.Context(), layout.Size)
+	}
+	return in.send, load, err
+}
+
+func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Reporter, error) {
+	host, port, err := splitPort(target)
+	if err != nil || port == 0 || host == "" {
+		return nil, usage.Errorf("%q is not an address or a host name, with a port from 1 to 65535 if any", target)
+	}
+	addr, err := route.Lookup(ctx, host, c.options.From)
+	if err != nil {
+		return nil, err
+	}
+	c.options.Short = c.header == headerShort
+	return reporter.Dial(netip.AddrPortFrom(addr, cmp.Or(c.port, port)), c.options)
+}
+
+func (c *reportCommand) run(ctx context.Context, target string) error {
+	var summary reporter.Summary
+	var r *reporter.Reporter
+	each, load, err := c.source()
+	if c.options.Schedule = load.Schedule; err == nil {
+		r, err = c.dial(ctx, target)
+	}
+	if err != nil {
+		return finish(&c.out, &summary, &summary.Error, nil, ignoreInterruption(err))
+	}
+	defer r.Close()
+	sending, end := context.WithCancel(ctx)
+	defer end()
+	if load.Duration > 0 {
+		defer time.AfterFunc(load.Duration, end).Stop()
+	}
+	stop := stderr.live(func(elapsed time.Duration) string {
+		before := summary.Reports
+		summary = r.Summary()
+		return fmt.Sprintf("%s reports  %sreports/s  %s resent", units.Grouped(summary.Reports), units.SI(float64(summary.Reports-before)/elapsed.Seconds()), units.Grouped(summary.Retransmits))
+	})
+	copies := uint8(cmp.Or(c.stream.Copies, c.stream.Primitive.DefaultCopies()))
+	err = each(sending, input.Visitor{Pause: func() error { return r.Flush(sending) }, Report: func(report *dta.Report) error {
+		report.Copies = cmp.Or(report.Copies, copies)
+		return r.Send(sending, report)
+	}})
+	err = errors.Join(ignoreInterruption(err), r.Flush(sending))
+	stop()
+	summary = r.Summary()
+	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
+		row(w, "reports", "%s sent in %.3f s, %sreports/s", units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
+		if summary.Confirmed != nil {
+			row(w, "confirmed", "%s, with %s resent", units.Grouped(*summary.Confirmed), units.Grouped(summary.Retransmits))
+		}
+	}, err)
+}
