@@ -54,7 +54,7 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 	}
 	const rxBuffers = 1024 // for ACKs
 	s.Addresses = []netip.Addr{s.Path.Src}
-	if err := s.openLink(ctx, rxBuffers); err != nil {
+	if err := s.openLink(ctx, cmp.Or(o.RxBuffers, rxBuffers)); err != nil {
 		return err
 	}
 	if wired {

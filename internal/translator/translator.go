@@ -26,6 +26,9 @@ import (
 // DefaultBacklog is how many reports may wait for each store.
 const DefaultBacklog = 1 << 18
 
+// ringLen is how many reports an AF_XDP ring holds.
+const ringLen = 1 << 14
+
 // Options describes a translator.
 type Options struct {
 	Sender sender.Options
@@ -67,6 +70,7 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 		return nil, err
 	}
 	t.intake.answer = t.socket.answer
+	o.Sender.Link.RxBuffers = ringLen
 	o.Sender.Wait = 0 // it would also wait for stores that a running collector lacks
 	if t.sender, err = sender.Open(ctx, host, o.Sender); err != nil {
 		return nil, errors.Join(err, t.socket.conn.Close())

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"math/bits"
 )
 
 var be, le = binary.BigEndian, binary.LittleEndian
@@ -55,6 +56,49 @@ func KeyIncrement(hash string, slots, copies, count int) []byte {
 			counter := memory[Slot(hash, i, n, slots)*8:]
 			le.PutUint64(counter, le.Uint64(counter)+1)
 		}
+	}
+	return memory
+}
+
+// Append returns one of several lists after count Append reports in all.
+func Append(slots, lists, list, count int) []byte {
+	memory := make([]byte, slots*4)
+	for i := list; i < count; i += lists {
+		le.PutUint32(memory[i/lists%slots*4:], uint32(i+1))
+	}
+	return memory
+}
+
+// PathSlot returns the slot of a flow's first copy, or with 32,768 slots its row
+// in the cache.
+func PathSlot(key uint32, slots int) int {
+	return int(crc32.ChecksumIEEE(be.AppendUint32(nil, key))) % slots
+}
+
+// mask is a reflected CRC-32 of the key, bit by bit, for a hop from 0.
+func mask(hop int, key uint32) uint32 {
+	polynomial := bits.Reverse32([]uint32{0x1e12a701, 0x65b96595, 0x49cf878b, 0x36518f0d, 0x7a40a909}[hop])
+	crc := ^uint32(0)
+	for _, b := range be.AppendUint32(nil, key) {
+		crc ^= uint32(b)
+		for range 8 {
+			crc = crc>>1 ^ crc&1*polynomial
+		}
+	}
+	return ^crc
+}
+
+// Postcard returns a store after count postcards with one copy. The last path may
+// lack hops.
+func Postcard(slots, count int) []byte {
+	memory := make([]byte, slots*32)
+	for i := range count {
+		key, hop := uint32(i/5), i%5
+		slot := memory[PathSlot(key, slots)*32:][:20]
+		if hop == 0 {
+			clear(slot)
+		}
+		be.PutUint32(slot[4*hop:], uint32(i%(1<<18)+1)^mask(hop, key))
 	}
 	return memory
 }
