@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce/dta"
 )
@@ -22,6 +23,7 @@ type collectCommand struct {
 	options  collector.Options
 	link     linkFlags
 	out      output
+	metrics  metricsFlags
 	duration time.Duration
 }
 
@@ -56,6 +58,7 @@ func newCollectCommand() *cobra.Command {
 	cmd.Flags().Lookup("iface").Usage = "the interface to serve, `NAME` (required)"
 	cmd.Flags().Lookup("src-ip").Usage = "serve this address alone (default: all of the interface); the host need not own it"
 	c.out.register(cmd)
+	c.metrics.register(cmd)
 	return cmd
 }
 
@@ -69,6 +72,10 @@ func parseReceiveRate(text string) (float64, error) {
 func (c *collectCommand) run(ctx context.Context) (err error) {
 	var summary collector.Summary
 	var running *collector.Collector
+	if err := c.metrics.open(); err != nil {
+		return err
+	}
+	defer c.metrics.close()
 	if c.options.Link, err = c.link.open(&c.out); err == nil {
 		running, err = collector.Start(ctx, c.options)
 	}
@@ -76,6 +83,7 @@ func (c *collectCommand) run(ctx context.Context) (err error) {
 		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
 	}
 	s := running.Station
+	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfCollector(running.Summary()) })
 	stderr.line(fmt.Sprintf("ready on %s %v (%s), path MTU up to %d", s.Path.Routed.Name, s.Addresses, describeMode(s.Info.Backend, s.Info.Mode), s.Options.MTU))
 
 	serving := ctx
@@ -92,6 +100,7 @@ func (c *collectCommand) run(ctx context.Context) (err error) {
 	})
 	err = running.Wait(serving)
 	stop()
+	stopWatching()
 	err = errors.Join(err, c.link.close(ctx, running.Close()))
 	summary = running.Summary()
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printCollectSummary(w, &summary) }, err)

@@ -12,6 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/launcher"
+	"github.com/rocegen/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce/rc"
@@ -24,6 +27,10 @@ type sendCommand struct {
 	workload workloadFlags
 	out      output
 	resume   string
+	metrics  metricsFlags
+	launch   launchFlags
+	// sent is the workload as the collector and the flags settled it.
+	sent *ingest.Workload
 }
 
 func newSendCommand() *cobra.Command {
@@ -43,10 +50,19 @@ func newSendCommand() *cobra.Command {
 		f.StringVar(&c.resume, "resume", "", "no handshake and no DREQ: use the connection that `DIR` holds from connect")
 		f.Var(parsed("QP", &c.stream.Remote, parseRemote), "remote", "no handshake and no DREQ: use the queue pair qpn=…,psn=…,addr=…,len=…,rkey=…")
 	})
+	registerPeer(cmd, &c.stream)
+	c.launch.register(cmd)
+	c.metrics.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.BoolVar(&c.stream.Verify, "verify", false, "READ the region back and compare the bytes that this run wrote")
 	})
 	return cmd
+}
+
+func registerPeer(cmd *cobra.Command, stream *sender.StreamOptions) {
+	group(cmd, "Connection", func(f *pflag.FlagSet) {
+		f.Var(choice(&stream.Peer, sender.PeerNames), "peer", "perftest drives a stock ib_write_bw -R server, on port 18515")
+	})
 }
 
 // register adds the flags that send shares with demo.
@@ -77,6 +93,11 @@ func (c *sendCommand) prepare() (o sender.Options, load sender.Load, err error) 
 }
 
 func (c *sendCommand) run(ctx context.Context, args []string) error {
+	if err := cmp.Or(c.launch.settle(), c.metrics.open()); err != nil {
+		return err
+	}
+	defer c.metrics.close()
+	c.stream.Shard, c.stream.QPs = c.launch.shard, launcher.Share(c.launch.shard, c.stream.QPs)
 	host, err := c.host(args)
 	if err == nil && c.resume != "" {
 		if c.stream.Resume, err = sender.OpenFolder(c.resume); err == nil {
@@ -116,9 +137,14 @@ func (c *sendCommand) send(ctx context.Context, s *sender.Sender, load sender.Lo
 		}
 		return nil, err
 	}
+	sent := ingest.Describe(st.Shape(), &c.workload.generated, c.stream.Lists)
+	c.sent, load.Latency = &sent, c.metrics.latency()
+	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfSender(st.Summary()) })
+	c.launch.await(ctx)
 	stop := stderr.live(rateLine(st.Progress))
 	err = st.Run(ctx, load)
-	if stop(); err == nil {
+	stop()
+	if stopWatching(); err == nil {
 		err = ignoreInterruption(check(st))
 	}
 	err = errors.Join(err, st.Close())
@@ -131,11 +157,13 @@ func (c *sendCommand) send(ctx context.Context, s *sender.Sender, load sender.Lo
 }
 
 func (c *sendCommand) report(summary *sender.Summary, err error) error {
+	result := &ingest.Sent{Header: ingest.NewHeader(ingest.Send, c.launch.shard), Workload: c.sent}
 	if summary == nil {
-		summary = &sender.Summary{Backend: c.link.options.Backend.String(), Transport: c.options.Transport.String()}
-		return finish(&c.out, summary, &summary.Error, nil, err)
+		result.Summary = sender.Summary{Backend: c.link.options.Backend.String(), Transport: c.options.Transport.String()}
+		return finish(&c.out, result, &result.Error, nil, err)
 	}
-	return finish(&c.out, summary, &summary.Error, func(w io.Writer) { printSummary(w, summary) }, err)
+	result.Summary = *summary
+	return finish(&c.out, result, &result.Error, func(w io.Writer) { printSummary(w, summary) }, err)
 }
 
 func ignoreInterruption(err error) error {

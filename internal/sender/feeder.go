@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -47,6 +48,7 @@ type feeder struct {
 	checkAt         clock.Time
 	stampAt         clock.Time
 	interruptedAt   clock.Time
+	heldAt          clock.Time // when the last turn found a lane waiting for the collector, or 0
 	err             error
 }
 
@@ -56,8 +58,8 @@ func (st *Stream) newFeeder(ctx context.Context, worker int, load *Load, pacer *
 		pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
 		perTurn: max(1, int(endpoint.Batch/st.FramesPerReport()+1e-6)),
 	}
-	mine, layout := make([]bool, len(st.lanes)), st.Layout()
-	for i, l := range st.lanes {
+	mine, layout := make([]bool, cmp.Or(st.used, len(st.lanes))), st.Layout()
+	for i, l := range st.lanes[:len(mine)] {
 		mine[i] = l.worker == worker
 	}
 	f.share = workload.NewShare(layout.Primitive, load.Workload.Keyspace(&layout), st.options.Shard, mine)
@@ -79,6 +81,9 @@ func (f *feeder) begin() {
 func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 	if !f.begun {
 		f.begin()
+	}
+	if f.heldAt != 0 {
+		f.part.held, f.heldAt = f.part.held+now-f.heldAt, 0
 	}
 	if f.interruptedAt == clock.Never && f.ctx.Err() != nil {
 		f.interruptedAt, f.stopAt = now, min(f.stopAt, now)
@@ -145,6 +150,9 @@ func (f *feeder) feed(now clock.Time) (wake clock.Time) {
 		}
 		lane := f.share.Lane(f.batch.Keys[0])
 		if lane >= 0 && !f.stream.lanes[lane].conn.Requester.Hungry() {
+			if q := f.stream.lanes[lane].conn.Requester; q.Unsent() > 0 && q.Next(now, 1) == nil {
+				f.heldAt = now
+			}
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
 		if f.batch.Cut(n, &f.run); lane >= 0 {

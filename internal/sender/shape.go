@@ -118,6 +118,27 @@ func (st *Stream) applyMark(l *lane, shape *Shape, t *dta.Target) error {
 	return nil
 }
 
+// Shape returns what the next Run writes, with the defaults filled in and 0 for
+// what does not apply to the primitive.
+func (st *Stream) Shape() Shape {
+	t := st.lanes[0].target
+	return Shape{Primitive: t.Primitive, Operation: t.Operation, Size: t.Size, Copies: t.Copies, Batch: t.Batch, Hash: &t.Hash}.Applicable()
+}
+
+// Applicable returns the shape with 0 for what does not apply to its primitive.
+func (s Shape) Applicable() Shape {
+	if s.Primitive != dta.Write && s.Primitive != dta.KeyWrite {
+		s.Size = 0
+	}
+	if s.Primitive != dta.Append {
+		s.Batch = 0
+	}
+	if s.Primitive == dta.Write || s.Primitive == dta.Append {
+		s.Copies = 0
+	}
+	return s
+}
+
 // Reshape changes what the next Run writes, on the same connections.
 func (st *Stream) Reshape(shape Shape) error {
 	if err := shape.check(st.options.Verify); err != nil {

@@ -28,6 +28,7 @@ const StockSettle = 2200 * time.Millisecond
 // value of each field means its default.
 type StreamOptions struct {
 	Shape
+	Peer Peer
 	// Port is that of the store, or of the first list.
 	Port  uint16
 	Lists int
@@ -62,6 +63,9 @@ type Stream struct {
 	parts   []*part // by worker
 	shadows map[shadowKey]*shadow
 	closed  bool
+	// used, if not 0, is how many of the lanes a Run sends on.
+	used     int
+	perftest *perftest
 
 	mutex    sync.Mutex
 	verified *bool
@@ -74,6 +78,7 @@ type part struct {
 	reports        uint64
 	started, ended clock.Time // of the data; 0 until known
 	running        bool
+	held           time.Duration
 	_              [64]byte
 }
 
@@ -82,7 +87,7 @@ func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) 
 	if err := o.Check(&s.options); err != nil {
 		return nil, err
 	}
-	o.Port = cmp.Or(o.Port, o.Primitive.Port())
+	o.Port = o.FirstPort()
 	st := &Stream{sender: s, options: o}
 	for range s.Station.Workers {
 		st.parts = append(st.parts, new(part))
@@ -91,6 +96,14 @@ func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) 
 		return nil, errors.Join(err, st.Close())
 	}
 	return st, nil
+}
+
+// FirstPort returns the RDMA-CM port of the store, or of the first list.
+func (o *StreamOptions) FirstPort() uint16 {
+	if o.Peer == Perftest {
+		return cmp.Or(o.Port, perftestPort)
+	}
+	return cmp.Or(o.Port, o.Primitive.Port())
 }
 
 // Check says what is wrong with the options, as far as that is known without the
@@ -111,6 +124,12 @@ func (o *StreamOptions) Check(with *Options) error {
 		return usage.Errorf("--remote and --resume each name a queue pair; give one of them")
 	case single && (o.QPs > 1 || o.Primitive == dta.Append && o.Lists > 1):
 		return usage.Errorf("--remote, --resume and --local-qpn name one queue pair; drop --qps and --lists")
+	case o.Peer == Perftest && (null || o.Remote != nil || o.Resume != nil):
+		return usage.Errorf("--peer perftest needs its own handshake; drop --remote, --resume and --backend null")
+	case o.Peer == Perftest && (o.QPs > 1 || o.Lists > 1):
+		return usage.Errorf("--peer perftest drives one queue pair; drop --qps and --lists, or use the verbs collector from the examples")
+	case o.Peer == Perftest && (o.Verify || o.Primitive == dta.KeyIncrement || o.Operation != dta.OpWrite):
+		return usage.Errorf("ib_write_bw takes plain WRITEs only, so --peer perftest goes with neither --verify, --op nor keyincrement")
 	case null && (o.Verify || o.Resume != nil):
 		return usage.Errorf("--backend null discards every frame, so it can neither --verify nor --resume")
 	}
@@ -139,6 +158,8 @@ func (st *Stream) open(ctx context.Context) (err error) {
 		err = st.resume(ctx)
 	case o.Remote != nil || s.options.Link.Backend == backend.Null:
 		err = st.attachRemote(ctx)
+	case o.Peer == Perftest:
+		err = st.connectPerftest(ctx)
 	default:
 		err = st.connectLanes(ctx)
 	}
@@ -158,7 +179,7 @@ func (st *Stream) open(ctx context.Context) (err error) {
 	settle := StockSettle
 	if o.Settle != nil {
 		settle = *o.Settle
-	} else if first.mark != nil || o.Remote != nil || o.Resume != nil || s.options.Link.Backend == backend.Null {
+	} else if first.mark != nil || o.Peer == Perftest || o.Remote != nil || o.Resume != nil || s.options.Link.Backend == backend.Null {
 		settle = 0
 	}
 	if settle > 0 {
@@ -231,6 +252,13 @@ func (st *Stream) connectLanes(ctx context.Context) error {
 // Layout returns the layout of the store, as the collector and the options made it.
 func (st *Stream) Layout() dta.Layout { return st.lanes[0].target.Layout }
 
+// Use makes later runs send on the first n queue pairs alone, or with 0 on all.
+// It returns how many that is, which is fewer if the collector granted fewer.
+func (st *Stream) Use(n int) int {
+	st.used = min(n, len(st.lanes))
+	return cmp.Or(st.used, len(st.lanes))
+}
+
 // Marked reports whether the collector is rocegen's own.
 func (st *Stream) Marked() bool { return st.lanes[0].mark != nil }
 
@@ -255,6 +283,10 @@ func (st *Stream) Close() (err error) {
 	o := &st.options
 	if o.Resume != nil && len(st.lanes) > 0 {
 		err = st.saveProgress()
+	}
+	if st.perftest != nil {
+		err = st.perftest.finish(st)
+		defer st.sender.drop(st.perftest.control)
 	}
 	return errors.Join(err, st.eachPart(func(i int, p *part) error {
 		worker := st.sender.Station.Workers[i]

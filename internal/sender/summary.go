@@ -13,6 +13,9 @@ type Progress struct {
 	rc.Counters
 	Reports uint64
 	QPs     int
+	// Held is how long workers had reports that a queue pair could not take until
+	// the collector answered.
+	Held time.Duration
 	// Started and Ended are the first data frame and the last acknowledgement, or
 	// in the blind transport the last completion. They are 0 before any report.
 	Started, Ended clock.Time
@@ -24,6 +27,7 @@ func (p *Progress) Add(d *Progress) {
 		p.Started = d.Started
 	}
 	p.Counters.Add(&d.Counters)
+	p.Held += d.Held
 	p.Reports, p.QPs, p.Ended = p.Reports+d.Reports, p.QPs+d.QPs, max(p.Ended, d.Ended)
 }
 
@@ -31,7 +35,7 @@ func (p *Progress) Add(d *Progress) {
 func (st *Stream) Progress() (sum Progress) {
 	for worker, p := range st.parts {
 		st.sender.Station.Workers[worker].Call(func(now clock.Time) {
-			part := Progress{Reports: p.reports, QPs: len(p.lanes), Started: p.started, Ended: p.ended}
+			part := Progress{Reports: p.reports, QPs: len(p.lanes), Held: p.held, Started: p.started, Ended: p.ended}
 			for _, l := range p.lanes {
 				part.Counters.Add(&l.conn.Requester.Counters)
 				part.Ended = max(part.Ended, l.conn.Requester.AckedAt())

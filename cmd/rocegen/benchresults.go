@@ -1,0 +1,129 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/ingest/report"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// parsePercent reads a share below the whole. A bare number other than 0 could
+// mean either a share or a percentage, so it is refused.
+func parsePercent(text string) (float64, error) {
+	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
+	if value, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && value >= 0 && value < 100 && (marked || value == 0) {
+		return value / 100, nil
+	}
+	return 0, errors.New("expected a percentage below 100, such as 0.01% or 5%")
+}
+
+func registerMinRate(f *pflag.FlagSet, gate *ingest.Gate) {
+	parse := func(text string) (float64, error) { return units.ParsePositive(strings.TrimSuffix(text, "pps")) }
+	f.Var(parsed("RATE", &gate.MinRate, parse), "min-rate", "exit 1 if the answer is below this many frames a second")
+}
+
+func gateError(failures []string) error {
+	if len(failures) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(failures, "\n"))
+}
+
+func newCompareCommand() *cobra.Command {
+	var gate ingest.Gate
+	var out output
+	cmd := &cobra.Command{
+		Use:     "compare BEFORE.json AFTER.json",
+		Short:   "Show the difference between two results, and fail on a regression",
+		Example: "  rocegen bench compare before.json after.json --max-regression 5%",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, paths []string) error {
+			var sides []ingest.Stored
+			for _, path := range paths {
+				results, err := ingest.ReadFile(path)
+				if err != nil {
+					return err
+				}
+				if len(results) > 1 {
+					return usage.Errorf("%s holds %d results; add them up with `rocegen bench merge` first", path, len(results))
+				}
+				sides = append(sides, results[0])
+			}
+			c, err := ingest.Compare(&sides[0], &sides[1], gate)
+			if err != nil {
+				return err
+			}
+			return finish(&out, c, &c.Error, func(w io.Writer) { report.Comparison(w, c) }, gateError(c.Failures))
+		},
+	}
+	group(cmd, "Gate", func(f *pflag.FlagSet) {
+		registerMinRate(f, &gate)
+		f.Var(optional(&gate.MaxRegression, func(to *float64) *flagValue { return parsed("PERCENT", to, parsePercent) }), "max-regression",
+			"exit 1 if the rate fell by more than this, such as 5%")
+	})
+	out.register(cmd)
+	return cmd
+}
+
+type mergeCommand struct {
+	out   output
+	files resultFiles
+}
+
+func newMergeCommand() *cobra.Command {
+	c := new(mergeCommand)
+	cmd := &cobra.Command{
+		Use:     "merge FILE...",
+		Short:   "Add up the results of many senders, from bench or from send",
+		Long:    "A file may hold several results, as when mpirun joins the output of its ranks. Every shard must be there once.",
+		Example: "  rocegen bench merge ranks.0.json ranks.1.json --report all.html",
+		Args:    cobra.MinimumNArgs(1),
+		RunE:    func(_ *cobra.Command, paths []string) error { return c.run(paths) },
+	}
+	c.out.register(cmd)
+	c.files.register(cmd)
+	return cmd
+}
+
+func (c *mergeCommand) run(paths []string) error {
+	if err := c.files.check(workload.Shard{}); err != nil {
+		return err
+	}
+	var parts []ingest.Stored
+	for _, path := range paths {
+		results, err := ingest.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, results...)
+	}
+	merged, err := ingest.Merge(parts)
+	if err != nil {
+		return err
+	}
+	if r := merged.Bench; r != nil {
+		return finish(&c.out, r, &r.Error, func(w io.Writer) { report.Table(w, r) }, errors.Join(storedError(r.Error), c.files.write(r)))
+	}
+	if c.files.csv != "" || c.files.html != "" {
+		return usage.Errorf("results of send have no trials to show; drop --csv and --report")
+	}
+	s := merged.Sent
+	return finish(&c.out, s, &s.Error, func(w io.Writer) { printSummary(w, &s.Summary) }, errors.Join(storedError(s.Error), writeResult(c.files.json, s, marshalLine)))
+}
+
+// storedError makes the failure of a shard that of the merge.
+func storedError(text string) error {
+	if text == "" {
+		return nil
+	}
+	return errors.New(text)
+}

@@ -1,0 +1,93 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+// Answer is what the trials of one workload add up to.
+type Answer struct {
+	Frames   float64 `json:"max_lossless_frames_per_second"`
+	Reports  float64 `json:"max_lossless_reports_per_second"`
+	WireGbps float64 `json:"wire_gbps"`
+	// Range runs from Frames to the lowest rate that never passed, or to Frames
+	// again if there is none.
+	Range     [2]float64 `json:"range_frames_per_second"`
+	LimitedBy Limit      `json:"limited_by"`
+	Evidence  string     `json:"evidence"`
+	// Confirmed says that a longer trial passed at this rate.
+	Confirmed bool `json:"confirmed"`
+	// Noisy says that trials contradicted each other, so that Range matters.
+	Noisy bool `json:"noisy"`
+}
+
+// Conclude sets the answer from the trials. finished says that the plan ran to
+// its end: only then is anyone named as the limit.
+func (p *Point) Conclude(finished bool) {
+	b, a := bracketOf(p.Trials), Answer{LimitedBy: Unknown}
+	refuted := b.low + 1 // the lowest rate that a longer trial failed at
+	for _, t := range p.Trials {
+		if t.Confirming && t.Verdict != Pass {
+			refuted = min(refuted, t.Offered)
+		}
+	}
+	for _, t := range p.Trials {
+		if t.Verdict == Pass && t.Offered < refuted && t.Offered >= a.Frames {
+			a.Frames = t.Offered
+		}
+	}
+	if n := len(p.Trials); n > 0 && p.Trials[n-1].Confirming && p.Trials[n-1].Verdict == Pass {
+		a.Frames, a.Confirmed = p.Trials[n-1].Offered, true
+	}
+	if a.Range = [2]float64{a.Frames, max(a.Frames, b.low)}; b.high != nil {
+		a.Range[1] = b.high.Offered
+	}
+	// Near the knee a trial may go either way without any noise.
+	const near = 1.05
+	a.Noisy = slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Verdict != Pass && t.Offered*near < b.low })
+	if p.FramesPerReport > 0 {
+		a.Reports = a.Frames / p.FramesPerReport
+	}
+	a.WireGbps = a.Frames * p.BitsPerFrame / 1e9
+	if a.Evidence = "the run ended early, so the rate is only a lower bound"; finished {
+		a.LimitedBy, a.Evidence = blame(p.Trials, a.Frames)
+	}
+	p.Answer = a
+}
+
+// blame names the limit from the failures just above the answer. Those far above
+// may have another cause: a sender falls short of any rate that is high enough.
+func blame(trials []Trial, answer float64) (Limit, string) {
+	failures := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return t.Verdict == Pass || t.Offered <= answer })
+	if len(failures) == 0 {
+		return Sender, fmt.Sprintf("no trial failed up to %sframes/s, the most that the sender was to offer; raise or drop --rate", units.SI(answer))
+	}
+	slices.SortStableFunc(failures, func(a, b Trial) int { return cmp.Compare(a.Offered, b.Offered) })
+	const near = 1.25
+	edge := max(failures[0].Offered, bracketOf(trials).low) * near
+	failures = slices.DeleteFunc(failures, func(t Trial) bool { return t.Offered > edge })
+	votes := map[Limit]int{}
+	for _, t := range failures {
+		votes[t.Verdict.Blames()]++
+	}
+	for _, t := range failures {
+		if limit := t.Verdict.Blames(); 2*votes[limit] > len(failures) {
+			return limit, t.Evidence()
+		}
+	}
+	other := slices.IndexFunc(failures, func(t Trial) bool { return t.Verdict.Blames() != failures[0].Verdict.Blames() })
+	return Unknown, "the failures disagree: " + failures[0].Evidence() + ", but " + failures[other].Evidence()
+}
+
+// Best returns the trial that gave the answer, or nil.
+func (p *Point) Best() *Trial {
+	for i, t := range slices.Backward(p.Trials) {
+		if t.Verdict == Pass && t.Offered == p.Frames {
+			return &p.Trials[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+// Package drive owns the running of a benchmark: it connects once to each store,
+// offers the rates that a plan of package ingest asks for, and measures.
+package drive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/bench/pace"
+	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/launcher"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce/dta"
+)
+
+// Options describes a benchmark.
+type Options struct {
+	// Stream has what all cases share.
+	Stream sender.StreamOptions
+	Cases  []Case
+	Keys   workload.Generated
+	Trial  time.Duration
+	// Loss is the share of frames that a trial may lose.
+	Loss float64
+	// Ceiling is the highest rate of all senders together, or zero.
+	Ceiling pace.Rate
+	// Windowed says that the user limited the frames in flight.
+	Windowed bool
+	// Latency, if set, is also handed every sample.
+	Latency func(worker int, sample time.Duration)
+}
+
+// Status is what a benchmark is doing.
+type Status struct {
+	Case int
+	// Done is an estimate, from 0 to 1.
+	Done float64
+	Step ingest.Step
+	// Trials have finished, and Best is the highest rate of this case that passed.
+	Trials int
+	Best   float64
+}
+
+// Bench is a connected benchmark. Status and Summary may be called at any time.
+type Bench struct {
+	options Options
+	sender  *sender.Sender
+	streams map[uint16]*sender.Stream // by port
+	// Points has an entry for each case, with the trials that have finished.
+	Points []ingest.Point
+
+	mutex  sync.Mutex
+	status Status
+}
+
+// For returns the options of the stream that a case runs on. Cases on one port
+// share it, so it has the most queue pairs that any of them wants.
+func (o *Options) For(c Case) sender.StreamOptions {
+	stream := o.Stream
+	stream.Shape, stream.QPs = c.Shape, 0
+	for _, other := range o.Cases {
+		theirs := o.Stream
+		if theirs.Shape = other.Shape; theirs.FirstPort() == stream.FirstPort() {
+			stream.QPs = max(stream.QPs, launcher.Share(stream.Shard, other.QPs))
+		}
+	}
+	return stream
+}
+
+// Connect connects to every store and tries every case's shape on it, so that a
+// case which cannot run is found before the first trial.
+func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
+	b := &Bench{options: o, sender: s, streams: map[uint16]*sender.Stream{}}
+	for _, c := range o.Cases {
+		st, qps, err := b.prepare(ctx, c)
+		if err == nil && o.Ceiling.Unit == pace.LinkShare && s.Station.Path.Wire.Speed == 0 {
+			err = usage.Errorf("%s does not tell its speed, so --rate cannot be a share of it; give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
+		}
+		if err == nil && qps < launcher.Share(o.Stream.Shard, c.QPs) && len(o.Cases) > 1 {
+			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer", qps, launcher.Share(o.Stream.Shard, c.QPs))
+		}
+		if err != nil {
+			return nil, errors.Join(err, b.Close())
+		}
+		p := ingest.Point{
+			Workload: ingest.Describe(st.Shape(), &o.Keys, o.Stream.Lists), Trials: []ingest.Trial{},
+			FramesPerReport: st.FramesPerReport(), BitsPerFrame: st.BitsPerReport() / st.FramesPerReport(),
+		}
+		if p.Workload.QPs = qps; o.Stream.Shard.Count > 1 {
+			p.Workload.QPs = c.QPs // a shard does not know how many the others have
+		}
+		p.Conclude(false)
+		b.Points = append(b.Points, p)
+	}
+	return b, nil
+}
+
+// prepare returns a case's stream, set to its shape, and the queue pairs in use.
+func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int, err error) {
+	o := b.options.For(c)
+	if st = b.streams[o.FirstPort()]; st == nil {
+		if st, err = b.sender.Connect(ctx, o); err != nil {
+			return nil, 0, err
+		}
+		b.streams[o.FirstPort()] = st
+	}
+	return st, st.Use(launcher.Share(o.Shard, c.QPs)), st.Reshape(c.Shape)
+}
+
+// share returns this sender's part of the whole rate.
+func (b *Bench) share(c Case) float64 {
+	o := &b.options.Stream
+	if lists := max(1, o.Lists); c.Primitive == dta.Append {
+		return float64(launcher.Share(o.Shard, lists)) / float64(lists)
+	}
+	return 1 / float64(max(1, o.Shard.Count))
+}
+
+func (b *Bench) lineRate(p *ingest.Point) float64 {
+	return float64(b.sender.Station.Path.Wire.Speed) / p.BitsPerFrame
+}
+
+func (b *Bench) plan(c Case, p *ingest.Point) ingest.Plan {
+	o := &b.options
+	ceiling := o.Ceiling.Value * map[pace.Unit]float64{
+		pace.Frames: 1, pace.Reports: p.FramesPerReport, pace.Bits: 1 / p.BitsPerFrame, pace.LinkShare: b.lineRate(p),
+	}[o.Ceiling.Unit]
+	if o.Stream.Shard.Count > 1 {
+		return ingest.Ladder{Trial: o.Trial, Top: ceiling * b.share(c), Share: b.share(c)}
+	}
+	return ingest.Search{Trial: o.Trial, Ceiling: ceiling}
+}
+
+// Run measures every case. If it fails or ctx ends, Points keeps what was finished.
+// Many senders keep to one timetable, which begins at start.
+func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int, t *ingest.Trial)) error {
+	// A rest lets the collector's queues and buckets recover. That of a timetable
+	// must also cover the drain of the slowest sender.
+	const rest, timetableRest = 30 * time.Millisecond, 400 * time.Millisecond
+	at, finished := start, 0
+	for i, c := range b.options.Cases {
+		st, _, err := b.prepare(ctx, c)
+		if err != nil {
+			return err
+		}
+		p := &b.Points[i]
+		plan := b.plan(c, p)
+		for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials) {
+			b.setStatus(Status{Case: i, Done: (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)), Step: step, Trials: finished, Best: p.Frames})
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Until(at)):
+			}
+			t, err := b.trial(ctx, st, c, p, step)
+			if err = cmp.Or(ctx.Err(), err); err != nil {
+				return err
+			}
+			if at = at.Add(step.Duration + timetableRest); b.options.Stream.Shard.Count <= 1 {
+				at = time.Now().Add(rest)
+			}
+			p.Trials, finished = append(p.Trials, t), finished+1
+			p.Conclude(false)
+			onTrial(i, &t)
+		}
+		p.Conclude(true)
+	}
+	return nil
+}
+
+func (b *Bench) setStatus(s Status) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.status = s
+}
+
+// Status returns what the benchmark is doing.
+func (b *Bench) Status() Status {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.status
+}
+
+// Summary returns the counts of all trials so far.
+func (b *Bench) Summary() sender.Summary {
+	var sum sender.Progress
+	for _, st := range b.streams {
+		p := st.Progress()
+		sum.Add(&p)
+	}
+	return b.sender.Summary(sum)
+}
+
+// Close disconnects.
+func (b *Bench) Close() (err error) {
+	for _, st := range b.streams {
+		err = errors.Join(err, st.Close())
+	}
+	return err
+}

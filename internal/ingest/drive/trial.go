@@ -1,0 +1,97 @@
+package drive
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/bench/pace"
+	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/roce/dta"
+)
+
+// followed is a workload that can tell afterwards how far it was read. Frames
+// sent cannot tell that, as a shard's share of the keys is not exactly even.
+type followed struct {
+	workload.Workload
+	mutex   sync.Mutex
+	sources []workload.Source
+}
+
+func (f *followed) Open(l *dta.Layout, share *workload.Share) workload.Source {
+	source := f.Workload.Open(l, share)
+	if slices.Contains(share.Mine, true) {
+		f.mutex.Lock()
+		defer f.mutex.Unlock()
+		f.sources = append(f.sources, source)
+	}
+	return source
+}
+
+// position returns how far the slowest worker has come.
+func (f *followed) position() uint64 {
+	least := uint64(math.MaxUint64)
+	for _, source := range f.sources {
+		least = min(least, source.Position())
+	}
+	return least
+}
+
+// trial offers one rate and waits until the fate of every frame is known.
+func (b *Bench) trial(ctx context.Context, st *sender.Stream, c Case, p *ingest.Point, step ingest.Step) (ingest.Trial, error) {
+	o, station := &b.options, b.sender.Station
+	keys, whole := o.Keys, step.Rate/b.share(c)
+	keys.Lists = o.Stream.Lists
+	reports := &followed{Workload: &keys}
+	histograms := make([]ingest.Histogram, len(station.Workers))
+	for i := range histograms {
+		histograms[i] = ingest.NewHistogram()
+	}
+	load := sender.Load{
+		Workload: reports, Duration: step.Duration, Schedule: pace.Schedule{Rate: pace.Rate{Value: whole, Unit: pace.Frames}},
+		Latency: func(worker int, sample time.Duration) {
+			if histograms[worker].Record(sample); o.Latency != nil {
+				o.Latency(worker, sample)
+			}
+		},
+	}
+
+	pauses, before := pauseFrames(station.Path.Wire.Name), st.Progress()
+	linkBefore, _ := station.Counters()
+	t := ingest.Trial{Started: time.Now().UTC(), Seconds: step.Duration.Seconds(), Confirming: step.Confirming, Offered: step.Rate}
+	end := clock.Now() + step.Duration
+	if err := st.Run(ctx, load); err != nil {
+		return t, err
+	}
+	after := st.Progress()
+	link, _ := station.Counters()
+
+	latency := ingest.NewHistogram()
+	for i, worker := range station.Workers {
+		worker.Call(func(clock.Time) { latency.Add(histograms[i].Buckets()...) })
+	}
+	t.Latency, t.Histogram = latency.Latency(), latency.Buckets()
+	t.Sent, t.Acked, t.Lost = after.Sent-before.Sent, after.Acked-before.Acked, rise(before.Lost, after.Lost)
+	t.Gaps, t.CNPs, t.Pauses = after.Gaps-before.Gaps, after.CNPs-before.CNPs, rise(pauses, pauseFrames(station.Path.Wire.Name))
+	t.DroppedLocally, t.RepliesDropped = link.Port.TxDropped-linkBefore.Port.TxDropped, link.Port.RxDropped-linkBefore.Port.RxDropped
+	t.AfterGap = rise(max(t.Gaps, t.DroppedLocally), t.Lost)
+	t.HeldSeconds = (after.Held - before.Held).Seconds() / float64(len(reports.sources))
+	var roundTrip time.Duration
+	if len(t.Histogram) > 0 {
+		roundTrip = time.Duration(t.Histogram[0][0])
+	}
+	t.DrainSeconds = max(0, after.Ended-end-roundTrip).Seconds()
+	t.Achieved, t.Delivered = float64(t.Sent)/t.Seconds, float64(t.Acked)/(t.Seconds+t.DrainSeconds)
+
+	due := whole / p.FramesPerReport * t.Seconds
+	t.Verdict = ingest.Rules{Loss: o.Loss, LineRate: b.lineRate(p), Windowed: o.Windowed}.Judge(&t, float64(reports.position()+1)/due)
+	return t, nil
+}
+
+// rise returns how much a counter grew, or 0 if it fell.
+func rise(from, to uint64) uint64 { return to - min(from, to) }

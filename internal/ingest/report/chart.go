@@ -1,0 +1,131 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+// The plot area within a chart's view box, which report.html repeats.
+const plotLeft, plotRight, plotTop, plotBottom = 62, 500, 10, 250
+
+// chart is a plot with all its positions worked out, for the template to draw.
+type chart struct {
+	Title, XLabel  string
+	XTicks, YTicks []tick
+	Series         []series
+	// Knee is the X of the answer, or 0.
+	Knee float64
+}
+
+type tick struct {
+	At    float64
+	Label string
+}
+
+type series struct {
+	Name, Class string
+	Line        string // the points of a polyline
+	Dots        []dot
+}
+
+type dot struct {
+	X, Y   float64
+	Failed bool
+	Tip    string
+}
+
+// axis maps values to pixels.
+type axis struct {
+	low, high, from, to float64
+	logarithmic         bool
+}
+
+func (a axis) at(value float64) float64 {
+	share := (value - a.low) / (a.high - a.low)
+	if a.logarithmic {
+		share = math.Log(value/a.low) / math.Log(a.high/a.low)
+	}
+	return math.Round(10*(a.from+share*(a.to-a.from))) / 10
+}
+
+// rateAxis runs from 0 to a round number at or above most.
+func rateAxis(most, from, to float64) (a axis, ticks []tick) {
+	const mostTicks = 6
+	most = min(max(most, mostTicks), 1e15)
+	step := math.Pow(10, math.Floor(math.Log10(most/mostTicks)))
+	for _, factor := range []float64{2, 2.5, 2} { // to 2, 5 and 10 times
+		if most/step > mostTicks {
+			step *= factor
+		}
+	}
+	a = axis{high: math.Ceil(most/step) * step, from: from, to: to}
+	for i := 0.0; i*step <= a.high; i++ {
+		ticks = append(ticks, tick{a.at(i * step), strings.TrimSpace(units.SI(i * step))})
+	}
+	return a, ticks
+}
+
+// timeAxis covers whole powers of ten, in microseconds.
+func timeAxis(least, most float64) (a axis, ticks []tick) {
+	low := math.Floor(math.Log10(min(max(least, 0.001), 1e9)))
+	high := max(low+1, math.Ceil(math.Log10(min(max(most, 0.001), 1e9))))
+	a = axis{low: math.Pow(10, low), high: math.Pow(10, high), from: plotBottom, to: plotTop, logarithmic: true}
+	for power := low; power <= high; power++ {
+		ticks = append(ticks, tick{a.at(math.Pow(10, power)), micros(math.Pow(10, power))})
+	}
+	return a, ticks
+}
+
+// charts returns delivered against offered rate, and latency against load.
+func charts(p *ingest.Point) []chart {
+	if len(p.Trials) == 0 {
+		return nil
+	}
+	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b ingest.Trial) int { return cmp.Compare(a.Offered, b.Offered) })
+	mostSent, fastest, slowest := 0.0, math.Inf(1), 0.0
+	for _, t := range trials {
+		if mostSent = max(mostSent, t.Achieved, t.Delivered); t.Latency.Samples > 0 {
+			fastest, slowest = min(fastest, t.Latency.P50), max(slowest, t.Latency.Max)
+		}
+	}
+	x, xTicks := rateAxis(trials[len(trials)-1].Offered, plotLeft, plotRight)
+	plot := func(name, class string, y axis, show func(float64) string, value func(*ingest.Trial) float64) series {
+		s := series{Name: name, Class: class}
+		for _, t := range trials {
+			if v := value(&t); v > 0 || !y.logarithmic {
+				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)}
+				s.Dots, s.Line = append(s.Dots, d), s.Line+fmt.Sprintf("%g,%g ", d.X, d.Y)
+			}
+		}
+		return s
+	}
+	rate := chart{Title: "Delivered against offered rate, in frames/s", XLabel: "offered frames/s", XTicks: xTicks}
+	if p.Frames > 0 {
+		rate.Knee = x.at(p.Frames)
+	}
+	latency := rate
+	var y axis
+	y, rate.YTicks = rateAxis(mostSent, plotBottom, plotTop)
+	rate.Series = []series{
+		plot("sent", "grey", y, whole, func(t *ingest.Trial) float64 { return t.Achieved }),
+		plot("delivered", "blue", y, whole, func(t *ingest.Trial) float64 { return t.Delivered }),
+	}
+	if slowest <= 0 {
+		return []chart{rate}
+	}
+	latency.Title = "Latency from due time to ACK, against load"
+	y, latency.YTicks = timeAxis(fastest, slowest)
+	latency.Series = []series{
+		plot("max", "grey", y, micros, func(t *ingest.Trial) float64 { return t.Latency.Max }),
+		plot("p99.9", "purple", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P999 }),
+		plot("p99", "orange", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P99 }),
+		plot("p50", "blue", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P50 }),
+	}
+	return []chart{rate, latency}
+}

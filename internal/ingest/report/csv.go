@@ -1,0 +1,58 @@
+package report
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/rocegen/rocegen/internal/ingest"
+)
+
+// cell keeps a spreadsheet from reading text as a formula. Some split a line at
+// semicolons, so what follows one is guarded too.
+func cell(text string) string {
+	parts := strings.Split(plain(text), ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@") == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}
+
+// CSV returns a row for each trial, with its workload and that workload's answer.
+func CSV(r *ingest.Result) ([]byte, error) {
+	columns := func(p *ingest.Point, t *ingest.Trial) [][2]string {
+		real := func(value float64) string { return strconv.FormatFloat(value, 'f', 3, 64) }
+		text, w := fmt.Sprint, &p.Workload
+		return [][2]string{
+			{"version", text(r.Version)}, {"label", cell(r.Label)}, {"host", cell(r.Setup.Host)}, {"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
+			{"primitive", cell(w.Primitive)}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)}, {"batch", text(w.Batch)}, {"qps", text(w.QPs)},
+			{"max_lossless_frames_per_second", real(p.Frames)}, {"max_lossless_reports_per_second", real(p.Reports)}, {"limited_by", cell(string(p.LimitedBy))},
+			{"seconds", real(t.Seconds)}, {"confirming", text(t.Confirming)}, {"verdict", cell(string(t.Verdict))},
+			{"offered_frames_per_second", real(t.Offered)}, {"achieved_frames_per_second", real(t.Achieved)}, {"delivered_frames_per_second", real(t.Delivered)},
+			{"frames_sent", text(t.Sent)}, {"frames_acked", text(t.Acked)}, {"frames_lost", text(t.Lost)}, {"gaps", text(t.Gaps)},
+			{"frames_discarded_after_gap", text(t.AfterGap)}, {"frames_dropped_locally", text(t.DroppedLocally)}, {"cnps", text(t.CNPs)}, {"pause_frames", text(t.Pauses)},
+			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)}, {"max_us", real(t.Latency.Max)},
+		}
+	}
+	var rows [][]string
+	add := func(pairs [][2]string, which int) {
+		var row []string
+		for _, pair := range pairs {
+			row = append(row, pair[which])
+		}
+		rows = append(rows, row)
+	}
+	add(columns(new(ingest.Point), new(ingest.Trial)), 0)
+	for _, p := range r.Points() {
+		for _, t := range p.Trials {
+			add(columns(&p, &t), 1)
+		}
+	}
+	var out bytes.Buffer
+	err := csv.NewWriter(&out).WriteAll(rows)
+	return out.Bytes(), err
+}

@@ -1,0 +1,88 @@
+package report
+
+import (
+	"bytes"
+	_ "embed" // the page's template
+	"fmt"
+	"html/template"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+//go:embed report.html
+var pageText string
+
+type page struct {
+	*ingest.Result
+	Criterion, Why string
+	Headings       []string
+	Sections       []section
+	Facts          []ingest.Setting
+}
+
+// section is one workload.
+type section struct {
+	ingest.Point
+	Caveat  string
+	Latency ingest.Latency
+	Charts  []chart
+	Rows    [][]string
+	// FrameBar and ReportBar are percentages of the sweep's highest rates.
+	FrameBar, ReportBar float64
+}
+
+// HTML returns the report. It has no script and refers to nothing outside itself.
+func HTML(r *ingest.Result) ([]byte, error) {
+	view := page{Result: r, Criterion: criterion(r), Why: incomplete(r), Headings: trialHeadings, Facts: facts(r)}
+	mostFrames, mostReports := 1.0, 1.0
+	for _, p := range r.Points() {
+		mostFrames, mostReports = max(mostFrames, p.Frames), max(mostReports, p.Reports)
+	}
+	for _, p := range r.Points() {
+		s := section{Point: p, Caveat: caveat(r, &p), Charts: charts(&p), FrameBar: 100 * p.Frames / mostFrames, ReportBar: 100 * p.Reports / mostReports}
+		if best := p.Best(); best != nil {
+			s.Latency = best.Latency
+		}
+		for _, t := range p.Trials {
+			s.Rows = append(s.Rows, trialCells(&t))
+		}
+		view.Sections = append(view.Sections, s)
+	}
+	t, err := template.New("report").Funcs(template.FuncMap{
+		"whole": whole, "micros": micros, "si": units.SI, "bits": func(gbps float64) string { return units.SI(gbps * 1e9) },
+	}).Parse(pageText)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = t.Execute(&out, view)
+	return out.Bytes(), err
+}
+
+func facts(r *ingest.Result) (all []ingest.Setting) {
+	s := &r.Setup
+	add := func(name, value string) {
+		if value != "" {
+			all = append(all, ingest.Setting{Name: name, Value: value})
+		}
+	}
+	add("Collector", s.Collector)
+	add("Started", fmt.Sprintf("%s, for %.1f s in trials of %g s", r.Started.Format(time.RFC3339), r.Seconds, r.Method.TrialSeconds))
+	add("Sender", s.Host)
+	add("Shard", r.Shard)
+	if r.Senders > 0 {
+		add("Senders merged", fmt.Sprint(r.Senders))
+	}
+	add("CPU", fmt.Sprintf("%s, %d CPUs", s.CPU, s.CPUs))
+	add("Interface", fmt.Sprintf("%s, driver %s, path MTU %d", s.Interface, s.Driver, s.MTU))
+	add("NIC", s.NIC)
+	if s.LinkGbps > 0 {
+		add("Link speed", fmt.Sprintf("%g Gb/s", s.LinkGbps))
+	}
+	add("Back end", fmt.Sprintf("%s, %s mode, queues: %d", s.Backend, s.Mode, s.Queues))
+	add("Versions", fmt.Sprintf("rocegen %s, %s, Linux %s", s.Rocegen, s.Go, s.Kernel))
+	add("Flags", s.Flags)
+	return all
+}

@@ -1,0 +1,183 @@
+package ingest
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Step is a trial to run.
+type Step struct {
+	Rate       float64 // frames a second
+	Duration   time.Duration
+	Confirming bool
+}
+
+// Plan chooses trials. It keeps no state: the next follows from those so far.
+type Plan interface {
+	Next(trials []Trial) (step Step, more bool)
+	// Done estimates how much of the plan the trials are, from 0 to 1.
+	Done(trials []Trial) float64
+}
+
+const (
+	firstRate, leastRate = 10_000, 100
+	// mostRate is above what any link carries.
+	mostRate = 1e10
+	// resolution is how close the search brings a pass and a failure.
+	resolution = 1.02
+	growth     = 4
+	// In trial lengths: a confirming trial, the end of narrowing, and the end of all.
+	confirmLength, narrowBudget, wholeBudget = 2, 18, 25
+)
+
+// Search narrows down the highest rate that passes, after RFC 2544.
+//
+// Noise can fail a trial but cannot pass one. So a pass overrules every failure
+// at or below its rate, and a failure is believed only once it has come twice and
+// a somewhat higher rate has failed too.
+type Search struct {
+	Trial time.Duration
+	// Ceiling, if not 0, is the highest rate to offer.
+	Ceiling float64
+}
+
+// bracket is what the trials say of where the limit lies.
+type bracket struct {
+	low      float64 // the highest rate that passed, or 0
+	high     *Trial  // the lowest failure above low, or nil
+	failures int     // at high's rate
+}
+
+func bracketOf(trials []Trial) (b bracket) {
+	for _, t := range trials {
+		if t.Verdict == Pass {
+			b.low = max(b.low, t.Offered)
+		}
+	}
+	for i, t := range trials {
+		switch {
+		case t.Offered <= b.low:
+		case b.high == nil || t.Offered < b.high.Offered:
+			b.high, b.failures = &trials[i], 1
+		case t.Offered == b.high.Offered:
+			b.failures++
+		}
+	}
+	return b
+}
+
+// spent returns the time that the trials took, in trial lengths.
+func (s Search) spent(trials []Trial) (lengths float64) {
+	for _, t := range trials {
+		lengths += (t.Seconds + t.DrainSeconds) / s.Trial.Seconds()
+	}
+	return lengths
+}
+
+// Done implements Plan.
+func (s Search) Done(trials []Trial) float64 {
+	if len(trials) > 0 && trials[len(trials)-1].Confirming {
+		return 0.95
+	}
+	return 0.9 * min(1, s.spent(trials)/narrowBudget)
+}
+
+// Next implements Plan.
+func (s Search) Next(trials []Trial) (Step, bool) {
+	confirming := slices.IndexFunc(trials, func(t Trial) bool { return t.Confirming })
+	if confirming < 0 {
+		if rate := s.narrow(trials); rate > 0 {
+			return Step{Rate: rate, Duration: s.Trial}, true
+		}
+		confirming = len(trials)
+	}
+	// Each failure to confirm takes a longer step down.
+	backOff := []float64{1, 0.985, 0.97, 0.93, 0.85, 0.7, 0.5}
+	const leastTries = 2
+	tries, low := len(trials)-confirming, bracketOf(trials).low
+	if low == 0 || tries == len(backOff) || tries > 0 && trials[len(trials)-1].Verdict == Pass ||
+		tries >= leastTries && s.spent(trials)+confirmLength > wholeBudget {
+		return Step{}, false
+	}
+	return Step{Rate: low * backOff[tries], Duration: confirmLength * s.Trial, Confirming: true}, true
+}
+
+// narrow returns the next rate, or 0 when it is time to confirm.
+func (s Search) narrow(trials []Trial) float64 {
+	b, ceiling := bracketOf(trials), float64(mostRate)
+	if s.Ceiling > 0 {
+		ceiling = s.Ceiling
+	}
+	if b.high == nil {
+		if b.low >= ceiling {
+			return 0
+		}
+		return min(ceiling, max(firstRate, b.low*growth))
+	}
+	high, last, doubted := b.high.Offered, &trials[len(trials)-1], b.failures < 2
+	switch {
+	case b.low == 0 && doubted:
+		return high
+	case b.low == 0 && high <= leastRate:
+		return 0
+	case b.low == 0:
+		return max(leastRate, high/growth)
+	case s.spent(trials) >= narrowBudget:
+		return 0
+	case doubted && (high <= b.low*resolution || high > 1.1*b.low && b.high.Delivered >= 0.8*high):
+		return high // it is the bound, or it failed so mildly that noise is likely
+	case high > b.low*resolution:
+		// What an overloaded collector delivered is a good guess at what it can take.
+		guess, middle := b.high.Delivered, math.Sqrt(b.low*high)
+		if last.Offered == high && 0.97*guess > b.low*resolution && 0.97*guess < high/resolution {
+			return math.Round(0.97 * guess)
+		}
+		if above := 1.04 * guess; above > b.low*resolution && above < middle {
+			return above
+		}
+		return middle
+	}
+	// Look past the knee: it shows what overload does, and exposes a false knee.
+	for _, past := range []struct{ from, try, to float64 }{{1.05, 1.1, 1.2}, {1.2, 1.5, 2}} {
+		rate := min(ceiling, b.low*past.try)
+		seen := func(t Trial) bool { return t.Offered > b.low*past.from && t.Offered <= b.low*past.to }
+		if rate > b.low*past.from && !slices.ContainsFunc(trials, seen) {
+			return rate
+		}
+	}
+	return 0
+}
+
+// Ladder is the plan for one of many senders. They cannot tell each other how a
+// trial went, so all climb the same rates at the same times.
+type Ladder struct {
+	Trial time.Duration
+	// Top, if not 0, is this sender's highest rate, reached in ten even steps.
+	// Otherwise the rate doubles every other step, until three in a row have failed.
+	Top float64
+	// Share is this sender's part of the whole rate.
+	Share float64
+}
+
+const ladderSteps = 10
+
+// Done implements Plan.
+func (l Ladder) Done(trials []Trial) float64 {
+	if l.Top > 0 {
+		return float64(len(trials)) / ladderSteps
+	}
+	return float64(len(trials)) / float64(len(trials)+ladderSteps/2)
+}
+
+// Next implements Plan.
+func (l Ladder) Next(trials []Trial) (Step, bool) {
+	n := len(trials)
+	if l.Top > 0 {
+		return Step{Rate: l.Top * (float64(n+1) / ladderSteps), Duration: l.Trial}, n < ladderSteps
+	}
+	const enough = 3
+	rate := firstRate * math.Pow(2, float64(n)/2) * l.Share
+	passing := n < enough || slices.ContainsFunc(trials[n-enough:], func(t Trial) bool { return t.Verdict == Pass })
+	return Step{Rate: rate, Duration: l.Trial}, passing && rate < mostRate
+}
