@@ -1,13 +1,13 @@
 package datapath
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/rocegen/rocegen/internal/kernel"
+)
 
 // Descriptor points at one buffer. It has the layout of the kernel's xdp_desc.
-type Descriptor struct {
-	Addr    uint64
-	Len     uint32
-	Options uint32
-}
+type Descriptor = kernel.Descriptor
 
 // Continued says, in Options, that the frame goes on in the next descriptor.
 const Continued = 1
@@ -97,10 +97,11 @@ func (a *Arena) Commit(n int) {
 	for n > 0 {
 		run := a.ring[a.Produced&uint32(len(a.ring)-1):]
 		run = run[:min(n, len(run))]
-		for i := range run {
-			run[i] = Descriptor{Addr: addr, Len: size}
-			addr += stride
+		run[0] = Descriptor{Addr: addr, Len: size}
+		for i := kernel.Describe(run, stride); i < len(run); i++ {
+			run[i] = Descriptor{Addr: addr + uint64(i)*stride, Len: size}
 		}
+		addr += uint64(len(run)) * stride
 		a.Produced += uint32(len(run))
 		n -= len(run)
 	}

@@ -25,20 +25,29 @@ func share(t *crc.Table32, p unsafe.Pointer) uint32 {
 
 // stampPortable writes n frames whose PSNs differ in the low byte only.
 func (t *Template) stampPortable(dst []byte, stride int, records []byte, n int, psn PSN) {
-	var buffer [256]uint32
+	for i := 0; i < n; i += portableBatch {
+		t.stampFew(dst[i*stride:], stride, records[i*t.frame.RecordLen:], min(n-i, portableBatch), psn+PSN(i))
+	}
+}
+
+// portableBatch keeps the frames of all passes in the first-level cache.
+const portableBatch = 64
+
+func (t *Template) stampFew(dst []byte, stride int, records []byte, n int, psn PSN) {
+	var buffer [portableBatch]uint32
 	f, s, icrcs := &t.frame, t.shares, buffer[:n]
 	frames, recs := unsafe.Pointer(&dst[0]), unsafe.Pointer(&records[0])
 	addressShares(icrcs, s.psn[0][uint8(psn):], s.addr, recs, f.RecordLen, t.upperICRC(psn))
 	mask := s.products.Masks[s.bodyWords]
-	if s.bodyWords == 1 {
-		wordShares(icrcs, s.last, unsafe.Add(recs, RecordBody), f.RecordLen, mask)
+	putHeaders(frames, stride, &f.Header, n)
+	bodies, lastAt := unsafe.Add(recs, RecordBody), 8*(s.bodyWords-1)
+	if lastAt == 0 {
+		wordShares(icrcs, s.last, bodies, f.RecordLen, mask)
+	} else {
+		foldBodies(icrcs, s.last, unsafe.Add(frames, f.BodyAt), stride, bodies, f.RecordLen, lastAt, mask)
 	}
-	putHeaders(frames, stride, &f.Header, f.PSNAt, bits.ReverseBytes32(uint32(psn)), recs, f.RecordLen, n)
-	if s.bodyWords > 1 {
-		foldBodies(icrcs, s.last, unsafe.Add(frames, f.BodyAt), stride, unsafe.Add(recs, RecordBody), f.RecordLen, 8*(s.bodyWords-1), mask)
-	}
-	lastAt := 8 * (s.bodyWords - 1)
-	putEnds(icrcs, unsafe.Add(frames, f.BodyAt+lastAt), stride, f.ICRCAt-f.BodyAt-lastAt, unsafe.Add(recs, RecordBody+lastAt), f.RecordLen, mask)
+	putAddresses(unsafe.Add(frames, f.PSNAt), stride, bits.ReverseBytes32(uint32(psn)), recs, f.RecordLen, n)
+	putEnds(icrcs, unsafe.Add(frames, f.BodyAt+lastAt), stride, f.ICRCAt-f.BodyAt-lastAt, unsafe.Add(bodies, lastAt), f.RecordLen, mask)
 }
 
 // addressShares starts each ICRC with the shares of PSN and address. The upper
@@ -67,15 +76,29 @@ func wordShares(icrcs []uint32, table *crc.Table64, bodies unsafe.Pointer, recor
 	}
 }
 
-func putHeaders(frames unsafe.Pointer, stride int, header *[kernel.HeaderLen]byte, psnAt int, psn uint32, records unsafe.Pointer, recordLen, n int) {
-	for i := range n {
-		frame := unsafe.Add(frames, i*stride)
-		// Short copies compile to plain moves.
-		*(*[48]byte)(frame) = [48]byte(header[:48])
-		*(*[48]byte)(unsafe.Add(frame, 48)) = [48]byte(header[48:])
-		store32(frame, psnAt, psn)
-		store64(frame, psnAt+4, load64(records, i*recordLen))
-		psn += 1 << 24
+//go:noinline
+func putHeaders(frames unsafe.Pointer, stride int, header *[kernel.HeaderLen]byte, n int) {
+	// Copies of 16 bytes compile to one move each; a longer one would be a call.
+	type pieces [kernel.HeaderLen / 16][16]byte
+	from := (*pieces)(unsafe.Pointer(header))
+	for at, end := 0, n*stride; at < end; at += stride {
+		to := (*pieces)(unsafe.Add(frames, at))
+		to[0] = from[0]
+		to[1] = from[1]
+		to[2] = from[2]
+		to[3] = from[3]
+		to[4] = from[4]
+		to[5] = from[5]
+	}
+}
+
+// putAddresses writes the PSN, whose low byte is the top one here, and the address.
+//
+//go:noinline
+func putAddresses(to unsafe.Pointer, stride int, psn uint32, records unsafe.Pointer, recordLen, n int) {
+	for at, from, end := 0, 0, n*stride; at < end; at, from, psn = at+stride, from+recordLen, psn+1<<24 {
+		store32(to, at, psn)
+		store64(to, at+4, load64(records, from))
 	}
 }
 
@@ -95,6 +118,8 @@ func foldBodies(icrcs []uint32, table *crc.Table64, to unsafe.Pointer, stride in
 }
 
 // putEnds writes the last word of each body, and the ICRC.
+//
+//go:noinline
 func putEnds(icrcs []uint32, to unsafe.Pointer, stride, icrcAt int, words unsafe.Pointer, recordLen int, mask uint64) {
 	for i, icrc := range icrcs {
 		end := unsafe.Add(to, i*stride)

@@ -23,3 +23,16 @@ func countBigEndian(b []byte, first, step uint32) {
 		be.PutUint32(b, first)
 	}
 }
+
+// countWords fills b with consecutive 8-byte numbers, little-endian.
+func countWords(b []byte, first uint64) {
+	for ; len(b) >= 32; b, first = b[32:], first+4 {
+		le.PutUint64(b, first)
+		le.PutUint64(b[8:], first+1)
+		le.PutUint64(b[16:], first+2)
+		le.PutUint64(b[24:], first+3)
+	}
+	for ; len(b) >= 8; b, first = b[8:], first+1 {
+		le.PutUint64(b, first)
+	}
+}

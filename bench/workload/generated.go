@@ -138,9 +138,7 @@ func (s *keySource) Next(b *Batch, limit uint64, n int) bool {
 	b.Reports = dta.Reports{Keys: s.keys[:n], Data: data, Width: s.width}
 	switch s.primitive {
 	case dta.Write:
-		for at := 0; at+8 <= len(data); at, i = at+8, i+1 {
-			le.PutUint64(data[at:at+8], i)
-		}
+		countWords(data, i)
 	case dta.KeyWrite:
 		fillKeyWriteData(data, s.width, uint32(i))
 	case dta.Postcard:

@@ -40,6 +40,8 @@ type Options struct {
 	// MaxConnections is where, on each queue, a new connection pushes out the one
 	// that has been idle longest.
 	MaxConnections int
+	// FirstPSN, if set, is the first PSN of every sender, to try a wrap.
+	FirstPSN *roce.PSN
 }
 
 // Collector is a running collector.
@@ -71,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 	c := &Collector{services: map[uint16]*service{}, receiver: receiver{bucket: newBucket(o.ReceiveRate)}}
 	config := endpoint.Config{
 		Lenient: o.IgnoreICRC,
-		Listen:  &endpoint.Listen{Listener: c, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections)},
+		Listen:  &endpoint.Listen{Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections)},
 	}
 	if o.MaxRate > 0 {
 		config.Admit = newBucket(o.MaxRate).take

@@ -13,6 +13,7 @@ type Summary struct {
 	// Connections counts all that were ever established.
 	Connections    uint64 `json:"connections"`
 	Open           uint64 `json:"connections_open"`
+	Left           uint64 `json:"connections_closed_by_peer"`
 	Rejected       uint64 `json:"connections_rejected"`
 	Evicted        uint64 `json:"connections_evicted"`
 	FramesExecuted uint64 `json:"frames_executed"`
@@ -33,7 +34,7 @@ func (c *Collector) Summary() Summary {
 	n, injected := c.Station.Counters()
 	return Summary{
 		Backend: c.Station.Info.Backend, Mode: c.Station.Info.Mode,
-		Connections: n.Connections, Open: n.Open, Rejected: n.Rejected, Evicted: n.Evicted,
+		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected, Evicted: n.Evicted,
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
 		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
 		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,

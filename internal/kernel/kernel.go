@@ -112,3 +112,15 @@ type Keyed struct {
 	Salts [8]uint32
 	Mixed bool
 }
+
+// PathTables holds, by key byte, all that Postcarding derives from a key. An
+// entry is laid out like the body of a record: the five masks in big-endian
+// order, then the hash of copy 0.
+type PathTables [4][256][4]uint64
+
+// Descriptor points at one buffer. It has the layout of the kernel's xdp_desc.
+type Descriptor struct {
+	Addr    uint64
+	Len     uint32
+	Options uint32
+}

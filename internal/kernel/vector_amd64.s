@@ -1140,6 +1140,147 @@ next:
 	VZEROUPPER
 	RET
 
+// func describe(ring *byte, n int, stride uint64)
+// Requires: AVX, AVX2
+TEXT ·describe(SB), NOSPLIT, $0-24
+	MOVQ        ring+0(FP), AX
+	MOVQ        n+8(FP), CX
+	MOVQ        stride+16(FP), DX
+	VMOVQ       DX, X1
+	VMOVQ       (AX), X0
+	VPINSRD     $0x02, 8(AX), X0, X0
+	VPADDQ      X1, X0, X2
+	VINSERTI128 $0x01, X2, Y0, Y0
+	VINSERTI128 $0x01, X1, Y1, Y1
+	VPADDQ      Y1, Y1, Y1
+
+next:
+	VMOVDQU Y0, (AX)
+	VPADDQ  Y1, Y0, Y0
+	VMOVDQU Y0, 32(AX)
+	VPADDQ  Y1, Y0, Y0
+	VMOVDQU Y0, 64(AX)
+	VPADDQ  Y1, Y0, Y0
+	VMOVDQU Y0, 96(AX)
+	VPADDQ  Y1, Y0, Y0
+	ADDQ    $0x00000080, AX
+	SUBQ    $0x08, CX
+	JNZ     next
+	VZEROUPPER
+	RET
+
+// func batches(records *byte, values *byte, n int, size int, addr uint64)
+// Requires: AVX, AVX2
+TEXT ·batches(SB), NOSPLIT, $0-40
+	MOVQ           records+0(FP), AX
+	MOVQ           values+8(FP), CX
+	MOVQ           n+16(FP), DX
+	MOVQ           size+24(FP), BX
+	MOVQ           addr+32(FP), SI
+	VBROADCASTI128 swap32<>+0(SB), Y0
+
+next:
+	MOVQ   SI, DI
+	BSWAPQ DI
+	MOVQ   DI, (AX)
+	XORL   DI, DI
+
+piece:
+	VMOVDQU (CX)(DI*1), X1
+	VPSHUFB X0, X1, X1
+	VMOVDQU X1, 8(AX)(DI*1)
+	ADDQ    $0x10, DI
+	CMPQ    DI, BX
+	JNE     piece
+	ADDQ    BX, SI
+	ADDQ    BX, CX
+	LEAQ    16(AX)(BX*1), AX
+	SUBQ    $0x01, DX
+	JNZ     next
+	VZEROUPPER
+	RET
+
+// func paths(tables *byte, records *byte, keys *byte, values *byte, n int, stride int, base uint64, mask uint64)
+// Requires: AVX
+TEXT ·paths(SB), NOSPLIT, $0-64
+	MOVQ tables+0(FP), AX
+	MOVQ records+8(FP), CX
+	MOVQ keys+16(FP), DX
+	MOVQ values+24(FP), BX
+	MOVQ n+32(FP), SI
+	MOVQ stride+40(FP), DI
+	MOVQ base+48(FP), R8
+	MOVQ mask+56(FP), R9
+
+next:
+	VMOVDQU (BX), X0
+	MOVL    16(BX), R10
+	MOVBLZX (DX), R11
+	SHLL    $0x05, R11
+	VPXOR   (AX)(R11*1), X0, X0
+	XORQ    16(AX)(R11*1), R10
+	MOVBLZX 1(DX), R11
+	SHLL    $0x05, R11
+	VPXOR   8192(AX)(R11*1), X0, X0
+	XORQ    8208(AX)(R11*1), R10
+	MOVBLZX 2(DX), R11
+	SHLL    $0x05, R11
+	VPXOR   16384(AX)(R11*1), X0, X0
+	XORQ    16400(AX)(R11*1), R10
+	MOVBLZX 3(DX), R11
+	SHLL    $0x05, R11
+	VPXOR   24576(AX)(R11*1), X0, X0
+	XORQ    24592(AX)(R11*1), R10
+	VMOVDQU X0, 8(CX)
+	MOVQ    R10, 24(CX)
+	SHRQ    $0x20, R10
+	ANDQ    R9, R10
+	SHLQ    $0x05, R10
+	ADDQ    R8, R10
+	BSWAPQ  R10
+	MOVQ    R10, (CX)
+	ADDQ    $0x14, DX
+	ADDQ    $0x14, BX
+	ADDQ    DI, CX
+	SUBQ    $0x01, SI
+	JNZ     next
+	VZEROUPPER
+	RET
+
+// func slots(records *byte, indices *byte, words *byte, n int, base uint64, size uint64)
+// Requires: AVX, AVX2
+TEXT ·slots(SB), NOSPLIT, $0-48
+	MOVQ           records+0(FP), AX
+	MOVQ           indices+8(FP), CX
+	MOVQ           words+16(FP), DX
+	MOVQ           n+24(FP), BX
+	MOVQ           base+32(FP), SI
+	VMOVQ          SI, X0
+	VPBROADCASTQ   X0, Y0
+	MOVQ           size+40(FP), SI
+	VMOVQ          SI, X1
+	VPBROADCASTQ   X1, Y1
+	VBROADCASTI128 swap64<>+0(SB), Y2
+
+next:
+	VPMOVZXDQ    (CX), Y3
+	VPMULUDQ     Y1, Y3, Y3
+	VPADDQ       Y0, Y3, Y3
+	VPSHUFB      Y2, Y3, Y3
+	VPUNPCKLQDQ  (DX), Y3, Y4
+	VPUNPCKHQDQ  (DX), Y3, Y3
+	VMOVDQU      X4, (AX)
+	VEXTRACTI128 $0x01, Y4, 32(AX)
+	VMOVDQU      X3, 16(AX)
+	VEXTRACTI128 $0x01, Y3, 48(AX)
+	ADDQ         $0x10, CX
+	ADDQ         $0x20, DX
+	ADDQ         $0x40, AX
+	SUBQ         $0x04, BX
+	JNZ          next
+	VZEROUPPER
+	RET
+
 // func extendedFeatures() uint32
 // Requires: CPUID
 TEXT ·extendedFeatures(SB), NOSPLIT, $0-4

@@ -3,6 +3,7 @@ package dta
 import (
 	"math/bits"
 
+	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/roce/rc"
 )
@@ -84,6 +85,9 @@ func (w *AppendWriter) post(values []byte, batch int) {
 }
 
 func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batchLen int) {
+	if kernel.Batches(records, addr, values, batchLen) {
+		return
+	}
 	for ; len(values) > 0; records, values, addr = records[recordLen:], values[batchLen:], addr+uint64(batchLen) {
 		be.PutUint64(records, addr)
 		to, from := records[roce.RecordBody:][:batchLen], values[:batchLen]

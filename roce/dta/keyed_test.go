@@ -49,3 +49,41 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 		}
 	})
 }
+
+// The portable code of the other primitives is held to the model by their own tests.
+func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		target := Target{Addr: random.Uint64() >> 1, Copies: 1, Batch: 1 << random.IntN(5), Layout: Layout{
+			Primitive: [...]Primitive{Append, Postcard, Write}[random.IntN(3)], Hash: Hash(random.IntN(2)), Size: 1 + random.IntN(1024), Slots: 1 << random.IntN(33),
+		}}
+		reports := Reports{Width: target.Width()}
+		if target.Head = random.Uint64N(target.Slots); target.Primitive == Postcard {
+			target.Copies += random.IntN(MaxCopies)
+		}
+		for i, key := 0, uint32(0); i < 5*(1+random.IntN(300)); i++ {
+			if i%Hops == 0 || target.Primitive == Write {
+				key = random.Uint32()
+			}
+			reports.Keys, reports.Hops = append(reports.Keys, key), append(reports.Hops, uint8(i%Hops+1))
+			reports.Data = le.AppendUint64(reports.Data, random.Uint64())[:(i+1)*reports.Width]
+		}
+		var want []byte
+		for _, level := range kernel.Levels {
+			kernel.Use(level)
+			q := rc.NewRequester(rc.Config{Transport: rc.Blind, MTU: 1024})
+			NewWriter(target, q).Write(&reports)
+			var got []byte
+			for b := q.Next(0, 1); b != nil; b = q.Next(0, 1) {
+				b.Shape.Expand(&b.Packet, b.Records, 0, make([]byte, 1024))
+				got = b.Packet.Append(got)
+				q.Sent(0)
+			}
+			if level == kernel.Portable {
+				want = got
+			} else if !bytes.Equal(got, want) {
+				t.Fatalf("%v differs for %+v", level, target)
+			}
+		}
+	})
+}

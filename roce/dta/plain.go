@@ -1,6 +1,7 @@
 package dta
 
 import (
+	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/roce/rc"
 )
@@ -45,12 +46,16 @@ func newPlainWriter(t Target, q *rc.Requester) Writer {
 func fillPlain(records []byte, t *Target, _ int, slots []uint32, words []byte) {
 	const recordLen = roce.RecordBody + 8
 	base, size, adding := t.Addr, uint64(t.Size), t.Operation == OpFetchAdd
-	for i, slot := range slots {
+	i := 0
+	if !adding {
+		i = kernel.Slots(records, slots, words, base, uint32(size))
+	}
+	for ; i < len(slots); i++ {
 		record, word := (*[recordLen]byte)(records[i*recordLen:]), le.Uint64(words[i*8:])
 		if adding {
 			word = 1 << 56 // 1, big-endian
 		}
-		be.PutUint64(record[:], base+uint64(slot)*size)
+		be.PutUint64(record[:], base+uint64(slots[i])*size)
 		le.PutUint64(record[roce.RecordBody:], word)
 	}
 }

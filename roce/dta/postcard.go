@@ -1,12 +1,14 @@
 package dta
 
 import (
+	"bytes"
 	"hash/crc32"
 	"maps"
 	"math/bits"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/crc"
+	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/roce/rc"
 )
@@ -27,12 +29,8 @@ const (
 // The generator polynomials of the masks, by hop.
 var maskPolynomials = [Hops]uint32{0x1e12a701, 0x65b96595, 0x49cf878b, 0x36518f0d, 0x7a40a909}
 
-// pathHashes is all that Postcarding derives from a key, laid out like the body
-// of a record: the five masks in big-endian order, then the hash of copy 0.
-type pathHashes struct{ a, b, c, _ uint64 }
-
-// pathTables holds pathHashes by key byte, as all six CRCs are affine.
-var pathTables = func() (tables [4][256]pathHashes) {
+// pathTables tabulates the five masks and the hash, as all six CRCs are affine.
+var pathTables = func() (tables kernel.PathTables) {
 	var columns [Hops + 1]*crc.Table32
 	for i := range columns {
 		table, order := crc32.IEEETable, func(v uint32) uint32 { return v }
@@ -44,7 +42,7 @@ var pathTables = func() (tables [4][256]pathHashes) {
 	for row := range tables {
 		for v := range tables[row] {
 			pair := func(i int) uint64 { return uint64(columns[i][row][v]) | uint64(columns[i+1][row][v])<<32 }
-			tables[row][v] = pathHashes{a: pair(0), b: pair(2), c: pair(4)}
+			tables[row][v] = [4]uint64{pair(0), pair(2), pair(4)}
 		}
 	}
 	return tables
@@ -52,7 +50,7 @@ var pathTables = func() (tables [4][256]pathHashes) {
 
 func hashPath(key uint32) (a, b, c uint64) {
 	w, x, y, z := &pathTables[0][uint8(key)], &pathTables[1][uint8(key>>8)], &pathTables[2][uint8(key>>16)], &pathTables[3][key>>24]
-	return w.a ^ x.a ^ y.a ^ z.a, w.b ^ x.b ^ y.b ^ z.b, w.c ^ x.c ^ y.c ^ z.c
+	return w[0] ^ x[0] ^ y[0] ^ z[0], w[1] ^ x[1] ^ y[1] ^ z[1], w[2] ^ x[2] ^ y[2] ^ z[2]
 }
 
 // PathHashes returns the hash of a flow's copy 0, which also picks its cache row,
@@ -101,32 +99,44 @@ func (w *postcardWriter) Write(r *Reports) {
 	}
 }
 
+var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostRecords(pathShape))
+
 // wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
 func wholePaths(keys []uint32, hops []uint8) (n int) {
-	for ; len(keys) >= Hops && len(hops) >= Hops; n, keys, hops = n+1, keys[Hops:], hops[Hops:] {
-		k := keys[0]
-		if (keys[1]^k)|(keys[2]^k)|(keys[3]^k)|(keys[4]^k)|(le.Uint32(hops)^0x04030201)|uint32(hops[4]^Hops) != 0 {
+	for hops = hops[:min(len(hops), len(inOrder))]; n+Hops <= len(hops); n += Hops {
+		k := (*[Hops]uint32)(keys[n:])
+		if (k[1]^k[0])|(k[2]^k[0])|(k[3]^k[0])|(k[4]^k[0]) != 0 {
 			break
 		}
 	}
-	return n
+	if !bytes.Equal(hops[:n], inOrder[:n]) {
+		for n = 0; hops[n] == inOrder[n]; {
+			n++
+		}
+	}
+	return n / Hops
 }
 
 // fillPaths writes the records of whole paths; keys has five entries for each.
 func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []byte) {
 	const recordLen = 32
-	base, mask, hash := t.Addr, uint32(t.Slots-1), t.Hash
-	for ; len(keys) >= Hops; keys, values = keys[Hops:], values[pathLen:] {
-		a, b, c := hashPath(keys[0])
-		path := (*[pathLen]byte)(values)
-		a, b, c = a^le.Uint64(path[:]), b^le.Uint64(path[8:]), c^uint64(le.Uint32(path[16:]))
-		for n := range copies {
-			record := (*[recordLen]byte)(records)
-			be.PutUint64(record[:], base+uint64(hash.place(keys[0], uint32(c>>32), n)&mask)*pathSlotLen)
-			le.PutUint64(record[8:], a)
-			le.PutUint64(record[16:], b)
-			le.PutUint64(record[24:], c)
-			records = records[recordLen:]
+	base, mask, stride := t.Addr, uint32(t.Slots-1), copies*recordLen
+	if !kernel.Paths(&pathTables, records, stride, keys, values, base, mask) {
+		for i := range len(keys) / Hops {
+			a, b, c := hashPath(keys[i*Hops])
+			path, record := (*[pathLen]byte)(values[i*pathLen:]), (*[recordLen]byte)(records[i*stride:])
+			be.PutUint64(record[:], base+c>>32&uint64(mask)*pathSlotLen)
+			le.PutUint64(record[8:], a^le.Uint64(path[:]))
+			le.PutUint64(record[16:], b^le.Uint64(path[8:]))
+			le.PutUint64(record[24:], c^uint64(le.Uint32(path[16:])))
+		}
+	}
+	// The hash of copy 0 lies in the spare bytes of its record.
+	for n := 1; n < copies; n++ {
+		for i := range len(keys) / Hops {
+			first, record := records[i*stride:][:recordLen], records[i*stride+n*recordLen:]
+			copy(record, first)
+			be.PutUint64(record, base+uint64(t.Hash.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)&mask)*pathSlotLen)
 		}
 	}
 }

@@ -197,6 +197,9 @@ func (e *Endpoint) Disconnect(conns []*Conn) {
 	})
 }
 
+// Len returns the number of connections, in any state.
+func (e *Endpoint) Len() int { return len(e.conns) }
+
 // DisconnectAll stops accepting connections and ends those that there are.
 func (e *Endpoint) DisconnectAll() {
 	var conns []*Conn

@@ -41,6 +41,7 @@ type Counters struct {
 
 	Connections uint64 // accepted and established
 	Open        uint64 // of those, how many still are
+	Left        uint64 // and how many the peer ended with a DREQ
 	Rejected    uint64
 	Evicted     uint64
 }
@@ -70,6 +71,7 @@ func (c *Counters) Add(d *Counters) {
 	c.CNPsSent += d.CNPsSent
 	c.Connections += d.Connections
 	c.Open += d.Open
+	c.Left += d.Left
 	c.Rejected += d.Rejected
 	c.Evicted += d.Evicted
 }

@@ -259,8 +259,14 @@ func (e *Endpoint) rest(now, wake clock.Time) {
 	} else if e.pending > 0 {
 		timeout = min(timeout, stalled, lazily)
 	}
-	if timeout > 0 && now >= e.spinUntil && !e.config.BusyPoll {
+	switch {
+	case timeout <= 0 || now < e.spinUntil:
+	case !e.config.BusyPoll:
 		e.port.Wait(timeout)
+	case e.pending > 0:
+		// Busy polling drives only the receive side of some drivers, virtio_net among
+		// them. A poll wakes their transmit side.
+		e.port.Wait(0)
 	}
 }
 

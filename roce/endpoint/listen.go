@@ -33,6 +33,8 @@ type Listen struct {
 	// MostConnections is where a new connection pushes out the longest idle.
 	MostConnections int
 	Listener        Listener
+	// FirstPSN, if set, is what every REP advertises in place of a random PSN.
+	FirstPSN *roce.PSN
 }
 
 // Listener decides on connect requests.
@@ -124,6 +126,9 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 		e.serveCM(now, oldest)
 	}
 	req, psn := &m.Request, roce.PSN(e.random.Uint32()&roce.Mask24)
+	if first := e.config.Listen.FirstPSN; first != nil {
+		psn = *first
+	}
 	if flow.TrafficClass == 0 {
 		flow.TrafficClass = req.TrafficClass &^ 3 // answer in the class that the peer asked for
 	}
@@ -152,7 +157,9 @@ func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
 	case cm.Replying:
 		e.halfOpen = slices.DeleteFunc(e.halfOpen, isThis)
 	case cm.Established:
-		e.established--
+		if e.established--; c.state == cm.ClosedByPeer {
+			e.counters.Left++
+		}
 	}
 	switch {
 	case c.state == cm.Established:

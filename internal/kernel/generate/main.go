@@ -20,6 +20,10 @@ func main() {
 	fill()
 	count("count", false)
 	count("countBigEndian", true)
+	describe()
+	batches()
+	paths()
+	slots()
 	cpuid()
 	Generate()
 }

@@ -1,0 +1,47 @@
+package pace
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// follow returns the reports of each millisecond, for a sender that is away for a while.
+func follow(s Schedule, rate float64, awayFrom, awayTo clock.Time) (perMilli []float64, total uint64) {
+	p := New(s, rate, 0)
+	perMilli = make([]float64, 2000)
+	for now := clock.Time(0); now < 2*time.Second; now = p.Wake(now, total) {
+		if now >= awayFrom && now < awayTo {
+			now = awayTo
+		}
+		due := max(total, p.Due(now, total))
+		perMilli[now/time.Millisecond] += float64(due - total)
+		total = due
+	}
+	return perMilli, total
+}
+
+func TestEveryPatternKeepsTheMeanAndItsOwnSpread(t *testing.T) {
+	// The variance of the count in a millisecond, of which 100 is the mean.
+	for pattern, want := range map[Pattern][2]float64{Steady: {0, 5}, Poisson: {85, 120}, Bursts: {89_000, 91_000}} {
+		perMilli, total := follow(Schedule{Pattern: pattern, Burst: 1000, Seed: 1}, 100_000, 0, 0)
+		var variance float64
+		for _, n := range perMilli {
+			variance += (n - 100) * (n - 100) / float64(len(perMilli))
+		}
+		if math.Abs(float64(total)/200_000-1) > 0.005 || variance < want[0] || variance > want[1] {
+			t.Errorf("%s: %d reports, variance %.1f", PatternNames[pattern], total, variance)
+		}
+	}
+}
+
+func TestNoFloodAfterAStall(t *testing.T) {
+	for _, pattern := range []Pattern{Steady, Poisson} {
+		perMilli, total := follow(Schedule{Pattern: pattern}, 100_000, 500*time.Millisecond, 1500*time.Millisecond)
+		if most := 1.3 * 100_000 * MostLag.Seconds(); perMilli[1500] > most || total > 103_000 {
+			t.Errorf("%s: %v at once, %d in all", PatternNames[pattern], perMilli[1500], total)
+		}
+	}
+}

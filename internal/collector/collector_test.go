@@ -1,0 +1,206 @@
+package collector
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/roce/cm"
+	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/roce/endpoint"
+)
+
+const slots = 1 << 14
+
+// site is a collector on a network in memory.
+type site struct {
+	*Collector
+	t       *testing.T
+	network memory.Network
+}
+
+func newSite(t *testing.T, o Options) *site {
+	s := &site{t: t}
+	o.Link.Network, o.Link.SrcIP, o.Stores.Slots = &s.network, lab.CollectorIPv4, slots
+	var err error
+	s.Collector, err = Start(t.Context(), o)
+	labtest.Check(t, err)
+	t.Cleanup(func() { labtest.Check(t, s.Close()) })
+	return s
+}
+
+func (s *site) connect(faults string, o sender.StreamOptions) *sender.Stream {
+	link := station.Options{Network: &s.network, SrcIP: lab.SenderIPv4, Timeout: time.Minute}
+	if faults != "" {
+		labtest.Check(s.t, link.Inject.Add(faults))
+	}
+	from, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), sender.Options{Link: link})
+	labtest.Check(s.t, err)
+	stream, err := from.Connect(s.t.Context(), o)
+	labtest.Check(s.t, err)
+	s.t.Cleanup(func() { labtest.Check(s.t, errors.Join(stream.Close(), from.Close())) })
+	return stream
+}
+
+func (s *site) send(stream *sender.Stream, reports uint64) error {
+	defer s.Quiesce()
+	return stream.Run(s.t.Context(), sender.Load{Workload: &workload.Generated{Count: reports}})
+}
+
+// stranger sends frames of its own making.
+type stranger struct {
+	port datapath.Port
+	flow roce.Flow
+}
+
+func (s *site) stranger(addr string) *stranger {
+	from := netip.MustParseAddr(addr)
+	link, err := s.network.Open([]netip.Addr{from}, 1)
+	labtest.Check(s.t, err)
+	s.t.Cleanup(func() { labtest.Check(s.t, link.Close()) })
+	labtest.Check(s.t, link.Ports()[0].Claim(datapath.ClaimRest))
+	return &stranger{link.Ports()[0], roce.Flow{Src: from, Dst: lab.CollectorIPv4}}
+}
+
+func (s *stranger) send(p roce.Packet, change func(frame []byte)) {
+	p.PKey = roce.DefaultPKey
+	frame := roce.Encode(nil, &s.flow, &p)
+	if change != nil {
+		change(frame)
+	}
+	copy(s.port.Reserve(1, len(frame)).Mem, frame)
+	s.port.Commit(1)
+	_, _ = s.port.Flush() // it cannot fail in memory
+}
+
+func (s *stranger) next(t *testing.T) *roce.Frame {
+	t.Helper()
+	var f roce.Frame
+	labtest.Eventually(t, "an answer comes", func() bool {
+		frames := s.port.Receive()
+		return len(frames) > 0 && roce.Parse(bytes.Clone(frames[len(frames)-1]), &f) == roce.Accepted
+	})
+	return &f
+}
+
+func request(id uint32) roce.Packet {
+	m := cm.Message{Type: cm.REQ, LocalID: cm.CommID(id), Request: cm.Request{Service: cm.Service(1337), QPN: roce.QPN(id), PSN: 1100, MTU: 1024}}
+	return m.Packet(0, new([cm.MessageLen]byte))
+}
+
+// handshake connects as DTA's script does, with change applied to every frame.
+func (s *stranger) handshake(t *testing.T, srcQP roce.QPN, change func([]byte)) (reply cm.Reply, region dta.Region) {
+	t.Helper()
+	req, rep := request(1337), cm.Message{}
+	req.DETH.SrcQP = srcQP
+	s.send(req, change)
+	labtest.Check(t, rep.Decode(s.next(t).Payload))
+	rtu := rep.Answer(cm.RTU)
+	s.send(rtu.Packet(1, new([cm.MessageLen]byte)), change)
+	greeting := s.next(t)
+	region, ok := dta.ParseGreeting(greeting.Payload)
+	if !ok || greeting.PSN != 1100 {
+		t.Fatalf("%+v", greeting)
+	}
+	return rep.Reply, region
+}
+
+func writeTo(reply cm.Reply, region dta.Region) roce.Packet {
+	return roce.Packet{
+		BTH:  roce.BTH{Opcode: roce.WriteOnly, DestQP: reply.QPN, PSN: reply.PSN},
+		RETH: roce.RETH{Addr: region.Addr, RKey: region.RKey, Length: 4}, Payload: []byte("data"),
+	}
+}
+
+func TestHeavyFaultsAcrossAPSNWrap(t *testing.T) {
+	first := roce.PSN(roce.Mask24 - 1000)
+	s := newSite(t, Options{FirstPSN: &first})
+	const faults = "all:drop=10%,all:duplicate=10%,all:reorder=10%"
+	labtest.Check(t, s.send(s.connect(faults, sender.StreamOptions{}), 1500))
+	labtest.Check(t, s.send(s.connect(faults, sender.StreamOptions{Shape: sender.Shape{Primitive: dta.KeyIncrement}}), 1500))
+	if !bytes.Equal(s.Stores.ByPort[1337].Mem, model.KeyWrite("independent", slots, 4, 2, 1500)) ||
+		!bytes.Equal(s.Stores.ByPort[1335].Mem, model.KeyIncrement("independent", slots, 2, 1500)) {
+		t.Error("the stores are not the model's")
+	}
+}
+
+func TestOnlyTheOwnerWritesAndOnlyWithAValidICRC(t *testing.T) {
+	s := newSite(t, Options{})
+	owner := s.stranger("192.0.2.5")
+	write := writeTo(owner.handshake(t, cm.QP, nil))
+	s.stranger("192.0.2.6").send(write, nil)
+	owner.send(write, func(frame []byte) { clear(frame[len(frame)-4:]) })
+	wrongKey := request(9)
+	wrongKey.DETH.QKey++
+	owner.send(wrongKey, nil)
+	labtest.Eventually(t, "all three are counted", func() bool { return len(s.Summary().Dropped) == 3 })
+	if c := s.Summary(); c.FramesExecuted != 0 || c.Dropped["wrong_source"]+c.Dropped["bad_icrc"]+c.Dropped["bad_cm_message"] != 3 {
+		t.Errorf("%+v", c)
+	}
+	owner.send(write, nil)
+	labtest.Eventually(t, "the owner's WRITE is executed", func() bool { return s.Summary().FramesExecuted == 1 })
+}
+
+func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
+	s, noICRC := newSite(t, Options{IgnoreICRC: true}), func(frame []byte) { clear(frame[len(frame)-4:]) }
+	script := s.stranger("192.0.2.5")
+	reply, region := script.handshake(t, 1337, noICRC)
+	script.send(roce.Packet{BTH: roce.BTH{Opcode: roce.Acknowledge, DestQP: reply.QPN, PSN: 100}}, noICRC)
+	script.send(writeTo(reply, region), noICRC)
+	labtest.Eventually(t, "the WRITE is executed", func() bool { return s.Summary().FramesExecuted == 1 })
+	script.port.Receive()
+	time.Sleep(300 * time.Millisecond)
+	if again := script.port.Receive(); len(again) != 0 || dta.ParseMark(reply.Private[:]).Hash != dta.HashDTA {
+		t.Errorf("the SEND came %d more times; %+v", len(again), dta.ParseMark(reply.Private[:]))
+	}
+}
+
+func TestAFloodCostsCountersOnly(t *testing.T) {
+	s := newSite(t, Options{})
+	stream, flooder, random := s.connect("", sender.StreamOptions{}), s.stranger("192.0.2.6"), rand.New(rand.NewPCG(1, 2))
+	flood := func(from, to uint32) uint64 {
+		for id := from; id < to; id++ {
+			flooder.send(request(id), nil)
+			flooder.send(request(id), func(frame []byte) { frame[42+random.IntN(len(frame)-42)] ^= 1 << random.IntN(8) })
+			if flooder.port.Receive(); id%100 == 0 {
+				time.Sleep(time.Millisecond)
+			}
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return stats.HeapObjects
+	}
+	early, done := flood(2, 15_000), make(chan error)
+	go func() { done <- s.send(stream, 200_000) }()
+	late := flood(15_000, 60_000)
+	labtest.Check(t, <-done)
+	var conns int
+	s.Station.Workers[0].Call(func(clock.Time) { conns = s.Station.Workers[0].Len() })
+	if c := s.Summary(); late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["cm_flood"] == 0 || c.Dropped["bad_icrc"] == 0 {
+		t.Errorf("%d objects, then %d; %d connections; %+v", early, late, conns, c)
+	}
+}
+
+func TestTheLongestIdleGoesFirst(t *testing.T) {
+	s := newSite(t, Options{MaxConnections: 2})
+	oldest, idlest := s.connect("", sender.StreamOptions{}), s.connect("", sender.StreamOptions{})
+	labtest.Check(t, s.send(oldest, 1))
+	newest := s.connect("", sender.StreamOptions{})
+	labtest.Eventually(t, "the idlest is told", func() bool { return errors.Is(idlest.Err(), sender.ErrDisconnected) })
+	labtest.Check(t, errors.Join(s.send(oldest, 1), s.send(newest, 1)))
+}
