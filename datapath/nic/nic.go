@@ -26,6 +26,7 @@ type Interface struct {
 	MAC      [6]byte
 	MTU      int
 	Up       bool
+	Carrier  bool
 	Ethernet bool
 	Driver   string
 	Bus      string // such as a PCI address; empty for a virtual interface
@@ -72,7 +73,7 @@ func names() (names []string) {
 func Describe(link netlink.Link) *Interface {
 	a := link.Attrs()
 	i := &Interface{
-		Name: a.Name, Index: a.Index, MTU: a.MTU, Up: a.Flags&net.FlagUp != 0,
+		Name: a.Name, Index: a.Index, MTU: a.MTU, Up: a.Flags&net.FlagUp != 0, Carrier: a.RawFlags&unix.IFF_LOWER_UP != 0,
 		Ethernet: a.EncapType == "ether", Driver: link.Type(), Queues: max(1, a.NumRxQueues),
 	}
 	copy(i.MAC[:], a.HardwareAddr)

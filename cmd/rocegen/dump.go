@@ -1,0 +1,288 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/decode"
+	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/profile"
+	"github.com/rocegen/rocegen/internal/sniff"
+	"github.com/rocegen/rocegen/internal/story"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/roce/cm"
+)
+
+func init() { commands = append(commands, newDumpCommand) }
+
+type dumpCommand struct {
+	source                         sniff.Options
+	filter                         decode.Filter
+	out                            output
+	count                          uint64
+	verbose, hex, summary, reports bool
+	profile                        string
+	// typed holds the flags of the command line. ROCEGEN_PROFILE and ROCEGEN_IFACE
+	// are set for send, and must neither get a file replaced nor stand against one.
+	typed map[string]bool
+
+	text  fields.Writer
+	start time.Time
+}
+
+func newDumpCommand() *cobra.Command {
+	c := &dumpCommand{typed: map[string]bool{}}
+	cmd := &cobra.Command{
+		Use:   "dump FILE|- | -i DEVICE",
+		Short: "Decode a capture, a pipe or a live interface",
+		Long: "dump reads pcap and pcapng, plain or gzipped, and prints a line for each RoCE frame and DTA report.\n" +
+			"A capture that is cut or damaged prints its whole frames, and then gives exit status 2.",
+		Example: "  rocegen dump run.pcap\n  rocegen dump run.pcap --summary\n  rocegen dump run.pcap --opcode write --json\n" +
+			"  rocegen dump run.pcap --profile nic.json\n  rocegen dump -i eth1 --count 100",
+		Args: func(cmd *cobra.Command, args []string) error {
+			cmd.Flags().Visit(func(f *pflag.Flag) { c.typed[f.Name] = true }) // the environment is applied later
+			return cobra.MaximumNArgs(1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+	}
+	group(cmd, "Input", func(f *pflag.FlagSet) {
+		f.StringVarP(&c.source.Device, "iface", "i", "", "capture on `DEVICE`: an interface, or an RDMA device such as mlx5_0 or mlx5_0:2 (with tcpdump)")
+		f.VarP(count(&c.count, 1, math.MaxInt64), "count", "n", "stop after this many frames have passed the filters")
+		f.Var(list(&c.filter.QPs, func(to *roce.QPN) *flagValue { return count(to, 0, roce.Mask24) }), "qp", "only frames to these queue pairs")
+		f.Var(&flagValue{kind: "LIST", set: c.addOpcodes}, "opcode", "only these opcodes: numbers, names, or parts of names such as write")
+		f.Var(list[netip.Addr](&c.filter.Hosts, address), "host", "only frames from or to these addresses")
+	})
+	group(cmd, "Output", func(f *pflag.FlagSet) {
+		f.BoolVarP(&c.verbose, "verbose", "v", false, "show all fields")
+		f.BoolVarP(&c.hex, "hex", "x", false, "show the bytes")
+		f.BoolVar(&c.summary, "summary", false, "follow the connections and say what went wrong")
+		f.StringVar(&c.profile, "profile", "", "write the parameters of the first REQ to `FILE`, for connect and send; - is standard output")
+		f.BoolVar(&c.reports, "reports", false, "with --json, print DTA reports too")
+	})
+	c.out.register(cmd)
+	return cmd
+}
+
+// list is a flag of items with commas between them. It may be repeated.
+func list[T any](to *[]T, item func(*T) *flagValue) *flagValue {
+	return &flagValue{kind: "LIST", set: func(text string) error {
+		for part := range strings.SplitSeq(text, ",") {
+			var value T
+			if err := item(&value).Set(strings.TrimSpace(part)); err != nil {
+				return err
+			}
+			*to = append(*to, value)
+		}
+		return nil
+	}}
+}
+
+func (c *dumpCommand) addOpcodes(text string) error {
+	for part := range strings.SplitSeq(text, ",") {
+		opcodes, err := decode.ParseOpcodes(strings.TrimSpace(part))
+		if err != nil {
+			return err
+		}
+		c.filter.Opcodes = append(c.filter.Opcodes, opcodes...)
+	}
+	return nil
+}
+
+func (c *dumpCommand) chooseSource(args []string) error {
+	if !c.typed["profile"] {
+		c.profile = ""
+	}
+	switch {
+	case len(args) == 1 && c.typed["iface"]:
+		return usage.Errorf("give a capture or --iface, not both")
+	case len(args) == 1 && args[0] != "":
+		c.source.Path = args[0]
+	case c.profile != "" && !c.typed["iface"]: // the only file that is named is the capture
+		c.source.Path, c.profile = c.profile, "-"
+	case c.source.Device == "":
+		return usage.Errorf("name a capture, - for standard input, or an interface with -i")
+	}
+	switch {
+	case c.source.Path == "-" && term.IsTerminal(int(os.Stdin.Fd())):
+		return usage.Errorf("standard input is a terminal; pipe a capture in, as in `tcpdump -U -w - | rocegen dump -`")
+	case c.summary && c.profile != "":
+		return usage.Errorf("--summary and --profile are separate jobs; give one of them")
+	case c.summary && (c.filter.QPs != nil || c.filter.Opcodes != nil):
+		return usage.Errorf("--summary needs both directions of a connection, which --qp and --opcode would hide; narrow it with --host")
+	}
+	return nil
+}
+
+func (c *dumpCommand) run(ctx context.Context, args []string) error {
+	err := c.chooseSource(args)
+	if err != nil {
+		return err
+	}
+	c.text.JSON, c.source.Idle, c.source.Notice = c.out.json, c.flush, stderr.notice
+	c.source.Ready = func() { stderr.line("ready: capturing on " + c.source.Device) }
+	switch {
+	case c.summary:
+		err = c.summarise(ctx)
+	case c.profile != "":
+		err = c.learn(ctx)
+	default:
+		err = c.print(ctx)
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		return nil // the reader has seen enough
+	}
+	return err
+}
+
+var errEnough = errors.New("enough frames")
+
+// each calls visit for the frames that pass the filters, RoCE or not.
+func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error) error {
+	var f decode.Frame
+	var passed uint64
+	err := sniff.Read(ctx, c.source, func(captured *capture.Frame) error {
+		if c.start.IsZero() {
+			c.start = captured.Time
+		}
+		if f.Read(captured) == decode.Other {
+			return visit(&f)
+		}
+		if !c.filter.Passes(&f) {
+			return nil
+		}
+		if err := visit(&f); err != nil {
+			return err
+		}
+		if passed++; passed == c.count {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func (c *dumpCommand) flush() (err error) {
+	if len(c.text.B) > 0 {
+		_, err = os.Stdout.Write(c.text.B)
+		c.text.B = c.text.B[:0]
+	}
+	return err
+}
+
+func (c *dumpCommand) print(ctx context.Context) error {
+	const flushAt = 64 << 10
+	var printed, reports uint64
+	err := c.each(ctx, func(f *decode.Frame) error {
+		switch {
+		case f.Kind == decode.Other:
+		case f.Kind == decode.Report && c.out.json && !c.reports:
+			reports++
+		default:
+			printed++
+			if c.format(f); len(c.text.B) >= flushAt {
+				return c.flush()
+			}
+		}
+		return nil
+	})
+	switch err = errors.Join(c.flush(), err); {
+	case err != nil || printed > 0:
+	case reports > 0:
+		stderr.notice("no RoCE frames, but DTA reports; --reports prints them")
+	default:
+		stderr.notice("no RoCE frames to show; check the filters, and note that a NIC hides offloaded traffic from its interface")
+	}
+	return err
+}
+
+func (c *dumpCommand) format(f *decode.Frame) {
+	w, at := &c.text, f.Captured.Time
+	if w.Begin(); w.JSON {
+		if w.Uint("frame", f.Captured.Number); !at.IsZero() {
+			w.Time("time", at)
+		}
+	} else {
+		if at.IsZero() {
+			at = c.start
+		}
+		w.B = append(strconv.AppendUint(w.B, f.Captured.Number, 10), ' ')
+		w.B = strconv.AppendFloat(w.B, at.Sub(c.start).Seconds(), 'f', 6, 64)
+		f.Line(w)
+	}
+	if w.JSON || c.verbose {
+		f.Fields(w)
+	}
+	if c.verbose {
+		f.Details(w)
+	}
+	if c.hex {
+		f.Dump(w)
+	}
+	w.End()
+	w.Plain("\n")
+}
+
+func (c *dumpCommand) summarise(ctx context.Context) error {
+	result := struct {
+		*story.Story
+		Error string `json:"error,omitempty"`
+	}{Story: story.New()}
+	err := c.each(ctx, func(f *decode.Frame) error {
+		result.Add(f)
+		return nil
+	})
+	if err != nil && result.Frames == 0 {
+		return err
+	}
+	if result.Finish(); c.out.json {
+		if err != nil {
+			result.Error = err.Error()
+		}
+		return errors.Join(err, printJSON(result))
+	}
+	w := bufio.NewWriter(os.Stdout)
+	result.Print(w)
+	return errors.Join(err, w.Flush())
+}
+
+func (c *dumpCommand) learn(ctx context.Context) error {
+	var learnt cm.Profile
+	var source string
+	err := c.each(ctx, func(f *decode.Frame) error {
+		if !f.HasCM || f.CM.Type != cm.REQ {
+			return nil
+		}
+		learnt, source = f.CM.Request.Profile, fmt.Sprintf("the REQ from %v in frame %d", f.Src, f.Captured.Number)
+		return errEnough
+	})
+	switch {
+	case err != nil:
+	case source == "":
+		err = usage.Errorf("there is no whole REQ to learn from; start capturing before the client connects, with a snap length of at least 400")
+	case c.profile == "-":
+		_, err = os.Stdout.Write(profile.Encode(learnt, source))
+	default:
+		if err = profile.Write(c.profile, learnt, source); err == nil {
+			stderr.notice("wrote " + c.profile + " from " + source)
+		}
+	}
+	return err
+}
