@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/inject"
 	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/trace"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -24,6 +27,7 @@ import (
 type linkFlags struct {
 	options station.Options
 	pcap    string
+	trace   string
 	files   []io.Closer
 }
 
@@ -43,7 +47,7 @@ func (l *linkFlags) registerPath(cmd *cobra.Command) {
 func (l *linkFlags) register(cmd *cobra.Command) {
 	l.registerPath(cmd)
 	o := &l.options
-	o.Timeout = station.DefaultTimeout
+	o.Timeout, o.Trace.InFull = station.DefaultTimeout, trace.DefaultInFull
 	group(cmd, "Network", func(f *pflag.FlagSet) {
 		f.Var(count(&o.PCP, 0, 7), "pcp", "802.1Q priority")
 		f.Var(count(&o.DSCP, 0, 63), "dscp", "differentiated services code point")
@@ -59,6 +63,8 @@ func (l *linkFlags) register(cmd *cobra.Command) {
 	})
 	group(cmd, "Debugging", func(f *pflag.FlagSet) {
 		f.StringVar(&l.pcap, "pcap", "", "record both directions in `FILE`; - is standard output")
+		f.StringVar(&l.trace, "trace", "", "record the set-up, doorbells, completions and receives in `FILE`; JSON lines with --json")
+		f.Var(count(&o.Trace.InFull, 0, math.MaxInt64), "trace-frames", "trace this many frames each way in full, and then ten samples a second")
 		f.Var(&flagValue{kind: "FAULTS", set: o.Inject.Add}, "inject", "make faults, as in drop=1%,reply:drop=1%,corrupt@100: "+inject.Syntax)
 	})
 }
@@ -71,9 +77,16 @@ func (l *linkFlags) open(out *output) (station.Options, error) {
 	if l.pcap == "-" && out.json {
 		return o, usage.Errorf("--pcap - and --json both want standard output; give --pcap a file")
 	}
+	if l.trace != "" && l.pcap != "" && filepath.Clean(l.trace) == filepath.Clean(l.pcap) {
+		return o, usage.Errorf("--pcap and --trace both name %s; give each a file of its own", l.trace)
+	}
 	var err error
 	if l.pcap != "" {
 		o.Pcap, err = l.create(l.pcap, out)
+	}
+	if l.trace != "" && err == nil {
+		o.Trace.Out, err = l.create(l.trace, out)
+		o.Trace.JSON = out.json
 	}
 	return o, err
 }

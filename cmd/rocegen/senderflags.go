@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/internal/profile"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -35,6 +36,7 @@ type senderFlags struct {
 	collector string
 	cc        *congestionControl
 	verbose   bool
+	profile   string
 	command   *cobra.Command
 }
 
@@ -47,6 +49,7 @@ func (s *senderFlags) registerConnection(cmd *cobra.Command) {
 			"wait between the collector's SEND and the first WRITE (default: 2.2s, or 0 for rocegen's own collector)")
 		f.Var(duration(&s.options.Wait, 0), "wait", "keep trying for this long until the collector is up")
 		f.Var(count(&s.stream.RegionLen, 1, math.MaxInt64), "region-len", "length of the collector's memory, in place of what it tells")
+		f.StringVar(&s.profile, "profile", "", "ask with the REQ parameters in `FILE`, which dump --profile learns from a capture")
 		f.BoolVarP(&s.verbose, "verbose", "v", false, "show each step of the handshake")
 	})
 	s.link.register(cmd)
@@ -98,7 +101,11 @@ func (s *senderFlags) host(args []string) (string, error) {
 
 // open returns the sender's options. Call s.link.close when the sender is closed.
 func (s *senderFlags) open(out *output) (o sender.Options, err error) {
-	o = s.options
+	if o = s.options; s.profile != "" {
+		if o.Profile, err = profile.Read(s.profile); err != nil {
+			return o, err
+		}
+	}
 	if o.Link, err = s.link.open(out); s.verbose {
 		o.OnEvent = stderr.line
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/nic"
 	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/trace"
 )
 
 const batch = 256
@@ -30,6 +31,8 @@ type Queue struct {
 	datapath.Arena
 	fd       int
 	counters datapath.Counters
+	offered  uint32 // Produced at the last Flush
+	wakeups  trace.Wakeups
 	vectors  [batch]unix.Iovec
 	messages [batch]mmsghdr
 
@@ -92,7 +95,7 @@ func (q *Queue) prepare(fd int, c *Config) (err error) {
 // Flush implements datapath.Queue. A frame that the driver has no room for
 // stays queued.
 func (q *Queue) Flush() (pending int, err error) {
-	for q.Pending() > 0 {
+	for q.offered = q.Produced; q.Pending() > 0; {
 		n := min(q.Pending(), batch)
 		for i := range n {
 			frame := q.Buffer(q.Completed + uint32(i))
@@ -100,7 +103,7 @@ func (q *Queue) Flush() (pending int, err error) {
 			q.vectors[i].SetLen(len(frame))
 		}
 		sent, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(q.fd), uintptr(unsafe.Pointer(&q.messages)), uintptr(n), 0, 0, 0)
-		if errno != 0 {
+		if q.wakeups.Add(errno); errno != 0 {
 			return q.Pending(), xsk.ExplainSend(errno)
 		}
 		q.Completed += uint32(sent)
@@ -130,6 +133,13 @@ func (q *Queue) Receive() [][]byte {
 		q.frames = append(q.frames, b[h.Mac:][:h.Snaplen])
 	}
 	return q.frames
+}
+
+// Rings implements trace.Queue. No TX ring is shared here: sendmmsg is the doorbell,
+// and a frame is complete once the call has taken it.
+func (q *Queue) Rings() trace.Rings {
+	taken := uint32(q.next + q.lent)
+	return trace.Rings{Arena: &q.Arena, Producer: q.offered, Consumer: q.Completed, Completed: q.Completed, Wakeups: q.wakeups, RxProducer: taken, RxConsumer: taken}
 }
 
 // Counters implements datapath.Queue.

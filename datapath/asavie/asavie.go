@@ -21,6 +21,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/trace"
 )
 
 // Socket implements datapath.Queue.
@@ -30,6 +31,8 @@ type Socket struct {
 	arena     datapath.Arena
 	published uint32
 	txFrames  uint64
+	wakeups   trace.Wakeups
+	received  uint32
 	outgoing  []xdp.Desc
 	lent      []xdp.Desc
 	frames    [][]byte
@@ -53,7 +56,9 @@ func Open(c xsk.Config) (*Socket, error) {
 			FillRingNumDescs: c.RxBuffers, RxRingNumDescs: c.RxBuffers,
 			TxRingNumDescs: datapath.TxRing, CompletionRingNumDescs: datapath.TxRing,
 		})
-		if err != nil {
+		// The library registers the UMEM, maps the rings and binds in one call.
+		if c.Step("bind", err, trace.Text("iface", c.Interface.Name), xsk.BindFlags(mode), trace.Int("umem_bytes", c.Bytes()), trace.Int("chunk", c.Chunk()),
+			trace.Int("tx", datapath.TxRing), trace.Int("rx", c.RxBuffers)) != nil {
 			return withErrno(err)
 		}
 		if s.mode, err = c.Tune(s.socket.FD()); err != nil {
@@ -129,10 +134,11 @@ func (s *Socket) transmit(descs []xdp.Desc) (err error) {
 		if cause := recover(); cause != nil {
 			err = withErrno(fmt.Errorf("%v", cause))
 			if errno := unix.Errno(0); errors.As(err, &errno) {
-				err = xsk.ExplainSend(errno)
+				err, s.wakeups.Last = xsk.ExplainSend(errno), errno
 			}
 		}
 	}()
+	s.wakeups.Add(trace.Hidden)
 	s.socket.Transmit(descs)
 	return nil
 }
@@ -149,10 +155,20 @@ func (s *Socket) Receive() [][]byte {
 	const batch = 256
 	s.refill()
 	s.lent, s.frames = s.socket.Receive(batch), s.frames[:0]
+	s.received += uint32(len(s.lent))
 	for _, d := range s.lent {
 		s.frames = append(s.frames, s.socket.GetFrame(d))
 	}
 	return s.frames
+}
+
+// Rings implements trace.Queue. The library hides its indices, but tells how full
+// the rings are.
+func (s *Socket) Rings() trace.Rings {
+	return trace.Rings{
+		Arena: &s.arena, Producer: s.published, Consumer: s.published - uint32(datapath.TxRing-s.socket.NumFreeTxSlots()), Completed: s.arena.Completed,
+		Wakeups: s.wakeups, RxProducer: s.received + uint32(s.socket.NumReceived()), RxConsumer: s.received,
+	}
 }
 
 // Counters implements datapath.Queue.

@@ -16,6 +16,7 @@ import (
 	"github.com/rocegen/rocegen/datapath/nic"
 	"github.com/rocegen/rocegen/datapath/null"
 	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/trace"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -54,6 +55,8 @@ type Config struct {
 	Patience time.Duration
 	// Notice is told why Auto fell back, and of other things worth knowing.
 	Notice func(text string)
+	// Trace, if not nil, is told the set-up and the work of the rings.
+	Trace *trace.Log
 }
 
 // Open opens a link in the network namespace of the calling thread, and waits
@@ -67,6 +70,7 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 		for range c.Queues {
 			parts.Queues = append(parts.Queues, null.New())
 		}
+		_ = c.Trace.Step("null", nil, trace.Int("queues", len(c.Queues))) // it asks nothing of the kernel
 		return link(parts)
 	}
 	if device := c.Interface.RDMADevice(); device != "" {
@@ -81,7 +85,7 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 	watcher, err := nic.Watch(c.Interface)
 	if err == nil {
 		parts.Addresses, parts.Status, parts.Closers = c.Addresses, watcher.Status, append(parts.Closers, watcher.Close)
-		err = watcher.AwaitCarrier(ctx, c.Patience)
+		err = c.Trace.Step("carrier", watcher.AwaitCarrier(ctx, c.Patience), trace.Text("iface", c.Interface.Name))
 	}
 	if err != nil {
 		return nil, errors.Join(err, parts.Close())
@@ -132,8 +136,11 @@ func (c *Config) openPacket() (hub.Config, error) {
 	queues, err := afpacket.OpenQueues(afpacket.Config{
 		Interface: c.Interface, Queues: len(c.Queues), RxBuffers: c.RxBuffers, LargestFrame: c.LargestFrame,
 	})
-	if err != nil {
+	if c.Trace.Step("bind", err, trace.Text("family", "AF_PACKET"), trace.Text("iface", c.Interface.Name), trace.Int("sockets", len(c.Queues)), trace.Int("rx", c.RxBuffers)) != nil {
 		return hub.Config{}, err
+	}
+	for i, queue := range queues {
+		queues[i] = c.Trace.Wrap(queue.(trace.Queue), c.Queues[i])
 	}
 	return hub.Config{
 		Info:    datapath.Info{Backend: Packet.String(), Mode: datapath.ModePacket},

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/rocegen/rocegen/datapath"
@@ -9,10 +10,11 @@ import (
 	"github.com/rocegen/rocegen/datapath/hub"
 	"github.com/rocegen/rocegen/datapath/steer"
 	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/trace"
 )
 
 type xdpQueue interface {
-	datapath.Queue
+	trace.Queue
 	Mode() datapath.Mode
 }
 
@@ -21,7 +23,7 @@ func (c *Config) openXDP() (parts hub.Config, err error) {
 	// Above this MTU a frame, its headroom and the kernel's own data exceed a page.
 	const largestSingleBufferMTU = 3498
 	program, err := steer.Load(c.Addresses, c.Interface.Queues, c.Interface.MTU > largestSingleBufferMTU)
-	if err != nil {
+	if c.Trace.Step("load", err, trace.Text("addresses", fmt.Sprint(c.Addresses)), trace.Int("queues", c.Interface.Queues)) != nil {
 		return parts, err
 	}
 	parts = hub.Config{
@@ -29,7 +31,7 @@ func (c *Config) openXDP() (parts hub.Config, err error) {
 		Filter:  program,
 		Closers: []func() error{program.Close},
 	}
-	if err = program.Attach(c.Interface); err == nil {
+	if err = c.Trace.Step("attach", program.Attach(c.Interface), trace.Text("iface", c.Interface.Name)); err == nil {
 		err = c.openSockets(&parts, program)
 	}
 	if err != nil {
@@ -39,17 +41,17 @@ func (c *Config) openXDP() (parts hub.Config, err error) {
 }
 
 func (c *Config) openSockets(parts *hub.Config, program *steer.Program) error {
-	config := xsk.Config{Interface: c.Interface, ZeroCopy: c.ZeroCopy, RxBuffers: c.RxBuffers, LargestFrame: c.LargestFrame, BusyPoll: c.BusyPoll}
+	config := xsk.Config{Interface: c.Interface, ZeroCopy: c.ZeroCopy, RxBuffers: c.RxBuffers, LargestFrame: c.LargestFrame, BusyPoll: c.BusyPoll, Trace: c.Trace}
 	for _, config.Queue = range c.Queues {
 		socket, err := c.openSender(config)
 		if err != nil {
 			return err
 		}
-		parts.Queues = append(parts.Queues, socket)
+		parts.Queues = append(parts.Queues, c.Trace.Wrap(socket, config.Queue))
 		if socket.Mode() != datapath.ModeZeroCopy {
 			parts.Info.Mode = socket.Mode()
 		}
-		if err := program.Register(config.Queue, socket.FD()); err != nil {
+		if err := config.Step("register", program.Register(config.Queue, socket.FD())); err != nil {
 			return err
 		}
 	}
@@ -68,8 +70,8 @@ func (c *Config) openSockets(parts *hub.Config, program *steer.Program) error {
 		if err != nil {
 			return err
 		}
-		parts.Listeners = append(parts.Listeners, socket)
-		if err := program.Register(config.Queue, socket.FD()); err != nil {
+		parts.Listeners = append(parts.Listeners, c.Trace.Wrap(socket, config.Queue))
+		if err := config.Step("register", program.Register(config.Queue, socket.FD())); err != nil {
 			return err
 		}
 	}

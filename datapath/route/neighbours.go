@@ -78,6 +78,20 @@ func Known(p *Path) (mac [6]byte) {
 	return mac
 }
 
+// State returns the state of the next hop's entry as `ip neigh` names it, in lower
+// case, or "none".
+func State(p *Path) string {
+	entries, _ := netlink.NeighList(p.Routed.Index, family(p.NextHop))
+	for _, e := range entries {
+		for bit, name := range []string{"incomplete", "reachable", "stale", "delay", "probe", "failed", "noarp", "permanent"} {
+			if fromIP(e.IP) == p.NextHop && e.State&(1<<bit) != 0 {
+				return name
+			}
+		}
+	}
+	return "none"
+}
+
 func (n *Neighbours) look() (mac [6]byte, ok bool) {
 	if n.agent != nil {
 		return n.agent.heard()

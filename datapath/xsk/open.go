@@ -3,12 +3,14 @@ package xsk
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/nic"
+	"github.com/rocegen/rocegen/internal/trace"
 )
 
 // ZeroCopy is how much the caller wants zero-copy mode.
@@ -37,6 +39,8 @@ type Config struct {
 	ReceiveOnly bool
 	// BusyPoll makes the socket's system calls drive the queue, not interrupts.
 	BusyPoll bool
+	// Trace, if not nil, is told each step of the set-up.
+	Trace *trace.Log
 }
 
 const (
@@ -150,17 +154,19 @@ func (c *Config) explain(err error) error {
 
 func (s *Socket) open(mode uint16) (err error) {
 	c := &s.config
-	if s.fd, err = unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0); err != nil {
+	s.fd, err = unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if c.Step("socket", err, trace.Text("family", "AF_XDP")) != nil {
 		return fmt.Errorf("create the socket: %w", err)
 	}
 	if err := s.mapMemory(); err != nil {
 		return fmt.Errorf("allocate the UMEM: %w", err)
 	}
 	region := unix.XDPUmemReg{Addr: address(s.umem), Len: uint64(len(s.umem)), Size: uint32(c.Chunk())}
-	if err := setOption(s.fd, unix.XDP_UMEM_REG, &region); err != nil {
+	if err := setOption(s.fd, unix.XDP_UMEM_REG, &region); c.Step("umem", err, trace.Int("bytes", len(s.umem)), trace.Int("chunk", c.Chunk())) != nil {
 		return fmt.Errorf("register the UMEM: %w", err)
 	}
-	if err := s.mapRings(); err != nil {
+	err = s.mapRings()
+	if c.Step("rings", err, trace.Int("tx", len(s.tx.entries)), trace.Int("completion", len(s.completion.entries)), trace.Int("rx", c.RxBuffers), trace.Int("fill", c.RxBuffers)) != nil {
 		return fmt.Errorf("set up the rings: %w", err)
 	}
 	s.arena = datapath.NewArena(s.umem[:c.TxBytes()], s.tx.entries, c.Chunk())
@@ -174,21 +180,38 @@ func (s *Socket) open(mode uint16) (err error) {
 	if c.MultiBuffer() {
 		flags |= unix.XDP_USE_SG
 	}
-	if err := unix.Bind(s.fd, &unix.SockaddrXDP{Flags: flags, Ifindex: uint32(c.Interface.Index), QueueID: uint32(c.Queue)}); err != nil {
+	err = unix.Bind(s.fd, &unix.SockaddrXDP{Flags: flags, Ifindex: uint32(c.Interface.Index), QueueID: uint32(c.Queue)})
+	if c.Step("bind", err, trace.Text("iface", c.Interface.Name), BindFlags(flags)) != nil {
 		return fmt.Errorf("bind: %w", err)
 	}
 	s.mode, err = c.Tune(s.fd)
 	return err
 }
 
+// Step traces a step of the socket's set-up, and returns its error.
+func (c *Config) Step(name string, err error, args ...trace.Arg) error {
+	return c.Trace.Step(name, err, append([]trace.Arg{trace.Int("queue", c.Queue)}, args...)...)
+}
+
+// BindFlags names the flags of a bind for the trace.
+func BindFlags(flags uint16) trace.Arg {
+	var names []string
+	for bit, name := range []string{"XDP_SHARED_UMEM", "XDP_COPY", "XDP_ZEROCOPY", "XDP_USE_NEED_WAKEUP", "XDP_USE_SG"} {
+		if flags&(1<<bit) != 0 {
+			names = append(names, name)
+		}
+	}
+	return trace.Text("flags", strings.Join(names, "|"))
+}
+
 // Tune sets the options of a bound socket and asks which mode it was granted.
 func (c *Config) Tune(fd int) (datapath.Mode, error) {
 	// Older kernels lack this, and send 32 frames a call in copy mode.
-	_ = unix.SetsockoptInt(fd, unix.SOL_XDP, optionTxBudget, datapath.TxRing)
+	_ = c.Step("tx_budget", unix.SetsockoptInt(fd, unix.SOL_XDP, optionTxBudget, datapath.TxRing), trace.Int("frames", datapath.TxRing))
 	if c.BusyPoll {
 		const microseconds = 20
 		for _, o := range [][2]int{{unix.SO_PREFER_BUSY_POLL, 1}, {unix.SO_BUSY_POLL, microseconds}, {unix.SO_BUSY_POLL_BUDGET, rxBatch}} {
-			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, o[0], o[1]); err != nil {
+			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, o[0], o[1]); c.Step("busy_poll", err, trace.Int("option", o[0]), trace.Int("value", o[1])) != nil {
 				return "", fmt.Errorf("turn on busy polling: %w", err)
 			}
 		}
@@ -197,10 +220,11 @@ func (c *Config) Tune(fd int) (datapath.Mode, error) {
 	if err != nil {
 		return "", fmt.Errorf("ask for the mode: %w", err)
 	}
+	mode := datapath.ModeCopy
 	if granted&unix.XDP_OPTIONS_ZEROCOPY != 0 {
-		return datapath.ModeZeroCopy, nil
+		mode = datapath.ModeZeroCopy
 	}
-	return datapath.ModeCopy, nil
+	return mode, c.Step("mode", nil, trace.Text("granted", string(mode)))
 }
 
 // mapMemory takes reserved huge pages if there are some, else transparent ones.

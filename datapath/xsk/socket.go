@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/trace"
 )
 
 // rxBatch is the most descriptors that one Receive takes.
@@ -35,6 +36,7 @@ type Socket struct {
 	disorder   uint64 // the sum of completed addresses, less those due by now
 	txFrames   uint64
 	txDropped  uint64
+	wakeups    trace.Wakeups
 
 	fill     ring[uint64]              // we write the producer
 	rx       ring[datapath.Descriptor] // we write the consumer
@@ -80,6 +82,7 @@ func (s *Socket) Flush() (pending int, err error) {
 
 func (s *Socket) kick() unix.Errno {
 	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+	s.wakeups.Add(errno)
 	return errno
 }
 
@@ -165,6 +168,15 @@ func (s *Socket) Receive() [][]byte {
 	s.consumed += s.lent
 	s.rx.consumer.Store(s.consumed)
 	return s.frames
+}
+
+// Rings implements trace.Queue.
+func (s *Socket) Rings() trace.Rings {
+	r := trace.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
+	if !s.config.ReceiveOnly {
+		r.Arena, r.Producer, r.Consumer, r.Completed, r.Wakeups = &s.arena, s.published, s.tx.consumer.Load(), s.reaped, s.wakeups
+	}
+	return r
 }
 
 // Counters implements datapath.Queue.

@@ -23,7 +23,9 @@ import (
 	"github.com/rocegen/rocegen/datapath/route"
 	"github.com/rocegen/rocegen/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/inject"
+	"github.com/rocegen/rocegen/internal/trace"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/roce/endpoint"
@@ -56,6 +58,8 @@ type Options struct {
 	// faults on the way out, and before those on the way in.
 	Pcap   io.Writer
 	Inject inject.Plan
+	// Trace gets what is asked of the kernel and the device, if its Out is set.
+	Trace trace.Options
 	// Timeout is how long to wait for carrier, a neighbour or an answer.
 	Timeout time.Duration
 	// Notice is told what the user should know and that is no error. It may be
@@ -127,13 +131,26 @@ func (s *Station) openLink(ctx context.Context, rxBuffers int) (err error) {
 		const linkHeaders = 14 + 4
 		s.link, err = backend.Open(ctx, backend.Config{
 			Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses, ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll,
-			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true), Patience: o.Timeout, Notice: o.Notice,
+			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true), Patience: o.Timeout, Notice: o.Notice, Trace: s.startTrace(ctx),
 		})
 	}
 	if err == nil {
 		s.Info, s.closers = s.link.Info(), append(s.closers, s.link)
 	}
 	return err
+}
+
+// startTrace returns nil if no trace is wanted. The trace closes after the link.
+func (s *Station) startTrace(ctx context.Context) *trace.Log {
+	o := s.Options.Trace
+	if o.Out == nil {
+		return nil
+	}
+	spool := record.NewSpool(ctx, o.Out, "trace events")
+	o.Out = spool
+	log := trace.New(o, decode.Ethernet)
+	s.closers = append(s.closers, spool, log)
+	return log
 }
 
 // startWorkers starts an endpoint on each port, from the given config.

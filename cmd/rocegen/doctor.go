@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/doctor"
+)
+
+func init() { commands = append(commands, newDoctorCommand) }
+
+func newDoctorCommand() *cobra.Command {
+	var flags senderFlags
+	var out output
+	cmd := &cobra.Command{
+		Use:   "doctor [COLLECTOR]",
+		Short: "Check this host and the path to a collector, and say how to fix them",
+		Long: "doctor changes no setting. To a collector it sends a few pings, and a connect request for a port where\n" +
+			"nothing listens, so the collector's own ports stay unused. The exit status is 1 if a check fails.",
+		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			host, err := flags.host(args)
+			if err != nil {
+				return err
+			}
+			var result struct {
+				OK     bool           `json:"ok"`
+				Checks []doctor.Check `json:"checks"`
+				Error  string         `json:"error,omitempty"`
+			}
+			err = doctor.Examine(cmd.Context(), host, flags.link.options, func(c doctor.Check) {
+				if result.Checks = append(result.Checks, c); !out.json {
+					printCheck(os.Stdout, c)
+				}
+			})
+			result.OK = err == nil
+			return finish(&out, &result, &result.Error, nil, err)
+		},
+	}
+	flags.link.registerInquiry(cmd)
+	group(cmd, "Network", func(f *pflag.FlagSet) {
+		f.StringVar(&flags.collector, "collector", "", "the collector's `ADDRESS` or host name, in place of the argument")
+	})
+	out.register(cmd)
+	return cmd
+}
+
+func printCheck(w io.Writer, c doctor.Check) {
+	status := string(c.Status)
+	if c.Status == doctor.Fail {
+		status = strings.ToUpper(status)
+	}
+	if fmt.Fprintf(w, "%-4s  %-13s  %s\n", status, c.Name, c.Detail); c.Fix != "" {
+		fmt.Fprintf(w, "%19s  %s\n", "fix:", c.Fix)
+	}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+func init() { commands = append(commands, newResolveCommand) }
+
+func newResolveCommand() *cobra.Command {
+	var link linkFlags
+	var out output
+	cmd := &cobra.Command{
+		Use:     "resolve ADDRESS",
+		Short:   "Show the path that frames to an address would take",
+		Long:    "resolve finds the path as send does. It sends nothing but ARP requests or neighbour solicitations.",
+		Example: "  rocegen resolve 192.0.2.2\n  rocegen resolve 2001:db8::2 --src-ip 2001:db8::1 --json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var result struct {
+				*station.PathRecord
+				Error string `json:"error,omitempty"`
+			}
+			record, err := station.Locate(cmd.Context(), args[0], link.options)
+			if sender.Interrupted(err) {
+				err = errors.New("interrupted before the next hop answered")
+			}
+			if record == nil || isUsage(err) {
+				return finish(&out, &result, &result.Error, nil, err)
+			}
+			if result.PathRecord = record; record.Local {
+				stderr.notice("that is an address of this host; send needs its collector on another host or in a network namespace")
+			}
+			return finish(&out, &result, &result.Error, func(w io.Writer) { printPath(w, record) }, err)
+		},
+	}
+	link.registerInquiry(cmd)
+	out.register(cmd)
+	return cmd
+}
+
+// registerInquiry adds the flags of the commands that only look at a path.
+func (l *linkFlags) registerInquiry(cmd *cobra.Command) {
+	l.registerPath(cmd)
+	l.options.Timeout = 4 * time.Second
+	group(cmd, "Network", func(f *pflag.FlagSet) {
+		f.Var(duration(&l.options.Timeout, 10*time.Millisecond), "timeout", "how long to bear silence; a neighbour gets half of it")
+	})
+}
+
+func printPath(w io.Writer, r *station.PathRecord) {
+	if r.VLAN == 0 {
+		row(w, "interface", "%s", r.Interface)
+	} else {
+		row(w, "interface", "%s, VLAN %d on %s", r.Interface, r.VLAN, r.Wire)
+	}
+	row(w, "source", "%v at %s", r.SrcIP, r.SrcMAC)
+	row(w, "next hop", "%v at %s (neighbour entry found: %s)", r.NextHop, cmp.Or(r.DstMAC, "an unknown address"), r.Neighbour)
+	row(w, "GIDs", "%v to %v", r.SGID, r.DGID)
+	row(w, "path MTU", "%d, on a link MTU of %d", r.PathMTU, r.LinkMTU)
+	if r.RateGbps > 0 {
+		row(w, "rate", "%sb/s", units.SI(r.RateGbps*1e9))
+	}
+}
