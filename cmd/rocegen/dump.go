@@ -149,7 +149,7 @@ func (c *dumpCommand) run(ctx context.Context, args []string) error {
 	return err
 }
 
-var errEnough = errors.New("enough frames")
+var errSeenEnough = errors.New("enough frames")
 
 // each calls visit for the frames that pass the filters, RoCE or not.
 func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error) error {
@@ -169,11 +169,11 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 			return err
 		}
 		if passed++; passed == c.count {
-			return errEnough
+			return errSeenEnough
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errSeenEnough) {
 		return nil
 	}
 	return err
@@ -271,7 +271,7 @@ func (c *dumpCommand) learn(ctx context.Context) error {
 			return nil
 		}
 		learnt, source = f.CM.Request.Profile, fmt.Sprintf("the REQ from %v in frame %d", f.Src, f.Captured.Number)
-		return errEnough
+		return errSeenEnough
 	})
 	switch {
 	case err != nil:
