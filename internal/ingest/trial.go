@@ -106,7 +106,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent)
 	short, late := reached < leastReached, t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
 	full := r.LineRate > 0 && t.Achieved >= fullLink*r.LineRate && t.Achieved <= r.LineRate/fullLink // a virtual link may exceed its speed
-	held := t.HeldSeconds >= (1-reached)*t.Seconds/2
+	held := t.HeldSeconds >= (1-reached)*t.Seconds/2                                                 // it explains much of the shortfall
 	switch {
 	case t.CNPs+t.Pauses > 0 && !lossy:
 		return Pushback
@@ -116,7 +116,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		return Loss
 	case (short || late) && full:
 		return LineRate
-	case (short && held || late && t.HeldSeconds > 0) && r.Windowed:
+	case (short && held || late) && r.Windowed:
 		return Windowed
 	case short && held:
 		return Waiting

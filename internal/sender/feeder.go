@@ -150,9 +150,7 @@ func (f *feeder) feed(now clock.Time) (wake clock.Time) {
 		}
 		lane := f.share.Lane(f.batch.Keys[0])
 		if lane >= 0 && !f.stream.lanes[lane].conn.Requester.Hungry() {
-			if q := f.stream.lanes[lane].conn.Requester; q.Unsent() > 0 && q.Next(now, 1) == nil {
-				f.heldAt = now
-			}
+			f.noteUnsent(now, f.stream.lanes[lane])
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
 		if f.batch.Cut(n, &f.run); lane >= 0 {
@@ -161,6 +159,15 @@ func (f *feeder) feed(now clock.Time) (wake clock.Time) {
 		budget -= n
 	}
 	return now
+}
+
+// noteUnsent notes that a lane has frames to send, and whether they wait for the collector.
+func (f *feeder) noteUnsent(now clock.Time, l *lane) {
+	if q := l.conn.Requester; q.Unsent() > 0 {
+		if f.part.unsentAt = now; q.Next(now, 1) == nil {
+			f.heldAt = now
+		}
+	}
 }
 
 func (f *feeder) waitForReports(now clock.Time, before, limit uint64) (wake clock.Time) {
@@ -206,6 +213,7 @@ func (f *feeder) drain(now clock.Time) bool {
 				l.conn.Kick()
 			}
 			if !q.Idle() {
+				f.noteUnsent(now, l)
 				break
 			}
 		} else if f.err == nil && !q.Idle() {

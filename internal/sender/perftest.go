@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/roce/cm"
 	"github.com/rocegen/rocegen/roce/dta"
 	"github.com/rocegen/rocegen/roce/endpoint"
 	"github.com/rocegen/rocegen/roce/rc"
@@ -104,7 +106,7 @@ func (st *Stream) connectPerftest(ctx context.Context) error {
 		return err
 	}
 	a.params.LocalQPN = st.options.LocalQPN
-	data, err := s.handshake(ctx, a)
+	data, err := p.connectData(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -121,6 +123,21 @@ func (st *Stream) connectPerftest(ctx context.Context) error {
 	p.record = record
 	st.adopt(data)
 	return nil
+}
+
+// connectData waits for the server, which listens anew for its second connection.
+func (p *perftest) connectData(ctx context.Context, a attempt) (*lane, error) {
+	const pause = 20 * time.Millisecond
+	for start := time.Now(); ; {
+		l, err := p.sender.handshake(ctx, a)
+		var rejected *rejection
+		if !errors.As(err, &rejected) || rejected.Reason != cm.InvalidService || time.Since(start) > p.sender.timeout() {
+			return l, err
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // finish hands the server the figures that it prints, which lets it exit.

@@ -77,6 +77,7 @@ type part struct {
 	pool           rc.Pool
 	reports        uint64
 	started, ended clock.Time // of the data; 0 until known
+	unsentAt       clock.Time
 	running        bool
 	held           time.Duration
 	_              [64]byte

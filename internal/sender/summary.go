@@ -16,6 +16,8 @@ type Progress struct {
 	// Held is how long workers had reports that a queue pair could not take until
 	// the collector answered.
 	Held time.Duration
+	// UnsentAt is when frames were last seen waiting in a queue pair.
+	UnsentAt clock.Time
 	// Started and Ended are the first data frame and the last acknowledgement, or
 	// in the blind transport the last completion. They are 0 before any report.
 	Started, Ended clock.Time
@@ -27,7 +29,7 @@ func (p *Progress) Add(d *Progress) {
 		p.Started = d.Started
 	}
 	p.Counters.Add(&d.Counters)
-	p.Held += d.Held
+	p.Held, p.UnsentAt = p.Held+d.Held, max(p.UnsentAt, d.UnsentAt)
 	p.Reports, p.QPs, p.Ended = p.Reports+d.Reports, p.QPs+d.QPs, max(p.Ended, d.Ended)
 }
 
@@ -35,7 +37,7 @@ func (p *Progress) Add(d *Progress) {
 func (st *Stream) Progress() (sum Progress) {
 	for worker, p := range st.parts {
 		st.sender.Station.Workers[worker].Call(func(now clock.Time) {
-			part := Progress{Reports: p.reports, QPs: len(p.lanes), Held: p.held, Started: p.started, Ended: p.ended}
+			part := Progress{Reports: p.reports, QPs: len(p.lanes), Held: p.held, UnsentAt: p.unsentAt, Started: p.started, Ended: p.ended}
 			for _, l := range p.lanes {
 				part.Counters.Add(&l.conn.Requester.Counters)
 				part.Ended = max(part.Ended, l.conn.Requester.AckedAt())

@@ -86,9 +86,11 @@ func (b *Bench) trial(ctx context.Context, st *sender.Stream, c Case, p *ingest.
 		roundTrip = time.Duration(t.Histogram[0][0])
 	}
 	t.DrainSeconds = max(0, after.Ended-end-roundTrip).Seconds()
-	t.Achieved, t.Delivered = float64(t.Sent)/t.Seconds, float64(t.Acked)/(t.Seconds+t.DrainSeconds)
+	// Frames that waited in our own queue until after the trial were not sent at its rate.
+	sending := t.Seconds + max(0, after.UnsentAt-end-pace.MostLag).Seconds()
+	t.Achieved, t.Delivered = float64(t.Sent)/sending, float64(t.Acked)/(t.Seconds+t.DrainSeconds)
 
-	due := whole / p.FramesPerReport * t.Seconds
+	due := whole / p.FramesPerReport * sending
 	t.Verdict = ingest.Rules{Loss: o.Loss, LineRate: b.lineRate(p), Windowed: o.Windowed}.Judge(&t, float64(reports.position()+1)/due)
 	return t, nil
 }
