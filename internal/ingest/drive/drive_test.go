@@ -1,0 +1,47 @@
+package drive
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestCasesLeaveOutWhatDoesNotApply(t *testing.T) {
+	var s Sweep
+	for _, text := range []string{"primitive=keywrite, Append,write", "redundancy=1,2", "batch=1,16,16"} {
+		if err := s.Add(text); err != nil {
+			t.Fatal(err)
+		}
+	}
+	cases, err := s.Cases(Case{})
+	var got []string
+	for _, c := range cases {
+		got = append(got, fmt.Sprint(c.Primitive, c.Copies, c.Batch))
+	}
+	if want := "keywrite 1 0,keywrite 2 0,append 0 1,append 0 16,write 0 0"; err != nil || strings.Join(got, ",") != want {
+		t.Errorf("%v: %q", err, got)
+	}
+}
+
+func TestPauseCountersOfSeveralDrivers(t *testing.T) {
+	for name, counts := range map[string]bool{
+		"rx_pause_ctrl_phy": true, "rx_prio3_pause": true, "port.link_xoff_rx": true, "rx_flow_control_xoff": true, "rx_pfc_ena_frames_pri3": true,
+		"tx_pause_ctrl_phy": false, "rx_prio3_pause_duration": false, "port.link_xon_rx": false, "rx_packets": false,
+	} {
+		if got := countPauses(map[string]uint64{name: 1}) == 1; got != counts {
+			t.Errorf("%s counts: %t", name, got)
+		}
+	}
+}
+
+func FuzzSweep(f *testing.F) {
+	f.Add("size=8,64,1Ki", "qps=1,2")
+	f.Add("size="+strings.Repeat("8,", 300), "primitive=write")
+	f.Fuzz(func(t *testing.T, first, second string) {
+		var s Sweep
+		_, _ = s.Add(first), s.Add(second) // one that is refused adds nothing
+		if cases, err := s.Cases(Case{}); err == nil && (len(cases) == 0 || len(cases) > MaxCases) {
+			t.Errorf("%d cases", len(cases))
+		}
+	})
+}

@@ -1,0 +1,39 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/rocegen/rocegen/internal/ingest"
+)
+
+func TestTextStaysTextInASpreadsheet(t *testing.T) {
+	for text, want := range map[string]string{
+		"rack 7": "rack 7", "=A1": "'=A1", "+1": "'+1", "-x": "'-x", "@x": "'@x", "\t=A1": "' =A1", "a;=A1": "a;'=A1", "a\r\n=A1": "a  =A1", "": "",
+	} {
+		if got := cell(text); got != want {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
+// merge shows results from files, which may hold anything.
+func FuzzStoredResultsRender(f *testing.F) {
+	f.Add(`{}`)
+	f.Add(`{"label":"<script>","setup":{"host":"<script>"},"workload":{"primitive":"\u001b[2J<script>"},"trials":[{"verdict":"<script>"}]}`)
+	f.Add(`{"max_lossless_frames_per_second":1e308,"trials":[{"offered_frames_per_second":1e308,"latency_us":{"p50":-1,"max":1e308,"samples":1}}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var r ingest.Result
+		if json.Unmarshal([]byte(text), &r) != nil {
+			return
+		}
+		var table strings.Builder
+		Table(&table, &r)
+		page, errHTML := HTML(&r)
+		if _, errCSV := CSV(&r); errHTML != nil || errCSV != nil || bytes.Contains(page, []byte("<script")) || strings.Contains(table.String(), "\x1b") {
+			t.Errorf("%v, %v:\n%s\n%s", errHTML, errCSV, &table, page)
+		}
+	})
+}
