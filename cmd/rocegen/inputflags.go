@@ -104,7 +104,9 @@ func (in *reportInput) read(ctx context.Context, v input.Visitor) (input.Stats, 
 // send is read, and tells what it left out.
 func (in *reportInput) send(ctx context.Context, v input.Visitor) error {
 	stats, err := in.read(ctx, v)
-	tellSkipped(in.file, &stats)
+	if tellSkipped(in.file, &stats); err == nil && slices.Max(stats.Reports[:]) == 0 {
+		stderr.notice(in.file.Name + " holds no reports")
+	}
 	return err
 }
 

@@ -31,7 +31,6 @@ type workloadFlags struct {
 
 // registerReports adds the flags that say what the reports are. Some go to stream.
 func (w *workloadFlags) registerReports(cmd *cobra.Command, stream *sender.StreamOptions) {
-	w.command = cmd
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(choice(&stream.Primitive, dta.PrimitiveNames), "primitive", "keywrite, append, keyincrement, postcard, or write for plain RDMA")
 		f.VarP(count(&stream.Size, 1, rc.MaxMessage), "size", "s", "payload bytes of write (default 8), or data bytes of keywrite: 4, 12 or 28 (default 4)")
@@ -40,7 +39,6 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, stream *sender.Strea
 		f.Var(choice(&w.generated.Keys, workload.DistributionNames), "keys", "how keys are chosen")
 		f.Var(count(&w.generated.Modulus, 1, 1<<32), "keyspace", "take keys modulo this")
 		f.Var(count(&w.generated.Seed, 0, math.MaxUint64), "seed", "seed of random keys, arrivals and faults")
-		f.StringVar(&w.input, "input", "", "take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 	})
 }
 
@@ -51,9 +49,13 @@ func registerOperation(cmd *cobra.Command, stream *sender.StreamOptions) {
 	})
 }
 
-// registerPace adds the flags that say how many reports, and how fast.
+// registerPace adds the flags that say how many reports and how fast, and --input,
+// which has an end of its own.
 func (w *workloadFlags) registerPace(cmd *cobra.Command) {
-	w.schedule.Burst = 64
+	w.command, w.schedule.Burst = cmd, 64
+	group(cmd, "Workload", func(f *pflag.FlagSet) {
+		f.StringVar(&w.input, "input", "", "take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
+	})
 	group(cmd, "Pace", func(f *pflag.FlagSet) {
 		f.VarP(count(&w.generated.Count, 1, math.MaxInt64), "count", "n", "reports to send")
 		f.VarP(duration(&w.duration, time.Microsecond), "duration", "D", "how long to send (default: 10s, unless there is a count or an input)")

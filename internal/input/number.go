@@ -16,6 +16,7 @@ var (
 	decimalForm  = regexp.MustCompile(`^\+?(\d+)(?:\.0+)?$`)
 	hexForm      = regexp.MustCompile(`^0[xX]([[:xdigit:]]+)$`)
 	dottedForm   = regexp.MustCompile(`^(\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3})$`)
+	scienceForm  = regexp.MustCompile(`^\+?(\d)(?:\.(\d+))?[eE]\+?(\d{1,3})$`)
 	exponentForm = regexp.MustCompile(`^[+-]?[\d.,]+[eE][+-]?\d+$`)
 	// Thousands with dots between them can also be read as 1.0, or as an address
 	// that is padded with zeros.
@@ -73,6 +74,13 @@ func anyNumber(text []byte) (value *big.Int, advice string) {
 	if m := decimalForm.FindSubmatch(text); m != nil {
 		value, _ = new(big.Int).SetString(string(m[1]), 10)
 		return value, ""
+	}
+	if m := scienceForm.FindSubmatch(text); m != nil {
+		// Only with every digit written out is it sure not to have been rounded.
+		if exponent, _ := strconv.Atoi(string(m[3])); exponent <= len(m[2]) && len(bytes.TrimRight(m[2], "0")) <= exponent {
+			value, _ = new(big.Int).SetString(string(m[1])+string(m[2][:exponent]), 10)
+			return value, ""
+		}
 	}
 	if m := dottedForm.FindSubmatch(text); m != nil {
 		var address [4]byte
