@@ -27,7 +27,7 @@ func drawPicture(path string, measured []shares) error {
 	}
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	const pad = 4 * vg.Millimeter
 	tiles := draw.Tiles{Rows: 1, Cols: len(schemes), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad}
 	for i := range schemes {

@@ -163,22 +163,32 @@ func (c *queryCommand) printKeys(ctx context.Context, s *store.Store, args []str
 		path, found := dta.QueryPostcard(s.Mem, l, key, copies, c.maxValue)
 		return out.path(key, &path, found)
 	}
-	if c.input != "" {
-		return c.eachInputKey(ctx, l.Primitive, answer, out.Flush)
+	var keys []uint32
+	answerAll := func() (err error) {
+		l.Prefetch(s.Mem, keys, copies)
+		for _, key := range keys {
+			err = cmp.Or(err, answer(key))
+		}
+		keys = keys[:0]
+		return err
 	}
-	keys := make([]uint32, len(args))
-	for i, arg := range args {
-		var err error
-		if keys[i], err = input.ParseKey(arg); err != nil {
+	if c.input != "" {
+		err := c.eachInputKey(ctx, l.Primitive, func(key uint32) error {
+			if keys = append(keys, key); len(keys) == dta.PrefetchKeys {
+				return answerAll()
+			}
+			return nil
+		}, func() error { return cmp.Or(answerAll(), out.Flush()) })
+		return cmp.Or(err, answerAll())
+	}
+	for _, arg := range args {
+		key, err := input.ParseKey(arg)
+		if err != nil {
 			return usage.Mark(err)
 		}
+		keys = append(keys, key)
 	}
-	for _, key := range keys {
-		if err := answer(key); err != nil {
-			return err
-		}
-	}
-	return nil
+	return answerAll()
 }
 
 // eachInputKey checks a regular file before it visits any key.

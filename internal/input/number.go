@@ -45,7 +45,7 @@ func parseNumber(to []byte, what string, text []byte) error {
 	case value == nil:
 		return fmt.Errorf("the %s %.*q %s", what, shown, text, advice)
 	case value.BitLen() > 8*len(to):
-		return fmt.Errorf("the %s %.*s %w in %d bits", what, shown, text, errTooLarge, 8*len(to))
+		return fmt.Errorf("the %s %s %w in %d bits", what, text[:min(len(text), shown)], errTooLarge, 8*len(to))
 	}
 	value.FillBytes(to)
 	return nil

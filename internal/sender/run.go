@@ -84,7 +84,7 @@ func (st *Stream) runProducer(ctx context.Context, load Load) error {
 // run that lost its connection.
 func (st *Stream) Unsent() (frames uint64) {
 	for _, l := range st.lanes {
-		l.conn.Endpoint().Call(func(clock.Time) { frames += uint64(l.conn.Requester.Unsent()) })
+		l.conn.Endpoint().Call(func(clock.Time) { frames += l.conn.Requester.Unsent() })
 	}
 	return frames
 }

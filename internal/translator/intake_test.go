@@ -1,8 +1,8 @@
 package translator
 
 import (
-	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/rocegen/rocegen/bench/workload"
@@ -25,7 +25,7 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 		batch = append(batch, datapath.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
 	in.take(batch)
-	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) || fmt.Sprint(answers) != "[44]" {
+	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) || !slices.Equal(answers, []uint8{300 % 256}) {
 		t.Errorf("%d queued, %+v, answers %v", to.Queue.Len(), in.counts, answers)
 	}
 }

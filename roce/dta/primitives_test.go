@@ -190,7 +190,7 @@ func TestQueriesWeighTheCopies(t *testing.T) {
 }
 
 // BenchmarkQueryKeyWrite asks a store that is larger than the caches for random
-// keys that were written to it, with two copies.
+// keys that were written to it, with two copies, as `query --input` does.
 func BenchmarkQueryKeyWrite(b *testing.B) {
 	for _, hash := range []Hash{HashDTA, HashIndependent} {
 		b.Run(hash.String(), func(b *testing.B) {
@@ -204,6 +204,9 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 			}
 			found := 0
 			for i := 0; b.Loop(); i++ {
+				if i%PrefetchKeys == 0 {
+					l.Prefetch(mem, keys[i%len(keys):][:PrefetchKeys], 2)
+				}
 				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], 2); ok {
 					found++
 				}

@@ -179,3 +179,36 @@ func TestReportSendsTheDocumentedBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestManyReportersOnSeveralQueues(t *testing.T) {
+	const reporters, each = 4, 5000
+	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{Queues: 3}), dir: t.TempDir()}
+	translator := labtest.Start(t, r.Sender, "translate 192.0.2.2 --json --queue 0-1 --wait 1m --timeout 2s").Await("waiting up to")
+	r.collect("--slots 1Ki --lists 2")
+	translator.Ready().Await("without the append list 3")
+	var all []*labtest.Process
+	for i := range reporters {
+		from := fmt.Sprint("192.0.2.", 10+i)
+		labtest.Shell(t, r.Collector, "ip addr add "+from+"/24 dev eth1")
+		all = append(all, labtest.Start(t, r.Collector, report, "--primitive keyincrement --retransmit --src-ip", from, "-n", fmt.Sprint(each)))
+	}
+	for _, p := range all {
+		p.Wait().OK()
+	}
+	peerTook(t, translator, reporters*each)
+	want := model.KeyIncrement("independent", 1024, 2, each)
+	for at := 0; at < len(want); at += 8 {
+		want[at] *= reporters // no counter is near 64
+	}
+	if !bytes.Equal(r.memory("keyincrement"), want) {
+		t.Error("the counters are not the model's")
+	}
+}
+
+func TestTranslatorEndsWithItsInterface(t *testing.T) {
+	r := newRig(t, "--slots 256")
+	translator := translate(t, r.Sender, "--timeout 1s")
+	r.run("translate 192.0.2.2").Fails(1, "UDP port 40040 is in use")
+	labtest.Shell(t, r.Sender, "ip link del eth1")
+	translator.Wait().Fails(1, "the interface was removed")
+}
