@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -15,7 +16,7 @@ import (
 // open, it can be used from any thread.
 type Neighbours struct {
 	path   *Path
-	handle *netlink.Handle
+	handle *netlink.Handle // nil for a Foreign path
 	agent  *Agent
 	poke   int // a UDP socket, or -1
 }
@@ -31,6 +32,11 @@ func OpenNeighbours(p *Path) (n *Neighbours, err error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	n.poke, _ = unix.Socket(family(p.Dst), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if State(p) == "incomplete" {
+		// An entry that was set so by hand has no timer, and the kernel never asks for
+		// it. So we ask too, if we have the privilege.
+		n.agent, _ = StartAgent(p, nil)
+	}
 	return n, nil
 }
 
@@ -94,7 +100,9 @@ func State(p *Path) string {
 
 func (n *Neighbours) look() (mac [6]byte, ok bool) {
 	if n.agent != nil {
-		return n.agent.heard()
+		if mac, ok = n.agent.heard(); ok || n.handle == nil {
+			return mac, ok
+		}
 	}
 	mac, state := lookUp(n.handle, n.path)
 	if state&netlink.NUD_STALE != 0 {
@@ -119,6 +127,8 @@ func (n *Neighbours) ask() {
 	p := n.path
 	if n.agent != nil {
 		n.agent.solicit(p.Src, p.NextHop)
+	}
+	if n.handle == nil {
 		return
 	}
 	entry := &netlink.Neigh{LinkIndex: p.Routed.Index, Family: family(p.NextHop), IP: p.NextHop.AsSlice(), Flags: netlink.NTF_USE}
@@ -135,13 +145,15 @@ func (n *Neighbours) ask() {
 }
 
 // Close stops answering and frees the sockets.
-func (n *Neighbours) Close() error {
+func (n *Neighbours) Close() (err error) {
 	if n.agent != nil {
-		return n.agent.Close()
+		err = n.agent.Close()
 	}
-	n.handle.Close()
-	if n.poke < 0 {
-		return nil
+	if n.handle != nil {
+		n.handle.Close()
 	}
-	return unix.Close(n.poke)
+	if n.poke >= 0 {
+		err = errors.Join(err, unix.Close(n.poke))
+	}
+	return err
 }

@@ -33,7 +33,7 @@ func read(in io.Reader, visit func(*capture.Frame)) error {
 		var f *capture.Frame
 		if f, err = r.Next(); err == nil {
 			visit(f)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}

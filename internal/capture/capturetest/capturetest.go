@@ -1,13 +1,22 @@
 // Package capturetest owns the writing of captures for tests, in every form that
-// package capture reads.
+// package capture reads, and the way to the recorded ones.
 package capturetest
 
 import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
 	"slices"
+	"testing"
 	"time"
+
+	"github.com/google/gopacket/pcapgo"
+
+	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 var be, le = binary.BigEndian, binary.LittleEndian
@@ -115,4 +124,44 @@ func Forms(frames [][]byte) map[string][]byte {
 		"erf":                    as(197, erf),
 		"double-tagged":          as(1, func(f []byte) []byte { return slices.Concat(f[:12], []byte{0x88, 0xa8, 0, 5, 0x81, 0, 0, 7}, f[12:]) }),
 	}
+}
+
+// Files returns the captures in the project's testdata, and those in the folder
+// that ROCEGEN_CAPTURES names, if it is set.
+func Files(t testing.TB) []string {
+	t.Helper()
+	files, _ := filepath.Glob(Recorded("*"))
+	if dir := os.Getenv("ROCEGEN_CAPTURES"); dir != "" {
+		public, _ := filepath.Glob(filepath.Join(dir, "*.pcap"))
+		files = append(files, public...)
+	}
+	if len(files) == 0 {
+		t.Fatal("there are no captures")
+	}
+	return files
+}
+
+// Recorded returns the path of a capture from the project's own lab.
+func Recorded(name string) string {
+	return filepath.Join(guest.Root(), "testdata", "captures", name+".pcap")
+}
+
+// Frames returns the frames of a pcap file, as gopacket reads them.
+func Frames(t testing.TB, path string) (frames [][]byte) {
+	t.Helper()
+	file, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := pcapgo.NewReader(bytes.NewReader(file))
+	for err == nil {
+		var frame []byte
+		if frame, _, err = r.ReadPacketData(); err == nil {
+			frames = append(frames, frame)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	return frames
 }
