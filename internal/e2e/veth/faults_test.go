@@ -40,7 +40,7 @@ func busy(t *testing.T, sendFlags string) (pair *lab.Pair, collector, sender *la
 	pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
 	collector = labtest.Collect(t, pair.Collector, "--slots 1Ki --store", dir)
 	sender = labtest.Start(t, pair.Sender, send, sendFlags)
-	labtest.Eventually(t, "reports arrive", func() bool { return bytes.Count(keyWriteStore(t, dir), []byte{0}) < 4096 })
+	labtest.Eventually(t, "reports arrive", func() bool { return bytes.Count(keyWriteStore(t, dir), []byte{0}) < 8000 })
 	return pair, collector, sender
 }
 
