@@ -2,14 +2,20 @@
 
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocegen/bin
 LINT_VERSION := v2.12.2
+NFPM_VERSION := v2.47.0
+COMMIT := $(shell git rev-parse HEAD 2>/dev/null)
+# The last tag, or else 0.1.0 with the number of commits.
+VERSION ?= $(patsubst v%,%,$(or $(shell git describe --tags --match 'v*' 2>/dev/null),0.1.0+git$(shell git rev-list --count HEAD 2>/dev/null)))
+LDFLAGS := -X github.com/rocegen/rocegen/internal/release.version=$(VERSION) -X github.com/rocegen/rocegen/internal/release.commit=$(COMMIT)
+DIST ?= dist
 export PATH := $(PATH):/usr/sbin:/sbin
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
-.PHONY: build deps test lint bench generate
+.PHONY: build deps test lint bench generate dist
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/rocegen
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rocegen
 
 deps:
 	@sh .ci/install $$(sed 's/#.*//' .ci/packages)
@@ -31,3 +37,12 @@ bench: deps build
 generate:
 	cd internal/kernel/generate && go run . | sed 's/^#include "textflag.h"/#include "go_asm.h"\n&/' >../vector_amd64.s
 	! grep -E "[XY](1[6-9]|[23][0-9])" internal/kernel/vector_amd64.s # those registers would need AVX-512
+	go test ./cmd/rocegen -run Reference -update
+	go test . -run ExportedAPI -update
+
+$(TOOLS)/nfpm-$(NFPM_VERSION):
+	GOTOOLCHAIN=auto GOBIN=$(TOOLS) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv $(TOOLS)/nfpm $@
+
+dist: $(TOOLS)/nfpm-$(NFPM_VERSION)
+	VERSION=$(VERSION) LDFLAGS='$(LDFLAGS)' NFPM=$< DIST=$(DIST) bash packaging/dist.sh

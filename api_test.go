@@ -1,0 +1,88 @@
+package rocegen_test
+
+import (
+	"flag"
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "add what is new to testdata/api.txt")
+
+// What is exported is a promise. The listing may grow, with -update, and a line
+// of it may never go.
+func TestExportedAPIIsTheCommittedOne(t *testing.T) {
+	const path = "testdata/api.txt"
+	out, err := exec.Command("go", "list", "-f", `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`, "./...").Output()
+	check(err)
+	var lines []string
+	from := importer.ForCompiler(token.NewFileSet(), "source", nil)
+	for name := range strings.FieldsSeq(string(out)) {
+		if !strings.Contains(name, "/internal/") {
+			p, err := from.Import(name)
+			check(err)
+			lines = append(lines, describe(p)...)
+		}
+	}
+	text, _ := os.ReadFile(path)
+	committed := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	for _, line := range committed {
+		if !slices.Contains(lines, line) {
+			t.Errorf("gone or changed: %s", line)
+		}
+	}
+	if *update && !t.Failed() {
+		check(os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+		return
+	}
+	for _, line := range lines {
+		if !slices.Contains(committed, line) || strings.Contains(line, "/internal/") {
+			t.Errorf("not in %s, or of an internal type: %s", path, line)
+		}
+	}
+}
+
+func describe(p *types.Package) (lines []string) {
+	short := func(p *types.Package) string {
+		if strings.Contains(p.Path(), "/internal/") {
+			return p.Path()
+		}
+		return p.Name()
+	}
+	for _, name := range p.Scope().Names() {
+		object := p.Scope().Lookup(name)
+		if !object.Exported() {
+			continue
+		}
+		line := types.ObjectString(object, short)
+		if constant, ok := object.(*types.Const); ok {
+			line += " = " + constant.Val().ExactString()
+		}
+		named, isNamed := object.Type().(*types.Named)
+		if _, isType := object.(*types.TypeName); !isType || !isNamed {
+			lines = append(lines, line)
+			continue
+		}
+		line, _, isStruct := strings.Cut(line, "{")
+		lines = append(lines, line)
+		if fields, ok := named.Underlying().(*types.Struct); ok && isStruct {
+			for field := range fields.Fields() {
+				if field.Exported() {
+					lines = append(lines, fmt.Sprintf("field %s.%s.%s %s", p.Name(), name, field.Name(), types.TypeString(field.Type(), short)))
+				}
+			}
+		}
+		for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
+			if method.Obj().Exported() {
+				lines = append(lines, types.SelectionString(method, short))
+			}
+		}
+	}
+	return lines
+}

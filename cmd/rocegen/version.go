@@ -1,0 +1,34 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rocegen/rocegen/internal/kernel"
+	"github.com/rocegen/rocegen/internal/release"
+)
+
+func init() { commands = append(commands, newVersionCommand) }
+
+func newVersionCommand() *cobra.Command {
+	var out output
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version and the commit",
+		Example: "  rocegen version\n  rocegen version --json",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			version, commit := release.Identify()
+			if out.json {
+				return printJSON(map[string]string{"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(kernel.InUse())})
+			}
+			_, err := fmt.Printf("rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, kernel.InUse())
+			return err
+		},
+	}
+	out.register(cmd)
+	return cmd
+}

@@ -1,0 +1,96 @@
+package rocegen_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/rocegen/rocegen"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// start returns a collector and a sender on a network in memory.
+func start(o rocegen.Options) (*rocegen.Collector, *rocegen.Sender) {
+	o.Link.Network = new(rocegen.Network)
+	collector, err := rocegen.StartCollector(context.Background(), rocegen.CollectorOptions{Link: rocegen.Link{Network: o.Link.Network}})
+	check(err)
+	sender, err := rocegen.Dial(context.Background(), collector.Address().String(), o)
+	check(err)
+	return collector, sender
+}
+
+func Example() {
+	ctx, link := context.Background(), rocegen.Link{Network: new(rocegen.Network)}
+	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
+	check(err)
+	defer collector.Close()
+	sender, err := rocegen.Dial(ctx, collector.Address().String(), rocegen.Options{Link: link})
+	check(err)
+	defer sender.Close()
+
+	for key := range uint32(1000) {
+		check(sender.Report(ctx, rocegen.Report{Key: key, Value: uint64(key) * 2}))
+	}
+	check(sender.Flush(ctx))
+
+	data, found := collector.KeyWrite(21, 0)
+	fmt.Println(data, found, sender.Counters().FramesAcked, collector.Counters().FramesExecuted)
+	// Output: [0 0 0 42] true 2000 2000
+}
+
+// The sums are exact although a tenth of the frames and of the ACKs are lost.
+func ExampleCollector_KeyIncrement() {
+	collector, sender := start(rocegen.Options{Primitive: rocegen.KeyIncrement, Link: rocegen.Link{Inject: "drop=10%,reply:drop=10%"}})
+	defer collector.Close()
+	for range 100 {
+		check(sender.Report(context.Background(), rocegen.Report{Key: 7, Value: 1500}))
+	}
+	check(sender.Close())
+	fmt.Println(collector.KeyIncrement(7, 0), sender.Counters().Retransmits > 0)
+	// Output: 150000 true
+}
+
+func ExampleCollector_List() {
+	collector, sender := start(rocegen.Options{Primitive: rocegen.Append, Lists: 2})
+	defer collector.Close()
+	for value := range uint64(11) {
+		check(sender.Report(context.Background(), rocegen.Report{Key: uint32(value % 2), Value: value}))
+	}
+	check(sender.Close())
+	fmt.Println(collector.List(0), collector.List(1))
+	// Output: [0 2 4 6 8 10] [1 3 5 7 9]
+}
+
+func ExampleCollector_Path() {
+	collector, sender := start(rocegen.Options{Primitive: rocegen.Postcard})
+	defer collector.Close()
+	check(sender.Report(context.Background(), rocegen.Report{Key: 9, Hop: 1, Value: 101}, rocegen.Report{Key: 9, Hop: 3, Value: 303}))
+	check(sender.Close())
+	fmt.Println(collector.Path(9, 0, 0))
+	// Output: map[1:101 3:303]
+}
+
+func ExampleSender_Write() {
+	collector, sender := start(rocegen.Options{Primitive: rocegen.Plain})
+	defer collector.Close()
+	check(sender.Write(context.Background(), 100, []byte("hello")))
+	check(sender.Close())
+	fmt.Printf("%s\n", collector.Memory(1337)[100:105])
+	// Output: hello
+}
+
+func ExampleDial_rejected() {
+	ctx, link := context.Background(), rocegen.Link{Network: new(rocegen.Network)}
+	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
+	check(err)
+	defer collector.Close()
+	_, err = rocegen.Dial(ctx, collector.Address().String(), rocegen.Options{Link: link, Port: 9})
+	fmt.Println(errors.Is(err, rocegen.ErrRejected), errors.Is(err, rocegen.ErrSilent))
+	// Output: true false
+}

@@ -1,0 +1,26 @@
+# Paths are in the folder that dist.sh stages. The package runs no script, so its units are not enabled.
+name: rocegen
+arch: ${ARCH}
+version: ${VERSION}
+version_schema: none
+section: net
+maintainer: The rocegen authors
+license: MIT
+description: |-
+  RoCEv2 traffic generator over AF_XDP
+  rocegen connects to an RDMA collector with RDMA-CM and streams RDMA WRITE
+  telemetry to it, as the Tofino translator of Direct Telemetry Access does.
+suggests: [tcpdump]
+contents:
+  - {src: rocegen, dst: /usr/bin/rocegen}
+  - {src: man/*, dst: /usr/share/man/man1/}
+  - {src: completions/rocegen.bash, dst: /usr/share/bash-completion/completions/rocegen}
+  - {src: completions/rocegen.zsh, dst: /usr/share/zsh/vendor-completions/_rocegen}
+  - {src: completions/rocegen.fish, dst: /usr/share/fish/vendor_completions.d/rocegen.fish}
+  - {src: systemd/*.service, dst: /usr/lib/systemd/system/}
+  - {src: systemd/collect.env, dst: /etc/rocegen/collect.env, type: config|noreplace}
+  - {src: systemd/translate.env, dst: /etc/rocegen/translate.env, type: config|noreplace}
+  - {src: docs, dst: /usr/share/doc/rocegen/docs, type: tree}
+  - {src: README.md, dst: /usr/share/doc/rocegen/README.md}
+  - {src: LICENSE, dst: /usr/share/doc/rocegen/copyright}
+  - {src: NOTICES, dst: /usr/share/doc/rocegen/NOTICES}

@@ -1,0 +1,75 @@
+package rocegen_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen"
+)
+
+func TestErrorsCanBeToldApart(t *testing.T) {
+	ctx, link := t.Context(), rocegen.Link{Network: new(rocegen.Network), Timeout: 300 * time.Millisecond}
+	at := link
+	at.Address = netip.MustParseAddr("192.0.2.2")
+	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: at, Slots: 1024})
+	check(err)
+	expect := func(what string, err, want error) {
+		t.Helper()
+		if !errors.Is(err, want) {
+			t.Errorf("%s: %v, want %v", what, err, want)
+		}
+	}
+	dial := func(ctx context.Context, host string, o rocegen.Options) error {
+		o.Link = link
+		_, err := rocegen.Dial(ctx, host, o)
+		return err
+	}
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	expect("nobody there", dial(ctx, "192.0.2.3", rocegen.Options{}), rocegen.ErrSilent)
+	expect("cancelled", dial(cancelled, "192.0.2.3", rocegen.Options{}), context.Canceled)
+	expect("primitive", dial(ctx, "192.0.2.2", rocegen.Options{Primitive: "other"}), rocegen.ErrInvalid)
+	expect("redundancy", dial(ctx, "192.0.2.2", rocegen.Options{Redundancy: 9}), rocegen.ErrInvalid)
+	_, err = rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link, Slots: 1000})
+	expect("slots", err, rocegen.ErrInvalid)
+
+	link.Timeout = time.Minute
+	sender, err := rocegen.Dial(ctx, "192.0.2.2", rocegen.Options{Link: link})
+	check(err)
+	expect("wide value", sender.Report(ctx, rocegen.Report{Key: 1}, rocegen.Report{Value: 1 << 32}), rocegen.ErrInvalid)
+	expect("short data", sender.Report(ctx, rocegen.Report{Data: []byte{1}}), rocegen.ErrInvalid)
+	expect("outside", sender.Write(ctx, 8190, []byte("abc")), rocegen.ErrInvalid)
+	if check(sender.Flush(ctx)); sender.Counters().FramesSent != 0 {
+		t.Errorf("%+v", sender.Counters())
+	}
+	check(errors.Join(collector.Close(), collector.Close()))
+	expect("collector gone", sender.Report(ctx, make([]rocegen.Report, 1<<18)...), rocegen.ErrDisconnected)
+	expect("closing", sender.Close(), rocegen.ErrDisconnected)
+	expect("closed", sender.Report(ctx, rocegen.Report{}), rocegen.ErrInvalid)
+	if _, found := collector.KeyWrite(1, 0); found || sender.Close() != nil {
+		t.Error("a closed collector or sender still acts")
+	}
+}
+
+func TestManyReportsAndLongWrites(t *testing.T) {
+	collector, sender := start(rocegen.Options{Primitive: rocegen.KeyIncrement, QueuePairs: 5, Link: rocegen.Link{Queues: []int{0, 1}}})
+	defer collector.Close()
+	defer sender.Close()
+	reports := make([]rocegen.Report, 150_000)
+	for i := range reports {
+		reports[i] = rocegen.Report{Key: uint32(i % 10), Value: 1}
+	}
+	for round := uint64(1); round <= 2; round++ {
+		if check(errors.Join(sender.Report(t.Context(), reports...), sender.Flush(t.Context()))); collector.KeyIncrement(3, 0) != round*15_000 {
+			t.Errorf("round %d: %d", round, collector.KeyIncrement(3, 0))
+		}
+	}
+	data := bytes.Repeat([]byte("0123456789"), 100_000)
+	if check(errors.Join(sender.Write(t.Context(), 3, data), sender.Flush(t.Context()))); !bytes.HasPrefix(collector.Memory(1335)[3:], data) {
+		t.Error("the region does not hold the WRITE")
+	}
+}
