@@ -30,7 +30,7 @@ func (p *Point) Conclude(finished bool) {
 	b, a := bracketOf(p.Trials), Answer{LimitedBy: Unknown}
 	refuted := b.low + 1 // the lowest rate that a longer trial failed at
 	for _, t := range p.Trials {
-		if t.Confirming && t.Verdict != Pass {
+		if t.Confirming && t.Verdict != Pass && !stalled(&t, p.Trials) {
 			refuted = min(refuted, t.Offered)
 		}
 	}

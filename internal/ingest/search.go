@@ -49,6 +49,12 @@ type bracket struct {
 	failures int     // at high's rate
 }
 
+// stalled reports whether a trial fell short of a rate that the sender has well
+// exceeded in another. Such a trial is no pass, and says nothing of any limit.
+func stalled(t *Trial, trials []Trial) bool {
+	return t.Verdict == Short && slices.ContainsFunc(trials, func(other Trial) bool { return other.Achieved > 1.1*t.Offered })
+}
+
 func bracketOf(trials []Trial) (b bracket) {
 	for _, t := range trials {
 		if t.Verdict == Pass {
@@ -57,7 +63,7 @@ func bracketOf(trials []Trial) (b bracket) {
 	}
 	for i, t := range trials {
 		switch {
-		case t.Offered <= b.low:
+		case t.Offered <= b.low || stalled(&t, trials):
 		case b.high == nil || t.Offered < b.high.Offered:
 			b.high, b.failures = &trials[i], 1
 		case t.Offered == b.high.Offered:
@@ -96,11 +102,12 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 	backOff := []float64{1, 0.985, 0.97, 0.93, 0.85, 0.7, 0.5}
 	const leastTries = 2
 	tries, low := len(trials)-confirming, bracketOf(trials).low
+	failures := len(slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool { return stalled(&t, trials) }))
 	if low == 0 || tries == len(backOff) || tries > 0 && trials[len(trials)-1].Verdict == Pass ||
 		tries >= leastTries && s.spent(trials)+confirmLength > wholeBudget {
 		return Step{}, false
 	}
-	return Step{Rate: low * backOff[tries], Duration: confirmLength * s.Trial, Confirming: true}, true
+	return Step{Rate: low * backOff[failures], Duration: confirmLength * s.Trial, Confirming: true}, true
 }
 
 // narrow returns the next rate, or 0 when it is time to confirm.
@@ -117,14 +124,16 @@ func (s Search) narrow(trials []Trial) float64 {
 	}
 	high, last, doubted := b.high.Offered, &trials[len(trials)-1], b.failures < 2
 	switch {
+	case s.spent(trials) >= narrowBudget:
+		return 0
+	case b.high.Verdict == Short && b.high.Achieved > 0.8*high && high < ceiling && !slices.ContainsFunc(trials, func(t Trial) bool { return t.Offered > high }):
+		return min(ceiling, 2*high) // if the sender goes faster there, it only stalled
 	case b.low == 0 && doubted:
 		return high
 	case b.low == 0 && high <= leastRate:
 		return 0
 	case b.low == 0:
 		return max(leastRate, high/growth)
-	case s.spent(trials) >= narrowBudget:
-		return 0
 	case doubted && (high <= b.low*resolution || high > 1.1*b.low && b.high.Delivered >= 0.8*high):
 		return high // it is the bound, or it failed so mildly that noise is likely
 	case high > b.low*resolution:
@@ -134,13 +143,13 @@ func (s Search) narrow(trials []Trial) float64 {
 			return math.Round(0.97 * guess)
 		}
 		if above := 1.04 * guess; above > b.low*resolution && above < middle {
-			return above
+			return math.Round(above)
 		}
-		return middle
+		return math.Round(middle)
 	}
 	// Look past the knee: it shows what overload does, and exposes a false knee.
 	for _, past := range []struct{ from, try, to float64 }{{1.05, 1.1, 1.2}, {1.2, 1.5, 2}} {
-		rate := min(ceiling, b.low*past.try)
+		rate := min(ceiling, math.Round(b.low*past.try))
 		seen := func(t Trial) bool { return t.Offered > b.low*past.from && t.Offered <= b.low*past.to }
 		if rate > b.low*past.from && !slices.ContainsFunc(trials, seen) {
 			return rate

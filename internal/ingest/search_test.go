@@ -13,14 +13,18 @@ type rig struct {
 	collector, sender float64
 	// buffer is the seconds of work that the collector can queue.
 	buffer float64
-	// noise is how often in a second a stall loses a few frames.
-	noise  float64
-	random *rand.Rand
+	// noise is how often in a second a stall loses a few frames, and stalls how
+	// often one holds up the sender.
+	noise, stalls float64
+	random        *rand.Rand
 }
 
 func (r rig) trial(step Step) Trial {
 	seconds := step.Duration.Seconds()
 	t := Trial{Seconds: seconds, Confirming: step.Confirming, Offered: step.Rate, Achieved: min(step.Rate, r.sender)}
+	if r.stalls > 0 && r.random.Float64() > math.Exp(-r.stalls*seconds) {
+		t.Achieved *= 0.98
+	}
 	t.Sent = uint64(t.Achieved * seconds)
 	t.Acked = min(t.Sent, uint64(r.collector*(seconds+r.buffer)))
 	if r.noise > 0 && r.random.Float64() > math.Exp(-r.noise*seconds) {
@@ -85,6 +89,23 @@ func TestNoiseGivesARangeAndNoFalseKnee(t *testing.T) {
 	}
 	t.Logf("of %d searches, %d are within 5%%, %d have a range that is, and %d say that they were noisy", runs, near, covered, noisy)
 	if near < runs*95/100 || covered < runs*99/100 || noisy == 0 {
+		t.Fail()
+	}
+}
+
+func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
+	const runs, limit = 1000, 50e3
+	near := 0
+	for seed := range uint64(runs) {
+		p, seconds := rig{collector: limit, sender: 1e9, buffer: 0.02, stalls: 0.4, random: rand.New(rand.NewPCG(seed, 0))}.run(t, search)
+		if p.Frames > 0.95*limit && p.LimitedBy == Collector {
+			near++
+		}
+		if best := p.Best(); seconds > 27 || p.Frames > 0 && best.Achieved < 0.99*p.Frames {
+			t.Fatalf("seed %d: %+v in %g s", seed, p.Answer, seconds)
+		}
+	}
+	if t.Logf("%d of %d searches name the collector within 5%%", near, runs); near < runs*85/100 {
 		t.Fail()
 	}
 }

@@ -36,15 +36,14 @@ var largest = map[string]uint64{"size": rc.MaxMessage, "redundancy": dta.MaxCopi
 
 // Add reads NAME=VALUE,VALUE…
 func (s *Sweep) Add(text string) error {
-	name, list, found := strings.Cut(strings.ToLower(text), "=")
-	d := dimension{Text: text, name: strings.TrimSpace(name)}
+	name, list, found := strings.Cut(text, "=")
+	d := dimension{Text: text, name: strings.ToLower(strings.TrimSpace(name))}
 	if !found || d.name != "primitive" && largest[d.name] == 0 {
 		return fmt.Errorf("expected primitive, size, redundancy, batch or qps with its values, as in size=8,64,1024")
 	}
 	if s.values(d.name) != nil {
 		return fmt.Errorf("%s is swept twice; give all its values at once", d.name)
 	}
-	_, list, _ = strings.Cut(text, "=") // prefixes have a case
 	cases := 1
 	for _, other := range *s {
 		cases *= len(other.values)
