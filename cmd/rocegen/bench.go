@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -195,8 +196,12 @@ func ignoreWhenInterrupted(ctx context.Context, err error) error {
 func (c *benchCommand) givenFlags() string {
 	var words []string
 	c.command.Flags().Visit(func(f *pflag.Flag) {
+		value := f.Value.String()
+		if strings.Contains(value, " ") {
+			value = strconv.Quote(value)
+		}
 		if f.Name != "sweep" {
-			words = append(words, "--"+f.Name+"="+f.Value.String())
+			words = append(words, "--"+f.Name+"="+value)
 		}
 	})
 	for _, d := range c.sweep {

@@ -65,8 +65,15 @@ func blame(trials []Trial, answer float64) (Limit, string) {
 	if len(failures) == 0 {
 		return Sender, fmt.Sprintf("no trial failed up to %sframes/s, the most that the sender was to offer; raise or drop --rate", units.SI(answer))
 	}
-	slices.SortStableFunc(failures, func(a, b Trial) int { return cmp.Compare(a.Offered, b.Offered) })
+	// If the collector failed right above the answer, and also at a rate well above
+	// it that the sender did reach, then the sender's shortfalls were only stalls.
 	const near = 1.25
+	justAbove := func(t Trial) bool { return t.Verdict.Blames() == Collector && t.Offered <= 1.1*answer }
+	wellAbove := func(t Trial) bool { return t.Verdict.Blames() == Collector && t.Achieved > near*answer }
+	if slices.ContainsFunc(failures, justAbove) && slices.ContainsFunc(failures, wellAbove) {
+		failures = slices.DeleteFunc(failures, func(t Trial) bool { return t.Verdict == Short })
+	}
+	slices.SortStableFunc(failures, func(a, b Trial) int { return cmp.Compare(a.Offered, b.Offered) })
 	edge := max(failures[0].Offered, bracketOf(trials).low) * near
 	failures = slices.DeleteFunc(failures, func(t Trial) bool { return t.Offered > edge })
 	votes := map[Limit]int{}

@@ -50,9 +50,17 @@ type bracket struct {
 }
 
 // stalled reports whether a trial fell short of a rate that the sender has well
-// exceeded in another. Such a trial is no pass, and says nothing of any limit.
+// exceeded in another. Such a trial is no pass, and says nothing of any limit
+// unless it keeps happening at that rate.
 func stalled(t *Trial, trials []Trial) bool {
-	return t.Verdict == Short && slices.ContainsFunc(trials, func(other Trial) bool { return other.Achieved > 1.1*t.Offered })
+	const mostStalls = 2
+	exceeded, stalls := false, 0
+	for _, other := range trials {
+		if exceeded = exceeded || other.Achieved > 1.05*t.Offered; other.Verdict == Short && other.Offered == t.Offered {
+			stalls++
+		}
+	}
+	return t.Verdict == Short && exceeded && stalls <= mostStalls
 }
 
 func bracketOf(trials []Trial) (b bracket) {
@@ -139,6 +147,9 @@ func (s Search) narrow(trials []Trial) float64 {
 	case high > b.low*resolution:
 		// What an overloaded collector delivered is a good guess at what it can take.
 		guess, middle := b.high.Delivered, math.Sqrt(b.low*high)
+		if guess < 0.9*b.high.Achieved && b.high.Verdict == Loss { // most of it was discarded after gaps
+			return math.Round(middle)
+		}
 		if last.Offered == high && 0.97*guess > b.low*resolution && 0.97*guess < high/resolution {
 			return math.Round(0.97 * guess)
 		}

@@ -93,6 +93,7 @@ func TestNoiseGivesARangeAndNoFalseKnee(t *testing.T) {
 	}
 }
 
+// A third of the trials stall, and over half of the longer ones.
 func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
 	const runs, limit = 1000, 50e3
 	near := 0

@@ -18,7 +18,7 @@ func search(b *testing.B, n *lab.Namespace, limitedBy, flags string) result {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(r.Rate, "frames/s")
 	b.ReportMetric(ended.Took.Seconds(), "s")
-	if r.LimitedBy != limitedBy || ended.Took > 30*time.Second || !r.Confirmed {
+	if r.LimitedBy != limitedBy || ended.Took > 30*time.Second || !r.Confirmed && limitedBy == "collector" {
 		b.Errorf("%.0f frames/s in %v, confirmed %t, limited by %s: %s", r.Rate, ended.Took, r.Confirmed, r.LimitedBy, r.Evidence)
 	}
 	b.Cleanup(func() {

@@ -155,14 +155,14 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 			b.setStatus(Status{Case: i, Done: (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)), Step: step, Trials: finished, Best: p.Frames})
 			select {
 			case <-ctx.Done():
-			case <-time.After(time.Until(at)):
+			case <-time.After(max(time.Until(at), rest)):
 			}
 			t, err := b.trial(ctx, st, c, p, step)
 			if err = cmp.Or(ctx.Err(), err); err != nil {
 				return err
 			}
-			if at = at.Add(step.Duration + timetableRest); b.options.Stream.Shard.Count <= 1 {
-				at = time.Now().Add(rest)
+			if b.options.Stream.Shard.Count > 1 {
+				at = at.Add(step.Duration + timetableRest)
 			}
 			p.Trials, finished = append(p.Trials, t), finished+1
 			p.Conclude(false)
