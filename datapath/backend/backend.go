@@ -67,8 +67,8 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 	}
 	if c.Kind == Null {
 		parts := hub.Config{Info: datapath.Info{Backend: Null.String(), Mode: datapath.ModeNull}}
-		for range c.Queues {
-			parts.Queues = append(parts.Queues, null.New())
+		for _, queue := range c.Queues {
+			parts.Queues = append(parts.Queues, c.Trace.Wrap(nullRings{null.New()}, queue))
 		}
 		_ = c.Trace.Step("null", nil, trace.Int("queues", len(c.Queues))) // it asks nothing of the kernel
 		return link(parts)
@@ -91,6 +91,13 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 		return nil, errors.Join(err, parts.Close())
 	}
 	return link(parts)
+}
+
+// nullRings shows a null queue to the trace. All that it publishes completes at once.
+type nullRings struct{ *null.Queue }
+
+func (q nullRings) Rings() trace.Rings {
+	return trace.Rings{Arena: &q.Arena, Producer: q.Completed, Consumer: q.Completed, Completed: q.Completed}
 }
 
 func link(parts hub.Config) (datapath.Link, error) {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -97,23 +98,20 @@ func (w *Writer) Bool(name string, value bool) {
 // Text writes a string. Whatever is not printable ASCII is escaped.
 func (w *Writer) Text(name, value string) {
 	w.name(name)
-	quoted := w.JSON
-	for i := 0; i < len(value) && !quoted; i++ {
-		quoted = value[i] == ' '
-	}
+	quoted := w.JSON || strings.Contains(value, " ")
 	if quoted {
 		w.B = append(w.B, '"')
 	}
+	copied := 0
 	for i := range len(value) {
 		switch c := value[i]; {
 		case c < ' ' || c > '~':
-			w.B = hex.AppendEncode(append(w.B, `\u00`...), []byte{c})
+			w.B, copied = hex.AppendEncode(append(append(w.B, value[copied:i]...), `\u00`...), []byte{c}), i+1
 		case c == '"' || c == '\\':
-			w.B = append(w.B, '\\', c)
-		default:
-			w.B = append(w.B, c)
+			w.B, copied = append(append(w.B, value[copied:i]...), '\\'), i
 		}
 	}
+	w.B = append(w.B, value[copied:]...)
 	if quoted {
 		w.B = append(w.B, '"')
 	}

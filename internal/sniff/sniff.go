@@ -66,7 +66,9 @@ func (l *lateFile) Read(b []byte) (n int, err error) {
 }
 
 func (o *Options) readStream(ctx context.Context, in io.Reader, visit func(*capture.Frame) error) error {
-	source := &interruptible{ctx: ctx, in: in, idle: o.Idle}
+	source := &interruptible{ctx: ctx, idle: o.Idle, buffers: make(chan []byte), results: make(chan result, 1)}
+	defer close(source.buffers)
+	go source.serve(in)
 	r, err := capture.NewReader(source)
 	for err == nil {
 		var f *capture.Frame
@@ -87,9 +89,22 @@ func (o *Options) readStream(ctx context.Context, in io.Reader, visit func(*capt
 // was under way then goes on, into a buffer that nobody looks at again.
 type interruptible struct {
 	ctx     context.Context
-	in      io.Reader
 	idle    func() error
+	buffers chan []byte
+	results chan result
 	stopped error
+}
+
+type result struct {
+	n   int
+	err error
+}
+
+func (r *interruptible) serve(in io.Reader) {
+	for b := range r.buffers {
+		n, err := in.Read(b)
+		r.results <- result{n, err}
+	}
 }
 
 func (r *interruptible) Read(b []byte) (int, error) {
@@ -99,16 +114,10 @@ func (r *interruptible) Read(b []byte) (int, error) {
 	if r.stopped != nil {
 		return 0, r.stopped
 	}
-	var n int
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		n, err = r.in.Read(b)
-		done <- err
-	}()
+	r.buffers <- b
 	select {
-	case err := <-done:
-		return n, err
+	case read := <-r.results:
+		return read.n, read.err
 	case <-r.ctx.Done():
 		r.stopped = r.ctx.Err()
 		return 0, r.stopped

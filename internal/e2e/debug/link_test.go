@@ -126,6 +126,13 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 	}
 }
 
+func TestTheNullBackEndIsTracedToStandardOutput(t *testing.T) {
+	r := labtest.Run(t, nil, "send --backend null -n 100 --trace -").OK("200 sent")
+	if n := strings.Count(r.Stdout, "RC_RDMA_WRITE_ONLY"); n != 200 {
+		t.Errorf("%d frames in %.2000s", n, r.Stdout)
+	}
+}
+
 func TestSamplingBoundsATrace(t *testing.T) {
 	pair, trace := labtest.Pair(t, lab.Wire{}), write(t, nil)
 	collect(t, pair.Collector)
