@@ -12,7 +12,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
-.PHONY: build deps test lint bench generate dist
+.PHONY: build deps test lint bench generate dist soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rocegen
@@ -46,3 +46,6 @@ $(TOOLS)/nfpm-$(NFPM_VERSION):
 
 dist: $(TOOLS)/nfpm-$(NFPM_VERSION)
 	VERSION=$(VERSION) LDFLAGS='$(LDFLAGS)' NFPM=$< DIST=$(DIST) bash packaging/dist.sh
+
+soak: deps
+	go test -count=1 -timeout 20m -v ./bench/soak -soak 10m

@@ -25,17 +25,16 @@ type comparison struct {
 	least, aim    float64 // 0 for a row that is there for scale
 }
 
+// blind sends to a queue pair that is not there, for the far end to drop.
+const blind = "192.0.2.2 -D 500ms --backend xdp --dst-mac 02:00:00:00:00:02 --transport blind --remote qpn=17,psn=0,addr=0x7f0000000000,len=8Mi,rkey=1"
+
 func (r *rig) comparisons() []comparison {
-	const (
-		remote = " --remote qpn=17,psn=0,addr=0x7f0000000000,len=8Mi,rkey=1"
-		blind  = "192.0.2.2 -D 500ms --dst-mac 02:00:00:00:00:02 --transport blind" + remote
-	)
 	veth, plain := r.dropping.Sender, goBaseline(nil, "plain")
 	null := func(flags string) side { return r.send(nil, "--backend null -D 300ms "+flags) }
 	collected := func(transport string) side {
 		return r.send(r.collecting.Sender, "192.0.2.2 -D 500ms --transport "+transport)
 	}
-	xdp := r.send(veth, blind+" --backend xdp")
+	xdp := r.send(veth, blind)
 	return []comparison{
 		{"null: Key-Write, dta", "the plain way", null("--hash dta"), plain, 8, 14},
 		{"null: Key-Write, independent", "the plain way", null("--hash independent"), plain, 8, 14},
@@ -43,6 +42,8 @@ func (r *rig) comparisons() []comparison {
 		{"null: Append", "the plain way", null("--primitive append"), plain, 5, 10},
 		{"null: Postcarding", "the plain way", null("--primitive postcard"), plain, 5, 10},
 		{"null: 8-byte WRITE", "the plain way", null("--primitive write"), plain, 5, 10},
+		{"null: Key-Write, dta, portable", "the plain way", null("--kernel portable"), plain, 5, 8},
+		{"null: Key-Write, independent, portable", "the plain way", null("--kernel portable --hash independent"), plain, 5, 8},
 		{"null: 4096-byte WRITE", "copy plus hash/crc32", null("--primitive write --size 4096"), goBaseline(nil, "copy"), 1, 1.5},
 		{"null: Key-Write", "scapy", null(""), printed(nil, "/usr/bin/python3", filepath.Join(r.dir, "baselines", "scapy_frames.py")), 0, 0},
 		{"null: two workers", "one", null("--queue 0-1"), null(""), 1.7, 1.95},
@@ -52,6 +53,7 @@ func (r *rig) comparisons() []comparison {
 		{"veth: blind", "AF_PACKET, a write a frame", xdp, printed(veth, r.constant, "packet", "eth1"), 1.5, 2},
 		{"veth: blind", "asavie/xdp, constant frame", xdp, goBaseline(veth, "asavie"), 0, 0},
 		{"veth: blind", "trafgen, constant frame", xdp, r.trafgen, 0, 0},
+		{"veth: two workers", "one", r.send(veth, blind+" --queue 0-1 -q 2"), xdp, 1.7, 1.95},
 		{"veth: reliable into collect", "tofino", collected("reliable"), collected("tofino"), 0.8, 0.95},
 	}
 }
@@ -61,6 +63,7 @@ func main() {
 	flag.StringVar(&r.rocegen, "rocegen", "bin/rocegen", "the binary to measure")
 	pairs := flag.Int("pairs", 15, "pairs of runs for each ratio")
 	only := flag.String("only", "", "measure only the rows that match this regular expression")
+	flag.StringVar(&r.chart, "chart", "", "draw the rates of building frames in this SVG file")
 	baseline := flag.String("baseline", "", "run one baseline and print its rate")
 	flag.Parse()
 	var err error
@@ -89,6 +92,7 @@ func (r *rig) measureAll(pairs int, only string) (missed error) {
 		return err
 	}
 	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |\n|---|--:|---|--:|--:|--:|--:|--:|")
+	var bars chart
 	for _, c := range r.comparisons() {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue
@@ -97,6 +101,7 @@ func (r *rig) measureAll(pairs int, only string) (missed error) {
 		if err != nil {
 			return err
 		}
+		bars.add(&c, quartile(ours, 2), quartile(theirs, 2))
 		ratio, targets := quartile(ratios, 2), "| |"
 		if c.least > 0 {
 			targets = fmt.Sprintf("%g× | %g× |", c.least, c.aim)
@@ -107,7 +112,13 @@ func (r *rig) measureAll(pairs int, only string) (missed error) {
 		fmt.Printf("| %s | %s | %s | %s | %s× | %s–%s | %s\n", c.name, units.SI(quartile(ours, 2)), c.against, units.SI(quartile(theirs, 2)),
 			digits(ratio), digits(quartile(ratios, 1)), digits(quartile(ratios, 3)), targets)
 	}
-	return missed
+	if r.chart != "" {
+		err = bars.save(r.chart)
+	}
+	if filter.MatchString("limits") {
+		err = errors.Join(err, r.measureLimits())
+	}
+	return errors.Join(err, missed)
 }
 
 func (c *comparison) measure(pairs int) (ours, theirs, ratios []float64, err error) {

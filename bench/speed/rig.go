@@ -20,9 +20,9 @@ import (
 // rig is the programs and the two networks that the measurements use: one whose
 // far end drops every frame in XDP, and one with a collector.
 type rig struct {
-	dir, rocegen, constant string
-	dropping, collecting   *lab.Pair
-	helpers                []*exec.Cmd
+	dir, rocegen, constant, chart string
+	dropping, collecting          *lab.Pair
+	helpers                       []*exec.Cmd
 }
 
 // side measures one rate.
@@ -113,6 +113,7 @@ func goBaseline(n *lab.Namespace, name string) side {
 
 // run is what one `rocegen send` did.
 type run struct {
+	Reports     float64 `json:"reports"`
 	Sent        float64 `json:"frames_sent"`
 	Lost        float64 `json:"frames_lost"`
 	Seconds     float64 `json:"seconds"`

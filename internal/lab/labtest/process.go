@@ -14,8 +14,8 @@ import (
 	"github.com/rocegen/rocegen/internal/lab"
 )
 
-// longest bounds every process that a test starts.
-const longest = 3 * time.Minute
+// Longest bounds every process that a test starts.
+var Longest = 3 * time.Minute
 
 // Process is a program that runs until it ends, or the test does.
 type Process struct {
@@ -61,7 +61,7 @@ func Launch(t testing.TB, n *lab.Namespace, cmd *exec.Cmd) *Process {
 		Check(t, n.Start(cmd))
 	}
 	kill := func() { _ = cmd.Process.Kill() } // it may have ended already
-	limit := time.AfterFunc(longest, kill)
+	limit := time.AfterFunc(Longest, kill)
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState
 		limit.Stop()
