@@ -62,7 +62,10 @@ func Boot(c Config) (*Guest, error) {
 		device += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
 	}
 	g := &Guest{lines: make(chan string, 1024), qemu: exec.Command("qemu-system-x86_64",
-		"-accel", "tcg", "-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+		// Before 8.1, QEMU leaves out the memory barriers of a guest that can have only
+		// one CPU, and virtio may then lose a notification for good.
+		"-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2",
+		"-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(dir, "vmlinuz"), "-initrd", initramfs, "-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check",
 		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap, "-device", device)}
 	if g.console, err = g.qemu.StdinPipe(); err != nil {
