@@ -151,3 +151,12 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkParseAndCheck(b *testing.B) {
+	frame, f := sampleFrame(), new(Frame)
+	for b.Loop() {
+		if Parse(frame, f) != Accepted || !f.ValidICRC() {
+			b.Fatal("rejected")
+		}
+	}
+}

@@ -129,8 +129,8 @@ func (t *Translator) connect(ctx context.Context) error {
 		if slices.Contains(errs, nil) {
 			break
 		}
-		if time.Now().After(giveUp) {
-			return errs[0]
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return cmp.Or(ctx.Err(), errs[0])
 		}
 		if !told {
 			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.options.Sender.Wait, errs[0]))

@@ -90,6 +90,7 @@ type translated struct {
 	Dropped    uint64            `json:"reports_dropped"`
 	RejectedBy map[string]uint64 `json:"reports_rejected_by"`
 	DroppedBy  map[string]uint64 `json:"reports_dropped_by"`
+	Abandoned  uint64            `json:"frames_abandoned"`
 	Reconnects uint64            `json:"reconnects"`
 }
 

@@ -124,9 +124,12 @@ func TestEveryDropIsCounted(t *testing.T) {
 			translator.Signal(syscall.SIGCONT)
 			s := labtest.Decode[translated](translator.Stop())
 			// A veth drops in the sender's name when its own ring is full.
-			var lost uint64
-			_, err := fmt.Sscan(labtest.Shell(t, from, `awk '/eth1/ { print $13 }' /proc/net/dev`), &lost)
-			if labtest.Check(t, err); s.Reports+s.Dropped+lost != count || s.DroppedBy["kernel"] == 0 || s.DroppedBy["queue_full"] == 0 || s.Reports == 0 {
+			var frames, lost, slack uint64
+			_, err := fmt.Sscan(labtest.Shell(t, from, `awk '/eth1/ { print $11, $13 }' /proc/net/dev`), &frames, &lost)
+			if labtest.Check(t, err); overWire { // a full ring also counts the ACKs that it loses
+				slack = frames + lost - count
+			}
+			if sum := s.Reports + s.Dropped + lost; sum < count || sum > count+slack || s.DroppedBy["kernel"] == 0 || s.DroppedBy["queue_full"] == 0 || s.Reports == 0 {
 				t.Errorf("%d lost on the way; %+v", lost, s)
 			}
 		})
@@ -211,4 +214,17 @@ func TestTranslatorEndsWithItsInterface(t *testing.T) {
 	r.run("translate 192.0.2.2").Fails(1, "UDP port 40040 is in use")
 	labtest.Shell(t, r.Sender, "ip link del eth1")
 	translator.Wait().Fails(1, "the interface was removed")
+}
+
+func TestWhatALostCollectorNeverGotIsCounted(t *testing.T) {
+	r := newRig(t, "--slots 256")
+	translator := translate(t, r.Sender, "--primitives postcard")
+	r.run(report, "--primitive postcard -n 7 --retransmit").OK() // two hops stay in the cache
+	r.await("postcard 0", `{"key":0,"found":true,"hops":[1,2,3,4,5]}`)
+	r.collector.Stop().OK()
+	translator.Await("lost the postcard store")
+	r.run(report, "--primitive postcard -n 3 --retransmit").OK()
+	if s := finish(translator); s.Reports != 7 || s.Abandoned != 1 || s.DroppedBy["not_written"] != 3 {
+		t.Errorf("%+v", s)
+	}
 }
