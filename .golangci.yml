@@ -16,19 +16,20 @@ linters:
           files: ["**/datapath/**", "!$test"]
           deny:
             - {pkg: github.com/rocegen/rocegen/roce, desc: the datapath moves bytes and knows no protocol}
-            - {pkg: github.com/rocegen/rocegen/bench, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/roce, desc: the datapath moves bytes and knows no protocol}
+            - {pkg: github.com/rocegen/rocegen/internal/bench, desc: imports run one way}
         machines:
           files: ["**/cm/*.go", "**/rc/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/clock]
+          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/roce/stamp, github.com/rocegen/rocegen/internal/clock]
         wire:
-          files: ["**/roce/*.go", "!$test"]
+          files: ["**/roce/*.go", "**/stamp/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/internal/crc, github.com/rocegen/rocegen/internal/kernel]
+          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/crc, github.com/rocegen/rocegen/internal/kernel]
         core:
           files: ["**/endpoint/*.go", "**/dta/**", "!$test"]
           deny:
-            - {pkg: github.com/rocegen/rocegen/bench, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/bench, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/station, desc: imports run one way}

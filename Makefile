@@ -8,7 +8,7 @@ COMMIT := $(shell git rev-parse HEAD 2>/dev/null)
 VERSION ?= $(patsubst v%,%,$(or $(shell git describe --tags --match 'v*' 2>/dev/null),0.1.0+git$(shell git rev-list --count HEAD 2>/dev/null)))
 LDFLAGS := -X github.com/rocegen/rocegen/internal/release.version=$(VERSION) -X github.com/rocegen/rocegen/internal/release.commit=$(COMMIT)
 DIST ?= dist
-export PATH := $(PATH):/usr/sbin:/sbin
+export PATH := $(PATH):/usr/sbin:/sbin:$(TOOLS)
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
@@ -19,6 +19,7 @@ build:
 
 deps:
 	@sh .ci/install $$(sed 's/#.*//' .ci/packages)
+	@sh .ci/promtool $(TOOLS)
 
 test: deps
 	go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) ./...

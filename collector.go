@@ -7,8 +7,8 @@ import (
 	"net/netip"
 
 	"github.com/rocegen/rocegen/internal/collector"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/dta/store"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta/store"
 )
 
 // CollectorOptions describes a Collector. A dimension that is left zero is that

@@ -15,15 +15,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/backend"
-	"github.com/rocegen/rocegen/datapath/memory"
-	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/datapath/memory"
+	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // The errors that errors.Is tells apart. An error's text names the cause and

@@ -58,13 +58,8 @@ type Packet struct {
 	Payload    []byte // without padding
 }
 
-// Offsets in the BTH and in the RETH or AtomicETH that follows it.
-const (
-	bthCongestion = 4
-	bthPSNWord    = 8
-	ackReqBit     = 1 << 31
-	operandOffset = 12 // of SwapAdd in the AtomicETH
-)
+// bthCongestion is the offset of FECN and BECN in the BTH.
+const bthCongestion = 4
 
 var be, le = binary.BigEndian, binary.LittleEndian
 

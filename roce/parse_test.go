@@ -9,6 +9,33 @@ import (
 	"time"
 )
 
+func randomBytes(rng *rand.Rand, n int) []byte {
+	b := make([]byte, n)
+	for i := range b {
+		b[i] = byte(rng.Uint32())
+	}
+	return b
+}
+
+func randomFlow(rng *rand.Rand) Flow {
+	f := Flow{
+		SrcMAC: MAC(randomBytes(rng, 6)), DstMAC: MAC(randomBytes(rng, 6)),
+		TrafficClass: uint8(rng.Uint32()), HopLimit: uint8(rng.Uint32()), SrcPort: uint16(rng.Uint32()),
+	}
+	if rng.IntN(2) == 0 {
+		f.VLAN = Tag{true, uint8(rng.IntN(8)), uint16(rng.IntN(4096))}
+	}
+	size := 4
+	if rng.IntN(2) == 0 {
+		size, f.FlowLabel = 16, rng.Uint32N(1<<20)
+	} else {
+		f.IPID = uint16(rng.Uint32())
+	}
+	f.Src, _ = netip.AddrFromSlice(randomBytes(rng, size))
+	f.Dst, _ = netip.AddrFromSlice(randomBytes(rng, size))
+	return f
+}
+
 func randomPacket(rng *rand.Rand, op Opcode) Packet {
 	flip := func() bool { return rng.IntN(2) == 0 }
 	p := Packet{BTH: BTH{op, flip(), flip(), flip(), flip(), flip(), uint16(rng.Uint32()), QPN(rng.Uint32N(Mask24)), PSN(rng.Uint32N(Mask24))}}

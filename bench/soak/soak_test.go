@@ -14,7 +14,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/roce/dta/store"
+	"github.com/rocegen/rocegen/internal/roce/dta/store"
 )
 
 var duration = flag.Duration("soak", 4*time.Second, "how long to send")

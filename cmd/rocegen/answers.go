@@ -7,7 +7,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 )
 
 // answers prints what queries find, a line each: as a table, CSV or JSON. It

@@ -18,11 +18,11 @@ import (
 	"github.com/rocegen/rocegen/internal/ingest/drive"
 	"github.com/rocegen/rocegen/internal/ingest/report"
 	"github.com/rocegen/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 func init() { commands = append(commands, newBenchCommand) }

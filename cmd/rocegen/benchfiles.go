@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/folder"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/ingest/report"

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/ingest/report"
 	"github.com/rocegen/rocegen/internal/units"

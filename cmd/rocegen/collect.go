@@ -13,8 +13,9 @@ import (
 
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/units"
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/roce"
 )
 
 func init() { commands = append(commands, newCollectCommand) }
@@ -52,6 +53,7 @@ func newCollectCommand() *cobra.Command {
 		f.Var(count(&o.MaxConnections, 1, 1<<13), "max-connections", "connections on each queue; one more disconnects the longest idle")
 		f.Var(parsed("RATE", &o.MaxRate, units.ParsePositive), "max-rate", "drop what arrives above this many frames a second, to stand in for a slower collector")
 		f.Var(parsed("RATE", &o.ReceiveRate, parseReceiveRate), "receive-rate", "post only this many receives a second; SENDs and immediate data beyond get RNR NAKs")
+		f.Var(optional(&o.FirstPSN, func(psn *roce.PSN) *flagValue { return count(psn, 0, roce.Mask24) }), "first-psn", "the first PSN of every sender, to try the wrap (default: random)")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
 	})
 	c.link.register(cmd)
@@ -86,12 +88,8 @@ func (c *collectCommand) run(ctx context.Context) (err error) {
 	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfCollector(running.Summary()) })
 	stderr.line(fmt.Sprintf("ready on %s %v (%s), path MTU up to %d", s.Path.Routed.Name, s.Addresses, describeMode(s.Info.Backend, s.Info.Mode), s.Options.MTU))
 
-	serving := ctx
-	if c.duration > 0 {
-		var cancel context.CancelFunc
-		serving, cancel = context.WithTimeout(ctx, c.duration)
-		defer cancel()
-	}
+	serving, cancel := limited(ctx, c.duration)
+	defer cancel()
 	stop := stderr.live(func(elapsed time.Duration) string {
 		before := summary.FramesExecuted
 		summary = running.Summary()

@@ -21,11 +21,11 @@ import (
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/internal/profile"
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/internal/sniff"
 	"github.com/rocegen/rocegen/internal/story"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 func init() { commands = append(commands, newDumpCommand) }

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/datapath/backend"
-	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/inject"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/trace"

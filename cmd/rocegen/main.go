@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -110,3 +111,11 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 func environment(flag string) string { return os.Getenv(environmentName(flag)) }
 
 func isUsage(err error) bool { return errors.Is(err, usage.Err) }
+
+// limited returns a context that ends after a --duration, unless that is 0.
+func limited(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, d)
+}

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/input"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta/store"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/dta/store"
 )
 
 func init() { commands = append(commands, newQueryCommand) }

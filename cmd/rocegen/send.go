@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/datapath"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/launcher"
 	"github.com/rocegen/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 func init() { commands = append(commands, newSendCommand) }

@@ -16,10 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta/store"
 	"github.com/rocegen/rocegen/internal/translator"
 	"github.com/rocegen/rocegen/internal/units"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/dta/store"
 )
 
 func init() { commands = append(commands, newTranslateCommand) }
@@ -28,6 +29,7 @@ type translateCommand struct {
 	senderFlags
 	translator translator.Options
 	out        output
+	metrics    metricsFlags
 	duration   time.Duration
 }
 
@@ -61,6 +63,7 @@ func newTranslateCommand() *cobra.Command {
 	c.registerTransport(cmd)
 	c.registerConnection(cmd)
 	c.out.register(cmd)
+	c.metrics.register(cmd)
 	return cmd
 }
 
@@ -124,12 +127,16 @@ func (c *translateCommand) start(ctx context.Context, args []string) (*translato
 	if o.Sender, err = c.open(&c.out); err != nil {
 		return nil, err
 	}
-	o.Stream = c.stream
+	o.Stream, o.Latency = c.stream, c.metrics.latency()
 	return translator.Start(ctx, host, o)
 }
 
 func (c *translateCommand) run(ctx context.Context, args []string) error {
 	var summary translator.Summary
+	if err := c.metrics.open(); err != nil {
+		return err
+	}
+	defer c.metrics.close()
 	t, err := c.start(ctx, args)
 	if err != nil {
 		summary.Backend, summary.Transport = c.link.options.Backend.String(), c.options.Transport.String()
@@ -140,14 +147,11 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 		receiving = "AF_XDP on " + iface + ", else recvmmsg"
 	}
 	summary = t.Summary()
+	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfTranslator(t.Summary()) })
 	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s)", t.Address(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode)))
 
-	serving := ctx
-	if c.duration > 0 {
-		var cancel context.CancelFunc
-		serving, cancel = context.WithTimeout(ctx, c.duration)
-		defer cancel()
-	}
+	serving, cancel := limited(ctx, c.duration)
+	defer cancel()
 	stop := stderr.live(func(elapsed time.Duration) string {
 		before := summary.Reports
 		summary = t.Summary()
@@ -156,6 +160,7 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	})
 	err = t.Run(serving)
 	stop()
+	stopWatching()
 	err = errors.Join(err, c.link.close(ctx, nil))
 	summary = t.Summary()
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printTranslateSummary(w, &summary) }, err)

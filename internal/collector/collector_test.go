@@ -9,19 +9,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/workload"
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/memory"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/endpoint"
 )
 
 const slots = 1 << 14

@@ -8,9 +8,9 @@ import (
 
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // Kind is what a captured frame turned out to be.

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 
 	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // headers lists the extension headers in the order of the wire.

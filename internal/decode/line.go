@@ -2,8 +2,8 @@ package decode
 
 import (
 	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 // Line appends the gist of the frame as text, starting with a space.

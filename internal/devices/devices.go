@@ -15,8 +15,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/rocegen/rocegen/datapath/nic"
-	"github.com/rocegen/rocegen/datapath/steer"
+	"github.com/rocegen/rocegen/internal/datapath/nic"
+	"github.com/rocegen/rocegen/internal/datapath/steer"
 	"github.com/rocegen/rocegen/internal/units"
 )
 

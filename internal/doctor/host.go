@@ -8,10 +8,10 @@ import (
 	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/nic"
-	"github.com/rocegen/rocegen/datapath/steer"
-	"github.com/rocegen/rocegen/datapath/xsk"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/nic"
+	"github.com/rocegen/rocegen/internal/datapath/steer"
+	"github.com/rocegen/rocegen/internal/datapath/xsk"
 )
 
 func capable(capability int) bool {

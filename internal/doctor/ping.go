@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath/route"
 )
 
 // shortestPing is a length of IP packet that every link carries.

@@ -15,8 +15,8 @@ import (
 	"os"
 
 	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // Spec says what the reports must be.

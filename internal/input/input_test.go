@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 )
 
 // MaxShards is the most senders of one workload.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 )
 
 func TestFromEnvironment(t *testing.T) {

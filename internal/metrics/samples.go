@@ -3,6 +3,7 @@ package metrics
 import (
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/translator"
 )
 
 // Sample is one figure at one moment.
@@ -61,4 +62,16 @@ func OfCollector(s collector.Summary) []Sample {
 		Counter("cnps", "Congestion notifications that a sender received, or a collector sent.", s.CNPs),
 		dropped(s.Dropped),
 	}
+}
+
+// OfTranslator returns the figures of a translator.
+func OfTranslator(s translator.Summary) []Sample {
+	return append(OfSender(s.Summary),
+		Counter("reports_rejected", "Reports that were malformed, or unfit for their store.", s.ReportsRejected),
+		Counter("reports_dropped", "Reports for which there was no room.", s.ReportsDropped),
+		Gauge("reports_queued", "Reports that wait for the collector.", float64(s.ReportsQueued)),
+		Counter("frames_abandoned", "Frames whose connection ended before they were sent.", s.FramesAbandoned),
+		Counter("reconnects", "Connections that were made anew.", s.Reconnects),
+		Gauge("stores", "Stores that are connected now.", float64(s.Stores)),
+	)
 }

@@ -11,8 +11,8 @@ import (
 	"os"
 
 	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 const version = 1

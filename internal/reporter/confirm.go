@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/net/ipv4"
 
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 )
 
 // confirm sends a batch's reports again until the translator has them all.

@@ -5,12 +5,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/pace"
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/pace"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/endpoint"
-	"github.com/rocegen/rocegen/roce/rc"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 )
 
 const (

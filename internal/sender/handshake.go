@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/route"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/endpoint"
 )
 
 // lane is one queue pair of a stream. Its conn, inbox and writer belong to its

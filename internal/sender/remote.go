@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath/backend"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/endpoint"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // Remote is a queue pair that was set up by other means.
@@ -55,7 +54,7 @@ func (st *Stream) attachRemote(ctx context.Context) error {
 	if o.Remote != nil {
 		remote, port = *o.Remote, o.Port
 	}
-	if s.options.Link.Backend == backend.Null {
+	if o.Remote == nil || o.QPs > 1 || o.Primitive == dta.Append {
 		lanes = len(st.ports())
 	}
 	for i := range lanes {

@@ -7,13 +7,13 @@ import (
 	"math"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/pace"
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/pace"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // Load is what to send, how fast and for how long.

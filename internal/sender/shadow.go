@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // shadow is what a region should hold, judged by the frames that were sent. It

@@ -10,14 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/workload"
-	"github.com/rocegen/rocegen/datapath/backend"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/endpoint"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // StockSettle outwaits DTA's collector, which clears its memory two seconds after
@@ -111,7 +111,7 @@ func (o *StreamOptions) FirstPort() uint16 {
 // collector.
 func (o *StreamOptions) Check(with *Options) error {
 	null := with.Link.Backend == backend.Null
-	single := o.Remote != nil && !null || o.Resume != nil || o.LocalQPN != 0
+	single := o.Remote != nil && !null && with.Transport != rc.Blind || o.Resume != nil || o.LocalQPN != 0
 	switch {
 	case o.QPs < 0 || o.QPs > MaxQPs:
 		return usage.Errorf("--qps is from 1 to %d, not %d", MaxQPs, o.QPs)
@@ -123,7 +123,7 @@ func (o *StreamOptions) Check(with *Options) error {
 		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise --lists", max(1, o.Lists), o.Shard.Index)
 	case o.Remote != nil && o.Resume != nil:
 		return usage.Errorf("--remote and --resume each name a queue pair; give one of them")
-	case single && (o.QPs > 1 || o.Primitive == dta.Append && o.Lists > 1):
+	case single && o.QPs > 1 || (single || o.Remote != nil && !null) && o.Primitive == dta.Append && o.Lists > 1:
 		return usage.Errorf("--remote, --resume and --local-qpn name one queue pair; drop --qps and --lists")
 	case o.Peer == Perftest && (null || o.Remote != nil || o.Resume != nil):
 		return usage.Errorf("--peer perftest needs its own handshake; drop --remote, --resume and --backend null")

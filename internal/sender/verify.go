@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/rc"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 )
 
 // startShadows has every lane note what it writes. Counters are read first, as

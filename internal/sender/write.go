@@ -6,8 +6,8 @@ import (
 	"context"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // Write posts one WRITE of a copy of data on the first queue pair, as soon as

@@ -30,7 +30,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		"responder.go": {"r.config.PSN.Add(-1)", "r.config.PSN"},                                                      // a duplicate's ACK covers one more
 		"responses.go": {"r.advance(now, at)\n\t\tr.handleGap", "r.advance(now, min(at+1, r.high))\n\t\tr.handleGap"}, // a NAK covers its own PSN
 	} {
-		dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/rocegen/rocegen/roce/rc").Output()
+		dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/rocegen/rocegen/internal/roce/rc").Output()
 		if err != nil {
 			t.Fatal(err)
 		}

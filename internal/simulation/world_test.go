@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/roce/stamp"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // The region: a counter, constant bytes to READ, and room for WRITEs.
@@ -198,7 +199,7 @@ func (w *world) post() {
 	q, be, le := w.requester, binary.BigEndian, binary.LittleEndian
 	kind := w.random.IntN(6)
 	if kind < 3 {
-		shape := roce.Shape{Opcode: [...]roce.Opcode{roce.WriteOnly, roce.WriteOnly, roce.FetchAdd}[kind], Size: 8}
+		shape := stamp.Shape{Opcode: [...]roce.Opcode{roce.WriteOnly, roce.WriteOnly, roce.FetchAdd}[kind], Size: 8}
 		for records := q.Reserve(shape, 1+w.random.IntN(10)); len(records) > 0; records = records[shape.RecordLen():] {
 			if w.posted++; shape.Opcode == roce.FetchAdd {
 				be.AppendUint64(be.AppendUint64(records[:0], base), w.posted)

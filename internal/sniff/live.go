@@ -10,14 +10,14 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/afpacket"
-	"github.com/rocegen/rocegen/datapath/nic"
-	"github.com/rocegen/rocegen/datapath/steer"
 	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/afpacket"
+	"github.com/rocegen/rocegen/internal/datapath/nic"
+	"github.com/rocegen/rocegen/internal/datapath/steer"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // filter passes what may be RoCE or a report. The kernel has taken off one VLAN

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/backend"
-	"github.com/rocegen/rocegen/datapath/nic"
-	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/datapath/nic"
+	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/endpoint"
 )
 
 // FindPath returns the path to a host as the options shape it. It sends nothing

@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath/route"
 	"github.com/rocegen/rocegen/roce"
 )
 

@@ -6,12 +6,12 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rocegen/rocegen/datapath/backend"
-	"github.com/rocegen/rocegen/datapath/nic"
-	"github.com/rocegen/rocegen/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/datapath/nic"
+	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/endpoint"
 )
 
 // Serve opens an interface to accept connections on its addresses, or on SrcIP

@@ -16,19 +16,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/backend"
-	"github.com/rocegen/rocegen/datapath/memory"
-	"github.com/rocegen/rocegen/datapath/record"
-	"github.com/rocegen/rocegen/datapath/route"
-	"github.com/rocegen/rocegen/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/datapath/memory"
+	"github.com/rocegen/rocegen/internal/datapath/record"
+	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/inject"
+	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/trace"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/endpoint"
 )
 
 // DefaultTimeout is how long silence is borne.

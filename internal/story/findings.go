@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 // Finding is something that went wrong, or that limits what the capture shows.

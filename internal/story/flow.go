@@ -4,8 +4,8 @@ import (
 	"net/netip"
 
 	"github.com/rocegen/rocegen/internal/decode"
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 type flowKey struct {

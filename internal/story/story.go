@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/decode"
+	"github.com/rocegen/rocegen/internal/roce/cm"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // most is the limit on connections, and that on flows.

@@ -12,8 +12,8 @@ import (
 	"github.com/rocegen/rocegen/internal/capture/capturetest"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/roce/cm"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/cm"
 )
 
 // A host sends to the other's queue pair.

@@ -3,7 +3,7 @@ package trace
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/datapath"
 	"github.com/rocegen/rocegen/internal/fields"
 )
 

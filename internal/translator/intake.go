@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/rocegen/rocegen/bench/workload"
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 )
 
 // inlet is where the reports for one store wait. The intake's mutex guards it.

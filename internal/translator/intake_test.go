@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rocegen/rocegen/bench/workload"
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/roce/dta"
+	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 )
 
 func reporter(n int) netip.AddrPort {

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/workload"
-	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/internal/datapath"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -77,7 +77,7 @@ func (o *outlet) refuse(err error) {
 func (o *outlet) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
-			err := o.stream.Run(sending, sender.Load{Workload: o.inlet.Queue})
+			err := o.stream.Run(sending, sender.Load{Workload: o.inlet.Queue, Latency: o.translator.options.Latency})
 			if o.retire(); stopping.Err() != nil {
 				return nil // the summary tells what is unconfirmed
 			}

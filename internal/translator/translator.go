@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // DefaultBacklog is how many reports may wait for each store.
@@ -39,6 +39,8 @@ type Options struct {
 	Primitives []dta.Primitive
 	Lists      int
 	Backlog    int
+	// Latency is that of sender.Load.
+	Latency func(worker int, sample time.Duration)
 }
 
 // Translator is a running translator.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rocegen/rocegen/bench/pace"
+	"github.com/rocegen/rocegen/internal/bench/pace"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/rocegen/rocegen/bench/pace"
+	"github.com/rocegen/rocegen/internal/bench/pace"
 )
 
 func TestParseCount(t *testing.T) {

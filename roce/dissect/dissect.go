@@ -15,8 +15,8 @@ import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/roce"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // The layer types. Their numbers start at RoCE's port, to stay clear of others'.

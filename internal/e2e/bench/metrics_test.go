@@ -82,6 +82,12 @@ func TestMetricsAndIntervals(t *testing.T) {
 	})
 	search.Stop().OK()
 
+	translator := labtest.Start(t, pair.Sender, "translate 192.0.2.2 --listen 127.0.0.1:40040", watched).Ready()
+	labtest.Run(t, pair.Sender, "report 127.0.0.1 -n 7").OK()
+	pages += scrape(t, pair.Sender, `(?s)rocegen_latency_seconds_count [1-9].*rocegen_reports_total 7\n`)
+	labtest.Eventually(t, "translate prints intervals", func() bool { return strings.Contains(translator.Stdout(), `"reports_rejected_per_second":0`) })
+	translator.Stop().OK()
+
 	dashboard := read(t, filepath.Join(guest.Root(), "docs/examples/grafana/dashboard.json"))
 	names := regexp.MustCompile(`rocegen_\w+`).FindAllString(dashboard, -1)
 	if !json.Valid([]byte(dashboard)) || len(names) == 0 {

@@ -32,6 +32,7 @@ func TestReportsArrive(t *testing.T) {
 		{"xdp", "--primitive write", reports, model.Write(8*slots, 8, reports)},
 		{"asavie", "--primitive write", reports, model.Write(8*slots, 8, reports)},
 		{"xdp", "--primitive keywrite", 2 * reports, model.KeyWrite("dta", slots, 4, 2, reports)},
+		{"xdp", "--kernel portable", 2 * reports, model.KeyWrite("dta", slots, 4, 2, reports)},
 		{"asavie", "--hash independent", 2 * reports, model.KeyWrite("independent", slots, 4, 2, reports)},
 	} {
 		t.Run(c.backend+c.flags, func(t *testing.T) {

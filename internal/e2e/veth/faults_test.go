@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,7 +17,7 @@ import (
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/lab/model"
-	"github.com/rocegen/rocegen/roce/dta/store"
+	"github.com/rocegen/rocegen/internal/roce/dta/store"
 )
 
 // keyWriteStore returns the memory of a folder's Key-Write store.
@@ -215,6 +216,26 @@ func TestLockedMemoryIsNamed(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	limited := exec.Command("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock,-sys_resource", labtest.Binary(t), "send", "192.0.2.2", "--backend", "xdp")
 	labtest.Launch(t, pair.Sender, limited).Wait().Fails(1, "4194304 bytes of locked memory", "RLIMIT_MEMLOCK is 65536", "CAP_IPC_LOCK")
+}
+
+func TestBlindSendsToConsecutiveQueuePairs(t *testing.T) {
+	const remote = "-n 100 --qps 2 --dst-mac 02:00:00:00:00:02 --remote qpn=17,psn=0,addr=0x1000,len=1Mi,rkey=5"
+	pair, pcap := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "run.pcap")
+	labtest.Run(t, pair.Sender, send, remote).Fails(2, "one queue pair")
+	labtest.Run(t, pair.Sender, send, remote, "--transport blind --pcap", pcap).OK()
+	frames := labtest.Run(t, nil, "dump --json", pcap).OK().Stdout
+	if first, second := strings.Count(frames, `"qp":17,`), strings.Count(frames, `"qp":18,`); first == 0 || second == 0 || first+second != 200 {
+		t.Errorf("%d and %d frames", first, second)
+	}
+}
+
+func TestFirstPSNMakesASenderWrap(t *testing.T) {
+	pair, pcap := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "run.pcap")
+	labtest.Collect(t, pair.Collector, "--first-psn 0xfffffe")
+	labtest.Run(t, pair.Sender, send, "-n 2 --pcap", pcap).Delivered(4)
+	if frames := labtest.Run(t, nil, "dump --json", pcap).OK().Stdout; !regexp.MustCompile(`"opcode":10,.*"psn":16777215,.*\n.*"opcode":10,.*"psn":0,`).MatchString(frames) {
+		t.Error(frames)
+	}
 }
 
 func TestNullBuildsTheFramesThatXDPSends(t *testing.T) {

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/pace"
-	"github.com/rocegen/rocegen/bench/workload"
+	"github.com/rocegen/rocegen/internal/bench/pace"
+	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/launcher"
+	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
 )
 
 // Options describes a benchmark.

@@ -4,13 +4,13 @@ import (
 	"os"
 	"regexp"
 	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/station"
 )
 
@@ -45,9 +45,7 @@ func Setup(s *station.Station) ingest.Setup {
 		Go: runtime.Version(), CPU: runtime.GOARCH, CPUs: runtime.NumCPU(), Interface: wire.Name, Driver: wire.Driver, LinkGbps: float64(wire.Speed) / 1e9,
 		Backend: s.Info.Backend, Mode: string(s.Info.Mode), Queues: len(s.Workers), MTU: int(s.Options.MTU),
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		setup.Rocegen = build.Main.Version
-	}
+	setup.Rocegen, _ = release.Identify()
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		setup.Host, setup.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/roce/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce/dta"
-	"github.com/rocegen/rocegen/roce/rc"
 )
 
 // MaxCases is the most workloads of one sweep.

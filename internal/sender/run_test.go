@@ -1,0 +1,29 @@
+package sender
+
+import (
+	"testing"
+
+	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/station"
+)
+
+func TestARunAllocatesNothingForEachFrame(t *testing.T) {
+	const reports, mostAllocations = 2_000_000, 200
+	s, err := Open(t.Context(), "", Options{Link: station.Options{Backend: backend.Null}})
+	labtest.Check(t, err)
+	defer s.Close()
+	for primitive, name := range dta.PrimitiveNames {
+		st, err := s.Connect(t.Context(), StreamOptions{Shape: Shape{Primitive: dta.Primitive(primitive)}})
+		labtest.Check(t, err)
+		load := Load{Workload: &workload.Generated{Count: reports}}
+		// One run warms up, and the second counts.
+		n := testing.AllocsPerRun(1, func() { labtest.Check(t, st.Run(t.Context(), load)) })
+		if taken := st.Progress().Reports; n > mostAllocations || taken != 2*reports {
+			t.Errorf("%s: %v allocations in a run; %d reports in two", name, n, taken)
+		}
+		labtest.Check(t, st.Close())
+	}
+}
