@@ -40,8 +40,8 @@ func Example() {
 	check(sender.Flush(ctx))
 
 	data, found := collector.KeyWrite(21, 0)
-	fmt.Println(data, found, sender.Counters().FramesAcked, collector.Counters().FramesExecuted)
-	// Output: [0 0 0 42] true 2000 2000
+	fmt.Printf("%x %t %d %d\n", data, found, sender.Counters().FramesAcked, collector.Counters().FramesExecuted)
+	// Output: 0000002a true 2000 2000
 }
 
 // The sums are exact although a tenth of the frames and of the ACKs are lost.

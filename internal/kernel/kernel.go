@@ -28,14 +28,14 @@ const (
 // Levels lists those that this CPU has, the fastest last.
 var Levels = append([]Level{Portable}, detect()...)
 
-var level, vectors, wide, crc = flags(Levels[len(Levels)-1])
+var level, vectors, wide = flags(Levels[len(Levels)-1])
 
-func flags(l Level) (_ Level, vectors, wide, crc bool) {
-	return l, l == AVX2 || l == VPCLMUL, l == VPCLMUL, l == CRC32
+func flags(l Level) (_ Level, vectors, wide bool) {
+	return l, l == AVX2 || l == VPCLMUL, l == VPCLMUL
 }
 
 // Use chooses one of Levels. No kernel may be running meanwhile.
-func Use(l Level) { level, vectors, wide, crc = flags(l) }
+func Use(l Level) { level, vectors, wide = flags(l) }
 
 // Choose is Use for a name that a user gave.
 func Choose(name string) error {

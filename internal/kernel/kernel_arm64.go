@@ -13,7 +13,7 @@ func detect() []Level {
 // that of the frame with address, body and that byte zero. The caller has checked
 // the bounds.
 func (f *Frame) Stamp(dst []byte, stride int, records []byte, n int, psn, icrc uint32) bool {
-	if !crc || !f.Whole {
+	if level != CRC32 || !f.Whole {
 		return false
 	}
 	f.stride = stride
@@ -32,7 +32,7 @@ func (k *Keyed) Increments(records []byte, keys []uint32, data []byte) (done int
 }
 
 func (k *Keyed) write(records []byte, keys []uint32, data []byte, width int) (done int) {
-	if !crc || len(keys) == 0 {
+	if level != CRC32 || len(keys) == 0 {
 		return 0
 	}
 	keyed(k, &records[:16*k.Copies*len(keys)][0], &keys[0], &data[:width*len(keys)][0], len(keys), width)
