@@ -98,12 +98,18 @@ func (a *Arena) Commit(n int) {
 		run := a.ring[a.Produced&uint32(len(a.ring)-1):]
 		run = run[:min(n, len(run))]
 		run[0] = Descriptor{Addr: addr, Len: size}
-		for i := kernel.Describe(run, stride); i < len(run); i++ {
-			run[i] = Descriptor{Addr: addr + uint64(i)*stride, Len: size}
-		}
+		done := kernel.Describe(run, stride)
+		describe(run[done:], addr+uint64(done)*stride, stride, size)
 		addr += uint64(len(run)) * stride
 		a.Produced += uint32(len(run))
 		n -= len(run)
+	}
+}
+
+//go:noinline
+func describe(ring []Descriptor, addr, stride uint64, size uint32) {
+	for i := range ring {
+		ring[i].Addr, ring[i].Len, ring[i].Options, addr = addr, size, 0, addr+stride
 	}
 }
 

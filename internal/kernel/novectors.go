@@ -22,3 +22,9 @@ func Paths(*PathTables, []byte, int, []uint32, []byte, uint64, uint32) bool { re
 
 // Slots has no vectors to work with here.
 func Slots([]byte, []uint32, []byte, uint64, uint32) (done int) { return 0 }
+
+// CountPaths has no vectors to work with here.
+func CountPaths([]uint32, uint32) (done int) { return 0 }
+
+// WholePaths has no vectors to work with here.
+func WholePaths([]uint32) (done int) { return 0 }

@@ -29,6 +29,25 @@ func Paths(tables *PathTables, records []byte, stride int, keys []uint32, values
 	return vectors
 }
 
+// forties returns how many of n keys make whole rounds of eight paths.
+func forties(n int) int { return eights(n/5) * 5 }
+
+// CountPaths writes consecutive numbers, each five times, to the first keys.
+func CountPaths(keys []uint32, first uint32) (done int) {
+	if done = forties(len(keys)); done > 0 {
+		countPaths(&keys[0], done, first)
+	}
+	return done
+}
+
+// WholePaths returns a number of first keys in which each five are equal.
+func WholePaths(keys []uint32) (done int) {
+	if done = forties(len(keys)); done > 0 {
+		done -= wholePaths(&keys[0], done)
+	}
+	return done
+}
+
 // Slots writes the first records, each of a slot's address and an 8-byte word.
 func Slots(records []byte, indices []uint32, words []byte, base uint64, size uint32) (done int) {
 	if done = eights(len(indices)); done > 0 {
@@ -48,3 +67,9 @@ func paths(tables *PathTables, records *byte, keys *uint32, values *byte, n, str
 
 //go:noescape
 func slots(records *byte, indices *uint32, words *byte, n int, base, size uint64)
+
+//go:noescape
+func countPaths(keys *uint32, n int, first uint32)
+
+//go:noescape
+func wholePaths(keys *uint32, n int) int

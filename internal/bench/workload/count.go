@@ -1,6 +1,9 @@
 package workload
 
-import "github.com/rocegen/rocegen/internal/kernel"
+import (
+	"github.com/rocegen/rocegen/internal/kernel"
+	"github.com/rocegen/rocegen/internal/roce/dta"
+)
 
 // count fills keys with consecutive numbers.
 func count(keys []uint32, first uint32) {
@@ -34,5 +37,13 @@ func countWords(b []byte, first uint64) {
 	}
 	for ; len(b) >= 8; b, first = b[8:], first+1 {
 		le.PutUint64(b, first)
+	}
+}
+
+// countPaths writes consecutive numbers, each five times, while five more fit.
+func countPaths(keys []uint32, first uint32) {
+	done := kernel.CountPaths(keys, first)
+	for keys, key := keys[done:], first+uint32(done/dta.Hops); len(keys) >= dta.Hops; keys, key = keys[dta.Hops:], key+1 {
+		keys[0], keys[1], keys[2], keys[3], keys[4] = key, key, key, key, key
 	}
 }

@@ -119,9 +119,10 @@ type keySource struct {
 	drawn     uint32        // the last key drawn
 	next, end uint64
 
-	keys [mostBatch + dta.Hops]uint32
-	data []byte
-	hops []uint8
+	keys  [mostBatch + 2*dta.Hops]uint32
+	first int // of the batch in keys, after the hops that are past
+	data  []byte
+	hops  []uint8
 }
 
 func (s *keySource) Position() uint64 { return s.next }
@@ -135,7 +136,7 @@ func (s *keySource) Next(b *Batch, limit uint64, n int) bool {
 		s.drawKeys(n)
 	}
 	i, data := s.next, s.data[:n*s.width]
-	b.Reports = dta.Reports{Keys: s.keys[:n], Data: data, Width: s.width}
+	b.Reports = dta.Reports{Keys: s.keys[s.first:][:n], Data: data, Width: s.width}
 	switch s.primitive {
 	case dta.Write:
 		countWords(data, i)
@@ -183,19 +184,12 @@ func (s *keySource) sequentialKeys(limit uint64, n int) int {
 		if n = int(min(uint64(n), run)); per == 1 {
 			count(s.keys[:n], uint32(key))
 		} else {
-			countPaths(s.keys[:], n, uint32(key), int(into))
+			countPaths(s.keys[:int(into)+n+dta.Hops-1], uint32(key))
+			s.first = int(into)
 		}
 		return n
 	}
 	return 0
-}
-
-// countPaths writes at least n keys, each five times; into of the first are past.
-func countPaths(keys []uint32, n int, key uint32, into int) {
-	for at, step := 0, dta.Hops-into; at < n; at, step, key = at+step, dta.Hops, key+1 {
-		path := (*[dta.Hops]uint32)(keys[at:])
-		path[0], path[1], path[2], path[3], path[4] = key, key, key, key, key
-	}
 }
 
 func (s *keySource) drawKeys(n int) {

@@ -23,6 +23,8 @@ func main() {
 	describe()
 	batches()
 	paths()
+	countPaths()
+	wholePaths()
 	slots()
 	cpuid()
 	Generate()

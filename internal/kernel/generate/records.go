@@ -65,35 +65,6 @@ func batches() {
 	repeatUntil(n, 1)
 }
 
-// paths writes copy 0 of n whole Postcarding paths, stride bytes apart.
-func paths() {
-	TEXT("paths", NOSPLIT, "func(tables, records, keys, values *byte, n, stride int, base, mask uint64)")
-	tables, record, keys, values := parameter("tables"), parameter("records"), parameter("keys"), parameter("values")
-	n, stride, base, mask := parameter("n"), parameter("stride"), parameter("base"), parameter("mask")
-	Label("next")
-	masks, last, index := XMM(), GP64(), GP64()
-	VMOVDQU(Mem{Base: values}, masks)
-	MOVL(Mem{Base: values, Disp: 16}, last.As32())
-	for row := range 4 {
-		MOVBLZX(Mem{Base: keys, Disp: row}, index.As32())
-		SHLL(U8(5), index.As32())
-		entry := Mem{Base: tables, Index: index, Scale: 1, Disp: row * 256 * 32}
-		VPXOR(entry, masks, masks)
-		XORQ(entry.Offset(16), last)
-	}
-	VMOVDQU(masks, Mem{Base: record, Disp: 8})
-	MOVQ(last, Mem{Base: record, Disp: 24})
-	SHRQ(U8(32), last)
-	ANDQ(mask, last)
-	SHLQ(U8(5), last)
-	ADDQ(base, last)
-	putAddress(last, record)
-	ADDQ(U8(20), keys)
-	ADDQ(U8(20), values)
-	ADDQ(stride, record)
-	repeatUntil(n, 1)
-}
-
 // slots writes n records, a multiple of 8, each of a slot's address and a word.
 func slots() {
 	TEXT("slots", NOSPLIT, "func(records, indices, words *byte, n int, base, size uint64)")

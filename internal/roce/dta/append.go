@@ -88,16 +88,18 @@ func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batc
 	if kernel.Batches(records, addr, values, batchLen) {
 		return
 	}
-	for ; len(values) > 0; records, values, addr = records[recordLen:], values[batchLen:], addr+uint64(batchLen) {
-		be.PutUint64(records, addr)
-		to, from := records[stamp.RecordBody:][:batchLen], values[:batchLen]
-		at := 0
-		for ; at+8 <= len(from); at += 8 { // two values at once
-			le.PutUint64(to[at:at+8], bits.RotateLeft64(be.Uint64(from[at:at+8]), 32))
+	n := len(values) / batchLen
+	for i := range n {
+		be.PutUint64(records[i*recordLen:][:8], addr+uint64(i*batchLen))
+	}
+	at := 0
+	for ; at+8 <= batchLen; at += 8 { // two values of each batch at once
+		for to, from := stamp.RecordBody+at, at; from < len(values); to, from = to+recordLen, from+batchLen {
+			le.PutUint64(records[to:to+8:to+8], bits.RotateLeft64(be.Uint64(values[from:from+8:from+8]), 32))
 		}
-		if at < len(from) {
-			le.PutUint32(to[at:], be.Uint32(from[at:]))
-		}
+	}
+	for i := 0; i < n && at < batchLen; i++ {
+		le.PutUint32(records[i*recordLen+stamp.RecordBody+at:], be.Uint32(values[i*batchLen+at:]))
 	}
 }
 

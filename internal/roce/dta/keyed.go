@@ -43,13 +43,13 @@ func placeCopies(records []byte, recordLen int, t *Target, copies int, keys []pl
 		at := n * recordLen
 		if n == 0 || t.Hash == HashDTA {
 			for i := range keys {
-				putRecord(records[at:at+16], base+uint64((keys[i].first^salt)&mask)*slotLen, keys[i].word)
+				putRecord(records[at:at+16:at+16], base+uint64((keys[i].first^salt)&mask)*slotLen, keys[i].word)
 				at += stride
 			}
 			continue
 		}
 		for i := range keys {
-			putRecord(records[at:at+16], base+uint64(mix(keys[i].key+salt)&mask)*slotLen, keys[i].word)
+			putRecord(records[at:at+16:at+16], base+uint64(mix(keys[i].key+salt)&mask)*slotLen, keys[i].word)
 			at += stride
 		}
 	}

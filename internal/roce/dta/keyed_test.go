@@ -68,6 +68,9 @@ func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
 			reports.Keys, reports.Hops = append(reports.Keys, key), append(reports.Hops, uint8(i%Hops+1))
 			reports.Data = le.AppendUint64(reports.Data, random.Uint64())[:(i+1)*reports.Width]
 		}
+		for range random.IntN(3) { // another flow's postcard within a path
+			reports.Keys[random.IntN(len(reports.Keys))]++
+		}
 		var want []byte
 		for _, level := range kernel.Levels {
 			kernel.Use(level)

@@ -19,12 +19,8 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 	}
 	for ; done < len(keys); done += placeBatch {
 		var buffer [placeBatch]placed
-		some, values := keys[done:min(len(keys), done+placeBatch)], data[done*size:]
-		batch := buffer[:len(some)]
-		for i, key := range some {
-			checksum := Checksum(key)
-			batch[i] = placed{key, firstCopy(checksum), uint64(checksum) | uint64(le.Uint32(values[i*size:i*size+4]))<<32}
-		}
+		batch := buffer[:min(len(keys)-done, placeBatch)]
+		hashKeyWrites(batch, keys[done:], data[done*size:], size)
 		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
 	for ; size > 4 && len(data) >= size; data = data[size:] { // the rest of longer data
@@ -36,6 +32,16 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 			}
 			records = records[recordLen:]
 		}
+	}
+}
+
+//go:noinline
+func hashKeyWrites(batch []placed, keys []uint32, data []byte, size int) {
+	at := 0
+	for i, key := range keys[:len(batch)] {
+		p, checksum := &batch[i], Checksum(key)
+		p.key, p.first, p.word = key, firstCopy(checksum), uint64(checksum)|uint64(le.Uint32(data[at:at+4:at+4]))<<32
+		at += size
 	}
 }
 

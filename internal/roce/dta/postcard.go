@@ -103,7 +103,8 @@ var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostRecords(pathShape))
 
 // wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
 func wholePaths(keys []uint32, hops []uint8) (n int) {
-	for hops = hops[:min(len(hops), len(inOrder))]; n+Hops <= len(hops); n += Hops {
+	hops = hops[:min(len(hops), len(inOrder))]
+	for n = kernel.WholePaths(keys[:len(hops)]); n+Hops <= len(hops); n += Hops {
 		k := (*[Hops]uint32)(keys[n:])
 		if (k[1]^k[0])|(k[2]^k[0])|(k[3]^k[0])|(k[4]^k[0]) != 0 {
 			break

@@ -39,92 +39,95 @@ func (t *Template) stampFew(dst []byte, stride int, records []byte, n int, psn r
 	f, s, icrcs := &t.frame, t.shares, buffer[:n]
 	frames, recs := unsafe.Pointer(&dst[0]), unsafe.Pointer(&records[0])
 	addressShares(icrcs, s.psn[0][uint8(psn):], s.addr, recs, f.RecordLen, t.upperICRC(psn))
-	mask := s.products.Masks[s.bodyWords]
-	putHeaders(frames, stride, &f.Header, n)
-	bodies, lastAt := unsafe.Add(recs, RecordBody), 8*(s.bodyWords-1)
+	mask, lastAt := s.products.Masks[s.bodyWords], 8*(s.bodyWords-1)
 	if lastAt == 0 {
-		wordShares(icrcs, s.last, bodies, f.RecordLen, mask)
+		wordShares(icrcs, s.last, recs)
 	} else {
-		foldBodies(icrcs, s.last, unsafe.Add(frames, f.BodyAt), stride, bodies, f.RecordLen, lastAt, mask)
+		bodyShares(icrcs, s.last, unsafe.Add(recs, RecordBody), f.RecordLen, lastAt, mask)
 	}
-	putAddresses(unsafe.Add(frames, f.PSNAt), stride, bits.ReverseBytes32(uint32(psn)), recs, f.RecordLen, n)
-	putEnds(icrcs, unsafe.Add(frames, f.BodyAt+lastAt), stride, f.ICRCAt-f.BodyAt-lastAt, unsafe.Add(bodies, lastAt), f.RecordLen, mask)
+	putFrames(icrcs, frames, stride, f, bits.ReverseBytes32(uint32(psn)), recs, lastAt, mask)
+	for at := 0; at < lastAt; at += 8 {
+		putWords(unsafe.Add(frames, f.BodyAt+at), stride, unsafe.Add(recs, RecordBody+at), f.RecordLen, n)
+	}
 }
 
 // addressShares starts each ICRC with the shares of PSN and address. The upper
 // half of the address seldom changes, so its share is kept.
 func addressShares(icrcs, psnShares []uint32, table *crc.Table64, records unsafe.Pointer, recordLen int, constant uint32) {
-	upper, kept := uint32(0), constant
+	upper, kept, at := uint32(0), constant, 0
 	for i, psnShare := range psnShares[:len(icrcs)] {
-		record := unsafe.Add(records, i*recordLen)
+		record := unsafe.Add(records, at)
 		if now := load32(record, 0); now != upper {
 			upper, kept = now, constant^table[0].Of(now)
 		}
-		icrcs[i] = kept ^ psnShare ^ share(&table[1], unsafe.Add(record, 4))
+		icrcs[i], at = kept^psnShare^share(&table[1], unsafe.Add(record, 4)), at+recordLen
 	}
 }
 
 // wordShares adds the shares of bodies of one word. The copies of a report have
 // the same body, so its share is kept too.
-func wordShares(icrcs []uint32, table *crc.Table64, bodies unsafe.Pointer, recordLen int, mask uint64) {
+func wordShares(icrcs []uint32, table *crc.Table64, records unsafe.Pointer) {
 	var last uint64
 	var kept uint32
 	for i := range icrcs {
-		if word := load64(bodies, i*recordLen) & mask; word != last {
-			last, kept = word, table[0].Of(uint32(word))^table[1].Of(uint32(word>>32))
+		body := unsafe.Add(records, 16*i+RecordBody)
+		if word := load64(body, 0); word != last {
+			last, kept = word, share(&table[0], body)^share(&table[1], unsafe.Add(body, 4))
 		}
 		icrcs[i] ^= kept
 	}
 }
 
+// bodyShares adds the shares of longer bodies. The earlier words reach the end as
+// a state that is XORed onto the last one.
+func bodyShares(icrcs []uint32, table *crc.Table64, bodies unsafe.Pointer, recordLen, lastAt int, mask uint64) {
+	var states [portableBatch]uint32
+	for at := 0; at < lastAt; at += 8 {
+		foldWords(states[:len(icrcs)], unsafe.Add(bodies, at), recordLen)
+	}
+	for i, state := range states[:len(icrcs)] {
+		last := load64(bodies, lastAt)&mask ^ uint64(state)
+		icrcs[i], lastAt = icrcs[i]^table[0].Of(uint32(last))^table[1].Of(uint32(last>>32)), lastAt+recordLen
+	}
+}
+
 //go:noinline
-func putHeaders(frames unsafe.Pointer, stride int, header *[kernel.HeaderLen]byte, n int) {
+func foldWords(states []uint32, words unsafe.Pointer, recordLen int) {
+	table, at := &crc.Slicing, 0
+	for i, state := range states {
+		states[i], at = table[0].Of(load32(words, at)^state)^share(&table[1], unsafe.Add(words, at+4)), at+recordLen
+	}
+}
+
+// putFrames writes all but the earlier words of each body. The PSN's low byte is
+// the top one here.
+//
+//go:noinline
+func putFrames(icrcs []uint32, frames unsafe.Pointer, stride int, f *kernel.Frame, psn uint32, records unsafe.Pointer, lastAt int, mask uint64) {
 	// Copies of 16 bytes compile to one move each; a longer one would be a call.
 	type pieces [kernel.HeaderLen / 16][16]byte
-	from := (*pieces)(unsafe.Pointer(header))
-	for at, end := 0, n*stride; at < end; at += stride {
-		to := (*pieces)(unsafe.Add(frames, at))
+	from, frameAt, recordAt := (*pieces)(unsafe.Pointer(&f.Header)), 0, 0
+	for _, icrc := range icrcs {
+		frame, record := unsafe.Add(frames, frameAt), unsafe.Add(records, recordAt)
+		to := (*pieces)(frame)
 		to[0] = from[0]
 		to[1] = from[1]
 		to[2] = from[2]
 		to[3] = from[3]
 		to[4] = from[4]
 		to[5] = from[5]
+		patch := unsafe.Add(frame, f.PSNAt)
+		store32(patch, 0, psn)
+		store64(patch, addrOffset-psnOffset, load64(record, 0))
+		store64(frame, f.BodyAt+lastAt, load64(record, RecordBody+lastAt)&mask)
+		store32(frame, f.ICRCAt, icrc)
+		frameAt, recordAt, psn = frameAt+stride, recordAt+f.RecordLen, psn+1<<24
 	}
 }
 
-// putAddresses writes the PSN, whose low byte is the top one here, and the address.
-//
 //go:noinline
-func putAddresses(to unsafe.Pointer, stride int, psn uint32, records unsafe.Pointer, recordLen, n int) {
-	for at, from, end := 0, 0, n*stride; at < end; at, from, psn = at+stride, from+recordLen, psn+1<<24 {
-		store32(to, at, psn)
-		store64(to, at+4, load64(records, from))
-	}
-}
-
-// foldBodies copies all but the last word of longer bodies and adds their shares.
-// The earlier words reach the end as a state that is XORed onto the last one.
-func foldBodies(icrcs []uint32, table *crc.Table64, to unsafe.Pointer, stride int, bodies unsafe.Pointer, recordLen, lastAt int, mask uint64) {
-	for i := range icrcs {
-		frame, body := unsafe.Add(to, i*stride), unsafe.Add(bodies, i*recordLen)
-		var state uint32
-		for at := 0; at < lastAt; at += 8 {
-			store64(frame, at, load64(body, at))
-			state = crc.Slicing[0].Of(load32(body, at)^state) ^ share(&crc.Slicing[1], unsafe.Add(body, at+4))
-		}
-		last := load64(body, lastAt)&mask ^ uint64(state)
-		icrcs[i] ^= table[0].Of(uint32(last)) ^ table[1].Of(uint32(last>>32))
-	}
-}
-
-// putEnds writes the last word of each body, and the ICRC.
-//
-//go:noinline
-func putEnds(icrcs []uint32, to unsafe.Pointer, stride, icrcAt int, words unsafe.Pointer, recordLen int, mask uint64) {
-	for i, icrc := range icrcs {
-		end := unsafe.Add(to, i*stride)
-		store64(end, 0, load64(words, i*recordLen)&mask)
-		store32(end, icrcAt, icrc)
+func putWords(to unsafe.Pointer, stride int, from unsafe.Pointer, recordLen, n int) {
+	for toAt, fromAt, end := 0, 0, n*stride; toAt < end; toAt, fromAt = toAt+stride, fromAt+recordLen {
+		store64(to, toAt, load64(from, fromAt))
 	}
 }

@@ -62,7 +62,9 @@ func newShares(shape Shape) *shares {
 	}
 	body := make([]byte, lastLen)
 	s.last = crc.NewTable64(func(v uint64) uint32 {
-		Fill(body, v)
+		if Fill(body, v); s.bodyWords == 1 && !shape.Repeat {
+			clear(body[size:]) // so that such a word needs no mask
+		}
 		return crc.Skip(crc.Update(0, body), afterLast)
 	})
 
