@@ -15,6 +15,9 @@ func ICRC(b []byte, v1 bool) uint32 {
 	if len(b) == 0 {
 		return 0
 	}
+	if !v1 && b[0] == 0x45 && len(b) >= ipv4Len+udpLen+bthLen {
+		return plainIPv4ICRC(b)
+	}
 	bth, ipv4 := ipv6Len, !v1 && b[0]>>4 == 4
 	if ipv4 {
 		bth = max(ipv4Len, int(b[0]&0xf)*4)
@@ -40,4 +43,15 @@ func ICRC(b []byte, v1 bool) uint32 {
 	}
 	masked[bth+bthCongestion] = 0xff
 	return ^crc.Update(crc.Short(icrcSeed, masked[:n]), b[n:])
+}
+
+// plainIPv4ICRC is ICRC for a header without options, as nearly all are. It masks
+// the same fields in words, without a copy.
+func plainIPv4ICRC(b []byte) uint32 {
+	state := crc.Word(icrcSeed, le.Uint64(b)|0xff<<8)
+	state = crc.Word(state, le.Uint64(b[8:])|0xffff00ff)
+	state = crc.Word(state, le.Uint64(b[16:]))
+	state = crc.Word(state, le.Uint64(b[24:])|0xffff<<16)
+	state = crc.Word(state, le.Uint64(b[32:])|0xff)
+	return ^crc.Update(state, b[40:])
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/units"
 )
 
 // measureLimits prints the targets that are no ratio of two runs: how well a rate
@@ -19,31 +18,21 @@ func (r *rig) measureLimits() (missed error) {
 		}
 		fmt.Printf("| %s | %s | %s | %s |\n", name, result, least, aim)
 	}
-	for _, on := range []struct {
+	for _, at := range []struct {
 		name, flags string
 		namespace   *lab.Namespace
-	}{{"null", "--backend null", nil}, {"veth", blind, r.dropping.Sender}} {
-		fastest, err := r.runSend(on.namespace, on.flags+" -D 1s")
+		rate        float64
+	}{
+		{"veth: 100/s", blind, r.dropping.Sender, 100},
+		{"veth: 10,000/s", blind, r.dropping.Sender, 10_000},
+		{"veth: 80% of the maximum", blind, r.dropping.Sender, 0},
+		{"null: 80% of the maximum", "--backend null", nil, 0},
+	} {
+		off, cpu, err := r.keepRate(at.namespace, at.flags, at.rate)
 		if err != nil {
 			return err
 		}
-		rates := []float64{math.Round(0.8 * fastest.ReportRate)}
-		if on.namespace != nil {
-			rates = []float64{100, 10_000, rates[0]}
-		}
-		for _, rate := range rates {
-			var errs []float64
-			var paced run
-			for range 3 {
-				if paced, err = r.runSend(on.namespace, fmt.Sprintf("%s -D 2s --rate %.0f", on.flags, rate)); err != nil {
-					return err
-				}
-				errs = append(errs, 100*(paced.Reports/2/rate-1))
-			}
-			off := quartile(errs, 2)
-			line(math.Abs(off) <= 1, fmt.Sprintf("%s: reports in 2 s against `--rate` %s/s", on.name, units.SI(rate)),
-				fmt.Sprintf("%+.2f%%, on %.0f%% of a core", off, 100*paced.cpuShare), "±1%", "±0.1%")
-		}
+		line(math.Abs(off) <= 0.01, at.name+", reports in 2 s against `--rate`", fmt.Sprintf("%+.2f%%, on %.0f%% of a core", 100*off, 100*cpu), "±1%", "±0.1%")
 	}
 	short, shortErr := r.runSend(nil, "--backend null -n 50M")
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
@@ -58,4 +47,27 @@ func (r *rig) measureLimits() (missed error) {
 	line(max(many.residentMiB, rings.residentMiB) < most, "The same with 1,024 queue pairs, and reliable on veth",
 		fmt.Sprintf("%.1f and %.1f MiB", many.residentMiB, rings.residentMiB), "under 64", "")
 	return missed
+}
+
+// keepRate returns by what share paced runs miss their rate, and the share of a
+// core that they take, as medians. Without a rate, each takes 80% of that of an
+// unpaced run just before it, since a virtual machine's speed drifts.
+func (r *rig) keepRate(n *lab.Namespace, flags string, given float64) (off, cpu float64, err error) {
+	const runs, seconds = 7, 2
+	var offs, cpus []float64
+	for range runs {
+		rate := given
+		if rate == 0 {
+			fastest, err := r.runSend(n, flags+" -D 1s")
+			if rate = math.Round(0.8 * fastest.ReportRate); err != nil {
+				return 0, 0, err
+			}
+		}
+		paced, err := r.runSend(n, fmt.Sprintf("%s -D %ds --rate %.0f", flags, seconds, rate))
+		if err != nil {
+			return 0, 0, err
+		}
+		offs, cpus = append(offs, paced.Reports/seconds/rate-1), append(cpus, paced.cpuShare)
+	}
+	return quartile(offs, 2), quartile(cpus, 2), nil
 }

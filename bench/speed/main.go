@@ -44,6 +44,8 @@ func (r *rig) comparisons() []comparison {
 		{"null: 8-byte WRITE", "the plain way", null("--primitive write"), plain, 5, 10},
 		{"null: Key-Write, dta, portable", "the plain way", null("--kernel portable"), plain, 5, 8},
 		{"null: Key-Write, independent, portable", "the plain way", null("--kernel portable --hash independent"), plain, 5, 8},
+		{"null: Append, portable", "the plain way", null("--kernel portable --primitive append"), plain, 0, 0},
+		{"null: Postcarding, portable", "the plain way", null("--kernel portable --primitive postcard"), plain, 0, 0},
 		{"null: 4096-byte WRITE", "copy plus hash/crc32", null("--primitive write --size 4096"), goBaseline(nil, "copy"), 1, 1.5},
 		{"null: Key-Write", "scapy", null(""), printed(nil, "/usr/bin/python3", filepath.Join(r.dir, "baselines", "scapy_frames.py")), 0, 0},
 		{"null: two workers", "one", null("--queue 0-1"), null(""), 1.7, 1.95},
