@@ -28,10 +28,13 @@ func newBucket(perSecond float64) *bucket {
 	return &bucket{every: int64(min(max(1, ticks*1e9/perSecond), longest))}
 }
 
-func (b *bucket) take(now clock.Time) bool {
+// take pays for something that came between since and now. It may have been the
+// earlier, so what queued up while the collector was not running costs no more
+// than if it had been read on time.
+func (b *bucket) take(since, now clock.Time) bool {
 	for b.every > 0 {
 		paidTo := b.paidTo.Load()
-		from := max(paidTo, ticks*int64(now))
+		from := max(paidTo, ticks*int64(since))
 		if from > ticks*int64(now+bucketDepth) {
 			break
 		}

@@ -167,7 +167,13 @@ type receiver struct {
 	sends, immediates atomic.Uint64
 }
 
-func (r *receiver) Ready() bool { return r.bucket.every == 0 || r.bucket.take(clock.Now()) }
+func (r *receiver) Ready() bool {
+	if r.bucket.every == 0 {
+		return true
+	}
+	now := clock.Now()
+	return r.bucket.take(now, now)
+}
 
 func (r *receiver) Receive(p *roce.Packet) {
 	if p.Opcode.Is(roce.IsSend) && p.Opcode.Is(roce.EndsMessage) {

@@ -229,6 +229,23 @@ func TestBlindSendsToConsecutiveQueuePairs(t *testing.T) {
 	}
 }
 
+func TestMaxRateCountsWhenFramesArrived(t *testing.T) {
+	pair := labtest.Pair(t, lab.Wire{})
+	collector := labtest.Collect(t, pair.Collector, "--max-rate 4k")
+	sender := labtest.Start(t, pair.Sender, send, "-v --transport blind --rate 1kpps -n 750").Await("SEND its region")
+	// 500 frames queue up, where the bucket holds 80.
+	time.Sleep(200 * time.Millisecond)
+	collector.Signal(syscall.SIGSTOP)
+	time.Sleep(500 * time.Millisecond)
+	collector.Signal(syscall.SIGCONT)
+	if s := sender.Wait().OK().Summary(); s.NAKs != 0 {
+		t.Errorf("a quarter of the rate lost frames: %+v", s)
+	}
+	if s := labtest.Run(t, pair.Sender, send, "--transport tofino --rate 20kpps -n 3k").OK().Summary(); s.Lost == 0 {
+		t.Errorf("five times the rate lost nothing: %+v", s)
+	}
+}
+
 func TestFirstPSNMakesASenderWrap(t *testing.T) {
 	pair, pcap := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "run.pcap")
 	labtest.Collect(t, pair.Collector, "--first-psn 0xfffffe")

@@ -38,8 +38,9 @@ type Config struct {
 	// Lenient accepts what DTA's script and switch send: any ICRC, any source
 	// queue pair on a CM message, and any PSN on the ACK of the greeting.
 	Lenient bool
-	// Admit, if set, is asked before each request is looked at; false drops it.
-	Admit func(now clock.Time) bool
+	// Admit, if set, is asked before each request is looked at; false drops it. The
+	// request arrived between since and now, which lie far apart after a stall.
+	Admit func(since, now clock.Time) bool
 	// Listen, if set, makes the endpoint accept connections.
 	Listen *Listen
 }
@@ -83,6 +84,7 @@ type Endpoint struct {
 	err        error
 	spinUntil  clock.Time
 	receivedAt clock.Time
+	drainedAt  clock.Time // when Receive last left nothing behind
 	stopping   bool
 
 	_       [64]byte // other goroutines write what follows
@@ -98,7 +100,7 @@ func Start(c Config) (*Endpoint, error) {
 	e := &Endpoint{
 		config: c, port: c.Port, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		byQPN: map[roce.QPN]*Conn{}, byID: map[cm.CommID]*Conn{},
-		timerAt: clock.Never, moving: clock.Now(), linkUpAt: clock.Now(), stopped: make(chan struct{}),
+		timerAt: clock.Never, moving: clock.Now(), drainedAt: clock.Now(), linkUpAt: clock.Now(), stopped: make(chan struct{}),
 	}
 	if c.Listen != nil {
 		if err := errors.Join(e.port.Claim(datapath.ClaimRequests), e.port.Claim(datapath.ClaimRest)); err != nil {

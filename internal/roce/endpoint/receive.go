@@ -12,9 +12,17 @@ import (
 // receive handles one batch of frames and reports whether there was one.
 func (e *Endpoint) receive(now clock.Time) bool {
 	frames := e.port.Receive()
-	if len(frames) == 0 {
-		return false
+	if len(frames) > 0 {
+		e.handle(now, frames)
 	}
+	const short = 64 // every back end returns longer batches while there is more
+	if len(frames) < short {
+		e.drainedAt = now
+	}
+	return len(frames) > 0
+}
+
+func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 	// Waking a sleeper costs more than a frame does, so while frames come thick
 	// and fast the loop waits for the next one awake.
 	const thick = 40 * time.Microsecond
@@ -46,7 +54,6 @@ func (e *Endpoint) receive(now clock.Time) bool {
 			}
 		}
 	}
-	return true
 }
 
 func (e *Endpoint) connFor(f *roce.Frame) *Conn {
@@ -80,7 +87,7 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 		e.markReady(c)
 		return noDrop
 	}
-	if e.config.Admit != nil && !e.config.Admit(now) {
+	if e.config.Admit != nil && !e.config.Admit(e.drainedAt, now) {
 		return OverRate
 	}
 	if f.CongestionExperienced() && c.notifier.Marked(now) {
