@@ -65,7 +65,7 @@ func main() {
 	flag.StringVar(&r.rocegen, "rocegen", "bin/rocegen", "the binary to measure")
 	pairs := flag.Int("pairs", 15, "pairs of runs for each ratio")
 	only := flag.String("only", "", "measure only the rows that match this regular expression")
-	flag.StringVar(&r.chart, "chart", "", "draw the rates of building frames in this SVG file")
+	flag.StringVar(&r.chart, "chart", "", "draw the rates of building frames in this PNG file")
 	baseline := flag.String("baseline", "", "run one baseline and print its rate")
 	flag.Parse()
 	var err error

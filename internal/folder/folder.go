@@ -4,16 +4,12 @@
 package folder
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -63,38 +59,6 @@ func WriteFile(path string, data []byte) error {
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
-}
-
-// ReadJSON reads a small JSON object with a "version" field, and hands its text
-// to decode if that is the given version. An editor may have added a byte-order
-// mark or saved it as UTF-16.
-func ReadJSON(path string, version int, decode func(text []byte) error) error {
-	const longest = 64 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return usage.Mark(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), longest+1))
-	var head struct{ Version *int }
-	if err == nil && len(text) <= longest {
-		err = json.Unmarshal(text, &head)
-	}
-	switch {
-	case err != nil:
-	case len(text) > longest:
-		err = fmt.Errorf("it is longer than %d bytes", longest)
-	case head.Version == nil:
-		err = errors.New("it has no version, so rocegen did not write it")
-	case *head.Version != version:
-		err = fmt.Errorf("it has format version %d, and this rocegen reads version %d", *head.Version, version)
-	default:
-		err = decode(text)
-	}
-	if err != nil {
-		return usage.Errorf("cannot read %s: %w", path, err)
 	}
 	return nil
 }

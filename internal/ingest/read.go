@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/rocegen/rocegen/internal/folder"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -57,7 +58,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 		case errors.Is(err, io.EOF):
 			return nil, errors.New("it holds no result; save one with --json")
 		case err != nil:
-			return nil, fmt.Errorf("it is not what --json prints: %w", err)
+			return nil, fmt.Errorf("it is not what --json prints: %w", folder.ExplainJSON(err, nil))
 		case head.Interval > 0:
 			continue
 		case head.Version == 0:
@@ -72,7 +73,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 			err = errors.New("it is no result of bench or send")
 		}
 		if err != nil {
-			return nil, err
+			return nil, folder.ExplainJSON(err, nil)
 		}
 		if len(results) > 0 {
 			s.Name = fmt.Sprintf("%s (result %d)", name, len(results)+1)

@@ -187,7 +187,7 @@ func OpenFolder(dir string) (*Saved, error) {
 	}
 	s := &Saved{dir: dir, lock: lock}
 	if err = readJSON(path, &s.Connection); err == nil && !s.valid() {
-		err = usage.Errorf("%s lacks an address, a queue pair or the path MTU; make it anew with `rocegen connect`", path)
+		err = usage.Errorf("%s has no valid address, queue pair, path MTU or store; make it anew with `rocegen connect`", path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -197,7 +197,8 @@ func OpenFolder(dir string) (*Saved, error) {
 
 func (c *Connection) valid() bool {
 	return c.Collector.IsValid() && c.SrcIP.IsValid() && c.PathMTU.Valid() && c.QPN <= roce.Mask24 && c.PSN <= roce.Mask24 &&
-		c.LocalQPN > cm.QP && c.LocalQPN <= roce.Mask24
+		c.LocalQPN > cm.QP && c.LocalQPN <= roce.Mask24 &&
+		(c.Store == nil || slices.Contains(dta.PrimitiveNames, c.Store.Primitive) && slices.Contains(dta.HashNames, c.Store.Hash))
 }
 
 // Close unlocks the folder. It does nothing on a nil Saved.

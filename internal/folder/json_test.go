@@ -1,0 +1,33 @@
+package folder
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestFaultsInAnEditedFileAreNamed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "edited.json")
+	for text, want := range map[string]string{
+		"\ufeff{\"version\": 1,\r\n\"count\": 7}": "<nil>",
+		"{\"version\": 1,\n\"count\": 7,\n}":      "line 3: invalid character '}'",
+		`{"version": 1, "count": "7"}`:            "count takes a whole number of 8 bits, in digits alone, and has a JSON string",
+		`{"version": 1, "count": 256}`:            "and has a JSON number 256",
+		`{"version": 1.0}`:                        "version takes a whole number",
+		`{"version": 2}`:                          "format version 2",
+		`{"count": 7}`:                            "no version",
+	} {
+		if err := WriteFile(path, []byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		var file struct {
+			Count uint8 `json:"count"`
+		}
+		err := ReadJSON(path, 1, func(text []byte) error { return json.Unmarshal(text, &file) })
+		if !strings.Contains(fmt.Sprint(err), want) || err == nil && file.Count != 7 {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
