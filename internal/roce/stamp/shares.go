@@ -13,12 +13,12 @@ import (
 // depends only on the field's distance from the end of the frame, so all queue
 // pairs use the same tables, whatever their addresses.
 type shares struct {
-	psn  *crc.Table32 // of the AckReq and PSN word, as a number
-	addr *crc.Table64 // of the record's first word
-	last *crc.Table64 // of the body's last word; with Repeat, of the repeated one
+	psn   crc.Table32   // of the AckReq and PSN word, as a number
+	addr  crc.Table64   // of the record's first word
+	first crc.Table64   // of the body's first word; with Repeat, of the repeated one
+	rest  []crc.Table64 // of its other words
 
-	bodyWords int
-	products  kernel.Products // the same, for kernels that multiply
+	products kernel.Products // the same, for kernels that multiply
 }
 
 var sharesCache = struct {
@@ -27,7 +27,7 @@ var sharesCache = struct {
 }{byShape: map[Shape]*shares{}}
 
 func sharesOf(shape Shape) *shares {
-	const mostShapes = 256 // 20 KiB each; templates keep theirs alive
+	const mostShapes = 256 // from 20 KiB each; templates keep theirs alive
 	sharesCache.Lock()
 	defer sharesCache.Unlock()
 	s := sharesCache.byShape[shape]
@@ -48,27 +48,30 @@ func newShares(shape Shape) *shares {
 		afterBody, beforeBody = 8, operandOffset-addrOffset-8
 	}
 	afterAddr := beforeBody + size + afterBody
-	s := &shares{bodyWords: (size + 7) / 8}
-	s.psn = crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
+	s := new(shares)
+	s.psn = *crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
 	s.products.PSN = &s.psn[0]
-	s.addr = crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
+	s.addr = *crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
 	s.products.Masks[0], s.products.Multipliers[0] = ^uint64(0), uint64(crc.Multiplier(afterAddr))
 
-	// The last word of a plain body takes in the padding, so that it is at least
-	// as long as the state that the earlier words hand to it.
-	lastLen, afterLast := size, afterBody
-	if !shape.Repeat {
-		lastLen, afterLast = size+padLen(size)-8*(s.bodyWords-1), afterBody-padLen(size)
+	// The share of a word that fills the body from one offset to another.
+	filling := func(from, to int) crc.Table64 {
+		body := make([]byte, to-from)
+		return *crc.NewTable64(func(v uint64) uint32 {
+			Fill(body, v)
+			return crc.Skip(crc.Update(0, body), size-to+afterBody)
+		})
 	}
-	body := make([]byte, lastLen)
-	s.last = crc.NewTable64(func(v uint64) uint32 {
-		if Fill(body, v); s.bodyWords == 1 && !shape.Repeat {
-			clear(body[size:]) // so that such a word needs no mask
+	if shape.Repeat {
+		s.first = filling(0, size)
+	} else {
+		s.first = filling(0, min(size, 8))
+		for at := 8; at < size; at += 8 {
+			s.rest = append(s.rest, filling(at, min(size, at+8)))
 		}
-		return crc.Skip(crc.Update(0, body), afterLast)
-	})
+	}
 
-	for i := range s.bodyWords {
+	for i := range (size + 7) / 8 {
 		word := 1 + i
 		if shape.Repeat {
 			word = 1
@@ -76,9 +79,6 @@ func newShares(shape Shape) *shares {
 		rest := size - 8*i
 		s.products.Masks[word] |= ^uint64(0) >> (8 * max(0, 8-rest))
 		s.products.Multipliers[word] ^= wordMultiplier(rest + afterBody)
-	}
-	if shape.Repeat {
-		s.bodyWords = 1
 	}
 	return s
 }
