@@ -7,7 +7,11 @@ import (
 
 // count fills keys with consecutive numbers.
 func count(keys []uint32, first uint32) {
-	for i := kernel.Count(keys, first); i < len(keys); i++ {
+	done := kernel.Count(keys, first)
+	for keys, first = keys[done:], first+uint32(done); len(keys) >= 4; keys, first = keys[4:], first+4 {
+		keys[0], keys[1], keys[2], keys[3] = first, first+1, first+2, first+3
+	}
+	for i := range keys {
 		keys[i] = first + uint32(i)
 	}
 }

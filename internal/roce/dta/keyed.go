@@ -1,6 +1,8 @@
 package dta
 
 import (
+	"unsafe"
+
 	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/internal/roce/stamp"
 )
@@ -38,24 +40,32 @@ const placeBatch = 64
 
 // placeCopies writes the address and the first body word of every copy of the keys.
 func placeCopies(records []byte, recordLen int, t *Target, copies int, keys []placed) {
-	base, mask, slotLen, stride := t.Addr, uint32(t.Slots-1), uint64(t.SlotLen()), copies*recordLen
+	slotLen, stride := uint64(t.SlotLen()), copies*recordLen
 	for n, salt := range salts[t.Hash][:copies] {
-		at := n * recordLen
+		// The loops below trust this bound; a check of their own would double their cost.
+		first := unsafe.Pointer(&records[n*recordLen : (len(keys)-1)*stride+n*recordLen+16][0])
 		if n == 0 || t.Hash == HashDTA {
-			for i := range keys {
-				putRecord(records[at:at+16:at+16], base+uint64((keys[i].first^salt)&mask)*slotLen, keys[i].word)
-				at += stride
-			}
-			continue
-		}
-		for i := range keys {
-			putRecord(records[at:at+16:at+16], base+uint64(mix(keys[i].key+salt)&mask)*slotLen, keys[i].word)
-			at += stride
+			placeSalted(first, stride, keys, t.Addr, slotLen, salt, uint32(t.Slots-1))
+		} else {
+			placeMixed(first, stride, keys, t.Addr, slotLen, salt, uint32(t.Slots-1))
 		}
 	}
 }
 
-func putRecord(record []byte, addr, word uint64) {
-	le.PutUint64(record[stamp.RecordBody:], word)
-	be.PutUint64(record, addr)
+//go:noinline
+func placeSalted(records unsafe.Pointer, stride int, keys []placed, base, slotLen uint64, salt, mask uint32) {
+	for i := range keys {
+		k, record := &keys[i], (*[16]byte)(unsafe.Add(records, i*stride))
+		be.PutUint64(record[:], base+uint64((k.first^salt)&mask)*slotLen)
+		le.PutUint64(record[stamp.RecordBody:], k.word)
+	}
+}
+
+//go:noinline
+func placeMixed(records unsafe.Pointer, stride int, keys []placed, base, slotLen uint64, salt, mask uint32) {
+	for i := range keys {
+		k, record := &keys[i], (*[16]byte)(unsafe.Add(records, i*stride))
+		be.PutUint64(record[:], base+uint64(mix(k.key+salt)&mask)*slotLen)
+		le.PutUint64(record[stamp.RecordBody:], k.word)
+	}
 }
