@@ -51,7 +51,7 @@ type Collector struct{ running *collector.Collector }
 func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error) {
 	link, linkErr := o.Link.options()
 	hash, hashErr := o.Hash.scheme()
-	if err := cmp.Or(linkErr, hashErr); err != nil {
+	if err := cmp.Or(linkErr, hashErr, ctx.Err()); err != nil {
 		return nil, err
 	}
 	running, err := collector.Start(ctx, collector.Options{

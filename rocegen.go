@@ -27,7 +27,7 @@ import (
 )
 
 // The errors that errors.Is tells apart. An error's text names the cause and
-// what to try next.
+// what to try next, with the command's flag for each option.
 var (
 	// ErrInvalid is a wrong option or report, or a call after Close.
 	ErrInvalid = usage.Err
@@ -158,6 +158,9 @@ func (l *Link) options() (o station.Options, err error) {
 	const mostVLAN = 4094
 	if l.VLAN > mostVLAN || l.Timeout < 0 {
 		return o, usage.Errorf("VLAN is at most %d, and Timeout is not negative", mostVLAN)
+	}
+	if l.Backend != "" && !slices.Contains([]Backend{XDP, Asavie, Packet}, l.Backend) {
+		return o, usage.Errorf("Backend %q is none of XDP, Asavie and Packet", l.Backend)
 	}
 	if o.Backend, err = named[backend.Kind](backend.Names, l.Backend); err == nil && l.Inject != "" {
 		err = usage.Mark(o.Inject.Add(l.Inject))

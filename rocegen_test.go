@@ -36,6 +36,10 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 	expect("redundancy", dial(ctx, "192.0.2.2", rocegen.Options{Redundancy: 9}), rocegen.ErrInvalid)
 	_, err = rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link, Slots: 1000})
 	expect("slots", err, rocegen.ErrInvalid)
+	_, err = rocegen.StartCollector(cancelled, rocegen.CollectorOptions{Link: link})
+	expect("cancelled start", err, context.Canceled)
+	_, err = rocegen.Dial(ctx, "192.0.2.2", rocegen.Options{Link: rocegen.Link{Network: link.Network, Backend: "null"}})
+	expect("back end", err, rocegen.ErrInvalid)
 
 	link.Timeout = time.Minute
 	sender, err := rocegen.Dial(ctx, "192.0.2.2", rocegen.Options{Link: link})

@@ -97,7 +97,7 @@ func Dial(ctx context.Context, collector string, o Options) (*Sender, error) {
 	transport, transportErr := named[rc.Transport](rc.TransportNames, o.Transport)
 	primitive, primitiveErr := named[dta.Primitive](dta.PrimitiveNames, o.Primitive)
 	hash, hashErr := o.Hash.scheme()
-	if err := cmp.Or(linkErr, transportErr, primitiveErr, hashErr); err != nil {
+	if err := cmp.Or(linkErr, transportErr, primitiveErr, hashErr, ctx.Err()); err != nil {
 		return nil, err
 	}
 	stream := sender.StreamOptions{

@@ -44,8 +44,9 @@ const (
 // Valid reports whether m is one of the five path MTUs.
 func (m MTU) Valid() bool { return m >= MinMTU && m <= MaxMTU && m&(m-1) == 0 }
 
-// Frames returns how many frames a message of size bytes takes.
-func (m MTU) Frames(size int) int { return max(1, (size+int(m)-1)/int(m)) }
+// Frames returns how many frames a message of size bytes takes. An MTU below
+// MinMTU counts as MinMTU.
+func (m MTU) Frames(size int) int { return 1 + max(0, size-1)/int(max(m, MinMTU)) }
 
 // LinkMTU returns the least interface MTU that carries every frame at path MTU m.
 func (m MTU) LinkMTU(ipv6 bool) int {

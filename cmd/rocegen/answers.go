@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/hex"
-	"os"
 	"strconv"
 
 	"github.com/rocegen/rocegen/internal/roce/dta"
@@ -22,7 +21,7 @@ type answers struct {
 }
 
 func newAnswers(p dta.Primitive, json, csv bool) *answers {
-	a := &answers{Writer: bufio.NewWriterSize(os.Stdout, 64<<10), json: json, csv: csv, headed: json, columns: []string{"key", "found", "value"}}
+	a := &answers{Writer: bufio.NewWriterSize(stdout, 64<<10), json: json, csv: csv, headed: json, columns: []string{"key", "found", "value"}}
 	switch {
 	case p == dta.Append:
 		a.columns = []string{"list", "value"}

@@ -113,6 +113,9 @@ func (c *benchCommand) prepare() (err error) {
 	if c.launch.shard.Count > 1 && c.launch.startAt.IsZero() {
 		stderr.notice("without --start-at the senders may not keep in step, and merge passes no trial that they ran apart")
 	}
+	if c.command.Flags().Changed("inject") {
+		stderr.notice("bench takes what --inject does for the doing of the path, and will name the collector as the limit")
+	}
 	return cmp.Or(c.files.check(c.launch.shard), c.metrics.open())
 }
 
@@ -135,6 +138,9 @@ func (c *benchCommand) run(ctx context.Context, args []string) error {
 	r.Setup.Collector, r.Setup.Flags = host, c.givenFlags()
 	if err = errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)); len(r.Trials) == 0 {
 		// There is nothing to put in the place of earlier files.
+		if err == nil {
+			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
+		}
 		return finish(&c.out, r, &r.Error, nil, cmp.Or(err, gateError(c.gate.Check(r))))
 	}
 	if err != nil {

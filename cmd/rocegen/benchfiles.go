@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -31,40 +29,16 @@ func (r *resultFiles) register(cmd *cobra.Command) {
 
 // check gives a shard its own names, and refuses paths that cannot be written.
 func (r *resultFiles) check(shard workload.Shard) error {
-	taken := map[string]bool{}
 	for _, path := range []*string{&r.json, &r.csv, &r.html} {
 		if *path == "" {
 			continue
 		}
 		*path = launcher.Path(shard, *path)
-		if target, err := filepath.EvalSymlinks(*path); err == nil {
-			*path = target // so that the link stays one
+		if err := folder.CheckWritable(*path); err != nil {
+			return usage.Errorf("%w; give another path", err)
 		}
-		absolute, err := filepath.Abs(*path)
-		if err == nil {
-			err = checkWritable(*path)
-		}
-		if err == nil && taken[absolute] {
-			err = errors.New("two outputs have that name")
-		}
-		if err != nil {
-			return usage.Errorf("cannot write %s: %w; give another path", *path, err)
-		}
-		taken[absolute] = true
 	}
 	return nil
-}
-
-// checkWritable tries what folder.WriteFile will do, and changes nothing.
-func checkWritable(path string) error {
-	if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return errors.Unwrap(err) // without the temporary name
-	}
-	return errors.Join(file.Close(), os.Remove(file.Name()))
 }
 
 func marshalLine[T any](value *T) ([]byte, error) {
@@ -77,13 +51,10 @@ func writeResult[T any](path string, result *T, render func(*T) ([]byte, error))
 		return nil
 	}
 	data, err := render(result)
-	if err == nil {
-		err = folder.WriteFile(path, data)
-	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return nil
+	return folder.WriteFile(path, data)
 }
 
 // write writes every file that it can.

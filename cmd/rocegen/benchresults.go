@@ -47,6 +47,7 @@ func newCompareCommand() *cobra.Command {
 		Example: "  rocegen bench compare before.json after.json --max-regression 5%",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, paths []string) error {
+			releaseSignals()
 			var sides []ingest.Stored
 			for _, path := range paths {
 				results, err := ingest.ReadFile(path)
@@ -95,6 +96,7 @@ func newMergeCommand() *cobra.Command {
 }
 
 func (c *mergeCommand) run(paths []string) error {
+	releaseSignals()
 	if err := c.files.check(workload.Shard{}); err != nil {
 		return err
 	}

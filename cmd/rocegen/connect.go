@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -104,4 +105,18 @@ func (c *connectCommand) connect(ctx context.Context, args []string) (_ *sender.
 		return nil, err
 	}
 	return &folder.Connection, nil
+}
+
+// setAsideEarlierConnection does for a command line that was refused what connect
+// would have done first, so that DTA's controller finds no stale file.
+func setAsideEarlierConnection(args []string) {
+	flags := pflag.NewFlagSet("connect", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	dir := flags.String("dir", environment("dir"), "")
+	_ = flags.Parse(args) // the fault is reported already
+	if _, err := os.Stat(*dir); err == nil {
+		folder, _ := sender.PrepareFolder(*dir)
+		_ = folder.Close()
+	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,7 +35,7 @@ func newDoctorCommand() *cobra.Command {
 			}
 			err = doctor.Examine(cmd.Context(), host, flags.link.options, func(c doctor.Check) {
 				if result.Checks = append(result.Checks, c); !out.json {
-					printCheck(os.Stdout, c)
+					printCheck(stdout, c)
 				}
 			})
 			result.OK = err == nil

@@ -43,6 +43,7 @@ type dumpCommand struct {
 
 	text  fields.Writer
 	start time.Time
+	cut   bool // --count ended the reading
 }
 
 func newDumpCommand() *cobra.Command {
@@ -173,7 +174,7 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 		}
 		return nil
 	})
-	if errors.Is(err, errSeenEnough) {
+	if c.cut = errors.Is(err, errSeenEnough); c.cut {
 		return nil
 	}
 	return err
@@ -181,7 +182,7 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 
 func (c *dumpCommand) flush() (err error) {
 	if len(c.text.B) > 0 {
-		_, err = os.Stdout.Write(c.text.B)
+		_, err = stdout.Write(c.text.B)
 		c.text.B = c.text.B[:0]
 	}
 	return err
@@ -252,13 +253,14 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	if err != nil && result.Frames == 0 {
 		return err
 	}
+	result.Unread = c.cut
 	if result.Finish(); c.out.json {
 		if err != nil {
 			result.Error = err.Error()
 		}
 		return errors.Join(err, printJSON(result))
 	}
-	w := bufio.NewWriter(os.Stdout)
+	w := bufio.NewWriter(stdout)
 	result.Print(w)
 	return errors.Join(err, w.Flush())
 }
@@ -278,7 +280,7 @@ func (c *dumpCommand) learn(ctx context.Context) error {
 	case source == "":
 		err = usage.Errorf("there is no whole REQ to learn from; start capturing before the client connects, with a snap length of at least 400")
 	case c.profile == "-":
-		_, err = os.Stdout.Write(profile.Encode(learnt, source))
+		_, err = stdout.Write(profile.Encode(learnt, source))
 	default:
 		if err = profile.Write(c.profile, learnt, source); err == nil {
 			stderr.notice("wrote " + c.profile + " from " + source)

@@ -37,7 +37,7 @@ func flagGroups(cmd *cobra.Command) (groups []flagGroup) {
 		if named := f.Annotations[groupAnnotation]; named != nil {
 			heading = named[0]
 		}
-		if f.Hidden || f.Name == "help" {
+		if f.Hidden || f.Name == "help" || f.Name == "version" {
 			return
 		}
 		i := slices.IndexFunc(groups, func(g flagGroup) bool { return g.heading == heading })

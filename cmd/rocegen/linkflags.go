@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -76,9 +75,6 @@ func (l *linkFlags) open(out *output) (station.Options, error) {
 	o.Notice = stderr.notice
 	if l.pcap == "-" && out.json {
 		return o, usage.Errorf("--pcap - and --json both want standard output; give --pcap a file")
-	}
-	if l.trace != "" && l.pcap != "" && filepath.Clean(l.trace) == filepath.Clean(l.pcap) {
-		return o, usage.Errorf("--pcap and --trace both name %s; give each a file of its own", l.trace)
 	}
 	var err error
 	if l.pcap != "" {

@@ -5,19 +5,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/kernel"
+	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -33,22 +30,26 @@ var commands []func() *cobra.Command
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// A reader that goes away must not end the process before it has disconnected.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
+	ctx := catchSignals()
+	stdout.interrupted = ctx.Done()
 	root, started := newRoot(), false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := applyEnvironment(cmd.Flags())
 		if err == nil {
 			err = errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		}
-		started = err == nil
+		if started = err == nil; started {
+			err = checkClashes(cmd.Flags())
+		}
 		return err
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err, started = stdout.failure(), true
+	} else if cmd.Name() == "connect" && (!started || isUsage(err)) {
+		setAsideEarlierConnection(args)
+	}
 	var status exitStatus
 	switch {
 	case err == nil:
@@ -84,10 +85,25 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
 	}
 	root.SetHelpFunc(help)
+	root.SetOut(stdout)
+	root.Version, _ = release.Identify()
 	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: kernel.Choose}, "kernel",
 		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {
 		root.AddCommand(command())
+	}
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, sub := range root.Commands() { // cobra's own two take any argument for a success
+		switch sub.Name() {
+		case "help":
+			sub.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			sub.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
 	}
 	return root
 }
@@ -111,11 +127,3 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 func environment(flag string) string { return os.Getenv(environmentName(flag)) }
 
 func isUsage(err error) bool { return errors.Is(err, usage.Err) }
-
-// limited returns a context that ends after a --duration, unless that is 0.
-func limited(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
-	if d == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, d)
-}

@@ -104,12 +104,12 @@ func (o *output) writer() io.Writer {
 	if o.taken {
 		return os.Stderr
 	}
-	return os.Stdout
+	return stdout
 }
 
 // printJSON prints one object on one line.
 func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
+	encoder := json.NewEncoder(stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }

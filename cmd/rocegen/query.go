@@ -68,6 +68,11 @@ func newQueryCommand() *cobra.Command {
 
 func (c *queryCommand) check(p dta.Primitive, keys []string) error {
 	isList := p == dta.Append
+	if c.csv && environment("json") != "" { // a flag wins over the environment
+		c.out.json = false
+	} else if c.out.json && environment("csv") != "" {
+		c.csv = false
+	}
 	switch {
 	case c.dir == "" && c.image == "":
 		return usage.Errorf("name the collector's folder with --store, or a memory image with --image")

@@ -16,7 +16,7 @@ var update = flag.Bool("update", false, "rewrite docs/commands.md")
 
 func documentedCommands(cmd *cobra.Command) (all []*cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() {
+		if sub.IsAvailableCommand() && sub.Name() != "completion" {
 			all = append(append(all, sub), documentedCommands(sub)...)
 		}
 	}

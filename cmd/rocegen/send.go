@@ -118,10 +118,16 @@ func (c *sendCommand) run(ctx context.Context, args []string) error {
 		return c.report(nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
 	}
 	return c.report(c.send(ctx, s, load, func(st *sender.Stream) error {
-		if !c.stream.Verify || ctx.Err() != nil {
+		if !c.stream.Verify {
 			return nil
 		}
-		_, err := st.Verify(ctx)
+		err := ctx.Err()
+		if err == nil {
+			_, err = st.Verify(ctx)
+		}
+		if sender.Interrupted(err) {
+			stderr.notice("interrupted, so --verify compared nothing")
+		}
 		return err
 	}))
 }

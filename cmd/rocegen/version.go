@@ -25,7 +25,7 @@ func newVersionCommand() *cobra.Command {
 			if out.json {
 				return printJSON(map[string]string{"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(kernel.InUse())})
 			}
-			_, err := fmt.Printf("rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, kernel.InUse())
+			_, err := fmt.Fprintf(stdout, "rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, kernel.InUse())
 			return err
 		},
 	}

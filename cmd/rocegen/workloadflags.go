@@ -71,6 +71,9 @@ func (w *workloadFlags) pace() (sender.Load, error) {
 	if load.Schedule.Seed = w.generated.Seed; w.generated.Count == 0 && w.input == "" {
 		load.Duration = cmp.Or(w.duration, defaultDuration)
 	}
+	if w.schedule.Pattern != pace.Bursts && w.command.Flags().Changed("burst") {
+		stderr.notice("--burst does nothing without --pattern burst")
+	}
 	if w.schedule.Pattern != pace.Steady && w.schedule.Rate.Value == 0 {
 		return load, usage.Errorf("--pattern %s needs a mean rate; give --rate", pace.PatternNames[w.schedule.Pattern])
 	}

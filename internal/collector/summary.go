@@ -9,7 +9,7 @@ import (
 // Summary is what a collector has done so far.
 type Summary struct {
 	Backend string        `json:"backend"`
-	Mode    datapath.Mode `json:"mode"`
+	Mode    datapath.Mode `json:"mode,omitempty"`
 	// Connections counts all that were ever established.
 	Connections    uint64 `json:"connections"`
 	Open           uint64 `json:"connections_open"`

@@ -4,6 +4,7 @@
 package folder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -47,18 +48,47 @@ func (l *Lock) Release() error {
 	return l.dir.Close()
 }
 
-// WriteFile replaces the file at path with data, whole or not at all.
+// WriteFile replaces the file at path with data, whole or not at all. A symbolic
+// link stays one.
 func WriteFile(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	file, target, err := stage(path)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+	if err = cmp.Or(err, file.Chmod(0o644), file.Close()); err == nil {
+		err = os.Rename(file.Name(), target)
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
+		return errors.Join(unwritable(path, err), os.Remove(file.Name()))
 	}
 	return nil
+}
+
+// CheckWritable tries what WriteFile will do, and changes nothing.
+func CheckWritable(path string) error {
+	file, _, err := stage(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+// stage makes a temporary file beside the one that path leads to.
+func stage(path string) (file *os.File, target string, err error) {
+	if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
+		return nil, "", fmt.Errorf("cannot write %s: it is not a regular file", path)
+	}
+	if target, err = filepath.EvalSymlinks(path); err != nil {
+		target = path
+	}
+	if file, err = os.CreateTemp(filepath.Dir(target), "."+filepath.Base(target)+".*"); err != nil {
+		return nil, "", unwritable(path, err)
+	}
+	return file, target, nil
+}
+
+// unwritable leaves the temporary name out of an error.
+func unwritable(path string, err error) error {
+	return fmt.Errorf("cannot write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 }

@@ -48,13 +48,24 @@ func (p *Point) Conclude(finished bool) {
 	// Near the knee a trial may go either way without any noise.
 	const near = 1.05
 	a.Noisy = slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Verdict != Pass && t.Offered*near < b.low })
+	if a.Evidence = "the run ended early, so the rate is only a lower bound"; finished {
+		a.LimitedBy, a.Evidence = blame(p.Trials, a.Frames)
+	}
+	// One of many senders passes by keeping to the timetable, even if few of the
+	// keys were its own. It may not claim more than it sent.
+	var achieved float64
+	for _, t := range p.Trials {
+		if t.Verdict == Pass {
+			achieved = max(achieved, t.Achieved)
+		}
+	}
+	if achieved < leastReached*a.Frames {
+		a.Frames, a.Range[0] = achieved, achieved
+	}
 	if p.FramesPerReport > 0 {
 		a.Reports = a.Frames / p.FramesPerReport
 	}
 	a.WireGbps = a.Frames * p.BitsPerFrame / 1e9
-	if a.Evidence = "the run ended early, so the rate is only a lower bound"; finished {
-		a.LimitedBy, a.Evidence = blame(p.Trials, a.Frames)
-	}
 	p.Answer = a
 }
 

@@ -125,7 +125,7 @@ func TestSearchAtItsEdges(t *testing.T) {
 
 func TestALongerTrialOverrulesShortOnes(t *testing.T) {
 	p := Point{Trials: []Trial{
-		{Offered: 50, Verdict: Pass}, {Offered: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss},
+		{Offered: 50, Achieved: 50, Verdict: Pass}, {Offered: 100, Achieved: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss},
 		{Offered: 100, Verdict: Loss, Confirming: true}, {Offered: 98, Verdict: Loss, Confirming: true},
 	}}
 	if p.Conclude(true); p.Frames != 50 || p.Confirmed || p.Range != [2]float64{50, 102} || p.LimitedBy != Collector {
@@ -134,7 +134,7 @@ func TestALongerTrialOverrulesShortOnes(t *testing.T) {
 	if p.Conclude(false); p.LimitedBy != Unknown {
 		t.Errorf("an unfinished search blames %s", p.LimitedBy)
 	}
-	p.Trials = []Trial{{Offered: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss}, {Offered: 102, Verdict: Short}}
+	p.Trials = []Trial{{Offered: 100, Achieved: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss}, {Offered: 102, Verdict: Short}}
 	if p.Conclude(true); p.LimitedBy != Unknown || !strings.Contains(p.Evidence, "disagree") {
 		t.Errorf("%+v", p.Answer)
 	}

@@ -19,9 +19,9 @@ import (
 func shardResult(shard string, latency time.Duration, verdicts ...Verdict) Stored {
 	r := &Result{Header: Header{Version: Version, Command: Bench, Shard: shard}, Point: Point{Workload: Workload{Primitive: "write", Size: 8}}}
 	for i, verdict := range verdicts {
-		h := NewHistogram()
+		h, rate := NewHistogram(), float64(100*(i+1))
 		h.Add(Bucket{int64(latency), 100})
-		r.Trials = append(r.Trials, Trial{Started: time.Unix(int64(2*i), 0), Seconds: 1, Offered: float64(100 * (i + 1)), Sent: 7, Verdict: verdict, Histogram: h.Buckets()})
+		r.Trials = append(r.Trials, Trial{Started: time.Unix(int64(2*i), 0), Seconds: 1, Offered: rate, Achieved: rate, Sent: 7, Verdict: verdict, Histogram: h.Buckets()})
 	}
 	r.Conclude(true)
 	return Stored{Header: r.Header, Name: "file " + shard, Bench: r}

@@ -93,12 +93,14 @@ type Rules struct {
 	Windowed bool
 }
 
+// leastReached is the share of its rate that a trial must reach.
+const leastReached = 0.99
+
 // Judge returns a trial's verdict. reached is the share of the reports that were
 // due which the sender took.
 func (r Rules) Judge(t *Trial, reached float64) Verdict {
 	const (
-		leastReached = 0.99
-		fullLink     = 0.97
+		fullLink = 0.97
 		// A queue in the collector hides an overload for as long as it has room.
 		// It shows in the time that it takes to empty.
 		drainShare, leastDrain = 0.02, 0.02

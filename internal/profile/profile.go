@@ -73,8 +73,11 @@ func Write(path string, p cm.Profile, source string) error {
 			_, err = Read(path)
 		}
 		if err != nil {
-			return usage.Errorf("%s exists and is no profile, so it is left alone; give --profile another name, or - for standard output", path)
+			return usage.Errorf("%s exists and is no profile that this rocegen reads, so it is left alone; give --profile another name, or - for standard output", path)
 		}
 	}
-	return usage.Mark(folder.WriteFile(path, Encode(p, source)))
+	if err := folder.WriteFile(path, Encode(p, source)); err != nil {
+		return usage.Errorf("%w; give --profile another path", err)
+	}
+	return nil
 }

@@ -257,6 +257,9 @@ func (st *Stream) resume(ctx context.Context) error {
 	if err := st.attach(l, p, &remote, saved.LocalPSN.Add(1), &cm.Identity{LocalID: saved.LocalID, RemoteID: saved.RemoteID, RemoteQPN: saved.QPN}); err != nil {
 		return err
 	}
+	if _, err := st.target(l, &st.options.Shape); err != nil {
+		return err // before a probe has changed anything at the collector
+	}
 	psn, _, err := s.locate(ctx, l, true, 0)
 	if errors.Is(err, ErrSilent) {
 		return fmt.Errorf("%s is %w on the saved connection, so its PSN is unknown and nothing was sent; it may have restarted or hit a fatal NAK: run `rocegen connect` again",
@@ -278,8 +281,10 @@ func (st *Stream) resumeList(l *lane, psn roce.PSN) error {
 	if err := readJSON(path, &at); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if at.PSN != psn || at.Running {
-		return fmt.Errorf("the saved connection is %w for append: a run that did not end cleanly has moved the list's head, so nothing was sent; run `rocegen connect` again", ErrUnsuitable)
+	var aimed int
+	l.conn.Endpoint().Call(func(clock.Time) { aimed = l.conn.Requester.Aimed() })
+	if moved := psn.Sub(at.PSN); moved < 0 || moved > aimed || at.Running {
+		return fmt.Errorf("the saved connection is %w for append: another sender, or a run that did not end cleanly, has moved the list's head, so nothing was sent; run `rocegen connect` again", ErrUnsuitable)
 	}
 	l.head, at.Running = &at.Head, true
 	return writeJSON(path, &at)

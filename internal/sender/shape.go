@@ -83,7 +83,7 @@ func (st *Stream) target(l *lane, shape *Shape) (t dta.Target, err error) {
 	case o.Verify && !granted:
 		return t, fmt.Errorf("%s is %w for --verify: it grants no READ (responder resources 0), so nothing was sent; drop --verify", s.name(l.port), ErrUnsuitable)
 	case s.options.Transport == rc.Tofino && many:
-		return t, usage.Errorf("--transport tofino never resends, and cannot mend a message of several frames; keep --size within the path MTU of %d", s.options.Link.MTU)
+		return t, usage.Errorf("bench and --transport tofino never resend, and cannot mend a message of several frames; keep --size within the path MTU of %d", s.options.Link.MTU)
 	case s.options.Transport != rc.Reliable && t.Operation == dta.OpRead:
 		return t, usage.Errorf("--op read needs --transport reliable")
 	}
@@ -106,7 +106,7 @@ func (st *Stream) applyMark(l *lane, shape *Shape, t *dta.Target) error {
 	case m == nil:
 		return nil
 	case m.Primitive != t.Primitive:
-		return usage.Errorf("%s has a %v store, not %v; drop --port, or change --primitive", name, m.Primitive, t.Primitive)
+		return usage.Errorf("%s has the %v store, not %v; change --primitive or the port", name, m.Primitive, t.Primitive)
 	case int(m.Hash) >= len(dta.HashNames) || t.Primitive == dta.KeyWrite && !slices.Contains(dta.KeyWriteSizes, t.Size):
 		return fmt.Errorf("%s is %w: its store has a layout that this rocegen does not know; upgrade the sender", name, ErrUnsuitable)
 	case m.SlotLen != t.SlotLen():

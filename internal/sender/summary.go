@@ -57,7 +57,7 @@ func (st *Stream) Progress() (sum Progress) {
 // Summary is the result of a run, as --json prints it.
 type Summary struct {
 	Backend   string        `json:"backend"`
-	Mode      datapath.Mode `json:"mode"`
+	Mode      datapath.Mode `json:"mode,omitempty"`
 	Transport string        `json:"transport"`
 
 	Reports           uint64 `json:"reports"`

@@ -40,7 +40,9 @@ func (o *Options) readRDMA(ctx context.Context, visit func(*capture.Frame) error
 	if err != nil {
 		return o.explainRDMA(fmt.Sprintf("capturing on an RDMA device takes tcpdump, which did not start (%v)", err), "install tcpdump")
 	}
-	o.Ready()
+	if hasRDMA(o.Device) {
+		o.Ready()
+	}
 	err = o.readStream(ctx, out, visit)
 	if err != nil && !errors.Is(err, usage.Err) {
 		stop()
@@ -51,7 +53,7 @@ func (o *Options) readRDMA(ctx context.Context, visit func(*capture.Frame) error
 	if failure := cmd.Wait(); failure == nil || ctx.Err() != nil {
 		return err
 	}
-	return o.explainRDMA(fmt.Sprintf("tcpdump failed with %+q", strings.TrimSpace(complaint.String())),
+	return o.explainRDMA(fmt.Sprintf("tcpdump failed with %+q", strings.Join(strings.Fields(complaint.String()), " ")),
 		"run as root, and check that `tcpdump -D` lists the device: that takes libpcap 1.9 or later built with libibverbs, and a NIC with a sniffer, such as a ConnectX")
 }
 

@@ -50,6 +50,9 @@ func (s *Story) Finish() {
 	s.findAny("truncated", s.truncated, "frame", "truncated by the snap length, with no ICRC to check; capture with `tcpdump -s 0`")
 	s.findAny("malformed", s.malformed, "frame", "malformed (the first: %s); a receiver drops or refuses such frames", s.firstFault)
 	s.findAny("limit", s.unfollowed, "frame", "not followed, past the limit of %d flows or connections; narrow the capture with --host", most)
+	if s.Unread {
+		s.find("limit", s.Frames, "reading stopped here, at --count or ROCEGEN_COUNT, so requests that are still open are not judged")
+	}
 	slices.SortStableFunc(s.Findings, func(a, b Finding) int { return cmp.Compare(a.Frame, b.Frame) })
 }
 
@@ -58,6 +61,7 @@ func (s *Story) judgeConnection(c *Connection) {
 	switch {
 	case c.State == "rejected":
 		s.find("rejected", c.rejection.first, "%v rejected %s: %v; %s", c.rejecter, name, c.reason, c.reason.Advice())
+	case s.Unread:
 	case c.State == "requested" && c.delayed:
 		s.find("unanswered", c.Frame, "%s got an MRA but no REP: the host has the request, and its program did not accept it", name)
 	case c.State == "requested":
@@ -109,7 +113,7 @@ func (s *Story) judgeRequests(flow *Flow) {
 	s.findAny("resend", flow.resends, "frame", "%v resent, with a PSN behind the latest: the responder executes each PSN once", flow)
 	open := flow.next.Sub(flow.acknowledged)
 	switch {
-	case !flow.reliable || flow.refused || open <= 0:
+	case s.Unread || !flow.reliable || flow.refused || open <= 0:
 	case flow.lastSend.count > 0 && flow.lastSendPSN.Sub(flow.acknowledged) >= 0:
 		s.find("send_unacknowledged", flow.lastSend.first, "the SEND %v with PSN %d, sent %s, was never acknowledged: when its retries run out that queue pair fails, and ignores WRITEs in silence",
 			flow, flow.lastSendPSN, counted(flow.lastSend.count, "time"))

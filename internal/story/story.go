@@ -26,6 +26,8 @@ type Story struct {
 	Connections []*Connection `json:"connections"`
 	Flows       []*Flow       `json:"flows"`
 	Findings    []Finding     `json:"findings"`
+	// Unread says that frames may follow, so that what is still open is no finding.
+	Unread bool `json:"-"`
 
 	span        span
 	connections map[side]*Connection

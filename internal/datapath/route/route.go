@@ -63,7 +63,7 @@ func Lookup(ctx context.Context, host string, src netip.Addr) (netip.Addr, error
 		return addr.Unmap(), nil
 	}
 	if name, port, err := net.SplitHostPort(host); err == nil {
-		return netip.Addr{}, usage.Errorf("%q is not an address or a host name; write %s --port %s", host, name, port)
+		return netip.Addr{}, usage.Errorf("%q is not an address or a host name; write %s alone, and --port %s where a port is wanted", host, name, port)
 	}
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {

@@ -126,7 +126,7 @@ func TestWrongUsageIsRefusedBeforeTheFirstTrial(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--report " + dir + "/no/r.html":        "no such file",
 		"--csv " + dir:                          "not a regular file",
-		"-o " + dir + "/a --csv " + dir + "/a":  "two outputs",
+		"-o " + dir + "/a --csv " + dir + "/a":  "both name",
 		"--loss 1":                              "percentage",
 		"--sweep colour=red":                    "size=8,64,1024",
 		"--sweep batch=3":                       "--batch is",

@@ -17,14 +17,14 @@ import (
 // returns a file with what they printed.
 func mpirun(t *testing.T, net *labtest.Bridged, args string) string {
 	labtest.NeedProgram(t, "mpirun")
-	words := []string{"--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}
+	var holders []string
 	for _, n := range []*lab.Namespace{net.Sender, labtest.Plug(t, net.Switch, 3, lab.Wire{})} {
-		holder := labtest.Launch(t, n, exec.Command("sleep", "100"))
-		words = append(words, "-np", "1", "nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", holder.Cmd.Process.Pid), labtest.Binary(t))
-		words = append(append(words, strings.Fields(args)...), ":")
+		holders = append(holders, fmt.Sprint(labtest.Launch(t, n, exec.Command("sleep", "100")).Cmd.Process.Pid))
 	}
+	// Each rank picks its own namespace, as Open MPI 5.0.7 crashes on a command for each.
+	rank := fmt.Sprintf(`set -- %s; shift $OMPI_COMM_WORLD_RANK; exec nsenter --net=/proc/$1/ns/net %s %s`, strings.Join(holders, " "), labtest.Binary(t), args)
 	// mpirun insists on a remote shell, though it starts nothing remotely here.
-	cmd := exec.Command("mpirun", append([]string{"--mca", "plm_rsh_agent", "false"}, words[:len(words)-1]...)...)
+	cmd := exec.Command("mpirun", "--mca", "plm_rsh_agent", "false", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2", "sh", "-c", rank)
 	out := labtest.Launch(t, labtest.Namespace(t), cmd).Wait().OK("shard 0/2", "shard 1/2").Stdout
 	path := filepath.Join(t.TempDir(), "ranks.json")
 	labtest.Check(t, os.WriteFile(path, []byte(out), 0o666))
@@ -74,4 +74,14 @@ func TestTwoRanksBenchmarkTogether(t *testing.T) {
 	}
 	t.Logf("%.0f frames/s, limited by %s: %s", r.Rate, r.LimitedBy, r.Evidence)
 	labtest.Run(t, nil, "bench merge", dir+"/r.0.json").Fails(2, "shard 1/2 is missing")
+}
+
+func TestAShardClaimsNoMoreThanItSent(t *testing.T) {
+	pair := labtest.Pair(t, lab.Wire{})
+	labtest.Collect(t, pair.Collector)
+	// The only key is the other shard's.
+	r := labtest.Decode[result](labtest.Run(t, pair.Sender, bench, "--shard 1/2 --keyspace 1 --trial 20ms --rate 20kpps --min-rate 100").Fails(1))
+	if r.Rate != 0 || len(r.Trials) == 0 {
+		t.Errorf("%+v", r)
+	}
 }

@@ -297,3 +297,12 @@ func BenchmarkDumpAgainstTshark(b *testing.B) {
 	b.ReportMetric(float64(once), "KiB-at-1M")
 	b.ReportMetric(float64(tenfold), "KiB-at-10M")
 }
+
+func TestASummaryThatStopsEarlyInventsNoFault(t *testing.T) {
+	for _, count := range []string{"1", "2", "6"} {
+		out := labtest.Run(t, nil, "dump --summary --json --count", count, capturetest.Recorded("write")).OK().Stdout
+		if strings.Count(out, `"kind"`) != 1 || !strings.Contains(out, `"kind":"limit"`) {
+			t.Error(out)
+		}
+	}
+}

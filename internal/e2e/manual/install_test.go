@@ -47,6 +47,10 @@ func demo(program string) *exec.Cmd { return exec.Command(program, "demo", "--js
 
 func TestDemoWithoutRoot(t *testing.T) {
 	labtest.NeedRoot(t)
+	if asNobody("unshare", "-Ur true").Run() != nil {
+		labtest.Launch(t, nil, asNobody(labtest.Binary(t), "demo")).Wait().Fails(1, "sudo rocegen demo")
+		labtest.Lacking(t, "user namespaces, which a chroot does not have")
+	}
 	expectDemo(t, asNobody(labtest.Binary(t), "demo --json -n 10k"), "packet").OK("Root would add AF_XDP")
 
 	// The limit holds for one user namespace and those below it, so the host keeps its own.

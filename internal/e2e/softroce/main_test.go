@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,10 +53,21 @@ func TestReportsArrive(t *testing.T) {
 func TestChecksSeeOneMissingFrameAndOneBadICRC(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.Collect(store)
-	// With a window of one frame, the tofino transport loses that frame and no other.
-	s := labtest.Run(t, peer.Sender, send, "-n 1000 --transport tofino --window 1 --inject corrupt@3").OK().Summary()
-	if s.Lost != 1 || peer.Holds(1337, model.KeyWrite("dta", slots, 4, 2, 1000)) || peer.Refused() != 1 {
-		t.Errorf("%d refused; %+v", peer.Refused(), s)
+	rows := make([]string, 1000)
+	for i := range rows {
+		rows[i] = fmt.Sprintf("%d,%[1]d\n", i)
+	}
+	holds := func(rows []string, flags string) bool {
+		path := filepath.Join(t.TempDir(), "reports.csv")
+		labtest.Check(t, os.WriteFile(path, []byte(strings.Join(rows, "")), 0o666))
+		labtest.Run(t, peer.Sender, send, "--redundancy 1 --input", path, flags).Delivered(uint64(len(rows)))
+		return peer.Holds(1337, model.KeyWrite("dta", slots, 4, 1, 1000))
+	}
+	if holds(slices.Concat(rows[:2], rows[3:]), "") || peer.Refused() != 0 {
+		t.Errorf("a missing frame went unnoticed, or %d were refused", peer.Refused())
+	}
+	if !holds(rows, "--inject corrupt@3") || peer.Refused() != 1 {
+		t.Errorf("the memory is wrong, or %d frames were refused for one bad ICRC", peer.Refused())
 	}
 }
 

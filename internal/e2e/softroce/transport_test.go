@@ -139,7 +139,8 @@ func TestResume(t *testing.T) {
 				verified(t, labtest.Run(t, peer.Sender, resume, "-n 512 -s 128 --verify").Delivered(512))
 			}
 			labtest.Run(t, peer.Sender, resume, "-n 256 -s 256").Delivered(256)
-			labtest.Run(t, peer.Sender, resume, "-s 1Mi").Fails(1, "too small") // this spends the peer's one NAK
+			labtest.Run(t, peer.Sender, resume, "-s 1Mi").Fails(1, "too small")
+			labtest.Run(t, peer.Sender, resume, "--primitive keywrite --input /dev/null").OK() // this spends the peer's one NAK
 			labtest.Run(t, peer.Sender, resume, "-n 128 -s 512").Delivered(128)
 			peer.Expect(1337, model.Write(length, 512, 128))
 

@@ -36,7 +36,7 @@ func Lacking(t testing.TB, what string) {
 	if os.Getenv("CI") != "" {
 		t.Fatalf("this test needs %s", what)
 	}
-	t.Skipf("this test needs %s; `make test` as root provides it", what)
+	t.Skipf("this test needs %s; see `make test` in CONTRIBUTING.md", what)
 }
 
 // NeedRoot is Lacking unless the test may make namespaces.

@@ -26,6 +26,10 @@ const (
 	DefaultMaxValue = 1 << 18
 )
 
+// pathCopies places a path's further copies, whatever the store's scheme. The switch
+// writes none, and under HashDTA copy n of flow k would lie on copy 0 of flow k XOR n.
+const pathCopies = HashIndependent
+
 // The generator polynomials of the masks, by hop.
 var maskPolynomials = [Hops]uint32{0x1e12a701, 0x65b96595, 0x49cf878b, 0x36518f0d, 0x7a40a909}
 
@@ -137,7 +141,7 @@ func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []by
 		for i := range len(keys) / Hops {
 			first, record := records[i*stride:][:recordLen], records[i*stride+n*recordLen:]
 			copy(record, first)
-			be.PutUint64(record, base+uint64(t.Hash.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)&mask)*pathSlotLen)
+			be.PutUint64(record, base+uint64(pathCopies.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)&mask)*pathSlotLen)
 		}
 	}
 }
@@ -202,7 +206,7 @@ func QueryPostcard(mem []byte, l *Layout, key uint32, copies int, maxValue uint3
 	most := 0
 	for n := range copies {
 		var path Path
-		slot, hops := l.slot(mem, l.Hash.place(key, first, n)), 0
+		slot, hops := l.slot(mem, pathCopies.place(key, first, n)), 0
 		for hop, mask := range masks {
 			raw := be.Uint32(slot[hop*valueLen:])
 			if raw == 0 {

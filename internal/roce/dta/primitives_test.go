@@ -216,3 +216,23 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 		})
 	}
 }
+
+func TestCopiesOfNeighbouringPathsKeepApart(t *testing.T) {
+	const flows = 500
+	for _, hash := range []Hash{HashDTA, HashIndependent} {
+		w := newWritten(Target{Layout: Layout{Primitive: Postcard, Hash: hash, Slots: 1 << 18}, Copies: MaxCopies})
+		for i := range uint32(flows * Hops) {
+			w.report(i/Hops, uint8(i%Hops+1), word(i+1))
+		}
+		w.execute()
+		for key := range uint32(flows) {
+			if path, found := QueryPostcard(w.mem, &w.Layout, key, MaxCopies, DefaultMaxValue); !found || path.Values[0] != key*Hops+1 {
+				t.Fatalf("%v: flow %d has %v", hash, key, path)
+			}
+		}
+		last := HashIndependent.Of(flows-1, MaxCopies-1)
+		if !bytes.Equal(w.slot(w.mem, last), w.mem[32*model.PathSlot(flows-1, 1<<18):][:32]) {
+			t.Errorf("%v: the last copy is not where the manual says", hash)
+		}
+	}
+}

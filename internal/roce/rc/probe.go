@@ -66,6 +66,10 @@ func (r *Requester) Locate(now clock.Time, anywhere bool) {
 	}
 }
 
+// Aimed returns how many probes Locate has aimed at the PSN that the responder
+// expects. Each that hit has used that PSN up.
+func (r *Requester) Aimed() int { return r.aimed }
+
 // StopLocating gives up on Locate and keeps the present PSN.
 func (r *Requester) StopLocating() {
 	r.probe, r.timeoutAt, r.retries = probe{}, clock.Never, 0
@@ -84,6 +88,9 @@ func (r *Requester) probeBurst() *Burst {
 }
 
 func (r *Requester) probeSent(now clock.Time) {
+	if r.probe.purpose == locating && r.probe.sent%4 >= 2 {
+		r.aimed++
+	}
 	r.probe.sent++
 	r.probe.due = r.probe.purpose == locating && r.probe.sent%4 != 2 // the end of a round
 	if r.timeoutAt == clock.Never {

@@ -130,6 +130,7 @@ type Requester struct {
 	stripping   bool       // see StripImmediates
 	readGapAt   uint64     // acked+1 when we last went back for READ data
 	probe       probe
+	aimed       int
 	stopwatches []stopwatch
 	burst       Burst
 }

@@ -2,7 +2,9 @@ package folder
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,5 +31,20 @@ func TestFaultsInAnEditedFileAreNamed(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) || err == nil && file.Count != 7 {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestWritingKeepsALinkAndNamesNoTemporaryFile(t *testing.T) {
+	dir := t.TempDir()
+	target, link := filepath.Join(dir, "target"), filepath.Join(dir, "link")
+	if err := errors.Join(WriteFile(target, nil), os.Symlink(target, link), WriteFile(link, []byte("new"))); err != nil {
+		t.Fatal(err)
+	}
+	if text, _ := os.ReadFile(target); string(text) != "new" {
+		t.Errorf("the link's target holds %q", text)
+	}
+	missing := filepath.Join(dir, "missing", "file")
+	if got := fmt.Sprint(WriteFile(missing, nil)); got != "cannot write "+missing+": no such file or directory" {
+		t.Error(got)
 	}
 }

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// checkClashes refuses to write a file that another flag names too.
+func checkClashes(flags *pflag.FlagSet) error {
+	const inputs = 2
+	names := []string{"input", "profile", "pcap", "trace", "output", "csv", "report"}
+	path := func(name string) string {
+		if f := flags.Lookup(name); f != nil && f.Value.Type() == "string" {
+			return f.Value.String()
+		}
+		return ""
+	}
+	for i := inputs; i < len(names); i++ {
+		for j, other := range names[:i] {
+			// For an input, - is another stream than for an output.
+			if written := path(names[i]); (written != "-" || j >= inputs) && sameFile(written, path(other)) {
+				return usage.Errorf("--%s and --%s both name %s; give each a file of its own", other, names[i], written)
+			}
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return os.SameFile(first, second) && first.Mode()&os.ModeDevice == 0
+	}
+	a, errA = filepath.Abs(a)
+	b, errB = filepath.Abs(b)
+	return errA == nil && errB == nil && a == b
+}
