@@ -199,6 +199,7 @@ func TestAFloodCostsCountersOnly(t *testing.T) {
 func TestTheLongestIdleGoesFirst(t *testing.T) {
 	s := newSite(t, Options{MaxConnections: 2})
 	oldest, idlest := s.connect("", sender.StreamOptions{}), s.connect("", sender.StreamOptions{})
+	labtest.Check(t, s.send(idlest, 1)) // or its ACK of the greeting might come last
 	labtest.Check(t, s.send(oldest, 1))
 	newest := s.connect("", sender.StreamOptions{})
 	labtest.Eventually(t, "the idlest is told", func() bool { return errors.Is(idlest.Err(), sender.ErrDisconnected) })
