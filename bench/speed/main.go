@@ -65,7 +65,7 @@ func main() {
 	flag.StringVar(&r.rocegen, "rocegen", "bin/rocegen", "the binary to measure")
 	pairs := flag.Int("pairs", 15, "pairs of runs for each ratio")
 	only := flag.String("only", "", "measure only the rows that match this regular expression")
-	flag.StringVar(&r.chart, "chart", "", "draw the rates of building frames in this PNG file")
+	flag.StringVar(&r.chart, "chart", "", "draw the ratios of building frames in this PNG file")
 	baseline := flag.String("baseline", "", "run one baseline and print its rate")
 	flag.Parse()
 	var err error
@@ -103,9 +103,8 @@ func (r *rig) measureAll(pairs int, only string) (missed error) {
 		if err != nil {
 			return err
 		}
-		bars.add(&c, quartile(ours, 2), quartile(theirs, 2))
 		ratio, targets := quartile(ratios, 2), "| |"
-		if c.least > 0 {
+		if bars.add(&c, ratio); c.least > 0 {
 			targets = fmt.Sprintf("%g× | %g× |", c.least, c.aim)
 		}
 		if ratio < c.least {
