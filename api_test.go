@@ -3,6 +3,7 @@ package rocegen_test
 import (
 	"flag"
 	"fmt"
+	"go/build"
 	"go/importer"
 	"go/token"
 	"go/types"
@@ -22,6 +23,7 @@ func TestExportedAPIIsTheCommittedOne(t *testing.T) {
 	out, err := exec.Command("go", "list", "-f", `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`, "./...").Output()
 	check(err)
 	var lines []string
+	build.Default.CgoEnabled = false // the importer would run cgo, and leave its files behind
 	from := importer.ForCompiler(token.NewFileSet(), "source", nil)
 	for name := range strings.FieldsSeq(string(out)) {
 		if !strings.Contains(name, "/internal/") {
