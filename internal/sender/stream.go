@@ -260,9 +260,6 @@ func (st *Stream) Use(n int) int {
 	return cmp.Or(st.used, len(st.lanes))
 }
 
-// Marked reports whether the collector is rocegen's own.
-func (st *Stream) Marked() bool { return st.lanes[0].mark != nil }
-
 // eachPart runs f for every part at once, each on a goroutine of its own.
 func (st *Stream) eachPart(f func(worker int, p *part) error) error {
 	errs := make([]error, len(st.parts))

@@ -162,9 +162,6 @@ type Gatherer struct {
 	batch dta.Reports
 }
 
-// Len returns how many reports wait for Flush.
-func (g *Gatherer) Len() int { return g.batch.Len() }
-
 // Add copies a report, which must fit the store.
 func (g *Gatherer) Add(r *dta.Report) {
 	b := &g.batch
