@@ -21,11 +21,11 @@ linters:
         machines:
           files: ["**/cm/*.go", "**/rc/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/roce/stamp, github.com/rocegen/rocegen/internal/clock]
+          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/stamp, github.com/rocegen/rocegen/internal/clock]
         wire:
           files: ["**/roce/*.go", "**/stamp/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/crc, github.com/rocegen/rocegen/internal/kernel]
+          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/crc, github.com/rocegen/rocegen/internal/simd]
         core:
           files: ["**/endpoint/*.go", "**/dta/**", "!$test"]
           deny:

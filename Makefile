@@ -36,9 +36,9 @@ bench: deps build
 	go run ./bench/speed $(BENCHFLAGS)
 
 generate:
-	cd internal/kernel/generate && go run . -out ../vector_amd64.s
-	sed -i 's/^#include "textflag.h"/#include "go_asm.h"\n&/' internal/kernel/vector_amd64.s
-	! grep -E "[XY](1[6-9]|[23][0-9])" internal/kernel/vector_amd64.s # those registers would need AVX-512
+	cd internal/simd/generate && go run . -out ../vector_amd64.s
+	sed -i 's/^#include "textflag.h"/#include "go_asm.h"\n&/' internal/simd/vector_amd64.s
+	! grep -E "[XY](1[6-9]|[23][0-9])" internal/simd/vector_amd64.s # those registers would need AVX-512
 	go test ./cmd/rocegen -run Reference -update
 	go test . -run ExportedAPI -update
 

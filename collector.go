@@ -7,8 +7,8 @@ import (
 	"net/netip"
 
 	"github.com/rocegen/rocegen/internal/collector"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/dta/store"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/dta/store"
 )
 
 // CollectorOptions describes a Collector. A dimension that is left zero is that

@@ -9,11 +9,11 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // Options describes a Sender. Every field may be left zero.

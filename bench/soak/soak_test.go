@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/roce/dta/store"
 )
 
 var duration = flag.Duration("soak", 4*time.Second, "how long to send")

@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"strconv"
 
-	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/dta"
 )
 
 // answers prints what queries find, a line each: as a table, CSV or JSON. It

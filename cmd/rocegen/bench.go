@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/ingest/drive"
 	"github.com/rocegen/rocegen/internal/ingest/report"
-	"github.com/rocegen/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -144,7 +144,7 @@ func (c *benchCommand) run(ctx context.Context, args []string) error {
 		return finish(&c.out, r, &r.Error, nil, cmp.Or(err, gateError(c.gate.Check(r))))
 	}
 	if err != nil {
-		r.Error = strings.ReplaceAll(err.Error(), "\n", "; ")
+		r.Error = inFlagTerms(err.Error())
 	}
 	err = errors.Join(err, c.files.write(r), gateError(c.gate.Check(r)))
 	return finish(&c.out, r, &r.Error, func(w io.Writer) { report.Answers(w, r) }, err)

@@ -8,12 +8,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/folder"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/ingest/report"
-	"github.com/rocegen/rocegen/internal/launcher"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // resultFiles are the files that a benchmark's result goes to.
@@ -33,7 +32,7 @@ func (r *resultFiles) check(shard workload.Shard) error {
 		if *path == "" {
 			continue
 		}
-		*path = launcher.Path(shard, *path)
+		*path = shard.Path(*path)
 		if err := folder.CheckWritable(*path); err != nil {
 			return usage.Errorf("%w; give another path", err)
 		}

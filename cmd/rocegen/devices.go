@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocegen/rocegen/internal/devices"
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/devices"
 )
 
 func init() { commands = append(commands, newDevicesCommand) }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/doctor"
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -34,6 +34,7 @@ func newDoctorCommand() *cobra.Command {
 				Error  string         `json:"error,omitempty"`
 			}
 			err = doctor.Examine(cmd.Context(), host, flags.link.options, func(c doctor.Check) {
+				c.Detail = inFlagTerms(c.Detail)
 				if result.Checks = append(result.Checks, c); !out.json {
 					printCheck(stdout, c)
 				}

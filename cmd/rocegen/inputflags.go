@@ -8,12 +8,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
-	"github.com/rocegen/rocegen/internal/input"
-	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
 )
 
 // reportInput is the --input of a command that sends reports.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
-	"github.com/rocegen/rocegen/internal/launcher"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // launchFlags make a command one of many senders.
@@ -22,8 +22,8 @@ type launchFlags struct {
 
 func (l *launchFlags) register(cmd *cobra.Command) {
 	group(cmd, "Many senders", func(f *pflag.FlagSet) {
-		f.Var(parsed("I/N", &l.shard, launcher.ParseShard), "shard", "take share I of N of the keys, the rate and the queue pairs (default: the rank under mpirun or srun)")
-		f.Var(parsed("TIME", &l.startAt, launcher.ParseTime), "start-at", "connect, and begin at this time: RFC 3339, or seconds since 1970")
+		f.Var(parsed("I/N", &l.shard, workload.ParseShard), "shard", "take share I of N of the keys, the rate and the queue pairs (default: the rank under mpirun or srun)")
+		f.Var(parsed("TIME", &l.startAt, units.ParseTime), "start-at", "connect, and begin at this time: RFC 3339, or seconds since 1970")
 	})
 }
 
@@ -35,9 +35,9 @@ func (l *launchFlags) settle() error {
 	if l.shard.Count > 0 {
 		return nil
 	}
-	shard, from, err := launcher.FromEnvironment(os.Getenv)
+	shard, from, err := workload.ShardFromEnvironment(os.Getenv)
 	if err != nil {
-		return usage.Mark(err)
+		return usage.Errorf("%w; give --shard", err)
 	}
 	if l.shard = shard; shard.Count > 1 {
 		stderr.notice(fmt.Sprintf("this is shard %d/%d, as %s says; --shard 0/1 sends the whole workload", shard.Index, shard.Count, from))

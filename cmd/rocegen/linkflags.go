@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/datapath/xsk"
-	"github.com/rocegen/rocegen/internal/inject"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/link/trace"
+	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/station"
-	"github.com/rocegen/rocegen/internal/trace"
+	"github.com/rocegen/rocegen/internal/station/inject"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/internal/release"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -87,7 +87,7 @@ func newRoot() *cobra.Command {
 	root.SetHelpFunc(help)
 	root.SetOut(stdout)
 	root.Version, _ = release.Identify()
-	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: kernel.Choose}, "kernel",
+	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: simd.Choose}, "kernel",
 		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {
 		root.AddCommand(command())

@@ -38,7 +38,7 @@ func (m *messages) line(text string) {
 }
 
 // notice prints a message under the program's name.
-func (m *messages) notice(text string) { m.line("rocegen: " + strings.ReplaceAll(text, "\n", "; ")) }
+func (m *messages) notice(text string) { m.line("rocegen: " + inFlagTerms(text)) }
 
 // show replaces the live line. It does nothing on a pipe.
 func (m *messages) show(text string) {
@@ -118,7 +118,7 @@ func printJSON[T any](value T) error {
 // Wrong usage has no result. text is nil if there is nothing to tell people.
 func finish[T any](o *output, result *T, errorField *string, text func(w io.Writer), err error) error {
 	if err != nil {
-		*errorField = strings.ReplaceAll(err.Error(), "\n", "; ")
+		*errorField = inFlagTerms(err.Error())
 	}
 	switch {
 	case isUsage(err) && text == nil:

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/input"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/dta/store"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload/input"
 )
 
 func init() { commands = append(commands, newQueryCommand) }

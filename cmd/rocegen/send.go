@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/launcher"
-	"github.com/rocegen/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -97,7 +96,7 @@ func (c *sendCommand) run(ctx context.Context, args []string) error {
 		return err
 	}
 	defer c.metrics.close()
-	c.stream.Shard, c.stream.QPs = c.launch.shard, launcher.Share(c.launch.shard, c.stream.QPs)
+	c.stream.Shard, c.stream.QPs = c.launch.shard, c.launch.shard.Share(c.stream.QPs)
 	host, err := c.host(args)
 	if err == nil && c.resume != "" {
 		if c.stream.Resume, err = sender.OpenFolder(c.resume); err == nil {

@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/dta/store"
-	"github.com/rocegen/rocegen/internal/translator"
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/dta/store"
+	"github.com/rocegen/rocegen/internal/dta/translator"
 	"github.com/rocegen/rocegen/internal/units"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocegen/rocegen/internal/kernel"
 	"github.com/rocegen/rocegen/internal/release"
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 func init() { commands = append(commands, newVersionCommand) }
@@ -23,9 +23,9 @@ func newVersionCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			version, commit := release.Identify()
 			if out.json {
-				return printJSON(map[string]string{"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(kernel.InUse())})
+				return printJSON(map[string]string{"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(simd.InUse())})
 			}
-			_, err := fmt.Fprintf(stdout, "rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, kernel.InUse())
+			_, err := fmt.Fprintf(stdout, "rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, simd.InUse())
 			return err
 		},
 	}

@@ -9,18 +9,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/datapath/memory"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/lab/model"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -72,7 +72,7 @@ func (s *site) stranger(addr string) *stranger {
 	link, err := s.network.Open([]netip.Addr{from}, 1)
 	labtest.Check(s.t, err)
 	s.t.Cleanup(func() { labtest.Check(s.t, link.Close()) })
-	labtest.Check(s.t, link.Ports()[0].Claim(datapath.ClaimRest))
+	labtest.Check(s.t, link.Ports()[0].Claim(datapath.ClaimRest()))
 	return &stranger{link.Ports()[0], roce.Flow{Src: from, Dst: lab.CollectorIPv4}}
 }
 

@@ -1,9 +1,9 @@
 package collector
 
 import (
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/rc"
 )
 
 // Summary is what a collector has done so far.

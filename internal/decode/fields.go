@@ -5,9 +5,9 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/internal/fields"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/roce"
 )
 

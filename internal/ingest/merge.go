@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocegen/rocegen/internal/launcher"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // Merge adds up the results of all shards of one run.
@@ -32,7 +32,7 @@ func checkShards(parts []Stored) error {
 		if err := alike(first, p); err != nil {
 			return err
 		}
-		shard, err := launcher.ParseShard(p.Shard)
+		shard, err := workload.ParseShard(p.Shard)
 		switch count = cmp.Or(count, shard.Count); {
 		case err != nil:
 			return usage.Errorf("%s is not one shard of many; start the senders under mpirun or srun, or give each --shard I/N", p.Name)

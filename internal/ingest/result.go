@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
-	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // Version is that of the result format.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/datapath"
+	"github.com/rocegen/rocegen/datapath"
 )
 
 // insideVariable marks the process that RunInUserNamespace started.

@@ -5,12 +5,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
-	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 const (

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/datapath/route"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -59,7 +59,7 @@ type attempt struct {
 	patience time.Duration
 }
 
-const stockAdvice = "DTA's stock collector takes one connection a port in its lifetime: restart it, or use `rocegen connect` once and then `send --resume`"
+const stockAdvice = "DTA's stock collector takes one connection a port in its lifetime: restart it, or use `rocegen connect` once and then Options.Resume"
 
 // rejection is a REJ.
 type rejection struct {
@@ -141,7 +141,7 @@ func (s *Sender) handshakeOnce(ctx context.Context, a attempt) (l *lane, err err
 	case state == cm.Rejected:
 		return l, rejected
 	case state == cm.TimedOut && delayed:
-		return l, fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it in %v; raise --timeout if it is only slow. %s",
+		return l, fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it in %v; raise Link.Timeout if it is only slow. %s",
 			s.name(a.port), ErrSilent, a.patience.Round(100*time.Millisecond), stockAdvice)
 	case state == cm.TimedOut:
 		return l, fmt.Errorf("%s is %w: no answer to the connect request in %v; check that it runs and can reach %v, and that UDP 4791 is open both ways "+
@@ -189,10 +189,10 @@ func (s *Sender) greet(ctx context.Context, a attempt) (*lane, error) {
 	case err != nil:
 		return nil, err
 	case message == nil:
-		return nil, fmt.Errorf("%s accepted and then was %w: it did not SEND its memory region in %v, as a DTA collector does; for ib_write_bw use --peer perftest",
+		return nil, fmt.Errorf("%s accepted and then was %w: it did not SEND its memory region in %v, as a DTA collector does; for ib_write_bw use Options.Peer perftest",
 			s.name(a.port), ErrSilent, s.timeout())
 	}
-	return nil, fmt.Errorf("%s is %w: its first SEND has %d bytes, not the %d that tell a memory region; check --port", s.name(a.port), ErrUnsuitable, len(message), dta.GreetingLen)
+	return nil, fmt.Errorf("%s is %w: its first SEND has %d bytes, not the %d that tell a memory region; check Options.Port", s.name(a.port), ErrUnsuitable, len(message), dta.GreetingLen)
 }
 
 // persist calls try until it works, for as long as Options.Wait allows and the

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -68,7 +68,7 @@ func (p *perftest) exchange(ctx context.Context, messages ...[]byte) (answer []b
 			return nil, err
 		}
 		if len(answer) != len(message) {
-			return nil, fmt.Errorf("%s is %w for --peer perftest: it answered a SEND of %d bytes with %d (its version: %q); start it as `ib_write_bw -R` with no other option, "+
+			return nil, fmt.Errorf("%s is %w for Options.Peer perftest: it answered a SEND of %d bytes with %d (its version: %q); start it as `ib_write_bw -R` with no other option, "+
 				"from a release that works with a client of version %s", s.name(l.port), ErrUnsuitable, len(message), len(answer), p.version, perftestVersion)
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -73,7 +73,7 @@ func (st *Stream) attachRemote(ctx context.Context) error {
 	const askFor = 500 * time.Millisecond
 	psn, found, err := s.locate(ctx, st.lanes[0], false, askFor)
 	if err == nil && found && psn != o.Remote.PSN {
-		return fmt.Errorf("%s is %w: its queue pair expects PSN %d, not %d, so nothing was sent; give psn=%[3]d in --remote", s.name(port), ErrUnsuitable, psn, o.Remote.PSN)
+		return fmt.Errorf("%s is %w: its queue pair expects PSN %d, not %d, so nothing was sent; give psn=%[3]d in Options.Remote", s.name(port), ErrUnsuitable, psn, o.Remote.PSN)
 	}
 	return err
 }

@@ -7,12 +7,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
-	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -124,7 +124,7 @@ func (st *Stream) reportRate(r pace.Rate) (float64, error) {
 		return r.Value / st.BitsPerReport(), nil
 	case pace.LinkShare:
 		if wire.Speed == 0 {
-			return 0, usage.Errorf("interface %s does not tell its speed, so --rate cannot be a share of it; give a bit rate such as 10Gbps", wire.Name)
+			return 0, usage.Errorf("interface %s does not tell its speed, so Load.Rate cannot be a share of it; give a bit rate such as 10Gbps", wire.Name)
 		}
 		return r.Value * float64(wire.Speed) / st.BitsPerReport(), nil
 	}

@@ -3,11 +3,11 @@ package sender
 import (
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
-	"github.com/rocegen/rocegen/internal/datapath/backend"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/roce/dta"
+	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 func TestARunAllocatesNothingForEachFrame(t *testing.T) {

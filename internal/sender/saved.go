@@ -14,10 +14,10 @@ import (
 	"strconv"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/folder"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -217,9 +217,9 @@ func (c *Connection) Apply(host string, o *station.Options) (string, error) {
 	case err == nil && given.WithZone("").Unmap() != c.Collector:
 		return "", usage.Errorf("the saved connection is to %v, not %s; leave the collector out", c.Collector, host)
 	case o.SrcIP.IsValid() && o.SrcIP != c.SrcIP:
-		return "", usage.Errorf("the saved connection is from %v; drop --src-ip", c.SrcIP)
+		return "", usage.Errorf("the saved connection is from %v; drop Link.Address", c.SrcIP)
 	case o.MTU != 0 && o.MTU != c.PathMTU:
-		return "", usage.Errorf("the saved connection has path MTU %d; drop --mtu", c.PathMTU)
+		return "", usage.Errorf("the saved connection has path MTU %d; drop Link.MTU", c.PathMTU)
 	}
 	if o.SrcIP, o.MTU = c.SrcIP, c.PathMTU; o.Interface == "" {
 		o.Interface = c.Interface

@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/roce/cm"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -121,18 +121,18 @@ func (s *Sender) explain(port uint16, q *rc.Requester, linkStatus error) error {
 	case q.Strays > 0:
 		return fmt.Errorf("%s is %w about our frames, but acknowledges PSNs that we never sent; another sender may be using the queue pair", s.name(port), ErrSilent)
 	case q.Acked == 0:
-		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d (lower --mtu), or the queue pair is gone (connect again); --pcap records what was sent",
+		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d (lower Link.MTU), or the queue pair is gone (connect again); Link.Record records what was sent",
 			s.name(port), ErrSilent, s.timeout(), q.MTU())
 	}
-	return fmt.Errorf("%s went %w: no acknowledgement for %v; it may have died or restarted, so check it and run again, or raise --timeout", s.name(port), ErrSilent, s.timeout())
+	return fmt.Errorf("%s went %w: no acknowledgement for %v; it may have died or restarted, so check it and run again, or raise Link.Timeout", s.name(port), ErrSilent, s.timeout())
 }
 
 func nakAdvice(syndrome roce.Syndrome) string {
 	switch syndrome {
 	case roce.NAKRemoteAccess:
-		return "the rkey is wrong, the address lies outside the region or the region does not allow the operation; check --region-len and --remote, or connect again if the collector restarted"
+		return "the rkey is wrong, the address lies outside the region or the region does not allow the operation; check Options.RegionLength and Options.Remote, or connect again if the collector restarted"
 	case roce.NAKInvalidRequest:
-		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold (lower --outstanding), or its path MTU is smaller (lower --mtu)"
+		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold (lower Options.Outstanding), or its path MTU is smaller (lower Link.MTU)"
 	}
 	return "the collector failed to carry out the request; read its log"
 }

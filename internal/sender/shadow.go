@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
 

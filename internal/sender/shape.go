@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -30,19 +30,19 @@ func (s *Shape) check(verify bool) error {
 	plain := s.Primitive == dta.Write
 	switch {
 	case s.Copies < 0 || s.Copies > dta.MaxCopies:
-		return usage.Errorf("--redundancy is from 1 to %d, not %d", dta.MaxCopies, s.Copies)
+		return usage.Errorf("Options.Redundancy is from 1 to %d, not %d", dta.MaxCopies, s.Copies)
 	case s.Batch < 0 || s.Batch > dta.MaxBatch || bits.OnesCount(uint(s.Batch)) > 1:
-		return usage.Errorf("--batch is 1, 2, 4, 8 or 16, not %d", s.Batch)
+		return usage.Errorf("Options.Batch is 1, 2, 4, 8 or 16, not %d", s.Batch)
 	case s.Primitive == dta.KeyWrite && s.Size != 0 && !slices.Contains(dta.KeyWriteSizes, s.Size):
-		return usage.Errorf("--size for keywrite is 4, 12 or 28, not %d; for other sizes use --primitive write", s.Size)
+		return usage.Errorf("Options.Size for keywrite is 4, 12 or 28, not %d; for other sizes use Options.Primitive write", s.Size)
 	case s.Size < 0 || s.Size > rc.MaxMessage:
-		return usage.Errorf("--size is from 1 byte to 1Gi, not %d", s.Size)
+		return usage.Errorf("Options.Size is from 1 byte to 1Gi, not %d", s.Size)
 	case !plain && s.Operation != dta.OpWrite:
-		return usage.Errorf("--op %v goes with --primitive write", s.Operation)
+		return usage.Errorf("Options.Operation %v goes with Options.Primitive write", s.Operation)
 	case s.Operation == dta.OpFetchAdd && cmp.Or(s.Size, 8) != 8:
-		return usage.Errorf("a FETCH_ADD works on 8 bytes; drop --size")
+		return usage.Errorf("a FETCH_ADD works on 8 bytes; drop Options.Size")
 	case verify && (s.Operation == dta.OpSend || s.Operation == dta.OpRead):
-		return usage.Errorf("--op %v writes nothing to the region, so there is nothing to --verify", s.Operation)
+		return usage.Errorf("Options.Operation %v writes nothing to the region, so there is nothing to Options.Verify", s.Operation)
 	}
 	return nil
 }
@@ -67,9 +67,9 @@ func (st *Stream) target(l *lane, shape *Shape) (t dta.Target, err error) {
 		length = nullSlots * uint64(t.SlotLen())
 	}
 	if err := t.Fit(length); err != nil && (o.RegionLen != 0 || o.Remote != nil) {
-		return t, usage.Errorf("%w; give a length that fits, or change --size", err)
+		return t, usage.Errorf("%w; give a length that fits, or change Options.Size", err)
 	} else if err != nil {
-		return t, fmt.Errorf("%s is %w: %w; change --size, or give the true length with --region-len (DTA's collector tells 0 for 4 GiB and more)", s.name(l.port), ErrUnsuitable, err)
+		return t, fmt.Errorf("%s is %w: %w; change Options.Size, or give the true length with Options.RegionLength (DTA's collector tells 0 for 4 GiB and more)", s.name(l.port), ErrUnsuitable, err)
 	}
 	if l.head != nil {
 		t.Head = *l.head
@@ -81,11 +81,11 @@ func (st *Stream) target(l *lane, shape *Shape) (t dta.Target, err error) {
 		return t, fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0), and would answer a FETCH_ADD or READ with a fatal NAK; DTA's stock collector is one such, `rocegen collect` is not",
 			s.name(l.port), ErrUnsuitable)
 	case o.Verify && !granted:
-		return t, fmt.Errorf("%s is %w for --verify: it grants no READ (responder resources 0), so nothing was sent; drop --verify", s.name(l.port), ErrUnsuitable)
+		return t, fmt.Errorf("%s is %w for Options.Verify: it grants no READ (responder resources 0), so nothing was sent; drop Options.Verify", s.name(l.port), ErrUnsuitable)
 	case s.options.Transport == rc.Tofino && many:
-		return t, usage.Errorf("bench and --transport tofino never resend, and cannot mend a message of several frames; keep --size within the path MTU of %d", s.options.Link.MTU)
+		return t, usage.Errorf("bench and Options.Transport tofino never resend, and cannot mend a message of several frames; keep Options.Size within the path MTU of %d", s.options.Link.MTU)
 	case s.options.Transport != rc.Reliable && t.Operation == dta.OpRead:
-		return t, usage.Errorf("--op read needs --transport reliable")
+		return t, usage.Errorf("Options.Operation read needs Options.Transport reliable")
 	}
 	return t, nil
 }
@@ -106,13 +106,13 @@ func (st *Stream) applyMark(l *lane, shape *Shape, t *dta.Target) error {
 	case m == nil:
 		return nil
 	case m.Primitive != t.Primitive:
-		return usage.Errorf("%s has the %v store, not %v; change --primitive or the port", name, m.Primitive, t.Primitive)
+		return usage.Errorf("%s has the %v store, not %v; change Options.Primitive or the port", name, m.Primitive, t.Primitive)
 	case int(m.Hash) >= len(dta.HashNames) || t.Primitive == dta.KeyWrite && !slices.Contains(dta.KeyWriteSizes, t.Size):
 		return fmt.Errorf("%s is %w: its store has a layout that this rocegen does not know; upgrade the sender", name, ErrUnsuitable)
 	case m.SlotLen != t.SlotLen():
-		return usage.Errorf("%s keeps %d bytes of data a key, not --size %d; drop --size, or start a collector with it", name, m.SlotLen-checksumLen, t.Size)
+		return usage.Errorf("%s keeps %d bytes of data a key, not Options.Size %d; drop Options.Size, or start a collector with it", name, m.SlotLen-checksumLen, t.Size)
 	case shape.Hash != nil && *shape.Hash != m.Hash && t.Primitive != dta.Append:
-		return usage.Errorf("%s uses --hash %v, not %v; drop --hash, or start a collector with it", name, m.Hash, *shape.Hash)
+		return usage.Errorf("%s uses Options.Hash %v, not %v; drop Options.Hash, or start a collector with it", name, m.Hash, *shape.Hash)
 	}
 	t.Hash, t.Head = m.Hash, m.Head
 	return nil
@@ -159,7 +159,7 @@ func (st *Stream) Reshape(shape Shape) error {
 	}
 	writes := shape.Operation != dta.OpRead && shape.Operation != dta.OpSend
 	if m := st.lanes[0].mark; m != nil && first && shape.Primitive == dta.Write && writes && !st.options.Scratch {
-		st.sender.notice("--primitive write overwrites the collector's %v store, and what it held is lost", m.Primitive)
+		st.sender.notice("Options.Primitive write overwrites the collector's %v store, and what it held is lost", m.Primitive)
 	}
 	st.options.Shape = shape
 	return nil

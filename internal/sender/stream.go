@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -114,25 +114,25 @@ func (o *StreamOptions) Check(with *Options) error {
 	single := o.Remote != nil && !null && with.Transport != rc.Blind || o.Resume != nil || o.LocalQPN != 0
 	switch {
 	case o.QPs < 0 || o.QPs > MaxQPs:
-		return usage.Errorf("--qps is from 1 to %d, not %d", MaxQPs, o.QPs)
+		return usage.Errorf("Options.QueuePairs is from 1 to %d, not %d", MaxQPs, o.QPs)
 	case o.Lists < 0 || o.Lists > dta.MaxLists:
-		return usage.Errorf("--lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
+		return usage.Errorf("Options.Lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
 	case int(o.Port)+o.Lists > 1<<16:
-		return usage.Errorf("%d lists from port %d go past port 65535; lower --port or --lists", o.Lists, o.Port)
+		return usage.Errorf("%d lists from port %d go past port 65535; lower Options.Port or Options.Lists", o.Lists, o.Port)
 	case o.Primitive == dta.Append && max(1, o.Lists) <= o.Shard.Index:
-		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise --lists", max(1, o.Lists), o.Shard.Index)
+		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise Options.Lists", max(1, o.Lists), o.Shard.Index)
 	case o.Remote != nil && o.Resume != nil:
-		return usage.Errorf("--remote and --resume each name a queue pair; give one of them")
+		return usage.Errorf("Options.Remote and Options.Resume each name a queue pair; give one of them")
 	case single && o.QPs > 1 || (single || o.Remote != nil && !null) && o.Primitive == dta.Append && o.Lists > 1:
-		return usage.Errorf("--remote, --resume and --local-qpn name one queue pair; drop --qps and --lists")
+		return usage.Errorf("Options.Remote, Options.Resume and Options.LocalQPN name one queue pair; drop Options.QueuePairs and Options.Lists")
 	case o.Peer == Perftest && (null || o.Remote != nil || o.Resume != nil):
-		return usage.Errorf("--peer perftest needs its own handshake; drop --remote, --resume and --backend null")
+		return usage.Errorf("Options.Peer perftest needs its own handshake; drop Options.Remote, Options.Resume and Link.Backend null")
 	case o.Peer == Perftest && (o.QPs > 1 || o.Lists > 1):
-		return usage.Errorf("--peer perftest drives one queue pair; drop --qps and --lists, or use the verbs collector from the examples")
+		return usage.Errorf("Options.Peer perftest drives one queue pair; drop Options.QueuePairs and Options.Lists, or use the verbs collector from the examples")
 	case o.Peer == Perftest && (o.Verify || o.Primitive == dta.KeyIncrement || o.Operation != dta.OpWrite):
-		return usage.Errorf("ib_write_bw takes plain WRITEs only, so --peer perftest goes with neither --verify, --op nor keyincrement")
+		return usage.Errorf("ib_write_bw takes plain WRITEs only, so Options.Peer perftest goes with neither Options.Verify, Options.Operation nor keyincrement")
 	case null && (o.Verify || o.Resume != nil):
-		return usage.Errorf("--backend null discards every frame, so it can neither --verify nor --resume")
+		return usage.Errorf("Link.Backend null discards every frame, so it can neither Options.Verify nor Options.Resume")
 	}
 	return o.check(o.Verify)
 }
@@ -144,7 +144,7 @@ func (st *Stream) ports() (ports []uint16) {
 		return slices.Repeat([]uint16{o.Port}, cmp.Or(o.QPs, len(st.parts)))
 	}
 	if o.QPs > 1 {
-		st.sender.notice("a list takes one queue pair at a time, so --qps does nothing for append; use --lists")
+		st.sender.notice("a list takes one queue pair at a time, so Options.QueuePairs does nothing for append; use Options.Lists")
 	}
 	for list := o.Shard.Index; list < max(1, o.Lists); list += max(1, o.Shard.Count) {
 		ports = append(ports, o.Port+uint16(list))

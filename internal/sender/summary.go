@@ -3,9 +3,9 @@ package sender
 import (
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/rc"
 )
 
 // Progress is what streams have done so far.

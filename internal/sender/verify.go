@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/roce/dta"
-	"github.com/rocegen/rocegen/internal/roce/rc"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
 )
 
 // startShadows has every lane note what it writes. Counters are read first, as
@@ -63,7 +63,7 @@ func (st *Stream) read(ctx context.Context, s *shadow, pages []uint64, use func(
 			return failure != nil || q.Idle()
 		})
 		if failure != nil {
-			return fmt.Errorf("READ the region for --verify: %w", failure)
+			return fmt.Errorf("READ the region for Options.Verify: %w", failure)
 		}
 		if err != nil {
 			return err
@@ -111,7 +111,7 @@ func (st *Stream) compare(fetch func(s *shadow, port uint16, pages []uint64, use
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
 	if st.verified = &same; !same {
-		return c, fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, another sender wrote there, or the collector cleared its memory (raise --settle)",
+		return c, fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, another sender wrote there, or the collector cleared its memory (raise Options.Settle)",
 			ErrDifferent, c.Different, c.Compared, c.First)
 	}
 	return c, nil

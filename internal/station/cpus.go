@@ -46,7 +46,7 @@ func (s *Station) placeWorkers(isCollector bool) ([][]int, error) {
 	cpus := o.CPUs
 	for _, cpu := range cpus {
 		if !set.IsSet(cpu) {
-			return nil, usage.Errorf("--cpus names CPU %d, on which this process may not run; `taskset -cp $$` lists those that it may", cpu)
+			return nil, usage.Errorf("Link.CPUs names CPU %d, on which this process may not run; `taskset -cp $$` lists those that it may", cpu)
 		}
 	}
 	if len(cpus) == 0 {
@@ -59,7 +59,7 @@ func (s *Station) placeWorkers(isCollector bool) ([][]int, error) {
 		}
 	}
 	if len(cpus) < len(placed) {
-		o.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more --cpus", len(placed), len(cpus)))
+		o.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more Link.CPUs", len(placed), len(cpus)))
 	}
 	for i := range placed {
 		placed[i] = []int{cpus[i%len(cpus)]}

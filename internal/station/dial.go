@@ -6,11 +6,11 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/datapath/nic"
-	"github.com/rocegen/rocegen/internal/datapath/route"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -71,7 +71,7 @@ func checkWire(p *route.Path, o *Options) error {
 	case p.Local && o.DstMAC == nil:
 		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
 	case !p.Wire.Ethernet:
-		return usage.Errorf("%s is not an Ethernet interface; name one with --iface", p.Wire.Name)
+		return usage.Errorf("%s is not an Ethernet interface; name one with Link.Interface", p.Wire.Name)
 	}
 	return nil
 }
@@ -121,9 +121,9 @@ func wireless(o *Options) *route.Path {
 }
 
 // Divert takes the datagrams for a UDP port of the station's address from the
-// host, as datapath.Diverter does.
-func (s *Station) Divert(port uint16, take func([]datapath.Datagram)) (release func(), err error) {
-	if link, ok := s.link.(datapath.Diverter); ok {
+// host, as link.Diverter does.
+func (s *Station) Divert(port uint16, take func([]link.Datagram)) (release func(), err error) {
+	if link, ok := s.link.(link.Diverter); ok {
 		return link.Divert(port, take)
 	}
 	return nil, errors.ErrUnsupported

@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/internal/datapath/route"
+	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/roce"
 )
 

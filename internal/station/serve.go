@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/datapath/nic"
-	"github.com/rocegen/rocegen/internal/datapath/route"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -70,9 +70,9 @@ func (s *Station) findInterface() error {
 	o := &s.Options
 	switch {
 	case o.Backend == backend.Null:
-		return usage.Errorf("--backend null receives nothing; a collector needs xdp, asavie or packet")
+		return usage.Errorf("Link.Backend null receives nothing; a collector needs xdp, asavie or packet")
 	case o.Interface == "":
-		return usage.Errorf("name the interface to serve with --iface; `rocegen devices` lists them")
+		return usage.Errorf("name the interface to serve with Link.Interface; `rocegen devices` lists them")
 	}
 	iface, err := nic.ByName(o.Interface)
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *Station) findInterface() error {
 		return err
 	}
 	if len(s.Addresses) == 0 {
-		return usage.Errorf("%s has no address to serve; give it one, or choose one with --src-ip", iface.Name)
+		return usage.Errorf("%s has no address to serve; give it one, or choose one with Link.Address", iface.Name)
 	}
 	return checkWire(s.Path, o)
 }

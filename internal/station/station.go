@@ -16,17 +16,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/datapath"
-	"github.com/rocegen/rocegen/internal/datapath/backend"
-	"github.com/rocegen/rocegen/internal/datapath/memory"
-	"github.com/rocegen/rocegen/internal/datapath/record"
-	"github.com/rocegen/rocegen/internal/datapath/route"
-	"github.com/rocegen/rocegen/internal/datapath/xsk"
 	"github.com/rocegen/rocegen/internal/decode"
-	"github.com/rocegen/rocegen/internal/inject"
-	"github.com/rocegen/rocegen/internal/roce/endpoint"
-	"github.com/rocegen/rocegen/internal/trace"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/link/record"
+	"github.com/rocegen/rocegen/internal/link/trace"
+	"github.com/rocegen/rocegen/internal/link/xsk"
+	"github.com/rocegen/rocegen/internal/station/inject"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -85,7 +85,7 @@ type Station struct {
 
 func newStation(o Options) (*Station, error) {
 	if o.MTU != 0 && !o.MTU.Valid() {
-		return nil, usage.Errorf("--mtu is the path MTU: 256, 512, 1024, 2048 or 4096, not %d", o.MTU)
+		return nil, usage.Errorf("Link.MTU is the path MTU: 256, 512, 1024, 2048 or 4096, not %d", o.MTU)
 	}
 	if len(o.Queues) == 0 {
 		o.Queues = []int{0}
@@ -102,7 +102,7 @@ func (s *Station) fitMTU(ipv6 bool) error {
 	o, linkMTU := &s.Options, s.Path.MTU
 	largest := roce.LargestMTU(linkMTU, ipv6)
 	if want := max(o.MTU, roce.MinMTU); want > largest {
-		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; lower --mtu, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
+		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; lower Link.MTU, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
 			want, want.LinkMTU(ipv6), s.Path.Routed.Name, linkMTU)
 	}
 	if o.Backend == backend.Asavie {

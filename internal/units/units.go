@@ -10,8 +10,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 var (
@@ -98,4 +99,17 @@ func Grouped(n uint64) string {
 		return strconv.FormatUint(n, 10)
 	}
 	return fmt.Sprintf("%s,%03d", Grouped(n/1000), n%1000)
+}
+
+// ParseTime reads RFC 3339 or seconds since 1970.
+func ParseTime(text string) (time.Time, error) {
+	const year2001, year2286 = 1e9, 1e10
+	if seconds, err := strconv.ParseFloat(strings.TrimPrefix(text, "@"), 64); err == nil && seconds >= year2001 && seconds < year2286 {
+		whole, fraction := math.Modf(seconds)
+		return time.Unix(int64(whole), int64(fraction*1e9)), nil
+	}
+	if t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1)); err == nil {
+		return t, nil
+	}
+	return time.Time{}, errors.New("expected a time such as 2030-01-02T15:04:05Z, or seconds since 1970 as from `date -d +5sec +%s`")
 }

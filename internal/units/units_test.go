@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 func TestParseCount(t *testing.T) {
@@ -44,6 +44,28 @@ func FuzzNumbers(f *testing.F) {
 		}
 		if r, err := ParseRate(text); err == nil && !(r.Value > 0 && r.Value < math.Inf(1)) {
 			t.Errorf("%q gave %+v", text, r)
+		}
+	})
+}
+
+func TestParseTime(t *testing.T) {
+	for _, text := range []string{"1893456000.5", "@1893456000.5", "2030-01-01T00:00:00.5Z", "2030-01-01 01:00:00,5+01:00"} {
+		if got, err := ParseTime(text); err != nil || got.UnixMilli() != 1893456000500 {
+			t.Errorf("%s: %v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"5", "NaN", "1893456000500", "12:00"} {
+		if got, err := ParseTime(text); err == nil {
+			t.Errorf("%s was read as %v", text, got)
+		}
+	}
+}
+
+func FuzzParseTime(f *testing.F) {
+	f.Add("2030-01-01T00:00:00Z")
+	f.Fuzz(func(t *testing.T, text string) {
+		if at, err := ParseTime(text); err != nil && !at.IsZero() {
+			t.Errorf("%v comes with the error %v", at, err)
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 
-	"github.com/rocegen/rocegen/internal/capture/capturetest"
+	"github.com/rocegen/rocegen/internal/decode/capture/capturetest"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/roce/dissect"

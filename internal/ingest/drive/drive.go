@@ -10,13 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
-	"github.com/rocegen/rocegen/internal/bench/workload"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/launcher"
-	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 // Options describes a benchmark.
@@ -67,7 +66,7 @@ func (o *Options) For(c Case) sender.StreamOptions {
 	for _, other := range o.Cases {
 		theirs := o.Stream
 		if theirs.Shape = other.Shape; theirs.FirstPort() == stream.FirstPort() {
-			stream.QPs = max(stream.QPs, launcher.Share(stream.Shard, other.QPs))
+			stream.QPs = max(stream.QPs, stream.Shard.Share(other.QPs))
 		}
 	}
 	return stream
@@ -82,8 +81,8 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 		if err == nil && o.Ceiling.Unit == pace.LinkShare && s.Station.Path.Wire.Speed == 0 {
 			err = usage.Errorf("%s does not tell its speed, so --rate cannot be a share of it; give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
 		}
-		if err == nil && qps < launcher.Share(o.Stream.Shard, c.QPs) && len(o.Cases) > 1 {
-			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer", qps, launcher.Share(o.Stream.Shard, c.QPs))
+		if err == nil && qps < o.Stream.Shard.Share(c.QPs) && len(o.Cases) > 1 {
+			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer", qps, o.Stream.Shard.Share(c.QPs))
 		}
 		if err != nil {
 			return nil, errors.Join(err, b.Close())
@@ -110,14 +109,14 @@ func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int
 		}
 		b.streams[o.FirstPort()] = st
 	}
-	return st, st.Use(launcher.Share(o.Shard, c.QPs)), st.Reshape(c.Shape)
+	return st, st.Use(o.Shard.Share(c.QPs)), st.Reshape(c.Shape)
 }
 
 // share returns this sender's part of the whole rate.
 func (b *Bench) share(c Case) float64 {
 	o := &b.options.Stream
 	if lists := max(1, o.Lists); c.Primitive == dta.Append {
-		return float64(launcher.Share(o.Shard, lists)) / float64(lists)
+		return float64(o.Shard.Share(lists)) / float64(lists)
 	}
 	return 1 / float64(max(1, o.Shard.Count))
 }

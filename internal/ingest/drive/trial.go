@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/bench/pace"
-	"github.com/rocegen/rocegen/internal/bench/workload"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/roce/dta"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 // followed is a workload that can tell afterwards how far it was read. Frames

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+)
+
+// flagOf maps the options that the library's messages name to the flags that set them.
+var flagOf = map[string]string{
+	"Link.Interface":         "--iface",
+	"Link.Backend":           "--backend",
+	"Link.Queues":            "--queue",
+	"Link.CPUs":              "--cpus",
+	"Link.ZeroCopy":          "--zerocopy",
+	"Link.Address":           "--src-ip",
+	"Link.NextHopMAC":        "--dst-mac",
+	"Link.DSCP":              "--dscp",
+	"Link.ECN":               "--ecn",
+	"Link.MTU":               "--mtu",
+	"Link.Timeout":           "--timeout",
+	"Link.Record":            "--pcap",
+	"Options.Primitive":      "--primitive",
+	"Options.Operation":      "--op",
+	"Options.Port":           "--port",
+	"Options.Size":           "--size",
+	"Options.Hash":           "--hash",
+	"Options.Redundancy":     "--redundancy",
+	"Options.Lists":          "--lists",
+	"Options.Batch":          "--batch",
+	"Options.Transport":      "--transport",
+	"Options.QueuePairs":     "--qps",
+	"Options.Settle":         "--settle",
+	"Options.Outstanding":    "--outstanding",
+	"Options.Wait":           "--wait",
+	"Options.RegionLength":   "--region-len",
+	"Options.LocalQPN":       "--local-qpn",
+	"Options.Peer":           "--peer",
+	"Options.Remote":         "--remote",
+	"Options.Resume":         "--resume",
+	"Options.Profile":        "--profile",
+	"Options.Verify":         "--verify",
+	"Load.Rate":              "--rate",
+	"CollectorOptions.Slots": "--slots",
+	"CollectorOptions.Hash":  "--hash",
+	"CollectorOptions.Size":  "--size",
+	"CollectorOptions.Lists": "--lists",
+	"CollectorOptions.Dir":   "--store",
+	"StoreOptions.Size":      "--size",
+	"StoreOptions.Dir":       "--store",
+}
+
+var optionName = regexp.MustCompile(`\b(Link|Load|\w*Options)\.[A-Z]\w*`)
+
+// inFlagTerms puts a message of the library on one line, with flags for its options.
+func inFlagTerms(message string) string {
+	message = optionName.ReplaceAllStringFunc(message, func(option string) string { return cmp.Or(flagOf[option], option) })
+	return strings.ReplaceAll(message, "\n", "; ")
+}

@@ -1,0 +1,173 @@
+// Package devices owns the list of what this host has: its interfaces and the
+// ports of its RDMA devices, each described so that it can be told from the rest.
+package devices
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link/steer"
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+// Device is an interface or an RDMA port. What the kernel does not tell is absent.
+type Device struct {
+	// Name is what `dump -i` takes: eth1, mlx5_0, or mlx5_0:2 for a further port.
+	Name        string  `json:"name"`
+	Kind        string  `json:"kind"` // interface or rdma
+	Description string  `json:"description"`
+	State       string  `json:"state"`
+	Driver      string  `json:"driver,omitempty"`
+	Bus         string  `json:"bus,omitempty"`
+	SpeedGbps   float64 `json:"speed_gbps,omitempty"`
+	NUMANode    *int    `json:"numa_node,omitempty"`
+
+	MAC        string         `json:"mac,omitempty"`
+	MTU        int            `json:"mtu,omitempty"`
+	Queues     int            `json:"queues,omitempty"`
+	Addresses  []netip.Prefix `json:"addresses,omitempty"`
+	NativeXDP  *bool          `json:"native_xdp,omitempty"`
+	ZeroCopy   *bool          `json:"zerocopy,omitempty"`
+	XDPProgram string         `json:"xdp_program,omitempty"`
+
+	// RDMADevice is for an interface the device that has a port on it.
+	RDMADevice string `json:"rdma_device,omitempty"`
+	Port       int    `json:"port,omitempty"`
+	Interface  string `json:"iface,omitempty"`
+	LinkLayer  string `json:"link_layer,omitempty"`
+	GUID       string `json:"guid,omitempty"`
+}
+
+// List returns the interfaces of the calling thread's namespace, then the RDMA ports.
+func List() ([]Device, error) {
+	links, err := netlink.LinkList()
+	if err != nil {
+		return nil, fmt.Errorf("list the interfaces: %w", err)
+	}
+	var list []Device
+	ports := RDMAPorts()
+	for _, link := range links {
+		d := describe(nic.Describe(link))
+		if i := slices.IndexFunc(ports, func(p Device) bool { return p.Interface == d.Name }); i >= 0 {
+			d.RDMADevice = ports[i].Name
+		}
+		d.Description = d.describeInterface()
+		list = append(list, d)
+	}
+	return append(list, ports...), nil
+}
+
+func describe(i *nic.Interface) Device {
+	d := Device{
+		Name: i.Name, Kind: "interface", State: "down", Driver: i.Driver, Bus: i.Bus, SpeedGbps: float64(i.Speed) / 1e9,
+		NUMANode: node(i.DeviceFile("numa_node")), MTU: i.MTU, Queues: i.Queues,
+	}
+	if i.Carrier {
+		d.State = "up"
+	} else if i.Up {
+		d.State = "no carrier"
+	}
+	if i.Ethernet {
+		d.MAC = net.HardwareAddr(i.MAC[:]).String()
+	} else if i.Name == "lo" {
+		d.Driver = "loopback"
+	}
+	d.Addresses, _ = i.Addresses() // an interface that has just gone has none
+	if support, known := i.XDPSupport(); known {
+		d.NativeXDP, d.ZeroCopy = &support.Native, &support.ZeroCopy
+	}
+	if i.Program != 0 {
+		d.XDPProgram = steer.Occupant(i.Index)
+	}
+	return d
+}
+
+func node(text string) *int {
+	if n, err := strconv.Atoi(text); err == nil && n >= 0 {
+		return &n
+	}
+	return nil
+}
+
+// hardware returns the parts of a description that both kinds have.
+func (d *Device) hardware() (parts []string) {
+	if d.Driver != "" {
+		parts = append(parts, strings.TrimSuffix(d.Driver+" at "+d.Bus, " at "))
+	}
+	if d.SpeedGbps > 0 {
+		parts = append(parts, units.SI(d.SpeedGbps*1e9)+"b/s")
+	}
+	if d.NUMANode != nil {
+		parts = append(parts, fmt.Sprint("NUMA node ", *d.NUMANode))
+	}
+	return parts
+}
+
+func (d *Device) describeInterface() string {
+	parts := append(d.hardware(), fmt.Sprintf("MTU %d", d.MTU), fmt.Sprintf("queues: %d", d.Queues))
+	switch {
+	case d.NativeXDP == nil:
+		parts = append(parts, "XDP support not reported (that takes Linux 6.3)")
+	case *d.ZeroCopy:
+		parts = append(parts, "native XDP with zero-copy")
+	case *d.NativeXDP:
+		parts = append(parts, "native XDP without zero-copy")
+	default:
+		parts = append(parts, "no native XDP")
+	}
+	if d.XDPProgram != "" {
+		parts = append(parts, "XDP hook held by "+d.XDPProgram)
+	}
+	if d.RDMADevice != "" {
+		parts = append(parts, "RDMA device "+d.RDMADevice)
+	}
+	for _, prefix := range d.Addresses {
+		if !prefix.Addr().IsLinkLocalUnicast() {
+			parts = append(parts, prefix.String())
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// RDMAPorts returns the ports of the RDMA devices.
+func RDMAPorts() []Device { return rdmaPorts("/sys/class/infiniband") }
+
+func rdmaPorts(class string) (ports []Device) {
+	folders, _ := filepath.Glob(filepath.Join(class, "*", "ports", "*")) // the pattern is well-formed
+	for _, folder := range folders {
+		device := filepath.Dir(filepath.Dir(folder))
+		read := func(dir, name string) string {
+			b, _ := os.ReadFile(filepath.Join(dir, name)) // drivers differ in the files that they have
+			return strings.TrimSpace(string(b))
+		}
+		target := func(name string) string {
+			to, _ := os.Readlink(filepath.Join(device, name))
+			return to[strings.LastIndex(to, "/")+1:]
+		}
+		_, state, _ := strings.Cut(read(folder, "state"), ": ")
+		d := Device{
+			Name: filepath.Base(device), Kind: "rdma", State: strings.ToLower(state), RDMADevice: filepath.Base(device),
+			Driver: cmp.Or(target("device/driver"), read(device, "node_desc")), Bus: target("device"), NUMANode: node(read(device, "device/numa_node")),
+			Interface: cmp.Or(read(folder, "gid_attrs/ndevs/0"), read(device, "parent")), LinkLayer: read(folder, "link_layer"), GUID: read(device, "node_guid"),
+		}
+		if d.Port, _ = strconv.Atoi(filepath.Base(folder)); d.Port != 1 {
+			d.Name += ":" + filepath.Base(folder)
+		}
+		rate, _, _ := strings.Cut(read(folder, "rate"), " ")
+		d.SpeedGbps, _ = strconv.ParseFloat(rate, 64)
+		which := fmt.Sprintf("RDMA port %d of %s on %s", d.Port, d.RDMADevice, cmp.Or(d.Interface, "no interface"))
+		d.Description = strings.Join(slices.Concat([]string{which, d.LinkLayer}, d.hardware(), []string{"GUID " + d.GUID}), ", ")
+		ports = append(ports, d)
+	}
+	return ports
+}

@@ -1,0 +1,125 @@
+// Package doctor owns the checks of a host and of its path to a collector. Each
+// failure comes with the command that mends it. Nothing here changes a setting or
+// attaches a program, which on some NICs would reset the link.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// Status is how a check came out.
+type Status string
+
+// The outcomes.
+const (
+	OK   Status = "ok"
+	Warn Status = "warn" // a run works, but less well than it could
+	Fail Status = "fail"
+	Skip Status = "skip" // it could not be made
+)
+
+// Check is one result.
+type Check struct {
+	Name   string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// verdict returns a check without its name.
+func verdict(status Status, format string, args ...any) Check {
+	return Check{Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (c Check) fix(format string, args ...any) Check {
+	c.Fix = fmt.Sprintf(format, args...)
+	return c
+}
+
+type examination struct {
+	ctx     context.Context
+	options station.Options
+	tell    func(Check)
+	failed  []string
+}
+
+// note reports a check, and returns whether it did not fail.
+func (e *examination) note(name string, c Check) bool {
+	if e.ctx.Err() != nil {
+		return false // it was cut short, and says nothing
+	}
+	c.Name = name
+	if e.tell(c); c.Status == Fail {
+		e.failed = append(e.failed, name)
+	}
+	return c.Status != Fail
+}
+
+// Examine tells each check as it is made, and returns an error if any failed.
+// Without a host it sends nothing.
+func Examine(ctx context.Context, host string, o station.Options, tell func(Check)) (err error) {
+	e := &examination{ctx: ctx, options: o, tell: tell}
+	var path *route.Path
+	var routeErr error
+	if host != "" {
+		if path, routeErr = station.FindPath(ctx, host, &o); errors.Is(routeErr, usage.Err) {
+			return routeErr
+		}
+	}
+	interfaces, err := candidates(path, &o)
+	if err != nil {
+		return err
+	}
+	e.note("privileges", privileges())
+	e.note("locked memory", lockedMemory())
+	e.note("kernel", kernel())
+	if len(interfaces) == 0 {
+		e.note("driver", verdict(Fail, "this host has no Ethernet interface").fix("rocegen demo"))
+	}
+	carrier := true
+	for _, iface := range interfaces {
+		carrier = e.examineInterface(iface, len(interfaces) == 1)
+	}
+	if host != "" {
+		e.examinePath(host, path, routeErr, carrier)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted before all checks were made")
+	case e.failed != nil:
+		return fmt.Errorf("failed checks: %s", strings.Join(e.failed, ", "))
+	}
+	return nil
+}
+
+// candidates returns the interface that a run would use, or else all that it might.
+func candidates(path *route.Path, o *station.Options) (found []*nic.Interface, err error) {
+	if path != nil && path.Wire.Ethernet {
+		_, err := station.FitMTU(&route.Path{Routed: path.Routed, MTU: 1 << 16}, *o) // is --mtu a path MTU at all?
+		return []*nic.Interface{path.Wire}, err
+	}
+	if o.Interface != "" {
+		iface, err := nic.ByName(o.Interface)
+		if err == nil && iface.Parent != 0 {
+			iface, err = nic.ByIndex(iface.Parent)
+		}
+		return []*nic.Interface{iface}, err
+	}
+	links, err := netlink.LinkList()
+	for _, link := range links {
+		if iface := nic.Describe(link); iface.Ethernet {
+			found = append(found, iface)
+		}
+	}
+	return found, err
+}

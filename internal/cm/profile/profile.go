@@ -1,0 +1,83 @@
+// Package profile owns the file that carries a NIC's REQ parameters from a
+// capture to a connection.
+package profile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+const version = 1
+
+type file struct {
+	Version int `json:"version"`
+	// Source is for people: where the values came from.
+	Source string `json:"source,omitempty"`
+	cm.Profile
+}
+
+// Encode returns the content of a profile's file.
+func Encode(p cm.Profile, source string) []byte {
+	text, _ := json.MarshalIndent(file{version, source, p}, "", "  ") // numbers and strings always encode
+	return append(text, '\n')
+}
+
+// Read reads a profile. A field that is left out keeps its default.
+func Read(path string) (*cm.Profile, error) {
+	f := file{Profile: cm.DefaultProfile()}
+	err := folder.ReadJSON(path, version, func(text []byte) error {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&f); err != nil {
+			return err
+		}
+		return check(&f.Profile)
+	})
+	if err != nil {
+		return nil, usage.Errorf("cannot use the profile: %w; `rocegen dump CAPTURE --profile FILE` writes one", err)
+	}
+	return &f.Profile, nil
+}
+
+// check refuses what does not fit its field of the REQ.
+func check(p *cm.Profile) error {
+	for _, field := range []struct {
+		name        string
+		value, most uint8
+	}{
+		{"remote_cm_timeout", uint8(p.RemoteTimeout), 31}, {"local_cm_timeout", uint8(p.LocalTimeout), 31}, {"ack_timeout", uint8(p.AckTimeout), 31},
+		{"max_cm_retries", p.MaxCMRetries, 15}, {"retry_count", p.RetryCount, 7}, {"rnr_retry_count", p.RNRRetryCount, 7},
+		{"packet_rate", p.PacketRate, 63}, {"service_level", p.ServiceLevel, 15},
+	} {
+		if field.value > field.most {
+			return fmt.Errorf("%s is %d, and can be at most %d", field.name, field.value, field.most)
+		}
+	}
+	return nil
+}
+
+// Write writes a profile. It replaces an earlier profile, but no other file.
+func Write(path string, p cm.Profile, source string) error {
+	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		if err == nil && !info.Mode().IsRegular() {
+			err = fs.ErrInvalid
+		} else if err == nil && info.Size() > 0 {
+			_, err = Read(path)
+		}
+		if err != nil {
+			return usage.Errorf("%s exists and is no profile that this rocegen reads, so it is left alone; give --profile another name, or - for standard output", path)
+		}
+	}
+	if err := folder.WriteFile(path, Encode(p, source)); err != nil {
+		return usage.Errorf("%w; give --profile another path", err)
+	}
+	return nil
+}

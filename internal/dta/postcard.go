@@ -1,0 +1,227 @@
+package dta
+
+import (
+	"bytes"
+	"hash/crc32"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/crc"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/internal/stamp"
+)
+
+// A Postcarding slot holds a flow's five hops, big-endian, each XORed with a
+// mask that depends on hop and key. A missing hop is a raw 0. The postcards of a
+// flow gather in a row of a cache, and go out as one WRITE a copy when the row is
+// complete or another flow needs it.
+const (
+	pathLen     = Hops * valueLen
+	pathSlotLen = 32
+	cacheRows   = 1 << 15
+
+	// DefaultMaxValue is the highest value that a query takes for genuine.
+	DefaultMaxValue = 1 << 18
+)
+
+// pathCopies places a path's further copies, whatever the store's scheme. The switch
+// writes none, and under HashDTA copy n of flow k would lie on copy 0 of flow k XOR n.
+const pathCopies = HashIndependent
+
+// The generator polynomials of the masks, by hop.
+var maskPolynomials = [Hops]uint32{0x1e12a701, 0x65b96595, 0x49cf878b, 0x36518f0d, 0x7a40a909}
+
+// pathTables tabulates the five masks and the hash, as all six CRCs are affine.
+var pathTables = func() (tables simd.PathTables) {
+	var columns [Hops + 1]*crc.Table32
+	for i := range columns {
+		table, order := crc32.IEEETable, func(v uint32) uint32 { return v }
+		if i < Hops {
+			table, order = crc32.MakeTable(bits.Reverse32(maskPolynomials[i])), bits.ReverseBytes32
+		}
+		columns[i] = crc.NewTable32(func(key uint32) uint32 { return order(crc32.Checksum(be.AppendUint32(nil, key), table)) })
+	}
+	for row := range tables {
+		for v := range tables[row] {
+			pair := func(i int) uint64 { return uint64(columns[i][row][v]) | uint64(columns[i+1][row][v])<<32 }
+			tables[row][v] = [4]uint64{pair(0), pair(2), pair(4)}
+		}
+	}
+	return tables
+}()
+
+func hashPath(key uint32) (a, b, c uint64) {
+	w, x, y, z := &pathTables[0][uint8(key)], &pathTables[1][uint8(key>>8)], &pathTables[2][uint8(key>>16)], &pathTables[3][key>>24]
+	return w[0] ^ x[0] ^ y[0] ^ z[0], w[1] ^ x[1] ^ y[1] ^ z[1], w[2] ^ x[2] ^ y[2] ^ z[2]
+}
+
+// PathHashes returns the hash of a flow's copy 0, which also picks its cache row,
+// and the mask of each hop.
+func PathHashes(key uint32) (first uint32, masks [Hops]uint32) {
+	a, b, c := hashPath(key)
+	for hop, mask := range [Hops]uint64{a, a >> 32, b, b >> 32, c} {
+		masks[hop] = bits.ReverseBytes32(uint32(mask))
+	}
+	return uint32(c >> 32), masks
+}
+
+type row struct {
+	key     uint32
+	present uint8 // a bit for each hop
+	copies  uint8
+	values  [pathLen]byte
+}
+
+const allHops = 1<<Hops - 1
+
+type postcardWriter struct {
+	target Target
+	queue  *rc.Requester
+	// cache holds only the rows in use, so that a thousand writers stay small.
+	cache map[uint16]row
+}
+
+var pathShape = writeShape(pathLen)
+
+func (w *postcardWriter) Write(r *Reports) {
+	copies := w.target.copiesOf(r)
+	for i := 0; i < r.Len(); {
+		// Whole paths in order would only pass through an empty cache.
+		if len(w.cache) == 0 && !r.Immediate {
+			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostRecords(pathShape)/copies); n > 0 {
+				fillPaths(w.queue.Reserve(pathShape, n*copies), &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
+				i += n * Hops
+				continue
+			}
+		}
+		if w.gather(r.Keys[i], r.Hops[i]-1, r.Data[i*valueLen:][:valueLen], copies) && r.Immediate {
+			w.queue.Signal(r.Keys[i])
+		}
+		i++
+	}
+}
+
+var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostRecords(pathShape))
+
+// wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
+func wholePaths(keys []uint32, hops []uint8) (n int) {
+	hops = hops[:min(len(hops), len(inOrder))]
+	for n = simd.WholePaths(keys[:len(hops)]); n+Hops <= len(hops); n += Hops {
+		k := (*[Hops]uint32)(keys[n:])
+		if (k[1]^k[0])|(k[2]^k[0])|(k[3]^k[0])|(k[4]^k[0]) != 0 {
+			break
+		}
+	}
+	if !bytes.Equal(hops[:n], inOrder[:n]) {
+		for n = 0; hops[n] == inOrder[n]; {
+			n++
+		}
+	}
+	return n / Hops
+}
+
+// fillPaths writes the records of whole paths; keys has five entries for each.
+func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []byte) {
+	const recordLen = 32
+	base, mask, stride := t.Addr, uint32(t.Slots-1), copies*recordLen
+	if !simd.Paths(&pathTables, records, stride, keys, values, base, mask) {
+		for i := range len(keys) / Hops {
+			a, b, c := hashPath(keys[i*Hops])
+			path, record := (*[pathLen]byte)(values[i*pathLen:]), (*[recordLen]byte)(records[i*stride:])
+			be.PutUint64(record[:], base+c>>32&uint64(mask)*pathSlotLen)
+			le.PutUint64(record[8:], a^le.Uint64(path[:]))
+			le.PutUint64(record[16:], b^le.Uint64(path[8:]))
+			le.PutUint64(record[24:], c^uint64(le.Uint32(path[16:])))
+		}
+	}
+	// The hash of copy 0 lies in the spare bytes of its record.
+	for n := 1; n < copies; n++ {
+		for i := range len(keys) / Hops {
+			first, record := records[i*stride:][:recordLen], records[i*stride+n*recordLen:]
+			copy(record, first)
+			be.PutUint64(record, base+uint64(pathCopies.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)&mask)*pathSlotLen)
+		}
+	}
+}
+
+// gather puts one postcard in the cache, and reports whether it completed its row.
+func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int) bool {
+	_, _, c := hashPath(key)
+	index := uint16(c >> 32 % cacheRows)
+	r, used := w.cache[index]
+	if used && r.key != key {
+		w.post(&r)
+		r = row{}
+	}
+	r.key, r.copies, r.present = key, uint8(copies), r.present|1<<hop
+	copy(r.values[hop*valueLen:], value)
+	if r.present == allHops {
+		w.post(&r)
+		delete(w.cache, index)
+		return true
+	}
+	if w.cache == nil {
+		w.cache = map[uint16]row{}
+	}
+	w.cache[index] = r
+	return false
+}
+
+func (w *postcardWriter) post(r *row) {
+	records, keys := w.queue.Reserve(pathShape, int(r.copies)), [Hops]uint32{r.key}
+	fillPaths(records, &w.target, int(r.copies), keys[:], r.values[:])
+	for ; len(records) > 0; records = records[pathShape.RecordLen():] {
+		for hop := range Hops {
+			if r.present&(1<<hop) == 0 {
+				le.PutUint32(records[stamp.RecordBody+hop*valueLen:], 0)
+			}
+		}
+	}
+}
+
+// Expire writes nothing: the rest of a path would overwrite its first part.
+func (w *postcardWriter) Expire() {}
+
+func (w *postcardWriter) Flush() {
+	for _, index := range slices.Sorted(maps.Keys(w.cache)) {
+		r := w.cache[index]
+		w.post(&r)
+	}
+	clear(w.cache)
+}
+
+// Path is what a Postcarding query finds.
+type Path struct {
+	Values  [Hops]uint32
+	Present [Hops]bool
+}
+
+// QueryPostcard returns the flow's path from the copy that has the most hops,
+// among those in which every value is at most maxValue. Another flow's slot
+// unmasks to values that are almost never all in range.
+func QueryPostcard(mem []byte, l *Layout, key uint32, copies int, maxValue uint32) (best Path, found bool) {
+	first, masks := PathHashes(key)
+	most := 0
+	for n := range copies {
+		var path Path
+		slot, hops := l.slot(mem, pathCopies.place(key, first, n)), 0
+		for hop, mask := range masks {
+			raw := be.Uint32(slot[hop*valueLen:])
+			if raw == 0 {
+				continue
+			}
+			if raw^mask > maxValue {
+				hops = 0
+				break
+			}
+			path.Values[hop], path.Present[hop] = raw^mask, true
+			hops++
+		}
+		if hops > most {
+			best, most = path, hops
+		}
+	}
+	return best, most > 0
+}

@@ -1,0 +1,238 @@
+package dta
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// written is a writer with the memory that its frames go to.
+type written struct {
+	Writer
+	Target
+	queue *rc.Requester
+	mem   []byte
+}
+
+func newWritten(t Target) *written {
+	q := blindRequester()
+	return &written{NewWriter(t, q), t, q, make([]byte, t.Len())}
+}
+
+// execute carries out the frames so far, and returns the offset and length of each.
+func (w *written) execute() (frames []string) {
+	for _, p := range sent(w.queue) {
+		if p.Opcode == roce.FetchAdd {
+			counter := w.mem[p.Atomic.Addr:]
+			le.PutUint64(counter, le.Uint64(counter)+p.Atomic.SwapAdd)
+			continue
+		}
+		copy(w.mem[p.RETH.Addr:][:len(p.Payload)], p.Payload)
+		frames = append(frames, fmt.Sprint(p.RETH.Addr, "+", len(p.Payload)))
+	}
+	return frames
+}
+
+func (w *written) report(key uint32, hop uint8, data []byte) {
+	w.Write(&Reports{Keys: []uint32{key}, Hops: []uint8{hop}, Data: data, Width: len(data)})
+}
+
+func word(v uint32) []byte { return be.AppendUint32(nil, v) }
+
+func TestIndependentHashVectors(t *testing.T) {
+	for key, want := range map[uint32]string{
+		0x00000000: "[c622f71d 92ca2f0e 3cd6e3f3 1b147dcc 4c081dbf 487981ab db408c9d 78bc1b8f]",
+		0x00000001: "[fb42dead 96a0f96b 12bc8390 971e9964 79adc7e7 591c8dd8 cd6587c9 f8ed16a2]",
+		0xdeadbeef: "[5f10b818 d3ce9097 62117ced f2c80841 a4884171 b7b3b8b0 bdfb86ef b7c42e71]",
+	} {
+		var hashes []uint32
+		for n := range MaxCopies {
+			hashes = append(hashes, HashIndependent.Of(key, n))
+		}
+		if got := fmt.Sprintf("%08x", hashes); got != want {
+			t.Errorf("key %08x: %s, want %s", key, got, want)
+		}
+	}
+}
+
+// With sequential keys too, a second copy must save keys that one would lose.
+func TestIndependentCopiesOfSequentialKeys(t *testing.T) {
+	const slots, keys = 1 << 16, 1 << 15
+	pairs := map[uint32]bool{}
+	for key := range uint32(keys) {
+		pairs[(HashIndependent.Of(key, 0)^HashIndependent.Of(key, 1))%slots] = true
+	}
+	if share := float64(len(pairs)) / slots; share < 0.38 || share > 0.41 { // 1 - e^-0.5
+		t.Errorf("the distances between two copies take %.3f of all values", share)
+	}
+}
+
+func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
+	const slots = 64
+	rapid.Check(t, func(t *rapid.T) {
+		target := Target{Layout: Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots}, Copies: 1}
+		target.Hash, target.Size = Hash(rapid.IntRange(0, 1).Draw(t, "hash")), rapid.SampledFrom(KeyWriteSizes).Draw(t, "size")
+		if target.Batch = 1 << rapid.IntRange(0, 4).Draw(t, "batch"); target.Primitive != Postcard {
+			target.Copies = rapid.IntRange(1, MaxCopies).Draw(t, "copies")
+		}
+		count, all := rapid.IntRange(1, 700).Draw(t, "count"), Reports{Width: target.Width()}
+		var want []byte
+		for i := range uint32(count) {
+			key, data := i, bytes.Repeat(word(i), target.Size/4)
+			switch target.Primitive {
+			case Append:
+				key, data = 0, word(i+1)
+			case KeyIncrement:
+				data = be.AppendUint64(nil, 1)
+			case Postcard:
+				key, data, all.Hops = i/Hops, word(i+1), append(all.Hops, uint8(i%Hops+1))
+			}
+			all.Keys, all.Data = append(all.Keys, key), append(all.Data, data...)
+		}
+		switch target.Primitive {
+		case KeyWrite:
+			want = model.KeyWrite(target.Hash.String(), slots, target.Size, target.Copies, count)
+		case Append:
+			want = model.Append(slots, 1, 0, count)
+		case KeyIncrement:
+			want = model.KeyIncrement(target.Hash.String(), slots, target.Copies, count)
+		case Postcard:
+			want = model.Postcard(slots, count)
+		}
+		w := newWritten(target)
+		for part := new(Reports); all.Len() > 0; {
+			all.Cut(rapid.IntRange(1, all.Len()).Draw(t, "part"), part)
+			if w.Write(part); rapid.Bool().Draw(t, "timer") {
+				w.Expire()
+			}
+		}
+		w.Flush()
+		if w.execute(); !bytes.Equal(w.mem, want) {
+			t.Fatalf("the memory is not the model's:\n%x\n%x", w.mem, want)
+		}
+	})
+}
+
+func TestAppendSplitsAtTheEndAndFlushesOnATimer(t *testing.T) {
+	w := newWritten(Target{Layout: Layout{Primitive: Append, Slots: 8}, Batch: 4, Head: 5})
+	for v := range uint32(6) {
+		w.report(0, 0, word(v+1))
+	}
+	for _, want := range []string{"[20+12 0+4]", "[]", "[4+8]", "[]"} {
+		if got := fmt.Sprint(w.execute()); got != want {
+			t.Errorf("frames %s, want %s", got, want)
+		}
+		w.Expire()
+	}
+	if got := QueryList(nil, w.mem, 3, 11, true); !slices.Equal(got, []uint32{1, 2, 3, 4, 5, 6}) {
+		t.Error(got)
+	}
+}
+
+func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
+	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * cacheRows}, Copies: 1})
+	rival := uint32(1) // it shares the cache row of key 0, but not its slot
+	for model.PathSlot(rival, 2*cacheRows) != model.PathSlot(0, 2*cacheRows)^cacheRows {
+		rival++
+	}
+	expect := func(frames int, key uint32, want string) {
+		t.Helper()
+		n := len(w.execute())
+		if path, _ := QueryPostcard(w.mem, &w.Layout, key, 1, DefaultMaxValue); n != frames || fmt.Sprint(path.Values) != want {
+			t.Errorf("%d frames, and key %d has %v", n, key, path)
+		}
+	}
+	for v := range uint32(Hops) { // a repeated hop completes nothing
+		w.report(0, 2, word(v))
+	}
+	expect(0, 0, "[0 0 0 0 0]")
+	for hop := range uint8(Hops) { // key 0 is evicted, to its own slot
+		w.report(rival, Hops-hop, word(7))
+	}
+	expect(2, 0, "[0 4 0 0 0]")
+	w.report(rival, 1, word(8)) // a completed row starts anew
+	expect(0, rival, "[7 7 7 7 7]")
+	w.Flush()
+	expect(1, rival, "[8 0 0 0 0]")
+}
+
+func TestQueriesWeighTheCopies(t *testing.T) {
+	l := &Layout{Primitive: KeyWrite, Hash: HashIndependent, Size: 4, Slots: 1024}
+	for votes, want := range map[string]string{"abb-": "b", "ab--": "a", "---c": "c", "abba": "a", "----": ""} {
+		mem := make([]byte, l.Len())
+		for n, vote := range votes {
+			checksum := Checksum(7)
+			if vote == '-' {
+				checksum++
+			}
+			copy(l.slot(mem, l.Hash.Of(7, n)), append(le.AppendUint32(nil, checksum), byte(vote)))
+		}
+		if data, found := QueryKeyWrite(mem, l, 7, 4); string(bytes.TrimRight(data, "\x00")) != want || found != (want != "") {
+			t.Errorf("%s: %q", votes, data)
+		}
+	}
+	l.Primitive = KeyIncrement
+	mem := make([]byte, l.Len())
+	for n, sum := range []uint64{9, 5, 6} {
+		le.PutUint64(l.slot(mem, l.Hash.Of(7, n)), sum)
+	}
+	if sum, found := QueryKeyIncrement(mem, l, 7, 3); sum != 5 || !found {
+		t.Error(sum, found)
+	}
+}
+
+// BenchmarkQueryKeyWrite asks a store that is larger than the caches for random
+// keys that were written to it, with two copies, as `query --input` does.
+func BenchmarkQueryKeyWrite(b *testing.B) {
+	for _, hash := range []Hash{HashDTA, HashIndependent} {
+		b.Run(hash.String(), func(b *testing.B) {
+			l := &Layout{Primitive: KeyWrite, Hash: hash, Size: 4, Slots: 1 << 26}
+			mem, keys, random := make([]byte, l.Len()), make([]uint32, 1<<22), rand.New(rand.NewPCG(1, 1))
+			for i := range keys {
+				keys[i] = random.Uint32()
+				for n := range 2 {
+					le.PutUint32(l.slot(mem, hash.Of(keys[i], n)), Checksum(keys[i]))
+				}
+			}
+			found := 0
+			for i := 0; b.Loop(); i++ {
+				if i%PrefetchKeys == 0 {
+					l.Prefetch(mem, keys[i%len(keys):][:PrefetchKeys], 2)
+				}
+				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], 2); ok {
+					found++
+				}
+			}
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds()/1e6, "Mqueries/s")
+			b.ReportMetric(100*float64(found)/float64(b.N), "%found")
+		})
+	}
+}
+
+func TestCopiesOfNeighbouringPathsKeepApart(t *testing.T) {
+	const flows = 500
+	for _, hash := range []Hash{HashDTA, HashIndependent} {
+		w := newWritten(Target{Layout: Layout{Primitive: Postcard, Hash: hash, Slots: 1 << 18}, Copies: MaxCopies})
+		for i := range uint32(flows * Hops) {
+			w.report(i/Hops, uint8(i%Hops+1), word(i+1))
+		}
+		w.execute()
+		for key := range uint32(flows) {
+			if path, found := QueryPostcard(w.mem, &w.Layout, key, MaxCopies, DefaultMaxValue); !found || path.Values[0] != key*Hops+1 {
+				t.Fatalf("%v: flow %d has %v", hash, key, path)
+			}
+		}
+		last := HashIndependent.Of(flows-1, MaxCopies-1)
+		if !bytes.Equal(w.slot(w.mem, last), w.mem[32*model.PathSlot(flows-1, 1<<18):][:32]) {
+			t.Errorf("%v: the last copy is not where the manual says", hash)
+		}
+	}
+}

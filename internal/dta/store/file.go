@@ -1,0 +1,182 @@
+// Package store owns a collector's stores as files mapped into memory: their
+// format, and the folder that holds them.
+//
+// A WRITE lands in a shared mapping before it is acknowledged, so it survives the
+// death of the collector. Surviving a loss of power is left to the kernel's
+// write-back.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// A file is a header of HeaderLen bytes and then the memory that senders see.
+// Numbers are little-endian.
+const (
+	Version   = 1
+	HeaderLen = 4096
+	// MaxLen is the first length that a greeting cannot tell.
+	MaxLen = 4 << 30
+
+	magic       = "rocegen store\n\x00\x00"
+	atVersion   = 16 // 4 bytes
+	atPrimitive = 20 // 1
+	atHash      = 21 // 1
+	atSize      = 22 // 1: Key-Write data bytes
+	atSlots     = 24 // 8
+	atCursor    = 64 // a list's cursor: 24
+	usedLen     = 88
+)
+
+// Store is one store, mapped into memory.
+type Store struct {
+	Layout dta.Layout
+	// Mem is what senders write to. It is valid until Close.
+	Mem     []byte
+	mapping []byte
+}
+
+// CheckLayout says why a store cannot have this layout.
+func CheckLayout(l *dta.Layout) error {
+	switch {
+	case l.Primitive >= dta.Write || l.Hash > dta.HashIndependent:
+		return fmt.Errorf("there is no store for primitive %v with hash scheme %v", l.Primitive, l.Hash)
+	case l.Primitive == dta.KeyWrite && !slices.Contains(dta.KeyWriteSizes, l.Size):
+		return fmt.Errorf("Key-Write data is 4, 12 or 28 bytes long, not %d", l.Size)
+	case bits.OnesCount64(l.Slots) != 1:
+		return fmt.Errorf("%d slots is no power of two, as 1024, 64Ki and 1Mi are", l.Slots)
+	case l.Slots >= MaxLen || l.Len() >= MaxLen:
+		return fmt.Errorf("%d slots make a %v store of 4 GiB or more, whose length the handshake cannot carry; the most is %d",
+			l.Slots, l.Primitive, MaxLen/2/l.SlotLen())
+	}
+	return nil
+}
+
+func encodeHeader(l *dta.Layout) []byte {
+	b := make([]byte, usedLen)
+	copy(b, magic)
+	le.PutUint32(b[atVersion:], Version)
+	b[atPrimitive], b[atHash], b[atSize] = byte(l.Primitive), byte(l.Hash), byte(l.Size)
+	le.PutUint64(b[atSlots:], l.Slots)
+	return b
+}
+
+// ParseHeader reads the start of a file of the given length.
+func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
+	if n := min(len(b), len(magic)); string(b[:n]) != magic[:n] {
+		return l, errors.New("it is not a rocegen store")
+	}
+	if len(b) < usedLen {
+		return l, fmt.Errorf("it is cut short, at %d bytes", fileLen)
+	}
+	if version := le.Uint32(b[atVersion:]); version != Version {
+		return l, fmt.Errorf("it has format version %d, and this rocegen reads version %d; a newer rocegen wrote it", version, Version)
+	}
+	l = dta.Layout{Primitive: dta.Primitive(b[atPrimitive]), Hash: dta.Hash(b[atHash]), Size: int(b[atSize]), Slots: le.Uint64(b[atSlots:])}
+	if err := CheckLayout(&l); err != nil {
+		return l, fmt.Errorf("its header is damaged: %w", err)
+	}
+	if want := HeaderLen + int64(l.Len()); fileLen < want {
+		return l, fmt.Errorf("it is cut short: %d bytes of %d", fileLen, want)
+	}
+	return l, nil
+}
+
+// Open maps a store file for reading. A collector may be writing to it.
+func Open(path string) (*Store, error) { return open(path, os.O_RDONLY) }
+
+func open(path string, flag int) (*Store, error) {
+	file, err := os.OpenFile(path, flag|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, usage.Mark(err)
+	}
+	defer file.Close()
+	header := make([]byte, usedLen)
+	n, _ := io.ReadFull(file, header)
+	length, _ := file.Seek(0, io.SeekEnd)
+	layout, err := ParseHeader(header[:n], length)
+	if err != nil {
+		return nil, usage.Errorf("cannot use %s, which was left as it is: %w", path, err)
+	}
+	access := unix.PROT_READ
+	if flag == os.O_RDWR {
+		access |= unix.PROT_WRITE
+		if err := reserve(file, &layout); err != nil { // a copy may have left holes
+			return nil, err
+		}
+	}
+	return mapStore(int(file.Fd()), layout, access, unix.MAP_SHARED)
+}
+
+func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
+	mapping, err := unix.Mmap(fd, 0, HeaderLen+int(l.Len()), access, flags)
+	if err != nil {
+		return nil, fmt.Errorf("map the %v store of %d bytes: %w", l.Primitive, l.Len(), err)
+	}
+	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping}, nil
+}
+
+// reserve takes the disk space now. A write to a hole in a mapping on a full
+// disk would kill the process.
+func reserve(file *os.File, l *dta.Layout) error {
+	length := HeaderLen + int64(l.Len())
+	err := unix.Fallocate(int(file.Fd()), 0, 0, length)
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		err = rewrite(file, length)
+	}
+	if err != nil {
+		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer CollectorOptions.Slots", length, file.Name(), err)
+	}
+	return nil
+}
+
+// rewrite fills a file's holes by writing every block back.
+func rewrite(file *os.File, length int64) error {
+	block := make([]byte, 1<<20)
+	for at := int64(0); at < length; at += int64(len(block)) {
+		b := block[:min(int64(len(block)), length-at)]
+		n, err := file.ReadAt(b, at)
+		if clear(b[n:]); err == nil || errors.Is(err, io.EOF) {
+			_, err = file.WriteAt(b, at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// create makes the file whole or not at all.
+func create(path string, l dta.Layout) (*Store, error) {
+	file, err := os.Create(path + ".new")
+	if err != nil {
+		return nil, err
+	}
+	if err = reserve(file, &l); err == nil {
+		_, err = file.WriteAt(encodeHeader(&l), 0)
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(file.Name()))
+	}
+	return open(path, os.O_RDWR)
+}
+
+// Prefault maps every page for writing now, so that frames meet no page faults.
+// A kernel before 5.14 ignores it.
+func (s *Store) Prefault() { _ = unix.Madvise(s.mapping, unix.MADV_POPULATE_WRITE) }
+
+// Close unmaps the store.
+func (s *Store) Close() error { return unix.Munmap(s.mapping) }

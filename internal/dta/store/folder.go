@@ -1,0 +1,182 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// The dimensions of a new folder, where Options leaves them open.
+const (
+	DefaultSlots = 1 << 20
+	DefaultLists = 4
+	DefaultSize  = 4
+)
+
+// Options describes a collector's stores. What is left zero or nil is taken from
+// the stores that the folder has, and else from the defaults.
+type Options struct {
+	// Dir is the folder. Without one the stores live in memory.
+	Dir   string
+	Slots uint64
+	Lists int
+	Size  int
+	Hash  *dta.Hash
+	// DefaultHash is the scheme where neither Hash nor the folder has one.
+	DefaultHash dta.Hash
+}
+
+// Path returns the file of a store in a folder. Only Append has a list.
+func Path(dir string, p dta.Primitive, list int) string {
+	if p == dta.Append {
+		return filepath.Join(dir, fmt.Sprintf("append-%d.store", list))
+	}
+	return filepath.Join(dir, p.String()+".store")
+}
+
+// Set is all the stores of one collector, which alone may write to them.
+type Set struct {
+	// ByPort holds each store under its RDMA-CM port.
+	ByPort map[uint16]*Store
+	lock   *folder.Lock
+}
+
+type planned struct {
+	path   string
+	port   uint16
+	layout dta.Layout
+	exists bool
+}
+
+// Create opens the stores of a folder and adds those that are missing. If it
+// fails, the folder's stores are as they were.
+func Create(o Options) (_ *Set, err error) {
+	set := &Set{ByPort: map[uint16]*Store{}}
+	var created []string
+	defer func() {
+		if err != nil {
+			for _, path := range created {
+				_ = os.Remove(path)
+			}
+			_ = set.Close()
+		}
+	}()
+	plan, err := o.plan() // once before the folder is made, and again under its lock
+	if err == nil && o.Dir != "" {
+		if set.lock, err = folder.Take(o.Dir, "collector"); err == nil {
+			plan, err = o.plan()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range plan {
+		var s *Store
+		switch {
+		case o.Dir == "":
+			s, err = mapStore(-1, p.layout, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+		case p.exists:
+			s, err = open(p.path, os.O_RDWR)
+		default:
+			s, err = create(p.path, p.layout)
+			created = append(created, p.path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		set.ByPort[p.port] = s
+	}
+	return set, nil
+}
+
+// plan checks the options against what the folder holds.
+func (o Options) plan() ([]planned, error) {
+	if o.Lists < 0 || o.Lists > dta.MaxLists {
+		return nil, usage.Errorf("CollectorOptions.Lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
+	}
+	var plan []planned
+	for _, p := range []dta.Primitive{dta.KeyWrite, dta.KeyIncrement, dta.Postcard} {
+		plan = append(plan, planned{path: Path(o.Dir, p, 0), port: p.Port(), layout: dta.Layout{Primitive: p}})
+	}
+	for list := range cmp.Or(o.Lists, o.listsPresent(), DefaultLists) {
+		plan = append(plan, planned{path: Path(o.Dir, dta.Append, list), port: dta.Append.Port() + uint16(list), layout: dta.Layout{Primitive: dta.Append}})
+	}
+	for i := 0; i < len(plan) && o.Dir != ""; i++ {
+		if err := o.adopt(&plan[i]); err != nil {
+			return nil, err
+		}
+	}
+	if o.Hash == nil {
+		o.Hash = &o.DefaultHash
+	}
+	for i := range plan {
+		l := &plan[i].layout
+		if l.Slots, l.Hash = cmp.Or(o.Slots, DefaultSlots), *o.Hash; l.Primitive == dta.KeyWrite {
+			l.Size = cmp.Or(o.Size, DefaultSize)
+		}
+		if err := CheckLayout(l); err != nil {
+			return nil, usage.Mark(err)
+		}
+	}
+	return plan, nil
+}
+
+func (o *Options) listsPresent() (n int) {
+	for ; o.Dir != "" && n < dta.MaxLists; n++ {
+		if _, err := os.Stat(Path(o.Dir, dta.Append, n)); err != nil {
+			break
+		}
+	}
+	return n
+}
+
+// adopt fills the open options from an existing store, and refuses a conflict.
+func (o *Options) adopt(p *planned) error {
+	s, err := Open(p.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	has := s.Layout
+	if p.exists, o.Slots = true, cmp.Or(o.Slots, has.Slots); has.Primitive == dta.KeyWrite {
+		o.Size = cmp.Or(o.Size, has.Size)
+	}
+	if o.Hash == nil {
+		o.Hash = &has.Hash
+	}
+	var conflict string
+	switch {
+	case has.Primitive != p.layout.Primitive:
+		conflict = fmt.Sprintf("is a %v store", has.Primitive)
+	case has.Slots != o.Slots:
+		conflict = fmt.Sprintf("has CollectorOptions.Slots %d, not %d", has.Slots, o.Slots)
+	case has.Hash != *o.Hash:
+		conflict = fmt.Sprintf("has CollectorOptions.Hash %v, not %v", has.Hash, *o.Hash)
+	case has.Primitive == dta.KeyWrite && has.Size != o.Size:
+		conflict = fmt.Sprintf("has CollectorOptions.Size %d, not %d", has.Size, o.Size)
+	default:
+		return nil
+	}
+	return usage.Errorf("%s %s; nothing was changed: leave the flag out to go on with it, or give another CollectorOptions.Dir", p.path, conflict)
+}
+
+// Close unmaps the stores and frees the folder.
+func (s *Set) Close() (err error) {
+	for _, store := range s.ByPort {
+		err = errors.Join(err, store.Close())
+	}
+	s.ByPort = nil
+	return errors.Join(err, s.lock.Release())
+}

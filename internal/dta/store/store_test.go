@@ -1,0 +1,109 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+func created(t *testing.T, o Options) *Set {
+	t.Helper()
+	set, err := Create(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = set.Close() })
+	return set
+}
+
+func (l *List) put(slot int, values ...uint32) {
+	l.Writing(4*slot, 4*len(values))
+	for i, v := range values {
+		le.PutUint32(l.Mem[4*(slot+i):], v)
+	}
+	l.Written()
+}
+
+func TestListCursor(t *testing.T) {
+	l := created(t, Options{Slots: 4}).ByPort[dta.Append.Port()].List()
+	expect := func(from uint64, want string) {
+		t.Helper()
+		if got := fmt.Sprint(l.Read(nil, from, 100)); got != want {
+			t.Errorf("values, next and missed are %s, want %s", got, want)
+		}
+	}
+	expect(0, "[] 0 0")
+	l.put(0, 1, 0, 3)
+	expect(0, "[1 0 3] 3 0")
+	l.put(3, 4)
+	l.put(0, 5, 6)
+	expect(1, "[3 4 5 6] 6 1")
+	l.Writing(8, 4) // the collector dies here, and the oldest value may be spoilt
+	expect(2, "[4 5 6] 6 1")
+	l.put(3, 8) // a frame was lost, and what its slot held is not a new value
+	expect(6, "[8] 8 0")
+}
+
+func TestARestartTakesItsDimensionsFromTheFolder(t *testing.T) {
+	dir, hash := t.TempDir(), dta.HashIndependent
+	set := created(t, Options{Dir: dir, Slots: 8, Lists: 2, Size: 12, Hash: &hash})
+	set.ByPort[1339].List().put(0, 7)
+	if err := set.Close(); err != nil {
+		t.Fatal(err)
+	}
+	set = created(t, Options{Dir: dir})
+	if l := set.ByPort[1337].Layout; l != (dta.Layout{Hash: hash, Size: 12, Slots: 8}) || len(set.ByPort) != 5 || set.ByPort[1339].List().Head() != 1 {
+		t.Errorf("%+v, of %d stores", l, len(set.ByPort))
+	}
+}
+
+func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "stores")
+	for cause, o := range map[string]Options{"power of two": {Slots: 1000}, "4 GiB": {Slots: 1 << 27}, "4, 12 or 28": {Size: 8}, "--lists": {Lists: 257}} {
+		o.Dir = dir
+		_, err := Create(o)
+		if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), cause) || missing == nil {
+			t.Errorf("%s: %v, and the folder: %v", cause, err, missing)
+		}
+	}
+}
+
+// FuzzOpen opens any file as a store, and reads what it accepts.
+func FuzzOpen(f *testing.F) {
+	for p := range dta.Write {
+		f.Add(encodeHeader(&dta.Layout{Primitive: p, Size: 4, Slots: 4}), uint16(HeaderLen+128))
+	}
+	f.Fuzz(func(t *testing.T, start []byte, length uint16) {
+		path := filepath.Join(t.TempDir(), "fuzzed.store")
+		if err := os.WriteFile(path, slices.Concat(start, make([]byte, length))[:length], 0o666); err != nil {
+			t.Fatal(err)
+		}
+		s, err := Open(path)
+		if err != nil {
+			if !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), path) {
+				t.Error(err)
+			}
+			return
+		}
+		defer s.Close()
+		switch l := &s.Layout; l.Primitive {
+		case dta.KeyWrite:
+			dta.QueryKeyWrite(s.Mem, l, 1, dta.MaxCopies)
+		case dta.KeyIncrement:
+			dta.QueryKeyIncrement(s.Mem, l, 1, dta.MaxCopies)
+		case dta.Postcard:
+			dta.QueryPostcard(s.Mem, l, 1, dta.MaxCopies, dta.DefaultMaxValue)
+		default:
+			if values, _, _ := s.List().Read(nil, s.List().Oldest(), 1<<20); uint64(len(values)) > l.Slots {
+				t.Errorf("%d values from %d slots", len(values), l.Slots)
+			}
+		}
+	})
+}

@@ -1,0 +1,136 @@
+package translator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+)
+
+// The pauses between two attempts to reach a store: one that was lost, and one
+// that the collector has refused.
+const (
+	retryLost    = 200 * time.Millisecond
+	retryRefused = 2 * time.Second
+)
+
+// outlet keeps one store connected, and feeds it from its inlet.
+type outlet struct {
+	translator *Translator
+	name       string
+	options    sender.StreamOptions
+	inlet      inlet
+	width      int // of what the inlet's queue holds
+	refused    bool
+
+	mutex  sync.Mutex // never taken by a worker
+	stream *sender.Stream
+	past   outletCounts
+}
+
+type outletCounts struct {
+	sender.Progress
+	// stranded reports were queued and will not be written.
+	stranded, unsent, reconnects uint64
+}
+
+// connect makes one attempt. From its success on, reports are queued.
+func (o *outlet) connect(ctx context.Context) error {
+	t := o.translator
+	stream, err := t.sender.Connect(ctx, o.options)
+	if err != nil {
+		return err
+	}
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	t.intake.mutex.Lock()
+	defer t.intake.mutex.Unlock()
+	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
+		o.width, o.past.stranded = layout.Width(), o.inlet.accepted-o.past.Reports
+		if o.inlet.Queue = workload.NewQueue(len(t.sender.Station.Workers), t.options.Backlog); t.intake.closed {
+			o.inlet.Queue.Close()
+		}
+	}
+	o.stream, o.inlet.width, o.past.QPs, o.refused = stream, o.width, 0, false
+	return nil
+}
+
+// refuse names a store that cannot be used, once, and rejects its reports.
+func (o *outlet) refuse(err error) {
+	t := o.translator
+	if !o.refused {
+		t.notice(fmt.Sprintf("going on without the %s, whose reports are rejected: %v", o.name, err))
+	}
+	t.intake.mutex.Lock()
+	defer t.intake.mutex.Unlock()
+	o.refused, o.inlet.width = true, 0
+}
+
+// run feeds the store and reconnects until stopping ends. It then goes on with
+// what is queued until sending ends.
+func (o *outlet) run(stopping, sending context.Context) error {
+	for {
+		if o.stream != nil {
+			err := o.stream.Run(sending, sender.Load{Workload: o.inlet.Queue, Latency: o.translator.options.Latency})
+			if o.retire(); stopping.Err() != nil {
+				return nil // the summary tells what is unconfirmed
+			}
+			if errors.Is(err, datapath.ErrLinkGone) {
+				return err
+			}
+			o.translator.notice(fmt.Sprintf("lost the %s, and reconnecting: %v", o.name, err))
+		}
+		pause := retryLost
+		if o.refused {
+			pause = retryRefused
+		}
+		select {
+		case <-stopping.Done():
+			return nil
+		case <-time.After(pause):
+		}
+		switch err := o.connect(stopping); {
+		case err == nil:
+			o.mutex.Lock()
+			o.past.reconnects++
+			o.mutex.Unlock()
+			o.translator.notice("connected to the " + o.name)
+		case errors.Is(err, datapath.ErrLinkGone):
+			return err
+		case errors.Is(err, sender.ErrRejected), errors.Is(err, sender.ErrUnsuitable), errors.Is(err, usage.Err):
+			o.refuse(err)
+		}
+	}
+}
+
+// retire closes the stream and keeps its counts. Its frames end with it, so a
+// FETCH_ADD that may have been executed is never sent again.
+func (o *outlet) retire() {
+	unsent := o.stream.Unsent()
+	_ = o.stream.Close() // it fails only for a saved connection
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	progress, in := o.stream.Progress(), &o.translator.intake
+	o.past.Add(&progress)
+	o.stream, o.past.unsent = nil, o.past.unsent+unsent
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	waiting := o.inlet.accepted - o.past.Reports
+	o.past.stranded = max(o.past.stranded, waiting-min(waiting, uint64(o.inlet.Queue.Len())))
+}
+
+func (o *outlet) counts() (c outletCounts, connected bool) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if c = o.past; o.stream != nil {
+		progress := o.stream.Progress()
+		c.Add(&progress)
+	}
+	return c, o.stream != nil
+}

@@ -1,0 +1,240 @@
+// Package translator owns what DTA's Tofino does: it receives reports over UDP and
+// writes them to a collector's stores.
+//
+// Datagrams come in batches, from a socket and from the link's AF_XDP rings. The
+// intake sorts them into a bounded queue for each store, and that store's outlet
+// keeps a connection that drains the queue.
+package translator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// DefaultBacklog is how many reports may wait for each store.
+const DefaultBacklog = 1 << 18
+
+// ringLen is how many reports an AF_XDP ring holds.
+const ringLen = 1 << 14
+
+// Options describes a translator.
+type Options struct {
+	Sender sender.Options
+	// Stream is for every store; its primitive, port and lists are set for each.
+	Stream sender.StreamOptions
+	// Listen has no address for all those of the host.
+	Listen     netip.AddrPort
+	Primitives []dta.Primitive
+	Lists      int
+	Backlog    int
+	// Latency is that of sender.Load.
+	Latency func(worker int, sample time.Duration)
+}
+
+// Translator is a running translator.
+type Translator struct {
+	options Options
+	sender  *sender.Sender
+	socket  *socket
+	intake  intake
+	outlets []*outlet
+	// release is set if reports also come through AF_XDP.
+	release func()
+
+	mutex       sync.Mutex
+	socketDrops uint64
+	ended       bool
+}
+
+// Start opens the socket and the link, and connects to the stores. It fails if it
+// reaches none. Call Run next.
+func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
+	if o.Sender.Link.Notice == nil {
+		o.Sender.Link.Notice = func(string) {}
+	}
+	t := &Translator{options: o}
+	if err := t.plan(); err != nil {
+		return nil, err
+	}
+	if t.socket, err = listen(o.Listen); err != nil {
+		return nil, err
+	}
+	t.intake.answer = t.socket.answer
+	o.Sender.Link.RxBuffers = ringLen
+	o.Sender.Wait = 0 // it would also wait for stores that a running collector lacks
+	if t.sender, err = sender.Open(ctx, host, o.Sender); err != nil {
+		return nil, errors.Join(err, t.socket.conn.Close())
+	}
+	if err = t.connect(ctx); err == nil {
+		err = t.divert()
+	}
+	if err != nil {
+		for _, out := range t.outlets {
+			if out.stream != nil {
+				out.retire()
+			}
+		}
+		return nil, errors.Join(err, t.socket.conn.Close(), t.sender.Close())
+	}
+	return t, nil
+}
+
+func (t *Translator) notice(text string) { t.options.Sender.Link.Notice(text) }
+
+// plan makes an outlet for each store.
+func (t *Translator) plan() error {
+	for p := range dta.Write {
+		stores := 1
+		if !slices.Contains(t.options.Primitives, p) {
+			continue
+		} else if p == dta.Append {
+			stores = t.options.Lists
+		}
+		for i := range stores {
+			out := &outlet{translator: t, name: p.String() + " store", options: t.options.Stream}
+			if out.options.Primitive, out.options.Port = p, p.Port()+uint16(i); p == dta.Append {
+				out.name, out.options.QPs = fmt.Sprint("append list ", i), 0
+			}
+			if err := out.options.Check(&t.options.Sender); err != nil {
+				return err
+			}
+			t.outlets, t.intake.inlets[p] = append(t.outlets, out), append(t.intake.inlets[p], &out.inlet)
+		}
+	}
+	return nil
+}
+
+// connect tries all stores at once, until one answers or the wait is over.
+func (t *Translator) connect(ctx context.Context) error {
+	errs := make([]error, len(t.outlets))
+	for giveUp, told := time.Now().Add(t.options.Sender.Wait), false; ; told = true {
+		var all sync.WaitGroup
+		for i, out := range t.outlets {
+			all.Go(func() { errs[i] = out.connect(ctx) })
+		}
+		all.Wait()
+		if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, usage.Err) || sender.Interrupted(err) }); i >= 0 {
+			return errs[i]
+		}
+		if slices.Contains(errs, nil) {
+			break
+		}
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return cmp.Or(ctx.Err(), errs[0])
+		}
+		if !told {
+			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.options.Sender.Wait, errs[0]))
+		}
+		time.Sleep(retryLost)
+	}
+	for i, err := range errs {
+		if err != nil {
+			t.outlets[i].refuse(err)
+		}
+	}
+	return nil
+}
+
+// divert takes reports through AF_XDP, if the socket listens on the link's address.
+func (t *Translator) divert() (err error) {
+	listens, own := t.options.Listen.Addr(), t.sender.Station.Path.Src
+	if listens.IsValid() && listens != own && (!listens.IsUnspecified() || listens.Is4() && own.Is6()) {
+		return nil
+	}
+	if t.release, err = t.sender.Station.Divert(t.Address().Port(), t.intake.take); errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+// Address returns where the socket listens.
+func (t *Translator) Address() netip.AddrPort { return t.socket.address() }
+
+// Diverted returns the interface whose reports come through AF_XDP, or "".
+func (t *Translator) Diverted() string {
+	if t.release == nil {
+		return ""
+	}
+	return t.sender.Station.Path.Wire.Name
+}
+
+// Run translates until ctx ends or the interface is gone. It then writes what has
+// arrived, disconnects and closes everything.
+func (t *Translator) Run(ctx context.Context) error {
+	const drainFor = 2 * time.Second
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	stopping, stop := context.WithCancel(context.Background())
+	sending, abandon := context.WithCancel(context.Background())
+	defer abandon()
+
+	var receiving, feeding sync.WaitGroup
+	receiving.Go(func() { t.socket.serve(t.intake.take) })
+	errs := make([]error, len(t.outlets))
+	for i, out := range t.outlets {
+		feeding.Go(func() {
+			if errs[i] = out.run(stopping, sending); errs[i] != nil {
+				fail()
+			}
+		})
+	}
+	<-ctx.Done()
+	t.socket.interrupt()
+	t.emptyRings()
+	receiving.Wait()
+	stop()
+	t.closeQueues()
+	defer time.AfterFunc(drainFor, abandon).Stop()
+	feeding.Wait()
+
+	t.mutex.Lock()
+	t.countSocketDrops()
+	t.ended = true
+	t.mutex.Unlock()
+	err := errors.Join(cmp.Or(errs...), t.socket.conn.Close(), t.sender.Close())
+	if s := t.Summary(); s.Transport == rc.Reliable.String() && s.FramesAcked != s.FramesSent {
+		err = errors.Join(err, fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, and they were not sent again",
+			s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
+	}
+	return err
+}
+
+// emptyRings gives the port back to the host, and lets each worker take enough
+// turns to read a full ring.
+func (t *Translator) emptyRings() {
+	if t.release == nil {
+		return
+	}
+	t.release()
+	for _, worker := range t.sender.Station.Workers {
+		turns := 0
+		worker.Do(context.Background(), func(now clock.Time) (clock.Time, bool) {
+			const enough = 1024
+			turns++
+			return now, turns == enough
+		})
+	}
+}
+
+func (t *Translator) closeQueues() {
+	t.intake.mutex.Lock()
+	defer t.intake.mutex.Unlock()
+	t.intake.closed = true
+	for _, out := range t.outlets {
+		if out.inlet.Queue != nil {
+			out.inlet.Queue.Close()
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package endpoint
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/roce"
+)
+
+const (
+	// MostHalfOpen is how many handshakes may wait for their RTU. One more pushes
+	// out the oldest, so a flood of REQs takes no more memory than this.
+	MostHalfOpen = 1024
+	// strangerEvery limits the CM messages answered outside any connection to
+	// 20,000 a second, so that a flood leaves time for the connections.
+	strangerEvery = 50 * time.Microsecond
+	strangerBurst = 256
+
+	ephemeralPorts = 0xc000
+	greetFor       = 5 * time.Second
+)
+
+// Listen is the passive side's part of a Config.
+type Listen struct {
+	// Flow gives the source MAC, VLAN, traffic class and hop limit of all answers.
+	Flow roce.Flow
+	// MTU is the largest path MTU that the link carries.
+	MTU roce.MTU
+	// MostConnections is where a new connection pushes out the longest idle.
+	MostConnections int
+	Listener        Listener
+	// FirstPSN, if set, is what every REP advertises in place of a random PSN.
+	FirstPSN *roce.PSN
+}
+
+// Listener decides on connect requests.
+type Listener interface {
+	// Request answers a REQ for an RDMA-CM port with an offer or a rejection. With
+	// neither, the REQ gets no answer, and the peer asks again.
+	Request(now clock.Time, port uint16, from Peer) (*Offer, *cm.Rejection)
+}
+
+// Peer names the far end of a connection.
+type Peer struct {
+	Addr netip.Addr
+	QPN  roce.QPN
+}
+
+// Peer returns the far end of c.
+func (c *Conn) Peer() Peer { return Peer{c.Flow.Dst, c.RemoteQPN} }
+
+// Offer is what an accepted connection gets.
+type Offer struct {
+	Region   *rc.Region
+	Receiver rc.Receiver
+	// Private goes into the REP.
+	Private []byte
+	// Greeting goes out as a SEND once the connection is established.
+	Greeting []byte
+	// OnChange is first called in the state Replying. The endpoint forgets the
+	// connection after the call in a final state.
+	OnChange func(now clock.Time, c *Conn)
+}
+
+type listener struct {
+	byPeer      map[Peer][]*Conn
+	halfOpen    []*Conn // oldest first
+	established int
+	deaf        bool // no more REQs are answered
+	strangersTo clock.Time
+}
+
+func (e *Endpoint) admitStranger(now clock.Time) bool {
+	if e.strangersTo > now+strangerBurst*strangerEvery {
+		e.counters.Drops[Flood]++
+		return false
+	}
+	e.strangersTo = max(e.strangersTo, now) + strangerEvery
+	return true
+}
+
+func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
+	req, peer, listen := &m.Request, Peer{f.Src, m.Request.QPN}, e.config.Listen
+	for _, c := range e.byPeer[peer] {
+		if c.CM.RemoteID == m.LocalID && c.CM.Transaction == m.Transaction {
+			c.CM.Handle(now, m)
+			e.serveCM(now, c)
+			return
+		}
+	}
+	if e.deaf || !e.admitStranger(now) {
+		return
+	}
+	var offer *Offer
+	rejection := new(cm.Rejection)
+	switch port, ok := req.Service.Port(); {
+	case !ok:
+		rejection.Reason = cm.InvalidService
+	case req.Transport != 0:
+		rejection.Reason = cm.InvalidTransport
+	case !req.MTU.Valid() || req.MTU > listen.MTU:
+		rejection.Reason = cm.InvalidMTU
+	default:
+		offer, rejection = listen.Listener.Request(now, port, peer)
+	}
+	flow, _ := e.flowBack(f)
+	if offer != nil && e.accept(now, &flow, m, offer) != nil {
+		rejection = &cm.Rejection{Reason: cm.NoResources}
+	}
+	if rejection != nil {
+		answer := m.Answer(cm.REJ)
+		answer.Rejection = *rejection
+		e.sendCM(&flow, &answer)
+		e.counters.Rejected++
+	}
+}
+
+func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer *Offer) error {
+	if len(e.halfOpen) == MostHalfOpen {
+		oldest := e.halfOpen[0]
+		oldest.CM.Abort()
+		e.serveCM(now, oldest)
+	}
+	req, psn := &m.Request, roce.PSN(e.random.Uint32()&roce.Mask24)
+	if first := e.config.Listen.FirstPSN; first != nil {
+		psn = *first
+	}
+	if flow.TrafficClass == 0 {
+		flow.TrafficClass = req.TrafficClass &^ 3 // answer in the class that the peer asked for
+	}
+	// Each side sends with the PSN that the other one advertised.
+	c := e.newConn(now, &Params{Flow: *flow, Transport: rc.Config{MTU: req.MTU, PSN: req.PSN, Patience: greetFor}}, psn)
+	resources := req.InitiatorDepth
+	c.responder = rc.NewResponder(rc.ResponderConfig{MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver})
+	reply := cm.Reply{QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC)}
+	copy(reply.Private[:], offer.Private)
+	c.CM, c.RemoteQPN, c.greeting, c.OnChange = cm.Accept(now, e.freeID(), m, &reply), req.QPN, offer.Greeting, offer.OnChange
+	if err := e.add(c); err != nil {
+		return err
+	}
+	if e.byPeer == nil {
+		e.byPeer = map[Peer][]*Conn{}
+	}
+	e.byPeer[c.Peer()], e.halfOpen = append(e.byPeer[c.Peer()], c), append(e.halfOpen, c)
+	e.serveCM(now, c)
+	return nil
+}
+
+// acceptedChanged keeps the books on an accepted connection whose state has changed.
+func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
+	isThis := func(other *Conn) bool { return other == c }
+	switch before {
+	case cm.Replying:
+		e.halfOpen = slices.DeleteFunc(e.halfOpen, isThis)
+	case cm.Established:
+		if e.established--; c.state == cm.ClosedByPeer {
+			e.counters.Left++
+		}
+	}
+	switch {
+	case c.state == cm.Established:
+		e.established++
+		e.counters.Connections++
+		e.startRequester(c)
+		if c.greeting != nil {
+			c.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(c.greeting), Data: c.greeting})
+		}
+		e.makeRoom(now, c)
+	case c.state.Final():
+		if e.byPeer[c.Peer()] = slices.DeleteFunc(e.byPeer[c.Peer()], isThis); len(e.byPeer[c.Peer()]) == 0 {
+			delete(e.byPeer, c.Peer())
+		}
+		e.Remove(c)
+	}
+}
+
+// makeRoom ends the connections that a new one replaces. It waits for the RTU
+// to do so, which a forged REQ cannot produce.
+func (e *Endpoint) makeRoom(now clock.Time, newcomer *Conn) {
+	for _, stale := range slices.Clone(e.byPeer[newcomer.Peer()]) {
+		if stale != newcomer { // a queue pair has one peer, so the old owner is gone
+			stale.CM.Abort()
+			e.serveCM(now, stale)
+		}
+	}
+	if e.established <= e.config.Listen.MostConnections {
+		return
+	}
+	idlest := newcomer
+	for _, c := range e.conns {
+		if c.state == cm.Established && c != newcomer && (idlest == newcomer || c.Heard < idlest.Heard) {
+			idlest = c
+		}
+	}
+	e.counters.Evicted++
+	idlest.Disconnect(now)
+}

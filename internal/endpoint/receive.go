@@ -1,0 +1,155 @@
+package endpoint
+
+import (
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// receive handles one batch of frames and reports whether there was one.
+func (e *Endpoint) receive(now clock.Time) bool {
+	frames := e.port.Receive()
+	if len(frames) > 0 {
+		e.handle(now, frames)
+	}
+	const short = 64 // every back end returns longer batches while there is more
+	if len(frames) < short {
+		e.drainedAt = now
+	}
+	return len(frames) > 0
+}
+
+func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
+	// Waking a sleeper costs more than a frame does, so while frames come thick
+	// and fast the loop waits for the next one awake.
+	const thick = 40 * time.Microsecond
+	if now-e.receivedAt < thick || len(frames) > 2 {
+		e.spinUntil = now + thick
+	}
+	e.receivedAt = now
+
+	var c *Conn // of the last frame
+	for _, b := range frames {
+		f := &e.frame
+		verdict := roce.Parse(b, f)
+		switch {
+		case verdict != roce.Accepted && verdict != roce.MissingPad:
+			e.counters.Malformed[verdict]++
+		case !e.config.Lenient && !f.ValidICRC():
+			e.counters.Drops[BadICRC]++
+		case f.PKey&0x7fff != roce.DefaultPKey&0x7fff:
+			e.counters.Drops[WrongPartition]++
+		case f.DestQP == cm.QP:
+			e.receiveCM(now, f)
+			c = nil
+		default:
+			if c == nil || c.LocalQPN != f.DestQP || c.removed {
+				c = e.connFor(f)
+			}
+			if drop := e.receiveRC(now, c, f, verdict == roce.MissingPad); drop != noDrop {
+				e.counters.Drops[drop]++
+			}
+		}
+	}
+}
+
+func (e *Endpoint) connFor(f *roce.Frame) *Conn {
+	if c := e.adrift; c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) && e.byQPN[f.DestQP] == nil {
+		e.anchor(f.DestQP)
+	}
+	return e.byQPN[f.DestQP]
+}
+
+func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bool) Drop {
+	switch {
+	case c == nil:
+		return UnknownQP
+	case f.Src != c.Flow.Dst || f.Dst != c.Flow.Src:
+		return WrongSource
+	case f.Opcode != roce.CNP && f.Opcode.Transport() != roce.RC:
+		return WrongTransport
+	case c.state == cm.Replying:
+		c.CM.SawData()
+		e.serveCM(now, c)
+	}
+	if c.state != cm.Established {
+		return NotConnected
+	}
+	c.Heard = now
+	if f.Opcode == roce.CNP || f.Opcode.Is(roce.IsResponse) {
+		if e.config.Lenient && c.greeting != nil {
+			f.PSN = c.transport.PSN
+		}
+		c.Requester.Handle(now, &f.Packet)
+		e.markReady(c)
+		return noDrop
+	}
+	if e.config.Admit != nil && !e.config.Admit(e.drainedAt, now) {
+		return OverRate
+	}
+	if f.CongestionExperienced() && c.notifier.Marked(now) {
+		e.sendCNP(c)
+	}
+	outcome := c.responder.Handle(&f.Packet, unpadded)
+	e.counters.Outcomes[outcome]++
+	if outcome == rc.Executed {
+		e.counters.Bytes += uint64(len(f.Payload))
+	}
+	if c.responder.Pending() {
+		e.markReady(c)
+	}
+	return noDrop
+}
+
+func (e *Endpoint) receiveCM(now clock.Time, f *roce.Frame) {
+	var m cm.Message
+	if f.Opcode != roce.UD|roce.SendOnly || f.DETH.QKey != cm.QKey || f.DETH.SrcQP != cm.QP && !e.config.Lenient || m.Decode(f.Payload) != nil {
+		e.counters.Drops[BadCM]++
+		return
+	}
+	c := e.byID[m.RemoteID]
+	switch {
+	case m.Type == cm.REQ && e.config.Listen != nil:
+		e.receiveREQ(now, f, &m)
+	case c != nil && f.Src != c.Flow.Dst:
+		e.counters.Drops[WrongSource]++
+	case c != nil && c.CM.Handle(now, &m):
+		c.Heard = now
+		e.serveCM(now, c)
+	case m.Type == cm.DREQ && c == nil:
+		// It is for a connection that we have forgotten, such as one of an earlier
+		// run with the same QPN. The peer holds on to it until it gets an answer.
+		e.answerStranger(now, f, m.Answer(cm.DREP))
+	default:
+		e.counters.Drops[BadCM]++
+	}
+}
+
+// answerStranger sends a CM message that belongs to no connection.
+func (e *Endpoint) answerStranger(now clock.Time, f *roce.Frame, m cm.Message) {
+	flow, ok := e.flowBack(f)
+	if ok && e.admitStranger(now) {
+		e.sendCM(&flow, &m)
+	}
+}
+
+// flowBack returns the flow that answers f.
+func (e *Endpoint) flowBack(f *roce.Frame) (flow roce.Flow, ok bool) {
+	switch {
+	case e.config.Listen != nil:
+		flow = e.config.Listen.Flow
+		flow.SrcPort = ephemeralPorts | uint16(e.random.Uint32())
+	case len(e.conns) > 0:
+		flow = e.conns[0].Flow
+	default:
+		return flow, false
+	}
+	flow.DstMAC, flow.Src, flow.Dst = f.SrcMAC, f.Dst, f.Src
+	if !flow.VLAN.Present {
+		flow.VLAN = f.VLAN
+	}
+	return flow, true
+}

@@ -1,0 +1,159 @@
+package endpoint
+
+import (
+	"errors"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Batch is the most frames that one turn sends.
+const Batch = 256
+
+// A template may write as far past a frame as a slot allows.
+var _ [datapath.Slack - stamp.Slack]struct{}
+
+func (e *Endpoint) markReady(c *Conn) {
+	if !c.isReady {
+		c.isReady, e.ready = true, append(e.ready, c)
+	}
+}
+
+// transmit gives the ready connections a turn each, in order, until the batch
+// or the port is full. It reports whether any frame moved.
+func (e *Endpoint) transmit(now clock.Time) bool {
+	budget, served := Batch, 0
+	waiting := e.ready
+	e.ready = e.spare[:0]
+	for full := false; served < len(waiting) && budget > 0 && !full; served++ {
+		c := waiting[served]
+		if c.isReady = false; c.removed || c.state != cm.Established {
+			continue
+		}
+		budget, full = e.serve(now, c, budget)
+		if full || budget == 0 && c.hasMore(now) {
+			e.markReady(c)
+		}
+		e.schedule(c, c.Requester.Deadline(now))
+	}
+	// Those who had no turn go first next time.
+	e.spare, e.ready = e.ready, append(waiting[:copy(waiting, waiting[served:])], e.ready...)
+	return e.flush(now, Batch-budget)
+}
+
+func (c *Conn) hasMore(now clock.Time) bool {
+	return c.responder.Pending() || c.Requester.Next(now, 1) != nil
+}
+
+// serve sends a connection's answers and then its requests. It returns what is
+// left of the budget, and whether the port is full.
+func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bool) {
+	for ; budget > 0 && c.responder.Next(&e.packet); budget-- {
+		if !e.sendPacket(c, &e.packet) {
+			return budget, true
+		}
+		c.responder.Sent()
+	}
+	for b := c.Requester.Next(now, budget); b != nil; b = c.Requester.Next(now, budget) {
+		if b.Records != nil {
+			if !e.sendRecords(now, c, b) {
+				return budget, true
+			}
+		} else if b.Packet.RETH.RKey = c.rkey; !e.sendPacket(c, &b.Packet) {
+			return budget, true
+		}
+		budget -= b.Frames
+		if fresh := c.Requester.Sent(now); c.OnSend != nil && fresh > 0 {
+			c.OnSend(b, fresh)
+		}
+	}
+	return budget, false
+}
+
+// sendRecords stamps as much of the burst as the port has room for, and
+// shortens the burst to match.
+func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
+	template := c.template(b.Shape)
+	slots := e.port.Reserve(b.Frames, template.FrameLen())
+	if slots.Mem == nil {
+		return false
+	}
+	if len(slots.Mem) < b.Frames*slots.Stride {
+		b = c.Requester.Next(now, slots.Len())
+	}
+	template.Stamp(slots.Mem, slots.Stride, b.Records, b.Packet.PSN, b.Packet.AckReq)
+	e.port.Commit(b.Frames)
+	e.counters.WireBytes += uint64(b.Frames * (template.FrameLen() + roce.WireOverhead))
+	return true
+}
+
+func (c *Conn) template(shape stamp.Shape) *stamp.Template {
+	t := &c.templates
+	if t[0] == nil || t[0].Shape() != shape {
+		if t[0], t[1] = t[1], t[0]; t[0] == nil || t[0].Shape() != shape {
+			t[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
+		}
+	}
+	return t[0]
+}
+
+func (e *Endpoint) sendPacket(c *Conn, p *roce.Packet) bool {
+	p.DestQP, p.PKey, p.MigReq = c.RemoteQPN, roce.DefaultPKey, p.Opcode != roce.CNP
+	size := e.encode(&c.Flow, p)
+	if size > 0 && !p.Opcode.Is(roce.IsResponse) {
+		e.counters.WireBytes += uint64(size + roce.WireOverhead)
+	}
+	return size > 0
+}
+
+// encode queues one frame and returns its length, or 0 if the port is full.
+func (e *Endpoint) encode(f *roce.Flow, p *roce.Packet) int {
+	size := f.HeaderLen() + p.Len()
+	slots := e.port.Reserve(1, size)
+	if slots.Mem == nil {
+		return 0
+	}
+	roce.Encode(slots.Mem[:0], f, p)
+	e.port.Commit(1)
+	return size
+}
+
+// sendCM makes one attempt. A full port is a loss like any other, and the timers
+// of either side mend it.
+func (e *Endpoint) sendCM(f *roce.Flow, m *cm.Message) {
+	e.packet, e.madPSN = m.Packet(e.madPSN, &e.mad), e.madPSN.Add(1)
+	e.encode(f, &e.packet)
+}
+
+var cnpPayload [roce.CNPPayloadLen]byte
+
+func (e *Endpoint) sendCNP(c *Conn) {
+	if e.sendPacket(c, &roce.Packet{BTH: roce.BTH{Opcode: roce.CNP, BECN: true}, Payload: cnpPayload[:]}) {
+		e.counters.CNPsSent++
+	}
+}
+
+// flush reports whether the device made progress with the queued frames, of
+// which queued are new.
+func (e *Endpoint) flush(now clock.Time, queued int) bool {
+	before := e.pending
+	pending, err := e.port.Flush()
+	moved := pending < before+queued
+	if e.pending = pending; moved || before == 0 {
+		e.moving = now
+	}
+	status := e.port.Status()
+	if status == nil {
+		e.linkUpAt = now
+	}
+	if errors.Is(status, datapath.ErrLinkGone) {
+		e.err = status
+	} else if err != nil && e.err == nil && !errors.Is(err, datapath.ErrLinkDown) {
+		e.err = err
+	}
+	return moved || queued > 0
+}

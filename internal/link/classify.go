@@ -1,0 +1,114 @@
+package link
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/rocegen/rocegen/datapath"
+)
+
+// Datagram is the payload of a UDP frame, and who sent it. The payload is empty
+// if the frame is shorter than its header says.
+type Datagram struct {
+	From    netip.AddrPort
+	Payload []byte
+}
+
+// Diverter is a Link that may be able to take a UDP port's frames from the host.
+type Diverter interface {
+	// Divert hands the datagrams for a port of the link's addresses to take, until
+	// release is called. take runs on whichever goroutine received them, so it
+	// must not block, and they are valid until it returns. Their checksums are not
+	// checked. The error is errors.ErrUnsupported if the host would get them too.
+	Divert(port uint16, take func([]Datagram)) (release func(), err error)
+}
+
+// As much of the wire format as steering needs, with offsets from the UDP
+// header. Classify and the XDP program in package steer both follow it.
+const (
+	UDPPort = 4791
+
+	UDPLen       = 8
+	OffsetQP     = UDPLen + 4 // in the low 24 bits of a word
+	BTHEnd       = UDPLen + 12
+	OffsetCMType = BTHEnd + 8 + 16
+	OffsetCMID   = BTHEnd + 8 + 24 + 4 // the receiver's
+	OffsetDREQQP = OffsetCMID + 4      // in the high 24 bits of a word
+	CMEnd        = OffsetDREQQP + 4
+
+	CMQP       = 1
+	CMTypeREQ  = 0x10
+	CMTypeDREQ = 0x15
+
+	EtherTypeIPv4 = 0x0800
+	EtherTypeIPv6 = 0x86dd
+	EtherTypeVLAN = 0x8100
+	ProtocolUDP   = 17
+)
+
+var be = binary.BigEndian
+
+// findUDP returns the destination of a frame, its IP header and all from its UDP
+// header on. udp is short unless it is a whole UDP datagram without IP options.
+func findUDP(frame []byte) (dst netip.Addr, ip, udp []byte) {
+	const shortest = 14 + 20 + UDPLen
+	if len(frame) < shortest {
+		return dst, nil, nil
+	}
+	etherType, ip := be.Uint16(frame[12:]), frame[14:]
+	if etherType == EtherTypeVLAN {
+		etherType, ip = be.Uint16(frame[16:]), frame[18:]
+	}
+	switch {
+	case etherType == EtherTypeIPv4 && ip[0] == 0x45 && ip[9] == ProtocolUDP && be.Uint16(ip[6:])&0x3fff == 0:
+		dst, udp = netip.AddrFrom4([4]byte(ip[16:])), ip[20:]
+	case etherType == EtherTypeIPv6 && len(ip) >= 40 && ip[6] == ProtocolUDP:
+		dst, udp = netip.AddrFrom16([16]byte(ip[24:])), ip[40:]
+	}
+	return dst, ip, udp
+}
+
+// ParseDatagram returns the datagram in a frame and its destination, which is
+// invalid for any other frame.
+func ParseDatagram(frame []byte) (d Datagram, to netip.AddrPort) {
+	dst, ip, udp := findUDP(frame)
+	if len(udp) < UDPLen {
+		return d, to
+	}
+	src := netip.AddrFrom4([4]byte(ip[12:]))
+	if dst.Is6() {
+		src = netip.AddrFrom16([16]byte(ip[8:]))
+	}
+	d.From = netip.AddrPortFrom(src, be.Uint16(udp))
+	if length := int(be.Uint16(udp[4:])); length >= UDPLen && length <= len(udp) {
+		d.Payload = udp[UDPLen:length]
+	}
+	return d, netip.AddrPortFrom(dst, be.Uint16(udp[2:]))
+}
+
+// Classify returns the destination of a RoCEv2 frame and the claims that cover
+// it, the better first; one that does not apply is datapath.ClaimRest(). For any other
+// frame the address is invalid.
+func Classify(frame []byte) (dst netip.Addr, first, second datapath.Claim) {
+	dst, _, udp := findUDP(frame)
+	if len(udp) < UDPLen || be.Uint16(udp[2:]) != UDPPort {
+		return netip.Addr{}, 0, 0
+	}
+	if len(udp) < BTHEnd {
+		return dst, datapath.ClaimRest(), datapath.ClaimRest()
+	}
+	if qp := be.Uint32(udp[OffsetQP:]) & 0xffffff; qp != CMQP {
+		return dst, datapath.ClaimQP(qp), datapath.ClaimRest()
+	}
+	if len(udp) < CMEnd {
+		return dst, datapath.ClaimRest(), datapath.ClaimRest()
+	}
+	first = datapath.ClaimConnection(be.Uint32(udp[OffsetCMID:]))
+	switch be.Uint16(udp[OffsetCMType:]) {
+	case CMTypeREQ:
+		return dst, datapath.ClaimRequests(), datapath.ClaimRest()
+	case CMTypeDREQ:
+		return dst, first, datapath.ClaimQP(be.Uint32(udp[OffsetDREQQP:]) >> 8)
+	}
+	return dst, first, datapath.ClaimRest()
+}

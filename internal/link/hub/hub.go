@@ -1,0 +1,212 @@
+// Package hub owns the part of a Link that is the same for every back end: who
+// has claimed which frames, the hand-over of frames that arrived on another
+// queue, and sleeping until there is something to do.
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/link"
+)
+
+// Filter is told of claims, so that it can keep other frames away early.
+type Filter interface {
+	Claim(c datapath.Claim) error
+	Release(c datapath.Claim)
+}
+
+// Config lists the parts of a Hub. The hub closes them.
+type Config struct {
+	Info      datapath.Info
+	Addresses []netip.Addr
+	// Queues become the ports.
+	Queues []link.Queue
+	// Listeners only receive. One goroutine serves them all.
+	Listeners []link.Queue
+	// Filter and Status may be nil.
+	Filter Filter
+	Status func() error
+	// Closers run last, in order.
+	Closers []func() error
+}
+
+// Hub implements datapath.Link.
+type Hub struct {
+	config Config
+	ports  []*port
+
+	mutex  sync.RWMutex
+	owners map[datapath.Claim][]*port
+
+	diversion atomic.Pointer[diversion]
+
+	listenerDrops atomic.Uint64
+	stop          bell
+	listening     sync.WaitGroup
+	closeOnce     sync.Once
+}
+
+// New starts a hub. On an error it has closed the parts.
+func New(c Config) (*Hub, error) {
+	h := &Hub{config: c, owners: map[datapath.Claim][]*port{}}
+	err := h.stop.open()
+	for _, queue := range c.Queues {
+		p := &port{Queue: queue, hub: h}
+		err = errors.Join(err, p.bell.open())
+		h.ports = append(h.ports, p)
+	}
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	if len(c.Listeners) > 0 {
+		h.listening.Go(h.listen)
+	}
+	return h, nil
+}
+
+// Info implements datapath.Link.
+func (h *Hub) Info() datapath.Info { return h.config.Info }
+
+// Ports implements datapath.Link.
+func (h *Hub) Ports() []datapath.Port {
+	ports := make([]datapath.Port, len(h.ports))
+	for i, p := range h.ports {
+		ports[i] = p
+	}
+	return ports
+}
+
+// Close implements datapath.Link.
+func (h *Hub) Close() (err error) {
+	h.closeOnce.Do(func() {
+		h.stop.ring()
+		h.listening.Wait()
+		h.stop.close()
+		for _, p := range h.ports {
+			p.bell.close()
+		}
+		err = h.config.Close()
+	})
+	return err
+}
+
+// Close closes the parts, for a back end that fails before it has a hub.
+func (c *Config) Close() (err error) {
+	for _, queue := range slices.Concat(c.Queues, c.Listeners) {
+		err = errors.Join(err, queue.Close())
+	}
+	for _, closer := range c.Closers {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+func (h *Hub) claim(p *port, c datapath.Claim) error {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	owners := h.owners[c]
+	if len(owners) > 0 && (!c.Shared() || slices.Contains(owners, p)) {
+		return fmt.Errorf("claim %#x: %w", uint64(c), datapath.ErrBusy)
+	}
+	if len(owners) == 0 && h.config.Filter != nil {
+		if err := h.config.Filter.Claim(c); err != nil {
+			return err
+		}
+	}
+	h.owners[c] = append(owners, p)
+	return nil
+}
+
+func (h *Hub) release(p *port, c datapath.Claim) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.owners[c] = slices.DeleteFunc(h.owners[c], func(owner *port) bool { return owner == p })
+	if len(h.owners[c]) > 0 {
+		return
+	}
+	delete(h.owners, c)
+	if h.config.Filter != nil {
+		h.config.Filter.Release(c)
+	}
+}
+
+// Deliver copies frames that arrived on no port's own queue to their owners.
+// Frames of shared claims are spread over the owners by source.
+func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source) }
+
+// sort hands over the frames that other ports own, and returns those of home,
+// in the memory of frames.
+func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
+	if d := h.diversion.Load(); d != nil {
+		d.handOver(frames)
+	}
+	kept = frames[:0]
+	var last datapath.Claim
+	var lastOwner, locked *port
+	h.mutex.RLock()
+	defer h.mutex.RUnlock()
+	for _, frame := range frames {
+		dst, first, second := link.Classify(frame)
+		if !slices.Contains(h.config.Addresses, dst) {
+			continue
+		}
+		if first != last || second != datapath.ClaimRest() {
+			last, lastOwner = first, h.owner(home, source, first, second, datapath.ClaimRest())
+		}
+		switch lastOwner {
+		case nil:
+		case home:
+			kept = append(kept, frame)
+		default:
+			if locked != lastOwner { // one lock for a run of frames
+				locked.unlockInbox()
+				locked = lastOwner
+				locked.inbox.mutex.Lock()
+			}
+			locked.inbox.add(frame)
+		}
+	}
+	locked.unlockInbox()
+	return kept
+}
+
+func (h *Hub) owner(home *port, source int, claims ...datapath.Claim) *port {
+	for _, c := range claims {
+		if owners := h.owners[c]; slices.Contains(owners, home) {
+			return home
+		} else if len(owners) > 0 {
+			return owners[source%len(owners)]
+		}
+	}
+	return nil
+}
+
+// listen serves the queues that no port sends on.
+func (h *Hub) listen() {
+	listeners := h.config.Listeners
+	fds := make([]unix.PollFd, len(listeners))
+	for i, queue := range listeners {
+		fds[i] = unix.PollFd{Fd: int32(queue.FD()), Events: unix.POLLIN}
+	}
+	fds = append(fds, unix.PollFd{})
+	dropped := make([]uint64, len(listeners))
+	for !h.stop.wait(fds, forever) {
+		for i, queue := range listeners {
+			if fds[i].Revents == 0 {
+				continue
+			}
+			h.Deliver(queue.Receive(), i)
+			now := queue.Counters().RxDropped
+			h.listenerDrops.Add(now - dropped[i])
+			dropped[i] = now
+		}
+	}
+}

@@ -1,0 +1,317 @@
+// Package porttest holds the one suite that every back end has to pass.
+package porttest
+
+import (
+	"bytes"
+	"errors"
+	"net/netip"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/roce"
+)
+
+const (
+	queues     = 4
+	small      = 1200
+	jumbo      = 4200
+	inMemory   = backend.Kind(100)
+	claimedQPN = 77
+)
+
+// rig is the back end under test, on queues 0 and 1, and a peer with a port on
+// every queue. A veth delivers to the queue with the sender's number.
+type rig struct {
+	t       *testing.T
+	pair    *lab.Pair
+	network memory.Network
+	link    datapath.Link
+	ours    []datapath.Port
+	theirs  []datapath.Port
+}
+
+func (r *rig) open(kind backend.Kind, isPeer bool, largest int) (link datapath.Link, err error) {
+	c := backend.Config{
+		Kind: kind, Queues: []int{0, 1}, Addresses: []netip.Addr{lab.SenderIPv4, lab.SenderIPv6},
+		RxBuffers: 1024, LargestFrame: largest, Patience: 10 * time.Second, Notice: func(text string) { r.t.Log(text) },
+	}
+	if isPeer {
+		c.Queues, c.Addresses = []int{0, 1, 2, 3}, []netip.Addr{lab.CollectorIPv4}
+	}
+	if kind == inMemory {
+		link, err = r.network.Open(c.Addresses, len(c.Queues))
+	} else {
+		err = map[bool]*lab.Namespace{false: r.pair.Sender, true: r.pair.Collector}[isPeer].Do(func() (err error) {
+			if c.Interface, err = nic.ByName(lab.Interface); err == nil {
+				link, err = backend.Open(r.t.Context(), c)
+			}
+			return err
+		})
+	}
+	if err == nil {
+		r.t.Cleanup(func() { labtest.Check(r.t, link.Close()) })
+	}
+	return link, err
+}
+
+func newRig(t *testing.T, kind backend.Kind, largest int) *rig {
+	r, peerKind := &rig{t: t}, inMemory
+	if kind != inMemory {
+		r.pair, peerKind = labtest.Pair(t, lab.Wire{Queues: queues, MTU: max(1500, largest)}), backend.XDP
+	}
+	peer, err := r.open(peerKind, true, largest)
+	labtest.Check(t, err)
+	r.link, err = r.open(kind, false, largest)
+	labtest.Check(t, err)
+	r.ours, r.theirs = r.link.Ports(), peer.Ports()
+	labtest.Check(t, r.theirs[0].Claim(datapath.ClaimRest()))
+	return r
+}
+
+func each(t *testing.T, test func(t *testing.T, kind backend.Kind), kinds ...backend.Kind) {
+	for _, kind := range kinds {
+		name := "memory"
+		if kind != inMemory {
+			name = kind.String()
+		}
+		t.Run(name, func(t *testing.T) { test(t, kind) })
+	}
+}
+
+func frame(dst netip.Addr, vlan bool, p roce.Packet) []byte {
+	return roce.Encode(nil, &roce.Flow{DstMAC: roce.MAC{2}, SrcMAC: roce.MAC{2, 1}, Src: dst, Dst: dst, VLAN: roce.Tag{Present: vlan, ID: 5}}, &p)
+}
+
+func numbered(dst netip.Addr, qpn roce.QPN, n, payload int) []byte {
+	return frame(dst, false, roce.Packet{BTH: roce.BTH{Opcode: roce.SendOnly, DestQP: qpn, PSN: roce.PSN(n)}, Payload: bytes.Repeat([]byte{byte(n)}, payload)})
+}
+
+func send(t *testing.T, port datapath.Port, frames ...[]byte) {
+	t.Helper()
+	for _, b := range frames {
+		slots := port.Reserve(1, len(b))
+		if slots.Len() != 1 || slots.Stride < len(b)+datapath.Slack {
+			t.Fatalf("%d slots of %d bytes for a frame of %d", slots.Len(), slots.Stride, len(b))
+		}
+		copy(slots.At(0), b)
+		port.Commit(1)
+	}
+	labtest.Eventually(t, "all frames have left", func() bool {
+		pending, err := port.Flush()
+		if !errors.Is(err, datapath.ErrLinkDown) { // a socket may tell of it once more when it is over
+			labtest.Check(t, err)
+		}
+		return pending == 0
+	})
+}
+
+// expect requires that exactly these frames come next. Only the IP packets are
+// compared, as a VLAN tag may be stripped.
+func expect(t *testing.T, port datapath.Port, others []datapath.Port, want ...[]byte) {
+	t.Helper()
+	for giveUp := time.Now().Add(20 * time.Second); len(want) > 0; port.Wait(time.Millisecond) {
+		for _, other := range others {
+			if got := other.Receive(); len(got) > 0 {
+				t.Fatalf("another port got %x", got[0])
+			}
+		}
+		for _, b := range port.Receive() {
+			if len(want) == 0 || !bytes.HasSuffix(b, want[0][18:]) {
+				t.Fatalf("with %d frames to come, got %x", len(want), b)
+			}
+			want = want[1:]
+		}
+		if time.Now().After(giveUp) {
+			t.Fatalf("%d frames did not come", len(want))
+		}
+	}
+}
+
+var receivers = []backend.Kind{backend.XDP, backend.Asavie, backend.Packet, inMemory}
+
+func TestFramesLeaveWholeAndInOrder(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r, total := newRig(t, kind, small), 0
+		for round := range 60 { // several times round the rings, in batches of odd sizes
+			var frames [][]byte
+			for range 1 + round*3 {
+				frames, total = append(frames, numbered(lab.CollectorIPv4, 9, total, 4+total%3*round*9)), total+1
+			}
+			if send(t, r.ours[0], frames...); kind != backend.Null {
+				expect(t, r.theirs[0], r.theirs[1:], frames...)
+			}
+		}
+		if c := r.ours[0].Counters(); c.TxFrames != uint64(total) || c.TxDropped != 0 {
+			t.Errorf("%+v after %d frames", c, total)
+		}
+	}, append(receivers, backend.Null)...)
+}
+
+func TestAPortGetsWhatItClaimedFromEveryQueueAndNoMore(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRig(t, kind, small)
+		port := r.ours[1]
+		labtest.Check(t, errors.Join(port.Claim(datapath.ClaimQP(claimedQPN)), port.Claim(datapath.ClaimConnection(88))))
+		if err := r.ours[0].Claim(datapath.ClaimQP(claimedQPN)); !errors.Is(err, datapath.ErrBusy) {
+			t.Errorf("a second claim gave %v", err)
+		}
+		message := func(m cm.Message) []byte { return frame(lab.SenderIPv4, false, m.Packet(0, new([cm.MessageLen]byte))) }
+		wanted := [][]byte{
+			numbered(lab.SenderIPv4, claimedQPN, 1, 8), numbered(lab.SenderIPv6, claimedQPN, 2, 1024),
+			frame(lab.SenderIPv4, true, roce.Packet{BTH: roce.BTH{Opcode: roce.Acknowledge, DestQP: claimedQPN}}),
+			message(cm.Message{Type: cm.REP, RemoteID: 88}), message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: claimedQPN}),
+		}
+		unwanted := [][]byte{
+			numbered(lab.SenderIPv4, claimedQPN+1, 3, 8), numbered(netip.MustParseAddr("192.0.2.9"), claimedQPN, 4, 8),
+			message(cm.Message{Type: cm.REP, RemoteID: 89}), message(cm.Message{Type: cm.REQ}), message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: 88}),
+		}
+		for _, from := range r.theirs {
+			for i, b := range wanted {
+				send(t, from, unwanted[i], b)
+				expect(t, port, r.ours[:1], b)
+			}
+		}
+		port.Release(datapath.ClaimQP(claimedQPN))
+		send(t, r.theirs[1], wanted[0], wanted[3])
+		expect(t, port, r.ours[:1], wanted[3])
+	}, receivers...)
+}
+
+func TestWaitEndsOnAFrameOrAWake(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRig(t, kind, small)
+		port, start := r.ours[0], time.Now()
+		labtest.Check(t, port.Claim(datapath.ClaimQP(claimedQPN)))
+		port.Wake()
+		port.Wait(time.Minute)
+		time.AfterFunc(10*time.Millisecond, port.Wake)
+		port.Wait(time.Minute)
+		if kind != backend.Packet { // there the frame may land on the other port, which has to be served
+			send(t, r.theirs[3], numbered(lab.SenderIPv4, claimedQPN, 1, 8))
+			for len(port.Receive()) == 0 {
+				port.Wait(time.Minute)
+			}
+		}
+		if took := time.Since(start); took > 30*time.Second {
+			t.Errorf("slept for %v", took)
+		}
+	}, receivers...)
+}
+
+func TestFramesMaySpanBuffers(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRig(t, kind, jumbo)
+		labtest.Check(t, r.ours[0].Claim(datapath.ClaimRest()))
+		for n := range 700 {
+			out, in := numbered(lab.CollectorIPv4, 9, n, 4096-n%2*4000), numbered(lab.SenderIPv4, 9, n, 4096)
+			send(t, r.ours[0], out)
+			expect(t, r.theirs[0], r.theirs[1:], out)
+			if n < 10 {
+				send(t, r.theirs[n%queues], in)
+				expect(t, r.ours[0], r.ours[1:], in)
+			}
+		}
+	}, backend.XDP, backend.Packet, inMemory)
+}
+
+func TestAClosedLinkOpensAgain(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRig(t, kind, small)
+		labtest.Check(t, r.link.Close())
+		again, err := r.open(kind, false, small)
+		labtest.Check(t, err)
+		b := numbered(lab.CollectorIPv4, 9, 1, 8)
+		send(t, again.Ports()[0], b)
+		expect(t, r.theirs[0], r.theirs[1:], b)
+	}, backend.XDP, backend.Packet, inMemory)
+}
+
+func TestALinkThatGoesDownKeepsItsFrames(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r, b := newRig(t, kind, small), numbered(lab.CollectorIPv4, 9, 1, 8)
+		port := r.ours[0]
+		becomes := func(command string, want error) {
+			labtest.Shell(t, r.pair.Sender, "ip link "+command)
+			labtest.Eventually(t, command+" shows", func() bool { return errors.Is(port.Status(), want) })
+		}
+		becomes("set eth1 down", datapath.ErrLinkDown)
+		copy(port.Reserve(1, len(b)).At(0), b)
+		port.Commit(1)
+		if pending, err := port.Flush(); pending != 1 || !errors.Is(err, datapath.ErrLinkDown) {
+			t.Errorf("%d pending, %v", pending, err)
+		}
+		becomes("set eth1 up", nil)
+		send(t, port)
+		expect(t, r.theirs[0], r.theirs[1:], b)
+		becomes("del eth1", datapath.ErrLinkGone)
+	}, backend.XDP, backend.Asavie, backend.Packet)
+}
+
+func TestAFullRingCostsACounter(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		const frames = 3000
+		r, received := newRig(t, kind, small), 0
+		labtest.Check(t, r.ours[0].Claim(datapath.ClaimRest()))
+		for n := range frames {
+			send(t, r.theirs[0], numbered(lab.SenderIPv4, 9, n, 8))
+		}
+		labtest.Eventually(t, "every frame is received or counted", func() bool {
+			received += len(r.ours[1].Receive()) + len(r.ours[0].Receive())
+			dropped := r.ours[0].Counters().RxDropped + r.ours[1].Counters().RxDropped
+			return dropped > 0 && received+int(dropped+r.theirs[0].Counters().TxDropped) == frames
+		})
+	}, backend.XDP, backend.Asavie, backend.Packet)
+}
+
+// What package asavie documents as its limits, beside what xdp does.
+func TestLimitsOfAsavie(t *testing.T) {
+	for kind, counted := range map[backend.Kind]uint64{backend.XDP: 1, backend.Asavie: 0} {
+		r := newRig(t, kind, small)
+		labtest.Shell(t, r.pair.Collector, "ip link set eth1 down") // the driver now drops what we send
+		send(t, r.ours[0], numbered(lab.CollectorIPv4, 9, 1, 8))
+		if c := r.ours[0].Counters(); c.TxDropped != counted {
+			t.Errorf("%v: %+v", kind, c)
+		}
+	}
+	r := newRig(t, backend.Asavie, small)
+	labtest.Check(t, r.link.Close())
+	if _, err := r.open(backend.Asavie, false, small); !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), "another process may hold") {
+		t.Errorf("opening again gave %v", err)
+	}
+	if _, err := r.open(backend.Asavie, false, jumbo); err == nil || !strings.Contains(err.Error(), "span buffers") {
+		t.Errorf("jumbo frames gave %v", err)
+	}
+}
+
+func TestAnotherProgramIsNamedAndLeftAlone(t *testing.T) {
+	r := newRig(t, backend.XDP, small)
+	if _, err := r.open(backend.XDP, false, small); !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), `program "rocegen"`) {
+		t.Errorf("a second program gave %v", err)
+	}
+	second, err := r.open(backend.Auto, false, small)
+	if labtest.Check(t, err); second.Info().Mode != datapath.ModePacket {
+		t.Errorf("auto took %+v", second.Info())
+	}
+	labtest.Check(t, errors.Join(second.Close(), r.ours[0].Claim(datapath.ClaimQP(claimedQPN))))
+	b := numbered(lab.SenderIPv4, claimedQPN, 1, 8)
+	send(t, r.theirs[0], b)
+	expect(t, r.ours[0], nil, b)
+}
+
+func TestOpenWaitsForCarrier(t *testing.T) {
+	r := &rig{t: t, pair: labtest.Pair(t, lab.Wire{Queues: queues})}
+	labtest.Shell(t, r.pair.Collector, "ip link set eth1 down")
+	labtest.Launch(t, r.pair.Collector, exec.Command("sh", "-c", "sleep 0.5; ip link set eth1 up"))
+	link, err := r.open(backend.XDP, false, small)
+	labtest.Check(t, err)
+	labtest.Check(t, link.Ports()[0].Status())
+}

@@ -1,0 +1,133 @@
+// Package trace owns the log of what the program asks of the kernel and the
+// device: the steps of the set-up, doorbells, completions and receives.
+//
+// A traced queue is a wrapper that compares the ring indices before and after each
+// call. When tracing is off there is no wrapper, and so nothing to pay.
+package trace
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/decode/fields"
+)
+
+// DefaultInFull is the default of Options.InFull.
+const DefaultInFull = 10_000
+
+const (
+	version = 1
+	// Past Options.InFull, one event of each kind is logged in each sampleEvery, with
+	// its first sampleFrames frames.
+	sampleEvery  = 100 * time.Millisecond
+	sampleFrames = 4
+)
+
+// Options says where a trace goes and how much it holds.
+type Options struct {
+	// Out gets each event in one Write. It must not fail or block for long.
+	Out  io.Writer
+	JSON bool
+	// InFull is how many frames are logged in each direction before sampling starts.
+	InFull uint64
+}
+
+// Log is one link's trace. Any goroutine may use it, and a nil Log logs nothing.
+type Log struct {
+	options  Options
+	describe func(w *fields.Writer, frame []byte)
+
+	mutex                              sync.Mutex
+	w                                  fields.Writer
+	sent, repeats, completed, received budget
+}
+
+// budget decides which events of one kind are logged.
+type budget struct {
+	seen, logged uint64 // frames, or for repeats events
+	nextSample   time.Time
+}
+
+// admit returns how many of n frames to log. With 0, the event is left out.
+func (b *budget) admit(n int, inFull uint64) int {
+	b.seen += uint64(n)
+	if b.logged >= inFull {
+		now := time.Now()
+		if now.Before(b.nextSample) {
+			return 0
+		}
+		n, b.nextSample = min(n, sampleFrames), now.Add(sampleEvery)
+	}
+	b.logged += uint64(n)
+	return n
+}
+
+// New starts a trace. describe appends what an Ethernet frame holds.
+func New(o Options, describe func(w *fields.Writer, frame []byte)) *Log {
+	l := &Log{options: o, describe: describe, w: fields.Writer{JSON: o.JSON}}
+	l.event("start", func(w *fields.Writer) {
+		w.Uint("version", version)
+		w.Uint("frames_in_full", o.InFull)
+	})
+	return l
+}
+
+// event writes one event. The caller holds the mutex.
+func (l *Log) event(name string, body func(w *fields.Writer)) {
+	w := &l.w
+	w.B = w.B[:0]
+	if w.Begin(); w.JSON {
+		w.Time("time", time.Now())
+		w.Text("event", name)
+	} else {
+		w.B = append(time.Now().AppendFormat(w.B, "15:04:05.000000 "), name...)
+	}
+	body(w)
+	w.End()
+	w.Plain("\n")
+	_, _ = l.options.Out.Write(w.B) // its owner reports what it loses
+}
+
+// Arg is an argument of a step.
+type Arg func(w *fields.Writer)
+
+// Int is an argument that is a number, and not negative.
+func Int(name string, value int) Arg { return func(w *fields.Writer) { w.Uint(name, uint64(value)) } }
+
+// Text is an argument that is a string.
+func Text(name, value string) Arg { return func(w *fields.Writer) { w.Text(name, value) } }
+
+// Step logs a step of the set-up, and returns its error.
+func (l *Log) Step(name string, err error, args ...Arg) error {
+	if l == nil {
+		return err
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.event("setup", func(w *fields.Writer) {
+		w.Text("step", name)
+		for _, arg := range args {
+			arg(w)
+		}
+		if err != nil {
+			w.Text("result", err.Error())
+		} else {
+			w.Text("result", "ok")
+		}
+	})
+	return err
+}
+
+// Close logs the totals, which tell how much sampling left out.
+func (l *Log) Close() error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.event("end", func(w *fields.Writer) {
+		w.Uint("published", l.sent.seen)
+		w.Uint("completed", l.completed.seen)
+		w.Uint("received", l.received.seen)
+		w.Uint("not_shown", l.sent.seen-l.sent.logged+l.received.seen-l.received.logged)
+	})
+	return nil
+}

@@ -1,0 +1,196 @@
+// Package xsk owns one AF_XDP socket: its memory (the UMEM), its four rings and
+// the system calls that wake the kernel.
+//
+// Going out, a frame is built in the UMEM, Commit describes it in the TX ring,
+// and Flush publishes the ring's producer index and wakes the kernel if it asks
+// for that. The buffer is free again when its address comes back through the
+// completion ring. Coming in, the kernel takes a buffer from the fill ring and
+// describes the frame in the RX ring; the next Receive puts the buffer back.
+package xsk
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/trace"
+)
+
+// rxBatch is the most descriptors that one Receive takes.
+const rxBatch = 256
+
+// Socket implements link.Queue.
+type Socket struct {
+	fd      int
+	config  Config
+	mode    datapath.Mode
+	mapping []byte
+	umem    []byte
+
+	tx         ring[link.Descriptor] // we write the producer
+	completion ring[uint64]          // we write the consumer
+	arena      link.Arena
+	published  uint32 // our copy of tx.producer
+	reaped     uint32 // our copy of completion.consumer
+	disorder   uint64 // the sum of completed addresses, less those due by now
+	txFrames   uint64
+	txDropped  uint64
+	wakeups    trace.Wakeups
+
+	fill     ring[uint64]          // we write the producer
+	rx       ring[link.Descriptor] // we write the consumer
+	filled   uint32                // our copy of fill.producer
+	consumed uint32                // our copy of rx.consumer
+	lent     uint32                // buffers of the last Receive, noted past filled
+	frames   [][]byte
+	joined   []byte // frames that spanned buffers
+}
+
+// FD implements link.Queue.
+func (s *Socket) FD() int { return s.fd }
+
+// Mode returns the mode that the kernel granted.
+func (s *Socket) Mode() datapath.Mode { return s.mode }
+
+// Reserve implements link.Queue.
+func (s *Socket) Reserve(n, size int) datapath.Slots { return s.arena.Reserve(n, size) }
+
+// Commit implements link.Queue.
+func (s *Socket) Commit(n int) {
+	s.arena.Commit(n)
+	s.txFrames += uint64(n)
+}
+
+// Flush implements link.Queue.
+func (s *Socket) Flush() (pending int, err error) {
+	if s.arena.Pending() == 0 {
+		return 0, nil
+	}
+	if s.published != s.arena.Produced {
+		s.published = s.arena.Produced
+		s.tx.producer.Store(s.published)
+	}
+	if s.mode == datapath.ModeCopy {
+		err = s.push()
+	} else if s.tx.needsWakeup() || s.config.BusyPoll {
+		err = ExplainSend(s.kick())
+	}
+	s.reap()
+	return s.arena.Pending(), err
+}
+
+func (s *Socket) kick() unix.Errno {
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+	s.wakeups.Add(errno)
+	return errno
+}
+
+// push sends in copy mode, where frames leave only inside the system call, and
+// only so many each time.
+func (s *Socket) push() error {
+	for taken := s.tx.consumer.Load(); taken != s.published; {
+		errno := s.kick()
+		if errno == unix.EBUSY {
+			s.txDropped++ // dropped, and completed all the same
+		}
+		before := taken
+		if taken = s.tx.consumer.Load(); taken == before {
+			return ExplainSend(errno)
+		}
+	}
+	return nil
+}
+
+// ExplainSend turns the result of the wake-up call into that of Flush.
+func ExplainSend(errno unix.Errno) error {
+	switch errno {
+	case 0, unix.EAGAIN, unix.EBUSY, unix.EINTR, unix.ENOBUFS, unix.ENOMEM:
+		return nil // what was not taken is still in the ring
+	case unix.ENETDOWN:
+		return datapath.ErrLinkDown
+	case unix.ENXIO, unix.ENODEV:
+		return datapath.ErrLinkGone
+	}
+	return fmt.Errorf("send: %w", errno)
+}
+
+// reap frees the buffers that the device has finished with.
+func (s *Socket) reap() {
+	done := s.completion.producer.Load()
+	if done == s.reaped {
+		return
+	}
+	if s.mode == datapath.ModeCopy {
+		// A dropped frame completes ahead of its elders. The arena frees in order,
+		// so it waits until the completed buffers are exactly the oldest ones.
+		for i := s.reaped; i != done; i++ {
+			if s.disorder += *s.completion.at(i) - s.tx.at(i).Addr; s.disorder == 0 {
+				s.arena.Completed = i + 1
+			}
+		}
+	} else {
+		s.arena.Completed = done
+	}
+	s.reaped = done
+	s.completion.consumer.Store(done)
+}
+
+// Receive implements link.Queue.
+func (s *Socket) Receive() [][]byte {
+	if s.lent > 0 {
+		s.filled, s.lent = s.filled+s.lent, 0
+		s.fill.producer.Store(s.filled)
+	}
+	arrived := s.rx.producer.Load() - s.consumed
+	if arrived == 0 {
+		if s.config.BusyPoll || s.mode == datapath.ModeZeroCopy && s.fill.needsWakeup() {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s.fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+		}
+		return nil
+	}
+	s.frames, s.joined = s.frames[:0], s.joined[:0]
+	for start := -1; s.lent < arrived && (s.lent < rxBatch || start >= 0); s.lent++ {
+		d := *s.rx.at(s.consumed + s.lent)
+		*s.fill.at(s.filled + s.lent) = d.Addr &^ uint64(s.config.Chunk()-1)
+		frame := s.umem[d.Addr:][:d.Len:d.Len]
+		if more := d.Options&link.Continued != 0; more || start >= 0 {
+			if start < 0 {
+				start = len(s.joined)
+			}
+			if s.joined = append(s.joined, frame...); more {
+				continue
+			}
+			frame, start = s.joined[start:len(s.joined):len(s.joined)], -1
+		}
+		s.frames = append(s.frames, frame)
+	}
+	s.consumed += s.lent
+	s.rx.consumer.Store(s.consumed)
+	return s.frames
+}
+
+// Rings implements trace.Queue.
+func (s *Socket) Rings() trace.Rings {
+	r := trace.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
+	if !s.config.ReceiveOnly {
+		r.Arena, r.Producer, r.Consumer, r.Completed, r.Wakeups = &s.arena, s.published, s.tx.consumer.Load(), s.reaped, s.wakeups
+	}
+	return r
+}
+
+// Counters implements link.Queue.
+func (s *Socket) Counters() datapath.Counters {
+	c := KernelCounters(s.fd)
+	c.TxFrames = s.txFrames - min(s.txFrames, uint64(s.arena.Pending()))
+	c.TxDropped += s.txDropped
+	return c
+}
+
+// KernelCounters returns the drops that the kernel counts for an AF_XDP socket.
+func KernelCounters(fd int) datapath.Counters {
+	var stats unix.XDPStatistics
+	_ = getOption(fd, unix.XDP_STATISTICS, &stats) // cannot fail on an open socket
+	return datapath.Counters{TxDropped: stats.Tx_invalid_descs, RxDropped: stats.Rx_dropped + stats.Rx_ring_full}
+}

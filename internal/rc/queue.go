@@ -1,0 +1,159 @@
+package rc
+
+import (
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// MaxMessage is the length of the longest message.
+const MaxMessage = 1 << 30
+
+// Operation is what a Message does.
+type Operation uint8
+
+// The operations of a Message. FETCH_ADD is posted as records.
+const (
+	Write Operation = iota
+	Send
+	Read
+)
+
+// Message is a work request of any length. Small WRITEs are much cheaper as
+// records: see Requester.Reserve.
+type Message struct {
+	Operation    Operation
+	HasImmediate bool
+	Immediate    uint32
+	Addr         uint64
+	Length       int
+	// Data is the payload, or where a READ puts it. The requester holds it until
+	// the message is complete. If it is nil the payload is Word repeated, as by
+	// stamp.Fill, and what a READ brings is thrown away.
+	Data []byte
+	Word uint64
+}
+
+// chunkLen is the size of the blocks that hold records.
+const chunkLen = 8192
+
+// Pool lends blocks of records to the requesters of one goroutine. It hands out
+// the block that came back last, which is still in the cache. The zero Pool is
+// ready for use.
+type Pool struct {
+	free    [][]byte
+	waiting int               // frames that are posted and have never been sent
+	scratch [roce.MaxMTU]byte // for the one repeated payload that is being sent
+}
+
+func (p *Pool) get() []byte {
+	if len(p.free) == 0 {
+		return make([]byte, 0, chunkLen)
+	}
+	chunk := p.free[len(p.free)-1]
+	p.free = p.free[:len(p.free)-1]
+	return chunk[:0]
+}
+
+// work is one Message, or a run of records of one shape. Positions count frames
+// from the first that was ever posted.
+type work struct {
+	first, end uint64
+	records    []byte // nil for a Message
+	shape      stamp.Shape
+	message    Message
+}
+
+func (w *work) isRead() bool   { return w.records == nil && w.message.Operation == Read }
+func (w *work) isAtomic() bool { return w.records != nil && w.shape.Opcode == roce.FetchAdd }
+
+// sendQueue is a ring of work, in the order posted.
+type sendQueue struct {
+	ring   []work // a power of two long
+	head   int
+	count  int
+	cursor int    // how many works from the head lie wholly before pos
+	pos    uint64 // the next frame to send
+	tail   uint64 // the next frame to post
+	chunks int
+	pool   *Pool
+}
+
+func (q *sendQueue) at(i int) *work { return &q.ring[(q.head+i)&(len(q.ring)-1)] }
+
+func (q *sendQueue) push() *work {
+	if q.count == len(q.ring) {
+		grown := make([]work, max(2, 2*q.count))
+		for i := range q.count {
+			grown[i] = *q.at(i)
+		}
+		q.ring, q.head = grown, 0
+	}
+	q.count++
+	w := q.at(q.count - 1)
+	w.first, w.end, w.records = q.tail, q.tail, nil
+	return w
+}
+
+// reserve adds n records to the last run if they fit, else to a new one.
+func (q *sendQueue) reserve(shape stamp.Shape, n int) []byte {
+	size := n * shape.RecordLen()
+	var w *work
+	if q.count > 0 {
+		w = q.at(q.count - 1)
+	}
+	if w == nil || w.shape != shape || cap(w.records)-len(w.records) < size {
+		w = q.push()
+		w.shape, w.records = shape, q.pool.get()
+		q.chunks++
+	}
+	q.cursor = min(q.cursor, q.count-1)
+	w.records = w.records[:len(w.records)+size]
+	w.end += uint64(n)
+	q.pool.waiting += n
+	q.tail = w.end
+	return w.records[len(w.records)-size:]
+}
+
+// seek makes pos the next frame to send.
+func (q *sendQueue) seek(pos uint64) {
+	if pos < q.pos {
+		q.cursor = 0
+	}
+	for q.pos = pos; q.cursor < q.count && q.at(q.cursor).end <= pos; {
+		q.cursor++
+	}
+}
+
+// retire forgets the work that ends at or before pos, which has been sent.
+func (q *sendQueue) retire(pos uint64) {
+	for q.count > 0 && q.at(0).end <= pos {
+		q.release(q.at(0))
+		q.head = (q.head + 1) & (len(q.ring) - 1)
+		q.count--
+		q.cursor--
+	}
+}
+
+func (q *sendQueue) release(w *work) {
+	if w.records != nil {
+		q.pool.free = append(q.pool.free, w.records)
+		q.chunks--
+	} else {
+		w.message.Data = nil
+	}
+}
+
+// cut forgets the frames from end on, none of which has been sent.
+func (q *sendQueue) cut(end uint64) {
+	q.pool.waiting -= int(q.tail - end)
+	for q.tail = end; q.count > 0 && q.at(q.count-1).first >= end; q.count-- {
+		q.release(q.at(q.count - 1))
+	}
+	if q.count > 0 {
+		w := q.at(q.count - 1)
+		if w.end = end; w.records != nil {
+			w.records = w.records[:int(end-w.first)*w.shape.RecordLen()]
+		}
+	}
+	q.seek(q.pos)
+}

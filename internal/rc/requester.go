@@ -1,0 +1,274 @@
+package rc
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Transport is what a requester does about loss.
+type Transport uint8
+
+// The transports.
+const (
+	// Reliable keeps a window of frames and goes back to the first one lost.
+	Reliable Transport = iota
+	// Tofino never resends. It follows the responder's PSN and counts the losses.
+	Tofino
+	// Blind expects no answer.
+	Blind
+)
+
+// TransportNames lists the names of the transports, by value.
+var TransportNames = []string{"reliable", "tofino", "blind"}
+
+func (t Transport) String() string { return TransportNames[t] }
+
+// Config sets up a Requester.
+type Config struct {
+	Transport Transport
+	MTU       roce.MTU
+	PSN       roce.PSN // the first to send
+	// Window is the most frames in flight. With 0, Reliable sizes it from the
+	// round trip and Tofino has none.
+	Window int
+	// Sharers is how many queue pairs share the path, if more than one.
+	Sharers int
+	// Outstanding is the most READs and atomics in flight.
+	Outstanding int
+	// Patience is how long frames are retried without any being acknowledged.
+	Patience time.Duration
+	// DCQCN slows the requester down on congestion notifications.
+	DCQCN bool
+	// Pool may be shared between the requesters of one goroutine.
+	Pool *Pool
+}
+
+// Counters tell what became of the data frames. READs and probes are not data.
+type Counters struct {
+	Sent        uint64 // for the first time
+	Acked       uint64 // known to be executed
+	Lost        uint64 // known not to be executed
+	Retransmits uint64
+	NAKs        uint64 // of every kind
+	RNRs        uint64
+	Gaps        uint64 // times that the responder was found to wait for an earlier frame
+	Timeouts    uint64
+	CNPs        uint64
+	Strays      uint64 // responses to frames that were never sent
+}
+
+// Add adds d to c.
+func (c *Counters) Add(d *Counters) {
+	c.Sent += d.Sent
+	c.Acked += d.Acked
+	c.Lost += d.Lost
+	c.Retransmits += d.Retransmits
+	c.NAKs += d.NAKs
+	c.RNRs += d.RNRs
+	c.Gaps += d.Gaps
+	c.Timeouts += d.Timeouts
+	c.CNPs += d.CNPs
+	c.Strays += d.Strays
+}
+
+// Unconfirmed returns the frames that are neither known executed nor known lost.
+func (c *Counters) Unconfirmed() uint64 { return c.Sent - c.Acked - c.Lost }
+
+// Why a requester gives up. A fatal NAK is a *NAKError.
+var (
+	ErrNoAnswer = errors.New("no acknowledgement")
+	ErrNotReady = errors.New("the responder has no receive posted")
+)
+
+// NAKError is a NAK after which the responder's queue pair is dead.
+type NAKError struct {
+	Syndrome roce.Syndrome
+	PSN      roce.PSN
+}
+
+func (e *NAKError) Error() string { return fmt.Sprintf("%v at PSN %d", e.Syndrome, e.PSN) }
+
+// Requester is the sending half of a queue pair.
+type Requester struct {
+	Counters
+	// OnPost, if set, is called when work is posted to an idle queue.
+	OnPost func()
+	// OnLatency, if set, is handed the samples that Time asked for.
+	OnLatency func(time.Duration)
+
+	transport   Transport
+	mtu         roce.MTU
+	outstanding int
+	patience    time.Duration
+	queue       sendQueue
+	window      window
+	timer       roundTrip
+	congestion  congestion
+	err         error
+
+	// PSNs are counted from base, so that they do not wrap. In Reliable a frame's
+	// count is also its position in the queue.
+	base  roce.PSN
+	acked uint64 // the responder expects at least this one
+	next  uint64
+	high  uint64 // one past the highest ever sent
+
+	asked       uint64 // one past the last frame that had AckReq
+	askedAt     clock.Time
+	progressAt  clock.Time // when acked last moved, or frames went out after a rest
+	ackedAt     clock.Time
+	timeoutAt   clock.Time
+	holdUntil   clock.Time // after an RNR NAK
+	retries     int        // time-outs since progressAt
+	rnrs        int        // RNR NAKs since progressAt
+	stripping   bool       // see StripImmediates
+	readGapAt   uint64     // acked+1 when we last went back for READ data
+	probe       probe
+	aimed       int
+	stopwatches []stopwatch
+	burst       Burst
+}
+
+// stopwatch asks for the time from due until the frame before end is acknowledged.
+type stopwatch struct {
+	end uint64 // a queue position until the frame is sent, then a PSN count
+	due clock.Time
+	out bool
+}
+
+// NewRequester returns a requester with nothing posted.
+func NewRequester(c Config) *Requester {
+	if c.Pool == nil {
+		c.Pool = new(Pool)
+	}
+	return &Requester{
+		transport: c.Transport, mtu: c.MTU, outstanding: max(1, c.Outstanding), patience: c.Patience,
+		base: c.PSN, queue: sendQueue{pool: c.Pool}, window: newWindow(c.Window, c.Sharers),
+		congestion: congestion{enabled: c.DCQCN}, timeoutAt: clock.Never,
+	}
+}
+
+// Limits on the frames that wait to be sent, in one queue and in all those of a
+// Pool, and on the blocks of one queue.
+const (
+	backlog     = 256
+	poolBacklog = 4096
+	maxChunks   = 512
+)
+
+// Hungry reports whether the queue should be given more work now. That is only
+// advice: work that is posted regardless is taken, and costs memory.
+func (r *Requester) Hungry() bool {
+	q := &r.queue
+	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
+}
+
+// MostRecords returns the most records of a shape that one Reserve can take.
+func MostRecords(shape stamp.Shape) int { return chunkLen / shape.RecordLen() }
+
+// Reserve posts n single-frame messages and returns their records, which the
+// caller fills in before it calls the requester again. n is from 1 to
+// MostRecords, and the shape's size is at most the path MTU.
+func (r *Requester) Reserve(shape stamp.Shape, n int) []byte {
+	r.posting()
+	return r.queue.reserve(shape, n)
+}
+
+// Post posts one message. Tofino cannot mend a message that was lost in part,
+// and only Reliable takes a READ.
+func (r *Requester) Post(m *Message) {
+	r.posting()
+	w := r.queue.push()
+	w.message = *m
+	w.end += uint64(r.mtu.Frames(m.Length))
+	r.queue.tail = w.end
+	r.queue.pool.waiting += int(w.end - w.first)
+}
+
+// Signal makes the record that was just reserved and filled carry immediate
+// data. A FETCH_ADD cannot, so an empty WRITE follows it.
+func (r *Requester) Signal(immediate uint32) {
+	if r.stripping {
+		return
+	}
+	q := &r.queue
+	w, m := q.at(q.count-1), Message{HasImmediate: true, Immediate: immediate}
+	if !w.isAtomic() {
+		var p roce.Packet
+		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, q.pool.scratch[:])
+		m.Addr, m.Length, m.Data = p.RETH.Addr, len(p.Payload), slices.Clone(p.Payload)
+		r.cut(q.tail - 1)
+	}
+	r.Post(&m)
+}
+
+// Abandon forgets the frames that have never been sent, even in the middle of a
+// message. Nothing may be posted afterwards.
+func (r *Requester) Abandon() { r.cut(r.queue.tail - r.Unsent()) }
+
+func (r *Requester) cut(end uint64) {
+	r.queue.cut(end)
+	if r.transport == Reliable {
+		r.queue.retire(r.acked)
+	} else {
+		r.queue.retire(r.queue.pos)
+	}
+}
+
+func (r *Requester) posting() {
+	if r.queue.pos == r.queue.tail && r.OnPost != nil {
+		r.OnPost()
+	}
+}
+
+// Time asks for a latency sample: from due until the frame that was posted last
+// is acknowledged. There is none if that frame, or one before it, is lost.
+func (r *Requester) Time(due clock.Time) {
+	const mostStopwatches = 4096
+	fresh := r.queue.tail > r.queue.pos && len(r.stopwatches) < mostStopwatches && r.transport != Blind
+	if n := len(r.stopwatches); fresh && (n == 0 || r.stopwatches[n-1].out || r.stopwatches[n-1].end < r.queue.tail) {
+		r.stopwatches = append(r.stopwatches, stopwatch{end: r.queue.tail, due: due})
+	}
+}
+
+// Err returns why the requester has given up, or nil.
+func (r *Requester) Err() error { return r.err }
+
+// MTU returns the path MTU.
+func (r *Requester) MTU() roce.MTU { return r.mtu }
+
+// PSN returns the PSN of the next frame.
+func (r *Requester) PSN() roce.PSN { return r.psn(r.next) }
+
+// Window returns the present size of Reliable's window.
+func (r *Requester) Window() int { return r.window.size }
+
+// AckedAt returns when a frame was last acknowledged.
+func (r *Requester) AckedAt() clock.Time { return r.ackedAt }
+
+// Unsent returns the number of posted frames that have never been sent.
+func (r *Requester) Unsent() uint64 {
+	if r.transport == Reliable {
+		return r.queue.tail - r.high
+	}
+	return r.queue.tail - r.queue.pos
+}
+
+// Idle reports whether all work is sent and, unless Blind, its fate is known.
+func (r *Requester) Idle() bool {
+	return r.queue.count == 0 && r.next == r.acked && r.probe.purpose == noProbe
+}
+
+// SetTransport changes the transport of an idle requester.
+func (r *Requester) SetTransport(t Transport) {
+	r.transport, r.high = t, r.next
+	r.queue.pos, r.queue.tail, r.stopwatches = r.next, r.next, r.stopwatches[:0]
+}
+
+func (r *Requester) psn(count uint64) roce.PSN { return r.base.Add(int(count & roce.Mask24)) }

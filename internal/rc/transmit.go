@@ -1,0 +1,256 @@
+package rc
+
+import (
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// askEvery is the longest that frames go out without one asking for an ACK.
+const askEvery = time.Millisecond
+
+// Burst is what a requester wants sent: a run of records, or one packet.
+type Burst struct {
+	Frames int
+	// Records holds one record a frame, or is nil.
+	Records []byte
+	Shape   stamp.Shape
+	// Packet is the whole packet if there are no records, but for the fields
+	// that the requester does not know: DestQP, PKey, MigReq and RETH.RKey. With
+	// records it has the first frame's PSN and the last frame's AckReq.
+	Packet roce.Packet
+
+	psns  int // a READ takes one for each response
+	probe bool
+	read  bool
+}
+
+// Next returns at most limit frames to send now, or nil. It changes nothing:
+// call Sent once they are on their way, or call Next again with a lower limit.
+// The burst is valid until the next call on any requester of the same Pool.
+func (r *Requester) Next(now clock.Time, limit int) *Burst {
+	q, b := &r.queue, &r.burst
+	if r.err != nil || limit <= 0 {
+		return nil
+	}
+	if r.probe.due {
+		return r.probeBurst()
+	}
+	if q.pos == q.tail || now < r.holdUntil || r.probe.purpose != noProbe {
+		return nil
+	}
+	w := q.at(q.cursor)
+	room, askAfter := r.allowance(w)
+	n := min(limit, room, askAfter, int(w.end-q.pos), r.congestion.allowance(now))
+	timed := r.nextStopwatch()
+	if timed != nil {
+		n = min(n, int(timed.end-q.pos))
+	}
+	if n <= 0 {
+		return nil
+	}
+	if b.probe, b.read = false, false; w.records != nil {
+		size := w.shape.RecordLen()
+		b.Frames, b.psns, b.Shape = n, n, w.shape
+		b.Records = w.records[int(q.pos-w.first)*size:][:n*size]
+	} else {
+		r.messageBurst(w)
+	}
+	end := q.pos + uint64(b.psns)
+	b.Packet.PSN = r.psn(r.next)
+	b.Packet.AckReq = r.transport != Blind && (b.psns >= room ||
+		int(r.next-r.asked)+b.psns >= askAfter ||
+		now-r.askedAt >= askEvery ||
+		end == q.tail && r.transport == Reliable ||
+		timed != nil && end >= timed.end)
+	return b
+}
+
+// allowance returns how many frames of w may be sent, and after how many frames
+// an ACK should be asked for.
+func (r *Requester) allowance(w *work) (room, askAfter int) {
+	// Without a window, stay far enough from half the PSN space to tell old from new.
+	const unbounded = 1 << 22
+	size, inFlight := r.window.size, int(r.next-r.acked)
+	if r.transport == Blind {
+		return unbounded, unbounded
+	}
+	if r.transport == Tofino && !r.window.fixed {
+		size = unbounded
+	}
+	room, askAfter = size-inFlight, max(1, size/4)
+	switch {
+	case w.isAtomic():
+		room = min(room, r.outstanding-inFlight)
+	case w.isRead() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
+		room = 0
+	}
+	return room, askAfter
+}
+
+// readsInFlight counts the requests that hold a responder resource.
+func (r *Requester) readsInFlight() (n int) {
+	for i := range r.queue.cursor {
+		if w := r.queue.at(i); w.isRead() {
+			n++
+		} else if w.isAtomic() {
+			n += int(w.end - max(w.first, r.acked))
+		}
+	}
+	return n
+}
+
+func (r *Requester) nextStopwatch() *stopwatch {
+	i := len(r.stopwatches)
+	for i > 0 && !r.stopwatches[i-1].out {
+		i--
+	}
+	if i == len(r.stopwatches) {
+		return nil
+	}
+	return &r.stopwatches[i]
+}
+
+func (r *Requester) messageBurst(w *work) {
+	b, m := &r.burst, &w.message
+	offset := int(r.queue.pos-w.first) * int(r.mtu)
+	b.Frames, b.psns, b.Records = 1, 1, nil
+	b.Packet = roce.Packet{
+		RETH:      roce.RETH{Addr: m.Addr + uint64(offset), Length: uint32(m.Length - offset)},
+		Immediate: m.Immediate,
+	}
+	if m.Operation == Read { // after a loss this asks for the rest only
+		b.Packet.Opcode, b.psns, b.read = roce.ReadRequest, int(w.end-r.queue.pos), true
+		return
+	}
+	size := min(m.Length-offset, int(r.mtu))
+	last := offset+size == m.Length
+	if m.Data != nil {
+		b.Packet.Payload = m.Data[offset:][:size]
+	} else {
+		b.Packet.Payload = r.queue.pool.scratch[:size]
+		stamp.Fill(b.Packet.Payload, m.Word)
+	}
+	// The WRITE opcodes follow the SEND opcodes in the same order, and each one
+	// with immediate data follows the one without.
+	op := roce.SendMiddle
+	switch {
+	case offset == 0 && last:
+		op = roce.SendOnly
+	case offset == 0:
+		op = roce.SendFirst
+	case last:
+		op = roce.SendLast
+	}
+	if last && m.HasImmediate {
+		op++
+		b.Packet.Solicited = true
+	}
+	if m.Operation == Write {
+		op += roce.WriteFirst
+	}
+	b.Packet.Opcode = op
+}
+
+// Sent records that the burst which Next returned last is on its way. It
+// returns how many of its frames are data that went out for the first time.
+func (r *Requester) Sent(now clock.Time) (fresh int) {
+	q, b := &r.queue, &r.burst
+	if b.probe {
+		r.probeSent(now)
+		return 0
+	}
+	if r.acked == r.high || r.transport != Reliable && r.acked == r.next && r.retries == 0 {
+		r.progressAt = now
+	}
+	start := r.next
+	r.next += uint64(b.psns)
+	q.seek(q.pos + uint64(b.psns))
+	fresh = b.Frames
+	if r.transport == Reliable {
+		fresh = int(r.next - min(r.next, max(r.high, start)))
+	} else {
+		q.retire(q.pos)
+	}
+	r.high = max(r.high, r.next)
+	q.pool.waiting -= fresh
+	r.congestion.sent(now, b.psns)
+	if timed := r.nextStopwatch(); timed != nil && timed.end <= q.pos {
+		timed.end, timed.out = r.next, true
+	}
+	if r.transport == Blind {
+		r.acked = r.next
+	} else if r.timeoutAt == clock.Never {
+		r.timeoutAt = now + r.timer.timeout(r.retries)
+	}
+	if b.Packet.AckReq {
+		r.asked, r.askedAt = r.next, now
+		if fresh > 0 {
+			r.timer.start(now, r.next)
+		}
+	}
+	if b.read {
+		return 0
+	}
+	r.Counters.Sent += uint64(fresh)
+	r.Retransmits += uint64(b.Frames - fresh)
+	return fresh
+}
+
+// Deadline returns when Tick has to be called at the latest, and Next after it.
+func (r *Requester) Deadline(now clock.Time) clock.Time {
+	if r.err != nil {
+		return clock.Never
+	}
+	deadline := r.timeoutAt
+	if r.queue.pos < r.queue.tail {
+		if r.holdUntil > now {
+			return r.holdUntil
+		}
+		deadline = min(deadline, r.congestion.deadline(now))
+	}
+	return deadline
+}
+
+// Tick runs the retransmission timer.
+func (r *Requester) Tick(now clock.Time) {
+	if now < r.timeoutAt || r.err != nil {
+		return
+	}
+	// A process that was stopped for a while has not tried at all, so time alone
+	// does not end the retries.
+	const leastRetries = 2
+	if now-r.progressAt >= r.patience && r.retries >= leastRetries {
+		r.err = ErrNoAnswer
+		return
+	}
+	r.retries++
+	r.timer.cancel() // what comes now may answer the retry
+	r.timeoutAt = now + r.timer.timeout(r.retries)
+	if giveUpAt := r.progressAt + r.patience; giveUpAt > now {
+		r.timeoutAt = min(r.timeoutAt, giveUpAt)
+	}
+	if r.probe.purpose != noProbe || r.transport == Tofino {
+		r.startProbe(max(r.probe.purpose, settling))
+		return
+	}
+	r.Timeouts++
+	r.window.shrink()
+	r.goBack()
+}
+
+// goBack makes the first unacknowledged PSN the next to be sent.
+func (r *Requester) goBack() {
+	r.next, r.asked = r.acked, r.acked
+	r.timer.cancel()
+	if r.transport == Reliable {
+		r.queue.seek(r.acked)
+	}
+	unsent := 0
+	for unsent < len(r.stopwatches) && r.stopwatches[unsent].out {
+		unsent++
+	}
+	r.stopwatches = r.stopwatches[:copy(r.stopwatches, r.stopwatches[unsent:])]
+}

@@ -1,0 +1,30 @@
+//go:build !amd64
+
+package simd
+
+// Fill has no vectors to work with here.
+func Fill([]byte, uint64) (done int) { return 0 }
+
+// Count has no vectors to work with here.
+func Count([]uint32, uint32) (done int) { return 0 }
+
+// CountBigEndian has no vectors to work with here.
+func CountBigEndian([]byte, uint32, uint32) (done int) { return 0 }
+
+// Describe has no vectors to work with here.
+func Describe([]Descriptor, uint64) (done int) { return 0 }
+
+// Batches has no vectors to work with here.
+func Batches([]byte, uint64, []byte, int) bool { return false }
+
+// Paths has no vectors to work with here.
+func Paths(*PathTables, []byte, int, []uint32, []byte, uint64, uint32) bool { return false }
+
+// Slots has no vectors to work with here.
+func Slots([]byte, []uint32, []byte, uint64, uint32) (done int) { return 0 }
+
+// CountPaths has no vectors to work with here.
+func CountPaths([]uint32, uint32) (done int) { return 0 }
+
+// WholePaths has no vectors to work with here.
+func WholePaths([]uint32) (done int) { return 0 }

@@ -1,0 +1,126 @@
+// Package simd owns the assembly of the inner loops, and the choice of which to
+// use on this CPU.
+//
+// Each function does as much of its job as its instructions can and returns how
+// much that was, which may be nothing. The caller does the rest in portable Go,
+// and its tests hold the two equal at every Level.
+package simd
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Level is a set of instructions.
+type Level string
+
+// The levels.
+const (
+	Portable Level = "portable"
+	// AVX2 has 256-bit vectors and 128-bit carry-less multiplication.
+	AVX2 Level = "avx2"
+	// VPCLMUL adds 256-bit carry-less multiplication.
+	VPCLMUL Level = "vpclmul"
+	// CRC32 is arm64 with its CRC instructions.
+	CRC32 Level = "crc32"
+)
+
+// Levels lists those that this CPU has, the fastest last.
+var Levels = append([]Level{Portable}, detect()...)
+
+var level, vectors, wide = flags(Levels[len(Levels)-1])
+
+func flags(l Level) (_ Level, vectors, wide bool) {
+	return l, l == AVX2 || l == VPCLMUL, l == VPCLMUL
+}
+
+// Use chooses one of Levels. No kernel may be running meanwhile.
+func Use(l Level) { level, vectors, wide = flags(l) }
+
+// Choose is Use for a name that a user gave.
+func Choose(name string) error {
+	if !slices.Contains(Levels, Level(name)) {
+		return fmt.Errorf("this CPU has %v", Levels)
+	}
+	Use(Level(name))
+	return nil
+}
+
+// InUse returns the level that is chosen.
+func InUse() Level { return level }
+
+// RecordWords is the number of 8-byte words in the longest record.
+const RecordWords = 10
+
+// Products says how each word of a record enters the ICRC.
+type Products struct {
+	// Masks keeps the bytes that belong to the frame.
+	Masks [RecordWords]uint64
+	// Multipliers are those of crc.Multiplier.
+	Multipliers [RecordWords]uint64
+	// PSN is the share of the PSN's low byte.
+	PSN *[256]uint32
+}
+
+// HeaderLen covers the longest constant part of a frame: VLAN, IPv6, UDP, BTH
+// and RETH.
+const HeaderLen = 96
+
+// Frame describes the frames of one template.
+type Frame struct {
+	Header [HeaderLen]byte
+	// Offsets in the frame. The address follows the PSN's word directly.
+	PSNAt, BodyAt, ICRCAt int
+	RecordLen             int
+	// Products is nil if multiplying cannot give the ICRC.
+	Products *Products
+	// Whole says that a record's body is all of the frame's payload or operand.
+	Whole bool
+
+	stride int
+}
+
+// Hashes holds the Key-Write hashes in the form that vectors want: affine maps,
+// tabulated three bits at a time.
+type Hashes struct {
+	Checksum [11][8]uint32
+	// First gives the hash of copy 0 from the checksum, but for the checksum
+	// shifted right by 8.
+	First  [3][8]uint32
+	Mixers [2]uint32
+}
+
+// Tabulate fills tables with the affine function f.
+func Tabulate(tables [][8]uint32, f func(uint32) uint32) {
+	for group := range tables {
+		for v := range tables[group] {
+			if tables[group][v] = f(uint32(v) << (3 * group)); group > 0 {
+				tables[group][v] ^= f(0)
+			}
+		}
+	}
+}
+
+// Keyed describes a store with slots of 8 bytes.
+type Keyed struct {
+	Hashes *Hashes
+	Base   uint64
+	Copies int
+	Mask   uint32
+	// Copy n is at the hash of copy 0 XOR Salts[n], or with Mixed at the mix of the
+	// key plus Salts[n].
+	Salts [8]uint32
+	Mixed bool
+}
+
+// PathTables holds, by key byte, all that Postcarding derives from a key. An
+// entry is laid out like the body of a record: the five masks in big-endian
+// order, then the hash of copy 0.
+type PathTables [4][256][4]uint64
+
+// Descriptor points at one buffer. It has the layout of the kernel's xdp_desc.
+type Descriptor struct {
+	Addr    uint64
+	Len     uint32
+	Options uint32
+}

@@ -1,0 +1,187 @@
+package inject
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// holdFor is how long a reordered frame waits for one to fall behind.
+const holdFor = time.Millisecond
+
+// Port makes faults in the frames that pass it.
+type Port struct {
+	datapath.Port
+	Counts Counts
+
+	rules   []Rule
+	random  []*rand.Rand // one for each rule
+	seen    [len(classNames)]uint64
+	in, out lane
+	frame   roce.Frame
+
+	slots datapath.Slots
+	size  int
+	sent  int // of out.frames
+}
+
+// lane is one direction.
+type lane struct {
+	toCollector bool
+	bytes       []byte
+	frames      [][]byte
+	held        []byte
+	heldAt      clock.Time
+}
+
+// Wrap returns port with the plan's faults. Ports of one link differ in index.
+func (p *Plan) Wrap(port datapath.Port, index int, isCollector bool) *Port {
+	w := &Port{Port: port, rules: p.Rules, in: lane{toCollector: isCollector}, out: lane{toCollector: !isCollector}}
+	for i := range p.Rules {
+		w.random = append(w.random, rand.New(rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))))
+	}
+	return w
+}
+
+func (l *lane) emit(frame []byte) {
+	l.bytes = append(l.bytes, frame...)
+	l.frames = append(l.frames, l.bytes[len(l.bytes)-len(frame):len(l.bytes):len(l.bytes)])
+}
+
+func (l *lane) release() {
+	if l.held != nil {
+		l.emit(l.held)
+		l.held = nil
+	}
+}
+
+func (l *lane) releaseIfOld() {
+	if l.held != nil && clock.Now()-l.heldAt >= holdFor {
+		l.release()
+	}
+}
+
+func (l *lane) reset() { l.bytes, l.frames = l.bytes[:0], l.frames[:0] }
+
+// pass takes one frame, which it may change, into a lane.
+func (w *Port) pass(l *lane, frame []byte) {
+	f := &w.frame
+	if roce.Parse(frame, f) != roce.Accepted {
+		l.emit(frame)
+		return
+	}
+	class := Reply
+	if f.DestQP == cm.QP {
+		class = CM
+	} else if l.toCollector && !f.Opcode.Is(roce.IsResponse) {
+		class = Data
+	}
+	w.seen[class]++
+	var hit [len(faultNames)]bool
+	for i, rule := range w.rules {
+		if rule.Class == class && (w.random[i].Float64() < rule.Probability || rule.At == w.seen[class]) {
+			hit[rule.Fault] = true
+		}
+	}
+	if hit[Drop] {
+		w.Counts[class][Drop]++
+		return
+	}
+	for fault, is := range hit {
+		if is {
+			w.Counts[class][fault]++
+		}
+	}
+	if hit[Corrupt] {
+		f.Covered[:len(f.Covered)+1][len(f.Covered)] ^= 1
+	}
+	if hit[MarkECN] {
+		markECN(f.Covered)
+	}
+	if hit[Duplicate] {
+		l.emit(frame)
+	}
+	if hit[Reorder] {
+		l.release()
+		l.held, l.heldAt = slices.Clone(frame), clock.Now()
+		return
+	}
+	l.emit(frame)
+	l.release()
+}
+
+// markECN does to an IP header what a congested switch does.
+func markECN(ip []byte) {
+	if ip[0]>>4 == 6 {
+		ip[1] |= 0x30
+		return
+	}
+	sum := uint32(^binary.BigEndian.Uint16(ip[10:])) + uint32(3&^ip[1])
+	binary.BigEndian.PutUint16(ip[10:], ^uint16(sum+sum>>16))
+	ip[1] |= 3
+}
+
+// Reserve lends memory of its own, as the faults change the number of frames.
+func (w *Port) Reserve(n, size int) datapath.Slots {
+	if w.drain(); len(w.out.frames) > 0 {
+		return datapath.Slots{}
+	}
+	w.size, w.slots.Stride = size, max(128, size+datapath.Slack)
+	w.slots.Mem = slices.Grow(w.slots.Mem[:0], n*w.slots.Stride)[:n*w.slots.Stride]
+	return w.slots
+}
+
+// Commit implements datapath.Port.
+func (w *Port) Commit(n int) {
+	for i := range n {
+		w.pass(&w.out, w.slots.At(i)[:w.size])
+	}
+}
+
+func (w *Port) drain() {
+	for ; w.sent < len(w.out.frames); w.sent++ {
+		frame := w.out.frames[w.sent]
+		slots := w.Port.Reserve(1, len(frame))
+		if slots.Mem == nil {
+			return
+		}
+		copy(slots.Mem, frame)
+		w.Port.Commit(1)
+	}
+	w.out.reset()
+	w.sent = 0
+}
+
+// Flush implements datapath.Port.
+func (w *Port) Flush() (pending int, err error) {
+	w.out.releaseIfOld()
+	w.drain()
+	if pending, err = w.Port.Flush(); w.out.held != nil {
+		pending++
+	}
+	return pending + len(w.out.frames) - w.sent, err
+}
+
+// Receive implements datapath.Port.
+func (w *Port) Receive() [][]byte {
+	w.in.reset()
+	for _, frame := range w.Port.Receive() {
+		w.pass(&w.in, frame)
+	}
+	w.in.releaseIfOld()
+	return w.in.frames
+}
+
+// Wait implements datapath.Port.
+func (w *Port) Wait(timeout time.Duration) {
+	if w.in.held != nil {
+		timeout = min(timeout, holdFor)
+	}
+	w.Port.Wait(timeout)
+}

@@ -1,0 +1,243 @@
+// Package input owns reading reports from what users have: CSV as people save it,
+// JSON Lines, and captures of DTA reports, gzipped or not, from a file or a pipe.
+// Memory does not grow with the input. An error in it names the place, and matches
+// usage.Err.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/rocegen/rocegen/internal/decode/capture"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// Spec says what the reports must be.
+type Spec struct {
+	Primitive dta.Primitive
+	// AnyPrimitive takes all the reports of a capture, and not only Primitive's.
+	AnyPrimitive bool
+	// Size is the length of Key-Write data. With 0 a row gets the shortest that
+	// holds its value, and a capture may have any.
+	Size  int
+	Lists int
+	// KeysOnly asks for no column but the key.
+	KeysOnly bool
+}
+
+// Visitor takes what is read. An error from it ends the reading and is returned.
+type Visitor struct {
+	// Report's argument is valid until it returns. A row leaves Copies 0.
+	Report func(r *dta.Report) error
+	// Pause, if set, is called before each read that may have to wait.
+	Pause func() error
+}
+
+// Stats tells what an input held.
+type Stats struct {
+	Capture bool
+	// Reports counts those that were visited, by primitive.
+	Reports [dta.Write]uint64
+	// Others are a capture's reports of other primitives, and Malformed its
+	// datagrams to the report port that are no reports.
+	Others, Malformed uint64
+}
+
+// File is an input by name; "-" is standard input.
+type File struct {
+	Name string
+	// Regular says that it can be read more than once, and so checked beforehand.
+	Regular bool
+
+	path   string
+	offset int64 // where standard input stood
+}
+
+// Find looks at a file without opening it.
+func Find(path string) (*File, error) {
+	f := &File{Name: path, path: path}
+	info, err := os.Stat(path)
+	if path == "-" {
+		f.Name = "standard input"
+		info, err = os.Stdin.Stat()
+		f.offset, _ = os.Stdin.Seek(0, io.SeekCurrent) // a pipe has none
+	}
+	if err != nil {
+		return nil, usage.Errorf("cannot read the input: %w", err)
+	}
+	if info.IsDir() {
+		return nil, usage.Errorf("the input %s is a folder; name a file in it", f.Name)
+	}
+	f.Regular = info.Mode().IsRegular()
+	return f, nil
+}
+
+// source reads a file so that the end of a context stops even a read that waits.
+type source struct {
+	ctx   context.Context
+	file  *File
+	pause func() error
+	open  *os.File
+	own   []byte // what a read that was given up may still write to
+	// stopped is why reading ended, where that is not the input's fault.
+	stopped error
+}
+
+func (s *source) Read(b []byte) (int, error) {
+	if s.stopped == nil {
+		s.stopped = s.ctx.Err()
+	}
+	if s.stopped == nil && s.pause != nil {
+		s.stopped = s.pause()
+	}
+	if s.stopped != nil {
+		return 0, s.stopped
+	}
+	type result struct {
+		file *os.File
+		n    int
+		err  error
+	}
+	done, own := make(chan result, 1), s.own[:min(len(b), len(s.own))]
+	go func(r result) {
+		if r.file == nil { // opening a named pipe waits too
+			r.file, r.err = os.Open(s.file.path)
+		}
+		if r.err == nil {
+			r.n, r.err = r.file.Read(own)
+		}
+		done <- r
+	}(result{file: s.open})
+	select {
+	case r := <-done:
+		s.open = r.file
+		return copy(b, own[:r.n]), r.err
+	case <-s.ctx.Done():
+		s.stopped = s.ctx.Err()
+		return 0, s.stopped
+	}
+}
+
+// Read visits the file's reports from its start, until it or ctx ends.
+func (f *File) Read(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
+	s := &source{ctx: ctx, file: f, pause: v.Pause, own: make([]byte, MaxLine)}
+	if f.path == "-" {
+		s.open = os.Stdin
+		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
+	}
+	var refused error
+	stats, err := Parse(s, spec, func(r *dta.Report) error {
+		refused = v.Report(r)
+		return refused
+	})
+	if s.open != nil && s.open != os.Stdin {
+		_ = s.open.Close() // it was only read
+	}
+	switch {
+	case refused != nil:
+		return stats, refused
+	case s.stopped != nil:
+		return stats, s.stopped
+	case errors.As(err, new(*placeError)):
+		return stats, usage.Errorf("%s, %w", f.Name, err)
+	case err != nil:
+		return stats, usage.Errorf("%s: %w", f.Name, err)
+	}
+	return stats, nil
+}
+
+// placeError is a fault at a place in the input.
+type placeError struct{ place, cause string }
+
+func (e *placeError) Error() string { return e.place + ": " + e.cause }
+
+// Parse tells the format from the first bytes, and visits each report.
+func Parse(from io.Reader, spec Spec, visit func(*dta.Report) error) (stats Stats, err error) {
+	in := bufio.NewReaderSize(from, MaxLine)
+	start, err := peek(in)
+	if bytes.HasPrefix(start, []byte{0x1f, 0x8b}) {
+		if from, err = gzip.NewReader(in); err != nil {
+			return stats, fmt.Errorf("unpack it with gzip: %w", err)
+		}
+		in = bufio.NewReaderSize(from, MaxLine)
+		start, err = peek(in)
+	}
+	count := func(r *dta.Report) error {
+		stats.Reports[r.Primitive]++
+		return visit(r)
+	}
+	switch {
+	case err != nil:
+	case len(start) == sniffLen && capture.Recognise(start):
+		stats.Capture = true
+		err = readCapture(in, &spec, &stats, count)
+	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
+		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
+	default:
+		err = readText(decode(in, start), &spec, count)
+	}
+	return stats, err
+}
+
+const sniffLen = 4
+
+// peek returns the first bytes. It does not wait for more after a short line.
+func peek(in *bufio.Reader) (start []byte, err error) {
+	for n := 1; n <= sniffLen && err == nil; n++ {
+		if start, err = in.Peek(n); len(start) > 1 && start[len(start)-1] == '\n' && start[0] >= '0' && start[0] <= '9' {
+			break
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return start, err
+}
+
+func readCapture(in io.Reader, spec *Spec, stats *Stats, visit func(*dta.Report) error) error {
+	frames, err := capture.NewReader(in)
+	var r dta.Report
+	for err == nil {
+		var frame *capture.Frame
+		if frame, err = frames.Next(); err != nil {
+			break
+		}
+		d, ok := frame.UDP()
+		fault := func(format string, args ...any) error {
+			return &placeError{fmt.Sprint("frame ", frame.Number), fmt.Sprintf(format, args...)}
+		}
+		switch {
+		case !ok || d.Dst.Port() != dta.ReportPort:
+		case d.Cut:
+			err = fault("the report is cut short; capture again with a larger snap length")
+		case dta.ParseReport(d.Payload, &r) != nil:
+			stats.Malformed++
+		case r.Primitive != spec.Primitive && !spec.AnyPrimitive:
+			stats.Others++
+		case r.Primitive == dta.Append && r.Key >= uint32(spec.Lists):
+			err = fault("%v", unknownList(r.Key, spec.Lists))
+		case r.Primitive == dta.KeyWrite && spec.Size != 0 && len(r.Data) != spec.Size:
+			err = fault("the report has %d bytes of data, not %d; give Options.Size %[1]d, to the collector too", len(r.Data), spec.Size)
+		default:
+			err = visit(&r)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func unknownList(list uint32, lists int) error {
+	if list >= dta.MaxLists {
+		return fmt.Errorf("list %d is unknown: lists are numbered from 0 to %d at most", list, dta.MaxLists-1)
+	}
+	return fmt.Errorf("list %d is unknown: they count from 0, and Options.Lists is %d; give Options.Lists %d if the collector has that many", list, lists, list+1)
+}
