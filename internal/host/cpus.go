@@ -1,0 +1,120 @@
+// Package host owns the choice of CPUs for workers. Its folders own the rest of what
+// rocegen asks of the machine: interfaces, routes and neighbours.
+package host
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// mostListed bounds the numbers in a list of queues or CPUs, and its length.
+const mostListed = 1024
+
+// ParseList reads a list such as "0,4-7", as the kernel writes lists of CPUs.
+func ParseList(text string) ([]int, error) {
+	var list []int
+	for item := range strings.SplitSeq(text, ",") {
+		first, last, ok := parseRange(strings.TrimSpace(item))
+		if !ok || len(list)+last-first >= mostListed {
+			return nil, fmt.Errorf("expected numbers from 0 to %d and ranges, as in 0,4-7", mostListed-1)
+		}
+		for n := first; n <= last; n++ {
+			list = append(list, n)
+		}
+	}
+	return list, nil
+}
+
+func parseRange(text string) (first, last int, ok bool) {
+	from, to, isRange := strings.Cut(text, "-")
+	if !isRange {
+		to = from
+	}
+	first, firstErr := strconv.Atoi(from)
+	last, lastErr := strconv.Atoi(to)
+	return first, last, firstErr == nil && lastErr == nil && first <= last && last < mostListed
+}
+
+// Workers describes the workers that need CPUs.
+type Workers struct {
+	// Interface is the NIC that they serve, or nil.
+	Interface *nic.Interface
+	// Queues has the NIC queue of each worker, and is not empty.
+	Queues []int
+	// CPUs is the user's choice, if any.
+	CPUs []int
+	// Collector says that they are a collector's, and not a sender's.
+	Collector bool
+	// Notice is told if workers have to share a CPU.
+	Notice func(text string)
+}
+
+// Place returns the CPUs of each worker; a worker with none is not to be pinned.
+// Without a choice by the user, each gets one near the NIC: a sender's from the first
+// upwards and a collector's from the last downwards, so that the two stay apart on
+// one host.
+func Place(w Workers) ([][]int, error) {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(unix.Getpid(), &set) != nil {
+		return make([][]int, len(w.Queues)), nil
+	}
+	var allowed, near []int
+	for cpu := range mostListed {
+		if set.IsSet(cpu) {
+			allowed = append(allowed, cpu)
+		}
+	}
+	if w.Interface != nil && w.Interface.Bus != "" {
+		near, _ = ParseList(w.Interface.DeviceFile("local_cpulist")) // without the file, no CPU is near
+	}
+	return w.place(allowed, near)
+}
+
+func (w *Workers) place(allowed, near []int) ([][]int, error) {
+	for _, cpu := range w.CPUs {
+		if !slices.Contains(allowed, cpu) {
+			return nil, usage.Errorf("Link.CPUs names CPU %d, on which this process may not run; "+
+				"`taskset -cp $$` lists those that it may", cpu)
+		}
+	}
+	cpus := w.CPUs
+	if len(cpus) == 0 {
+		cpus = w.choose(allowed, near)
+	}
+	if len(cpus) < len(w.Queues) {
+		w.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more Link.CPUs",
+			len(w.Queues), len(cpus)))
+	}
+	placed := make([][]int, len(w.Queues))
+	for i := range placed {
+		placed[i] = []int{cpus[i%len(cpus)]}
+	}
+	return placed, nil
+}
+
+// choose returns the allowed CPUs of the NIC's node, or all the allowed ones if those
+// are too few, in the order in which the workers take them.
+func (w *Workers) choose(allowed, near []int) []int {
+	cpus := slices.DeleteFunc(slices.Clone(near), func(cpu int) bool { return !slices.Contains(allowed, cpu) })
+	if len(cpus) < len(w.Queues) {
+		for _, cpu := range allowed {
+			if !slices.Contains(cpus, cpu) {
+				cpus = append(cpus, cpu)
+			}
+		}
+	}
+	if w.Collector {
+		slices.Reverse(cpus)
+		return cpus
+	}
+	// Queue q goes to CPU q, so that two processes on different queues stay apart.
+	first := w.Queues[0] % len(cpus)
+	return slices.Concat(cpus[first:], cpus[:first])
+}
