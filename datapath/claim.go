@@ -1,34 +1,30 @@
 package datapath
 
-// Claim names a set of RoCEv2 frames among those sent to a Link's addresses.
-type Claim uint64
+import "github.com/rocegen/rocegen/internal/link/claim"
 
-// The kinds of claim, in the upper half.
-const (
-	claimQP Claim = (iota + 1) << 32
-	claimConnection
-	claimDatagrams
+// Claim names a set of RoCEv2 frames (UDP port 4791) among those that are sent to a
+// Link's addresses. Claims can be compared, and can be the keys of a map. The zero
+// Claim names no frames.
+//
+// Where claims overlap, a frame goes to the first that is held of [ClaimRequests],
+// [ClaimConnection], [ClaimQP] and [ClaimRest].
+type Claim claim.Key
 
-	claimRequests
-	claimRest
-)
+// ClaimQP is the frames for a queue pair, and the disconnect requests that name it.
+// One port of a link can hold it.
+func ClaimQP(qpn uint32) Claim { return Claim(claim.New(claim.QP, qpn)) }
 
-// ClaimRequests is every CM connect request.
-func ClaimRequests() Claim { return claimRequests }
+// ClaimConnection is the connection manager's messages for a local communication
+// ID. One port of a link can hold it.
+func ClaimConnection(id uint32) Claim { return Claim(claim.New(claim.Connection, id)) }
 
-// ClaimRest is all that nothing else claims, malformed frames included.
-func ClaimRest() Claim { return claimRest }
+// ClaimRequests is every connect request. Several ports can hold it; each frame goes
+// to one of them, by preference the one on whose queue it arrived.
+func ClaimRequests() Claim { return Claim(claim.New(claim.Requests, 0)) }
 
-// ClaimQP is the frames for a queue pair, and the DREQs that name it.
-func ClaimQP(qpn uint32) Claim { return claimQP | Claim(qpn) }
+// ClaimRest is all that nothing else claims, malformed frames included. Several
+// ports can hold it, as they can [ClaimRequests].
+func ClaimRest() Claim { return Claim(claim.New(claim.Rest, 0)) }
 
-// ClaimConnection is the CM messages for a local communication ID.
-func ClaimConnection(id uint32) Claim { return claimConnection | Claim(id) }
-
-// ClaimDatagrams is what is not RoCEv2 and goes to a UDP port. It is for a
-// [Diverter], not for a Port.
-func ClaimDatagrams(port uint16) Claim { return claimDatagrams | Claim(port) }
-
-// Shared reports whether several ports may hold the claim. A frame then stays
-// with the port on whose queue it arrived.
-func (c Claim) Shared() bool { return c >= claimRequests }
+// String describes the claim for people, as in "queue pair 17".
+func (c Claim) String() string { return claim.Key(c).String() }

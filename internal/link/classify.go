@@ -92,7 +92,7 @@ func ParseDatagram(frame []byte) (d Datagram, to netip.AddrPort) {
 func Classify(frame []byte) (dst netip.Addr, first, second datapath.Claim) {
 	dst, _, udp := findUDP(frame)
 	if len(udp) < UDPLen || be.Uint16(udp[2:]) != UDPPort {
-		return netip.Addr{}, 0, 0
+		return netip.Addr{}, first, second
 	}
 	if len(udp) < BTHEnd {
 		return dst, datapath.ClaimRest(), datapath.ClaimRest()

@@ -4,10 +4,21 @@ package link
 
 import "github.com/rocegen/rocegen/datapath"
 
-// Queue is what a back end provides: one socket on one NIC queue.
+// Batch is how many frames a Queue's Receive returns if that many are waiting. It is
+// a multiple of datapath.FullBatch, so that a batch is still full after the hub has
+// taken a few frames out of it.
+const Batch = 4 * datapath.FullBatch
+
+// Queue is what a back end provides: one socket on one NIC queue. Package hub makes
+// ports of queues. The first five methods keep the contract of datapath.Port, except
+// that Receive returns frames whoever claimed them, and RxFrames is left to the hub.
 type Queue interface {
-	datapath.Frames
-	// FD returns a descriptor that polls readable when Receive has frames, or -1.
+	Reserve(n, size int) datapath.Slots
+	Commit(n int)
+	Flush() (pending int, err error)
+	Receive() [][]byte
+	Counters() datapath.Counters
+	// FD returns a file descriptor that polls readable when Receive has frames, or -1.
 	FD() int
 	Close() error
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/claim"
 )
 
 // diversion is the one UDP port whose datagrams the hub takes from the host.
@@ -21,17 +22,18 @@ type diversion struct {
 // Divert implements link.Diverter. Frames that are in a ring when release is
 // called are still handed over.
 func (h *Hub) Divert(port uint16, take func([]link.Datagram)) (release func(), err error) {
-	filter, claim := h.config.Filter, datapath.ClaimDatagrams(port)
+	filter := h.config.Filter
 	if filter == nil || port == link.UDPPort {
 		return nil, errors.ErrUnsupported
 	}
 	if !h.diversion.CompareAndSwap(nil, &diversion{port: port, take: take}) {
 		return nil, fmt.Errorf("the link's one diversion is %w", datapath.ErrBusy)
 	}
-	if err := filter.Claim(claim); err != nil {
+	datagrams := datapath.Claim(claim.New(claim.Datagrams, uint32(port)))
+	if err := filter.Claim(datagrams); err != nil {
 		return nil, err
 	}
-	return func() { filter.Release(claim) }, nil
+	return func() { filter.Release(datagrams) }, nil
 }
 
 // handOver passes on the port's datagrams among frames. The filter has checked

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/claim"
 )
 
 // Filter is told of claims, so that it can keep other frames away early.
@@ -113,8 +114,8 @@ func (h *Hub) claim(p *port, c datapath.Claim) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	owners := h.owners[c]
-	if len(owners) > 0 && (!c.Shared() || slices.Contains(owners, p)) {
-		return fmt.Errorf("claim %#x: %w", uint64(c), datapath.ErrBusy)
+	if len(owners) > 0 && (!claim.Key(c).Shared() || slices.Contains(owners, p)) {
+		return fmt.Errorf("the claim on %v is %w", c, datapath.ErrBusy)
 	}
 	if len(owners) == 0 && h.config.Filter != nil {
 		if err := h.config.Filter.Claim(c); err != nil {

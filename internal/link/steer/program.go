@@ -6,8 +6,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/claim"
 )
 
 // Fields of struct xdp_md, and the verdict that leaves a frame to the host.
@@ -60,8 +60,8 @@ func (a *assembler) lookUp(m *ebpf.Map, key int32) {
 }
 
 // redirectIfClaimed looks up the claim of that kind with the number in R2.
-func (a *assembler) redirectIfClaimed(claims *ebpf.Map, kind datapath.Claim) {
-	a.emit(asm.LoadImm(asm.R3, int64(kind), asm.DWord), asm.Or.Reg(asm.R2, asm.R3), asm.StoreMem(asm.RFP, claimKey, asm.R2, asm.DWord))
+func (a *assembler) redirectIfClaimed(claims *ebpf.Map, kind claim.Kind) {
+	a.emit(asm.LoadImm(asm.R3, int64(claim.New(kind, 0).Code()), asm.DWord), asm.Or.Reg(asm.R2, asm.R3), asm.StoreMem(asm.RFP, claimKey, asm.R2, asm.DWord))
 	a.lookUp(claims, claimKey)
 	a.emit(asm.JNE.Imm(asm.R0, 0, "redirect"))
 }
@@ -89,18 +89,18 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 	a.need(link.CMEnd, "pass")
 	a.expect(link.OffsetCMType, asm.Half, wire(link.CMTypeREQ), "connection")
 	a.emit(asm.Mov.Imm(asm.R2, 0))
-	a.redirectIfClaimed(claims, datapath.ClaimRequests())
+	a.redirectIfClaimed(claims, claim.Requests)
 	a.emit(asm.Ja.Label("pass"))
 
 	a.label("connection")
 	a.loadWord(link.OffsetCMID)
-	a.redirectIfClaimed(claims, datapath.ClaimConnection(0))
+	a.redirectIfClaimed(claims, claim.Connection)
 	a.expect(link.OffsetCMType, asm.Half, wire(link.CMTypeDREQ), "pass")
 	a.loadWord(link.OffsetDREQQP)
 	a.emit(asm.RSh.Imm(asm.R2, 8))
 
 	a.label("queue pair")
-	a.redirectIfClaimed(claims, datapath.ClaimQP(0))
+	a.redirectIfClaimed(claims, claim.QP)
 	a.emit(asm.Ja.Label("pass"))
 
 	a.label("datagram")
@@ -108,7 +108,7 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 	a.emit(asm.JEq.Imm(asm.R0, 0, "pass"))
 	a.loadWord(0) // both ports
 	a.emit(asm.And.Imm(asm.R2, 0xffff))
-	a.redirectIfClaimed(claims, datapath.ClaimDatagrams(0))
+	a.redirectIfClaimed(claims, claim.Datagrams)
 
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())

@@ -19,6 +19,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link/claim"
 )
 
 // Values of the address map: which frames for the address are ours.
@@ -138,7 +139,7 @@ func (p *Program) Claim(c datapath.Claim) (err error) {
 	if c == datapath.ClaimRest() {
 		err = p.setAddresses(everything)
 	} else {
-		err = p.claims.Put(uint64(c), uint8(1))
+		err = p.claims.Put(claim.Key(c).Code(), uint8(1))
 	}
 	if err != nil {
 		return fmt.Errorf("update the XDP program's claims: %w", err)
@@ -152,7 +153,7 @@ func (p *Program) Release(c datapath.Claim) {
 	if c == datapath.ClaimRest() {
 		_ = p.setAddresses(claimedOnly)
 	} else {
-		_ = p.claims.Delete(uint64(c))
+		_ = p.claims.Delete(claim.Key(c).Code())
 	}
 }
 
