@@ -11,18 +11,17 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
 var update = flag.Bool("update", false, "add what is new to testdata/api.txt")
 
-// What is exported is a promise. The listing may grow, with -update, and a line
-// of it may never go.
-func TestExportedAPIIsTheCommittedOne(t *testing.T) {
-	const path = "testdata/api.txt"
-	out, err := exec.Command("go", "list", "-f", `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`, "./...").Output()
+// exportedAPI has a line for each exported name, field and method of this tree.
+var exportedAPI = sync.OnceValue(func() (lines []string) {
+	const libraries = `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`
+	out, err := exec.Command("go", "list", "-f", libraries, "./...").Output()
 	check(err)
-	var lines []string
 	build.Default.CgoEnabled = false // the importer would run cgo, and leave its files behind
 	from := importer.ForCompiler(token.NewFileSet(), "source", nil)
 	for name := range strings.FieldsSeq(string(out)) {
@@ -32,18 +31,35 @@ func TestExportedAPIIsTheCommittedOne(t *testing.T) {
 			lines = append(lines, describe(p)...)
 		}
 	}
-	text, _ := os.ReadFile(path)
-	committed := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	for _, line := range committed {
-		if !slices.Contains(lines, line) {
+	return lines
+})
+
+// requireListing fails for each line of a listing that this tree lacks, and returns the listing.
+func requireListing(t *testing.T, path string) []string {
+	text, err := os.ReadFile(path)
+	check(err)
+	listing := strings.Split(strings.TrimSpace(string(text)), "\n")
+	for _, line := range listing {
+		if !slices.Contains(exportedAPI(), line) {
 			t.Errorf("gone or changed: %s", line)
 		}
 	}
+	return listing
+}
+
+// Nothing rewrites the listing of the released commit.
+func TestReleasedAPIIsKept(t *testing.T) { requireListing(t, "testdata/released/api.txt") }
+
+// What is exported is a promise. The listing may grow, with -update, and a line
+// of it may never go.
+func TestExportedAPIIsTheCommittedOne(t *testing.T) {
+	const path = "testdata/api.txt"
+	committed := requireListing(t, path)
 	if *update && !t.Failed() {
-		check(os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+		check(os.WriteFile(path, []byte(strings.Join(exportedAPI(), "\n")+"\n"), 0o644))
 		return
 	}
-	for _, line := range lines {
+	for _, line := range exportedAPI() {
 		if !slices.Contains(committed, line) || strings.Contains(line, "/internal/") {
 			t.Errorf("not in %s, or of an internal type: %s", path, line)
 		}
@@ -76,7 +92,8 @@ func describe(p *types.Package) (lines []string) {
 		if fields, ok := named.Underlying().(*types.Struct); ok && isStruct {
 			for field := range fields.Fields() {
 				if field.Exported() {
-					lines = append(lines, fmt.Sprintf("field %s.%s.%s %s", p.Name(), name, field.Name(), types.TypeString(field.Type(), short)))
+					kind := types.TypeString(field.Type(), short)
+					lines = append(lines, fmt.Sprintf("field %s.%s.%s %s", p.Name(), name, field.Name(), kind))
 				}
 			}
 		}
