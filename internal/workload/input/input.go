@@ -67,7 +67,7 @@ func Find(path string) (*File, error) {
 	if path == "-" {
 		f.Name = "standard input"
 		info, err = os.Stdin.Stat()
-		f.offset, _ = os.Stdin.Seek(0, io.SeekCurrent) // a pipe has none
+		f.offset, _ = os.Stdin.Seek(0, io.SeekCurrent) // this fails on a pipe, which has no offset
 	}
 	if err != nil {
 		return nil, usage.Errorf("cannot read the input: %w", err)
@@ -79,55 +79,9 @@ func Find(path string) (*File, error) {
 	return f, nil
 }
 
-// source reads a file so that the end of a context stops even a read that waits.
-type source struct {
-	ctx   context.Context
-	file  *File
-	pause func() error
-	open  *os.File
-	own   []byte // what a read that was given up may still write to
-	// stopped is why reading ended, where that is not the input's fault.
-	stopped error
-}
-
-func (s *source) Read(b []byte) (int, error) {
-	if s.stopped == nil {
-		s.stopped = s.ctx.Err()
-	}
-	if s.stopped == nil && s.pause != nil {
-		s.stopped = s.pause()
-	}
-	if s.stopped != nil {
-		return 0, s.stopped
-	}
-	type result struct {
-		file *os.File
-		n    int
-		err  error
-	}
-	done, own := make(chan result, 1), s.own[:min(len(b), len(s.own))]
-	go func(r result) {
-		if r.file == nil { // opening a named pipe waits too
-			r.file, r.err = os.Open(s.file.path)
-		}
-		if r.err == nil {
-			r.n, r.err = r.file.Read(own)
-		}
-		done <- r
-	}(result{file: s.open})
-	select {
-	case r := <-done:
-		s.open = r.file
-		return copy(b, own[:r.n]), r.err
-	case <-s.ctx.Done():
-		s.stopped = s.ctx.Err()
-		return 0, s.stopped
-	}
-}
-
 // Read visits the file's reports from its start, until it or ctx ends.
 func (f *File) Read(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
-	s := &source{ctx: ctx, file: f, pause: v.Pause, own: make([]byte, MaxLine)}
+	s := &source{ctx: ctx, file: f, pause: v.Pause, buffer: make([]byte, MaxLine)}
 	if f.path == "-" {
 		s.open = os.Stdin
 		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
@@ -191,7 +145,8 @@ const sniffLen = 4
 // peek returns the first bytes. It does not wait for more after a short line.
 func peek(in *bufio.Reader) (start []byte, err error) {
 	for n := 1; n <= sniffLen && err == nil; n++ {
-		if start, err = in.Peek(n); len(start) > 1 && start[len(start)-1] == '\n' && start[0] >= '0' && start[0] <= '9' {
+		start, err = in.Peek(n)
+		if len(start) > 1 && start[len(start)-1] == '\n' && start[0] >= '0' && start[0] <= '9' {
 			break
 		}
 	}
@@ -201,43 +156,10 @@ func peek(in *bufio.Reader) (start []byte, err error) {
 	return start, err
 }
 
-func readCapture(in io.Reader, spec *Spec, stats *Stats, visit func(*dta.Report) error) error {
-	frames, err := capture.NewReader(in)
-	var r dta.Report
-	for err == nil {
-		var frame *capture.Frame
-		if frame, err = frames.Next(); err != nil {
-			break
-		}
-		d, ok := frame.UDP()
-		fault := func(format string, args ...any) error {
-			return &placeError{fmt.Sprint("frame ", frame.Number), fmt.Sprintf(format, args...)}
-		}
-		switch {
-		case !ok || d.Dst.Port() != dta.ReportPort:
-		case d.Cut:
-			err = fault("the report is cut short; capture again with a larger snap length")
-		case dta.ParseReport(d.Payload, &r) != nil:
-			stats.Malformed++
-		case r.Primitive != spec.Primitive && !spec.AnyPrimitive:
-			stats.Others++
-		case r.Primitive == dta.Append && r.Key >= uint32(spec.Lists):
-			err = fault("%v", unknownList(r.Key, spec.Lists))
-		case r.Primitive == dta.KeyWrite && spec.Size != 0 && len(r.Data) != spec.Size:
-			err = fault("the report has %d bytes of data, not %d; give Options.Size %[1]d, to the collector too", len(r.Data), spec.Size)
-		default:
-			err = visit(&r)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
 func unknownList(list uint32, lists int) error {
 	if list >= dta.MaxLists {
 		return fmt.Errorf("list %d is unknown: lists are numbered from 0 to %d at most", list, dta.MaxLists-1)
 	}
-	return fmt.Errorf("list %d is unknown: they count from 0, and Options.Lists is %d; give Options.Lists %d if the collector has that many", list, lists, list+1)
+	return fmt.Errorf("list %d is unknown: they count from 0, and Options.Lists is %d; "+
+		"give Options.Lists %d if the collector has that many", list, lists, list+1)
 }

@@ -114,7 +114,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		text, want string
 	}{
 		{keyWrites, "4294967296,1", "line 1, column 1: the key 4294967296 does not fit in 32 bits"},
-		{keyWrites, "1,4294967296", "line 1, column 2: the value 4294967296 does not fit in 32 bits; longer data needs --size"},
+		{keyWrites, "1,4294967296",
+			"line 1, column 2: the value 4294967296 does not fit in 32 bits; longer data needs Options.Size"},
 		{Spec{Primitive: dta.KeyIncrement}, "1,18446744073709551616", "64 bits"},
 		{keyWrites, "7;1,5", `line 1, column 2: the value "1,5" is no whole number`},
 		{keyWrites, "7,1,5", "line 1, column 3"},
@@ -174,7 +175,8 @@ func FuzzParse(f *testing.F) {
 		_, _ = Parse(bytes.NewReader(b), spec, func(r *dta.Report) error {
 			whole := *r
 			whole.Copies = 1
-			if err := dta.ParseReport(whole.Append(nil), new(dta.Report)); !spec.KeysOnly && err != nil || r.Primitive == dta.Append && r.Key >= 2 {
+			err := dta.ParseReport(whole.Append(nil), new(dta.Report))
+			if !spec.KeysOnly && err != nil || r.Primitive == dta.Append && r.Key >= 2 {
 				t.Errorf("%+v is no report: %v", r, err)
 			}
 			return nil

@@ -17,25 +17,30 @@ func (r *rows) object(line []byte, number int) error {
 		syntax := new(json.SyntaxError)
 		err := json.Unmarshal(line, new(json.RawMessage))
 		errors.As(err, &syntax)
-		return at(number, max(1, int(syntax.Offset)), "%v; JSON Lines has one whole object on each line, as `jq -c .` writes it", err)
+		return at(number, max(1, int(syntax.Offset)),
+			"%v; JSON Lines has one whole object on each line, as `jq -c .` writes it", err)
 	}
 	r.cells = [...]cell{{column: 1}, {column: 1}, {column: 1}}
 	var seen [len(r.cells)]bool
-	for start := bytes.IndexByte(line, '{') + 1; ; {
+	start := bytes.IndexByte(line, '{') + 1
+	for {
 		colon := start + tokenEnd(line[start:])
 		if line[colon] != ':' {
-			return r.emit(number) // of an empty object
+			return r.emit(number) // the object is empty
 		}
 		end := colon + 1 + tokenEnd(line[colon+1:])
 		name := unquote(line[start:colon])
-		if i := slices.IndexFunc(r.wanted, func(wanted string) bool { return strings.EqualFold(wanted, string(name)) }); i >= 0 {
+		isName := func(wanted string) bool { return strings.EqualFold(wanted, string(name)) }
+		if i := slices.IndexFunc(r.wanted, isName); i >= 0 {
 			value := bytes.TrimLeft(line[colon+1:end], " \t")
-			if r.cells[i] = (cell{unquote(value), end - len(value) + 1}); seen[i] {
+			r.cells[i] = cell{unquote(value), end - len(value) + 1}
+			if seen[i] {
 				return at(number, r.cells[i].column, "the object has two members named %s; remove one", r.wanted[i])
 			}
 			seen[i] = true
 		}
-		if start = end + 1; line[end] == '}' {
+		start = end + 1
+		if line[end] == '}' {
 			return r.emit(number)
 		}
 	}
@@ -44,6 +49,7 @@ func (r *rows) object(line []byte, number int) error {
 // tokenEnd returns the index of the colon, comma or brace that ends the name or
 // value at the start of valid JSON.
 func tokenEnd(b []byte) (i int) {
+	// As two statements, depth and quoted would make the function too large to inline.
 	for depth, quoted := 0, false; ; i++ {
 		switch c := b[i]; {
 		case quoted && c == '\\':
@@ -63,7 +69,8 @@ func tokenEnd(b []byte) (i int) {
 
 // unquote returns the text of a JSON string, and any other value as it is written.
 func unquote(token []byte) []byte {
-	if token = bytes.TrimSpace(token); token[0] != '"' {
+	token = bytes.TrimSpace(token)
+	if token[0] != '"' {
 		return token
 	}
 	if bytes.IndexByte(token, '\\') < 0 {

@@ -20,7 +20,8 @@ var (
 	exponentForm = regexp.MustCompile(`^[+-]?[\d.,]+[eE][+-]?\d+$`)
 	// Thousands with dots between them can also be read as 1.0, or as an address
 	// that is padded with zeros.
-	thousandsForm = regexp.MustCompile(`^[1-9]\d{0,2}\.000$|^[1-4]\.(?:0\d\d\.\d{3}\.\d{3}|\d{3}\.0\d\d\.\d{3}|\d{3}\.\d{3}\.0\d\d)$`)
+	thousandsForm = regexp.MustCompile(
+		`^[1-9]\d{0,2}\.000$|^[1-4]\.(?:0\d\d\.\d{3}\.\d{3}|\d{3}\.0\d\d\.\d{3}|\d{3}\.\d{3}\.0\d\d)$`)
 )
 
 // ParseKey reads a key as the input's columns are read.
@@ -34,8 +35,9 @@ func ParseKey(text string) (uint32, error) {
 func parseNumber(to []byte, what string, text []byte) error {
 	n, plain := plainNumber(text)
 	if plain && (len(to) >= 8 || n>>(8*len(to)) == 0) {
-		for i := len(to) - 1; i >= 0; i, n = i-1, n>>8 {
+		for i := len(to) - 1; i >= 0; i-- {
 			to[i] = byte(n)
+			n >>= 8
 		}
 		return nil
 	}
@@ -77,7 +79,8 @@ func anyNumber(text []byte) (value *big.Int, advice string) {
 	}
 	if m := scienceForm.FindSubmatch(text); m != nil {
 		// Only with every digit written out is it sure not to have been rounded.
-		if exponent, _ := strconv.Atoi(string(m[3])); exponent <= len(m[2]) && len(bytes.TrimRight(m[2], "0")) <= exponent {
+		exponent, _ := strconv.Atoi(string(m[3]))
+		if exponent <= len(m[2]) && len(bytes.TrimRight(m[2], "0")) <= exponent {
 			value, _ = new(big.Int).SetString(string(m[1])+string(m[2][:exponent]), 10)
 			return value, ""
 		}
@@ -86,7 +89,8 @@ func anyNumber(text []byte) (value *big.Int, advice string) {
 		var address [4]byte
 		for i := range address {
 			n, err := strconv.ParseUint(string(m[i+1]), 10, 8)
-			if address[i] = byte(n); err != nil {
+			address[i] = byte(n)
+			if err != nil {
 				return nil, "is no IPv4 address; write a number without separators"
 			}
 		}
@@ -94,9 +98,11 @@ func anyNumber(text []byte) (value *big.Int, advice string) {
 	}
 	switch {
 	case exponentForm.Match(text):
-		return nil, "has an exponent, so it may have been rounded; format the column as whole numbers or text, and save it again"
+		return nil, "has an exponent, so it may have been rounded; format the column as whole numbers or text, " +
+			"and save it again"
 	case bytes.HasPrefix(text, []byte("-")):
 		return nil, "has a minus sign; numbers start at 0"
 	}
-	return nil, "is no whole number; write decimal digits without separators, 0x and hexadecimal digits, or a dotted IPv4 address"
+	return nil, "is no whole number; write decimal digits without separators, 0x and hexadecimal digits, " +
+		"or a dotted IPv4 address"
 }

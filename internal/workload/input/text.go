@@ -3,11 +3,9 @@ package input
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
@@ -44,7 +42,8 @@ type lines struct {
 // next returns a line that is valid until the next call, or io.EOF.
 func (l *lines) next() ([]byte, error) {
 	l.number++
-	for l.line = l.line[:0]; ; {
+	l.line = l.line[:0]
+	for {
 		if _, err := l.in.Peek(1); errors.Is(err, io.EOF) && len(l.line) > 0 {
 			break
 		} else if err != nil {
@@ -55,12 +54,14 @@ func (l *lines) next() ([]byte, error) {
 		for end < len(b) && b[end] != '\n' && b[end] != '\r' {
 			end++
 		}
-		if l.line = append(l.line, b[:end]...); len(l.line) > MaxLine {
+		l.line = append(l.line, b[:end]...)
+		if len(l.line) > MaxLine {
 			return nil, at(l.number, 1, "the line is longer than the limit of 64 KiB; the input has one report a line")
 		}
-		secondHalf := l.afterCR && b[0] == '\n'
+		endOfCRLF := l.afterCR && b[0] == '\n'
 		l.afterCR = end < len(b) && b[end] == '\r'
-		if _, _ = l.in.Discard(min(end+1, len(b))); end < len(b) && !secondHalf {
+		_, _ = l.in.Discard(min(end+1, len(b)))
+		if end < len(b) && !endOfCRLF {
 			break
 		}
 	}
@@ -68,26 +69,9 @@ func (l *lines) next() ([]byte, error) {
 	return bytes.TrimSuffix(bytes.TrimPrefix(l.line, []byte("\ufeff")), []byte{0x1a}), nil
 }
 
+// at returns an error at a line and a column, which both count from 1.
 func at(line, column int, format string, args ...any) error {
 	return &placeError{fmt.Sprintf("line %d, column %d", line, column), fmt.Sprintf(format, args...)}
-}
-
-// cell is the text of one field, and its column from 1.
-type cell struct {
-	text   []byte
-	column int
-}
-
-// rows makes reports out of cells.
-type rows struct {
-	spec *Spec
-	// all names the primitive's columns in their default order, and wanted those
-	// that are read.
-	all, wanted []string
-	visit       func(*dta.Report) error
-	cells       [3]cell // by wanted
-	report      dta.Report
-	data        [28]byte
 }
 
 func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
@@ -98,7 +82,8 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
 	case dta.Postcard:
 		r.all = []string{"key", "hop", "value"}
 	}
-	if r.wanted = r.all; spec.KeysOnly {
+	r.wanted = r.all
+	if spec.KeysOnly {
 		r.wanted = r.all[:1]
 	}
 	l := &lines{in: bufio.NewReaderSize(in, MaxLine)}
@@ -113,8 +98,9 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
 		}
 		switch trimmed := bytes.TrimSpace(line); {
 		case len(trimmed) == 0:
-		case isJSON || t.columns == nil && (trimmed[0] == '{' || bytes.HasPrefix(trimmed, []byte("[{")) || string(trimmed) == "["):
-			isJSON, t.titles = true, nil
+		case isJSON || t.columns == nil && startsJSON(trimmed):
+			isJSON = true
+			t.titles = nil
 			err = r.object(line, l.number)
 		default:
 			err = t.line(line)
@@ -125,59 +111,7 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
 	}
 }
 
-func (r *rows) names() string { return strings.Join(r.wanted, ",") }
-
-// emit visits the report in r.cells.
-func (r *rows) emit(line int) error {
-	r.report = dta.Report{Primitive: r.spec.Primitive}
-	for i, name := range r.wanted {
-		if c := &r.cells[i]; len(c.text) == 0 {
-			return at(line, c.column, "the %s is missing; a row has %s", name, r.names())
-		} else if err := r.set(name, c.text); err != nil {
-			return at(line, c.column, "%v", err)
-		}
-	}
-	return r.visit(&r.report)
+// startsJSON reports whether a trimmed line opens an object or an array of objects.
+func startsJSON(line []byte) bool {
+	return line[0] == '{' || bytes.HasPrefix(line, []byte("[{")) || string(line) == "["
 }
-
-func (r *rows) set(name string, text []byte) error {
-	if name == "value" {
-		return r.setValue(text)
-	}
-	var word [4]byte
-	err := parseNumber(word[:], name, text)
-	switch n := binary.BigEndian.Uint32(word[:]); {
-	case err != nil:
-		return err
-	case name == "hop" && (n < 1 || n > dta.Hops):
-		return fmt.Errorf("hop %d is out of range: hops count from 1 to %d", n, dta.Hops)
-	case name == "hop":
-		r.report.Hop = uint8(n)
-	case name == "list" && n >= uint32(r.spec.Lists):
-		return unknownList(n, r.spec.Lists)
-	default:
-		r.report.Key = n
-	}
-	return nil
-}
-
-func (r *rows) setValue(text []byte) error {
-	layout := dta.Layout{Primitive: r.spec.Primitive, Size: r.spec.Size}
-	if layout.Primitive == dta.KeyWrite && layout.Size == 0 {
-		err := parseNumber(r.data[:], "value", text)
-		for _, size := range dta.KeyWriteSizes {
-			if r.report.Data = r.data[len(r.data)-size:]; isZero(r.data[:len(r.data)-size]) {
-				break
-			}
-		}
-		return err
-	}
-	r.report.Data = r.data[:layout.Width()]
-	err := parseNumber(r.report.Data, "value", text)
-	if layout.Primitive == dta.KeyWrite && errors.Is(err, errTooLarge) {
-		return fmt.Errorf("%w; longer data needs Options.Size 12 or 28, for the collector too", err)
-	}
-	return err
-}
-
-func isZero(b []byte) bool { return len(bytes.TrimLeft(b, "\x00")) == 0 }

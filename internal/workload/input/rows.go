@@ -1,0 +1,89 @@
+package input
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rocegen/rocegen/internal/dta"
+)
+
+// cell is the text of one field, and its column from 1.
+type cell struct {
+	text   []byte
+	column int
+}
+
+// rows makes reports out of cells.
+type rows struct {
+	spec *Spec
+	// all names the primitive's columns in their default order, and wanted those
+	// that are read.
+	all, wanted []string
+	visit       func(*dta.Report) error
+	cells       [3]cell // in the order of wanted
+	report      dta.Report
+	data        [28]byte
+}
+
+func (r *rows) names() string { return strings.Join(r.wanted, ",") }
+
+// emit visits the report in r.cells.
+func (r *rows) emit(line int) error {
+	r.report = dta.Report{Primitive: r.spec.Primitive}
+	for i, name := range r.wanted {
+		c := &r.cells[i]
+		if len(c.text) == 0 {
+			return at(line, c.column, "the %s is missing; a row has %s", name, r.names())
+		}
+		if err := r.set(name, c.text); err != nil {
+			return at(line, c.column, "%v", err)
+		}
+	}
+	return r.visit(&r.report)
+}
+
+func (r *rows) set(name string, text []byte) error {
+	if name == "value" {
+		return r.setValue(text)
+	}
+	var word [4]byte
+	err := parseNumber(word[:], name, text)
+	switch n := binary.BigEndian.Uint32(word[:]); {
+	case err != nil:
+		return err
+	case name == "hop" && (n < 1 || n > dta.Hops):
+		return fmt.Errorf("hop %d is out of range: hops count from 1 to %d", n, dta.Hops)
+	case name == "hop":
+		r.report.Hop = uint8(n)
+	case name == "list" && n >= uint32(r.spec.Lists):
+		return unknownList(n, r.spec.Lists)
+	default:
+		r.report.Key = n
+	}
+	return nil
+}
+
+func (r *rows) setValue(text []byte) error {
+	layout := dta.Layout{Primitive: r.spec.Primitive, Size: r.spec.Size}
+	if layout.Primitive == dta.KeyWrite && layout.Size == 0 {
+		err := parseNumber(r.data[:], "value", text)
+		for _, size := range dta.KeyWriteSizes {
+			r.report.Data = r.data[len(r.data)-size:]
+			if isZero(r.data[:len(r.data)-size]) {
+				break
+			}
+		}
+		return err
+	}
+	r.report.Data = r.data[:layout.Width()]
+	err := parseNumber(r.report.Data, "value", text)
+	if layout.Primitive == dta.KeyWrite && errors.Is(err, errTooLarge) {
+		return fmt.Errorf("%w; longer data needs Options.Size 12 or 28, for the collector too", err)
+	}
+	return err
+}
+
+func isZero(b []byte) bool { return len(bytes.TrimLeft(b, "\x00")) == 0 }
