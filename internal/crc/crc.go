@@ -24,7 +24,8 @@ func (t *Table32) Of(v uint32) uint32 {
 
 // NewTable32 tabulates the affine function f.
 func NewTable32(f func(uint32) uint32) *Table32 {
-	t, constant := new(Table32), f(0)
+	t := new(Table32)
+	constant := f(0)
 	t[0][0] = constant
 	for row := range t {
 		for bit := range 8 {
@@ -63,7 +64,8 @@ func Short(state uint32, b []byte) uint32 {
 		state = Word(state, binary.LittleEndian.Uint64(b))
 	}
 	if len(b) >= 4 {
-		state, b = Slicing[1].Of(binary.LittleEndian.Uint32(b)^state), b[4:]
+		state = Slicing[1].Of(binary.LittleEndian.Uint32(b) ^ state)
+		b = b[4:]
 	}
 	for _, c := range b {
 		state = Slicing[1][3][uint8(state)^c] ^ state>>8

@@ -12,17 +12,18 @@ import (
 	"github.com/rocegen/rocegen/internal/simd"
 )
 
-// On another CPU this runs itself, and the tests that hold each kernel equal to
+// On another CPU this runs itself, and the tests that hold each routine equal to
 // the portable code, under qemu-user.
-func TestTheArm64Kernel(t *testing.T) {
+func TestTheArm64Routines(t *testing.T) {
 	if runtime.GOARCH == "arm64" {
 		if !slices.Contains(simd.Levels, simd.CRC32) {
-			t.Errorf("the levels are %v, so the CRC kernel goes untested", simd.Levels)
+			t.Errorf("the levels are %v, so the CRC routines go untested", simd.Levels)
 		}
 		return
 	}
 	labtest.NeedProgram(t, "qemu-aarch64")
-	test := exec.Command("go", "test", "-count=1", "-exec", "qemu-aarch64", "-run", "Arm64|Stamp|Fill|Kernel|Vectors|Shares", ".", "../stamp", "../dta", "../bench/workload")
+	test := exec.Command("go", "test", "-count=1", "-exec", "qemu-aarch64", "-run",
+		"Arm64|Stamp|Fill|Kernel|Vectors|Shares", ".", "../stamp", "../dta", "../workload")
 	test.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	if out, err := test.CombinedOutput(); err != nil || strings.Contains(string(out), "no tests to run") {
 		t.Errorf("%v\n%s", err, out)

@@ -3,14 +3,15 @@ package simd
 // Describe repeats the first descriptor of a ring, stepping its address, and
 // returns how many it wrote.
 func Describe(ring []Descriptor, stride uint64) (done int) {
-	if done = eights(len(ring)); done > 0 {
+	done = eights(len(ring))
+	if done > 0 {
 		describe(&ring[0], done, stride)
 	}
 	return done
 }
 
 // Batches writes the records of Append batches of size bytes, from big-endian
-// values, or none.
+// values. If it cannot, it writes nothing and returns false.
 func Batches(records []byte, addr uint64, values []byte, size int) bool {
 	if !vectors || size%16 != 0 {
 		return false
@@ -21,9 +22,13 @@ func Batches(records []byte, addr uint64, values []byte, size int) bool {
 }
 
 // Paths writes the first record of each whole Postcarding path, stride bytes
-// apart, or none. keys has five entries for each path.
-func Paths(tables *PathTables, records []byte, stride int, keys []uint32, values []byte, base uint64, mask uint32) bool {
-	if n := len(keys) / 5; vectors {
+// apart. If it cannot, it writes nothing and returns false. keys has five entries
+// for each path.
+func Paths(
+	tables *PathTables, records []byte, stride int, keys []uint32, values []byte, base uint64, mask uint32,
+) bool {
+	n := len(keys) / 5
+	if vectors {
 		paths(tables, &records[:n*stride][0], &keys[0], &values[:20*n][0], n, stride, base, uint64(mask))
 	}
 	return vectors
@@ -34,15 +39,17 @@ func forties(n int) int { return eights(n/5) * 5 }
 
 // CountPaths writes consecutive numbers, each five times, to the first keys.
 func CountPaths(keys []uint32, first uint32) (done int) {
-	if done = forties(len(keys)); done > 0 {
+	done = forties(len(keys))
+	if done > 0 {
 		countPaths(&keys[0], done, first)
 	}
 	return done
 }
 
-// WholePaths returns a number of first keys in which each five are equal.
+// WholePaths returns the length of a prefix of keys that consists of groups of five equal keys.
 func WholePaths(keys []uint32) (done int) {
-	if done = forties(len(keys)); done > 0 {
+	done = forties(len(keys))
+	if done > 0 {
 		done -= wholePaths(&keys[0], done)
 	}
 	return done
@@ -50,7 +57,8 @@ func WholePaths(keys []uint32) (done int) {
 
 // Slots writes the first records, each of a slot's address and an 8-byte word.
 func Slots(records []byte, indices []uint32, words []byte, base uint64, size uint32) (done int) {
-	if done = eights(len(indices)); done > 0 {
+	done = eights(len(indices))
+	if done > 0 {
 		slots(&records[:16*done][0], &indices[0], &words[:8*done][0], done, base, uint64(size))
 	}
 	return done

@@ -28,13 +28,14 @@ const (
 // Levels lists those that this CPU has, the fastest last.
 var Levels = append([]Level{Portable}, detect()...)
 
+// level is the one in use. vectors says that it has AVX2, and wide that it also multiplies 256 bits at a time.
 var level, vectors, wide = flags(Levels[len(Levels)-1])
 
 func flags(l Level) (_ Level, vectors, wide bool) {
 	return l, l == AVX2 || l == VPCLMUL, l == VPCLMUL
 }
 
-// Use chooses one of Levels. No kernel may be running meanwhile.
+// Use chooses one of Levels. No routine of this package may be running meanwhile.
 func Use(l Level) { level, vectors, wide = flags(l) }
 
 // Choose is Use for a name that a user gave.
@@ -84,8 +85,7 @@ type Frame struct {
 // tabulated three bits at a time.
 type Hashes struct {
 	Checksum [11][8]uint32
-	// First gives the hash of copy 0 from the checksum, but for the checksum
-	// shifted right by 8.
+	// First maps the checksum to a value that, XORed with the checksum shifted right by 8, is the hash of copy 0.
 	First  [3][8]uint32
 	Mixers [2]uint32
 }
@@ -94,7 +94,8 @@ type Hashes struct {
 func Tabulate(tables [][8]uint32, f func(uint32) uint32) {
 	for group := range tables {
 		for v := range tables[group] {
-			if tables[group][v] = f(uint32(v) << (3 * group)); group > 0 {
+			tables[group][v] = f(uint32(v) << (3 * group))
+			if group > 0 {
 				tables[group][v] ^= f(0)
 			}
 		}

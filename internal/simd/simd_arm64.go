@@ -9,9 +9,8 @@ func detect() []Level {
 	return []Level{CRC32}
 }
 
-// Stamp writes n frames whose PSNs differ in the low byte only, or none. icrc is
-// that of the frame with address, body and that byte zero. The caller has checked
-// the bounds.
+// Stamp writes n frames whose PSNs differ in the low byte only. If it cannot, it writes nothing and returns false.
+// icrc is the ICRC of the frame with its address, its body and that byte zero. The caller has checked the bounds.
 func (f *Frame) Stamp(dst []byte, stride int, records []byte, n int, psn, icrc uint32) bool {
 	if level != CRC32 || !f.Whole {
 		return false

@@ -1,7 +1,7 @@
 // Package stamp owns the quick way to build frames. A [Template] is built once
 // for one queue pair and one [Shape], and then stamps out batches in which only
 // the PSN, the address and the payload change. Property tests hold it equal to
-// [roce.Encode], on every kernel.
+// [roce.Encode], at every SIMD level.
 package stamp
 
 import "encoding/binary"

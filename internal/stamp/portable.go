@@ -9,8 +9,8 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// The portable kernel. It writes through raw pointers, as the bounds checks
-// would cost as much as the stores; Stamp has checked the whole batch.
+// This file stamps frames in portable Go. It writes through raw pointers, because bounds checks would cost as much as
+// the stores, and Stamp has checked the whole batch.
 
 func load32(p unsafe.Pointer, at int) uint32     { return le.Uint32((*[4]byte)(unsafe.Add(p, at))[:]) }
 func load64(p unsafe.Pointer, at int) uint64     { return le.Uint64((*[8]byte)(unsafe.Add(p, at))[:]) }
@@ -28,12 +28,16 @@ func share(t *crc.Table32, p unsafe.Pointer) uint32 {
 func (t *Template) stampPortable(dst []byte, stride int, records []byte, n int, psn roce.PSN) {
 	const few = 64 // frames that stay in the first-level cache between passes
 	for i := 0; i < n; i += few {
-		frames, from, count := unsafe.Pointer(&dst[i*stride]), unsafe.Pointer(&records[i*t.frame.RecordLen]), min(n-i, few)
+		frames := unsafe.Pointer(&dst[i*stride])
+		from := unsafe.Pointer(&records[i*t.frame.RecordLen])
+		count := min(n-i, few)
 		t.stampFirstWord(frames, stride, from, count, psn+roce.PSN(i))
 		for word := 1; word <= len(t.shares.rest); word++ {
 			at := t.frame.BodyAt + 8*word
-			addWord(&t.shares.rest[word-1], t.shares.products.Masks[1+word], unsafe.Add(frames, at), stride, t.frame.ICRCAt-at,
-				unsafe.Add(from, RecordBody+8*word), t.frame.RecordLen, count)
+			table := &t.shares.rest[word-1]
+			mask := t.shares.products.Masks[1+word]
+			words := unsafe.Add(from, RecordBody+8*word)
+			addWord(table, mask, unsafe.Add(frames, at), stride, t.frame.ICRCAt-at, words, t.frame.RecordLen, count)
 		}
 	}
 }
@@ -44,8 +48,10 @@ func (t *Template) stampPortable(dst []byte, stride int, records []byte, n int, 
 func (t *Template) stampFirstWord(frames unsafe.Pointer, stride int, records unsafe.Pointer, n int, psn roce.PSN) {
 	// Halves of a local copy compile to plain moves; the whole would be a call.
 	type half [simd.HeaderLen / 2]byte
-	front, back := half(t.frame.Header[:]), half(t.frame.Header[len(half{}):])
-	s, constant := t.shares, t.upperICRC(psn)
+	front := half(t.frame.Header[:])
+	back := half(t.frame.Header[len(half{}):])
+	s := t.shares
+	constant := t.upperICRC(psn)
 	// As one struct these stay on the stack, and leave the registers to the loop.
 	kept := struct {
 		word                   uint64
@@ -53,15 +59,20 @@ func (t *Template) stampFirstWord(frames unsafe.Pointer, stride int, records uns
 		stride, end            int
 	}{upperICRC: constant, icrc: constant, stride: stride, end: n * t.frame.RecordLen}
 	psnWord := bits.ReverseBytes32(uint32(psn))
-	for from, to := 0, 0; from < kept.end; from, to, psnWord = from+t.frame.RecordLen, to+kept.stride, psnWord+1<<24 {
-		record, frame := unsafe.Add(records, from), unsafe.Add(frames, to)
+	for from, to := 0, 0; from < kept.end; from, to = from+t.frame.RecordLen, to+kept.stride {
+		record := unsafe.Add(records, from)
+		frame := unsafe.Add(frames, to)
 		if upper := load32(record, 0); upper != kept.upper {
 			change := s.addr[0].Of(upper ^ kept.upper)
-			kept.upper, kept.upperICRC, kept.icrc = upper, kept.upperICRC^change, kept.icrc^change
+			kept.upper = upper
+			kept.upperICRC ^= change
+			kept.icrc ^= change
 		}
 		word := load64(record, RecordBody)
 		if word != kept.word {
-			kept.word, kept.icrc = word, kept.upperICRC^share(&s.first[0], unsafe.Add(record, RecordBody))^share(&s.first[1], unsafe.Add(record, RecordBody+4))
+			kept.word = word
+			kept.icrc = kept.upperICRC ^ share(&s.first[0], unsafe.Add(record, RecordBody)) ^
+				share(&s.first[1], unsafe.Add(record, RecordBody+4))
 		}
 		*(*half)(frame) = front
 		*(*half)(unsafe.Add(frame, len(half{}))) = back
@@ -69,14 +80,19 @@ func (t *Template) stampFirstWord(frames unsafe.Pointer, stride int, records uns
 		*(*[8]byte)(unsafe.Add(frame, t.frame.PSNAt+addrOffset-psnOffset)) = *(*[8]byte)(record)
 		store64(frame, t.frame.BodyAt, word&s.products.Masks[1])
 		store32(frame, t.frame.ICRCAt, kept.icrc^s.psn[0][psnWord>>24]^share(&s.addr[1], unsafe.Add(record, 4)))
+		psnWord += 1 << 24 // the PSN's low byte is the word's highest
 	}
 }
 
 // addWord copies one more word of each body, and adds its share to the ICRC, which
 // lies icrcAt bytes further on. A last word that is short reaches into the ICRC.
-func addWord(table *crc.Table64, mask uint64, frames unsafe.Pointer, stride, icrcAt int, words unsafe.Pointer, recordLen, n int) {
-	for from, to, end := 0, 0, n*stride; to < end; from, to = from+recordLen, to+stride {
-		word, place := unsafe.Add(words, from), unsafe.Add(frames, to)
+func addWord(
+	table *crc.Table64, mask uint64, frames unsafe.Pointer, stride, icrcAt int, words unsafe.Pointer, recordLen, n int,
+) {
+	end := n * stride
+	for from, to := 0, 0; to < end; from, to = from+recordLen, to+stride {
+		word := unsafe.Add(words, from)
+		place := unsafe.Add(frames, to)
 		icrc := load32(place, icrcAt) ^ share(&table[0], word) ^ share(&table[1], unsafe.Add(word, 4))
 		store64(place, 0, load64(word, 0)&mask)
 		store32(place, icrcAt, icrc)

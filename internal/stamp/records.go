@@ -37,8 +37,10 @@ func (s Shape) RecordLen() int {
 // Expand sets the opcode, headers and payload of p from one record. It builds a
 // repeated payload in scratch, which must then hold Size bytes.
 func (s Shape) Expand(p *roce.Packet, record []byte, rkey roce.RKey, scratch []byte) {
-	addr, body := be.Uint64(record), record[RecordBody:]
-	p.Opcode, p.Payload = s.Opcode, nil
+	addr := be.Uint64(record)
+	body := record[RecordBody:]
+	p.Opcode = s.Opcode
+	p.Payload = nil
 	if s.Opcode == roce.FetchAdd {
 		p.Atomic = roce.AtomicETH{Addr: addr, RKey: rkey, SwapAdd: be.Uint64(body)}
 		return

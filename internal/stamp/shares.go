@@ -9,16 +9,16 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// shares holds what each variable field of a Shape adds to the ICRC. A share
-// depends only on the field's distance from the end of the frame, so all queue
-// pairs use the same tables, whatever their addresses.
+// shares holds what each variable field of a Shape adds to the ICRC by XOR, which is called the field's share. A
+// share depends only on the field's distance from the end of the frame, so all queue pairs use the same tables,
+// whatever their addresses.
 type shares struct {
 	psn   crc.Table32   // of the AckReq and PSN word, as a number
 	addr  crc.Table64   // of the record's first word
 	first crc.Table64   // of the body's first word; with Repeat, of the repeated one
 	rest  []crc.Table64 // of its other words
 
-	products simd.Products // the same, for kernels that multiply
+	products simd.Products // the same, for the SIMD routines that multiply
 }
 
 var sharesCache = struct {
@@ -27,7 +27,7 @@ var sharesCache = struct {
 }{byShape: map[Shape]*shares{}}
 
 func sharesOf(shape Shape) *shares {
-	const mostShapes = 256 // from 20 KiB each; templates keep theirs alive
+	const mostShapes = 256 // each takes 20 KiB or more; a template keeps its own when the cache is cleared
 	sharesCache.Lock()
 	defer sharesCache.Unlock()
 	s := sharesCache.byShape[shape]
@@ -43,16 +43,19 @@ func sharesOf(shape Shape) *shares {
 
 func newShares(shape Shape) *shares {
 	size := int(shape.Size)
-	afterBody, beforeBody := padLen(size), payloadOffset-addrOffset-8
+	afterBody := padLen(size)
+	beforeBody := payloadOffset - addrOffset - 8
 	if shape.Opcode == roce.FetchAdd {
-		afterBody, beforeBody = 8, operandOffset-addrOffset-8
+		afterBody = 8
+		beforeBody = operandOffset - addrOffset - 8
 	}
 	afterAddr := beforeBody + size + afterBody
 	s := new(shares)
 	s.psn = *crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
 	s.products.PSN = &s.psn[0]
 	s.addr = *crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
-	s.products.Masks[0], s.products.Multipliers[0] = ^uint64(0), uint64(crc.Multiplier(afterAddr))
+	s.products.Masks[0] = ^uint64(0)
+	s.products.Multipliers[0] = uint64(crc.Multiplier(afterAddr))
 
 	// The share of a word that fills the body from one offset to another.
 	filling := func(from, to int) crc.Table64 {

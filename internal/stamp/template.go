@@ -56,13 +56,15 @@ func (t *Template) Stamp(dst []byte, stride int, records []byte, psn roce.PSN, a
 	if n == 0 {
 		return
 	}
-	// The kernels below trust these two bounds.
-	dst, _ = dst[:n*stride], dst[:stride][t.FrameLen()+Slack-1]
+	// The routines below check no bounds, so these two lines do it for them.
+	_ = dst[:stride][t.FrameLen()+Slack-1]
+	dst = dst[:n*stride]
 	for i := 0; i < n; {
 		// The share of the PSN's upper bytes holds until the low byte wraps.
 		first := psn.Add(i)
 		run := min(n-i, 256-int(first&0xff))
-		frames, from := dst[i*stride:], records[i*t.frame.RecordLen:]
+		frames := dst[i*stride:]
+		from := records[i*t.frame.RecordLen:]
 		if !t.frame.Stamp(frames, stride, from, run, uint32(first), t.upperICRC(first)) {
 			t.stampPortable(frames, stride, from, run, first)
 		}
@@ -89,8 +91,10 @@ func (t *Template) upperICRC(psn roce.PSN) uint32 {
 
 func (t *Template) fillPayloads(dst []byte, stride int, records []byte) {
 	end := t.frame.BodyAt + int(t.shape.Size)
-	for ; len(dst) > 0; dst, records = dst[stride:], records[t.frame.RecordLen:] {
+	for len(dst) > 0 {
 		Fill(dst[t.frame.BodyAt:end], le.Uint64(records[RecordBody:]))
 		clear(dst[end:t.frame.ICRCAt])
+		dst = dst[stride:]
+		records = records[t.frame.RecordLen:]
 	}
 }

@@ -15,19 +15,28 @@ import (
 
 func randomBytes(rng *rand.Rand, n int) []byte {
 	b := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte(binary.BigEndian.AppendUint64(make([]byte, 24), rng.Uint64()))).Read(b) // it never fails
+	seed := [32]byte(binary.BigEndian.AppendUint64(make([]byte, 24), rng.Uint64()))
+	_, _ = rand.NewChaCha8(seed).Read(b) // it never fails
 	return b
 }
 
 // randomFlow returns an IPv4 or IPv6 flow, with or without a tag.
 func randomFlow(rng *rand.Rand) roce.Flow {
-	b, size := randomBytes(rng, 48), 4+12*rng.IntN(2)
+	b := randomBytes(rng, 48)
+	size := 4 + 12*rng.IntN(2)
 	src, _ := netip.AddrFromSlice(b[:size])
 	dst, _ := netip.AddrFromSlice(b[16:][:size])
 	return roce.Flow{
-		Src: src, Dst: dst, SrcMAC: roce.MAC(b[32:]), DstMAC: roce.MAC(b[38:]), TrafficClass: b[44], HopLimit: b[45],
-		VLAN:    roce.Tag{Present: b[46]&1 == 0, PCP: b[46] >> 5, ID: uint16(b[47])},
-		SrcPort: uint16(rng.Uint32()), IPID: uint16(rng.Uint32()), FlowLabel: rng.Uint32N(1 << 20),
+		Src:          src,
+		Dst:          dst,
+		SrcMAC:       roce.MAC(b[32:]),
+		DstMAC:       roce.MAC(b[38:]),
+		TrafficClass: b[44],
+		HopLimit:     b[45],
+		VLAN:         roce.Tag{Present: b[46]&1 == 0, PCP: b[46] >> 5, ID: uint16(b[47])},
+		SrcPort:      uint16(rng.Uint32()),
+		IPID:         uint16(rng.Uint32()),
+		FlowLabel:    rng.Uint32N(1 << 20),
 	}
 }
 
@@ -40,17 +49,23 @@ func checkStamp(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN) {
 }
 
 func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN) {
-	flow, dest, rkey, ackReq := randomFlow(rng), roce.QPN(rng.Uint32N(roce.Mask24)), roce.RKey(rng.Uint32()), rng.IntN(2) == 0
+	flow := randomFlow(rng)
+	dest := roce.QPN(rng.Uint32N(roce.Mask24))
+	rkey := roce.RKey(rng.Uint32())
+	ackReq := rng.IntN(2) == 0
 	template := NewTemplate(&flow, dest, rkey, shape)
 	stride := template.FrameLen() + Slack
 	records := randomBytes(rng, n*shape.RecordLen())
 	got := bytes.Repeat([]byte{0xa5}, (n+1)*stride)
 	template.Stamp(got, stride, records, psn, ackReq)
 	for i := range n {
-		p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: roce.DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1}}
+		p := roce.Packet{BTH: roce.BTH{
+			MigReq: true, PKey: roce.DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1,
+		}}
 		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
 		if want := roce.Encode(nil, &flow, &p); !bytes.Equal(got[i*stride:][:template.FrameLen()], want) {
-			t.Fatalf("%v, %+v, frame %d of %d:\n got %x\nwant %x", simd.InUse(), shape, i, n, got[i*stride:][:template.FrameLen()], want)
+			t.Fatalf("%v, %+v, frame %d of %d:\n got %x\nwant %x",
+				simd.InUse(), shape, i, n, got[i*stride:][:template.FrameLen()], want)
 		}
 	}
 	if bytes.Count(got[n*stride:], []byte{0xa5}) != stride {
@@ -71,8 +86,10 @@ func TestStampEqualsEncodeAtEverySize(t *testing.T) {
 func TestStampEqualsEncode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shape := rapid.SampledFrom([]Shape{
-			{roce.FetchAdd, false, 8}, {roce.WriteOnly, false, 4}, {roce.WriteOnly, false, 8}, {roce.WriteOnly, false, 16},
-			{roce.WriteOnly, false, 20}, {roce.WriteOnly, false, 32}, {roce.WriteOnly, false, 64}, {roce.WriteOnly, true, 256},
+			{roce.FetchAdd, false, 8}, {roce.WriteOnly, false, 4}, {roce.WriteOnly, false, 8},
+			{roce.WriteOnly, false, 16},
+			{roce.WriteOnly, false, 20}, {roce.WriteOnly, false, 32}, {roce.WriteOnly, false, 64},
+			{roce.WriteOnly, true, 256},
 		}).Draw(t, "shape")
 		psn := roce.PSN(0).Add(rapid.IntRange(-1<<23, 1<<23).Draw(t, "psn"))
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
@@ -87,7 +104,8 @@ func TestFill(t *testing.T) {
 			for n := range 150 {
 				got, want := make([]byte, 200), make([]byte, 200)
 				Fill(got[at:at+n], 0x0807060504030201)
-				if copy(want[at:at+n], bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7, 8}, n)); !bytes.Equal(got, want) {
+				copy(want[at:at+n], bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7, 8}, n))
+				if !bytes.Equal(got, want) {
 					t.Fatalf("%v: %d bytes at %d: %x", level, n, at, got)
 				}
 			}
@@ -98,7 +116,8 @@ func TestFill(t *testing.T) {
 func TestStampAllocatesNothing(t *testing.T) {
 	flow := randomFlow(rand.New(rand.NewPCG(1, 2)))
 	template := NewTemplate(&flow, 17, 1, Shape{roce.WriteOnly, false, 8})
-	dst, records := make([]byte, 64*256), make([]byte, 64*16)
+	dst := make([]byte, 64*256)
+	records := make([]byte, 64*16)
 	if n := testing.AllocsPerRun(10, func() { template.Stamp(dst, 256, records, 0, true) }); n != 0 {
 		t.Errorf("%v allocations a batch", n)
 	}
@@ -108,7 +127,8 @@ func BenchmarkStamp(b *testing.B) {
 	const batch, ring = 256, 2048
 	flow := roce.Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParseAddr("192.0.2.2")}
 	template := NewTemplate(&flow, 17, 1, Shape{roce.WriteOnly, false, 8})
-	dst, records := make([]byte, ring*128), randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
+	dst := make([]byte, ring*128)
+	records := randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
 	for _, level := range simd.Levels {
 		simd.Use(level)
 		b.Run(string(level), func(b *testing.B) {

@@ -27,7 +27,10 @@ func countPaths() {
 	}
 	eight := constant("eight", 8)
 	TEXT("countPaths", NOSPLIT, "func(keys *byte, n int, first uint32)")
-	keys, n, first, step := parameter("keys"), parameter("n"), YMM(), each32(eight)
+	keys := parameter("keys")
+	n := parameter("n")
+	first := YMM()
+	step := each32(eight)
 	VMOVD(Load(Param("first"), GP32()), first.AsX())
 	VPBROADCASTD(first.AsX(), first)
 	Label("next")
@@ -44,12 +47,15 @@ func countPaths() {
 // wholePaths goes through n keys, 40 at a time, while each five are equal. It
 // returns how many are left.
 func wholePaths() {
-	offsets, masks := []int{0, 8, 16, 24, 31}, []Mem{} // each key is compared with the next
+	offsets := []int{0, 8, 16, 24, 31}
+	masks := []Mem{} // each key is compared with the next
 	for _, at := range offsets {
 		masks = append(masks, tabulated("inPath", at, func(i int) uint32 { return -uint32(min(1, (i+1)%hops)) }))
 	}
 	TEXT("wholePaths", NOSPLIT, "func(keys *byte, n int) int")
-	keys, n, differ := parameter("keys"), parameter("n"), YMM()
+	keys := parameter("keys")
+	n := parameter("n")
+	differ := YMM()
 	VPXOR(differ, differ, differ)
 	Label("next")
 	for i, at := range offsets {
@@ -73,10 +79,18 @@ func wholePaths() {
 // paths writes copy 0 of n whole Postcarding paths, stride bytes apart.
 func paths() {
 	TEXT("paths", NOSPLIT, "func(tables, records, keys, values *byte, n, stride int, base, mask uint64)")
-	tables, record, keys, values := parameter("tables"), parameter("records"), parameter("keys"), parameter("values")
-	n, stride, base, mask := parameter("n"), parameter("stride"), parameter("base"), parameter("mask")
+	tables := parameter("tables")
+	record := parameter("records")
+	keys := parameter("keys")
+	values := parameter("values")
+	n := parameter("n")
+	stride := parameter("stride")
+	base := parameter("base")
+	mask := parameter("mask")
 	Label("next")
-	masks, last, index := XMM(), GP64(), GP64()
+	masks := XMM()
+	last := GP64()
+	index := GP64()
 	VMOVDQU(Mem{Base: values}, masks)
 	MOVL(Mem{Base: values, Disp: 16}, last.As32())
 	for row := range 4 {

@@ -25,7 +25,11 @@ func putAddress(address, record Register) {
 // describe writes n descriptors, a multiple of 8, from the first.
 func describe() {
 	TEXT("describe", NOSPLIT, "func(ring *byte, n int, stride uint64)")
-	ring, n, stride, pair, step := parameter("ring"), parameter("n"), parameter("stride"), YMM(), YMM()
+	ring := parameter("ring")
+	n := parameter("n")
+	stride := parameter("stride")
+	pair := YMM()
+	step := YMM()
 	VMOVQ(stride, step.AsX())
 	VMOVQ(Mem{Base: ring}, pair.AsX())
 	VPINSRD(U8(2), Mem{Base: ring, Disp: 8}, pair.AsX(), pair.AsX())
@@ -46,8 +50,15 @@ func describe() {
 // batches writes n Append records of size bytes, a multiple of 16.
 func batches() {
 	TEXT("batches", NOSPLIT, "func(records, values *byte, n, size int, addr uint64)")
-	record, values, n, size, addr := parameter("records"), parameter("values"), parameter("n"), parameter("size"), parameter("addr")
-	swap, address, at, piece := both(swap32), GP64(), GP64(), XMM()
+	record := parameter("records")
+	values := parameter("values")
+	n := parameter("n")
+	size := parameter("size")
+	addr := parameter("addr")
+	swap := both(swap32)
+	address := GP64()
+	at := GP64()
+	piece := XMM()
 	Label("next")
 	MOVQ(addr, address)
 	putAddress(address, record)
@@ -68,16 +79,23 @@ func batches() {
 // slots writes n records, a multiple of 8, each of a slot's address and a word.
 func slots() {
 	TEXT("slots", NOSPLIT, "func(records, indices, words *byte, n int, base, size uint64)")
-	record, indices, words, n := parameter("records"), parameter("indices"), parameter("words"), parameter("n")
+	record := parameter("records")
+	indices := parameter("indices")
+	words := parameter("words")
+	n := parameter("n")
 	spread := func(name string) VecVirtual {
 		v := YMM()
 		VMOVQ(parameter(name), v.AsX())
 		VPBROADCASTQ(v.AsX(), v)
 		return v
 	}
-	base, size, swap := spread("base"), spread("size"), both(swap64)
+	base := spread("base")
+	size := spread("size")
+	swap := both(swap64)
 	Label("next")
-	address, even, odd := YMM(), YMM(), YMM()
+	address := YMM()
+	even := YMM()
+	odd := YMM()
 	VPMOVZXDQ(Mem{Base: indices}, address)
 	VPMULUDQ(size, address, address)
 	VPADDQ(base, address, address)
