@@ -96,7 +96,9 @@ func (f *Flow) appendHeaders(b []byte, length int) []byte {
 }
 
 func (f *Flow) appendIPv4(b []byte, length int) []byte {
-	start, src, dst := len(b), f.Src.As16(), f.Dst.As16()
+	start := len(b)
+	src := f.Src.As16()
+	dst := f.Dst.As16()
 	b = append(b, 0x45, f.TrafficClass)
 	b = be.AppendUint16(b, uint16(ipv4Len+length))
 	b = be.AppendUint16(b, f.IPID)
@@ -113,7 +115,8 @@ func (f *Flow) appendIPv4(b []byte, length int) []byte {
 }
 
 func (f *Flow) appendIPv6(b []byte, next uint8, length int) []byte {
-	src, dst := f.Src.As16(), f.Dst.As16()
+	src := f.Src.As16()
+	dst := f.Dst.As16()
 	b = be.AppendUint32(b, 6<<28|uint32(f.TrafficClass)<<20|f.FlowLabel&0xfffff)
 	b = be.AppendUint16(b, uint16(length))
 	b = append(b, next, f.HopLimit)

@@ -18,7 +18,8 @@ func ICRC(b []byte, v1 bool) uint32 {
 	if !v1 && b[0] == 0x45 && len(b) >= ipv4Len+udpLen+bthLen {
 		return plainIPv4ICRC(b)
 	}
-	bth, ipv4 := ipv6Len, !v1 && b[0]>>4 == 4
+	bth := ipv6Len
+	ipv4 := !v1 && b[0]>>4 == 4
 	if ipv4 {
 		bth = max(ipv4Len, int(b[0]&0xf)*4)
 	}
@@ -31,15 +32,20 @@ func ICRC(b []byte, v1 bool) uint32 {
 	var masked [longestIPv4 + udpLen + bthLen]byte
 	n := copy(masked[:bth+bthLen], b)
 	if ipv4 {
-		masked[1], masked[8] = 0xff, 0xff   // TOS, TTL
-		masked[10], masked[11] = 0xff, 0xff // header checksum
+		masked[1] = 0xff  // TOS
+		masked[8] = 0xff  // TTL
+		masked[10] = 0xff // the two bytes of the header checksum
+		masked[11] = 0xff
 	} else {
 		masked[0] |= 0x0f // traffic class and flow label
-		masked[1], masked[2], masked[3] = 0xff, 0xff, 0xff
+		masked[1] = 0xff
+		masked[2] = 0xff
+		masked[3] = 0xff
 		masked[7] = 0xff // hop limit
 	}
 	if !v1 {
-		masked[bth-2], masked[bth-1] = 0xff, 0xff // UDP checksum
+		masked[bth-2] = 0xff // the two bytes of the UDP checksum
+		masked[bth-1] = 0xff
 	}
 	masked[bth+bthCongestion] = 0xff
 	return ^crc.Update(crc.Short(icrcSeed, masked[:n]), b[n:])

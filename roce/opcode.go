@@ -100,7 +100,8 @@ func buildOpcodes() (table [256]opcodeInfo) {
 		write    = IsWrite | HasPayload
 		response = IsResponse | HasPayload
 	)
-	connected, reliable := []Opcode{RC, UC, RD}, []Opcode{RC, RD}
+	connected := []Opcode{RC, UC, RD}
+	reliable := []Opcode{RC, RD}
 	all := []Opcode{RC, UC, RD, UD}
 	operations := [...]struct {
 		name       string
@@ -151,7 +152,8 @@ func buildOpcodes() (table [256]opcodeInfo) {
 
 func (t Traits) headerLen() int {
 	n := bthLen
-	for bit, length := range [...]int{rdethLen, dethLen, rethLen, atomicETHLen, aethLen, atomicAckETHLen, immediateLen, iethLen} {
+	lengths := [...]int{rdethLen, dethLen, rethLen, atomicETHLen, aethLen, atomicAckETHLen, immediateLen, iethLen}
+	for bit, length := range lengths {
 		if t&(1<<bit) != 0 {
 			n += length
 		}

@@ -80,7 +80,8 @@ func (p *Packet) Len() int {
 
 // Append appends the headers, the payload and the padding of p, but no ICRC.
 func (p *Packet) Append(b []byte) []byte {
-	op, pad := p.Opcode, padLen(len(p.Payload))
+	op := p.Opcode
+	pad := padLen(len(p.Payload))
 	b = be.AppendUint32(b, uint32(op)<<24|bit(p.Solicited, 23)|bit(p.MigReq, 22)|uint32(pad)<<20|uint32(p.PKey))
 	b = be.AppendUint32(b, bit(p.FECN, 31)|bit(p.BECN, 30)|uint32(p.DestQP&Mask24))
 	b = be.AppendUint32(b, bit(p.AckReq, 31)|uint32(p.PSN&Mask24))
@@ -126,11 +127,17 @@ func (p *Packet) Decode(b []byte) Verdict {
 	if len(b) < bthLen {
 		return ShortHeaders
 	}
-	op, flags := Opcode(b[0]), b[1]
-	p.Opcode, p.Solicited, p.MigReq = op, flags&0x80 != 0, flags&0x40 != 0
+	op := Opcode(b[0])
+	flags := b[1]
+	p.Opcode = op
+	p.Solicited = flags&0x80 != 0
+	p.MigReq = flags&0x40 != 0
 	p.PKey = be.Uint16(b[2:])
-	p.FECN, p.BECN, p.DestQP = b[4]&0x80 != 0, b[4]&0x40 != 0, QPN(be.Uint32(b[4:])&Mask24)
-	p.AckReq, p.PSN = b[8]&0x80 != 0, PSN(be.Uint32(b[8:])&Mask24)
+	p.FECN = b[4]&0x80 != 0
+	p.BECN = b[4]&0x40 != 0
+	p.DestQP = QPN(be.Uint32(b[4:]) & Mask24)
+	p.AckReq = b[8]&0x80 != 0
+	p.PSN = PSN(be.Uint32(b[8:]) & Mask24)
 
 	pad := int(flags >> 4 & 3)
 	switch {
@@ -144,29 +151,36 @@ func (p *Packet) Decode(b []byte) Verdict {
 	aligned := len(b)%4 == 0
 	b = b[bthLen:]
 	if op.Is(HasRDETH) {
-		p.EEContext, b = be.Uint32(b)&Mask24, b[rdethLen:]
+		p.EEContext = be.Uint32(b) & Mask24
+		b = b[rdethLen:]
 	}
 	if op.Is(HasDETH) {
-		p.DETH, b = DETH{QKey(be.Uint32(b)), QPN(be.Uint32(b[4:]) & Mask24)}, b[dethLen:]
+		p.DETH = DETH{QKey(be.Uint32(b)), QPN(be.Uint32(b[4:]) & Mask24)}
+		b = b[dethLen:]
 	}
 	if op.Is(HasRETH) {
-		p.RETH, b = RETH{be.Uint64(b), RKey(be.Uint32(b[8:])), be.Uint32(b[12:])}, b[rethLen:]
+		p.RETH = RETH{be.Uint64(b), RKey(be.Uint32(b[8:])), be.Uint32(b[12:])}
+		b = b[rethLen:]
 	}
 	if op.Is(HasAtomicETH) {
 		p.Atomic = AtomicETH{be.Uint64(b), RKey(be.Uint32(b[8:])), be.Uint64(b[12:]), be.Uint64(b[20:])}
 		b = b[atomicETHLen:]
 	}
 	if op.Is(HasAETH) {
-		p.AETH, b = AETH{Syndrome(b[0]), MSN(be.Uint32(b) & Mask24)}, b[aethLen:]
+		p.AETH = AETH{Syndrome(b[0]), MSN(be.Uint32(b) & Mask24)}
+		b = b[aethLen:]
 	}
 	if op.Is(HasAtomicAckETH) {
-		p.Original, b = be.Uint64(b), b[atomicAckETHLen:]
+		p.Original = be.Uint64(b)
+		b = b[atomicAckETHLen:]
 	}
 	if op.Is(HasImmediate) {
-		p.Immediate, b = be.Uint32(b), b[immediateLen:]
+		p.Immediate = be.Uint32(b)
+		b = b[immediateLen:]
 	}
 	if op.Is(HasIETH) {
-		p.Invalidate, b = RKey(be.Uint32(b)), b[iethLen:]
+		p.Invalidate = RKey(be.Uint32(b))
+		b = b[iethLen:]
 	}
 	p.Payload = b[:len(b)-pad]
 	if !aligned {

@@ -24,7 +24,8 @@ const (
 // String returns a name in lower case with underscores, such as not_roce.
 func (v Verdict) String() string {
 	names := [NumVerdicts]string{
-		"accepted", "not_roce", "truncated", "bad_length", "short_headers", "bad_version", "unknown_opcode", "missing_pad",
+		"accepted", "not_roce", "truncated", "bad_length", "short_headers", "bad_version",
+		"unknown_opcode", "missing_pad",
 	}
 	if int(v) >= len(names) {
 		return "unknown"
@@ -53,21 +54,27 @@ func (f *Frame) ValidICRC() bool { return f.Covered != nil && ICRC(f.Covered, f.
 // the ICRC. Of several VLAN tags, f keeps the innermost. A rejected frame
 // leaves in f as much as could be read.
 func Parse(b []byte, f *Frame) Verdict {
-	f.Covered, f.Transport, f.VLAN = nil, nil, Tag{}
+	f.Covered = nil
+	f.Transport = nil
+	f.VLAN = Tag{}
 	if len(b) < ethernetLen {
 		return NotRoCE
 	}
-	f.DstMAC, f.SrcMAC = MAC(b), MAC(b[6:])
+	f.DstMAC = MAC(b)
+	f.SrcMAC = MAC(b[6:])
 	return ParseNetwork(be.Uint16(b[12:]), b[ethernetLen:], f)
 }
 
 // ParseNetwork is Parse for the bytes that follow an EtherType, for captures
 // that have no Ethernet header. It leaves the MACs of f alone.
 func ParseNetwork(etherType uint16, b []byte, f *Frame) Verdict {
-	f.Covered, f.Transport, f.VLAN = nil, nil, Tag{}
+	f.Covered = nil
+	f.Transport = nil
+	f.VLAN = Tag{}
 	for (etherType == etherTypeVLAN || etherType == etherTypeQinQ) && len(b) >= vlanLen {
 		f.VLAN = Tag{true, b[0] >> 5, be.Uint16(b) & 0xfff}
-		etherType, b = be.Uint16(b[2:]), b[vlanLen:]
+		etherType = be.Uint16(b[2:])
+		b = b[vlanLen:]
 	}
 	start, end := f.parseIP(etherType, b)
 	if start == 0 {
@@ -94,30 +101,40 @@ func ParseNetwork(etherType uint16, b []byte, f *Frame) Verdict {
 	if len(b) < end {
 		return Truncated
 	}
-	f.Covered, f.ICRC = b[:end-icrcLen], le.Uint32(b[end-icrcLen:])
+	f.Covered = b[:end-icrcLen]
+	f.ICRC = le.Uint32(b[end-icrcLen:])
 	return verdict
 }
 
 // parseIP returns where the IP payload starts and ends, or zeros if it cannot
 // be RoCE. Ethernet may pad, so the end comes from the header.
 func (f *Flow) parseIP(etherType uint16, b []byte) (start, end int) {
-	f.V1, f.SrcPort, f.IPID, f.FlowLabel = etherType == EtherTypeV1, 0, 0, 0
+	f.V1 = etherType == EtherTypeV1
+	f.SrcPort = 0
+	f.IPID = 0
+	f.FlowLabel = 0
 	switch etherType {
 	case etherTypeIPv4:
 		const fragmentBits = 0x3fff
 		if len(b) < ipv4Len || b[0] < 0x45 || b[0] > 0x4f || b[9] != protocolUDP || be.Uint16(b[6:])&fragmentBits != 0 {
 			return 0, 0
 		}
-		f.TrafficClass, f.IPID, f.HopLimit = b[1], be.Uint16(b[4:]), b[8]
-		f.Src, f.Dst = netip.AddrFrom4([4]byte(b[12:])), netip.AddrFrom4([4]byte(b[16:]))
+		f.TrafficClass = b[1]
+		f.IPID = be.Uint16(b[4:])
+		f.HopLimit = b[8]
+		f.Src = netip.AddrFrom4([4]byte(b[12:]))
+		f.Dst = netip.AddrFrom4([4]byte(b[16:]))
 		return int(b[0]&0xf) * 4, int(be.Uint16(b[2:]))
 	case etherTypeIPv6, EtherTypeV1:
 		if len(b) < ipv6Len || b[0]>>4 != 6 || !f.V1 && b[6] != protocolUDP {
 			return 0, 0
 		}
 		first := be.Uint32(b)
-		f.TrafficClass, f.FlowLabel, f.HopLimit = uint8(first>>20), first&0xfffff, b[7]
-		f.Src, f.Dst = netip.AddrFrom16([16]byte(b[8:])), netip.AddrFrom16([16]byte(b[24:]))
+		f.TrafficClass = uint8(first >> 20)
+		f.FlowLabel = first & 0xfffff
+		f.HopLimit = b[7]
+		f.Src = netip.AddrFrom16([16]byte(b[8:]))
+		f.Dst = netip.AddrFrom16([16]byte(b[24:]))
 		return ipv6Len, ipv6Len + int(be.Uint16(b[4:]))
 	}
 	return 0, 0

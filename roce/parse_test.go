@@ -27,7 +27,8 @@ func randomFlow(rng *rand.Rand) Flow {
 	}
 	size := 4
 	if rng.IntN(2) == 0 {
-		size, f.FlowLabel = 16, rng.Uint32N(1<<20)
+		size = 16
+		f.FlowLabel = rng.Uint32N(1 << 20)
 	} else {
 		f.IPID = uint16(rng.Uint32())
 	}
@@ -38,7 +39,10 @@ func randomFlow(rng *rand.Rand) Flow {
 
 func randomPacket(rng *rand.Rand, op Opcode) Packet {
 	flip := func() bool { return rng.IntN(2) == 0 }
-	p := Packet{BTH: BTH{op, flip(), flip(), flip(), flip(), flip(), uint16(rng.Uint32()), QPN(rng.Uint32N(Mask24)), PSN(rng.Uint32N(Mask24))}}
+	p := Packet{BTH: BTH{
+		op, flip(), flip(), flip(), flip(), flip(), uint16(rng.Uint32()), QPN(rng.Uint32N(Mask24)),
+		PSN(rng.Uint32N(Mask24)),
+	}}
 	for trait, set := range map[Traits]func(){
 		HasRDETH:        func() { p.EEContext = 0x123456 },
 		HasDETH:         func() { p.DETH = DETH{0x80010000, 0xabcdef} },
@@ -61,7 +65,8 @@ func randomPacket(rng *rand.Rand, op Opcode) Packet {
 }
 
 func TestEveryOpcodeSurvivesARoundTrip(t *testing.T) {
-	rng, known := rand.New(rand.NewPCG(3, 4)), 0
+	rng := rand.New(rand.NewPCG(3, 4))
+	known := 0
 	for i := range 256 {
 		op := Opcode(i)
 		if !op.Known() {
@@ -69,13 +74,16 @@ func TestEveryOpcodeSurvivesARoundTrip(t *testing.T) {
 		}
 		known++
 		for range 20 {
-			flow, packet := randomFlow(rng), randomPacket(rng, op)
+			flow := randomFlow(rng)
+			packet := randomPacket(rng, op)
 			if flow.Src.Is6() && rng.IntN(2) == 0 {
-				flow.V1, flow.SrcPort = true, 0
+				flow.V1 = true
+				flow.SrcPort = 0
 			}
 			b := Encode(nil, &flow, &packet)
 			var f Frame
-			if verdict := Parse(append(b, 0, 0, 0), &f); verdict != Accepted || !f.ValidICRC() || len(b) != flow.HeaderLen()+packet.Len() {
+			verdict := Parse(append(b, 0, 0, 0), &f)
+			if verdict != Accepted || !f.ValidICRC() || len(b) != flow.HeaderLen()+packet.Len() {
 				t.Fatalf("%v: verdict %v, valid ICRC %v, %d bytes", op, verdict, f.ValidICRC(), len(b))
 			}
 			if f.Flow != flow || !reflect.DeepEqual(f.Packet, packet) {
@@ -128,16 +136,19 @@ func TestParseSaysWhy(t *testing.T) {
 func TestICRCIgnoresExactlyWhatARouterMayChange(t *testing.T) {
 	free := map[int]bool{15: true, 22: true, 24: true, 25: true, 40: true, 41: true, 46: true}
 	for i := ethernetLen; i < len(sampleFrame()); i++ {
-		b, f := sampleFrame(), Frame{}
+		b := sampleFrame()
+		f := Frame{}
 		b[i] ^= 0x10
-		if Parse(b, &f); f.ValidICRC() != free[i] {
+		Parse(b, &f)
+		if f.ValidICRC() != free[i] {
 			t.Errorf("byte %d changed: valid ICRC is %v", i, f.ValidICRC())
 		}
 	}
 }
 
 func TestParseAllocatesNothing(t *testing.T) {
-	b, f := sampleFrame(), new(Frame)
+	b := sampleFrame()
+	f := new(Frame)
 	if n := testing.AllocsPerRun(10, func() { _ = Parse(b, f) == Accepted && f.ValidICRC() }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
@@ -162,7 +173,8 @@ func TestNumbers(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	for _, op := range []Opcode{WriteOnly, FetchAdd, UD | SendOnly, RD | AtomicAcknowledge, CNP} {
-		flow, packet := randomFlow(rng), randomPacket(rng, op)
+		flow := randomFlow(rng)
+		packet := randomPacket(rng, op)
 		f.Add(Encode(nil, &flow, &packet))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
@@ -173,14 +185,16 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		again := Encode(nil, &first.Flow, &first.Packet)
-		if Parse(again, &second) != Accepted || !second.ValidICRC() || second.BTH != first.BTH || !bytes.Equal(second.Payload, first.Payload) {
+		if Parse(again, &second) != Accepted || !second.ValidICRC() || second.BTH != first.BTH ||
+			!bytes.Equal(second.Payload, first.Payload) {
 			t.Fatalf("%x was encoded again as %x", b, again)
 		}
 	})
 }
 
 func BenchmarkParseAndCheck(b *testing.B) {
-	frame, f := sampleFrame(), new(Frame)
+	frame := sampleFrame()
+	f := new(Frame)
 	for b.Loop() {
 		if Parse(frame, f) != Accepted || !f.ValidICRC() {
 			b.Fatal("rejected")

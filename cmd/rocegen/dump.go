@@ -38,12 +38,12 @@ type dumpCommand struct {
 	verbose, hex, summary, reports bool
 	profile                        string
 	// typed holds the flags of the command line. ROCEGEN_PROFILE and ROCEGEN_IFACE
-	// are set for send, and must neither get a file replaced nor stand against one.
+	// are set for send. Here they must neither cause a file to be overwritten nor conflict with a named capture.
 	typed map[string]bool
 
-	text  fields.Writer
-	start time.Time
-	cut   bool // --count ended the reading
+	text         fields.Writer
+	start        time.Time
+	stoppedEarly bool // --count ended the reading
 }
 
 func newDumpCommand() *cobra.Command {
@@ -53,8 +53,11 @@ func newDumpCommand() *cobra.Command {
 		Short: "Decode a capture, a pipe or a live interface",
 		Long: "dump reads pcap and pcapng, plain or gzipped, and prints a line for each RoCE frame and DTA report.\n" +
 			"A capture that is cut or damaged prints its whole frames, and then gives exit status 2.",
-		Example: "  rocegen dump run.pcap\n  rocegen dump run.pcap --summary\n  rocegen dump run.pcap --opcode write --json\n" +
-			"  rocegen dump run.pcap --profile nic.json\n  rocegen dump -i eth1 --count 100",
+		Example: "  rocegen dump run.pcap\n" +
+			"  rocegen dump run.pcap --summary\n" +
+			"  rocegen dump run.pcap --opcode write --json\n" +
+			"  rocegen dump run.pcap --profile nic.json\n" +
+			"  rocegen dump -i eth1 --count 100",
 		Args: func(cmd *cobra.Command, args []string) error {
 			cmd.Flags().Visit(func(f *pflag.Flag) { c.typed[f.Name] = true }) // the environment is applied later
 			return cobra.MaximumNArgs(1)(cmd, args)
@@ -62,17 +65,21 @@ func newDumpCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	group(cmd, "Input", func(f *pflag.FlagSet) {
-		f.StringVarP(&c.source.Device, "iface", "i", "", "capture on `DEVICE`: an interface, or an RDMA device such as mlx5_0 or mlx5_0:2 (with tcpdump)")
+		f.StringVarP(&c.source.Device, "iface", "i", "",
+			"capture on `DEVICE`: an interface, or an RDMA device such as mlx5_0 or mlx5_0:2 (with tcpdump)")
 		f.VarP(count(&c.count, 1, math.MaxInt64), "count", "n", "stop after this many frames have passed the filters")
-		f.Var(list(&c.filter.QPs, func(to *roce.QPN) *flagValue { return count(to, 0, roce.Mask24) }), "qp", "only frames to these queue pairs")
-		f.Var(&flagValue{kind: "LIST", set: c.addOpcodes}, "opcode", "only these opcodes: numbers, names, or parts of names such as write")
+		qpn := func(to *roce.QPN) *flagValue { return count(to, 0, roce.Mask24) }
+		f.Var(list(&c.filter.QPs, qpn), "qp", "only frames to these queue pairs")
+		f.Var(&flagValue{kind: "LIST", set: c.addOpcodes}, "opcode",
+			"only these opcodes: numbers, names, or parts of names such as write")
 		f.Var(list[netip.Addr](&c.filter.Hosts, address), "host", "only frames from or to these addresses")
 	})
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.BoolVarP(&c.verbose, "verbose", "v", false, "show all fields")
 		f.BoolVarP(&c.hex, "hex", "x", false, "show the bytes")
 		f.BoolVar(&c.summary, "summary", false, "follow the connections and say what went wrong")
-		f.StringVar(&c.profile, "profile", "", "write the parameters of the first REQ to `FILE`, for connect and send; - is standard output")
+		f.StringVar(&c.profile, "profile", "",
+			"write the parameters of the first REQ to `FILE`, for connect and send; - is standard output")
 		f.BoolVar(&c.reports, "reports", false, "with --json, print DTA reports too")
 	})
 	c.out.register(cmd)
@@ -114,7 +121,8 @@ func (c *dumpCommand) chooseSource(args []string) error {
 	case len(args) == 1 && args[0] != "":
 		c.source.Path = args[0]
 	case c.profile != "" && !c.typed["iface"]: // the only file that is named is the capture
-		c.source.Path, c.profile = c.profile, "-"
+		c.source.Path = c.profile
+		c.profile = "-"
 	case c.source.Device == "":
 		return usage.Errorf("name a capture, - for standard input, or an interface with -i")
 	}
@@ -124,7 +132,8 @@ func (c *dumpCommand) chooseSource(args []string) error {
 	case c.summary && c.profile != "":
 		return usage.Errorf("--summary and --profile are separate jobs; give one of them")
 	case c.summary && (c.filter.QPs != nil || c.filter.Opcodes != nil):
-		return usage.Errorf("--summary needs both directions of a connection, which --qp and --opcode would hide; narrow it with --host")
+		return usage.Errorf("--summary needs both directions of a connection, which --qp and --opcode would hide; " +
+			"narrow it with --host")
 	}
 	return nil
 }
@@ -134,7 +143,9 @@ func (c *dumpCommand) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	c.text.JSON, c.source.Idle, c.source.Notice = c.out.json, c.flush, stderr.notice
+	c.text.JSON = c.out.json
+	c.source.Idle = c.flush
+	c.source.Notice = stderr.notice
 	c.source.Ready = func() { stderr.line("ready: capturing on " + c.source.Device) }
 	switch {
 	case c.summary:
@@ -169,12 +180,14 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 		if err := visit(&f); err != nil {
 			return err
 		}
-		if passed++; passed == c.count {
+		passed++
+		if passed == c.count {
 			return errSeenEnough
 		}
 		return nil
 	})
-	if c.cut = errors.Is(err, errSeenEnough); c.cut {
+	c.stoppedEarly = errors.Is(err, errSeenEnough)
+	if c.stoppedEarly {
 		return nil
 	}
 	return err
@@ -198,26 +211,32 @@ func (c *dumpCommand) print(ctx context.Context) error {
 			reports++
 		default:
 			printed++
-			if c.format(f); len(c.text.B) >= flushAt {
+			c.format(f)
+			if len(c.text.B) >= flushAt {
 				return c.flush()
 			}
 		}
 		return nil
 	})
-	switch err = errors.Join(c.flush(), err); {
+	err = errors.Join(c.flush(), err)
+	switch {
 	case err != nil || printed > 0:
 	case reports > 0:
 		stderr.notice("no RoCE frames, but DTA reports; --reports prints them")
 	default:
-		stderr.notice("no RoCE frames to show; check the filters, and note that a NIC hides offloaded traffic from its interface")
+		stderr.notice("no RoCE frames to show; check the filters, and note that a NIC hides offloaded traffic from " +
+			"its interface")
 	}
 	return err
 }
 
 func (c *dumpCommand) format(f *decode.Frame) {
-	w, at := &c.text, f.Captured.Time
-	if w.Begin(); w.JSON {
-		if w.Uint("frame", f.Captured.Number); !at.IsZero() {
+	w := &c.text
+	at := f.Captured.Time
+	w.Begin()
+	if w.JSON {
+		w.Uint("frame", f.Captured.Number)
+		if !at.IsZero() {
 			w.Time("time", at)
 		}
 	} else {
@@ -253,8 +272,9 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	if err != nil && result.Frames == 0 {
 		return err
 	}
-	result.Unread = c.cut
-	if result.Finish(); c.out.json {
+	result.Unread = c.stoppedEarly
+	result.Finish()
+	if c.out.json {
 		if err != nil {
 			result.Error = err.Error()
 		}
@@ -265,6 +285,7 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	return errors.Join(err, w.Flush())
 }
 
+// learn writes the parameters of the first REQ as a profile.
 func (c *dumpCommand) learn(ctx context.Context) error {
 	var learnt cm.Profile
 	var source string
@@ -272,13 +293,15 @@ func (c *dumpCommand) learn(ctx context.Context) error {
 		if !f.HasCM || f.CM.Type != cm.REQ {
 			return nil
 		}
-		learnt, source = f.CM.Request.Profile, fmt.Sprintf("the REQ from %v in frame %d", f.Src, f.Captured.Number)
+		learnt = f.CM.Request.Profile
+		source = fmt.Sprintf("the REQ from %v in frame %d", f.Src, f.Captured.Number)
 		return errSeenEnough
 	})
 	switch {
 	case err != nil:
 	case source == "":
-		err = usage.Errorf("there is no whole REQ to learn from; start capturing before the client connects, with a snap length of at least 400")
+		err = usage.Errorf("there is no whole REQ to learn from; start capturing before the client connects, " +
+			"with a snap length of at least 400")
 	case c.profile == "-":
 		_, err = stdout.Write(profile.Encode(learnt, source))
 	default:

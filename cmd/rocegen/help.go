@@ -11,16 +11,18 @@ import (
 
 const groupAnnotation = "group"
 
-// group adds the flags that define defines to cmd, under a heading of the help.
+// group calls define, and adds the flags that it makes to cmd under a heading of the help.
 func group(cmd *cobra.Command, heading string, define func(f *pflag.FlagSet)) {
 	flags := pflag.NewFlagSet(heading, pflag.ContinueOnError)
-	flags.SortFlags, cmd.Flags().SortFlags = false, false
+	flags.SortFlags = false
+	cmd.Flags().SortFlags = false
 	define(flags)
 	flags.VisitAll(func(f *pflag.Flag) {
 		_ = flags.SetAnnotation(f.Name, groupAnnotation, []string{heading}) // the flag exists
 		cmd.Flags().AddFlag(f)
 		if choice, ok := f.Value.(*flagValue); ok && choice.choices != nil {
-			_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(choice.choices, cobra.ShellCompDirectiveNoFileComp))
+			_ = cmd.RegisterFlagCompletionFunc(f.Name,
+				cobra.FixedCompletions(choice.choices, cobra.ShellCompDirectiveNoFileComp))
 		}
 	})
 }
@@ -42,7 +44,8 @@ func flagGroups(cmd *cobra.Command) (groups []flagGroup) {
 		}
 		i := slices.IndexFunc(groups, func(g flagGroup) bool { return g.heading == heading })
 		if i < 0 {
-			i, groups = len(groups), append(groups, flagGroup{heading, pflag.NewFlagSet(heading, pflag.ContinueOnError)})
+			i = len(groups)
+			groups = append(groups, flagGroup{heading, pflag.NewFlagSet(heading, pflag.ContinueOnError)})
 			groups[i].flags.SortFlags = false
 		}
 		groups[i].flags.AddFlag(f)

@@ -10,8 +10,14 @@ import (
 // Only `make dist` builds this command, so the binary carries no Markdown converter.
 func init() {
 	commands = append(commands, func() *cobra.Command {
-		return &cobra.Command{Use: "manpages DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
-			return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Section: "1", Source: "rocegen", Manual: "rocegen manual"}, args[0])
-		}}
+		return &cobra.Command{
+			Use:    "manpages DIR",
+			Hidden: true,
+			Args:   cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
+				return doc.GenManTree(cmd.Root(), &doc.GenManHeader{
+					Section: "1", Source: "rocegen", Manual: "rocegen manual",
+				}, args[0])
+			},
+		}
 	})
 }

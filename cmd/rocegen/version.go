@@ -23,9 +23,12 @@ func newVersionCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			version, commit := release.Identify()
 			if out.json {
-				return printJSON(map[string]string{"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(simd.InUse())})
+				return printJSON(map[string]string{
+					"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(simd.InUse()),
+				})
 			}
-			_, err := fmt.Fprintf(stdout, "rocegen %s, commit %s (%s, %s, %s frame kernel)\n", version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, simd.InUse())
+			_, err := fmt.Fprintf(stdout, "rocegen %s, commit %s (%s, %s, %s frame kernel)\n",
+				version, cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOARCH, simd.InUse())
 			return err
 		},
 	}

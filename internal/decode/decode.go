@@ -37,7 +37,7 @@ const (
 type Frame struct {
 	Captured *capture.Frame
 	Kind     Kind
-	// Frame has for a Report only Src, Dst and SrcPort.
+	// In a Report, only Src, Dst and SrcPort of the embedded Frame are set.
 	roce.Frame
 	Check Check
 	// Fault is why the frame is malformed, or "".
@@ -53,14 +53,19 @@ type Frame struct {
 func (f *Frame) Read(c *capture.Frame) Kind {
 	const bthLen = 12
 	verdict := roce.ParseNetwork(c.EtherType, c.Network, &f.Frame)
-	f.Captured, f.Kind, f.Fault = c, RoCE, ""
-	f.HasBTH, f.HasHeaders, f.HasCM = len(f.Transport) >= bthLen, false, false
+	f.Captured = c
+	f.Kind = RoCE
+	f.Fault = ""
+	f.HasBTH = len(f.Transport) >= bthLen
+	f.HasHeaders = false
+	f.HasCM = false
 	switch {
 	case verdict == roce.NotRoCE:
 		f.readReport()
 		return f.Kind
 	case verdict == roce.Truncated:
-		if f.Check = Truncated; !c.Cut {
+		f.Check = Truncated
+		if !c.Cut {
 			f.Fault = "shorter_than_ip_length"
 		}
 	case f.ValidICRC():
@@ -78,10 +83,15 @@ func (f *Frame) Read(c *capture.Frame) Kind {
 
 func (f *Frame) readReport() {
 	d, ok := f.Captured.UDP()
-	if f.Kind = Other; !ok || d.Dst.Port() != dta.ReportPort {
+	f.Kind = Other
+	if !ok || d.Dst.Port() != dta.ReportPort {
 		return
 	}
-	f.Kind, f.Src, f.Dst, f.SrcPort, f.V1 = Report, d.Src.Addr(), d.Dst.Addr(), d.Src.Port(), false
+	f.Kind = Report
+	f.Src = d.Src.Addr()
+	f.Dst = d.Dst.Addr()
+	f.SrcPort = d.Src.Port()
+	f.V1 = false
 	if d.Cut {
 		f.Fault = string(Truncated)
 	} else if err := dta.ParseReport(d.Payload, &f.report); err != nil {

@@ -67,7 +67,8 @@ func (f *Frame) Fields(w *fields.Writer) {
 		w.Uint("psn", uint64(f.PSN))
 		w.Bool("ack_req", f.AckReq)
 	}
-	if w.Text("icrc", string(f.Check)); !f.HasHeaders {
+	w.Text("icrc", string(f.Check))
+	if !f.HasHeaders {
 		return
 	}
 	w.Uint("payload_len", uint64(f.PayloadLen()))
@@ -99,25 +100,30 @@ func (f *Frame) Details(w *fields.Writer) {
 	}
 	if n := len(c.VLANs); n > 0 {
 		w.Uint("vlan", uint64(c.VLANs[n-1]&0xfff))
-		if w.Uint("pcp", uint64(c.VLANs[n-1]>>13)); n > 1 {
+		w.Uint("pcp", uint64(c.VLANs[n-1]>>13))
+		if n > 1 {
 			w.Uint("outer_vlan", uint64(c.VLANs[0]&0xfff))
 		}
 	}
-	if w.End(); f.Kind != RoCE {
+	w.End()
+	if f.Kind != RoCE {
 		return
 	}
 	w.Group("network")
 	w.Uint("dscp", uint64(f.TrafficClass>>2))
 	w.Uint("ecn", uint64(f.TrafficClass&3))
-	if w.Uint("hop_limit", uint64(f.HopLimit)); f.Src.Is4() {
+	w.Uint("hop_limit", uint64(f.HopLimit))
+	if f.Src.Is4() {
 		w.Uint("ip_id", uint64(f.IPID))
 	} else {
 		w.Hex("flow_label", uint64(f.FlowLabel))
 	}
-	if w.Bool("rocev1", f.V1); !f.V1 {
+	w.Bool("rocev1", f.V1)
+	if !f.V1 {
 		w.Uint("src_port", uint64(f.SrcPort))
 	}
-	if w.End(); !f.HasBTH {
+	w.End()
+	if !f.HasBTH {
 		return
 	}
 	w.Group("transport")
@@ -126,7 +132,8 @@ func (f *Frame) Details(w *fields.Writer) {
 	w.Uint("pad", uint64(f.Transport[1]>>4&3))
 	w.Hex("pkey", uint64(f.PKey))
 	w.Bool("fecn", f.FECN)
-	if w.Bool("becn", f.BECN); f.Covered != nil {
+	w.Bool("becn", f.BECN)
+	if f.Covered != nil {
 		w.Hex("icrc_carried", uint64(f.ICRC))
 		w.Hex("icrc_computed", uint64(roce.ICRC(f.Covered, f.V1)))
 	}
@@ -147,13 +154,15 @@ func queuePair(w *fields.Writer, qpn roce.QPN, psn roce.PSN) {
 }
 
 func identities(w *fields.Writer, m *cm.Message) {
-	if w.Hex("local_id", uint64(m.LocalID)); m.Type != cm.REQ {
+	w.Hex("local_id", uint64(m.LocalID))
+	if m.Type != cm.REQ {
 		w.Hex("remote_id", uint64(m.RemoteID))
 	}
 }
 
 func private(w *fields.Writer, data []byte) {
-	if data = bytes.TrimRight(data, "\x00"); len(data) > 0 {
+	data = bytes.TrimRight(data, "\x00")
+	if len(data) > 0 {
 		w.Bytes("private_data", data)
 	}
 }
@@ -161,7 +170,8 @@ func private(w *fields.Writer, data []byte) {
 func cmFields(w *fields.Writer, m *cm.Message) {
 	w.Text("type", m.Type.String())
 	w.Hex("transaction", m.Transaction)
-	switch identities(w, m); m.Type {
+	identities(w, m)
+	switch m.Type {
 	case cm.REQ:
 		requestFields(w, &m.Request)
 	case cm.REP:
@@ -205,7 +215,8 @@ func requestFields(w *fields.Writer, r *cm.Request) {
 	}{
 		{"transport", r.Transport}, {"traffic_class", r.TrafficClass}, {"hop_limit", r.HopLimit},
 		{"responder_resources", r.ResponderResources}, {"initiator_depth", r.InitiatorDepth},
-		{"remote_cm_timeout", uint8(r.RemoteTimeout)}, {"local_cm_timeout", uint8(r.LocalTimeout)}, {"max_cm_retries", r.MaxCMRetries},
+		{"remote_cm_timeout", uint8(r.RemoteTimeout)}, {"local_cm_timeout", uint8(r.LocalTimeout)},
+		{"max_cm_retries", r.MaxCMRetries},
 		{"ack_timeout", uint8(r.AckTimeout)}, {"retry_count", r.RetryCount}, {"rnr_retry_count", r.RNRRetryCount},
 		{"packet_rate", r.PacketRate}, {"service_level", r.ServiceLevel},
 	} {
@@ -221,11 +232,13 @@ func (f *Frame) reportFields(w *fields.Writer) {
 		return
 	}
 	r := &f.report
-	if w.Text("primitive", r.Primitive.String()); r.Long {
+	w.Text("primitive", r.Primitive.String())
+	if r.Long {
 		w.Uint("sequence", uint64(r.Sequence))
 		w.Bool("retransmittable", r.Retransmittable)
 	}
-	switch w.Bool("immediate", r.Immediate); r.Primitive {
+	w.Bool("immediate", r.Immediate)
+	switch r.Primitive {
 	case dta.Append:
 		w.Uint("list", uint64(r.Key))
 	case dta.Postcard:

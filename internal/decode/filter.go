@@ -31,14 +31,20 @@ func ParseOpcodes(text string) (found []roce.Opcode, err error) {
 	}
 	part := strings.ToUpper(strings.ReplaceAll(text, "-", "_"))
 	for n := range 256 {
-		if op := roce.Opcode(n); op.Known() && op.String() == part {
+		op := roce.Opcode(n)
+		if !op.Known() {
+			continue
+		}
+		if op.String() == part {
 			return []roce.Opcode{op}, nil
-		} else if op.Known() && part != "" && strings.Contains(op.String(), part) {
+		}
+		if part != "" && strings.Contains(op.String(), part) {
 			found = append(found, op)
 		}
 	}
 	if found == nil {
-		return nil, fmt.Errorf("no opcode is named %q; expected a number up to 255, a name such as RC_RDMA_WRITE_ONLY, or a part such as write", text)
+		return nil, fmt.Errorf("no opcode is named %q; expected a number up to 255, "+
+			"a name such as RC_RDMA_WRITE_ONLY, or a part such as write", text)
 	}
 	return found, nil
 }

@@ -8,7 +8,8 @@ import (
 
 // Line appends the gist of the frame as text, starting with a space.
 func (f *Frame) Line(w *fields.Writer) {
-	w.B = f.Dst.AppendTo(append(f.Src.AppendTo(append(w.B, ' ')), " > "...))
+	w.B = f.Src.AppendTo(append(w.B, ' '))
+	w.B = f.Dst.AppendTo(append(w.B, " > "...))
 	for _, tag := range f.Captured.VLANs {
 		w.Uint("vlan", uint64(tag&0xfff))
 	}
@@ -24,7 +25,8 @@ func (f *Frame) Line(w *fields.Writer) {
 	case f.HasBTH:
 		w.B = append(append(w.B, ' '), f.Opcode.String()...)
 		w.Hex("qp", uint64(f.DestQP))
-		if w.Uint("psn", uint64(f.PSN)); f.HasHeaders {
+		w.Uint("psn", uint64(f.PSN))
+		if f.HasHeaders {
 			f.headersLine(w)
 		}
 	}

@@ -31,7 +31,8 @@ func Take(path, user string) (*Lock, error) {
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
 		err = fmt.Errorf("%s is %w by another %s; stop that one, or give another folder", path, ErrLocked, user)
 	}
 	if err != nil {
@@ -56,7 +57,8 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Chmod(0o644), file.Close()); err == nil {
+	err = cmp.Or(err, file.Chmod(0o644), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), target)
 	}
 	if err != nil {

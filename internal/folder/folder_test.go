@@ -15,11 +15,12 @@ func TestFaultsInAnEditedFileAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"\ufeff{\"version\": 1,\r\n\"count\": 7}": "<nil>",
 		"{\"version\": 1,\n\"count\": 7,\n}":      "line 3: invalid character '}'",
-		`{"version": 1, "count": "7"}`:            "count takes a whole number of 8 bits, in digits alone, and has a JSON string",
-		`{"version": 1, "count": 256}`:            "and has a JSON number 256",
-		`{"version": 1.0}`:                        "version takes a whole number",
-		`{"version": 2}`:                          "format version 2",
-		`{"count": 7}`:                            "no version",
+		`{"version": 1, "count": "7"}`: "count takes a whole number of 8 bits, in digits alone, " +
+			"and has a JSON string",
+		`{"version": 1, "count": 256}`: "and has a JSON number 256",
+		`{"version": 1.0}`:             "version takes a whole number",
+		`{"version": 2}`:               "format version 2",
+		`{"count": 7}`:                 "no version",
 	} {
 		if err := WriteFile(path, []byte(text)); err != nil {
 			t.Fatal(err)
@@ -36,8 +37,10 @@ func TestFaultsInAnEditedFileAreNamed(t *testing.T) {
 
 func TestWritingKeepsALinkAndNamesNoTemporaryFile(t *testing.T) {
 	dir := t.TempDir()
-	target, link := filepath.Join(dir, "target"), filepath.Join(dir, "link")
-	if err := errors.Join(WriteFile(target, nil), os.Symlink(target, link), WriteFile(link, []byte("new"))); err != nil {
+	target := filepath.Join(dir, "target")
+	link := filepath.Join(dir, "link")
+	err := errors.Join(WriteFile(target, nil), os.Symlink(target, link), WriteFile(link, []byte("new")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if text, _ := os.ReadFile(target); string(text) != "new" {

@@ -17,7 +17,10 @@ import (
 
 var (
 	numberForm = regexp.MustCompile(`^(\d{1,30}(?:\.\d{0,30})?(?:[eE]\d{1,2})?|\.\d{1,30}) ?([kKMG]i?)?$`)
-	factors    = map[string]int64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "ki": 1 << 10, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30}
+	factors    = map[string]int64{
+		"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9,
+		"ki": 1 << 10, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30,
+	}
 )
 
 // number reads a number that is not negative, exactly.
@@ -63,23 +66,32 @@ func ParsePositive(text string) (float64, error) {
 	return f, nil
 }
 
+// rateSuffixes are tried in order, so "b/s" comes before "/s".
+var rateSuffixes = []struct {
+	suffix string
+	unit   pace.Unit
+}{
+	{"bps", pace.Bits}, {"bit/s", pace.Bits}, {"b/s", pace.Bits},
+	{"pps", pace.Frames}, {"%", pace.LinkShare}, {"/s", pace.Reports},
+}
+
 // ParseRate reads reports a second (1M), a bit rate (10Gbps), frames a second
 // (1Mpps) or a share of the link (50%).
 func ParseRate(text string) (rate pace.Rate, err error) {
-	for _, s := range []struct {
-		suffix string
-		unit   pace.Unit
-	}{{"bps", pace.Bits}, {"bit/s", pace.Bits}, {"b/s", pace.Bits}, {"pps", pace.Frames}, {"%", pace.LinkShare}, {"/s", pace.Reports}} {
+	for _, s := range rateSuffixes {
 		if cut, ok := strings.CutSuffix(text, s.suffix); ok {
-			text, rate.Unit = cut, s.unit
+			text = cut
+			rate.Unit = s.unit
 			break
 		}
 	}
-	if rate.Value, err = ParsePositive(text); rate.Unit == pace.LinkShare {
+	rate.Value, err = ParsePositive(text)
+	if rate.Unit == pace.LinkShare {
 		rate.Value /= 100
 	}
 	if err != nil || rate.Unit == pace.LinkShare && rate.Value > 1 {
-		return rate, errors.New("expected reports a second (100k), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link up to 100%")
+		return rate, errors.New("expected reports a second (100k), frames a second (1Mpps), " +
+			"a bit rate (10Gbps) or a share of the link up to 100%")
 	}
 	return rate, nil
 }
@@ -104,12 +116,14 @@ func Grouped(n uint64) string {
 // ParseTime reads RFC 3339 or seconds since 1970.
 func ParseTime(text string) (time.Time, error) {
 	const year2001, year2286 = 1e9, 1e10
-	if seconds, err := strconv.ParseFloat(strings.TrimPrefix(text, "@"), 64); err == nil && seconds >= year2001 && seconds < year2286 {
+	seconds, err := strconv.ParseFloat(strings.TrimPrefix(text, "@"), 64)
+	if err == nil && seconds >= year2001 && seconds < year2286 {
 		whole, fraction := math.Modf(seconds)
 		return time.Unix(int64(whole), int64(fraction*1e9)), nil
 	}
 	if t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1)); err == nil {
 		return t, nil
 	}
-	return time.Time{}, errors.New("expected a time such as 2030-01-02T15:04:05Z, or seconds since 1970 as from `date -d +5sec +%s`")
+	return time.Time{}, errors.New(
+		"expected a time such as 2030-01-02T15:04:05Z, or seconds since 1970 as from `date -d +5sec +%s`")
 }

@@ -8,12 +8,23 @@ import (
 )
 
 func TestParseCount(t *testing.T) {
-	for text, want := range map[string]uint64{"010": 10, "0x3E8": 1000, "1k": 1000, "1.5M": 1.5e6, "64Ki": 65536, "1Gi": 1 << 30, "1e6": 1e6, "18446744073709551615": math.MaxUint64} {
+	for text, want := range map[string]uint64{
+		"010":                  10,
+		"0x3E8":                1000,
+		"1k":                   1000,
+		"1.5M":                 1.5e6,
+		"64Ki":                 65536,
+		"1Gi":                  1 << 30,
+		"1e6":                  1e6,
+		"18446744073709551615": math.MaxUint64,
+	} {
 		if got, err := ParseCount(text, 1, math.MaxUint64); got != want || err != nil {
 			t.Errorf("%s: %d, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "0", "-1", "1.5", "1m", "1,000", "0x", "1/2", "18446744073709551616", "1e99G", "NaN"} {
+	for _, text := range []string{
+		"", "0", "-1", "1.5", "1m", "1,000", "0x", "1/2", "18446744073709551616", "1e99G", "NaN",
+	} {
 		if got, err := ParseCount(text, 1, math.MaxUint64); err == nil {
 			t.Errorf("%q was read as %d", text, got)
 		}
@@ -22,7 +33,8 @@ func TestParseCount(t *testing.T) {
 
 func TestParseRate(t *testing.T) {
 	for text, want := range map[string]pace.Rate{
-		"0.5": {Value: 0.5}, "2M": {Value: 2e6}, "10Gbps": {Value: 1e10, Unit: pace.Bits}, "1Mpps": {Value: 1e6, Unit: pace.Frames}, "50%": {Value: 0.5, Unit: pace.LinkShare},
+		"0.5": {Value: 0.5}, "2M": {Value: 2e6}, "10Gbps": {Value: 1e10, Unit: pace.Bits},
+		"1Mpps": {Value: 1e6, Unit: pace.Frames}, "50%": {Value: 0.5, Unit: pace.LinkShare},
 	} {
 		if got, err := ParseRate(text); got != want || err != nil {
 			t.Errorf("%s: %+v, %v", text, got, err)
@@ -49,7 +61,9 @@ func FuzzNumbers(f *testing.F) {
 }
 
 func TestParseTime(t *testing.T) {
-	for _, text := range []string{"1893456000.5", "@1893456000.5", "2030-01-01T00:00:00.5Z", "2030-01-01 01:00:00,5+01:00"} {
+	for _, text := range []string{
+		"1893456000.5", "@1893456000.5", "2030-01-01T00:00:00.5Z", "2030-01-01 01:00:00,5+01:00",
+	} {
 		if got, err := ParseTime(text); err != nil || got.UnixMilli() != 1893456000500 {
 			t.Errorf("%s: %v, %v", text, got, err)
 		}

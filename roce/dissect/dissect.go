@@ -33,7 +33,9 @@ const EthernetTypeRoCEv1 layers.EthernetType = roce.EtherTypeV1
 func init() {
 	layers.RegisterUDPPortLayerType(roce.UDPPort, LayerTypeRoCE)
 	layers.RegisterUDPPortLayerType(dta.ReportPort, LayerTypeReport)
-	layers.EthernetTypeMetadata[EthernetTypeRoCEv1] = layers.EnumMetadata{DecodeWith: LayerTypeGRH, Name: "RoCEv1", LayerType: LayerTypeGRH}
+	layers.EthernetTypeMetadata[EthernetTypeRoCEv1] = layers.EnumMetadata{
+		DecodeWith: LayerTypeGRH, Name: "RoCEv1", LayerType: LayerTypeGRH,
+	}
 }
 
 type decodable[T any] interface {
@@ -58,7 +60,8 @@ func register[T any, L decodable[T]](number int, name string) gopacket.LayerType
 		}
 		return p.NextDecoder(layer.NextLayerType())
 	}
-	return gopacket.RegisterLayerType(number, gopacket.LayerTypeMetadata{Name: name, Decoder: gopacket.DecodeFunc(decode)})
+	return gopacket.RegisterLayerType(number,
+		gopacket.LayerTypeMetadata{Name: name, Decoder: gopacket.DecodeFunc(decode)})
 }
 
 // Serialize returns the frame that the layers make, outermost first. It fills in
@@ -71,7 +74,8 @@ func Serialize(stack ...gopacket.SerializableLayer) ([]byte, error) {
 			transport.SetLayersForICRC(carriers(stack[:i]))
 		}
 		_, udp := stack[i].(*layers.UDP)
-		if err := stack[i].SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: !udp}); err != nil {
+		err := stack[i].SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: !udp})
+		if err != nil {
 			return nil, err
 		}
 		buffer.PushLayer(stack[i].LayerType())
@@ -84,7 +88,8 @@ func carriers(before []gopacket.SerializableLayer) (network gopacket.Serializabl
 	for _, layer := range before {
 		switch l := layer.(type) {
 		case *layers.IPv4, *layers.IPv6, *GRH:
-			network, udp = l, nil
+			network = l
+			udp = nil
 		case *layers.UDP:
 			udp = l
 		}
@@ -99,7 +104,8 @@ func ValidICRC(p gopacket.Packet) bool {
 	for _, layer := range p.Layers() {
 		switch l := layer.(type) {
 		case *layers.IPv4, *layers.IPv6, *GRH:
-			covered, v1 = bytes.Clone(l.LayerContents()), l.LayerType() == LayerTypeGRH
+			covered = bytes.Clone(l.LayerContents())
+			v1 = l.LayerType() == LayerTypeGRH
 		case *layers.UDP:
 			covered = append(covered, l.Contents...)
 		case *RoCE:
@@ -115,7 +121,8 @@ type residue []byte
 
 // keep notes how original differs from what the fields encode to.
 func (r *residue) keep(original, encoded []byte) {
-	if *r = nil; !bytes.Equal(original, encoded) {
+	*r = nil
+	if !bytes.Equal(original, encoded) {
 		*r = make([]byte, len(encoded))
 		subtle.XORBytes(*r, original, encoded)
 	}

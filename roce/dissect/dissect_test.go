@@ -56,7 +56,8 @@ func TestCapturedFramesSerialiseToTheSameBytes(t *testing.T) {
 				continue
 			}
 			checked++
-			if next := rebuild(t, fmt.Sprint(file, " frame ", i+1), frame).NextLayerType(); (next == dissect.LayerTypeCM) != (f.DestQP == 1) {
+			next := rebuild(t, fmt.Sprint(file, " frame ", i+1), frame).NextLayerType()
+			if (next == dissect.LayerTypeCM) != (f.DestQP == 1) {
 				t.Errorf("%s frame %d goes on with %v", file, i+1, next)
 			}
 		}
@@ -82,7 +83,8 @@ for opcode, name in sorted(_bth_opcodes.items()):
         frame = (Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
             / IP(src="192.0.2.1", dst="192.0.2.2", tos=r.getrandbits(8), ttl=r.getrandbits(8), id=r.getrandbits(16))
             / UDP(sport=r.getrandbits(16), dport=4791)
-            / BTH(opcode=opcode, padcount=pad, fecn=pad & 1, becn=pad >> 1, resv6=r.getrandbits(6), resv7=r.getrandbits(7),
+            / BTH(opcode=opcode, padcount=pad, fecn=pad & 1, becn=pad >> 1, resv6=r.getrandbits(6),
+                resv7=r.getrandbits(7),
                   dqpn=r.getrandbits(24), psn=r.getrandbits(24), ackreq=pad & 1)
             / bytes(body))
         print(name, bytes(frame).hex())
@@ -94,16 +96,19 @@ func TestICRCEqualsScapysForItsWholeTable(t *testing.T) {
 		labtest.Lacking(t, "python3-scapy")
 	}
 	names := map[string]bool{}
-	for line := range strings.Lines(labtest.Launch(t, nil, exec.Command(python, "-c", scapyFrames)).Wait().OK().Stdout) {
+	scapy := labtest.Launch(t, nil, exec.Command(python, "-c", scapyFrames)).Wait().OK()
+	for line := range strings.Lines(scapy.Stdout) {
 		var name string
 		var frame []byte
 		_, err := fmt.Sscanf(line, "%s %x", &name, &frame)
 		labtest.Check(t, err)
-		if names[name] = true; rebuild(t, name, frame).Opcode.String() != name {
+		names[name] = true
+		if rebuild(t, name, frame).Opcode.String() != name {
 			t.Errorf("we call %s otherwise", name)
 		}
 	}
-	if t.Log(len(names), "opcodes"); len(names) < 57 {
+	t.Log(len(names), "opcodes")
+	if len(names) < 57 {
 		t.Errorf("only %d opcodes", len(names))
 	}
 }
@@ -111,12 +116,23 @@ func TestICRCEqualsScapysForItsWholeTable(t *testing.T) {
 func TestIPv6AndRoCEv1EqualThePlainEncoder(t *testing.T) {
 	for _, v1 := range []bool{false, true} {
 		addr := netip.MustParseAddr("2001:db8::1")
-		flow := roce.Flow{Src: addr, Dst: addr.Next(), V1: v1, TrafficClass: 0x6a, FlowLabel: 0x12345, HopLimit: 3, VLAN: roce.Tag{Present: true, ID: 5}}
-		frame := roce.Encode(nil, &flow, &roce.Packet{BTH: roce.BTH{Opcode: roce.UC | roce.SendOnlyImmediate}, Immediate: 7, Payload: []byte("hello")})
+		flow := roce.Flow{
+			Src:          addr,
+			Dst:          addr.Next(),
+			V1:           v1,
+			TrafficClass: 0x6a,
+			FlowLabel:    0x12345,
+			HopLimit:     3,
+			VLAN:         roce.Tag{Present: true, ID: 5},
+		}
+		frame := roce.Encode(nil, &flow, &roce.Packet{
+			BTH: roce.BTH{Opcode: roce.UC | roce.SendOnlyImmediate}, Immediate: 7, Payload: []byte("hello"),
+		})
 		if got := rebuild(t, fmt.Sprint("v1 ", v1), frame); got.Immediate != 7 || string(got.Payload) != "hello" {
 			t.Errorf("%+v", got)
 		}
-		if frame[len(frame)-8] ^= 1; dissect.ValidICRC(gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)) {
+		frame[len(frame)-8] ^= 1
+		if dissect.ValidICRC(gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)) {
 			t.Error("valid with a flipped bit")
 		}
 	}
@@ -142,14 +158,19 @@ func FuzzLayers(f *testing.F) {
 	}
 	f.Add([]byte("\x01\x07\xff\x02key.data"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, first := range []gopacket.LayerType{dissect.LayerTypeRoCE, dissect.LayerTypeGRH, dissect.LayerTypeCM, dissect.LayerTypeReport} {
+		for _, first := range []gopacket.LayerType{
+			dissect.LayerTypeRoCE, dissect.LayerTypeGRH, dissect.LayerTypeCM, dissect.LayerTypeReport,
+		} {
 			p := gopacket.NewPacket(data, first, gopacket.DecodeOptions{SkipDecodeRecovery: true})
-			if dissect.ValidICRC(p); p.ErrorLayer() != nil {
+			dissect.ValidICRC(p)
+			if p.ErrorLayer() != nil {
 				continue
 			}
 			buffer := gopacket.NewSerializeBuffer()
 			err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{}, stackOf(p)...)
-			if got := buffer.Bytes(); err != nil || len(got) == 0 || !bytes.HasPrefix(data, got) || first == dissect.LayerTypeRoCE && len(got) != len(data) {
+			got := buffer.Bytes()
+			if err != nil || len(got) == 0 || !bytes.HasPrefix(data, got) ||
+				first == dissect.LayerTypeRoCE && len(got) != len(data) {
 				t.Errorf("%v: %v\n%x\n%x", first, err, data, got)
 			}
 		}

@@ -15,8 +15,18 @@ import (
 // craft puts Ethernet, IPv4 and UDP before the layers.
 func craft(port layers.UDPPort, inner ...gopacket.SerializableLayer) []byte {
 	frame, err := dissect.Serialize(append([]gopacket.SerializableLayer{
-		&layers.Ethernet{SrcMAC: net.HardwareAddr{2, 0, 0, 0, 0, 1}, DstMAC: net.HardwareAddr{2, 0, 0, 0, 0, 2}, EthernetType: layers.EthernetTypeIPv4},
-		&layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: net.IP{192, 0, 2, 1}, DstIP: net.IP{192, 0, 2, 2}},
+		&layers.Ethernet{
+			SrcMAC:       net.HardwareAddr{2, 0, 0, 0, 0, 1},
+			DstMAC:       net.HardwareAddr{2, 0, 0, 0, 0, 2},
+			EthernetType: layers.EthernetTypeIPv4,
+		},
+		&layers.IPv4{
+			Version:  4,
+			TTL:      64,
+			Protocol: layers.IPProtocolUDP,
+			SrcIP:    net.IP{192, 0, 2, 1},
+			DstIP:    net.IP{192, 0, 2, 2},
+		},
 		&layers.UDP{SrcPort: 49152, DstPort: port},
 	}, inner...)...)
 	if err != nil {
@@ -49,7 +59,8 @@ func ExampleSerialize() {
 func ExampleCM() {
 	frame := craft(roce.UDPPort, dissect.CMTransport(0), &dissect.CM{Type: dissect.REJ, RemoteID: 7, Reason: 8})
 
-	message := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default).Layer(dissect.LayerTypeCM).(*dissect.CM)
+	packet := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)
+	message := packet.Layer(dissect.LayerTypeCM).(*dissect.CM)
 	fmt.Println(message.Type, message.RemoteID, message.Reason)
 	// Output: REJ 7 8
 }
@@ -57,7 +68,8 @@ func ExampleCM() {
 func ExampleReport() {
 	frame := craft(40040, &dissect.Report{Opcode: dissect.KeyWrite, Redundancy: 2, Key: 9, Data: []byte{0, 0, 0, 5}})
 
-	report := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default).Layer(dissect.LayerTypeReport).(*dissect.Report)
+	packet := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)
+	report := packet.Layer(dissect.LayerTypeReport).(*dissect.Report)
 	fmt.Printf("%v %x\n", report.Opcode, report.Contents)
 	// Output: keywrite 0100020000000900000005
 }

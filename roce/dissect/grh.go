@@ -41,7 +41,8 @@ func (*GRH) NextLayerType() gopacket.LayerType { return LayerTypeRoCE }
 
 // NetworkFlow returns the GIDs as IPv6 endpoints.
 func (g *GRH) NetworkFlow() gopacket.Flow {
-	src, dst := g.SGID.As16(), g.DGID.As16()
+	src := g.SGID.As16()
+	dst := g.DGID.As16()
 	return gopacket.NewFlow(layers.EndpointIPv6, src[:], dst[:])
 }
 
@@ -53,20 +54,26 @@ func (g *GRH) DecodeFromBytes(data []byte, feedback gopacket.DecodeFeedback) err
 	}
 	first := binary.BigEndian.Uint32(data)
 	*g = GRH{
-		TrafficClass: uint8(first >> 20), FlowLabel: first & 0xfffff, Length: binary.BigEndian.Uint16(data[4:]), HopLimit: data[7],
-		SGID: netip.AddrFrom16([16]byte(data[8:])), DGID: netip.AddrFrom16([16]byte(data[24:])),
+		TrafficClass: uint8(first >> 20),
+		FlowLabel:    first & 0xfffff,
+		Length:       binary.BigEndian.Uint16(data[4:]),
+		HopLimit:     data[7],
+		SGID:         netip.AddrFrom16([16]byte(data[8:])),
+		DGID:         netip.AddrFrom16([16]byte(data[24:])),
 	}
 	end := grhLen + int(g.Length)
 	if end > len(data) {
 		feedback.SetTruncated()
 	}
-	g.Contents, g.Payload = data[:grhLen], data[grhLen:min(end, len(data))]
+	g.Contents = data[:grhLen]
+	g.Payload = data[grhLen:min(end, len(data))]
 	g.residue.keep(g.Contents, g.header())
 	return nil
 }
 
 func (g *GRH) header() []byte {
-	src, dst := g.SGID.As16(), g.DGID.As16()
+	src := g.SGID.As16()
+	dst := g.DGID.As16()
 	b := binary.BigEndian.AppendUint32(nil, grhVersion<<28|uint32(g.TrafficClass)<<20|g.FlowLabel&0xfffff)
 	b = append(binary.BigEndian.AppendUint16(b, g.Length), nextBTH, g.HopLimit)
 	return append(append(b, src[:]...), dst[:]...)

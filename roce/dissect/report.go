@@ -61,7 +61,18 @@ func (r *Report) DecodeFromBytes(data []byte, _ gopacket.DecodeFeedback) error {
 	if err := dta.ParseReport(data, &d); err != nil {
 		return err
 	}
-	*r = Report{layers.BaseLayer{Contents: data}, ReportOpcode(data[0]), d.Long, d.Sequence, d.Retransmittable, d.Immediate, d.Copies, d.Key, d.Hop, d.Data, nil}
+	*r = Report{
+		BaseLayer:       layers.BaseLayer{Contents: data},
+		Opcode:          ReportOpcode(data[0]),
+		Long:            d.Long,
+		Sequence:        d.Sequence,
+		Retransmittable: d.Retransmittable,
+		Immediate:       d.Immediate,
+		Redundancy:      d.Copies,
+		Key:             d.Key,
+		Hop:             d.Hop,
+		Data:            d.Data,
+	}
 	r.residue.keep(data, d.Append(nil))
 	return nil
 }
@@ -70,8 +81,15 @@ func (r *Report) DecodeFromBytes(data []byte, _ gopacket.DecodeFeedback) error {
 // that bad reports can be crafted too.
 func (r *Report) SerializeTo(b gopacket.SerializeBuffer, _ gopacket.SerializeOptions) error {
 	d := dta.Report{
-		Primitive: dta.Primitive(r.Opcode - 1), Long: r.Long, Sequence: r.Sequence, Retransmittable: r.Retransmittable, Immediate: r.Immediate,
-		Copies: r.Redundancy, Key: r.Key, Hop: r.Hop, Data: r.Data,
+		Primitive:       dta.Primitive(r.Opcode - 1),
+		Long:            r.Long,
+		Sequence:        r.Sequence,
+		Retransmittable: r.Retransmittable,
+		Immediate:       r.Immediate,
+		Copies:          r.Redundancy,
+		Key:             r.Key,
+		Hop:             r.Hop,
+		Data:            r.Data,
 	}
 	encoded := d.Append(nil)
 	if len(encoded) != len(r.residue) {

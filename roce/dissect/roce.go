@@ -59,7 +59,8 @@ func (r *RoCE) LayerPayload() []byte { return r.Payload }
 
 // NextLayerType returns LayerTypeCM for a CM message, and else that of a payload.
 func (r *RoCE) NextLayerType() gopacket.LayerType {
-	if r.Opcode == roce.UD|roce.SendOnly && r.DestQP == cm.QP && len(r.Payload) == cm.MessageLen && new(cm.Message).Decode(r.Payload) == nil {
+	if r.Opcode == roce.UD|roce.SendOnly && r.DestQP == cm.QP && len(r.Payload) == cm.MessageLen &&
+		new(cm.Message).Decode(r.Payload) == nil {
 		return LayerTypeCM
 	}
 	return gopacket.LayerTypePayload
@@ -77,8 +78,12 @@ func (r *RoCE) DecodeFromBytes(data []byte, feedback gopacket.DecodeFeedback) er
 		feedback.SetTruncated()
 		return fmt.Errorf("%d bytes are too few for the RoCE headers, padding and ICRC that they announce", len(data))
 	}
-	start, end := r.Opcode.HeaderLen(), len(body)-int(body[1]>>padShift&3)
-	r.whole, r.Payload, r.Padding, r.ICRC = data, body[start:end], body[end:], binary.LittleEndian.Uint32(data[len(body):])
+	start := r.Opcode.HeaderLen()
+	end := len(body) - int(body[1]>>padShift&3)
+	r.whole = data
+	r.Payload = body[start:end]
+	r.Padding = body[end:]
+	r.ICRC = binary.LittleEndian.Uint32(data[len(body):])
 	r.residue.keep(body[:start], r.headers())
 	return nil
 }
@@ -95,7 +100,8 @@ func (r *RoCE) headers() []byte {
 // IPv4 or IPv6 layer and a UDP layer, or a GRH and nil. ComputeChecksums needs
 // them; [Serialize] finds them itself.
 func (r *RoCE) SetLayersForICRC(network gopacket.SerializableLayer, udp *layers.UDP) {
-	r.network, r.udp = network, udp
+	r.network = network
+	r.udp = udp
 }
 
 // SerializeTo wraps the content of b.
@@ -104,7 +110,8 @@ func (r *RoCE) SerializeTo(b gopacket.SerializeBuffer, options gopacket.Serializ
 	if len(b.Bytes()) == 0 {
 		tail = r.Payload
 	}
-	if length := len(b.Bytes()) + len(tail); options.FixLengths {
+	length := len(b.Bytes()) + len(tail)
+	if options.FixLengths {
 		if len(r.Padding) != -length&3 {
 			r.Padding = make([]byte, -length&3)
 		}
@@ -137,14 +144,16 @@ func (r *RoCE) SerializeTo(b gopacket.SerializeBuffer, options gopacket.Serializ
 func (r *RoCE) computeICRC(packet []byte, fixLengths bool) error {
 	_, v1 := r.network.(*GRH)
 	if r.network == nil || v1 != (r.udp == nil) {
-		return errors.New("the ICRC covers the IP and UDP headers, or a GRH; call SetLayersForICRC, or use dissect.Serialize")
+		return errors.New(
+			"the ICRC covers the IP and UDP headers, or a GRH; call SetLayersForICRC, or use dissect.Serialize")
 	}
 	stack := []gopacket.SerializableLayer{r.network, r.udp, gopacket.Payload(packet)}
 	if v1 {
 		stack = slices.Delete(stack, 1, 2)
 	}
 	scratch := gopacket.NewSerializeBuffer()
-	if err := gopacket.SerializeLayers(scratch, gopacket.SerializeOptions{FixLengths: fixLengths}, stack...); err != nil {
+	options := gopacket.SerializeOptions{FixLengths: fixLengths}
+	if err := gopacket.SerializeLayers(scratch, options, stack...); err != nil {
 		return err
 	}
 	r.ICRC = roce.ICRC(scratch.Bytes()[:len(scratch.Bytes())-icrcLen], v1)

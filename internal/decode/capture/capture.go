@@ -84,7 +84,8 @@ func NewReader(in io.Reader) (*Reader, error) {
 	case len(start) == 0:
 		return nil, usage.Errorf("not a capture: it is empty; check that the program that writes it has started")
 	case !Recognise(start):
-		return nil, usage.Errorf("not a capture: it starts with %+q; expected pcap or pcapng, plain or gzipped, as `tcpdump -w` writes it", start)
+		return nil, usage.Errorf("not a capture: it starts with %+q; expected pcap or pcapng, plain or gzipped, "+
+			"as `tcpdump -w` writes it", start)
 	case be.Uint32(start) == sectionBlock:
 		r.next = (&pcapng{Reader: r}).record
 	default:
@@ -128,11 +129,13 @@ func (r *Reader) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return usage.Errorf("%w: it ends inside a record, after %d whole frames; its writer may have been killed or still be running", ErrCut, r.frame.Number)
+		return usage.Errorf("%w: it ends inside a record, after %d whole frames; "+
+			"its writer may have been killed or still be running", ErrCut, r.frame.Number)
 	}
 	return usage.Errorf("cannot read the capture after %d frames: %w", r.frame.Number, err)
 }
 
 func (r *Reader) damaged(format string, args ...any) error {
-	return usage.Errorf("the capture is damaged after %d frames: %s; record or copy it again, in binary mode", r.frame.Number, fmt.Sprintf(format, args...))
+	return usage.Errorf("the capture is damaged after %d frames: %s; record or copy it again, in binary mode",
+		r.frame.Number, fmt.Sprintf(format, args...))
 }

@@ -46,7 +46,8 @@ func TestEveryFormGivesTheSameFrames(t *testing.T) {
 		n := 0
 		err := read(iotest.OneByteReader(bytes.NewReader(file)), func(f *capture.Frame) {
 			d, ok := f.UDP()
-			if !bytes.Equal(f.Network, frames[n][14:]) || f.Number != uint64(n+1) || f.Cut || f.Time.Sub(capturetest.Start) != time.Duration(n)*time.Millisecond ||
+			if !bytes.Equal(f.Network, frames[n][14:]) || f.Number != uint64(n+1) || f.Cut ||
+				f.Time.Sub(capturetest.Start) != time.Duration(n)*time.Millisecond ||
 				!ok || d.Src.Port() != uint16(n) || d.Dst.Port() != roce.UDPPort || len(d.Payload) != 16+(5*n+3)&^3 {
 				t.Errorf("%s: frame %d is %+v", name, n+1, f)
 			}
@@ -60,7 +61,8 @@ func TestEveryFormGivesTheSameFrames(t *testing.T) {
 
 func TestACutCaptureGivesItsWholeFramesFirst(t *testing.T) {
 	for name, cut := range map[string]int{"plain": 1, "pcapng": 5, "erf": 30, "gzip": 20} {
-		file, n := capturetest.Forms(sample())[name], 0
+		file := capturetest.Forms(sample())[name]
+		n := 0
 		err := read(bytes.NewReader(file[:len(file)-cut]), func(*capture.Frame) { n++ })
 		if !errors.Is(err, capture.ErrCut) || n != 6 {
 			t.Errorf("%s: %d frames, %v", name, n, err)
@@ -107,7 +109,8 @@ func FuzzReader(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		err := read(bytes.NewReader(file), func(f *capture.Frame) {
-			if d, _ := f.UDP(); !bytes.HasSuffix(f.Data, f.Network) || f.Length < len(f.Data) || len(d.Payload) > len(f.Network) {
+			d, _ := f.UDP()
+			if !bytes.HasSuffix(f.Data, f.Network) || f.Length < len(f.Data) || len(d.Payload) > len(f.Network) {
 				t.Errorf("%+v", f)
 			}
 		})

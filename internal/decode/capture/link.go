@@ -1,8 +1,6 @@
 package capture
 
 import (
-	"net/netip"
-
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -39,7 +37,8 @@ func (l linkType) known() bool {
 }
 
 func (l linkType) refuse() error {
-	return usage.Errorf("the capture has the unknown link type %d; rocegen reads Ethernet, raw IP, Linux cooked and ERF, so capture on an Ethernet interface", l)
+	return usage.Errorf("the capture has the unknown link type %d; rocegen reads Ethernet, raw IP, "+
+		"Linux cooked and ERF, so capture on an Ethernet interface", l)
 }
 
 // SetEthernet makes f the Ethernet frame data, which had length bytes before it
@@ -47,7 +46,14 @@ func (l linkType) refuse() error {
 func (f *Frame) SetEthernet(data []byte, length int) { f.set(linkEthernet, data, length) }
 
 func (f *Frame) set(link linkType, data []byte, length int) {
-	*f = Frame{Number: f.Number, Time: f.Time, Data: data, Length: max(length, len(data)), Cut: length > len(data), VLANs: f.VLANs[:0]}
+	*f = Frame{
+		Number: f.Number,
+		Time:   f.Time,
+		Data:   data,
+		Length: max(length, len(data)),
+		Cut:    length > len(data),
+		VLANs:  f.VLANs[:0],
+	}
 	switch link {
 	case linkEthernet:
 		f.ethernet(data)
@@ -64,28 +70,40 @@ func (f *Frame) set(link linkType, data []byte, length int) {
 	case linkERF:
 		f.erf(data)
 	}
-	for (f.EtherType == etherTypeVLAN || f.EtherType == etherTypeQinQ || f.EtherType == etherTypeOldQinQ) && len(f.Network) >= 4 {
+	for isVLAN(f.EtherType) && len(f.Network) >= 4 {
 		f.VLANs = append(f.VLANs, be.Uint16(f.Network))
-		f.EtherType, f.Network = be.Uint16(f.Network[2:]), f.Network[4:]
+		f.EtherType = be.Uint16(f.Network[2:])
+		f.Network = f.Network[4:]
 	}
+}
+
+func isVLAN(etherType uint16) bool {
+	return etherType == etherTypeVLAN || etherType == etherTypeQinQ || etherType == etherTypeOldQinQ
 }
 
 func (f *Frame) ethernet(b []byte) {
 	if len(b) >= 14 {
-		f.DstMAC, f.SrcMAC, f.EtherType, f.Network = b[:macLen], b[macLen:2*macLen], be.Uint16(b[12:]), b[14:]
+		f.DstMAC = b[:macLen]
+		f.SrcMAC = b[macLen : 2*macLen]
+		f.EtherType = be.Uint16(b[12:])
+		f.Network = b[14:]
 	}
 }
 
 func (f *Frame) rawIP(b []byte) {
-	if f.Network = b; len(b) > 0 && b[0]>>4 == 4 {
+	f.Network = b
+	if len(b) > 0 && b[0]>>4 == 4 {
 		f.EtherType = etherTypeIPv4
 	} else if len(b) > 0 && b[0]>>4 == 6 {
 		f.EtherType = etherTypeIPv6
 	}
 }
 
+// cooked takes the fields of a Linux "cooked" header, which `tcpdump -i any` writes in place of Ethernet's.
 func (f *Frame) cooked(etherType uint16, addressLen int, address, network []byte) {
-	if f.EtherType, f.Network = etherType, network; addressLen == macLen {
+	f.EtherType = etherType
+	f.Network = network
+	if addressLen == macLen {
 		f.SrcMAC = address[:macLen]
 	}
 }
@@ -96,50 +114,25 @@ func (f *Frame) erf(b []byte) {
 	if len(b) < headerLen {
 		return
 	}
-	kind, length := b[8], int(be.Uint16(b[14:]))
+	kind := b[8]
+	length := int(be.Uint16(b[14:]))
 	b = b[headerLen:]
-	for last := kind; last&more != 0; last, b = b[0], b[extensionLen:] {
+	for last := kind; last&more != 0; b = b[extensionLen:] {
 		if len(b) < extensionLen {
 			return
 		}
+		last = b[0]
 	}
 	switch kind &^ more {
 	case 2, 11, 16, 20: // Ethernet, after two bytes of padding
 		b = b[min(2, len(b)):]
 		f.ethernet(b)
-	case 22, 23:
+	case 22, 23: // IPv4 and IPv6
 		f.rawIP(b)
 	default:
 		return
 	}
-	f.Data, f.Length, f.Cut = b, max(length, len(b)), f.Cut || length > len(b)
-}
-
-// Datagram is a UDP datagram.
-type Datagram struct {
-	Src, Dst netip.AddrPort
-	Payload  []byte
-	// Cut says that Payload is shorter than the UDP header announces.
-	Cut bool
-}
-
-// UDP returns the datagram that the frame holds, if it holds one that is no
-// fragment and follows the IP header directly.
-func (f *Frame) UDP() (d Datagram, ok bool) {
-	const protocolUDP, fragmentBits, udpLen = 17, 0x3fff, 8
-	var src, dst netip.Addr
-	b := f.Network
-	switch {
-	case f.EtherType == etherTypeIPv4 && len(b) >= 20 && b[0] >= 0x45 && b[0] <= 0x4f && b[9] == protocolUDP && be.Uint16(b[6:])&fragmentBits == 0:
-		src, dst, b = netip.AddrFrom4([4]byte(b[12:])), netip.AddrFrom4([4]byte(b[16:])), b[min(len(b), int(b[0]&0xf)*4):]
-	case f.EtherType == etherTypeIPv6 && len(b) >= 40 && b[6] == protocolUDP:
-		src, dst, b = netip.AddrFrom16([16]byte(b[8:])), netip.AddrFrom16([16]byte(b[24:])), b[40:]
-	default:
-		return d, false
-	}
-	if len(b) < udpLen || be.Uint16(b[4:]) < udpLen {
-		return d, false
-	}
-	end := int(be.Uint16(b[4:]))
-	return Datagram{netip.AddrPortFrom(src, be.Uint16(b)), netip.AddrPortFrom(dst, be.Uint16(b[2:])), b[udpLen:min(end, len(b))], end > len(b)}, true
+	f.Data = b
+	f.Length = max(length, len(b))
+	f.Cut = f.Cut || length > len(b)
 }

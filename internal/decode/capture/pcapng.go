@@ -62,13 +62,16 @@ func (p *pcapng) block() (kind uint32, body []byte, err error) {
 	}
 	if be.Uint32(b) == sectionBlock {
 		const byteOrderMark = 0x1a2b3c4d
-		if p.order, p.interfaces = le, p.interfaces[:0]; be.Uint32(b[8:]) == byteOrderMark {
+		p.order = le
+		p.interfaces = p.interfaces[:0]
+		if be.Uint32(b[8:]) == byteOrderMark {
 			p.order = be
 		} else if le.Uint32(b[8:]) != byteOrderMark {
 			return 0, nil, p.damaged("a section lacks its byte-order mark")
 		}
 	}
-	kind, length := p.order.Uint32(b), int(p.order.Uint32(b[4:]))
+	kind = p.order.Uint32(b)
+	length := int(p.order.Uint32(b[4:]))
 	matters := kind >= interfaceBlock && kind <= simpleBlock || kind == enhancedBlock
 	if length < blockFraming || length%4 != 0 || length > longestSkipped || matters && length > p.in.Size() {
 		return 0, nil, p.damaged("a record length of %d bytes cannot be right", length)
@@ -92,14 +95,18 @@ func (p *pcapng) describe(b []byte) error {
 		return p.damaged("an interface block is too short, or one too many")
 	}
 	s := source{link: linkType(p.order.Uint16(b)), snapLen: p.order.Uint32(b[4:]), perSecond: 1e6}
-	for b = b[fixedLen:]; len(b) >= 4; {
-		code, length := p.order.Uint16(b), int(p.order.Uint16(b[2:]))
-		if b = b[4:]; length > len(b) {
+	b = b[fixedLen:]
+	for len(b) >= 4 {
+		code := p.order.Uint16(b)
+		length := int(p.order.Uint16(b[2:]))
+		b = b[4:]
+		if length > len(b) {
 			break
 		}
 		switch {
 		case code == optionResolution && length == 1:
-			if s.perSecond = ticksPerSecond(b[0]); s.perSecond == 0 {
+			s.perSecond = ticksPerSecond(b[0])
+			if s.perSecond == 0 {
 				return p.damaged("a clock resolution of %#x cannot be right", b[0])
 			}
 		case code == optionOffset && length == 8:
@@ -127,7 +134,8 @@ func ticksPerSecond(resolution uint8) uint64 {
 }
 
 func (p *pcapng) packet(kind uint32, b []byte) error {
-	headerLen, index := 20, 0
+	headerLen := 20
+	index := 0
 	switch {
 	case kind == simpleBlock && len(b) >= 4:
 		headerLen = 4
@@ -141,8 +149,10 @@ func (p *pcapng) packet(kind uint32, b []byte) error {
 	if index >= len(p.interfaces) {
 		return p.damaged("a frame names interface %d, which is not described", index)
 	}
-	s, length, data := &p.interfaces[index], int(p.order.Uint32(b[headerLen-4:])), b[headerLen:]
-	// Beside an interface that can be read, the frames of another kind only count.
+	s := &p.interfaces[index]
+	length := int(p.order.Uint32(b[headerLen-4:]))
+	data := b[headerLen:]
+	// If any interface has a known link type, the frames of an unknown one are numbered but not decoded.
 	if !s.link.known() && !slices.ContainsFunc(p.interfaces, func(s source) bool { return s.link.known() }) {
 		return s.link.refuse()
 	}
@@ -153,8 +163,11 @@ func (p *pcapng) packet(kind uint32, b []byte) error {
 		high, low := bits.Mul64(ticks%s.perSecond, 1e9)
 		nanoseconds, _ := bits.Div64(high, low, s.perSecond)
 		p.frame.Time = time.Unix(int64(ticks/s.perSecond)+s.offset, int64(nanoseconds))
-	} else if p.frame.Time = (time.Time{}); s.snapLen != 0 {
-		captured = min(captured, int(s.snapLen))
+	} else {
+		p.frame.Time = time.Time{}
+		if s.snapLen != 0 {
+			captured = min(captured, int(s.snapLen))
+		}
 	}
 	if captured > len(data) {
 		return p.damaged("a record length of %d bytes exceeds its block", captured)

@@ -106,9 +106,11 @@ func (w *Writer) Text(name, value string) {
 	for i := range len(value) {
 		switch c := value[i]; {
 		case c < ' ' || c > '~':
-			w.B, copied = hex.AppendEncode(append(append(w.B, value[copied:i]...), `\u00`...), []byte{c}), i+1
+			w.B = hex.AppendEncode(append(append(w.B, value[copied:i]...), `\u00`...), []byte{c})
+			copied = i + 1
 		case c == '"' || c == '\\':
-			w.B, copied = append(append(w.B, value[copied:i]...), '\\'), i
+			w.B = append(append(w.B, value[copied:i]...), '\\')
+			copied = i
 		}
 	}
 	w.B = append(w.B, value[copied:]...)

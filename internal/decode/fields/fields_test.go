@@ -17,7 +17,8 @@ func TestBothForms(t *testing.T) {
 		w.Group("group")
 		w.Hex("key", 255)
 		w.End()
-		if w.End(); string(w.B) != want {
+		w.End()
+		if string(w.B) != want {
 			t.Errorf("%s", w.B)
 		}
 	}

@@ -84,7 +84,8 @@ func describe(i *nic.Interface) Device {
 	}
 	d.Addresses, _ = i.Addresses() // an interface that has just gone has none
 	if support, known := i.XDPSupport(); known {
-		d.NativeXDP, d.ZeroCopy = &support.Native, &support.ZeroCopy
+		d.NativeXDP = &support.Native
+		d.ZeroCopy = &support.ZeroCopy
 	}
 	if i.Program != 0 {
 		d.XDPProgram = steer.Occupant(i.Index)
@@ -156,17 +157,26 @@ func rdmaPorts(class string) (ports []Device) {
 		}
 		_, state, _ := strings.Cut(read(folder, "state"), ": ")
 		d := Device{
-			Name: filepath.Base(device), Kind: "rdma", State: strings.ToLower(state), RDMADevice: filepath.Base(device),
-			Driver: cmp.Or(target("device/driver"), read(device, "node_desc")), Bus: target("device"), NUMANode: node(read(device, "device/numa_node")),
-			Interface: cmp.Or(read(folder, "gid_attrs/ndevs/0"), read(device, "parent")), LinkLayer: read(folder, "link_layer"), GUID: read(device, "node_guid"),
+			Name:       filepath.Base(device),
+			Kind:       "rdma",
+			State:      strings.ToLower(state),
+			RDMADevice: filepath.Base(device),
+			Driver:     cmp.Or(target("device/driver"), read(device, "node_desc")),
+			Bus:        target("device"),
+			NUMANode:   node(read(device, "device/numa_node")),
+			Interface:  cmp.Or(read(folder, "gid_attrs/ndevs/0"), read(device, "parent")),
+			LinkLayer:  read(folder, "link_layer"),
+			GUID:       read(device, "node_guid"),
 		}
-		if d.Port, _ = strconv.Atoi(filepath.Base(folder)); d.Port != 1 {
+		d.Port, _ = strconv.Atoi(filepath.Base(folder))
+		if d.Port != 1 {
 			d.Name += ":" + filepath.Base(folder)
 		}
 		rate, _, _ := strings.Cut(read(folder, "rate"), " ")
 		d.SpeedGbps, _ = strconv.ParseFloat(rate, 64)
 		which := fmt.Sprintf("RDMA port %d of %s on %s", d.Port, d.RDMADevice, cmp.Or(d.Interface, "no interface"))
-		d.Description = strings.Join(slices.Concat([]string{which, d.LinkLayer}, d.hardware(), []string{"GUID " + d.GUID}), ", ")
+		parts := slices.Concat([]string{which, d.LinkLayer}, d.hardware(), []string{"GUID " + d.GUID})
+		d.Description = strings.Join(parts, ", ")
 		ports = append(ports, d)
 	}
 	return ports

@@ -48,7 +48,8 @@ func (o *Options) readDevice(ctx context.Context, visit func(*capture.Frame) err
 	case err != nil:
 		return err
 	case !iface.Ethernet && iface.Name != "lo":
-		return usage.Errorf("%s is not an Ethernet interface; try `tcpdump -i %[1]s -U -w - | rocegen dump -`", iface.Name)
+		return usage.Errorf("%s is not an Ethernet interface; try `tcpdump -i %[1]s -U -w - | rocegen dump -`",
+			iface.Name)
 	}
 	fd, err := afpacket.Open(iface, filter, func(fd int) error { return prepare(fd, iface) })
 	if errors.Is(err, datapath.ErrPermission) {
@@ -59,15 +60,19 @@ func (o *Options) readDevice(ctx context.Context, visit func(*capture.Frame) err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	if iface.Program != 0 {
-		o.Notice(fmt.Sprintf("%s has %s on its XDP hook, and frames that it takes do not show here; if it is rocegen's, record with --pcap", iface.Name, steer.Occupant(iface.Index)))
+		o.Notice(fmt.Sprintf("%s has %s on its XDP hook, and frames that it takes do not show here; "+
+			"if it is rocegen's, record with --pcap", iface.Name, steer.Occupant(iface.Index)))
 	}
 	if device := iface.RDMADevice(); device != "" {
-		o.Notice(fmt.Sprintf("traffic that the NIC offloads does not show on %s; use -i %s for that", iface.Name, device))
+		o.Notice(fmt.Sprintf("traffic that the NIC offloads does not show on %s; use -i %s for that",
+			iface.Name, device))
 	}
 	o.Ready()
 	err = o.receive(ctx, fd, iface, visit)
-	if stats, _ := unix.GetsockoptTpacketStats(fd, unix.SOL_PACKET, unix.PACKET_STATISTICS); stats != nil && stats.Drops > 0 {
-		o.Notice(fmt.Sprintf("%d frames were missed, as they came faster than they were decoded; record with tcpdump and decode the file", stats.Drops))
+	stats, _ := unix.GetsockoptTpacketStats(fd, unix.SOL_PACKET, unix.PACKET_STATISTICS)
+	if stats != nil && stats.Drops > 0 {
+		o.Notice(fmt.Sprintf("%d frames were missed, as they came faster than they were decoded; "+
+			"record with tcpdump and decode the file", stats.Drops))
 	}
 	return err
 }
@@ -77,7 +82,8 @@ func prepare(fd int, iface *nic.Interface) error {
 	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, buffer) != nil {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, buffer) // the kernel grants what it may
 	}
-	err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1), unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1))
+	err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1))
 	if !iface.Ethernet {
 		return err // on the loopback, what goes out also comes in
 	}
@@ -90,7 +96,8 @@ func prepare(fd int, iface *nic.Interface) error {
 func (o *Options) receive(ctx context.Context, fd int, iface *nic.Interface, visit func(*capture.Frame) error) error {
 	const pollMilliseconds = 100
 	var f capture.Frame
-	data, control := make([]byte, afpacket.Accept.Val), make([]byte, 128)
+	data := make([]byte, afpacket.Accept.Val)
+	control := make([]byte, 128)
 	for ctx.Err() == nil {
 		length, controlLen, _, _, err := unix.Recvmsg(fd, data, control, unix.MSG_TRUNC)
 		switch {
@@ -101,7 +108,8 @@ func (o *Options) receive(ctx context.Context, fd int, iface *nic.Interface, vis
 			err = visit(&f)
 		case errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR):
 			err = o.Idle()
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, pollMilliseconds) // the next read tells
+			readable := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+			_, _ = unix.Poll(readable, pollMilliseconds) // the next read reports any failure
 		default:
 			err = fmt.Errorf("capture on %s: %w; check `ip link show %[1]s`", iface.Name, err)
 		}
@@ -122,7 +130,8 @@ func annotate(f *capture.Frame, control []byte) {
 		switch {
 		case m.Header.Level == unix.SOL_SOCKET && m.Header.Type == unix.SO_TIMESTAMPNS && len(m.Data) >= 16:
 			f.Time = time.Unix(int64(native.Uint64(m.Data)), int64(native.Uint64(m.Data[8:])))
-		case m.Header.Level == unix.SOL_PACKET && len(m.Data) >= auxDataLen && native.Uint32(m.Data)&unix.TP_STATUS_VLAN_VALID != 0:
+		case m.Header.Level == unix.SOL_PACKET && len(m.Data) >= auxDataLen &&
+			native.Uint32(m.Data)&unix.TP_STATUS_VLAN_VALID != 0:
 			f.VLANs = append([]uint16{native.Uint16(m.Data[auxTag:])}, f.VLANs...)
 		}
 	}

@@ -32,13 +32,16 @@ func (o *Options) readRDMA(ctx context.Context, visit func(*capture.Frame) error
 	defer stop()
 	var complaint strings.Builder
 	cmd := exec.CommandContext(running, "tcpdump", "-i", o.Device, "-s", "0", "-U", "-w", "-")
-	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = &complaint, time.Second, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	cmd.Stderr = &complaint
+	cmd.WaitDelay = time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return o.explainRDMA(fmt.Sprintf("capturing on an RDMA device takes tcpdump, which did not start (%v)", err), "install tcpdump")
+		return o.explainRDMA(fmt.Sprintf("capturing on an RDMA device takes tcpdump, which did not start (%v)", err),
+			"install tcpdump")
 	}
 	if hasRDMA(o.Device) {
 		o.Ready()
@@ -54,12 +57,14 @@ func (o *Options) readRDMA(ctx context.Context, visit func(*capture.Frame) error
 		return err
 	}
 	return o.explainRDMA(fmt.Sprintf("tcpdump failed with %+q", strings.Join(strings.Fields(complaint.String()), " ")),
-		"run as root, and check that `tcpdump -D` lists the device: that takes libpcap 1.9 or later built with libibverbs, and a NIC with a sniffer, such as a ConnectX")
+		"run as root, and check that `tcpdump -D` lists the device: "+
+			"that takes libpcap 1.9 or later built with libibverbs, and a NIC with a sniffer, such as a ConnectX")
 }
 
 func (o *Options) explainRDMA(what, advice string) error {
 	if !hasRDMA(o.Device) {
-		return usage.Errorf("this host has no interface or RDMA device %q (`rocegen devices` lists them), and %s", o.Device, what)
+		return usage.Errorf("this host has no interface or RDMA device %q (`rocegen devices` lists them), and %s",
+			o.Device, what)
 	}
 	return fmt.Errorf("cannot capture on %s: %s; %s", o.Device, what, advice)
 }

@@ -33,10 +33,12 @@ func Read(ctx context.Context, o Options, visit func(*capture.Frame) error) erro
 	if o.Path == "" {
 		return o.readDevice(ctx, visit)
 	}
-	name, in := "standard input", io.Reader(os.Stdin)
+	name := "standard input"
+	in := io.Reader(os.Stdin)
 	if o.Path != "-" {
 		file := &lateFile{path: o.Path}
-		name, in = o.Path, file
+		name = o.Path
+		in = file
 		defer func() {
 			if ctx.Err() == nil { // else a read may still be under way
 				_ = file.file.Close()

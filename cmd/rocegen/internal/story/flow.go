@@ -40,7 +40,7 @@ type Flow struct {
 	started, reliable bool
 	firstPSN, next    roce.PSN
 	slack             int      // further PSNs that a READ at an unknown MTU may have taken
-	acknowledged      roce.PSN // the first that is not
+	acknowledged      roce.PSN // the first PSN that is not acknowledged
 	refused           bool     // a NAK has ended the queue pair
 	lastSend          tally    // the latest SEND and its repeats
 	lastSendPSN       roce.PSN
@@ -60,7 +60,8 @@ type nak struct {
 
 // count notes what every frame tells.
 func (flow *Flow) count(f *decode.Frame) {
-	if flow.Frames++; flow.opcodes == nil {
+	flow.Frames++
+	if flow.opcodes == nil {
 		flow.opcodes = map[roce.Opcode]uint64{}
 	}
 	flow.opcodes[f.Opcode]++
@@ -79,6 +80,7 @@ func (flow *Flow) count(f *decode.Frame) {
 	}
 }
 
+// request follows the PSNs of the flow's requests, and notes gaps, resends and the memory that they touch.
 func (flow *Flow) request(f *decode.Frame) {
 	if f.HasHeaders && f.Opcode == roce.WriteOnly && f.RETH.Length == 0 && (!flow.started || f.PSN.Sub(flow.next) < 0) {
 		return // a probe for the responder's PSN
@@ -87,14 +89,18 @@ func (flow *Flow) request(f *decode.Frame) {
 		if flow.connection != nil && f.PSN != flow.next {
 			flow.wrongStart.add(f)
 		}
-		flow.started, flow.reliable = true, f.Opcode.Transport() != roce.UC
-		flow.firstPSN, flow.next, flow.acknowledged = f.PSN, f.PSN, f.PSN
+		flow.started = true
+		flow.reliable = f.Opcode.Transport() != roce.UC
+		flow.firstPSN = f.PSN
+		flow.next = f.PSN
+		flow.acknowledged = f.PSN
 	}
 	flow.lastFrame = f.Captured.Number
 	ahead := f.PSN.Sub(flow.next)
 	if f.Opcode.Is(roce.IsSend) && f.Opcode.Is(roce.EndsMessage) {
 		if ahead >= 0 {
-			flow.lastSend, flow.lastSendPSN = tally{}, f.PSN
+			flow.lastSend = tally{}
+			flow.lastSendPSN = f.PSN
 		}
 		if f.PSN == flow.lastSendPSN {
 			flow.lastSend.add(f)
@@ -107,21 +113,28 @@ func (flow *Flow) request(f *decode.Frame) {
 	if ahead > flow.slack {
 		flow.gaps.add(f)
 	}
-	flow.next, flow.slack = f.PSN.Add(1), 0
-	if f.Opcode == f.Opcode.Transport()|roce.ReadRequest {
-		switch c := flow.connection; {
-		case !f.HasHeaders:
-			flow.slack = roce.Mask24
-		case c != nil && c.MTU.Valid():
-			flow.next = f.PSN.Add(c.MTU.Frames(int(f.RETH.Length)))
-		default:
-			flow.slack = roce.MinMTU.Frames(int(f.RETH.Length)) - 1
-		}
-	}
+	flow.advance(f)
 	if f.HasHeaders && f.Opcode.Is(roce.HasRETH) {
 		flow.touch(Region{f.RETH.Addr, uint64(f.RETH.Length), f.RETH.RKey})
 	} else if f.HasHeaders && f.Opcode.Is(roce.HasAtomicETH) {
 		flow.touch(Region{f.Atomic.Addr, 8, f.Atomic.RKey})
+	}
+}
+
+// advance moves the expected PSN past a request. A READ takes one PSN for each frame of its response.
+func (flow *Flow) advance(f *decode.Frame) {
+	flow.next = f.PSN.Add(1)
+	flow.slack = 0
+	if f.Opcode != f.Opcode.Transport()|roce.ReadRequest {
+		return
+	}
+	switch c := flow.connection; {
+	case !f.HasHeaders:
+		flow.slack = roce.Mask24
+	case c != nil && c.MTU.Valid():
+		flow.next = f.PSN.Add(c.MTU.Frames(int(f.RETH.Length)))
+	default:
+		flow.slack = roce.MinMTU.Frames(int(f.RETH.Length)) - 1
 	}
 }
 
@@ -137,36 +150,49 @@ func (flow *Flow) touch(r Region) {
 
 // respond notes a response, and what it confirms of the requester, if that is known.
 func (flow *Flow) respond(f *decode.Frame, requester *Flow) {
-	confirmed, fatal := f.PSN.Add(1), false
-	if syndrome := f.AETH.Syndrome; f.HasHeaders && f.Opcode.Is(roce.HasAETH) && !syndrome.IsACK() {
+	confirmed := f.PSN.Add(1)
+	fatal := false
+	syndrome := f.AETH.Syndrome
+	if f.HasHeaders && f.Opcode.Is(roce.HasAETH) && !syndrome.IsACK() {
 		if syndrome.IsRNR() {
 			syndrome = roce.RNRNAK
 		}
-		if flow.naks == nil {
-			flow.naks = map[roce.Syndrome]*nak{}
-		}
-		if flow.naks[syndrome] == nil {
-			flow.naks[syndrome] = &nak{psn: f.PSN}
-		}
-		flow.naks[syndrome].add(f)
-		flow.NAKs++
-		confirmed, fatal = f.PSN, syndrome != roce.RNRNAK && syndrome != roce.NAKSequence
+		flow.noteNAK(f, syndrome)
+		confirmed = f.PSN
+		fatal = syndrome != roce.RNRNAK && syndrome != roce.NAKSequence
 	}
 	if requester == nil {
 		return
 	}
-	if requester.refused = requester.refused || fatal; confirmed.Sub(requester.acknowledged) > 0 {
+	requester.refused = requester.refused || fatal
+	if confirmed.Sub(requester.acknowledged) > 0 {
 		requester.acknowledged = confirmed
 	}
 }
 
+func (flow *Flow) noteNAK(f *decode.Frame, syndrome roce.Syndrome) {
+	if flow.naks == nil {
+		flow.naks = map[roce.Syndrome]*nak{}
+	}
+	if flow.naks[syndrome] == nil {
+		flow.naks[syndrome] = &nak{psn: f.PSN}
+	}
+	flow.naks[syndrome].add(f)
+	flow.NAKs++
+}
+
 // total fills in the exported figures.
 func (flow *Flow) total() {
-	flow.Gaps, flow.Resends, flow.CNPs, flow.Opcodes = flow.gaps.count, flow.resends.count, flow.cnps.count, map[string]uint64{}
+	flow.Gaps = flow.gaps.count
+	flow.Resends = flow.resends.count
+	flow.CNPs = flow.cnps.count
+	flow.Opcodes = map[string]uint64{}
 	for op, n := range flow.opcodes {
 		flow.Opcodes[op.String()] = n
 	}
-	if flow.Seconds = flow.span.seconds(); flow.Seconds > 0 {
-		flow.FrameRate, flow.PayloadGbps = float64(flow.Frames)/flow.Seconds, float64(flow.PayloadBytes)*8/1e9/flow.Seconds
+	flow.Seconds = flow.span.seconds()
+	if flow.Seconds > 0 {
+		flow.FrameRate = float64(flow.Frames) / flow.Seconds
+		flow.PayloadGbps = float64(flow.PayloadBytes) * 8 / 1e9 / flow.Seconds
 	}
 }

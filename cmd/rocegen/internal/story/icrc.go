@@ -25,11 +25,14 @@ func (c *icrcs) add(f *decode.Frame) {
 		return
 	}
 	// One frame that no port mends settles that the flow was not rewritten.
-	if c.wrong.add(f); f.V1 || c.mended != c.wrong.count-1 {
+	c.wrong.add(f)
+	if f.V1 || c.mended != c.wrong.count-1 {
 		return
 	}
 	if port, ok := sourcePort(&f.Frame, c.actual); ok {
-		c.mended, c.seen, c.actual = c.mended+1, f.SrcPort, port
+		c.mended++
+		c.seen = f.SrcPort
+		c.actual = port
 	}
 }
 

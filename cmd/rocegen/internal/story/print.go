@@ -12,15 +12,18 @@ import (
 
 // Print tells a finished story.
 func (s *Story) Print(w io.Writer) {
-	fmt.Fprintf(w, "%s in %.3f s: %s RoCE, %s; %s\n", counted(s.Frames, "frame"), s.Seconds, units.Grouped(s.RoCEFrames),
+	fmt.Fprintf(w, "%s in %.3f s: %s RoCE, %s; %s\n",
+		counted(s.Frames, "frame"), s.Seconds, units.Grouped(s.RoCEFrames),
 		counted(s.Reports, "DTA report"), counted(uint64(len(s.Connections)), "connection"))
 	for i, c := range s.Connections {
-		fmt.Fprintf(w, "\nconnection %d (frame %d): %v to %v port %d, path MTU %d, %s\n", i+1, c.Frame, c.Client, c.Server, c.Port, c.MTU, c.State)
+		fmt.Fprintf(w, "\nconnection %d (frame %d): %v to %v port %d, path MTU %d, %s\n",
+			i+1, c.Frame, c.Client, c.Server, c.Port, c.MTU, c.State)
 		if c.replies.count == 0 {
 			fmt.Fprintf(w, "  client QPN %#x\n", c.ClientQPN)
 			continue
 		}
-		fmt.Fprintf(w, "  client QPN %#x, first PSN %d; server QPN %#x, first PSN %d\n", c.ClientQPN, c.ClientPSN, c.ServerQPN, c.ServerPSN)
+		fmt.Fprintf(w, "  client QPN %#x, first PSN %d; server QPN %#x, first PSN %d\n",
+			c.ClientQPN, c.ClientPSN, c.ServerQPN, c.ServerPSN)
 		if c.Region != nil {
 			fmt.Fprintf(w, "  region offered: %v\n", c.Region)
 		}
@@ -68,6 +71,7 @@ func (flow *Flow) print(w io.Writer) {
 		fmt.Fprintf(w, "    memory touched: %v\n", flow.Touched)
 	}
 	if flow.Gaps+flow.Resends+flow.NAKs+flow.CNPs > 0 {
-		fmt.Fprintf(w, "    %s, %s, %s, %s\n", counted(flow.Gaps, "gap"), counted(flow.Resends, "resend"), counted(flow.NAKs, "NAK"), counted(flow.CNPs, "CNP"))
+		fmt.Fprintf(w, "    %s, %s, %s, %s\n", counted(flow.Gaps, "gap"), counted(flow.Resends, "resend"),
+			counted(flow.NAKs, "NAK"), counted(flow.CNPs, "CNP"))
 	}
 }

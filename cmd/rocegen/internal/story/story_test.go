@@ -31,7 +31,11 @@ var (
 func (h host) send(op roce.Opcode, psn roce.PSN) []byte { return h.packet(op, psn, roce.ACK, 8) }
 
 func (h host) packet(op roce.Opcode, psn roce.PSN, syndrome roce.Syndrome, length uint32) []byte {
-	return roce.Encode(nil, &h.flow, &roce.Packet{BTH: roce.BTH{Opcode: op, DestQP: h.qp, PSN: psn}, AETH: roce.AETH{Syndrome: syndrome}, RETH: roce.RETH{Length: length}})
+	return roce.Encode(nil, &h.flow, &roce.Packet{
+		BTH:  roce.BTH{Opcode: op, DestQP: h.qp, PSN: psn},
+		AETH: roce.AETH{Syndrome: syndrome},
+		RETH: roce.RETH{Length: length},
+	})
 }
 
 func (h host) message(m cm.Message) []byte {
@@ -54,7 +58,9 @@ func tell(frames ...[]byte) *Story {
 
 func TestFindings(t *testing.T) {
 	const write, ack, last = roce.WriteOnly, roce.Acknowledge, roce.Mask24
-	req := client.message(cm.Message{Type: cm.REQ, LocalID: 1, Request: cm.Request{QPN: server.qp, PSN: 500, MTU: 1024}})
+	req := client.message(cm.Message{
+		Type: cm.REQ, LocalID: 1, Request: cm.Request{QPN: server.qp, PSN: 500, MTU: 1024},
+	})
 	rep := server.message(cm.Message{Type: cm.REP, LocalID: 2, RemoteID: 1, Reply: cm.Reply{QPN: client.qp, PSN: 100}})
 	rtu := client.message(cm.Message{Type: cm.RTU, LocalID: 1, RemoteID: 2})
 	changed := func(frame []byte, at int, to uint16) []byte {
@@ -66,16 +72,29 @@ func TestFindings(t *testing.T) {
 		kinds, text string
 		frames      [][]byte
 	}{
-		{"", "", [][]byte{req, req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 500), client.send(write, 100), server.send(ack, 100)}},
+		{"", "", [][]byte{
+			req, req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 500), client.send(write, 100),
+			server.send(ack, 100),
+		}},
 		{"", "", [][]byte{client.send(write, last), client.send(write, 0), server.send(ack, 0)}},
 		{"", "", [][]byte{client.packet(roce.ReadRequest, 7, 0, 4096), client.send(write, 11), server.send(ack, 11)}},
-		{"gap", "1 gap", [][]byte{req, rep, rtu, client.packet(roce.ReadRequest, 100, 0, 4096), client.send(write, 105), server.send(ack, 105)}},
+		{"gap", "1 gap", [][]byte{
+			req, rep, rtu, client.packet(roce.ReadRequest, 100, 0, 4096), client.send(write, 105),
+			server.send(ack, 105),
+		}},
 		{"unanswered", "2 REQs", [][]byte{req, req}},
 		{"no_rtu", "2 REPs", [][]byte{req, rep, rep}},
-		{"send_unacknowledged", "PSN 500, sent 1 time", [][]byte{req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 100)}},
+		{"send_unacknowledged", "PSN 500, sent 1 time", [][]byte{
+			req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 100),
+		}},
 		{"wrong_first_psn", "500, not 100", [][]byte{req, rep, rtu, client.send(write, 500), server.send(ack, 500)}},
-		{"unacknowledged", "2 PSNs", [][]byte{client.send(write, 1), server.send(ack, 1), client.send(write, 2), client.send(write, 3)}},
-		{"nak resend", "no receive", [][]byte{client.send(roce.SendOnly, 1), server.packet(ack, 1, roce.RNRNAK+3, 0), client.send(roce.SendOnly, 1), server.send(ack, 1)}},
+		{"unacknowledged", "2 PSNs", [][]byte{
+			client.send(write, 1), server.send(ack, 1), client.send(write, 2), client.send(write, 3),
+		}},
+		{"nak resend", "no receive", [][]byte{
+			client.send(roce.SendOnly, 1), server.packet(ack, 1, roce.RNRNAK+3, 0), client.send(roce.SendOnly, 1),
+			server.send(ack, 1),
+		}},
 		{"cnp", "congested", [][]byte{server.send(roce.CNP, 0)}},
 		{"icrc_zero", "ICRC of 0", [][]byte{changed(changed(client.send(roce.UC|write, 1), -4, 0), -2, 0)}},
 		{"source_port_rewritten", "port 50001, not 4791", [][]byte{sniffed(1), sniffed(2), sniffed(3)}},
@@ -83,7 +102,8 @@ func TestFindings(t *testing.T) {
 	} {
 		var kinds, texts []string
 		for _, f := range tell(c.frames...).Findings {
-			kinds, texts = append(kinds, f.Kind), append(texts, f.Text)
+			kinds = append(kinds, f.Kind)
+			texts = append(texts, f.Text)
 		}
 		if strings.Join(kinds, " ") != c.kinds || !strings.Contains(strings.Join(texts, " "), c.text) {
 			t.Errorf("want %q with %q, got %q: %q", c.kinds, c.text, kinds, texts)
@@ -96,7 +116,8 @@ func TestFlowsPastTheLimitAreCounted(t *testing.T) {
 	for qp := range roce.QPN(most + 3) {
 		frames = append(frames, host{client.flow, qp + 2}.send(roce.UC|roce.SendOnly, 0))
 	}
-	if s := tell(frames...); len(s.Flows) != most || len(s.Findings) != 1 || !strings.HasPrefix(s.Findings[0].Text, "3 frames not followed") {
+	s := tell(frames...)
+	if len(s.Flows) != most || len(s.Findings) != 1 || !strings.HasPrefix(s.Findings[0].Text, "3 frames not followed") {
 		t.Errorf("%d flows, %v", len(s.Flows), s.Findings)
 	}
 }
@@ -111,10 +132,12 @@ func FuzzFrames(f *testing.F) {
 		tell(a, b, c).Print(io.Discard)
 		var captured capture.Frame
 		var frame decode.Frame
-		if captured.SetEthernet(c, len(c)+len(a)%2); frame.Read(&captured) == decode.Other {
+		captured.SetEthernet(c, len(c)+len(a)%2)
+		if frame.Read(&captured) == decode.Other {
 			return
 		}
-		text, object := fields.Writer{}, fields.Writer{JSON: true}
+		text := fields.Writer{}
+		object := fields.Writer{JSON: true}
 		frame.Line(&text)
 		for _, w := range []*fields.Writer{&text, &object} {
 			w.Begin()
@@ -123,7 +146,8 @@ func FuzzFrames(f *testing.F) {
 			frame.Dump(w)
 			w.End()
 		}
-		if !json.Valid(object.B) || strings.ContainsFunc(string(text.B), func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }) {
+		unprintable := func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }
+		if !json.Valid(object.B) || strings.ContainsFunc(string(text.B), unprintable) {
 			t.Errorf("%q\n%q", object.B, text.B)
 		}
 	})

@@ -42,10 +42,15 @@ func words(order binary.AppendByteOrder, b []byte, values ...int) []byte {
 }
 
 func pcap(order binary.AppendByteOrder, unit time.Duration, link, snapLen int, frames [][]byte) []byte {
-	b := words(order, nil, map[time.Duration]int{time.Microsecond: 0xa1b2c3d4, time.Nanosecond: 0xa1b23c4d}[unit])
+	magic := 0xa1b2c3d4
+	if unit == time.Nanosecond {
+		magic = 0xa1b23c4d
+	}
+	b := words(order, nil, magic)
 	b = words(order, order.AppendUint16(order.AppendUint16(b, 2), 4), 0, 0, snapLen, link)
 	for i, frame := range frames {
-		at, kept := timeOf(i), min(snapLen, len(frame))
+		at := timeOf(i)
+		kept := min(snapLen, len(frame))
 		b = append(words(order, b, int(at.Unix()), at.Nanosecond()/int(unit), kept, len(frame)), frame[:kept]...)
 	}
 	return b
@@ -70,7 +75,8 @@ func pcapng(frames [][]byte) (b []byte) {
 		}
 		ticks := int(timeOf(i).UnixMicro())
 		if i%2 == 1 {
-			frame, ticks = cooked2(frame), int(timeOf(i).UnixNano())
+			frame = cooked2(frame)
+			ticks = int(timeOf(i).UnixNano())
 		}
 		block(6, append(words(order, nil, i%2, ticks>>32, ticks, len(frame), len(frame)), frame...))
 	}
@@ -119,10 +125,14 @@ func Forms(frames [][]byte) map[string][]byte {
 		"pcapng":                 pcapng(frames),
 		"pcapng gzip":            Gzip(pcapng(frames)),
 		"raw":                    as(101, untagged),
-		"cooked":                 as(113, func(f []byte) []byte { return slices.Concat([]byte{0, 0, 0, 1, 0, 6}, f[6:12], []byte{0, 0}, f[12:]) }),
-		"cooked v2":              as(276, cooked2),
-		"erf":                    as(197, erf),
-		"double-tagged":          as(1, func(f []byte) []byte { return slices.Concat(f[:12], []byte{0x88, 0xa8, 0, 5, 0x81, 0, 0, 7}, f[12:]) }),
+		"cooked": as(113, func(f []byte) []byte {
+			return slices.Concat([]byte{0, 0, 0, 1, 0, 6}, f[6:12], []byte{0, 0}, f[12:])
+		}),
+		"cooked v2": as(276, cooked2),
+		"erf":       as(197, erf),
+		"double-tagged": as(1, func(f []byte) []byte {
+			return slices.Concat(f[:12], []byte{0x88, 0xa8, 0, 5, 0x81, 0, 0, 7}, f[12:])
+		}),
 	}
 }
 
