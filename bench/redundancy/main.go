@@ -31,7 +31,8 @@ type scheme struct {
 var schemes = []scheme{
 	// Read off the paper's figure, to about 0.3.
 	{"independent", "paper", map[float64][4]float64{
-		0.1: {95.2, 98.9, 99.7, 99.9}, 0.2: {90.7, 96.0, 97.5, 96.5}, 0.5: {78.6, 83.1, 79.6, 64.6}, 1: {63.4, 61.9, 50.2, 33.9},
+		0.1: {95.2, 98.9, 99.7, 99.9}, 0.2: {90.7, 96.0, 97.5, 96.5}, 0.5: {78.6, 83.1, 79.6, 64.6},
+		1: {63.4, 61.9, 50.2, 33.9},
 	}},
 	// From a simulation of the switch's hashes.
 	{"dta", "simulation", map[float64][4]float64{0.1: {95.1, 90.7, 82.4, 68.8}, 0.5: {78.8, 63.4, 43.3, 24.5}}},
@@ -62,7 +63,8 @@ func run(w io.Writer, binary string, seeds int, picture string) (missed error) {
 		if err != nil {
 			return err
 		}
-		measured, missed = append(measured, found), errors.Join(missed, s.print(w, &found))
+		measured = append(measured, found)
+		missed = errors.Join(missed, s.print(w, &found))
 	}
 	if picture != "" {
 		return errors.Join(missed, drawPicture(picture, measured))
@@ -79,8 +81,10 @@ func (s *scheme) print(w io.Writer, found *shares) (missed error) {
 		}
 		fmt.Fprintf(w, "| `%s` | %.1f |", s.hash, load)
 		for n, want := range expected {
-			if fmt.Fprintf(w, " %.1f (%.1f) |", found[i][n], want); math.Abs(found[i][n]-want) > tolerance {
-				missed = errors.Join(missed, fmt.Errorf("%s, load %v, %d copies: %.2f%% found, not %.1f%%", s.hash, load, copyCounts[n], found[i][n], want))
+			fmt.Fprintf(w, " %.1f (%.1f) |", found[i][n], want)
+			if math.Abs(found[i][n]-want) > tolerance {
+				missed = errors.Join(missed, fmt.Errorf("%s, load %v, %d copies: %.2f%% found, not %.1f%%",
+					s.hash, load, copyCounts[n], found[i][n], want))
 			}
 		}
 		fmt.Fprintln(w)

@@ -32,7 +32,9 @@ func measure(binary, hash string, seeds int) (found shares, err error) {
 		return found, err
 	}
 	defer pair.Close()
-	stop, err := collect(pair.Collector, exec.Command(binary, "collect", "-i", lab.Interface, "--store", dir, "--slots", fmt.Sprint(slots), "--hash", hash))
+	collector := exec.Command(binary, "collect", "-i", lab.Interface,
+		"--store", dir, "--slots", fmt.Sprint(slots), "--hash", hash)
+	stop, err := collect(pair.Collector, collector)
 	if err != nil {
 		return found, err
 	}
@@ -46,10 +48,12 @@ func measure(binary, hash string, seeds int) (found shares, err error) {
 				return found, err
 			}
 			both := []string{"--input", input, "--redundancy", fmt.Sprint(copies)}
-			if _, err := output(pair.Sender, binary, append([]string{"send", lab.CollectorIPv4.String()}, both...)); err != nil {
+			send := append([]string{"send", lab.CollectorIPv4.String()}, both...)
+			if _, err := output(pair.Sender, binary, send); err != nil {
 				return found, err
 			}
-			answers, err := output(pair.Collector, binary, append([]string{"query", "--store", dir, "--csv", "keywrite"}, both...))
+			answers, err := output(pair.Collector, binary,
+				append([]string{"query", "--store", dir, "--csv", "keywrite"}, both...))
 			if err != nil {
 				return found, err
 			}
@@ -67,9 +71,11 @@ func measure(binary, hash string, seeds int) (found shares, err error) {
 
 // randomReports returns rows of CSV.
 func randomReports(random *rand.Rand) (rows []string) {
-	for seen := make(map[uint32]bool, slots); len(rows) < slots; {
+	seen := make(map[uint32]bool, slots)
+	for len(rows) < slots {
 		if key := random.Uint32(); !seen[key] {
-			seen[key], rows = true, append(rows, fmt.Sprintf("%d,%d", key, random.Uint32()))
+			seen[key] = true
+			rows = append(rows, fmt.Sprintf("%d,%d", key, random.Uint32()))
 		}
 	}
 	return rows
@@ -102,7 +108,8 @@ func collect(n *lab.Namespace, cmd *exec.Cmd) (stop func(), err error) {
 	}
 	var last string
 	for lines := bufio.NewScanner(messages); lines.Scan(); {
-		if last = lines.Text(); strings.HasPrefix(last, "ready") {
+		last = lines.Text()
+		if strings.HasPrefix(last, "ready") {
 			return stop, nil
 		}
 	}
@@ -114,7 +121,8 @@ func collect(n *lab.Namespace, cmd *exec.Cmd) (stop func(), err error) {
 func output(n *lab.Namespace, binary string, args []string) ([]string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.Command(binary, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err := n.Start(cmd)
 	if err == nil {
 		err = cmd.Wait()

@@ -21,7 +21,8 @@ var colours = [...]color.RGBA{{0, 0, 0, 255}, {0, 114, 178, 255}, {0, 158, 115, 
 // drawPicture draws a panel for each scheme, side by side.
 func drawPicture(path string, measured []shares) error {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
-	canvas, err := draw.NewFormattedCanvas(24*vg.Centimeter, 10*vg.Centimeter, strings.TrimPrefix(filepath.Ext(path), "."))
+	format := strings.TrimPrefix(filepath.Ext(path), ".")
+	canvas, err := draw.NewFormattedCanvas(24*vg.Centimeter, 10*vg.Centimeter, format)
 	if err != nil {
 		return err
 	}
@@ -29,7 +30,9 @@ func drawPicture(path string, measured []shares) error {
 	whole.SetColor(color.White)
 	whole.Fill(whole.Path())
 	const pad = 4 * vg.Millimeter
-	tiles := draw.Tiles{Rows: 1, Cols: len(schemes), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad}
+	tiles := draw.Tiles{
+		Rows: 1, Cols: len(schemes), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad,
+	}
 	for i := range schemes {
 		p, err := panel(&schemes[i], &measured[i])
 		if err != nil {
@@ -47,8 +50,12 @@ func drawPicture(path string, measured []shares) error {
 func panel(s *scheme, found *shares) (*plot.Plot, error) {
 	p := plot.New()
 	p.Title.Text = fmt.Sprintf("--hash %s: measured (lines), %s (rings)", s.hash, s.source)
-	p.X.Label.Text, p.Y.Label.Text = "Load: keys written per slot", "Keys found (%)"
-	p.X.Min, p.Y.Min, p.Y.Max, p.Legend.Left = 0, 0, 100, true
+	p.X.Label.Text = "Load: keys written per slot"
+	p.Y.Label.Text = "Keys found (%)"
+	p.X.Min = 0
+	p.Y.Min = 0
+	p.Y.Max = 100
+	p.Legend.Left = true
 	for n, copies := range copyCounts {
 		var ours, theirs plotter.XYs
 		for i, load := range loads {
@@ -61,7 +68,9 @@ func panel(s *scheme, found *shares) (*plot.Plot, error) {
 		if err != nil {
 			return nil, err
 		}
-		rings := &plotter.Scatter{XYs: theirs, GlyphStyle: draw.GlyphStyle{Color: colours[n], Radius: 3.5, Shape: draw.RingGlyph{}}}
+		rings := &plotter.Scatter{
+			XYs: theirs, GlyphStyle: draw.GlyphStyle{Color: colours[n], Radius: 3.5, Shape: draw.RingGlyph{}},
+		}
 		line.Color = colours[n]
 		p.Add(line, rings)
 		p.Legend.Add(fmt.Sprint("redundancy ", copies), line)

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) { labtest.Main(m) }
 type footprint struct{ KiB, descriptors int }
 
 func measure(t *testing.T, cmd *exec.Cmd) (f footprint) {
-	out := labtest.Shell(t, nil, fmt.Sprintf("awk '/^RssAnon/ { print $2 }' /proc/%d/status; ls /proc/%[1]d/fd | wc -l", cmd.Process.Pid))
+	out := labtest.Shell(t, nil, fmt.Sprintf("awk '/^RssAnon/ { print $2 }' /proc/%d/status; ls /proc/%[1]d/fd | wc -l",
+		cmd.Process.Pid))
 	_, err := fmt.Sscan(out, &f.KiB, &f.descriptors)
 	labtest.Check(t, err)
 	return f
@@ -33,10 +34,12 @@ func measure(t *testing.T, cmd *exec.Cmd) (f footprint) {
 
 func TestKeyIncrementUnderLossIsExactAndFlat(t *testing.T) {
 	labtest.Longest += *duration
-	network, dir := labtest.NewBridged(t, lab.Wire{}), t.TempDir()
+	network := labtest.NewBridged(t, lab.Wire{})
+	dir := t.TempDir()
 	labtest.Rule(t, network.Switch, "udp dport 4791 numgen random mod 1000 0 drop")
 	collector := labtest.Collect(t, network.Collector, "--store", dir)
-	sender := labtest.Start(t, network.Sender, "send 192.0.2.2 -v --json --primitive keyincrement -D", duration.String()).Await("SEND its region")
+	sender := labtest.Start(t, network.Sender, "send 192.0.2.2 -v --json --primitive keyincrement -D",
+		duration.String()).Await("SEND its region")
 	var samples [2][2]footprint
 	for i, wait := range []time.Duration{*duration / 5, *duration / 2} {
 		if *duration > time.Minute && i == 1 {
@@ -52,7 +55,8 @@ func TestKeyIncrementUnderLossIsExactAndFlat(t *testing.T) {
 	for counter := range slices.Chunk(memory[store.HeaderLen:], 8) {
 		total += binary.LittleEndian.Uint64(counter)
 	}
-	t.Logf("%d reports, %d frames resent, total %d; sender and collector early %+v, late %+v", s.Reports, s.Retransmits, total, samples[0], samples[1])
+	t.Logf("%d reports, %d frames resent, total %d; sender and collector early %+v, late %+v",
+		s.Reports, s.Retransmits, total, samples[0], samples[1])
 	if total != 2*s.Reports || s.Retransmits == 0 {
 		t.Error("the total is wrong, or nothing was lost")
 	}

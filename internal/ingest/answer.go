@@ -27,28 +27,18 @@ type Answer struct {
 // Conclude sets the answer from the trials. finished says that the plan ran to
 // its end: only then is anyone named as the limit.
 func (p *Point) Conclude(finished bool) {
-	b, a := bracketOf(p.Trials), Answer{LimitedBy: Unknown}
-	refuted := b.low + 1 // the lowest rate that a longer trial failed at
-	for _, t := range p.Trials {
-		if t.Confirming && t.Verdict != Pass && !stalled(&t, p.Trials) {
-			refuted = min(refuted, t.Offered)
-		}
-	}
-	for _, t := range p.Trials {
-		if t.Verdict == Pass && t.Offered < refuted && t.Offered >= a.Frames {
-			a.Frames = t.Offered
-		}
-	}
-	if n := len(p.Trials); n > 0 && p.Trials[n-1].Confirming && p.Trials[n-1].Verdict == Pass {
-		a.Frames, a.Confirmed = p.Trials[n-1].Offered, true
-	}
-	if a.Range = [2]float64{a.Frames, max(a.Frames, b.low)}; b.high != nil {
+	b := bracketOf(p.Trials)
+	a := Answer{LimitedBy: Unknown}
+	a.Frames, a.Confirmed = bestRate(p.Trials, b)
+	a.Range = [2]float64{a.Frames, max(a.Frames, b.low)}
+	if b.high != nil {
 		a.Range[1] = b.high.Offered
 	}
-	// Near the knee a trial may go either way without any noise.
+	// Near the knee, which is the rate where failures begin, a trial may go either way without any noise.
 	const near = 1.05
 	a.Noisy = slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Verdict != Pass && t.Offered*near < b.low })
-	if a.Evidence = "the run ended early, so the rate is only a lower bound"; finished {
+	a.Evidence = "the run ended early, so the rate is only a lower bound"
+	if finished {
 		a.LimitedBy, a.Evidence = blame(p.Trials, a.Frames)
 	}
 	// One of many senders passes by keeping to the timetable, even if few of the
@@ -60,7 +50,8 @@ func (p *Point) Conclude(finished bool) {
 		}
 	}
 	if achieved < leastReached*a.Frames {
-		a.Frames, a.Range[0] = achieved, achieved
+		a.Frames = achieved
+		a.Range[0] = achieved
 	}
 	if p.FramesPerReport > 0 {
 		a.Reports = a.Frames / p.FramesPerReport
@@ -69,12 +60,35 @@ func (p *Point) Conclude(finished bool) {
 	p.Answer = a
 }
 
+// bestRate returns the rate of the last trial if that confirmed it. Otherwise it returns the highest rate that passed
+// and lies below every failure to confirm.
+func bestRate(trials []Trial, b bracket) (rate float64, confirmed bool) {
+	if n := len(trials); n > 0 && trials[n-1].Confirming && trials[n-1].Verdict == Pass {
+		return trials[n-1].Offered, true
+	}
+	refuted := b.low + 1 // the lowest rate that a longer trial failed at
+	for _, t := range trials {
+		if t.Confirming && t.Verdict != Pass && !stalled(&t, trials) {
+			refuted = min(refuted, t.Offered)
+		}
+	}
+	for _, t := range trials {
+		if t.Verdict == Pass && t.Offered < refuted && t.Offered >= rate {
+			rate = t.Offered
+		}
+	}
+	return rate, false
+}
+
 // blame names the limit from the failures just above the answer. Those far above
 // may have another cause: a sender falls short of any rate that is high enough.
 func blame(trials []Trial, answer float64) (Limit, string) {
-	failures := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return t.Verdict == Pass || t.Offered <= answer })
+	failures := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool {
+		return t.Verdict == Pass || t.Offered <= answer
+	})
 	if len(failures) == 0 {
-		return Sender, fmt.Sprintf("no trial failed up to %sframes/s, the most that the sender was to offer; raise or drop --rate", units.SI(answer))
+		return Sender, fmt.Sprintf("no trial failed up to %sframes/s, the most that the sender was to offer; "+
+			"raise or drop --rate", units.SI(answer))
 	}
 	// If the collector failed right above the answer, and also at a rate well above
 	// it that the sender did reach, then the sender's shortfalls were only stalls.
@@ -96,7 +110,9 @@ func blame(trials []Trial, answer float64) (Limit, string) {
 			return limit, t.Evidence()
 		}
 	}
-	other := slices.IndexFunc(failures, func(t Trial) bool { return t.Verdict.Blames() != failures[0].Verdict.Blames() })
+	other := slices.IndexFunc(failures, func(t Trial) bool {
+		return t.Verdict.Blames() != failures[0].Verdict.Blames()
+	})
 	return Unknown, "the failures disagree: " + failures[0].Evidence() + ", but " + failures[other].Evidence()
 }
 

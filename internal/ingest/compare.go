@@ -22,7 +22,8 @@ func (g Gate) Check(r *Result) (failures []string) {
 	}
 	for _, p := range r.Points() {
 		if p.Frames < g.MinRate {
-			failures = append(failures, fmt.Sprintf("%v: %sframes/s is below --min-rate %sframes/s (limited by: %s)", p.Workload, units.SI(p.Frames), units.SI(g.MinRate), p.LimitedBy))
+			failures = append(failures, fmt.Sprintf("%v: %sframes/s is below --min-rate %sframes/s (limited by: %s)",
+				p.Workload, units.SI(p.Frames), units.SI(g.MinRate), p.LimitedBy))
 		}
 	}
 	return failures
@@ -70,12 +71,14 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 		return nil, usage.Errorf("%s is a result of send, and compare takes those of bench", before.Name)
 	}
 	if before.Shard != after.Shard {
-		return nil, usage.Errorf("%s and %s are different shares of a workload; compare what `rocegen bench merge` makes of all shards", before.Name, after.Name)
+		return nil, usage.Errorf("%s and %s are different shares of a workload; "+
+			"compare what `rocegen bench merge` makes of all shards", before.Name, after.Name)
 	}
 	c := &Comparison{Version: Version, Failures: gate.Check(after.Bench)}
 	for _, s := range []*Stored{before, after} {
 		if s.Bench.Incomplete {
-			if c.Notes = append(c.Notes, s.Name+" is incomplete"); gate.MaxRegression != nil {
+			c.Notes = append(c.Notes, s.Name+" is incomplete")
+			if gate.MaxRegression != nil {
 				c.Failures = append(c.Failures, s.Name+" is incomplete, so --max-regression cannot be checked")
 			}
 		}
@@ -83,14 +86,20 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 	for i, was := range before.Bench.Points() {
 		is := after.Bench.Points()[i]
 		d := Difference{Workload: is.Workload, Before: sideOf(&was), After: sideOf(&is)}
-		if change := is.Frames/was.Frames - 1; was.Frames >= 1 {
+		change := is.Frames/was.Frames - 1
+		if was.Frames >= 1 {
 			const rounding = 1e-9
-			if d.Change = &change; gate.MaxRegression != nil && -change > *gate.MaxRegression+rounding {
-				c.Failures = append(c.Failures, fmt.Sprintf("%v: the rate fell by %.1f%%, more than --max-regression %g%%", is.Workload, -100*change, 100**gate.MaxRegression))
+			d.Change = &change
+			if gate.MaxRegression != nil && -change > *gate.MaxRegression+rounding {
+				c.Failures = append(c.Failures,
+					fmt.Sprintf("%v: the rate fell by %.1f%%, more than --max-regression %g%%",
+						is.Workload, -100*change, 100**gate.MaxRegression))
 			}
 		}
 		if was.LimitedBy != Collector || is.LimitedBy != Collector {
-			c.Notes = append(c.Notes, fmt.Sprintf("%v: the collector was not the limit in both, so the change may not be the collector's", is.Workload))
+			c.Notes = append(c.Notes,
+				fmt.Sprintf("%v: the collector was not the limit in both, so the change may not be the collector's",
+					is.Workload))
 		}
 		if was.Noisy || is.Noisy {
 			c.Notes = append(c.Notes, fmt.Sprintf("%v: a search was noisy; look at its range", is.Workload))

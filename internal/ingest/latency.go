@@ -55,5 +55,7 @@ func (h Histogram) Latency() Latency {
 		return Latency{}
 	}
 	at := func(percentile float64) float64 { return float64(h.hdr.ValueAtQuantile(percentile)) / 1e3 }
-	return Latency{P50: at(50), P99: at(99), P999: at(99.9), Max: float64(h.hdr.Max()) / 1e3, Samples: h.hdr.TotalCount()}
+	return Latency{
+		P50: at(50), P99: at(99), P999: at(99.9), Max: float64(h.hdr.Max()) / 1e3, Samples: h.hdr.TotalCount(),
+	}
 }

@@ -26,22 +26,29 @@ func Merge(parts []Stored) (*Stored, error) {
 
 // checkShards requires each shard of one run, once.
 func checkShards(parts []Stored) error {
-	first, names, count := &parts[0], map[int]string{}, 0
+	first := &parts[0]
+	names := map[int]string{}
+	count := 0
 	for i := range parts {
 		p := &parts[i]
 		if err := alike(first, p); err != nil {
 			return err
 		}
 		shard, err := workload.ParseShard(p.Shard)
-		switch count = cmp.Or(count, shard.Count); {
+		count = cmp.Or(count, shard.Count)
+		switch {
 		case err != nil:
-			return usage.Errorf("%s is not one shard of many; start the senders under mpirun or srun, or give each --shard I/N", p.Name)
+			return usage.Errorf(
+				"%s is not one shard of many; start the senders under mpirun or srun, or give each --shard I/N", p.Name)
 		case shard.Count != count:
-			return usage.Errorf("%s is shard %s and %s is shard %s, so they are of different runs", first.Name, first.Shard, p.Name, p.Shard)
+			return usage.Errorf("%s is shard %s and %s is shard %s, so they are of different runs",
+				first.Name, first.Shard, p.Name, p.Shard)
 		case names[shard.Index] != "":
-			return usage.Errorf("%s and %s are both shard %s; give each shard once", names[shard.Index], p.Name, p.Shard)
+			return usage.Errorf("%s and %s are both shard %s; give each shard once",
+				names[shard.Index], p.Name, p.Shard)
 		case p.Bench != nil && p.Bench.Method != first.Bench.Method:
-			return usage.Errorf("the methods of %s and %s differ; run every shard with the same --trial and --rate", first.Name, p.Name)
+			return usage.Errorf("the methods of %s and %s differ; run every shard with the same --trial and --rate",
+				first.Name, p.Name)
 		}
 		names[shard.Index] = p.Name
 	}
@@ -83,42 +90,56 @@ func addCounts(to *map[string]uint64, from map[string]uint64) {
 // of the counts over the longest of the times.
 func mergeSent(h Header, parts []Stored) *Sent {
 	sum := &Sent{Header: h, Workload: parts[0].Sent.Workload}
-	gigabits, verified, compared := 0.0, true, 0
+	gigabits := 0.0
+	verified := true
+	compared := 0
 	for _, part := range parts {
 		s := part.Sent
 		join(&sum.Backend, s.Backend)
 		join((*string)(&sum.Mode), string(s.Mode))
 		join(&sum.Transport, s.Transport)
 		join(&sum.Error, shardError(s.Shard, s.Error))
-		for to, n := range map[*uint64]uint64{
-			&sum.Reports: s.Reports, &sum.FramesSent: s.FramesSent, &sum.FramesAcked: s.FramesAcked, &sum.FramesLost: s.FramesLost,
-			&sum.FramesUnconfirmed: s.FramesUnconfirmed, &sum.Retransmits: s.Retransmits, &sum.NAKs: s.NAKs, &sum.RNRNAKs: s.RNRNAKs,
-			&sum.Gaps: s.Gaps, &sum.Timeouts: s.Timeouts, &sum.CNPs: s.CNPs, &sum.DroppedLocally: s.DroppedLocally,
-		} {
-			*to += n
-		}
+		sum.Reports += s.Reports
+		sum.FramesSent += s.FramesSent
+		sum.FramesAcked += s.FramesAcked
+		sum.FramesLost += s.FramesLost
+		sum.FramesUnconfirmed += s.FramesUnconfirmed
+		sum.Retransmits += s.Retransmits
+		sum.NAKs += s.NAKs
+		sum.RNRNAKs += s.RNRNAKs
+		sum.Gaps += s.Gaps
+		sum.Timeouts += s.Timeouts
+		sum.CNPs += s.CNPs
+		sum.DroppedLocally += s.DroppedLocally
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
-		sum.QPs, sum.Seconds, gigabits = sum.QPs+s.QPs, max(sum.Seconds, s.Seconds), gigabits+s.WireGbps*s.Seconds
+		sum.QPs += s.QPs
+		sum.Seconds = max(sum.Seconds, s.Seconds)
+		gigabits += s.WireGbps * s.Seconds
 		if s.Verified != nil {
-			verified, compared = verified && *s.Verified, compared+1
+			verified = verified && *s.Verified
+			compared++
 		}
 	}
 	if compared == len(parts) || !verified {
 		sum.Verified = &verified
 	}
 	if sum.Seconds > 0 {
-		sum.FramesPerSecond, sum.ReportsPerSecond, sum.WireGbps = float64(sum.FramesSent)/sum.Seconds, float64(sum.Reports)/sum.Seconds, gigabits/sum.Seconds
+		sum.FramesPerSecond = float64(sum.FramesSent) / sum.Seconds
+		sum.ReportsPerSecond = float64(sum.Reports) / sum.Seconds
+		sum.WireGbps = gigabits / sum.Seconds
 	}
 	return sum
 }
 
 func mergeBench(h Header, parts []Stored) *Result {
 	sum := *parts[0].Bench
-	sum.Header, sum.Error = h, ""
+	sum.Header = h
+	sum.Error = ""
 	for _, part := range parts {
 		r := part.Bench
-		sum.Incomplete, sum.Seconds = sum.Incomplete || r.Incomplete, max(sum.Seconds, r.Seconds)
+		sum.Incomplete = sum.Incomplete || r.Incomplete
+		sum.Seconds = max(sum.Seconds, r.Seconds)
 		join(&sum.Error, shardError(r.Shard, r.Error))
 		join(&sum.Setup.Host, r.Setup.Host)
 		join(&sum.Setup.CPU, r.Setup.CPU)
@@ -149,17 +170,24 @@ func mergeBench(h Header, parts []Stored) *Result {
 
 // mergeTrials passes a step only if every sender passed it, at the same time.
 func mergeTrials(trials []Trial) Trial {
-	sum, latency := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}, NewHistogram()
+	sum := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}
+	latency := NewHistogram()
 	last := sum.Started
 	for _, t := range trials {
-		sum.Offered, sum.Achieved, sum.Delivered = sum.Offered+t.Offered, sum.Achieved+t.Achieved, sum.Delivered+t.Delivered
-		for to, n := range map[*uint64]uint64{
-			&sum.Sent: t.Sent, &sum.Acked: t.Acked, &sum.Lost: t.Lost, &sum.Gaps: t.Gaps, &sum.AfterGap: t.AfterGap,
-			&sum.DroppedLocally: t.DroppedLocally, &sum.RepliesDropped: t.RepliesDropped, &sum.CNPs: t.CNPs, &sum.Pauses: t.Pauses,
-		} {
-			*to += n
-		}
-		sum.DrainSeconds, sum.HeldSeconds = max(sum.DrainSeconds, t.DrainSeconds), max(sum.HeldSeconds, t.HeldSeconds)
+		sum.Offered += t.Offered
+		sum.Achieved += t.Achieved
+		sum.Delivered += t.Delivered
+		sum.Sent += t.Sent
+		sum.Acked += t.Acked
+		sum.Lost += t.Lost
+		sum.Gaps += t.Gaps
+		sum.AfterGap += t.AfterGap
+		sum.DroppedLocally += t.DroppedLocally
+		sum.RepliesDropped += t.RepliesDropped
+		sum.CNPs += t.CNPs
+		sum.Pauses += t.Pauses
+		sum.DrainSeconds = max(sum.DrainSeconds, t.DrainSeconds)
+		sum.HeldSeconds = max(sum.HeldSeconds, t.HeldSeconds)
 		latency.Add(t.Histogram...)
 		// A collector that fails under less than was planned fails under all of it.
 		if sum.Verdict == Pass || t.Verdict.Blames() == Collector && sum.Verdict.Blames() != Collector {
@@ -174,6 +202,7 @@ func mergeTrials(trials []Trial) Trial {
 	if sum.Verdict == Pass && last.Sub(sum.Started).Seconds() > sum.Seconds/4 {
 		sum.Verdict = Apart
 	}
-	sum.Latency, sum.Histogram = latency.Latency(), latency.Buckets()
+	sum.Latency = latency.Latency()
+	sum.Histogram = latency.Buckets()
 	return sum
 }

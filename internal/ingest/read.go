@@ -103,22 +103,26 @@ func alike(a, b *Stored) error {
 	if a.Command != b.Command {
 		return usage.Errorf("%s is a result of %s, and %s of %s", a.Name, a.Command, b.Name, b.Command)
 	}
-	ours, theirs := a.workloads(), b.workloads()
+	ours := a.workloads()
+	theirs := b.workloads()
 	for _, s := range []*Stored{a, b} {
 		if len(s.workloads()) == 0 {
 			return usage.Errorf("%s is of a run that never connected; run it again", s.Name)
 		}
 	}
 	if len(ours) != len(theirs) {
-		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same --sweep", a.Name, len(ours), b.Name, len(theirs))
+		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same --sweep",
+			a.Name, len(ours), b.Name, len(theirs))
 	}
 	for i := range ours {
 		if ours[i] != theirs[i] {
-			return usage.Errorf("the workloads differ: %s has %q and %s has %q; run both with the same flags", a.Name, ours[i], b.Name, theirs[i])
+			return usage.Errorf("the workloads differ: %s has %q and %s has %q; run both with the same flags",
+				a.Name, ours[i], b.Name, theirs[i])
 		}
 	}
 	if a.Bench != nil && a.Bench.Method.Loss != b.Bench.Method.Loss {
-		return usage.Errorf("the methods differ: %s allows a loss of %g%% and %s of %g%%; run both with the same --loss", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss)
+		return usage.Errorf("the methods differ: %s allows a loss of %g%% and %s of %g%%; "+
+			"run both with the same --loss", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss)
 	}
 	return nil
 }

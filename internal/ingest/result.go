@@ -92,7 +92,8 @@ type Setting struct{ Name, Value string }
 // Settings returns what applies to the workload, under the names of the flags.
 func (w Workload) Settings() (settings []Setting) {
 	for _, s := range []Setting{
-		{"primitive", w.Primitive}, {"op", w.Operation}, {"size", fmt.Sprint(w.Size)}, {"redundancy", fmt.Sprint(w.Redundancy)},
+		{"primitive", w.Primitive}, {"op", w.Operation}, {"size", fmt.Sprint(w.Size)},
+		{"redundancy", fmt.Sprint(w.Redundancy)},
 		{"batch", fmt.Sprint(w.Batch)}, {"lists", fmt.Sprint(w.Lists)}, {"qps", fmt.Sprint(w.QPs)}, {"keys", w.Keys},
 		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
 	} {
@@ -177,7 +178,8 @@ func (r *Result) Points() []Point {
 
 // SetPoints is the reverse of Points.
 func (r *Result) SetPoints(points []Point) {
-	r.Point, r.Sweep = Point{Answer: Answer{LimitedBy: Unknown}, Trials: []Trial{}}, nil
+	r.Point = Point{Answer: Answer{LimitedBy: Unknown}, Trials: []Trial{}}
+	r.Sweep = nil
 	if len(points) > 0 {
 		r.Point = points[0]
 	}

@@ -27,8 +27,11 @@ const (
 	// resolution is how close the search brings a pass and a failure.
 	resolution = 1.02
 	growth     = 4
-	// In trial lengths: a confirming trial, the end of narrowing, and the end of all.
-	confirmLength, narrowBudget, wholeBudget = 2, 18, 25
+
+	// These three are times, in multiples of the length of a trial.
+	confirmLength = 2  // the length of a confirming trial
+	narrowBudget  = 18 // when narrowing ends
+	wholeBudget   = 25 // when the search ends
 )
 
 // Search narrows down the highest rate that passes, after RFC 2544.
@@ -54,9 +57,11 @@ type bracket struct {
 // unless it keeps happening at that rate.
 func stalled(t *Trial, trials []Trial) bool {
 	const mostStalls = 2
-	exceeded, stalls := false, 0
+	exceeded := false
+	stalls := 0
 	for _, other := range trials {
-		if exceeded = exceeded || other.Achieved > 1.05*t.Offered; other.Verdict == Short && other.Offered == t.Offered {
+		exceeded = exceeded || other.Achieved > 1.05*t.Offered
+		if other.Verdict == Short && other.Offered == t.Offered {
 			stalls++
 		}
 	}
@@ -73,7 +78,8 @@ func bracketOf(trials []Trial) (b bracket) {
 		switch {
 		case t.Offered <= b.low || stalled(&t, trials):
 		case b.high == nil || t.Offered < b.high.Offered:
-			b.high, b.failures = &trials[i], 1
+			b.high = &trials[i]
+			b.failures = 1
 		case t.Offered == b.high.Offered:
 			b.failures++
 		}
@@ -109,8 +115,11 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 	// Each failure to confirm takes a longer step down.
 	backOff := []float64{1, 0.985, 0.97, 0.93, 0.85, 0.7, 0.5}
 	const leastTries = 2
-	tries, low := len(trials)-confirming, bracketOf(trials).low
-	failures := len(slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool { return stalled(&t, trials) }))
+	tries := len(trials) - confirming
+	low := bracketOf(trials).low
+	failures := len(slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
+		return stalled(&t, trials)
+	}))
 	if low == 0 || tries == len(backOff) || tries > 0 && trials[len(trials)-1].Verdict == Pass ||
 		tries >= leastTries && s.spent(trials)+confirmLength > wholeBudget {
 		return Step{}, false
@@ -120,7 +129,8 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 
 // narrow returns the next rate, or 0 when it is time to confirm.
 func (s Search) narrow(trials []Trial) float64 {
-	b, ceiling := bracketOf(trials), float64(mostRate)
+	b := bracketOf(trials)
+	ceiling := float64(mostRate)
 	if s.Ceiling > 0 {
 		ceiling = s.Ceiling
 	}
@@ -130,11 +140,14 @@ func (s Search) narrow(trials []Trial) float64 {
 		}
 		return min(ceiling, max(firstRate, b.low*growth))
 	}
-	high, last, doubted := b.high.Offered, &trials[len(trials)-1], b.failures < 2
+	high := b.high.Offered
+	last := &trials[len(trials)-1]
+	doubted := b.failures < 2
+	triedHigher := slices.ContainsFunc(trials, func(t Trial) bool { return t.Offered > high })
 	switch {
 	case s.spent(trials) >= narrowBudget:
 		return 0
-	case b.high.Verdict == Short && b.high.Achieved > 0.8*high && high < ceiling && !slices.ContainsFunc(trials, func(t Trial) bool { return t.Offered > high }):
+	case b.high.Verdict == Short && b.high.Achieved > 0.8*high && high < ceiling && !triedHigher:
 		return min(ceiling, 2*high) // if the sender goes faster there, it only stalled
 	case b.low == 0 && doubted:
 		return high
@@ -146,7 +159,8 @@ func (s Search) narrow(trials []Trial) float64 {
 		return high // it is the bound, or it failed so mildly that noise is likely
 	case high > b.low*resolution:
 		// What an overloaded collector delivered is a good guess at what it can take.
-		guess, middle := b.high.Delivered, math.Sqrt(b.low*high)
+		guess := b.high.Delivered
+		middle := math.Sqrt(b.low * high)
 		if guess < 0.9*b.high.Achieved && b.high.Verdict == Loss { // most of it was discarded after gaps
 			return math.Round(middle)
 		}
@@ -158,7 +172,12 @@ func (s Search) narrow(trials []Trial) float64 {
 		}
 		return math.Round(middle)
 	}
-	// Look past the knee: it shows what overload does, and exposes a false knee.
+	return pastKnee(trials, b, ceiling)
+}
+
+// pastKnee returns a rate to try above the knee, where failures begin, or 0 if enough have been tried. Such trials show
+// what overload does, and expose a knee that was only noise.
+func pastKnee(trials []Trial, b bracket, ceiling float64) float64 {
 	for _, past := range []struct{ from, try, to float64 }{{1.05, 1.1, 1.2}, {1.2, 1.5, 2}} {
 		rate := min(ceiling, math.Round(b.low*past.try))
 		seen := func(t Trial) bool { return t.Offered > b.low*past.from && t.Offered <= b.low*past.to }

@@ -30,8 +30,10 @@ func (r rig) trial(step Step) Trial {
 	if r.noise > 0 && r.random.Float64() > math.Exp(-r.noise*seconds) {
 		t.Acked -= 1 + t.Acked/200
 	}
-	t.Lost, t.DrainSeconds = t.Sent-t.Acked, max(0, float64(t.Acked)/r.collector-seconds)
-	t.Gaps, t.Delivered = min(t.Lost, 10), float64(t.Acked)/(seconds+t.DrainSeconds)
+	t.Lost = t.Sent - t.Acked
+	t.DrainSeconds = max(0, float64(t.Acked)/r.collector-seconds)
+	t.Gaps = min(t.Lost, 10)
+	t.Delivered = float64(t.Acked) / (seconds + t.DrainSeconds)
 	t.Verdict = Rules{}.Judge(&t, t.Achieved/t.Offered)
 	return t
 }
@@ -40,7 +42,8 @@ func (r rig) run(t *testing.T, plan Plan) (p Point, seconds float64) {
 	t.Helper()
 	for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials) {
 		trial := r.trial(step)
-		p.Trials, seconds = append(p.Trials, trial), seconds+trial.Seconds+trial.DrainSeconds
+		p.Trials = append(p.Trials, trial)
+		seconds += trial.Seconds + trial.DrainSeconds
 		if done := plan.Done(p.Trials); len(p.Trials) > 60 || done < 0 || done > 1 {
 			t.Fatalf("%+v: %d trials, and %g done", r, len(p.Trials), done)
 		}
@@ -73,7 +76,9 @@ func TestSearchFindsEveryLimitInTime(t *testing.T) {
 
 func TestNoiseGivesARangeAndNoFalseKnee(t *testing.T) {
 	const runs = 2000
-	near, covered, noisy := 0, 0, 0
+	near := 0
+	covered := 0
+	noisy := 0
 	for seed := range uint64(runs) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		limit := 20e3 * math.Pow(100, random.Float64())
@@ -81,13 +86,18 @@ func TestNoiseGivesARangeAndNoFalseKnee(t *testing.T) {
 		if p.Frames > 1.021*limit || seconds > 27 {
 			t.Fatalf("seed %d: %+v for a limit of %g, in %g s", seed, p.Answer, limit, seconds)
 		}
-		for count, holds := range map[*int]bool{&near: p.Frames > 0.95*limit, &covered: p.Range[1] > 0.95*limit, &noisy: p.Noisy} {
-			if holds {
-				*count++
-			}
+		if p.Frames > 0.95*limit {
+			near++
+		}
+		if p.Range[1] > 0.95*limit {
+			covered++
+		}
+		if p.Noisy {
+			noisy++
 		}
 	}
-	t.Logf("of %d searches, %d are within 5%%, %d have a range that is, and %d say that they were noisy", runs, near, covered, noisy)
+	t.Logf("of %d searches, %d are within 5%%, %d have a range that is, and %d say that they were noisy",
+		runs, near, covered, noisy)
 	if near < runs*95/100 || covered < runs*99/100 || noisy == 0 {
 		t.Fail()
 	}
@@ -98,7 +108,10 @@ func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
 	const runs, limit = 1000, 50e3
 	near := 0
 	for seed := range uint64(runs) {
-		p, seconds := rig{collector: limit, sender: 1e9, buffer: 0.02, stalls: 0.4, random: rand.New(rand.NewPCG(seed, 0))}.run(t, search)
+		stalling := rig{
+			collector: limit, sender: 1e9, buffer: 0.02, stalls: 0.4, random: rand.New(rand.NewPCG(seed, 0)),
+		}
+		p, seconds := stalling.run(t, search)
 		if p.Frames > 0.95*limit && p.LimitedBy == Collector {
 			near++
 		}
@@ -106,7 +119,8 @@ func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
 			t.Fatalf("seed %d: %+v in %g s", seed, p.Answer, seconds)
 		}
 	}
-	if t.Logf("%d of %d searches name the collector within 5%%", near, runs); near < runs*85/100 {
+	t.Logf("%d of %d searches name the collector within 5%%", near, runs)
+	if near < runs*85/100 {
 		t.Fail()
 	}
 }
@@ -114,28 +128,36 @@ func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
 func TestSearchAtItsEdges(t *testing.T) {
 	roomy := rig{collector: 1e6, sender: 1e6}
 	for _, ceiling := range []float64{5, 3000, 10_000, 123_456} {
-		if p, _ := roomy.run(t, Search{Trial: time.Second, Ceiling: ceiling}); p.Frames != ceiling || p.LimitedBy != Sender || !strings.Contains(p.Evidence, "--rate") {
+		p, _ := roomy.run(t, Search{Trial: time.Second, Ceiling: ceiling})
+		if p.Frames != ceiling || p.LimitedBy != Sender || !strings.Contains(p.Evidence, "--rate") {
 			t.Errorf("ceiling %g: %+v", ceiling, p.Answer)
 		}
 	}
-	if p, _ := (rig{collector: 10, sender: 1e6}).run(t, search); p.Frames != 0 || p.LimitedBy != Collector || p.Confirmed {
+	if p, _ := (rig{collector: 10, sender: 1e6}).run(t, search); p.Frames != 0 ||
+		p.LimitedBy != Collector || p.Confirmed {
 		t.Errorf("a collector below the lowest rate: %+v", p.Answer)
 	}
 }
 
 func TestALongerTrialOverrulesShortOnes(t *testing.T) {
 	p := Point{Trials: []Trial{
-		{Offered: 50, Achieved: 50, Verdict: Pass}, {Offered: 100, Achieved: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss},
+		{Offered: 50, Achieved: 50, Verdict: Pass}, {Offered: 100, Achieved: 100, Verdict: Pass},
+		{Offered: 102, Verdict: Loss},
 		{Offered: 100, Verdict: Loss, Confirming: true}, {Offered: 98, Verdict: Loss, Confirming: true},
 	}}
-	if p.Conclude(true); p.Frames != 50 || p.Confirmed || p.Range != [2]float64{50, 102} || p.LimitedBy != Collector {
+	p.Conclude(true)
+	if p.Frames != 50 || p.Confirmed || p.Range != [2]float64{50, 102} || p.LimitedBy != Collector {
 		t.Errorf("%+v", p.Answer)
 	}
-	if p.Conclude(false); p.LimitedBy != Unknown {
+	p.Conclude(false)
+	if p.LimitedBy != Unknown {
 		t.Errorf("an unfinished search blames %s", p.LimitedBy)
 	}
-	p.Trials = []Trial{{Offered: 100, Achieved: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss}, {Offered: 102, Verdict: Short}}
-	if p.Conclude(true); p.LimitedBy != Unknown || !strings.Contains(p.Evidence, "disagree") {
+	p.Trials = []Trial{
+		{Offered: 100, Achieved: 100, Verdict: Pass}, {Offered: 102, Verdict: Loss}, {Offered: 102, Verdict: Short},
+	}
+	p.Conclude(true)
+	if p.LimitedBy != Unknown || !strings.Contains(p.Evidence, "disagree") {
 		t.Errorf("%+v", p.Answer)
 	}
 }
@@ -175,7 +197,10 @@ func TestJudge(t *testing.T) {
 		{Short, Rules{LineRate: 5000}, Trial{}, 0, 0.5},
 	} {
 		trial := c.trial
-		trial.Seconds, trial.Sent, trial.Acked, trial.Achieved = 1, 10_000, 10_000-c.missing, 10_000
+		trial.Seconds = 1
+		trial.Sent = 10_000
+		trial.Acked = 10_000 - c.missing
+		trial.Achieved = 10_000
 		if got := c.rules.Judge(&trial, c.reached); got != c.want {
 			t.Errorf("%s for %+v", got, c)
 		}

@@ -17,24 +17,39 @@ import (
 // shardResult is a ladder of 100, 200 and 300 frames a second. Each trial has
 // 100 latency samples of the given time.
 func shardResult(shard string, latency time.Duration, verdicts ...Verdict) Stored {
-	r := &Result{Header: Header{Version: Version, Command: Bench, Shard: shard}, Point: Point{Workload: Workload{Primitive: "write", Size: 8}}}
+	r := &Result{
+		Header: Header{Version: Version, Command: Bench, Shard: shard},
+		Point:  Point{Workload: Workload{Primitive: "write", Size: 8}},
+	}
 	for i, verdict := range verdicts {
-		h, rate := NewHistogram(), float64(100*(i+1))
+		h := NewHistogram()
+		rate := float64(100 * (i + 1))
 		h.Add(Bucket{int64(latency), 100})
-		r.Trials = append(r.Trials, Trial{Started: time.Unix(int64(2*i), 0), Seconds: 1, Offered: rate, Achieved: rate, Sent: 7, Verdict: verdict, Histogram: h.Buckets()})
+		r.Trials = append(r.Trials, Trial{
+			Started:   time.Unix(int64(2*i), 0),
+			Seconds:   1,
+			Offered:   rate,
+			Achieved:  rate,
+			Sent:      7,
+			Verdict:   verdict,
+			Histogram: h.Buckets(),
+		})
 	}
 	r.Conclude(true)
 	return Stored{Header: r.Header, Name: "file " + shard, Bench: r}
 }
 
 func TestMergeAddsUpTrialByTrial(t *testing.T) {
-	a, b := shardResult("0/2", time.Millisecond, Pass, Pass, Short, Pass), shardResult("1/2", 9*time.Millisecond, Pass, Pass, Loss)
+	a := shardResult("0/2", time.Millisecond, Pass, Pass, Short, Pass)
+	b := shardResult("1/2", 9*time.Millisecond, Pass, Pass, Loss)
 	merged, err := Merge([]Stored{b, a})
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, latency := merged.Bench, merged.Bench.Trials[0].Latency
-	if r.Frames != 400 || r.LimitedBy != Collector || len(r.Trials) != 3 || r.Trials[0].Sent != 14 || r.Senders != 2 || r.Shard != "" {
+	r := merged.Bench
+	latency := merged.Bench.Trials[0].Latency
+	if r.Frames != 400 || r.LimitedBy != Collector || len(r.Trials) != 3 || r.Trials[0].Sent != 14 ||
+		r.Senders != 2 || r.Shard != "" {
 		t.Errorf("%+v", r)
 	}
 	if latency.Samples != 200 || math.Abs(latency.P50/1000-1) > 0.01 || math.Abs(latency.P99/9000-1) > 0.01 {
@@ -44,7 +59,8 @@ func TestMergeAddsUpTrialByTrial(t *testing.T) {
 	for i := range b.Bench.Trials {
 		b.Bench.Trials[i].Started = b.Bench.Trials[i].Started.Add(time.Second)
 	}
-	if merged, err = Merge([]Stored{a, b}); err != nil || merged.Bench.Frames != 0 || !strings.Contains(merged.Bench.Evidence, "--start-at") {
+	merged, err = Merge([]Stored{a, b})
+	if err != nil || merged.Bench.Frames != 0 || !strings.Contains(merged.Bench.Evidence, "--start-at") {
 		t.Errorf("senders that took turns: %v, %+v", err, merged.Bench.Answer)
 	}
 }
@@ -63,20 +79,27 @@ func TestResultsThatDoNotBelongTogetherAreRefused(t *testing.T) {
 	} {
 		other := shardResult("1/2", 1, Pass)
 		change(&other)
-		if _, err := Merge([]Stored{shardResult("0/2", 1, Pass), other}); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), want) {
+		_, err := Merge([]Stored{shardResult("0/2", 1, Pass), other})
+		if !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", want, err)
 		}
 	}
 }
 
 func TestGate(t *testing.T) {
-	before, after := shardResult("", 1, Pass, Pass, Loss), shardResult("", 1, Pass, Loss)
-	half, less := 0.5, 0.49
+	before := shardResult("", 1, Pass, Pass, Loss)
+	after := shardResult("", 1, Pass, Loss)
+	half := 0.5
+	less := 0.49
 	for _, c := range []struct {
 		Gate
 		failures int
-	}{{Gate{}, 0}, {Gate{MinRate: 100, MaxRegression: &half}, 0}, {Gate{MinRate: 101}, 1}, {Gate{MaxRegression: &less}, 1}} {
-		if got, err := Compare(&before, &after, c.Gate); err != nil || len(got.Failures) != c.failures || *got.Differences[0].Change != -0.5 {
+	}{
+		{Gate{}, 0}, {Gate{MinRate: 100, MaxRegression: &half}, 0}, {Gate{MinRate: 101}, 1},
+		{Gate{MaxRegression: &less}, 1},
+	} {
+		got, err := Compare(&before, &after, c.Gate)
+		if err != nil || len(got.Failures) != c.failures || *got.Differences[0].Change != -0.5 {
 			t.Errorf("%+v: %v, %+v", c, err, got)
 		}
 	}
@@ -89,13 +112,17 @@ func TestGate(t *testing.T) {
 func TestRead(t *testing.T) {
 	clean, _ := json.MarshalIndent(shardResult("0/2", 1, Pass).Bench, "", " ")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(clean)
-	for _, text := range []string{string(clean), string(wide), "\ufeff" + strings.ReplaceAll(string(clean), "\n", "\r\n"), `{"interval_seconds":1}` + "\n" + string(clean)} {
+	for _, text := range []string{
+		string(clean), string(wide), "\ufeff" + strings.ReplaceAll(string(clean), "\n", "\r\n"),
+		`{"interval_seconds":1}` + "\n" + string(clean),
+	} {
 		if got, err := read(strings.NewReader(text), ""); err != nil || len(got) != 1 || got[0].Bench.Frames != 100 {
 			t.Errorf("%.40q: %v", text, err)
 		}
 	}
 	for text, want := range map[string]string{
-		"": "no result", "null": "no version", `{"version":2}`: "version 2", `{"version":1}`: "no result of bench", "a,b": "--json", string(clean[:99]): "--json",
+		"": "no result", "null": "no version", `{"version":2}`: "version 2", `{"version":1}`: "no result of bench",
+		"a,b": "--json", string(clean[:99]): "--json",
 	} {
 		if _, err := read(strings.NewReader(text), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", text, err)

@@ -67,8 +67,8 @@ type Trial struct {
 	Acked uint64 `json:"frames_acked"`
 	Lost  uint64 `json:"frames_lost"`
 	Gaps  uint64 `json:"gaps"`
-	// AfterGap is the lost frames but the first of each gap and those dropped
-	// locally. A responder discards them unseen, whether or not it had room.
+	// AfterGap counts the lost frames, except the first of each gap and those dropped locally. A responder discards
+	// them unseen, whether or not it had room.
 	AfterGap       uint64 `json:"frames_discarded_after_gap"`
 	DroppedLocally uint64 `json:"frames_dropped_locally"`
 	RepliesDropped uint64 `json:"replies_dropped_locally"`
@@ -106,13 +106,16 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		drainShare, leastDrain = 0.02, 0.02
 	)
 	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent)
-	short, late := reached < leastReached, t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
-	full := r.LineRate > 0 && t.Achieved >= fullLink*r.LineRate && t.Achieved <= r.LineRate/fullLink // a virtual link may exceed its speed
-	held := t.HeldSeconds >= (1-reached)*t.Seconds/2                                                 // it explains much of the shortfall
+	short := reached < leastReached
+	late := t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
+	// A virtual link may carry more than its stated speed, and is then not full.
+	full := r.LineRate > 0 && t.Achieved >= fullLink*r.LineRate && t.Achieved <= r.LineRate/fullLink
+	// The wait for answers counts if it explains at least half of the shortfall.
+	held := t.HeldSeconds >= (1-reached)*t.Seconds/2
 	switch {
 	case t.CNPs+t.Pauses > 0 && !lossy:
 		return Pushback
-	case lossy && t.DroppedLocally >= max(1, t.Gaps) && t.CNPs+t.Pauses == 0: // ours explain every gap
+	case lossy && t.DroppedLocally >= max(1, t.Gaps) && t.CNPs+t.Pauses == 0: // local drops explain every gap
 		return LocalLoss
 	case lossy:
 		return Loss
@@ -137,15 +140,18 @@ func (t *Trial) Evidence() string {
 	reached := fmt.Sprintf("the sender reached %sframes/s", units.SI(t.Achieved))
 	switch t.Verdict {
 	case Loss:
-		return at + fmt.Sprintf("%s of %s frames were not executed, in %s gaps; this host dropped %s", n(t.Sent-min(t.Sent, t.Acked)), n(t.Sent), n(t.Gaps), n(t.DroppedLocally))
+		return at + fmt.Sprintf("%s of %s frames were not executed, in %s gaps; this host dropped %s",
+			n(t.Sent-min(t.Sent, t.Acked)), n(t.Sent), n(t.Gaps), n(t.DroppedLocally))
 	case Pushback:
 		return at + fmt.Sprintf("%s pause frames and %s CNPs came back", n(t.Pauses), n(t.CNPs))
 	case Backlog:
-		return at + fmt.Sprintf("nothing was lost, but frames queued up: ACKs went on for %.0f ms after the trial", 1e3*t.DrainSeconds)
+		return at + fmt.Sprintf("nothing was lost, but frames queued up: ACKs went on for %.0f ms after the trial",
+			1e3*t.DrainSeconds)
 	case Waiting:
 		return at + reached + fmt.Sprintf(", and waited %.0f ms for the collector's answers", 1e3*t.HeldSeconds)
 	case LocalLoss:
-		return at + fmt.Sprintf("this host dropped %s frames, which explains all %s gaps", n(t.DroppedLocally), n(t.Gaps))
+		return at + fmt.Sprintf("this host dropped %s frames, which explains all %s gaps",
+			n(t.DroppedLocally), n(t.Gaps))
 	case Windowed:
 		return at + reached + ", held back by --window or --outstanding"
 	case Short:

@@ -87,11 +87,17 @@ func charts(p *ingest.Point) []chart {
 	if len(p.Trials) == 0 {
 		return nil
 	}
-	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b ingest.Trial) int { return cmp.Compare(a.Offered, b.Offered) })
-	mostSent, fastest, slowest := 0.0, math.Inf(1), 0.0
+	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b ingest.Trial) int {
+		return cmp.Compare(a.Offered, b.Offered)
+	})
+	mostSent := 0.0
+	fastest := math.Inf(1)
+	slowest := 0.0
 	for _, t := range trials {
-		if mostSent = max(mostSent, t.Achieved, t.Delivered); t.Latency.Samples > 0 {
-			fastest, slowest = min(fastest, t.Latency.P50), max(slowest, t.Latency.Max)
+		mostSent = max(mostSent, t.Achieved, t.Delivered)
+		if t.Latency.Samples > 0 {
+			fastest = min(fastest, t.Latency.P50)
+			slowest = max(slowest, t.Latency.Max)
 		}
 	}
 	x, xTicks := rateAxis(trials[len(trials)-1].Offered, plotLeft, plotRight)
@@ -99,8 +105,10 @@ func charts(p *ingest.Point) []chart {
 		s := series{Name: name, Class: class}
 		for _, t := range trials {
 			if v := value(&t); v > 0 || !y.logarithmic {
-				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)}
-				s.Dots, s.Line = append(s.Dots, d), s.Line+fmt.Sprintf("%g,%g ", d.X, d.Y)
+				title := fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)
+				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, title}
+				s.Dots = append(s.Dots, d)
+				s.Line += fmt.Sprintf("%g,%g ", d.X, d.Y)
 			}
 		}
 		return s

@@ -26,16 +26,24 @@ func cell(text string) string {
 func CSV(r *ingest.Result) ([]byte, error) {
 	columns := func(p *ingest.Point, t *ingest.Trial) [][2]string {
 		real := func(value float64) string { return strconv.FormatFloat(value, 'f', 3, 64) }
-		text, w := fmt.Sprint, &p.Workload
+		text := fmt.Sprint
+		w := &p.Workload
 		return [][2]string{
-			{"version", text(r.Version)}, {"label", cell(r.Label)}, {"host", cell(r.Setup.Host)}, {"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
-			{"primitive", cell(w.Primitive)}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)}, {"batch", text(w.Batch)}, {"qps", text(w.QPs)},
-			{"max_lossless_frames_per_second", real(p.Frames)}, {"max_lossless_reports_per_second", real(p.Reports)}, {"limited_by", cell(string(p.LimitedBy))},
+			{"version", text(r.Version)}, {"label", cell(r.Label)}, {"host", cell(r.Setup.Host)},
+			{"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
+			{"primitive", cell(w.Primitive)}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)},
+			{"batch", text(w.Batch)}, {"qps", text(w.QPs)},
+			{"max_lossless_frames_per_second", real(p.Frames)}, {"max_lossless_reports_per_second", real(p.Reports)},
+			{"limited_by", cell(string(p.LimitedBy))},
 			{"seconds", real(t.Seconds)}, {"confirming", text(t.Confirming)}, {"verdict", cell(string(t.Verdict))},
-			{"offered_frames_per_second", real(t.Offered)}, {"achieved_frames_per_second", real(t.Achieved)}, {"delivered_frames_per_second", real(t.Delivered)},
-			{"frames_sent", text(t.Sent)}, {"frames_acked", text(t.Acked)}, {"frames_lost", text(t.Lost)}, {"gaps", text(t.Gaps)},
-			{"frames_discarded_after_gap", text(t.AfterGap)}, {"frames_dropped_locally", text(t.DroppedLocally)}, {"cnps", text(t.CNPs)}, {"pause_frames", text(t.Pauses)},
-			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)}, {"max_us", real(t.Latency.Max)},
+			{"offered_frames_per_second", real(t.Offered)}, {"achieved_frames_per_second", real(t.Achieved)},
+			{"delivered_frames_per_second", real(t.Delivered)},
+			{"frames_sent", text(t.Sent)}, {"frames_acked", text(t.Acked)}, {"frames_lost", text(t.Lost)},
+			{"gaps", text(t.Gaps)},
+			{"frames_discarded_after_gap", text(t.AfterGap)}, {"frames_dropped_locally", text(t.DroppedLocally)},
+			{"cnps", text(t.CNPs)}, {"pause_frames", text(t.Pauses)},
+			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)},
+			{"max_us", real(t.Latency.Max)},
 		}
 	}
 	var rows [][]string

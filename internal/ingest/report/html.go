@@ -36,12 +36,20 @@ type section struct {
 // HTML returns the report. It has no script and refers to nothing outside itself.
 func HTML(r *ingest.Result) ([]byte, error) {
 	view := page{Result: r, Criterion: criterion(r), Why: incomplete(r), Headings: trialHeadings, Facts: facts(r)}
-	mostFrames, mostReports := 1.0, 1.0
+	mostFrames := 1.0
+	mostReports := 1.0
 	for _, p := range r.Points() {
-		mostFrames, mostReports = max(mostFrames, p.Frames), max(mostReports, p.Reports)
+		mostFrames = max(mostFrames, p.Frames)
+		mostReports = max(mostReports, p.Reports)
 	}
 	for _, p := range r.Points() {
-		s := section{Point: p, Caveat: caveat(r, &p), Charts: charts(&p), FrameBar: 100 * p.Frames / mostFrames, ReportBar: 100 * p.Reports / mostReports}
+		s := section{
+			Point:     p,
+			Caveat:    caveat(r, &p),
+			Charts:    charts(&p),
+			FrameBar:  100 * p.Frames / mostFrames,
+			ReportBar: 100 * p.Reports / mostReports,
+		}
 		if best := p.Best(); best != nil {
 			s.Latency = best.Latency
 		}
@@ -51,7 +59,10 @@ func HTML(r *ingest.Result) ([]byte, error) {
 		view.Sections = append(view.Sections, s)
 	}
 	t, err := template.New("report").Funcs(template.FuncMap{
-		"whole": whole, "micros": micros, "si": units.SI, "bits": func(gbps float64) string { return units.SI(gbps * 1e9) },
+		"whole":  whole,
+		"micros": micros,
+		"si":     units.SI,
+		"bits":   func(gbps float64) string { return units.SI(gbps * 1e9) },
 	}).Parse(pageText)
 	if err != nil {
 		return nil, err
@@ -69,7 +80,8 @@ func facts(r *ingest.Result) (all []ingest.Setting) {
 		}
 	}
 	add("Collector", s.Collector)
-	add("Started", fmt.Sprintf("%s, for %.1f s in trials of %g s", r.Started.Format(time.RFC3339), r.Seconds, r.Method.TrialSeconds))
+	add("Started", fmt.Sprintf("%s, for %.1f s in trials of %g s",
+		r.Started.Format(time.RFC3339), r.Seconds, r.Method.TrialSeconds))
 	add("Sender", s.Host)
 	add("Shard", r.Shard)
 	if r.Senders > 0 {

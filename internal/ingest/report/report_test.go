@@ -11,7 +11,8 @@ import (
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	for text, want := range map[string]string{
-		"rack 7": "rack 7", "=A1": "'=A1", "+1": "'+1", "-x": "'-x", "@x": "'@x", "\t=A1": "' =A1", "a;=A1": "a;'=A1", "a\r\n=A1": "a  =A1", "": "",
+		"rack 7": "rack 7", "=A1": "'=A1", "+1": "'+1", "-x": "'-x", "@x": "'@x", "\t=A1": "' =A1", "a;=A1": "a;'=A1",
+		"a\r\n=A1": "a  =A1", "": "",
 	} {
 		if got := cell(text); got != want {
 			t.Errorf("%q became %q", text, got)
@@ -22,8 +23,10 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 // merge shows results from files, which may hold anything.
 func FuzzStoredResultsRender(f *testing.F) {
 	f.Add(`{}`)
-	f.Add(`{"label":"<script>","setup":{"host":"<script>"},"workload":{"primitive":"\u001b[2J<script>"},"trials":[{"verdict":"<script>"}]}`)
-	f.Add(`{"max_lossless_frames_per_second":1e308,"trials":[{"offered_frames_per_second":1e308,"latency_us":{"p50":-1,"max":1e308,"samples":1}}]}`)
+	f.Add(`{"label":"<script>","setup":{"host":"<script>"},` +
+		`"workload":{"primitive":"\u001b[2J<script>"},"trials":[{"verdict":"<script>"}]}`)
+	f.Add(`{"max_lossless_frames_per_second":1e308,` +
+		`"trials":[{"offered_frames_per_second":1e308,"latency_us":{"p50":-1,"max":1e308,"samples":1}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var r ingest.Result
 		if json.Unmarshal([]byte(text), &r) != nil {
@@ -32,7 +35,9 @@ func FuzzStoredResultsRender(f *testing.F) {
 		var table strings.Builder
 		Table(&table, &r)
 		page, errHTML := HTML(&r)
-		if _, errCSV := CSV(&r); errHTML != nil || errCSV != nil || bytes.Contains(page, []byte("<script")) || strings.Contains(table.String(), "\x1b") {
+		_, errCSV := CSV(&r)
+		if errHTML != nil || errCSV != nil || bytes.Contains(page, []byte("<script")) ||
+			strings.Contains(table.String(), "\x1b") {
 			t.Errorf("%v, %v:\n%s\n%s", errHTML, errCSV, &table, page)
 		}
 	})

@@ -38,7 +38,9 @@ func micros(us float64) string {
 	return fmt.Sprintf("%.3g s", us/1e6)
 }
 
-var trialHeadings = []string{"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict"}
+var trialHeadings = []string{
+	"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict",
+}
 
 func trialCells(t *ingest.Trial) []string {
 	verdict := plain(string(t.Verdict))
@@ -98,7 +100,8 @@ func Answers(w io.Writer, r *ingest.Result) {
 		}
 		fmt.Fprintln(w)
 		row("workload", p.Workload.String())
-		row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire", whole(p.Frames), criterion(r), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
+		row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
+			whole(p.Frames), criterion(r), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
 		row("limited by", fmt.Sprintf("%s: %s", p.LimitedBy, p.Evidence))
 		row("range", caveat(r, &p))
 	}
@@ -144,8 +147,10 @@ func Comparison(w io.Writer, c *ingest.Comparison) {
 		if d.Change != nil {
 			change = fmt.Sprintf("%+.1f%%", 100**d.Change)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", plain(d.Workload.String()), whole(d.Before.Frames), whole(d.After.Frames), change,
-			micros(d.Before.Latency.P99), micros(d.After.Latency.P99), plain(fmt.Sprintf("%s, then %s", d.Before.LimitedBy, d.After.LimitedBy)))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
+			plain(d.Workload.String()), whole(d.Before.Frames), whole(d.After.Frames), change,
+			micros(d.Before.Latency.P99), micros(d.After.Latency.P99),
+			plain(fmt.Sprintf("%s, then %s", d.Before.LimitedBy, d.After.LimitedBy)))
 	}
 	_ = table.Flush() // as with the lines below, a reader that has gone is no failure
 	for _, note := range c.Notes {
