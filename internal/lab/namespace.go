@@ -105,9 +105,13 @@ type Wire struct{ Queues, MTU int }
 // Join makes a veth pair between two namespaces and brings both ends up.
 func Join(a *Namespace, aName string, b *Namespace, bName string, w Wire) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU, attrs.NumRxQueues, attrs.NumTxQueues = aName, w.MTU, max(1, w.Queues), max(1, w.Queues)
+	attrs.Name = aName
+	attrs.MTU = w.MTU
+	attrs.NumRxQueues = max(1, w.Queues)
+	attrs.NumTxQueues = max(1, w.Queues)
 	veth := netlink.NewVeth(attrs)
-	veth.PeerName, veth.PeerNamespace = bName, netlink.NsFd(b.handle)
+	veth.PeerName = bName
+	veth.PeerNamespace = netlink.NsFd(b.handle)
 	if err := a.Netlink.LinkAdd(veth); err != nil {
 		return fmt.Errorf("make a veth pair: %w; the kernel may lack the veth module: run `sudo modprobe veth`", err)
 	}
@@ -126,7 +130,8 @@ func (n *Namespace) Up(name string, addresses ...netip.Prefix) error {
 			addr.Flags = unix.IFA_F_NODAD
 			err = n.Netlink.AddrAdd(link, addr)
 		}
-		if ipv6Off := errors.Is(err, unix.EACCES) || errors.Is(err, unix.EOPNOTSUPP); err != nil && (prefix.Addr().Is4() || !ipv6Off) {
+		ipv6Off := errors.Is(err, unix.EACCES) || errors.Is(err, unix.EOPNOTSUPP)
+		if err != nil && (prefix.Addr().Is4() || !ipv6Off) {
 			return fmt.Errorf("give %s the address %v: %w", name, prefix, err)
 		}
 	}

@@ -18,8 +18,10 @@ var (
 
 // Host returns the two addresses that end in n, with the lab's prefixes.
 func Host(n uint8) []netip.Prefix {
-	v4, v6 := SenderIPv4.As4(), SenderIPv6.As16()
-	v4[3], v6[15] = n, n
+	v4 := SenderIPv4.As4()
+	v6 := SenderIPv6.As16()
+	v4[3] = n
+	v6[15] = n
 	return []netip.Prefix{netip.PrefixFrom(netip.AddrFrom4(v4), 24), netip.PrefixFrom(netip.AddrFrom16(v6), 64)}
 }
 

@@ -21,7 +21,8 @@ const insideVariable = "_ROCEGEN_IN_USER_NAMESPACE"
 func Privileged() bool {
 	const needed = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_NET_ADMIN
 	var sets [2]unix.CapUserData
-	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil && sets[0].Effective&needed == needed
+	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil &&
+		sets[0].Effective&needed == needed
 }
 
 // InUserNamespace reports whether RunInUserNamespace started this process.
@@ -31,7 +32,9 @@ func InUserNamespace() bool { return os.Getenv(insideVariable) != "" }
 // root of a new user namespace, and returns its exit status.
 func RunInUserNamespace(ctx context.Context) (status int, err error) {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), insideVariable+"=1"), os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), insideVariable+"=1")
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		// A network namespace as well, for its threads to have one to return to.
@@ -40,15 +43,18 @@ func RunInUserNamespace(ctx context.Context) (status int, err error) {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 		Pdeathsig:   syscall.SIGKILL,
 	}
-	if err = errors.New("it grants no capabilities"); !InUserNamespace() {
+	err = errors.New("it grants no capabilities")
+	if !InUserNamespace() {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w: the demo makes network namespaces, and this host does not let you do that in a user namespace (%w); run `sudo rocegen demo`, "+
-			"or have user namespaces turned on with `sudo sysctl -w user.max_user_namespaces=1024 kernel.unprivileged_userns_clone=1` "+
+		return 0, fmt.Errorf("%w: the demo makes network namespaces, and this host does not let you do that in a "+
+			"user namespace (%w); run `sudo rocegen demo`, or have user namespaces turned on with "+
+			"`sudo sysctl -w user.max_user_namespaces=1024 kernel.unprivileged_userns_clone=1` "+
 			"(on Ubuntu also kernel.apparmor_restrict_unprivileged_userns=0)", datapath.ErrPermission, err)
 	}
-	if err := cmd.Wait(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
+	err = cmd.Wait()
+	if cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		return 0, fmt.Errorf("the demo in its user namespace: %w", err)
 	}
 	return cmd.ProcessState.ExitCode(), nil

@@ -57,22 +57,16 @@ func Boot(c Config) (*Guest, error) {
 			return nil, err
 		}
 	}
-	device := fmt.Sprintf("virtio-net-pci,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)
-	if c.Kernel == ZeroCopy {
-		device += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
+	g := &Guest{
+		lines: make(chan string, 1024),
+		qemu:  qemuCommand(c, filepath.Join(dir, "vmlinuz"), initramfs),
 	}
-	g := &Guest{lines: make(chan string, 1024), qemu: exec.Command("qemu-system-x86_64",
-		// Before 8.1, QEMU leaves out the memory barriers of a guest that can have only
-		// one CPU, and virtio may then lose a notification for good.
-		"-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2",
-		"-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", filepath.Join(dir, "vmlinuz"), "-initrd", initramfs, "-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check",
-		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap, "-device", device)}
 	if g.console, err = g.qemu.StdinPipe(); err != nil {
 		return nil, err
 	}
 	output, err := g.qemu.StdoutPipe()
-	if g.qemu.Stderr = g.qemu.Stdout; err == nil {
+	g.qemu.Stderr = g.qemu.Stdout
+	if err == nil {
 		err = c.Namespace.Start(g.qemu)
 	}
 	if err != nil {
@@ -91,6 +85,21 @@ func Boot(c Config) (*Guest, error) {
 	return g, nil
 }
 
+func qemuCommand(c Config, vmlinuz, initramfs string) *exec.Cmd {
+	device := fmt.Sprintf("virtio-net-pci,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)
+	if c.Kernel == ZeroCopy {
+		device += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
+	}
+	return exec.Command("qemu-system-x86_64",
+		// Before 8.1, QEMU leaves out the memory barriers of a guest that can have only
+		// one CPU, and virtio may then lose a notification for good.
+		"-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2",
+		"-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+		"-kernel", vmlinuz, "-initrd", initramfs,
+		"-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check",
+		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap, "-device", device)
+}
+
 // Run runs one line of shell in the guest and returns what it printed. A status
 // other than 0 is an error.
 func (g *Guest) Run(command string) (string, error) {
@@ -104,9 +113,11 @@ func (g *Guest) Run(command string) (string, error) {
 	return out, err
 }
 
+// result collects the console's lines up to the one that starts with @@ and gives the exit status.
 func (g *Guest) result() (string, error) {
 	var out strings.Builder
-	for giveUp := time.After(patience); ; {
+	giveUp := time.After(patience)
+	for {
 		select {
 		case line, open := <-g.lines:
 			status, isStatus := strings.CutPrefix(strings.TrimSpace(line), "@@")

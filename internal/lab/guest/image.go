@@ -43,7 +43,8 @@ func image(kernel Kernel) (string, error) {
 	if err != nil {
 		cache = os.TempDir()
 	}
-	dir := filepath.Join(cache, "rocegen", fmt.Sprintf("guest-%s-%.6x", kernel, sha256.Sum256(append(text, buildScript...))))
+	sources := sha256.Sum256(append(text, buildScript...))
+	dir := filepath.Join(cache, "rocegen", fmt.Sprintf("guest-%s-%.6x", kernel, sources))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
@@ -58,16 +59,20 @@ func image(kernel Kernel) (string, error) {
 	if _, err := os.Stat(filepath.Join(dir, "initramfs.cpio")); err == nil {
 		return dir, nil
 	}
-	if out, err := exec.Command("bash", "-c", buildScript, "build.sh", string(kernel), dir, source).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the guest from Debian's packages (`make deps` installs the tools): %w\n%s", err, out)
+	build := exec.Command("bash", "-c", buildScript, "build.sh", string(kernel), dir, source)
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the guest from Debian's packages (`make deps` installs the tools): %w\n%s",
+			err, out)
 	}
 	return dir, nil
 }
 
 // withPrograms returns an initramfs in dir that also has the programs in /bin.
 func withPrograms(base, dir string, programs []string) (string, error) {
-	script := `cd "$1"; base=$2; shift 2; mkdir bin; cp "$@" bin; cp "$base" initramfs.cpio; find bin | busybox cpio -o -H newc >>initramfs.cpio`
-	if out, err := exec.Command("sh", append([]string{"-ec", script, "sh", dir, base}, programs...)...).CombinedOutput(); err != nil {
+	script := `cd "$1"; base=$2; shift 2; mkdir bin; cp "$@" bin; cp "$base" initramfs.cpio
+		find bin | busybox cpio -o -H newc >>initramfs.cpio`
+	out, err := exec.Command("sh", append([]string{"-ec", script, "sh", dir, base}, programs...)...).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("add programs to the guest: %w: %s", err, strings.TrimSpace(string(out)))
 	}
 	return filepath.Join(dir, "initramfs.cpio"), nil

@@ -66,10 +66,12 @@ func Check(t testing.TB, err error) {
 // Eventually waits for a condition, for at most 30 seconds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for giveUp := time.Now().Add(30 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
+	giveUp := time.Now().Add(30 * time.Second)
+	for !holds() {
 		if time.Now().After(giveUp) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -83,7 +85,8 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	build := exec.Command("go", "build", "-ldflags=-s", "-o", dir, "./cmd/rocegen")
-	build.Dir, build.Env = guest.Root(), append(os.Environ(), "CGO_ENABLED=0")
+	build.Dir = guest.Root()
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
@@ -131,7 +134,8 @@ func NewBridged(t testing.TB, w lab.Wire) *Bridged {
 	t.Helper()
 	b := &Bridged{Switch: Namespace(t)}
 	Shell(t, b.Switch, makeBridge)
-	b.Sender, b.Collector = Plug(t, b.Switch, 1, w), Plug(t, b.Switch, 2, w)
+	b.Sender = Plug(t, b.Switch, 1, w)
+	b.Collector = Plug(t, b.Switch, 2, w)
 	return b
 }
 
@@ -142,7 +146,8 @@ const makeBridge = "ip link add br0 type bridge mcast_snooping 0 && ip link set 
 // lab.Interface, which leads to the port hostN of a switch's br0.
 func Plug(t testing.TB, sw *lab.Namespace, host uint8, w lab.Wire) *lab.Namespace {
 	t.Helper()
-	n, port := Namespace(t), fmt.Sprint("host", host)
+	n := Namespace(t)
+	port := fmt.Sprint("host", host)
 	Check(t, lab.Join(n, lab.Interface, sw, port, w))
 	Check(t, n.Up(lab.Interface, lab.Host(host)...))
 	Shell(t, sw, "ip link set "+port+" master br0")
@@ -157,7 +162,9 @@ func Plug(t testing.TB, sw *lab.Namespace, host uint8, w lab.Wire) *lab.Namespac
 
 func awaitForwarding(t testing.TB, sw *lab.Namespace, port string) {
 	t.Helper()
-	Eventually(t, port+" forwards", func() bool { return strings.Contains(Shell(t, sw, "ip -d link show "+port), "state forwarding") })
+	Eventually(t, port+" forwards", func() bool {
+		return strings.Contains(Shell(t, sw, "ip -d link show "+port), "state forwarding")
+	})
 }
 
 // Rule makes a switch apply nftables rules to the frames that it forwards, in
@@ -165,6 +172,7 @@ func awaitForwarding(t testing.TB, sw *lab.Namespace, port string) {
 func Rule(t testing.TB, sw *lab.Namespace, rules ...string) {
 	t.Helper()
 	NeedProgram(t, "nft")
-	Shell(t, sw, "nft flush ruleset; nft -f - <<'END'\ntable bridge lab {\nchain forward {\ntype filter hook forward priority 0;\n"+strings.Join(rules, "\n")+"\n}\n}\nEND")
+	Shell(t, sw, "nft flush ruleset; nft -f - <<'END'\ntable bridge lab {\nchain forward {\n"+
+		"type filter hook forward priority 0;\n"+strings.Join(rules, "\n")+"\n}\n}\nEND")
 	t.Cleanup(func() { Shell(t, sw, "nft flush ruleset") })
 }

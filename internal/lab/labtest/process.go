@@ -55,7 +55,8 @@ func Launch(t testing.TB, n *lab.Namespace, cmd *exec.Cmd) *Process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = &p.stderr
 	}
-	if cmd.WaitDelay = time.Second; n == nil {
+	cmd.WaitDelay = time.Second
+	if n == nil {
 		Check(t, cmd.Start())
 	} else {
 		Check(t, n.Start(cmd))

@@ -39,15 +39,21 @@ var shared struct {
 
 // BootGuest starts a guest on the port tapN of a switch's br0, with the addresses
 // lab.Host(host) and programs in its /bin. The caller closes it.
-func BootGuest(t testing.TB, sw *lab.Namespace, kernel guest.Kernel, host uint8, mtu int, programs ...string) *guest.Guest {
+func BootGuest(
+	t testing.TB, sw *lab.Namespace, kernel guest.Kernel, host uint8, mtu int, programs ...string,
+) *guest.Guest {
 	t.Helper()
 	NeedProgram(t, "qemu-system-x86_64")
-	tap, addresses := fmt.Sprint("tap", host), lab.Host(host)
+	tap := fmt.Sprint("tap", host)
+	addresses := lab.Host(host)
 	// The long queue takes an unpaced burst.
-	Shell(t, sw, fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master br0 mtu %d txqueuelen 10000 up", tap, mtu))
+	Shell(t, sw, fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master br0 mtu %d txqueuelen 10000 up",
+		tap, mtu))
 	g, err := guest.Boot(guest.Config{Kernel: kernel, Namespace: sw, Tap: tap, Host: host, Programs: programs})
 	Check(t, err)
-	if _, err = g.Run(fmt.Sprintf("real-ip link set eth0 mtu %d up && real-ip addr add %v dev eth0 && real-ip addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1])); err != nil {
+	_, err = g.Run(fmt.Sprintf("real-ip link set eth0 mtu %d up && real-ip addr add %v dev eth0 && "+
+		"real-ip addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1]))
+	if err != nil {
 		g.Close()
 		t.Fatal(err)
 	}
@@ -67,10 +73,12 @@ func SoftRoCE(t testing.TB, programs ...string) *Peer {
 		Shell(t, sw, makeBridge)
 		g := BootGuest(t, sw, guest.Stable, 2, PeerMTU, programs...)
 		atExit = append(atExit, g.Close)
-		_, err = g.Run(fmt.Sprintf("real-ip link add link eth0 name eth0.%d up type vlan id %[1]d && real-ip addr add %s/24 dev eth0.%[1]d && rdma link add rxe0 type rxe netdev eth0",
+		_, err = g.Run(fmt.Sprintf("real-ip link add link eth0 name eth0.%d up type vlan id %[1]d && "+
+			"real-ip addr add %s/24 dev eth0.%[1]d && rdma link add rxe0 type rxe netdev eth0",
 			PeerVLAN, PeerVLANAddr))
 		Check(t, err)
-		shared.sw, shared.guest = sw, g
+		shared.sw = sw
+		shared.guest = g
 	}
 	p := &Peer{Switch: shared.sw, Sender: Plug(t, shared.sw, 1, lab.Wire{}), t: t, guest: shared.guest}
 	p.Run("real-ip neigh flush all") // the sender's MAC address is new
@@ -92,13 +100,15 @@ func (p *Peer) Start(command string) {
 	p.t.Helper()
 	p.Stop()
 	p.refused = p.countRefused()
-	p.Run(fmt.Sprintf("rm -f /tmp/*; (%s & echo $! >/tmp/pid; wait $!; echo exit $?) >/tmp/log 2>&1 & until [ -s /tmp/pid ]; do usleep 10000; done", command))
+	p.Run(fmt.Sprintf("rm -f /tmp/*; (%s & echo $! >/tmp/pid; wait $!; echo exit $?) >/tmp/log 2>&1 & "+
+		"until [ -s /tmp/pid ]; do usleep 10000; done", command))
 }
 
 // Stop ends the program that Start started, by its ID.
 func (p *Peer) Stop() {
 	p.t.Helper()
-	p.Run("[ ! -s /tmp/pid ] || grep -q ^exit /tmp/log || { kill $(cat /tmp/pid); until grep -q ^exit /tmp/log; do usleep 10000; done; }; rm -f /tmp/pid")
+	p.Run("[ ! -s /tmp/pid ] || grep -q ^exit /tmp/log || " +
+		"{ kill $(cat /tmp/pid); until grep -q ^exit /tmp/log; do usleep 10000; done; }; rm -f /tmp/pid")
 }
 
 // Collect starts the example collector with zeroed regions, given as in
@@ -158,10 +168,14 @@ func (p *Peer) Refused() int {
 	return p.countRefused() - p.refused
 }
 
+// UDPDatagrams is a sum, for the shell's $(( )), of the UDP datagrams that a host has received over IPv4 and IPv6.
+const UDPDatagrams = `$(awk '/^Udp: [0-9]/ { print $2 }' /proc/net/snmp) + ` +
+	`$(awk '/^Udp6InDatagrams/ { print $2 }' /proc/net/snmp6)`
+
 func (p *Peer) countRefused() int {
 	p.t.Helper()
-	n, err := strconv.Atoi(p.Run(`echo $(( $(awk '/^Udp: [0-9]/ { print $2 }' /proc/net/snmp) + $(awk '/^Udp6InDatagrams/ { print $2 }' /proc/net/snmp6) - ` +
-		`$(cd /sys/class/infiniband/rxe0/ports/1/hw_counters; echo 0 >lifespan; usleep 20000; cat rcvd_pkts) ))`))
+	const taken = `$(cd /sys/class/infiniband/rxe0/ports/1/hw_counters; echo 0 >lifespan; usleep 20000; cat rcvd_pkts)`
+	n, err := strconv.Atoi(p.Run("echo $(( " + UDPDatagrams + " - " + taken + " ))"))
 	Check(p.t, err)
 	return n
 }

@@ -93,7 +93,8 @@ func mask(hop int, key uint32) uint32 {
 func Postcard(slots, count int) []byte {
 	memory := make([]byte, slots*32)
 	for i := range count {
-		key, hop := uint32(i/5), i%5
+		key := uint32(i / 5)
+		hop := i % 5
 		slot := memory[PathSlot(key, slots)*32:][:20]
 		if hop == 0 {
 			clear(slot)

@@ -19,7 +19,8 @@ func search(b *testing.B, n *lab.Namespace, limitedBy, flags string) result {
 	b.ReportMetric(r.Rate, "frames/s")
 	b.ReportMetric(ended.Took.Seconds(), "s")
 	if r.LimitedBy != limitedBy || ended.Took > 30*time.Second || !r.Confirmed && limitedBy == "collector" {
-		b.Errorf("%.0f frames/s in %v, confirmed %t, limited by %s: %s", r.Rate, ended.Took, r.Confirmed, r.LimitedBy, r.Evidence)
+		b.Errorf("%.0f frames/s in %v, confirmed %t, limited by %s: %s",
+			r.Rate, ended.Took, r.Confirmed, r.LimitedBy, r.Evidence)
 	}
 	b.Cleanup(func() {
 		if b.Failed() {
@@ -32,7 +33,8 @@ func search(b *testing.B, n *lab.Namespace, limitedBy, flags string) result {
 }
 
 func within(b *testing.B, got, want, share float64) {
-	if b.ReportMetric(100*(got/want-1), "%off"); math.Abs(got/want-1) > share {
+	b.ReportMetric(100*(got/want-1), "%off")
+	if math.Abs(got/want-1) > share {
 		b.Errorf("got %.0f, want %.0f within %g%%", got, want, 100*share)
 	}
 }
@@ -67,7 +69,8 @@ func BenchmarkAccuracy(b *testing.B) {
 			delayReplies(b, net.Switch, delay)
 			return run(b, net.Sender, "--rate 2kpps").Trials[0].Latency.P50
 		}
-		without, with := p50(0), p50(5*time.Millisecond)
+		without := p50(0)
+		with := p50(5 * time.Millisecond)
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(without, "p50-µs-before")
 		b.ReportMetric(with, "p50-µs")
@@ -82,7 +85,10 @@ func BenchmarkAccuracy(b *testing.B) {
 				peer.Collect("1337:8388608")
 			}
 			r := search(b, peer.Sender, "collector", "")
-			if !slices.ContainsFunc(r.Trials, func(t trial) bool { return t.Offered > r.Rate && t.Achieved > r.Rate && t.Verdict != "pass" }) || r.Rate == 0 {
+			failedAbove := func(t trial) bool {
+				return t.Offered > r.Rate && t.Achieved > r.Rate && t.Verdict != "pass"
+			}
+			if !slices.ContainsFunc(r.Trials, failedAbove) || r.Rate == 0 {
 				b.Error("no trial shows a knee")
 			}
 		})

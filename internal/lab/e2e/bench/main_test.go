@@ -85,7 +85,8 @@ func read(t testing.TB, path string) string {
 }
 
 func limitRate(t testing.TB, sw *lab.Namespace, rate int) {
-	labtest.Rule(t, sw, fmt.Sprintf("ip daddr 192.0.2.2 udp dport 4791 limit rate over %d/second burst %d packets drop", rate, rate/50))
+	labtest.Rule(t, sw, fmt.Sprintf("ip daddr 192.0.2.2 udp dport 4791 limit rate over %d/second burst %d packets drop",
+		rate, rate/50))
 }
 
 // delayReplies makes a switch hold the collector's RoCE frames back. The bridge
@@ -97,7 +98,8 @@ func delayReplies(t testing.TB, sw *lab.Namespace, delay time.Duration) {
 		from, errFrom := net.InterfaceByName("host2")
 		to, errTo := net.InterfaceByName("host1")
 		var err error
-		if fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0); errors.Join(errFrom, errTo, err) != nil {
+		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+		if errors.Join(errFrom, errTo, err) != nil {
 			return errors.Join(errFrom, errTo, err)
 		}
 		out.Ifindex = to.Index
@@ -120,7 +122,9 @@ func delayReplies(t testing.TB, sw *lab.Namespace, delay time.Duration) {
 		for !stopped.Load() {
 			const etherType, ipProtocol = 12, 23
 			frame := make([]byte, 512)
-			if n, err := unix.Read(fd, frame); err == nil && n > ipProtocol && frame[etherType] == 8 && frame[etherType+1] == 0 && frame[ipProtocol] == unix.IPPROTO_UDP {
+			n, err := unix.Read(fd, frame)
+			if err == nil && n > ipProtocol && frame[etherType] == 8 && frame[etherType+1] == 0 &&
+				frame[ipProtocol] == unix.IPPROTO_UDP {
 				queue <- held{frame[:n], time.Now().Add(delay)}
 			}
 		}

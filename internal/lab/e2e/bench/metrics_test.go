@@ -54,7 +54,8 @@ func TestMetricsAndIntervals(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, watched)
 
-	send := labtest.Start(t, pair.Sender, "send 192.0.2.2 --json --rate 1k -D 60s --inject duplicate=10%", watched).Await("metrics are at")
+	send := labtest.Start(t, pair.Sender, "send 192.0.2.2 --json --rate 1k -D 60s --inject duplicate=10%",
+		watched).Await("metrics are at")
 	pages := scrape(t, pair.Sender, `rocegen_latency_seconds_count [1-9]\d\d`)
 	pages += scrape(t, pair.Collector, `rocegen_dropped_total\{reason="\w+"\} [1-9]`)
 	lines := strings.Split(strings.TrimSpace(send.Stop().OK().Stdout), "\n")
@@ -66,26 +67,31 @@ func TestMetricsAndIntervals(t *testing.T) {
 			Rate    float64 `json:"frames_sent_per_second"`
 		}
 		labtest.Check(t, json.Unmarshal([]byte(line), &interval))
-		counted, last = counted+interval.Rate*interval.Seconds, interval.Sent
+		counted += interval.Rate * interval.Seconds
+		last = interval.Sent
 	}
 	var summary labtest.Summary
 	labtest.Check(t, json.Unmarshal([]byte(lines[len(lines)-1]), &summary))
 	if last == 0 || counted < last-1 || counted > last+1 || float64(summary.Sent) < last {
 		t.Errorf("the rates add up to %g frames, and the counter to %g:\n%s", counted, last, strings.Join(lines, "\n"))
 	}
-	scrape(t, pair.Collector, "rocegen_frames_executed_total "+regexp.MustCompile(`"frames_acked":(\d+)`).FindStringSubmatch(lines[len(lines)-1])[1]+"\n")
+	acked := regexp.MustCompile(`"frames_acked":(\d+)`).FindStringSubmatch(lines[len(lines)-1])[1]
+	scrape(t, pair.Collector, "rocegen_frames_executed_total "+acked+"\n")
 
 	search := labtest.Start(t, pair.Sender, bench, "--rate 1k --trial 20s", watched).Await("metrics are at")
 	pages += scrape(t, pair.Sender, "rocegen_bench_offered_frames_per_second 2000\n")
 	labtest.Eventually(t, "bench and collect print intervals", func() bool {
-		return strings.Contains(search.Stdout(), `"bench_trials":0`) && strings.Contains(collector.Stdout(), `"frames_executed_per_second"`)
+		return strings.Contains(search.Stdout(), `"bench_trials":0`) &&
+			strings.Contains(collector.Stdout(), `"frames_executed_per_second"`)
 	})
 	search.Stop().OK()
 
 	translator := labtest.Start(t, pair.Sender, "translate 192.0.2.2 --listen 127.0.0.1:40040", watched).Ready()
 	labtest.Run(t, pair.Sender, "report 127.0.0.1 -n 7").OK()
 	pages += scrape(t, pair.Sender, `(?s)rocegen_latency_seconds_count [1-9].*rocegen_reports_total 7\n`)
-	labtest.Eventually(t, "translate prints intervals", func() bool { return strings.Contains(translator.Stdout(), `"reports_rejected_per_second":0`) })
+	labtest.Eventually(t, "translate prints intervals", func() bool {
+		return strings.Contains(translator.Stdout(), `"reports_rejected_per_second":0`)
+	})
 	translator.Stop().OK()
 
 	dashboard := read(t, filepath.Join(guest.Root(), "docs/examples/grafana/dashboard.json"))

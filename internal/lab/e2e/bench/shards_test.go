@@ -22,9 +22,11 @@ func mpirun(t *testing.T, net *labtest.Bridged, args string) string {
 		holders = append(holders, fmt.Sprint(labtest.Launch(t, n, exec.Command("sleep", "100")).Cmd.Process.Pid))
 	}
 	// Each rank picks its own namespace, as Open MPI 5.0.7 crashes on a command for each.
-	rank := fmt.Sprintf(`set -- %s; shift $OMPI_COMM_WORLD_RANK; exec nsenter --net=/proc/$1/ns/net %s %s`, strings.Join(holders, " "), labtest.Binary(t), args)
+	rank := fmt.Sprintf(`set -- %s; shift $OMPI_COMM_WORLD_RANK; exec nsenter --net=/proc/$1/ns/net %s %s`,
+		strings.Join(holders, " "), labtest.Binary(t), args)
 	// mpirun insists on a remote shell, though it starts nothing remotely here.
-	cmd := exec.Command("mpirun", "--mca", "plm_rsh_agent", "false", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2", "sh", "-c", rank)
+	cmd := exec.Command("mpirun", "--mca", "plm_rsh_agent", "false", "--allow-run-as-root", "--oversubscribe",
+		"--bind-to", "none", "-np", "2", "sh", "-c", rank)
 	out := labtest.Launch(t, labtest.Namespace(t), cmd).Wait().OK("shard 0/2", "shard 1/2").Stdout
 	path := filepath.Join(t.TempDir(), "ranks.json")
 	labtest.Check(t, os.WriteFile(path, []byte(out), 0o666))
@@ -54,22 +56,27 @@ func TestTwoRanksFillAStoreAsOneSenderDoes(t *testing.T) {
 	if written := len(one) - strings.Count(one, "\x00"); one != two || written < 8*reports {
 		t.Errorf("the stores differ, or hold too little: %d bytes are set", written)
 	}
-	if s := labtest.Run(t, nil, "bench merge --json", ranks).Delivered(2 * reports); s.Reports != reports || s.QPs != 3 {
+	if s := labtest.Run(t, nil, "bench merge --json", ranks).Delivered(2 * reports); s.Reports != reports ||
+		s.QPs != 3 {
 		t.Errorf("%+v", s)
 	}
 	labtest.Run(t, nil, "bench merge", ranks, ranks).Fails(2, "give each shard once")
 }
 
 func TestTwoRanksBenchmarkTogether(t *testing.T) {
-	net, dir := labtest.NewBridged(t, lab.Wire{}), t.TempDir()
+	net := labtest.NewBridged(t, lab.Wire{})
+	dir := t.TempDir()
 	collector := labtest.Collect(t, net.Collector, "--max-rate 20k")
 	start := time.Now().Add(2 * time.Second)
-	mpirun(t, net, fmt.Sprintf("bench 192.0.2.2 --trial 200ms --rate 40kpps --start-at %s -o %s/r.json", start.Format(time.RFC3339Nano), dir))
+	mpirun(t, net, fmt.Sprintf("bench 192.0.2.2 --trial 200ms --rate 40kpps --start-at %s -o %s/r.json",
+		start.Format(time.RFC3339Nano), dir))
 	if took := time.Since(start); took < 9*600*time.Millisecond {
 		t.Errorf("ten steps ended %v after --start-at", took)
 	}
 	r := labtest.Decode[result](labtest.Run(t, nil, "bench merge --json", dir+"/r.0.json", dir+"/r.1.json").OK())
-	if s := collector.Stop().OK().Summary(); len(r.Trials) != 10 || r.Trials[9].Offered != 40_000 || r.Rate > 24_000 || r.acked() != s.Executed || r.Trials[0].Latency.Samples == 0 {
+	s := collector.Stop().OK().Summary()
+	if len(r.Trials) != 10 || r.Trials[9].Offered != 40_000 || r.Rate > 24_000 || r.acked() != s.Executed ||
+		r.Trials[0].Latency.Samples == 0 {
 		t.Errorf("the collector executed %d; %+v", s.Executed, r)
 	}
 	t.Logf("%.0f frames/s, limited by %s: %s", r.Rate, r.LimitedBy, r.Evidence)
@@ -80,7 +87,8 @@ func TestAShardClaimsNoMoreThanItSent(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Collect(t, pair.Collector)
 	// The only key is the other shard's.
-	r := labtest.Decode[result](labtest.Run(t, pair.Sender, bench, "--shard 1/2 --keyspace 1 --trial 20ms --rate 20kpps --min-rate 100").Fails(1))
+	r := labtest.Decode[result](labtest.Run(t, pair.Sender, bench,
+		"--shard 1/2 --keyspace 1 --trial 20ms --rate 20kpps --min-rate 100").Fails(1))
 	if r.Rate != 0 || len(r.Trials) == 0 {
 		t.Errorf("%+v", r)
 	}

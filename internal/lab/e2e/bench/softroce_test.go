@@ -14,7 +14,8 @@ func TestTheStockCollectorLastsAWholeSearch(t *testing.T) {
 	peer.CollectStock("1337:8388608")
 	r := run(t, peer.Sender, "--trial 200ms --settle 0")
 	overloaded := func(t trial) bool { return slices.Contains([]string{"loss", "backlog", "waiting"}, t.Verdict) }
-	if r.Incomplete || !slices.ContainsFunc(r.Trials, overloaded) || peer.Refused() != 0 || strings.Count(peer.Log(), "\nconnected") != 1 {
+	if r.Incomplete || !slices.ContainsFunc(r.Trials, overloaded) || peer.Refused() != 0 ||
+		strings.Count(peer.Log(), "\nconnected") != 1 {
 		t.Errorf("%+v\n%s", r, peer.Log())
 	}
 	t.Logf("%.0f frames/s, limited by %s: %s", r.Rate, r.LimitedBy, r.Evidence)
@@ -26,7 +27,8 @@ func TestPerftestIsACollector(t *testing.T) {
 	const server, flags = "ib_write_bw -R -F", "--peer perftest --wait 20s"
 	peer.Start(server)
 	labtest.Run(t, peer.Sender, "send 192.0.2.2 --json --primitive write --size 64 -n 5000", flags).Delivered(5000)
-	if log := peer.Await("exit"); !strings.Contains(log, "exit 0") || !regexp.MustCompile(`\n\s*64\s+5000\s`).MatchString(log) || peer.Refused() != 0 {
+	if log := peer.Await("exit"); !strings.Contains(log, "exit 0") ||
+		!regexp.MustCompile(`\n\s*64\s+5000\s`).MatchString(log) || peer.Refused() != 0 {
 		t.Error(log)
 	}
 

@@ -34,7 +34,8 @@ func feed(t testing.TB, in io.Reader, args string) *labtest.Process {
 	return labtest.Launch(t, nil, cmd)
 }
 
-const tsharkFields = " -T fields -e frame.number -e infiniband.bth.opcode -e infiniband.bth.destqp -e infiniband.bth.psn"
+const tsharkFields = " -T fields -e frame.number -e infiniband.bth.opcode -e infiniband.bth.destqp" +
+	" -e infiniband.bth.psn"
 
 // tshark returns its reading of the RoCE frames of each file. One run reads them
 // all, since it is slow to start.
@@ -44,11 +45,14 @@ func tshark(t *testing.T, files []string) map[string][]frame {
 	starts := map[string]int{}
 	for _, file := range files {
 		frames := capturetest.Frames(t, file)
-		starts[file], all, owners = len(all), append(all, frames...), append(owners, slices.Repeat([]string{file}, len(frames))...)
+		starts[file] = len(all)
+		all = append(all, frames...)
+		owners = append(owners, slices.Repeat([]string{file}, len(frames))...)
 	}
 	found := map[string][]frame{}
 	// Left alone, it takes a frame from the UDP port of another protocol for that.
-	for line := range strings.Lines(labtest.Shell(t, nil, "tshark --disable-protocol tftp -Y infiniband.bth -r "+write(t, capturetest.Pcap(all...))+tsharkFields)) {
+	tshark := "tshark --disable-protocol tftp -Y infiniband.bth -r " + write(t, capturetest.Pcap(all...)) + tsharkFields
+	for line := range strings.Lines(labtest.Shell(t, nil, tshark)) {
 		f := frame{ICRC: "ok"}
 		_, err := fmt.Sscan(line, &f.Frame, &f.Opcode, &f.QP, &f.PSN)
 		labtest.Check(t, err)
@@ -64,7 +68,8 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 	files := capturetest.Files(t)
 	readings := tshark(t, files)
 	for _, file := range files {
-		want, frames := readings[file], capturetest.Frames(t, file)
+		want := readings[file]
+		frames := capturetest.Frames(t, file)
 		if got := dump(t, file); len(want) == 0 || !slices.Equal(got, want) {
 			t.Errorf("%s:\n got %v\nwant %v", file, got, want)
 		}
@@ -76,7 +81,8 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 			delete(forms, "raw")
 		}
 		for name, content := range forms {
-			if got := lines[frame](t, feed(t, bytes.NewReader(content), "dump --json -").Wait().OK().Stdout); !slices.Equal(got, want) {
+			got := lines[frame](t, feed(t, bytes.NewReader(content), "dump --json -").Wait().OK().Stdout)
+			if !slices.Equal(got, want) {
 				t.Errorf("%s as %s:\n got %v\nwant %v", file, name, got, want)
 			}
 		}
@@ -86,7 +92,8 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 // The forms above are our own writing. These are Wireshark's.
 func TestCapturesThatEditcapWrote(t *testing.T) {
 	labtest.NeedProgram(t, "editcap")
-	file, rewritten := capturetest.Recorded("write"), write(t, nil)
+	file := capturetest.Recorded("write")
+	rewritten := write(t, nil)
 	want := labtest.Run(t, nil, "dump --json", file).OK().Stdout
 	for _, format := range []string{"pcapng -a 2:comment", "nsecpcap"} {
 		labtest.Shell(t, nil, fmt.Sprintf("editcap -F %s %s %s", format, file, rewritten))
@@ -118,7 +125,9 @@ func TestFilters(t *testing.T) {
 		"--host 192.0.2.2 -n 3":      func(f frame) bool { return f.Frame <= 3 },
 		"--host 192.0.2.9":           func(frame) bool { return false },
 	} {
-		if got, want := dump(t, file, args), slices.DeleteFunc(slices.Clone(all), func(f frame) bool { return !keep(f) }); !slices.Equal(got, want) {
+		got := dump(t, file, args)
+		want := slices.DeleteFunc(slices.Clone(all), func(f frame) bool { return !keep(f) })
+		if !slices.Equal(got, want) {
 			t.Errorf("%s:\n got %v\nwant %v", args, got, want)
 		}
 	}
@@ -128,8 +137,9 @@ var flow = roce.Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParse
 
 func writeFrame(psn int, payload string) []byte {
 	return roce.Encode(nil, &flow, &roce.Packet{
-		BTH:  roce.BTH{Opcode: roce.WriteOnly, DestQP: 17, PSN: roce.PSN(psn)},
-		RETH: roce.RETH{Addr: 0x7f0000000000 + 8*uint64(psn), RKey: 0x1234, Length: uint32(len(payload))}, Payload: []byte(payload),
+		BTH:     roce.BTH{Opcode: roce.WriteOnly, DestQP: 17, PSN: roce.PSN(psn)},
+		RETH:    roce.RETH{Addr: 0x7f0000000000 + 8*uint64(psn), RKey: 0x1234, Length: uint32(len(payload))},
+		Payload: []byte(payload),
 	})
 }
 
@@ -143,12 +153,16 @@ func TestBadFramesAreShownAndTheRunGoesOn(t *testing.T) {
 	req := capturetest.Frames(t, capturetest.Recorded("rej"))[0]
 	copy(req[len(req)-40:], hostile)
 	unknown := roce.Encode(nil, &flow, &roce.Packet{BTH: roce.BTH{Opcode: 0xf3}})
-	file := write(t, capturetest.Snapped(400, unknown, changed(39, 9), changed(43, 1), changed(70, 0), req, writeFrame(1, strings.Repeat("x", 999)), writeFrame(2, hostile)))
+	file := write(t, capturetest.Snapped(400, unknown, changed(39, 9), changed(43, 1), changed(70, 0), req,
+		writeFrame(1, strings.Repeat("x", 999)), writeFrame(2, hostile)))
 	var got []string
 	for _, f := range dump(t, file) {
 		got = append(got, f.ICRC+" "+f.Malformed)
 	}
-	if want := []string{"ok unknown_opcode", "bad bad_length", "bad bad_version", "bad ", "bad ", "truncated ", "ok "}; !slices.Equal(got, want) {
+	want := []string{
+		"ok unknown_opcode", "bad bad_length", "bad bad_version", "bad ", "bad ", "truncated ", "ok ",
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("%q", got)
 	}
 	holds(t, labtest.Run(t, nil, "dump", file).OK().Stdout, "UNKNOWN_0xf3", "payload=999 icrc=truncated")
@@ -163,20 +177,28 @@ func TestBadFramesAreShownAndTheRunGoesOn(t *testing.T) {
 func TestReportsAreDecoded(t *testing.T) {
 	report := func(payload string) []byte {
 		b := append(writeFrame(0, "")[:42], payload...)
-		b[17], b[36], b[37], b[39] = byte(28+len(payload)), 40040>>8, 40040&0xff, byte(8+len(payload))
+		b[17] = byte(28 + len(payload))
+		b[36] = 40040 >> 8
+		b[37] = 40040 & 0xff
+		b[39] = byte(8 + len(payload))
 		return b
 	}
 	file := write(t, capturetest.Pcap(report("\x01\x07\x40\x02\x00\x00\x00\x09\x00\x00\x00\x05"), report("\x09")))
-	holds(t, labtest.Run(t, nil, "dump", file).OK().Stdout, "primitive=keywrite sequence=7 retransmittable=true immediate=false key=9 redundancy=2 data=00000005", "malformed=")
-	if out := labtest.Run(t, nil, "dump --json", file).OK("--reports").Stdout; out != "" || len(dump(t, "--reports", file)) != 2 {
+	holds(t, labtest.Run(t, nil, "dump", file).OK().Stdout,
+		"primitive=keywrite sequence=7 retransmittable=true immediate=false key=9 redundancy=2 data=00000005",
+		"malformed=")
+	out := labtest.Run(t, nil, "dump --json", file).OK("--reports").Stdout
+	if out != "" || len(dump(t, "--reports", file)) != 2 {
 		t.Errorf("without --reports: %s", out)
 	}
 }
 
 func TestBadInput(t *testing.T) {
 	whole := capturetest.Pcap(writeFrame(1, ""), writeFrame(2, ""), writeFrame(3, ""))
-	cut, good := write(t, whole[:len(whole)-1]), write(t, whole)
-	if got := lines[frame](t, labtest.Run(t, nil, "dump --json", cut).Fails(2, "cut short", "2 whole frames").Stdout); len(got) != 2 {
+	cut := write(t, whole[:len(whole)-1])
+	good := write(t, whole)
+	got := lines[frame](t, labtest.Run(t, nil, "dump --json", cut).Fails(2, "cut short", "2 whole frames").Stdout)
+	if len(got) != 2 {
 		t.Error(got)
 	}
 	holds(t, labtest.Run(t, nil, "dump --summary", cut).Fails(2, "cut short").Stdout, "2 frames")
@@ -210,7 +232,10 @@ func TestBadInput(t *testing.T) {
 func pipe(t testing.TB) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	labtest.Check(t, err)
-	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	t.Cleanup(func() {
+		_ = r.Close()
+		_ = w.Close()
+	})
 	return r, w
 }
 
@@ -235,7 +260,8 @@ func writes(n int) []byte {
 
 func TestHeadEndsItQuietly(t *testing.T) {
 	script := fmt.Sprintf("set -o pipefail; %s dump %s | head -1", labtest.Binary(t), write(t, writes(20_000)))
-	if r := labtest.Launch(t, nil, exec.Command("bash", "-c", script)).Wait().OK(); r.Stderr != "" || !strings.HasPrefix(r.Stdout, "1 ") {
+	r := labtest.Launch(t, nil, exec.Command("bash", "-c", script)).Wait().OK()
+	if r.Stderr != "" || !strings.HasPrefix(r.Stdout, "1 ") {
 		t.Errorf("%+v", r)
 	}
 }
@@ -245,14 +271,16 @@ func TestHeadEndsItQuietly(t *testing.T) {
 func peaks(t testing.TB, file []byte, args string) (once, tenfold int) {
 	r, w := pipe(t)
 	cmd := exec.Command(labtest.Binary(t), "dump", args, "-")
-	cmd.Stdin, cmd.Stdout = r, io.Discard
+	cmd.Stdin = r
+	cmd.Stdout = io.Discard
 	p := labtest.Launch(t, nil, cmd)
 	labtest.Check(t, r.Close())
 	for i := range 10 {
 		_, err := w.Write(file[min(i, 1)*24:])
 		labtest.Check(t, err)
 		_, peak, _ := strings.Cut(string(read(t, fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))), "VmHWM:")
-		if tenfold, err = strconv.Atoi(strings.Fields(peak)[0]); i == 0 {
+		tenfold, err = strconv.Atoi(strings.Fields(peak)[0])
+		if i == 0 {
 			once = tenfold
 		}
 		labtest.Check(t, err)
@@ -277,7 +305,8 @@ func BenchmarkDumpAgainstTshark(b *testing.B) {
 	labtest.NeedProgram(b, "tshark")
 	const frames = 1_000_000
 	content := writes(frames)
-	file, binary := write(b, content), labtest.Binary(b)
+	file := write(b, content)
+	binary := labtest.Binary(b)
 	seconds := func(command string) float64 {
 		r := labtest.Launch(b, nil, exec.Command("sh", "-c", command+" | wc -l")).Wait().OK()
 		if r.Stdout != fmt.Sprintln(frames) {
@@ -288,7 +317,9 @@ func BenchmarkDumpAgainstTshark(b *testing.B) {
 	var ours, theirs float64
 	for b.Loop() {
 		ours += seconds(binary + " dump --json " + file)
-		theirs += seconds("tshark -n -r " + file + tsharkFields + " -e frame.time_epoch -e ip.src -e ip.dst -e infiniband.reth.va -e infiniband.reth.r_key -e infiniband.reth.dmalen")
+		theirs += seconds("tshark -n -r " + file + tsharkFields +
+			" -e frame.time_epoch -e ip.src -e ip.dst -e infiniband.reth.va -e infiniband.reth.r_key" +
+			" -e infiniband.reth.dmalen")
 	}
 	once, tenfold := peaks(b, content, "--json")
 	b.ReportMetric(ours/float64(b.N), "dump-s")

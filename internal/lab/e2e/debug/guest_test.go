@@ -64,15 +64,24 @@ func TestSummaryOfSoftRoCE(t *testing.T) {
 		status     int
 		want       []string
 	}{
-		{"write", "192.0.2.2 --primitive write -s 2501 -n 3 --verify", 0, []string{"192.0.2.1 to 192.0.2.2 port 1337, path MTU 1024, disconnected", "8192 bytes", "3 RC_RDMA_WRITE_MIDDLE", "READ_REQUEST"}},
-		{"atomic", "2001:db8::2 --primitive keyincrement -p 1337 -n 3", 0, []string{"2001:db8::1 to 2001:db8::2", "RC_FETCH_ADD"}},
-		{"vlan", "198.51.100.2 -i eth1 --vlan 100 --src-ip 198.51.100.1 -n 3", 0, []string{"198.51.100.1 to 198.51.100.2", "RC_RDMA_WRITE_ONLY"}},
-		{"gap", "192.0.2.2 -n 4 --inject drop@3", 0, []string{"1 gap in the PSNs", "NAK 0x60 (PSN sequence error)", "resent"}},
-		{"nak", "192.0.2.2 --primitive write -s 1024 -n 9 --region-len 16Ki", 1, []string{"NAK 0x62 (remote access error)", "outside the region"}},
+		{"write", "192.0.2.2 --primitive write -s 2501 -n 3 --verify", 0, []string{
+			"192.0.2.1 to 192.0.2.2 port 1337, path MTU 1024, disconnected", "8192 bytes",
+			"3 RC_RDMA_WRITE_MIDDLE", "READ_REQUEST",
+		}},
+		{"atomic", "2001:db8::2 --primitive keyincrement -p 1337 -n 3", 0,
+			[]string{"2001:db8::1 to 2001:db8::2", "RC_FETCH_ADD"}},
+		{"vlan", "198.51.100.2 -i eth1 --vlan 100 --src-ip 198.51.100.1 -n 3", 0,
+			[]string{"198.51.100.1 to 198.51.100.2", "RC_RDMA_WRITE_ONLY"}},
+		{"gap", "192.0.2.2 -n 4 --inject drop@3", 0, []string{
+			"1 gap in the PSNs", "NAK 0x60 (PSN sequence error)", "resent",
+		}},
+		{"nak", "192.0.2.2 --primitive write -s 1024 -n 9 --region-len 16Ki", 1,
+			[]string{"NAK 0x62 (remote access error)", "outside the region"}},
 		{"rej", "192.0.2.2 -p 1336 -n 1", 1, []string{"port 1336: REJ 8 (invalid service ID); nothing listens"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			peer, pcap := softRoCE(t), write(t, nil)
+			peer := softRoCE(t)
+			pcap := write(t, nil)
 			if *update {
 				pcap = capturetest.Recorded(c.name)
 			}
@@ -91,7 +100,9 @@ func TestDevicesInTheGuest(t *testing.T) {
 		RDMA                             string `json:"rdma_device"`
 	}
 	got := lines[device](t, peer.Run("rocegen devices --json")+"\n")
-	for _, want := range []device{{"rxe0", "rdma", "active", "eth0", "rxe", 1, "rxe0"}, {"eth0", "interface", "up", "", "virtio_net", 0, "rxe0"}} {
+	for _, want := range []device{
+		{"rxe0", "rdma", "active", "eth0", "rxe", 1, "rxe0"}, {"eth0", "interface", "up", "", "virtio_net", 0, "rxe0"},
+	} {
 		if !slices.Contains(got, want) {
 			t.Errorf("%+v is not in %+v", want, got)
 		}
@@ -113,14 +124,21 @@ func TestDoctorLeavesTheStockCollectorItsConnection(t *testing.T) {
 
 func TestAProfileShapesTheREQ(t *testing.T) {
 	labtest.NeedProgram(t, "tshark")
-	peer, first, second, learnt := softRoCE(t), write(t, nil), write(t, nil), write(t, nil)
+	peer := softRoCE(t)
+	first := write(t, nil)
+	second := write(t, nil)
+	learnt := write(t, nil)
 	peer.Collect("1337:2048")
-	edited := write(t, []byte("\ufeff{\"version\": 1,\r\n\"ack_timeout\": 19, \"remote_cm_timeout\": 22, \"retry_count\": 3, \"initiator_depth\": 2}\r\n"))
-	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --settle 0 --dir", t.TempDir(), "--profile", edited, "--pcap", first).OK()
+	edited := write(t, []byte("\ufeff{\"version\": 1,\r\n\"ack_timeout\": 19, \"remote_cm_timeout\": 22, "+
+		"\"retry_count\": 3, \"initiator_depth\": 2}\r\n"))
+	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --settle 0 --dir", t.TempDir(), "--profile", edited,
+		"--pcap", first).OK()
 	labtest.Run(t, nil, "dump", first, "--profile", learnt).OK("the REQ from 192.0.2.1 in frame 1")
-	labtest.Run(t, peer.Sender, "send 192.0.2.2 --json --settle 0 -n 1 --profile", learnt, "--pcap", second).Delivered(2)
+	labtest.Run(t, peer.Sender, "send 192.0.2.2 --json --settle 0 -n 1 --profile", learnt, "--pcap",
+		second).Delivered(2)
 	const req = " -e infiniband.cm.req."
-	got := labtest.Shell(t, nil, "tshark -c 1 -T fields -r "+second+req+"prim_localacktout"+req+"remoteresptout"+req+"retrcount"+req+"initdepth")
+	got := labtest.Shell(t, nil, "tshark -c 1 -T fields -r "+second+req+"prim_localacktout"+req+"remoteresptout"+req+
+		"retrcount"+req+"initdepth")
 	if got != "0x13\t0x16\t0x03\t0x02\n" {
 		t.Errorf("tshark reads %q", got)
 	}

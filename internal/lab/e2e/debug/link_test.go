@@ -36,13 +36,22 @@ func TestResolveAgreesWithIP(t *testing.T) {
 	type entry struct{ Dev, Gateway, Prefsrc, Lladdr, Address string }
 	ip := func(args string) entry { return lines[[]entry](t, labtest.Shell(t, pair.Sender, "ip -j "+args))[0][0] }
 	resolve := func(args string) *labtest.Result { return labtest.Run(t, pair.Sender, "resolve --json", args) }
-	for address, mtu := range map[string]int{"192.0.2.2": 1024, "198.51.100.7": 512, "2001:db8::2": 1024, "2001:db8:1::7": 1024, "fe80::2%eth1": 1024} {
+	for address, mtu := range map[string]int{
+		"192.0.2.2": 1024, "198.51.100.7": 512, "2001:db8::2": 1024, "2001:db8:1::7": 1024, "fe80::2%eth1": 1024,
+	} {
 		labtest.Shell(t, pair.Sender, "ip neigh flush all")
 		got := labtest.Decode[record](resolve(address).OK())
 		dst, _, _ := strings.Cut(address, "%")
-		route, mapped := ip("route get "+strings.ReplaceAll(address, "%", " oif ")), map[bool]string{true: "::ffff:"}[strings.Contains(dst, ".")]
+		route := ip("route get " + strings.ReplaceAll(address, "%", " oif "))
+		mapped := ""
+		if strings.Contains(dst, ".") {
+			mapped = "::ffff:"
+		}
 		hop := cmp.Or(route.Gateway, dst)
-		want := record{route.Dev, mapped + route.Prefsrc, mapped + dst, got.Neighbour, route.Prefsrc, hop, ip("link show eth1").Address, ip("neigh show " + hop).Lladdr, mtu, false}
+		want := record{
+			route.Dev, mapped + route.Prefsrc, mapped + dst, got.Neighbour, route.Prefsrc, hop,
+			ip("link show eth1").Address, ip("neigh show " + hop).Lladdr, mtu, false,
+		}
 		if got != want || got.DstMAC == "" {
 			t.Errorf("%s:\n got %+v\nwant %+v", address, got, want)
 		}
@@ -50,11 +59,13 @@ func TestResolveAgreesWithIP(t *testing.T) {
 	mac := labtest.Decode[record](resolve("192.0.2.2").OK()).DstMAC
 	for _, state := range []string{"stale", "incomplete", "failed"} {
 		labtest.Shell(t, pair.Sender, fmt.Sprintf("ip neigh replace 192.0.2.2 dev eth1 lladdr %s nud %s", mac, state))
-		if got := labtest.Decode[record](resolve("192.0.2.2 --timeout 20s").OK()); got.DstMAC != mac || got.Neighbour != state {
+		got := labtest.Decode[record](resolve("192.0.2.2 --timeout 20s").OK())
+		if got.DstMAC != mac || got.Neighbour != state {
 			t.Errorf("%s: %+v", state, got)
 		}
 	}
-	if got := labtest.Decode[record](resolve("192.0.2.2 --src-ip 192.0.2.77").OK()); got.Src != "192.0.2.77" || got.DstMAC != mac {
+	if got := labtest.Decode[record](resolve("192.0.2.2 --src-ip 192.0.2.77").OK()); got.Src != "192.0.2.77" ||
+		got.DstMAC != mac {
 		t.Errorf("a foreign source: %+v", got)
 	}
 	if got := labtest.Decode[record](resolve("192.0.2.1").OK("address of this host")); !got.Local {
@@ -89,7 +100,9 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 			if strings.Contains(args, "4096") {
 				wire.MTU = 4200 // the frames span buffers
 			}
-			pair, pcap, trace := labtest.Pair(t, wire), write(t, nil), write(t, nil)
+			pair := labtest.Pair(t, wire)
+			pcap := write(t, nil)
+			trace := write(t, nil)
 			collect(t, pair.Collector)
 			labtest.Run(t, pair.Sender, "send 192.0.2.2 --json -n 100 --pcap", pcap, "--trace", trace, args).OK()
 			var traced []frame
@@ -104,9 +117,12 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 					}
 					if e.Event == "receive" {
 						received++
-					} else if published++; d.Index != published-1 || d.Index >= e.Producer || d.Src != "192.0.2.1" && !d.Continuation {
-						t.Fatalf("descriptor %d: %+v", published-1, e)
+						continue
 					}
+					if d.Index != published || d.Index >= e.Producer || d.Src != "192.0.2.1" && !d.Continuation {
+						t.Fatalf("descriptor %d: %+v", published, e)
+					}
+					published++
 				}
 			}
 			holds(t, strings.Join(setup, " "), steps)
@@ -116,10 +132,13 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 			}
 			order := func(a, b frame) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
 			slices.SortFunc(recorded, order)
-			if slices.SortFunc(traced, order); len(recorded) < 100 || !slices.Equal(traced, recorded) {
+			slices.SortFunc(traced, order)
+			if len(recorded) < 100 || !slices.Equal(traced, recorded) {
 				t.Errorf("%d frames traced, %d recorded", len(traced), len(recorded))
 			}
-			if end := events[len(events)-1]; end.Event != "end" || end.Published != published || end.Completed != published || end.Received != received || end.NotShown != 0 {
+			end := events[len(events)-1]
+			if end.Event != "end" || end.Published != published || end.Completed != published ||
+				end.Received != received || end.NotShown != 0 {
 				t.Errorf("%d published, %d received: %+v", published, received, end)
 			}
 		})
@@ -134,11 +153,13 @@ func TestTheNullBackEndIsTracedToStandardOutput(t *testing.T) {
 }
 
 func TestSamplingBoundsATrace(t *testing.T) {
-	pair, trace := labtest.Pair(t, lab.Wire{}), write(t, nil)
+	pair := labtest.Pair(t, lab.Wire{})
+	trace := write(t, nil)
 	collect(t, pair.Collector)
 	took := labtest.Run(t, pair.Sender, "send 192.0.2.2 -n 50k --trace-frames 10 --trace", trace).OK().Took
 	text := string(read(t, trace))
-	holds(t, text, "step=bind queue=0 iface=eth1 flags=XDP_COPY|XDP_USE_NEED_WAKEUP result=ok", "doorbell queue=0 ring=tx producer=1 consumer=1 count=1", "CM REQ port=1337", "end published=100")
+	holds(t, text, "step=bind queue=0 iface=eth1 flags=XDP_COPY|XDP_USE_NEED_WAKEUP result=ok",
+		"doorbell queue=0 ring=tx producer=1 consumer=1 count=1", "CM REQ port=1337", "end published=100")
 	if n := strings.Count(text, "\n"); n > 1000+int(200*took.Seconds()) {
 		t.Errorf("%d lines in %v", n, took)
 	}
@@ -148,7 +169,8 @@ func TestLiveCaptureTakesNothingFromTheHost(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	collect(t, pair.Collector, "--backend packet")
 	for _, args := range []string{"192.0.2.2", "2001:db8::2 --pcp 3"} {
-		live, pcap := labtest.Start(t, pair.Collector, "dump -i eth1 --json -v").Ready(), write(t, nil)
+		live := labtest.Start(t, pair.Collector, "dump -i eth1 --json -v").Ready()
+		pcap := write(t, nil)
 		labtest.Run(t, pair.Sender, "send --json -n 50 --pcap", pcap, args).Delivered(100)
 		labtest.Eventually(t, "the DREQ shows", func() bool { return strings.Contains(live.Stdout(), `"DREQ"`) })
 		out := live.Stop().OK().Stdout
@@ -158,7 +180,9 @@ func TestLiveCaptureTakesNothingFromTheHost(t *testing.T) {
 				psns = append(psns, f.PSN)
 			}
 		}
-		if want := dump(t, pcap, "--opcode 10"); len(psns) != len(want) || psns[0] != want[0].PSN || strings.Contains(out, `"pcp":3`) != strings.Contains(args, "pcp") {
+		want := dump(t, pcap, "--opcode 10")
+		if len(psns) != len(want) || psns[0] != want[0].PSN ||
+			strings.Contains(out, `"pcp":3`) != strings.Contains(args, "pcp") {
 			t.Errorf("%s: %d WRITEs of %d in %.2000s", args, len(psns), len(want), out)
 		}
 	}
@@ -167,8 +191,10 @@ func TestLiveCaptureTakesNothingFromTheHost(t *testing.T) {
 
 // No NIC here has a sniffer, so a script stands in for tcpdump.
 func TestAnRDMADeviceIsCapturedByTcpdump(t *testing.T) {
-	n, dir := labtest.Namespace(t), t.TempDir()
-	script := fmt.Sprintf("#!/bin/sh\n[ \"$*\" = '-i mlx5_9:2 -s 0 -U -w -' ] && exec /bin/cat %s\necho No such device >&2; exit 1\n", capturetest.Recorded("rej"))
+	n := labtest.Namespace(t)
+	dir := t.TempDir()
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$*\" = '-i mlx5_9:2 -s 0 -U -w -' ] && exec /bin/cat %s\n"+
+		"echo No such device >&2; exit 1\n", capturetest.Recorded("rej"))
 	labtest.Check(t, os.WriteFile(filepath.Join(dir, "tcpdump"), []byte(script), 0o755))
 	labtest.Binary(t)
 	t.Setenv("PATH", dir)
@@ -187,7 +213,11 @@ func TestDoctorNamesEachFault(t *testing.T) {
 	}{
 		{},
 		{check: "privileges", fix: "setcap", under: "setpriv --bounding-set=-net_raw,-net_admin"},
-		{check: "locked memory", fix: "prlimit", under: "prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock,-sys_resource"},
+		{
+			check: "locked memory",
+			fix:   "prlimit",
+			under: "prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock,-sys_resource",
+		},
 		{check: "xdp hook", fix: "xdp off"},
 		{check: "carrier", fix: "eth1", bridge: "ip link set host1 down"},
 		{check: "route", fix: "ip route add", sender: "ip route del 192.0.2.0/24"},
@@ -208,12 +238,14 @@ func TestDoctorNamesEachFault(t *testing.T) {
 				labtest.Rule(t, net.Switch, "udp dport 4791 drop")
 			}
 			words := strings.Fields(c.under + " " + labtest.Binary(t) + " doctor 192.0.2.2 --json " + c.args)
-			r := labtest.Launch(t, net.Sender, exec.Command(words[0], words[1:]...)).Wait().Fails(min(1, len(c.check)), c.check)
+			r := labtest.Launch(t, net.Sender, exec.Command(words[0], words[1:]...)).Wait().Fails(min(1, len(c.check)),
+				c.check)
 			checks := labtest.Decode[struct {
 				Checks []struct{ Check, Status, Fix string }
 			}](r).Checks
 			for _, got := range checks {
-				if (got.Status == "fail") != (got.Check == c.check) || got.Status == "fail" && !strings.Contains(got.Fix, c.fix) || c.check == "" && got.Status == "skip" {
+				if (got.Status == "fail") != (got.Check == c.check) ||
+					got.Status == "fail" && !strings.Contains(got.Fix, c.fix) || c.check == "" && got.Status == "skip" {
 					t.Errorf("%+v in %s", got, r.Stdout)
 				}
 			}

@@ -47,10 +47,12 @@ func TestExamplesRun(t *testing.T) {
 		}
 		lines += strings.Count(script, "\n")
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
+			pair := labtest.Pair(t, lab.Wire{})
+			dir := t.TempDir()
 			labtest.Collect(t, pair.Collector, "--store", filepath.Join(dir, "stores"))
 			shell := exec.Command("bash", "-exc", script+"for job in $(jobs -p); do wait $job; done")
-			shell.Dir, shell.Env = dir, append(os.Environ(), "PATH="+filepath.Dir(labtest.Binary(t))+":"+os.Getenv("PATH"))
+			shell.Dir = dir
+			shell.Env = append(os.Environ(), "PATH="+filepath.Dir(labtest.Binary(t))+":"+os.Getenv("PATH"))
 			labtest.Launch(t, pair.Sender, shell).Wait().OK()
 		})
 	}

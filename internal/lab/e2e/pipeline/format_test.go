@@ -45,10 +45,13 @@ func TestConnectionOfVersion1(t *testing.T) {
 	c, err := sender.OpenFolder(dir)
 	labtest.Check(t, err)
 	defer c.Close()
-	if got := fmt.Sprintln(c.Collector, c.Port, c.SrcIP, c.DstMAC, c.PathMTU, c.LocalQPN, c.Store); got != "192.0.2.2 1338 192.0.2.1 02:00:00:00:00:02 1024 1338 &{append independent 4 0}\n" {
+	got := fmt.Sprintln(c.Collector, c.Port, c.SrcIP, c.DstMAC, c.PathMTU, c.LocalQPN, c.Store)
+	if got != "192.0.2.2 1338 192.0.2.1 02:00:00:00:00:02 1024 1338 &{append independent 4 0}\n" {
 		t.Error(got)
 	}
-	for name, value := range map[string]uint64{"qpnum": uint64(c.QPN), "psn": uint64(c.PSN), "memaddr": c.Addr, "memlen": c.Len, "rkey": uint64(c.RKey)} {
+	for name, value := range map[string]uint64{
+		"qpnum": uint64(c.QPN), "psn": uint64(c.PSN), "memaddr": c.Addr, "memlen": c.Len, "rkey": uint64(c.RKey),
+	} {
 		if text, err := os.ReadFile(filepath.Join(dir, "tmp_"+name)); string(text) != fmt.Sprint(value) {
 			t.Errorf("tmp_%s holds %q (%v), and connection.json %d", name, text, err, value)
 		}

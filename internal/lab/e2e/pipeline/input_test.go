@@ -28,7 +28,8 @@ func TestAFileIsCheckedBeforeAnythingIsSent(t *testing.T) {
 			}
 		}
 	}
-	if peerTook(t, translator, 0); r.collector.Stop().OK().Summary().Executed != 0 {
+	peerTook(t, translator, 0)
+	if r.collector.Stop().OK().Summary().Executed != 0 {
 		t.Error("frames were sent")
 	}
 }
@@ -68,17 +69,23 @@ func TestPipes(t *testing.T) {
 	}
 	p, in := r.piped("query keywrite --json --store " + r.dir)
 	fmt.Fprint(in, "5\n")
-	labtest.Eventually(t, "the query answers", func() bool { return p.Stdout() == `{"key":5,"found":true,"value":5}`+"\n" })
+	labtest.Eventually(t, "the query answers", func() bool {
+		return p.Stdout() == `{"key":5,"found":true,"value":5}`+"\n"
+	})
 	p.Stop().OK()
 }
 
 func TestReportsFromACapture(t *testing.T) {
 	labtest.NeedProgram(t, "text2pcap")
-	r, path := newRig(t, "--slots 256"), filepath.Join(t.TempDir(), "reports.pcapng")
-	dump := file(t, "dump.txt", "0000 01 00 00 03 de ad be ef 01 02 03 04\n0000 02 00 00 00 00 00 00 00 00 09\n0000 07\n0000 01 00 01 00 00 00 05 00 00 00 06\n")
-	labtest.Shell(t, nil, fmt.Sprintf("text2pcap -q -4 192.0.2.1,192.0.2.2 -u 1000,40040 %s %s && gzip -k %[2]s", dump, path))
+	r := newRig(t, "--slots 256")
+	path := filepath.Join(t.TempDir(), "reports.pcapng")
+	dump := file(t, "dump.txt", "0000 01 00 00 03 de ad be ef 01 02 03 04\n0000 02 00 00 00 00 00 00 00 00 09\n"+
+		"0000 07\n0000 01 00 01 00 00 00 05 00 00 00 06\n")
+	labtest.Shell(t, nil, fmt.Sprintf("text2pcap -q -4 192.0.2.1,192.0.2.2 -u 1000,40040 %s %s && gzip -k %[2]s",
+		dump, path))
 	r.run(send, "--input", path+".gz").OK("1 reports of other primitives, and 1 malformed").Delivered(3 + 1)
-	r.await("keywrite --input "+path, `{"key":3735928559,"found":true,"value":16909060}`, `{"key":5,"found":true,"value":6}`)
+	r.await("keywrite --input "+path, `{"key":3735928559,"found":true,"value":16909060}`,
+		`{"key":5,"found":true,"value":6}`)
 	r.run(send, "--primitive postcard --input", path).Fails(2, "no postcard report")
 
 	translator := translate(t, r.Sender)
@@ -90,7 +97,8 @@ func TestReportsFromACapture(t *testing.T) {
 func TestMemoryDoesNotGrowWithTheInput(t *testing.T) {
 	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{})}
 	p, in := r.piped("send --backend null --json")
-	rows, written := bufio.NewWriter(in), uint64(0)
+	rows := bufio.NewWriter(in)
+	written := uint64(0)
 	peakAfter := func(count uint64) (kib int) {
 		var line []byte
 		for ; written < count; written++ {
@@ -98,11 +106,13 @@ func TestMemoryDoesNotGrowWithTheInput(t *testing.T) {
 			_, _ = rows.Write(line) // Flush tells
 		}
 		labtest.Check(t, rows.Flush())
-		_, err := fmt.Sscan(labtest.Shell(t, nil, fmt.Sprintf("awk '/VmHWM/ { print $2 }' /proc/%d/status", p.Cmd.Process.Pid)), &kib)
+		_, err := fmt.Sscan(labtest.Shell(t, nil, fmt.Sprintf("awk '/VmHWM/ { print $2 }' /proc/%d/status",
+			p.Cmd.Process.Pid)), &kib)
 		labtest.Check(t, err)
 		return kib
 	}
-	small, large := peakAfter(1_000_000), peakAfter(10_000_000)
+	small := peakAfter(1_000_000)
+	large := peakAfter(10_000_000)
 	labtest.Check(t, in.Close())
 	t.Logf("%d KiB after a million rows, and %d KiB after ten", small, large)
 	if s := p.Wait().OK().Summary(); s.Reports != written || large > 2*small {

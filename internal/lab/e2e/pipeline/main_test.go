@@ -60,7 +60,9 @@ func (r *rig) query(args ...string) string {
 // await waits until a JSON query prints the lines.
 func (r *rig) await(query string, want ...string) {
 	r.t.Helper()
-	labtest.Eventually(r.t, fmt.Sprint(query, " gives ", want), func() bool { return r.query("--json", query) == strings.Join(want, "\n")+"\n" })
+	labtest.Eventually(r.t, fmt.Sprint(query, " gives ", want), func() bool {
+		return r.query("--json", query) == strings.Join(want, "\n")+"\n"
+	})
 }
 
 type answer struct {

@@ -8,7 +8,8 @@ import (
 )
 
 func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
-	r, dir := newRig(t, "--slots 256"), t.TempDir()
+	r := newRig(t, "--slots 256")
+	dir := t.TempDir()
 	r.run("connect 192.0.2.2 --port 1338 --dir", dir).OK()
 	resume := "send --json --resume " + dir
 	for range 3 {
@@ -20,7 +21,8 @@ func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
 		t.Errorf("nothing was lost: %+v", s)
 	}
 	r.run(resume, "--primitive append -n 4").Delivered(1)
-	if got := r.query("--csv append"); !strings.HasSuffix(got, "0,1\n0,2\n0,3\n0,4\n") || !strings.Contains(got, "value\n0,1\n0,2\n0,3\n0,4\n0,1\n") {
+	got := r.query("--csv append")
+	if !strings.HasSuffix(got, "0,1\n0,2\n0,3\n0,4\n") || !strings.Contains(got, "value\n0,1\n0,2\n0,3\n0,4\n0,1\n") {
 		t.Error(got)
 	}
 	r.run(resume, "--primitive write -n 10").Delivered(10)
@@ -28,7 +30,8 @@ func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
 }
 
 func TestARefusedConnectLeavesNoFileToLoad(t *testing.T) {
-	r, dir := newRig(t, "--slots 256"), t.TempDir()
+	r := newRig(t, "--slots 256")
+	dir := t.TempDir()
 	for _, wrong := range []string{"--port 99999", "--no-such-flag", "192.0.2.3", "--pcap x --trace x"} {
 		r.run("connect 192.0.2.2 --local-qpn", fmt.Sprint(100+len(wrong)), "--dir", dir).OK()
 		r.run("connect 192.0.2.2", wrong, "--dir", dir).Fails(2)

@@ -17,15 +17,21 @@ func TestGuestHoldsWhatTheModelSays(t *testing.T) {
 		want            map[int][]byte
 	}{
 		{"keywrite", "", map[int][]byte{1337: model.KeyWrite("dta", slots, 4, 2, count)}},
-		{"keywrite --size 12 --redundancy 1", "--size 12", map[int][]byte{1337: model.KeyWrite("dta", slots, 12, 1, count)}},
-		{"keywrite --size 28 --redundancy 8", "--size 28 --hash independent", map[int][]byte{1337: model.KeyWrite("independent", slots, 28, 8, count)}},
-		{"keyincrement --redundancy 3", "--hash independent", map[int][]byte{1335: model.KeyIncrement("independent", slots, 3, count)}},
-		{"append --lists 2", "--lists 2 --batch 16", map[int][]byte{1338: model.Append(slots, 2, 0, count), 1339: model.Append(slots, 2, 1, count)}},
+		{"keywrite --size 12 --redundancy 1", "--size 12",
+			map[int][]byte{1337: model.KeyWrite("dta", slots, 12, 1, count)}},
+		{"keywrite --size 28 --redundancy 8", "--size 28 --hash independent",
+			map[int][]byte{1337: model.KeyWrite("independent", slots, 28, 8, count)}},
+		{"keyincrement --redundancy 3", "--hash independent",
+			map[int][]byte{1335: model.KeyIncrement("independent", slots, 3, count)}},
+		{"append --lists 2", "--lists 2 --batch 16", map[int][]byte{
+			1338: model.Append(slots, 2, 0, count), 1339: model.Append(slots, 2, 1, count),
+		}},
 		{"postcard", "", map[int][]byte{1336: model.Postcard(slots, count)}},
 	} {
 		for _, through := range []string{"send", "translate"} {
 			t.Run(through+" "+c.reports, func(t *testing.T) {
-				peer, regions := labtest.SoftRoCE(t), ""
+				peer := labtest.SoftRoCE(t)
+				regions := ""
 				for port, memory := range c.want {
 					regions += fmt.Sprintf(" %d:%d", port, len(memory))
 				}
@@ -34,7 +40,8 @@ func TestGuestHoldsWhatTheModelSays(t *testing.T) {
 				if through == "send" {
 					labtest.Run(t, peer.Sender, send, "--settle 0", reports, c.layout).OK()
 				} else {
-					translator := translate(t, peer.Sender, "--settle 0 --primitives", strings.Fields(c.reports)[0], c.layout)
+					translator := translate(t, peer.Sender, "--settle 0 --primitives",
+						strings.Fields(c.reports)[0], c.layout)
 					labtest.Run(t, peer.Sender, report, "--retransmit", reports).OK()
 					peerTook(t, translator, count)
 				}
@@ -57,7 +64,10 @@ func TestTranslateToTheStockCollector(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.CollectStock("1337:2048 1338:1024 1339:1024 1340:1024 1341:1024")
 	translator := translate(t, peer.Sender)
-	for _, flags := range []string{"-n 290", "-n 300 --immediate", "-n 1001 --primitive append --lists 4", "-n 7 --primitive postcard", "-n 2 --primitive keyincrement"} {
+	for _, flags := range []string{
+		"-n 290", "-n 300 --immediate", "-n 1001 --primitive append --lists 4", "-n 7 --primitive postcard",
+		"-n 2 --primitive keyincrement",
+	} {
 		labtest.Run(t, peer.Sender, report, "--retransmit", flags).OK()
 	}
 	translator.Await("posts no receive")

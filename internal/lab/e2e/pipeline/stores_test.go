@@ -28,8 +28,10 @@ func TestListsWrapAndASecondSenderGoesOn(t *testing.T) {
 			want[i%lists] = append(want[i%lists], fmt.Sprint(i%lists, ",", i+1))
 		}
 		for list, values := range want {
-			if got := strings.Fields(r.query("--csv append --list", fmt.Sprint(list)))[1:]; !slices.Equal(got, values[len(values)-slots:]) {
-				t.Errorf("after %d, list %d has %d values, from %s to %s", count, list, len(got), got[0], got[len(got)-1])
+			got := strings.Fields(r.query("--csv append --list", fmt.Sprint(list)))[1:]
+			if !slices.Equal(got, values[len(values)-slots:]) {
+				t.Errorf("after %d, list %d has %d values, from %s to %s",
+					count, list, len(got), got[0], got[len(got)-1])
 			}
 		}
 		r.collect()
@@ -39,7 +41,8 @@ func TestListsWrapAndASecondSenderGoesOn(t *testing.T) {
 // apart returns keys no two of which have a place in common.
 func apart(n int, places func(key uint32) []int) (keys []uint32) {
 	taken := map[int]bool{}
-	for random := rand.New(rand.NewPCG(1, 2)); len(keys) < n; {
+	random := rand.New(rand.NewPCG(1, 2))
+	for len(keys) < n {
 		key := random.Uint32()
 		if own := places(key); !slices.ContainsFunc(own, func(p int) bool { return taken[p] }) {
 			for _, p := range own {
@@ -71,7 +74,8 @@ func TestSumsAreExactUnderLoss(t *testing.T) {
 		t.Errorf("nothing was lost: %+v", s)
 	}
 	answers := r.answers("keyincrement --input", input)
-	if i := slices.IndexFunc(answers, func(a answer) bool { return a.Value != sums[a.Key] }); i >= 0 || len(answers) != 2000 {
+	wrong := func(a answer) bool { return a.Value != sums[a.Key] }
+	if i := slices.IndexFunc(answers, wrong); i >= 0 || len(answers) != 2000 {
 		t.Errorf("%d answers, and the first wrong one is %d", len(answers), i)
 	}
 }
@@ -95,7 +99,8 @@ func TestInterleavedPostcardsGiveEveryPath(t *testing.T) {
 		}
 		answers := r.answers("postcard", strings.Trim(fmt.Sprint(keys), "[]"))
 		for i := range keys {
-			if first := uint32(5 * i); !slices.Equal(answers[i].Hops, []uint32{first, first + 1, first + 2, first + 3, first + 4}) {
+			first := uint32(5 * i)
+			if !slices.Equal(answers[i].Hops, []uint32{first, first + 1, first + 2, first + 3, first + 4}) {
 				t.Fatalf("through %s, flow %d: %+v", through, i, answers[i])
 			}
 		}
@@ -106,7 +111,9 @@ func TestFollowTellsOfOverruns(t *testing.T) {
 	r := newRig(t, "--slots 16")
 	follower := labtest.Start(t, nil, "query append --follow --csv --store", r.dir)
 	await := func(suffix string) {
-		labtest.Eventually(t, "the follower prints "+suffix, func() bool { return strings.HasSuffix(follower.Stdout(), suffix) })
+		labtest.Eventually(t, "the follower prints "+suffix, func() bool {
+			return strings.HasSuffix(follower.Stdout(), suffix)
+		})
 	}
 	r.run(send, "--primitive append -n 3").OK()
 	await("0,1\n0,2\n0,3\n")
@@ -124,15 +131,19 @@ func TestQueryReadsImages(t *testing.T) {
 		image      []byte
 		args, want string
 	}{
-		{model.KeyWrite("dta", 256, 4, 2, 9), "keywrite 8 9", "key         found       value\n8           true        8\n9           false       -\n"},
-		{model.KeyWrite("independent", 256, 12, 2, 11), "keywrite --size 12 --hash independent --json 10", `{"key":10,"found":true,"value":"0000000a0000000a0000000a"}` + "\n"},
+		{model.KeyWrite("dta", 256, 4, 2, 9), "keywrite 8 9",
+			"key         found       value\n8           true        8\n9           false       -\n"},
+		{model.KeyWrite("independent", 256, 12, 2, 11), "keywrite --size 12 --hash independent --json 10",
+			`{"key":10,"found":true,"value":"0000000a0000000a0000000a"}` + "\n"},
 		{model.KeyIncrement("dta", 256, 2, 9), "keyincrement --csv 8 9", "key,found,value\n8,true,1\n9,false,\n"},
 		{model.Postcard(256, 7), "postcard --csv 1", "key,found,hop1,hop2,hop3,hop4,hop5\n1,true,6,7,,,\n"},
-		{model.Postcard(256, 7), "postcard --csv --max-value 6 1", "key,found,hop1,hop2,hop3,hop4,hop5\n1,false,,,,,\n"},
+		{model.Postcard(256, 7), "postcard --csv --max-value 6 1",
+			"key,found,hop1,hop2,hop3,hop4,hop5\n1,false,,,,,\n"},
 		{model.Append(4, 1, 0, 6), "append --head 2 --csv", "list,value\n0,3\n0,4\n0,5\n0,6\n"},
 		{model.Append(4, 1, 0, 1), "append --csv", "list,value\n0,1\n"},
 	} {
-		if got := labtest.Run(t, nil, "query --image", file(t, "image", string(c.image)), c.args).OK().Stdout; got != c.want {
+		got := labtest.Run(t, nil, "query --image", file(t, "image", string(c.image)), c.args).OK().Stdout
+		if got != c.want {
 			t.Errorf("%s:\n got %q\nwant %q", c.args, got, c.want)
 		}
 	}
@@ -149,7 +160,8 @@ func TestStoresAreLeftAsTheyWere(t *testing.T) {
 	}
 	path := filepath.Join(r.dir, "keywrite.store")
 	whole, err := os.ReadFile(path)
-	if labtest.Check(t, err); !bytes.Equal(whole[4096:], model.KeyWrite("independent", 256, 4, 2, 100)) {
+	labtest.Check(t, err)
+	if !bytes.Equal(whole[4096:], model.KeyWrite("independent", 256, 4, 2, 100)) {
 		t.Error("the store has changed")
 	}
 	newer := slices.Clone(whole)
@@ -165,10 +177,13 @@ func TestStoresAreLeftAsTheyWere(t *testing.T) {
 }
 
 func TestFullDiskIsAnErrorBeforeReady(t *testing.T) {
-	pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
+	pair := labtest.Pair(t, lab.Wire{})
+	dir := t.TempDir()
 	out := labtest.Shell(t, pair.Collector, fmt.Sprintf(
-		`unshare -m sh -c 'mount -t tmpfs -o size=12m none %s; %s collect -i eth1 -D 1s --store %[1]s 2>&1; echo exit $?; ls %[1]s'`, dir, labtest.Binary(t)))
-	if !strings.Contains(out, "no space left") || !strings.Contains(out, "exit 1") || strings.Contains(out, "ready") || strings.Contains(out, "keywrite.store") {
+		`unshare -m sh -c 'mount -t tmpfs -o size=12m none %s; `+
+			`%s collect -i eth1 -D 1s --store %[1]s 2>&1; echo exit $?; ls %[1]s'`, dir, labtest.Binary(t)))
+	if !strings.Contains(out, "no space left") || !strings.Contains(out, "exit 1") || strings.Contains(out, "ready") ||
+		strings.Contains(out, "keywrite.store") {
 		t.Error(out)
 	}
 }
@@ -176,9 +191,11 @@ func TestFullDiskIsAnErrorBeforeReady(t *testing.T) {
 func TestDemoShowsEachPrimitive(t *testing.T) {
 	labtest.NeedRoot(t)
 	for primitive, want := range map[string]string{
-		"keywrite": "has 0x000003e7", "append": "999 1000]", "keyincrement": "(0x3e7) has 1", "postcard": "[996 997 998 999 1000]",
+		"keywrite": "has 0x000003e7", "append": "999 1000]", "keyincrement": "(0x3e7) has 1",
+		"postcard": "[996 997 998 999 1000]",
 	} {
-		if out := labtest.Run(t, nil, "demo -n 1000 --primitive", primitive).OK().Stdout; !strings.Contains(out, want) || !strings.Contains(out, "yes") {
+		out := labtest.Run(t, nil, "demo -n 1000 --primitive", primitive).OK().Stdout
+		if !strings.Contains(out, want) || !strings.Contains(out, "yes") {
 			t.Error(out)
 		}
 	}
@@ -186,7 +203,8 @@ func TestDemoShowsEachPrimitive(t *testing.T) {
 
 func TestWrongUsageNamesItsCause(t *testing.T) {
 	r := newRig(t, "--slots 256")
-	query, image := "query --store "+r.dir+" ", " --image "+file(t, "image", strings.Repeat("x", 24))
+	query := "query --store " + r.dir + " "
+	image := " --image " + file(t, "image", strings.Repeat("x", 24))
 	for args, cause := range map[string]string{
 		"query keywrite 1":                                    "--store",
 		query + "keywrit 1":                                   "no primitive",

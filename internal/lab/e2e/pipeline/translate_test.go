@@ -16,7 +16,7 @@ import (
 
 // udpDatagrams returns how many datagrams the sockets of a namespace have read.
 func udpDatagrams(t *testing.T, n *lab.Namespace) string {
-	return strings.TrimSpace(labtest.Shell(t, n, `echo $(( $(awk '/^Udp: [0-9]/ { print $2 }' /proc/net/snmp) + $(awk '/^Udp6InDatagrams/ { print $2 }' /proc/net/snmp6) ))`))
+	return strings.TrimSpace(labtest.Shell(t, n, "echo $(( "+labtest.UDPDatagrams+" ))"))
 }
 
 func TestReportsBuiltByHand(t *testing.T) {
@@ -33,33 +33,41 @@ func TestReportsBuiltByHand(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t, "--slots 256 --hash dta")
-			translator, from := translate(t, r.Sender, c.flags), r.Sender
+			translator := translate(t, r.Sender, c.flags)
+			from := r.Sender
 			if c.overWire {
 				from = r.Collector
 			}
 			reporter := listen(t, from, "", 0)
-			reporter.send(c.to, "", "01", "09 00 02 00000001 00000001", "01 00 00 00000001 00000001", "04 00 00000001 00 00000001",
-				"01 00 02 00000001"+strings.Repeat("ab", 1000), "01 00 02 00000001 000000010000000100000001", "02 00 00000004 00000001")
+			reporter.send(c.to, "", "01", "09 00 02 00000001 00000001", "01 00 00 00000001 00000001",
+				"04 00 00000001 00 00000001",
+				"01 00 02 00000001"+strings.Repeat("ab", 1000), "01 00 02 00000001 000000010000000100000001",
+				"02 00 00000004 00000001")
 			reporter.send(c.to, "01 00 00 02 deadbeef 01020304", "01 80 01 0a000065 00000009",
 				"03 00 02 00000007 0000000100000000", "03 00 00 02 00000007 0000000000000005",
 				"04 00 00000001 02 0000002a", "02 00 00000003 00000000", "02 00 00 00000003 0000000b")
-			r.await("keywrite 0xdeadbeef 10.0.0.101 1", `{"key":3735928559,"found":true,"value":16909060}`, `{"key":167772261,"found":true,"value":9}`, `{"key":1,"found":false}`)
+			r.await("keywrite 0xdeadbeef 10.0.0.101 1", `{"key":3735928559,"found":true,"value":16909060}`,
+				`{"key":167772261,"found":true,"value":9}`, `{"key":1,"found":false}`)
 			r.await("keyincrement 7", `{"key":7,"found":true,"value":4294967301}`)
 			r.await("append --list 3", `{"list":3,"value":0}`, `{"list":3,"value":11}`) // on the timer
 
 			s := finish(translator)
-			if s.Reports != 7 || s.Dropped != 0 || fmt.Sprint(s.Rejected, s.RejectedBy) != "8 map[malformed:6 no_store:1 wrong_size:1]" {
+			if s.Reports != 7 || s.Dropped != 0 ||
+				fmt.Sprint(s.Rejected, s.RejectedBy) != "8 map[malformed:6 no_store:1 wrong_size:1]" {
 				t.Errorf("%+v", s)
 			}
-			r.await("postcard 1 2", `{"key":1,"found":true,"hops":[null,42,null,null,null]}`, `{"key":2,"found":false,"hops":[null,null,null,null,null]}`) // at exit
+			r.await("postcard 1 2", `{"key":1,"found":true,"hops":[null,42,null,null,null]}`,
+				`{"key":2,"found":false,"hops":[null,null,null,null,null]}`) // at exit
 			if got := udpDatagrams(t, r.Sender); got != c.throughSocket {
 				t.Errorf("%s datagrams came through the socket, want %s", got, c.throughSocket)
 			}
 			memory := r.memory("keywrite")
-			if got := fmt.Sprintf("%x %x", memory[192:200], memory[1136:1144]); got != "1f605a1a01020304 1f605a1a01020304" {
+			if got := fmt.Sprintf("%x %x",
+				memory[192:200], memory[1136:1144]); got != "1f605a1a01020304 1f605a1a01020304" {
 				t.Error(got)
 			}
-			if collected := labtest.Decode[struct{ Immediates int }](r.collector.Stop().OK()); collected.Immediates != 1 {
+			collected := labtest.Decode[struct{ Immediates int }](r.collector.Stop().OK())
+			if collected.Immediates != 1 {
 				t.Errorf("%+v", collected)
 			}
 		})
@@ -77,7 +85,8 @@ func (r *rig) memory(name string) []byte {
 func TestGapsAreAnsweredForEachReporter(t *testing.T) {
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender)
-	first, second := listen(t, r.Sender, "127.0.0.2", 40044), listen(t, r.Collector, "192.0.2.2", 40044)
+	first := listen(t, r.Sender, "127.0.0.2", 40044)
+	second := listen(t, r.Collector, "192.0.2.2", 40044)
 	value := func(sequence, value int) string { return fmt.Sprintf("02 %02x 40 00000000 %08x", sequence, value) }
 	first.send("127.0.0.1", value(1, 1), value(2, 2), value(4, 99))
 	first.expect("02 80")
@@ -95,12 +104,15 @@ func TestGapsAreAnsweredForEachReporter(t *testing.T) {
 }
 
 func TestRetransmittedReportsCountOnce(t *testing.T) {
-	b, dir := labtest.NewBridged(t, lab.Wire{}), t.TempDir()
+	b := labtest.NewBridged(t, lab.Wire{})
+	dir := t.TempDir()
 	labtest.Collect(t, b.Collector, "--slots 1Ki --store", dir)
-	translator, reporter := translate(t, b.Sender), labtest.Plug(t, b.Switch, 3, lab.Wire{})
+	translator := translate(t, b.Sender)
+	reporter := labtest.Plug(t, b.Switch, 3, lab.Wire{})
 	labtest.Rule(t, b.Switch, "udp dport { 40040, 40044 } numgen random mod 100 < 3 drop")
 	s := labtest.Run(t, reporter, report, "--primitive keyincrement -n 3000 --retransmit").OK().Summary()
-	if peerTook(t, translator, 3000); s.Retransmits == 0 {
+	peerTook(t, translator, 3000)
+	if s.Retransmits == 0 {
 		t.Errorf("nothing was lost: %+v", s)
 	}
 	if !bytes.Equal((&rig{t: t, dir: dir}).memory("keyincrement"), model.KeyIncrement("independent", 1024, 2, 3000)) {
@@ -114,7 +126,8 @@ func TestEveryDropIsCounted(t *testing.T) {
 	for _, overWire := range []bool{false, true} {
 		t.Run(fmt.Sprint("over the wire: ", overWire), func(t *testing.T) {
 			r := newRig(t, "--slots 1Ki --max-rate 20k")
-			translator, from := translate(t, r.Sender, "--backlog 1000"), r.Sender
+			translator := translate(t, r.Sender, "--backlog 1000")
+			from := r.Sender
 			if overWire {
 				from = r.Collector
 				labtest.Shell(t, from, "busybox ping -c 1 -W 5 192.0.2.1") // else ARP's queue drops some
@@ -126,10 +139,13 @@ func TestEveryDropIsCounted(t *testing.T) {
 			// A veth drops in the sender's name when its own ring is full.
 			var frames, lost, slack uint64
 			_, err := fmt.Sscan(labtest.Shell(t, from, `awk '/eth1/ { print $11, $13 }' /proc/net/dev`), &frames, &lost)
-			if labtest.Check(t, err); overWire { // a full ring also counts the ACKs that it loses
+			labtest.Check(t, err)
+			if overWire { // a full ring also counts the ACKs that it loses
 				slack = frames + lost - count
 			}
-			if sum := s.Reports + s.Dropped + lost; sum < count || sum > count+slack || s.DroppedBy["kernel"] == 0 || s.DroppedBy["queue_full"] == 0 || s.Reports == 0 {
+			sum := s.Reports + s.Dropped + lost
+			if sum < count || sum > count+slack || s.DroppedBy["kernel"] == 0 || s.DroppedBy["queue_full"] == 0 ||
+				s.Reports == 0 {
 				t.Errorf("%d lost on the way; %+v", lost, s)
 			}
 		})
@@ -138,7 +154,8 @@ func TestEveryDropIsCounted(t *testing.T) {
 
 func TestTranslatorOutlivesItsCollector(t *testing.T) {
 	r := newRig(t, "--slots 1Ki")
-	translator, reporter := translate(t, r.Sender, "--primitives keyincrement,append --lists 1 --timeout 1s"), listen(t, r.Sender, "", 0)
+	translator := translate(t, r.Sender, "--primitives keyincrement,append --lists 1 --timeout 1s")
+	reporter := listen(t, r.Sender, "", 0)
 	add := func(amount int) { reporter.send("127.0.0.1", fmt.Sprintf("03 00 02 00000007 %016x", amount)) }
 	sum := func(want int) { r.await("keyincrement 7", fmt.Sprintf(`{"key":7,"found":true,"value":%d}`, want)) }
 	add(1)
@@ -172,9 +189,12 @@ func TestReportSendsTheDocumentedBytes(t *testing.T) {
 	for flags, want := range map[string][]string{
 		"192.0.2.2 -n 2": {"01 00 00 02 00 00 00 00 00 00 00 00", "01 00 00 02 00 00 00 01 00 00 00 01"},
 		"192.0.2.2:40040 -n 1 --primitive append --header short --immediate": {"02 80 00 00 00 00 00 00 00 01"},
-		"[2001:db8::2]:40040 -n 1 --primitive keyincrement --redundancy 3":   {"03 00 00 03 00 00 00 00 00 00 00 00 00 00 00 01"},
-		"2001:db8::2 -n 2 --primitive postcard --header short --rate 1Mbps":  {"04 00 00 00 00 00 01 00 00 00 01", "04 00 00 00 00 00 02 00 00 00 02"},
-		"192.0.2.2 --input " + file(t, "one.csv", "0xdeadbeef,1.2.3.4"):      {"01 00 00 02 de ad be ef 01 02 03 04"},
+		"[2001:db8::2]:40040 -n 1 --primitive keyincrement --redundancy 3": {
+			"03 00 00 03 00 00 00 00 00 00 00 00 00 00 00 01",
+		},
+		"2001:db8::2 -n 2 --primitive postcard --header short --rate 1Mbps": {"04 00 00 00 00 00 01 00 00 00 01",
+			"04 00 00 00 00 00 02 00 00 00 02"},
+		"192.0.2.2 --input " + file(t, "one.csv", "0xdeadbeef,1.2.3.4"): {"01 00 00 02 de ad be ef 01 02 03 04"},
 	} {
 		labtest.Run(t, pair.Sender, "report", flags).OK()
 		for _, datagram := range want {
@@ -186,14 +206,16 @@ func TestReportSendsTheDocumentedBytes(t *testing.T) {
 func TestManyReportersOnSeveralQueues(t *testing.T) {
 	const reporters, each = 4, 5000
 	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{Queues: 3}), dir: t.TempDir()}
-	translator := labtest.Start(t, r.Sender, "translate 192.0.2.2 --json --queue 0-1 --wait 1m --timeout 2s").Await("waiting up to")
+	translator := labtest.Start(t, r.Sender, "translate 192.0.2.2 --json --queue 0-1 --wait 1m --timeout 2s").
+		Await("waiting up to")
 	r.collect("--slots 1Ki --lists 2")
 	translator.Ready().Await("without the append list 3")
 	var all []*labtest.Process
 	for i := range reporters {
 		from := fmt.Sprint("192.0.2.", 10+i)
 		labtest.Shell(t, r.Collector, "ip addr add "+from+"/24 dev eth1")
-		all = append(all, labtest.Start(t, r.Collector, report, "--primitive keyincrement --retransmit --src-ip", from, "-n", fmt.Sprint(each)))
+		all = append(all, labtest.Start(t, r.Collector, report, "--primitive keyincrement --retransmit --src-ip", from,
+			"-n", fmt.Sprint(each)))
 	}
 	for _, p := range all {
 		p.Wait().OK()

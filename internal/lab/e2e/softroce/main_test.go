@@ -86,13 +86,15 @@ func TestDefaultFlagsOutwaitTheStockCollector(t *testing.T) {
 
 	peer.CollectStock("1337:2048")
 	labtest.Run(t, peer.Sender, send, "-n 300").Delivered(600)
-	if peer.Await("cleared"); peer.Holds(1337, want) {
+	peer.Await("cleared")
+	if peer.Holds(1337, want) {
 		t.Error("the late clearing lost nothing without --settle, so this test shows nothing")
 	}
 }
 
 func TestConnectWritesTheTrueValues(t *testing.T) {
-	peer, dir := labtest.SoftRoCE(t), t.TempDir()
+	peer := labtest.SoftRoCE(t)
+	dir := t.TempDir()
 	peer.Collect("1337:2048")
 	t.Log("connect took", labtest.Run(t, peer.Sender, "connect 192.0.2.2 --port 1337 --settle 0 --dir", dir).OK().Took)
 	var got []string
@@ -101,7 +103,8 @@ func TestConnectWritesTheTrueValues(t *testing.T) {
 		labtest.Check(t, err)
 		got = append(got, string(text))
 	}
-	want := regexp.MustCompile(`qpn=(\d+) psn=(\d+) addr=(\d+) len=(\d+) rkey=(\d+)`).FindStringSubmatch(peer.Await("connected"))[1:]
+	want := regexp.MustCompile(`qpn=(\d+) psn=(\d+) addr=(\d+) len=(\d+) rkey=(\d+)`).FindStringSubmatch(peer.Await(
+		"connected"))[1:]
 	if fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) || strings.Contains(peer.Log(), "disconnected") {
 		t.Errorf("files hold %q; the guest says:\n%s", got, peer.Log())
 	}
@@ -109,7 +112,8 @@ func TestConnectWritesTheTrueValues(t *testing.T) {
 	// The same QPN again is stale to the peer, until we answer its DREQ.
 	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --settle 0 -v --dir", dir).OK("REJ 10")
 
-	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --port 1336 --dir", dir).Fails(1, "REJ 8 (invalid service ID)", "port 1336")
+	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --port 1336 --dir", dir).
+		Fails(1, "REJ 8 (invalid service ID)", "port 1336")
 	left, _ := filepath.Glob(filepath.Join(dir, "tmp_*"))
 	moved, _ := filepath.Glob(filepath.Join(dir, "previous", "tmp_*"))
 	if len(left) != 0 || len(moved) != 5 {
@@ -129,14 +133,18 @@ func TestLossOnTheWire(t *testing.T) {
 
 func TestTsharkReadsWhatWeMeant(t *testing.T) {
 	labtest.NeedProgram(t, "tshark")
-	peer, pcap := labtest.SoftRoCE(t), filepath.Join(t.TempDir(), "run.pcap")
+	peer := labtest.SoftRoCE(t)
+	pcap := filepath.Join(t.TempDir(), "run.pcap")
 	peer.Collect("1337:2048")
 	labtest.Run(t, peer.Sender, send, "--primitive write -n 3 --local-qpn 0x4242 --dscp 26 --pcap", pcap).Delivered(3)
 	var qpn, psn, addr, rkey uint64
-	_, err := fmt.Sscanf(strings.TrimPrefix(peer.Log(), "ready\n"), "connected port=1337 qpn=%d psn=%d addr=%d len=2048 rkey=%d", &qpn, &psn, &addr, &rkey)
+	_, err := fmt.Sscanf(strings.TrimPrefix(peer.Log(), "ready\n"),
+		"connected port=1337 qpn=%d psn=%d addr=%d len=2048 rkey=%d", &qpn, &psn, &addr, &rkey)
 	labtest.Check(t, err)
 	fields := func(filter, names string) string {
-		return labtest.Shell(t, nil, fmt.Sprintf("tshark -r %s -o ip.check_checksum:TRUE -Y '%s' -T fields -E separator=/s -e %s | uniq", pcap, filter, strings.ReplaceAll(names, " ", " -e ")))
+		return labtest.Shell(t, nil,
+			fmt.Sprintf("tshark -r %s -o ip.check_checksum:TRUE -Y '%s' -T fields -E separator=/s -e %s | uniq",
+				pcap, filter, strings.ReplaceAll(names, " ", " -e ")))
 	}
 	var writes string
 	for i := range uint64(3) {
@@ -144,15 +152,20 @@ func TestTsharkReadsWhatWeMeant(t *testing.T) {
 	}
 	for _, c := range [][3]string{
 		{
-			"infiniband.cm.req", "infiniband.cm.req.serviceid.dport infiniband.cm.req.localqpn infiniband.cm.req.pppmtu infiniband.cm.req.prim_localgid_ipv4 infiniband.cm.req.ip_cm.dip4 infiniband.deth.q_key",
+			"infiniband.cm.req", "infiniband.cm.req.serviceid.dport infiniband.cm.req.localqpn " +
+				"infiniband.cm.req.pppmtu infiniband.cm.req.prim_localgid_ipv4 infiniband.cm.req.ip_cm.dip4 " +
+				"infiniband.deth.q_key",
 			"0x0539 0x004242 0x03 192.0.2.1 192.0.2.2 0x0000000080010000\n",
 		},
 		{
-			"infiniband.cm.rtu.localcommid", "infiniband.cm.rtu.localcommid infiniband.cm.rtu.remotecommid infiniband.mad.transactionid",
-			fields("infiniband.cm.rep", "infiniband.cm.rep.remotecommid infiniband.cm.rep infiniband.mad.transactionid"),
+			"infiniband.cm.rtu.localcommid",
+			"infiniband.cm.rtu.localcommid infiniband.cm.rtu.remotecommid infiniband.mad.transactionid",
+			fields("infiniband.cm.rep",
+				"infiniband.cm.rep.remotecommid infiniband.cm.rep infiniband.mad.transactionid"),
 		},
 		{
-			"infiniband.bth.opcode == 10", "ip.dsfield.dscp ip.checksum.status infiniband.bth.destqp infiniband.bth.psn infiniband.reth.va infiniband.reth.r_key infiniband.reth.dmalen",
+			"infiniband.bth.opcode == 10", "ip.dsfield.dscp ip.checksum.status infiniband.bth.destqp " +
+				"infiniband.bth.psn infiniband.reth.va infiniband.reth.r_key infiniband.reth.dmalen",
 			writes,
 		},
 	} {

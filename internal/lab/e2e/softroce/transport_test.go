@@ -27,14 +27,16 @@ func TestEverySizeAtBothMTUs(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	jumboFrames(t, peer)
 	for _, mtu := range []int{1024, 4096} {
-		sizes, regions := []int{1, 3, mtu - 1, mtu, mtu + 1, 1 << 20}, ""
+		sizes := []int{1, 3, mtu - 1, mtu, mtu + 1, 1 << 20}
+		regions := ""
 		for i := range sizes {
 			regions += fmt.Sprintf(" %d:%d", 2000+i, length)
 		}
 		peer.Collect(regions)
 		for i, size := range sizes {
 			count := min(50, length/size)
-			verified(t, labtest.Run(t, peer.Sender, send, fmt.Sprintf("--primitive write --verify --mtu %d -s %d -n %d -p %d", mtu, size, count, 2000+i)).
+			verified(t, labtest.Run(t, peer.Sender, send,
+				fmt.Sprintf("--primitive write --verify --mtu %d -s %d -n %d -p %d", mtu, size, count, 2000+i)).
 				Delivered(uint64(count*((size+mtu-1)/mtu))))
 			peer.Expect(2000+i, model.Write(length, size, count))
 		}
@@ -63,7 +65,8 @@ func TestNetworks(t *testing.T) {
 			peer := labtest.SoftRoCE(t)
 			labtest.Shell(t, peer.Sender, c.prepare)
 			peer.Collect("1337:262144")
-			verified(t, labtest.Run(t, peer.Sender, "send --json --settle 0 --primitive write -s 200 -n 1000 --verify", c.args).Delivered(1000))
+			verified(t, labtest.Run(t, peer.Sender, "send --json --settle 0 --primitive write -s 200 -n 1000 --verify",
+				c.args).Delivered(1000))
 			peer.Expect(1337, model.Write(262144, 200, 1000))
 		})
 	}
@@ -76,25 +79,32 @@ func TestOtherOperations(t *testing.T) {
 	peer.Await("bytes=1500 immediate=2")
 	labtest.Run(t, peer.Sender, send, "--primitive write --op read -s 5000 -n 300").OK()
 	// The collector has 64 receives and posts them anew only now and then.
-	if s := labtest.Run(t, peer.Sender, send, "--primitive write --op send -s 33 -n 150").Delivered(150); s.RNRNAKs == 0 {
+	s := labtest.Run(t, peer.Sender, send, "--primitive write --op send -s 33 -n 150").Delivered(150)
+	if s.RNRNAKs == 0 {
 		t.Errorf("no RNR NAK: %+v", s)
 	}
-	labtest.Eventually(t, "every SEND is received once", func() bool { return strings.Count(peer.Log(), "bytes=33 ") == 150 })
+	labtest.Eventually(t, "every SEND is received once", func() bool {
+		return strings.Count(peer.Log(), "bytes=33 ") == 150
+	})
 	peer.Expect(1337, model.Write(65536, 1500, 3))
 
-	verified(t, labtest.Run(t, peer.Sender, send, "--primitive keyincrement -n 2000 --verify --inject drop=2%,duplicate=2%,reply:drop=2%").Delivered(4000))
+	verified(t, labtest.Run(t, peer.Sender, send,
+		"--primitive keyincrement -n 2000 --verify --inject drop=2%,duplicate=2%,reply:drop=2%").Delivered(4000))
 	peer.Expect(1335, model.KeyIncrement("dta", 1024, 2, 2000))
 }
 
 func TestStockCollectorIsSparedWhatWouldKillIt(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.CollectStock("1337:2048 1335:2048 1338:2048")
-	for args, cause := range map[string]string{"--verify": "grants no READ", "--primitive keyincrement": "grants no READ or atomic"} {
+	for args, cause := range map[string]string{
+		"--verify": "grants no READ", "--primitive keyincrement": "grants no READ or atomic",
+	} {
 		if s := labtest.Run(t, peer.Sender, send, args).Fails(1, cause).Summary(); s.Sent != 0 {
 			t.Errorf("%+v", s)
 		}
 	}
-	if s := labtest.Run(t, peer.Sender, send, "-p 1338 --primitive write -n 10 -q 4").OK("granted 1 of 4").Summary(); s.QPs != 1 || s.Acked != 10 {
+	if s := labtest.Run(t, peer.Sender, send, "-p 1338 --primitive write -n 10 -q 4").
+		OK("granted 1 of 4").Summary(); s.QPs != 1 || s.Acked != 10 {
 		t.Errorf("%+v", s)
 	}
 }
@@ -102,7 +112,8 @@ func TestStockCollectorIsSparedWhatWouldKillIt(t *testing.T) {
 func TestFatalNAKIsNamed(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.Collect("1337:4096")
-	s := labtest.Run(t, peer.Sender, send, "--primitive write -n 600 --region-len 8Ki").Fails(1, "NAK 0x62 (remote access error) at PSN", "outside the region").Summary()
+	s := labtest.Run(t, peer.Sender, send, "--primitive write -n 600 --region-len 8Ki").
+		Fails(1, "NAK 0x62 (remote access error) at PSN", "outside the region").Summary()
 	if s.Acked != 512 || s.Unconfirmed != 0 || !peer.Holds(1337, model.Write(4096, 8, 512)) {
 		t.Errorf("%+v", s)
 	}
@@ -112,7 +123,8 @@ func TestResume(t *testing.T) {
 	for _, stock := range []bool{false, true} {
 		t.Run(fmt.Sprint("stock ", stock), func(t *testing.T) {
 			const length = 1 << 16
-			peer, dir := labtest.SoftRoCE(t), t.TempDir()
+			peer := labtest.SoftRoCE(t)
+			dir := t.TempDir()
 			if stock {
 				peer.CollectStock("1337:65536")
 				labtest.Run(t, peer.Sender, "connect 192.0.2.2 --dir", dir).OK()
@@ -140,7 +152,8 @@ func TestResume(t *testing.T) {
 			}
 			labtest.Run(t, peer.Sender, resume, "-n 256 -s 256").Delivered(256)
 			labtest.Run(t, peer.Sender, resume, "-s 1Mi").Fails(1, "too small")
-			labtest.Run(t, peer.Sender, resume, "--primitive keywrite --input /dev/null").OK() // this spends the peer's one NAK
+			// This run spends the peer's one NAK.
+			labtest.Run(t, peer.Sender, resume, "--primitive keywrite --input /dev/null").OK()
 			labtest.Run(t, peer.Sender, resume, "-n 128 -s 512").Delivered(128)
 			peer.Expect(1337, model.Write(length, 512, 128))
 
@@ -151,11 +164,14 @@ func TestResume(t *testing.T) {
 }
 
 func TestRemoteChecksItsPSN(t *testing.T) {
-	peer, dir := labtest.SoftRoCE(t), t.TempDir()
+	peer := labtest.SoftRoCE(t)
+	dir := t.TempDir()
 	peer.Collect("1337:4096")
 	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --settle 0 --dir", dir).OK()
 	var values []string
-	for _, names := range [][2]string{{"qpn", "qpnum"}, {"psn", "psn"}, {"addr", "memaddr"}, {"len", "memlen"}, {"rkey", "rkey"}} {
+	for _, names := range [][2]string{
+		{"qpn", "qpnum"}, {"psn", "psn"}, {"addr", "memaddr"}, {"len", "memlen"}, {"rkey", "rkey"},
+	} {
 		text, err := os.ReadFile(filepath.Join(dir, "tmp_"+names[1]))
 		labtest.Check(t, err)
 		values = append(values, names[0]+"="+string(text))
@@ -170,13 +186,15 @@ func TestEachHandshakeMessageLostOnce(t *testing.T) {
 	// On a clean run the CM messages are REQ, REP, RTU, DREQ and DREP, and the first two
 	// replies the collector's SEND and our ACK of it.
 	faults := []string{"cm:drop@1", "cm:drop@2", "cm:drop@3", "cm:drop@4", "cm:drop@5", "reply:drop@1", "reply:drop@2"}
-	peer, regions := labtest.SoftRoCE(t), ""
+	peer := labtest.SoftRoCE(t)
+	regions := ""
 	for i := range faults {
 		regions += fmt.Sprintf(" %d:8192", 2000+i)
 	}
 	peer.Collect(regions)
 	for i, fault := range faults {
-		s := labtest.Run(t, peer.Sender, send, "--primitive write -n 1000 --rate 2k -p", strconv.Itoa(2000+i), "--inject", fault).Delivered(1000)
+		s := labtest.Run(t, peer.Sender, send, "--primitive write -n 1000 --rate 2k -p", strconv.Itoa(2000+i),
+			"--inject", fault).Delivered(1000)
 		if class, _, _ := strings.Cut(fault, "@"); s.Injected[class] != 1 {
 			t.Errorf("%s: %+v", fault, s)
 		}
@@ -189,15 +207,20 @@ func TestTofinoCountsWhatThePeerDidNotExecute(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	// The third is the last frame alone. In the fourth, the replies are the SEND, our ACK
 	// of it, and then an ACK for the first frame and the NAK.
-	for _, faults := range []string{"drop=1%", "drop=1%,reply:drop=30%", "drop@3000", "drop@2,reply:drop@3,reply:drop@4", "drop@1,reply:drop@3"} {
+	for _, faults := range []string{
+		"drop=1%", "drop=1%,reply:drop=30%", "drop@3000", "drop@2,reply:drop@3,reply:drop@4", "drop@1,reply:drop@3",
+	} {
 		peer.Collect("1337:8")
-		s := labtest.Run(t, peer.Sender, send, "--primitive write --op fetch-add --transport tofino -n 3000 --rate 10k --inject", faults).OK().Summary()
-		if s.Sent != reports || s.Lost == 0 || s.Unconfirmed != 0 || s.Retransmits != 0 || !peer.Holds(1337, binary.LittleEndian.AppendUint64(nil, reports-s.Lost)) {
+		s := labtest.Run(t, peer.Sender, send,
+			"--primitive write --op fetch-add --transport tofino -n 3000 --rate 10k --inject", faults).OK().Summary()
+		if s.Sent != reports || s.Lost == 0 || s.Unconfirmed != 0 || s.Retransmits != 0 ||
+			!peer.Holds(1337, binary.LittleEndian.AppendUint64(nil, reports-s.Lost)) {
 			t.Errorf("%s: %+v; the counter is %s", faults, s, peer.Run("od -t u8 /tmp/1337.region"))
 		}
 	}
 	peer.Collect("1337:24000")
-	s := labtest.Run(t, peer.Sender, send, "--primitive write --transport tofino -n 3000 --rate 10k --inject drop=0.5%,drop@2999,reply:drop=20%").OK().Summary()
+	s := labtest.Run(t, peer.Sender, send, "--primitive write --transport tofino -n 3000 --rate 10k --inject "+
+		"drop=0.5%,drop@2999,reply:drop=20%").OK().Summary()
 	written := peer.Run("od -v -An -w8 -t u8 /tmp/1337.region | grep -vc ' 0$'") // report 0 leaves no trace
 	if written != strconv.FormatUint(reports-s.Lost-1, 10) || s.Unconfirmed != 0 {
 		t.Errorf("%s slots were written: %+v", written, s)
@@ -216,7 +239,8 @@ func TestPeerHangsUp(t *testing.T) {
 }
 
 func TestBehindARouter(t *testing.T) {
-	peer, far := labtest.SoftRoCE(t), labtest.Namespace(t)
+	peer := labtest.SoftRoCE(t)
+	far := labtest.Namespace(t)
 	labtest.Check(t, lab.Join(far, "eth1", peer.Sender, "eth2", lab.Wire{}))
 	labtest.Shell(t, peer.Sender, "ip addr add 203.0.113.1/24 dev eth2; echo 1 >/proc/sys/net/ipv4/ip_forward")
 	labtest.Shell(t, far, "ip addr add 203.0.113.2/24 dev eth1; ip route add default via 203.0.113.1")

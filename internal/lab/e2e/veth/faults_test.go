@@ -38,7 +38,8 @@ func expectStore(t *testing.T, dir string, want []byte) {
 // busy starts a collector and a sender, and returns once reports are arriving.
 func busy(t *testing.T, sendFlags string) (pair *lab.Pair, collector, sender *labtest.Process) {
 	t.Helper()
-	pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
+	pair = labtest.Pair(t, lab.Wire{})
+	dir := t.TempDir()
 	collector = labtest.Collect(t, pair.Collector, "--slots 1Ki --store", dir)
 	sender = labtest.Start(t, pair.Sender, send, sendFlags)
 	labtest.Eventually(t, "reports arrive", func() bool { return bytes.Count(keyWriteStore(t, dir), []byte{0}) < 8000 })
@@ -49,8 +50,10 @@ func TestRepliesOnAnotherQueueAndTwoSendersAtOnce(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{Queues: 4})
 	// A veth delivers to the queue with the sender's number, so replies come on 2.
 	collector := labtest.Collect(t, pair.Collector, "--queue 2")
-	first := labtest.Start(t, pair.Sender, send, "--primitive write --verify -n 40k --rate 20k -v").Await("SEND its region")
-	second := labtest.Run(t, pair.Sender, send, "--queue 1 --primitive keyincrement --verify -n 10k").OK("falling back", `program "rocegen"`)
+	first := labtest.Start(t, pair.Sender, send, "--primitive write --verify -n 40k --rate 20k -v").
+		Await("SEND its region")
+	second := labtest.Run(t, pair.Sender, send, "--queue 1 --primitive keyincrement --verify -n 10k").
+		OK("falling back", `program "rocegen"`)
 	if s := verified(t, second.Delivered(20_000)); s.Backend != "packet" {
 		t.Errorf("%+v", s)
 	}
@@ -63,7 +66,8 @@ func TestRepliesOnAnotherQueueAndTwoSendersAtOnce(t *testing.T) {
 }
 
 func TestManyQueuesAndQueuePairs(t *testing.T) {
-	pair, dir := labtest.Pair(t, lab.Wire{Queues: 4}), t.TempDir()
+	pair := labtest.Pair(t, lab.Wire{Queues: 4})
+	dir := t.TempDir()
 	labtest.Collect(t, pair.Collector, "--queue 0-1 --slots 4Ki --store", dir)
 	// Each slot is written 25 times, and only the order of one key decides what stays.
 	for _, flags := range []string{"--queue 0-2 -q 1024", "--queue 1,3", "--queue 0-1 -q 7 --backend packet"} {
@@ -75,17 +79,24 @@ func TestManyQueuesAndQueuePairs(t *testing.T) {
 }
 
 func TestInjectedFaultsAreRepeatableAndMended(t *testing.T) {
-	pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
+	pair := labtest.Pair(t, lab.Wire{})
+	dir := t.TempDir()
 	collector := labtest.Collect(t, pair.Collector, "--slots 64Ki --store", dir, "--inject corrupt@7,reply:drop=1%")
 	s := labtest.Run(t, pair.Sender, send, "-n 10k --inject drop=1%,corrupt@5").Delivered(20_000)
 	expectStore(t, dir, model.KeyWrite("independent", 1<<16, 4, 2, 10_000))
-	if c := collector.Stop().OK().Summary(); s.Injected["drop"] == 0 || s.NAKs == 0 || c.Executed != 20_000 || c.Dropped["bad_icrc"] != 2 || c.Injected["corrupt"] != 1 {
+	c := collector.Stop().OK().Summary()
+	if s.Injected["drop"] == 0 || s.NAKs == 0 || c.Executed != 20_000 || c.Dropped["bad_icrc"] != 2 ||
+		c.Injected["corrupt"] != 1 {
 		t.Errorf("sender %+v\ncollector %+v", s, c)
 	}
 	drops := func(seed string) uint64 {
-		return labtest.Run(t, nil, "send --backend null --json -n 100k --inject drop=10% --seed", seed).OK().Summary().Injected["drop"]
+		return labtest.Run(t, nil, "send --backend null --json -n 100k --inject drop=10% --seed",
+			seed).OK().Summary().Injected["drop"]
 	}
-	if a, again, b := drops("1"), drops("1"), drops("2"); a != again || a == b || a < 19_000 || a > 21_000 {
+	a := drops("1")
+	again := drops("1")
+	b := drops("2")
+	if a != again || a == b || a < 19_000 || a > 21_000 {
 		t.Errorf("%d, %d and %d drops", a, again, b)
 	}
 }
@@ -95,7 +106,8 @@ func TestCongestionMarksSlowTheSenderDown(t *testing.T) {
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki --inject ecn=100%")
 	on := labtest.Run(t, pair.Sender, send, "-D 500ms").OK().Summary()
 	off := labtest.Run(t, pair.Sender, send, "-D 500ms --cc off").OK().Summary()
-	if c := collector.Stop().OK().Summary(); on.CNPs == 0 || off.CNPs == 0 || c.CNPs < on.CNPs+off.CNPs || on.Sent >= off.Sent {
+	c := collector.Stop().OK().Summary()
+	if on.CNPs == 0 || off.CNPs == 0 || c.CNPs < on.CNPs+off.CNPs || on.Sent >= off.Sent {
 		t.Errorf("on %+v\noff %+v\ncollector %+v", on, off, c)
 	}
 }
@@ -103,14 +115,16 @@ func TestCongestionMarksSlowTheSenderDown(t *testing.T) {
 func TestReceiverNotReady(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki --receive-rate 2k")
-	if s := labtest.Run(t, pair.Sender, send, "--primitive write --op send -s 2000 -n 300").Delivered(600); s.RNRNAKs == 0 {
+	s := labtest.Run(t, pair.Sender, send, "--primitive write --op send -s 2000 -n 300").Delivered(600)
+	if s.RNRNAKs == 0 {
 		t.Errorf("%+v", s)
 	}
 	if r := collector.Stop().OK(); !strings.Contains(r.Stdout, `"sends":300,`) {
 		t.Error(r.Stdout)
 	}
 	labtest.Collect(t, pair.Collector, "--slots 1Ki --receive-rate 0")
-	labtest.Run(t, pair.Sender, send, "--primitive write --op write-imm -n 1 --timeout 300ms").Fails(1, "no receive posted")
+	labtest.Run(t, pair.Sender, send, "--primitive write --op write-imm -n 1 --timeout 300ms").
+		Fails(1, "no receive posted")
 }
 
 func TestCollectorGoesSilent(t *testing.T) {
@@ -182,10 +196,13 @@ func TestInterruptAtFullRateWithAStalledRecording(t *testing.T) {
 		_, collector, sender := busy(t, "-D 1m "+flags)
 		time.Sleep(500 * time.Millisecond)
 		r := sender.Stop().OK()
-		if s := r.Summary(); s.Acked == 0 || s.Acked != s.Sent || strings.Contains(flags, "pcap") != strings.Contains(r.Stderr, "recording is incomplete") {
+		s := r.Summary()
+		if s.Acked == 0 || s.Acked != s.Sent ||
+			strings.Contains(flags, "pcap") != strings.Contains(r.Stderr, "recording is incomplete") {
 			t.Errorf("%s: %+v", flags, r)
 		}
-		if r := collector.Stop().OK(); !strings.Contains(r.Stdout, `"connections_closed_by_peer":`+fmt.Sprint(r.Summary().Connections)) {
+		if r := collector.Stop().OK(); !strings.Contains(r.Stdout,
+			`"connections_closed_by_peer":`+fmt.Sprint(r.Summary().Connections)) {
 			t.Errorf("%s: %s", flags, r.Stdout)
 		}
 	}
@@ -200,31 +217,39 @@ func TestLargestMessage(t *testing.T) {
 }
 
 func TestHostNameVLANAndIPv6(t *testing.T) {
-	pair, hosts := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "hosts")
+	pair := labtest.Pair(t, lab.Wire{})
+	hosts := filepath.Join(t.TempDir(), "hosts")
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
 	labtest.Check(t, os.WriteFile(hosts, []byte("2001:db8::2 collector.test\n"), 0o600))
-	labtest.Launch(t, pair.Sender, exec.Command("unshare", "-m", "sh", "-ec", `mount --bind "$1" /etc/hosts; exec "$2" send collector.test --json -n 10`,
+	labtest.Launch(t, pair.Sender, exec.Command("unshare", "-m", "sh", "-ec",
+		`mount --bind "$1" /etc/hosts; exec "$2" send collector.test --json -n 10`,
 		"sh", hosts, labtest.Binary(t))).Wait().Delivered(20)
 	labtest.Run(t, pair.Sender, "send no-such-host.test").Fails(1, "looking it up as a name failed")
 	collector.Stop().OK()
 
 	labtest.Collect(t, pair.Collector, "--slots 1Ki --vlan 7 --src-ip 2001:db8:7::2")
-	verified(t, labtest.Run(t, pair.Sender, "send 2001:db8:7::2 --json -i eth1 --vlan 7 --src-ip 2001:db8:7::1 -n 100 --verify").Delivered(200))
+	verified(t, labtest.Run(t, pair.Sender,
+		"send 2001:db8:7::2 --json -i eth1 --vlan 7 --src-ip 2001:db8:7::1 -n 100 --verify").Delivered(200))
 }
 
 func TestLockedMemoryIsNamed(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
-	limited := exec.Command("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock,-sys_resource", labtest.Binary(t), "send", "192.0.2.2", "--backend", "xdp")
-	labtest.Launch(t, pair.Sender, limited).Wait().Fails(1, "4194304 bytes of locked memory", "RLIMIT_MEMLOCK is 65536", "CAP_IPC_LOCK")
+	limited := exec.Command("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock,-sys_resource",
+		labtest.Binary(t), "send", "192.0.2.2", "--backend", "xdp")
+	labtest.Launch(t, pair.Sender, limited).Wait().Fails(1, "4194304 bytes of locked memory",
+		"RLIMIT_MEMLOCK is 65536", "CAP_IPC_LOCK")
 }
 
 func TestBlindSendsToConsecutiveQueuePairs(t *testing.T) {
 	const remote = "-n 100 --qps 2 --dst-mac 02:00:00:00:00:02 --remote qpn=17,psn=0,addr=0x1000,len=1Mi,rkey=5"
-	pair, pcap := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "run.pcap")
+	pair := labtest.Pair(t, lab.Wire{})
+	pcap := filepath.Join(t.TempDir(), "run.pcap")
 	labtest.Run(t, pair.Sender, send, remote).Fails(2, "one queue pair")
 	labtest.Run(t, pair.Sender, send, remote, "--transport blind --pcap", pcap).OK()
 	frames := labtest.Run(t, nil, "dump --json", pcap).OK().Stdout
-	if first, second := strings.Count(frames, `"qp":17,`), strings.Count(frames, `"qp":18,`); first == 0 || second == 0 || first+second != 200 {
+	first := strings.Count(frames, `"qp":17,`)
+	second := strings.Count(frames, `"qp":18,`)
+	if first == 0 || second == 0 || first+second != 200 {
 		t.Errorf("%d and %d frames", first, second)
 	}
 }
@@ -247,21 +272,25 @@ func TestMaxRateCountsWhenFramesArrived(t *testing.T) {
 }
 
 func TestFirstPSNMakesASenderWrap(t *testing.T) {
-	pair, pcap := labtest.Pair(t, lab.Wire{}), filepath.Join(t.TempDir(), "run.pcap")
+	pair := labtest.Pair(t, lab.Wire{})
+	pcap := filepath.Join(t.TempDir(), "run.pcap")
 	labtest.Collect(t, pair.Collector, "--first-psn 0xfffffe")
 	labtest.Run(t, pair.Sender, send, "-n 2 --pcap", pcap).Delivered(4)
-	if frames := labtest.Run(t, nil, "dump --json", pcap).OK().Stdout; !regexp.MustCompile(`"opcode":10,.*"psn":16777215,.*\n.*"opcode":10,.*"psn":0,`).MatchString(frames) {
+	frames := labtest.Run(t, nil, "dump --json", pcap).OK().Stdout
+	if !regexp.MustCompile(`"opcode":10,.*"psn":16777215,.*\n.*"opcode":10,.*"psn":0,`).MatchString(frames) {
 		t.Error(frames)
 	}
 }
 
 func TestNullBuildsTheFramesThatXDPSends(t *testing.T) {
-	pair, dir := labtest.Pair(t, lab.Wire{}), t.TempDir()
+	pair := labtest.Pair(t, lab.Wire{})
+	dir := t.TempDir()
 	labtest.NeedProgram(t, "tcpdump")
 	var frames []string
 	for _, backend := range []string{"null", "xdp"} {
 		pcap := filepath.Join(dir, backend)
-		labtest.Run(t, pair.Sender, send, "-n 3000 --transport blind --dst-mac 02:00:00:00:00:02 --remote qpn=17,psn=0xfffff0,addr=0x1000,len=1Mi,rkey=5 --backend", backend, "--pcap", pcap).OK()
+		labtest.Run(t, pair.Sender, send, "-n 3000 --transport blind --dst-mac 02:00:00:00:00:02 --remote "+
+			"qpn=17,psn=0xfffff0,addr=0x1000,len=1Mi,rkey=5 --backend", backend, "--pcap", pcap).OK()
 		frames = append(frames, labtest.Shell(t, nil, "tcpdump -Z root -ntxx -r "+pcap))
 	}
 	if frames[0] != frames[1] || strings.Count(frames[0], ".4791:") != 6000 {

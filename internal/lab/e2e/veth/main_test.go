@@ -26,7 +26,8 @@ func verified(t *testing.T, s labtest.Summary) labtest.Summary {
 
 func TestTwoDemosAtOnce(t *testing.T) {
 	labtest.NeedRoot(t)
-	first, second := labtest.Start(t, nil, "demo --json"), labtest.Start(t, nil, "demo --json -n 100k")
+	first := labtest.Start(t, nil, "demo --json")
+	second := labtest.Start(t, nil, "demo --json -n 100k")
 	for demo, frames := range map[*labtest.Process]uint64{first: 2_000_000, second: 200_000} {
 		if s := verified(t, demo.Wait().Delivered(frames)); s.Backend != "xdp" || s.Mode != "copy" {
 			t.Errorf("%+v", s)
@@ -38,7 +39,8 @@ func TestInterruptedDemoEndsWell(t *testing.T) {
 	labtest.NeedRoot(t)
 	demo := labtest.Start(t, nil, "demo -D 1m").Await("SEND its region")
 	time.Sleep(100 * time.Millisecond)
-	if r := demo.Stop().OK(); !strings.Contains(r.Stdout, " 0 lost, 0 unconfirmed") || strings.ContainsAny(r.Stderr, "\r\x1b") {
+	r := demo.Stop().OK()
+	if !strings.Contains(r.Stdout, " 0 lost, 0 unconfirmed") || strings.ContainsAny(r.Stderr, "\r\x1b") {
 		t.Errorf("%q\n%q", r.Stdout, r.Stderr)
 	}
 }

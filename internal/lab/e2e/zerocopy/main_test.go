@@ -41,7 +41,8 @@ func TestDebiansKernelAndAVLANInterface(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	sender := labtest.BootGuest(t, peer.Switch, guest.Stable, 4, 1500, labtest.Binary(t))
 	defer sender.Close()
-	_, err := sender.Run(fmt.Sprintf("real-ip link add link eth0 name tagged up type vlan id %d && real-ip addr add 198.51.100.4/24 dev tagged", labtest.PeerVLAN))
+	_, err := sender.Run(fmt.Sprintf("real-ip link add link eth0 name tagged up type vlan id %d && real-ip addr add "+
+		"198.51.100.4/24 dev tagged", labtest.PeerVLAN))
 	labtest.Check(t, err)
 	deliver(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
 	deliver(t, sender, peer, labtest.PeerVLANAddr+" --zerocopy off", "copy", 1001)
