@@ -93,8 +93,8 @@ func (*CM) CanDecode() gopacket.LayerClass { return LayerTypeCM }
 // NextLayerType returns LayerTypeZero: nothing follows.
 func (*CM) NextLayerType() gopacket.LayerType { return gopacket.LayerTypeZero }
 
-// link copies between a field of the layer and one of a message.
-func link[L, M ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int](decode bool, layer *L, message *M) {
+// copyNumber copies between a field of the layer and one of a message.
+func copyNumber[L, M ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int](decode bool, layer *L, message *M) {
 	if decode {
 		*layer = L(*message)
 	} else {
@@ -102,8 +102,8 @@ func link[L, M ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int](decode bool, layer *
 	}
 }
 
-// linkSame is link for fields of one type.
-func linkSame[T bool | netip.Addr | netip.AddrPort](decode bool, layer, message *T) {
+// copySame is copyNumber for fields of one type.
+func copySame[T bool | netip.Addr | netip.AddrPort](decode bool, layer, message *T) {
 	if decode {
 		*layer = *message
 	} else {
@@ -114,64 +114,64 @@ func linkSame[T bool | netip.Addr | netip.AddrPort](decode bool, layer, message 
 // exchange copies every field that counts, from m if decode and else to it. It
 // returns where m keeps its private data.
 func (c *CM) exchange(decode bool, m *cm.Message) (private []byte) {
-	link(decode, &c.Type, &m.Type)
-	link(decode, &c.Transaction, &m.Transaction)
-	link(decode, &c.LocalID, &m.LocalID)
-	link(decode, &c.RemoteID, &m.RemoteID)
+	copyNumber(decode, &c.Type, &m.Type)
+	copyNumber(decode, &c.Transaction, &m.Transaction)
+	copyNumber(decode, &c.LocalID, &m.LocalID)
+	copyNumber(decode, &c.RemoteID, &m.RemoteID)
 	switch c.Type {
 	case REQ:
 		c.exchangeRequest(decode, &m.Request)
 		return m.Request.Private[:]
 	case REP:
 		r := &m.Reply
-		link(decode, &c.QPN, &r.QPN)
-		link(decode, &c.PSN, &r.PSN)
-		link(decode, &c.GUID, &r.GUID)
-		link(decode, &c.ResponderResources, &r.ResponderResources)
-		link(decode, &c.InitiatorDepth, &r.InitiatorDepth)
-		link(decode, &c.RNRRetryCount, &r.RNRRetryCount)
-		link(decode, &c.AckTimeout, &r.TargetAckDelay)
-		linkSame(decode, &c.FlowControl, &r.FlowControl)
+		copyNumber(decode, &c.QPN, &r.QPN)
+		copyNumber(decode, &c.PSN, &r.PSN)
+		copyNumber(decode, &c.GUID, &r.GUID)
+		copyNumber(decode, &c.ResponderResources, &r.ResponderResources)
+		copyNumber(decode, &c.InitiatorDepth, &r.InitiatorDepth)
+		copyNumber(decode, &c.RNRRetryCount, &r.RNRRetryCount)
+		copyNumber(decode, &c.AckTimeout, &r.TargetAckDelay)
+		copySame(decode, &c.FlowControl, &r.FlowControl)
 		return r.Private[:]
 	case REJ:
-		link(decode, &c.Rejected, &m.Rejection.Rejected)
-		link(decode, &c.Reason, &m.Rejection.Reason)
+		copyNumber(decode, &c.Rejected, &m.Rejection.Rejected)
+		copyNumber(decode, &c.Reason, &m.Rejection.Reason)
 		return m.Rejection.Private[:]
 	case MRA:
-		link(decode, &c.ServiceTimeout, &m.ServiceTimeout)
+		copyNumber(decode, &c.ServiceTimeout, &m.ServiceTimeout)
 	case DREQ:
-		link(decode, &c.QPN, &m.RemoteQPN)
+		copyNumber(decode, &c.QPN, &m.RemoteQPN)
 	}
 	return nil
 }
 
 func (c *CM) exchangeRequest(decode bool, r *cm.Request) {
-	link(decode, &c.ServiceID, &r.Service)
-	link(decode, &c.GUID, &r.GUID)
-	link(decode, &c.QPN, &r.QPN)
-	link(decode, &c.ResponderResources, &r.ResponderResources)
-	link(decode, &c.InitiatorDepth, &r.InitiatorDepth)
-	link(decode, &c.RemoteTimeout, &r.RemoteTimeout)
-	link(decode, &c.Transport, &r.Transport)
-	link(decode, &c.PSN, &r.PSN)
-	link(decode, &c.LocalTimeout, &r.LocalTimeout)
-	link(decode, &c.RetryCount, &r.RetryCount)
-	link(decode, &c.PKey, &r.PKey)
-	link(decode, &c.MTU, &r.MTU)
-	link(decode, &c.RNRRetryCount, &r.RNRRetryCount)
-	link(decode, &c.MaxCMRetries, &r.MaxCMRetries)
-	link(decode, &c.FlowLabel, &r.FlowLabel)
-	link(decode, &c.PacketRate, &r.PacketRate)
-	link(decode, &c.TrafficClass, &r.TrafficClass)
-	link(decode, &c.HopLimit, &r.HopLimit)
-	link(decode, &c.ServiceLevel, &r.ServiceLevel)
-	link(decode, &c.AckTimeout, &r.AckTimeout)
-	linkSame(decode, &c.FlowControl, &r.FlowControl)
-	linkSame(decode, &c.SubnetLocal, &r.SubnetLocal)
-	linkSame(decode, &c.LocalGID, &r.LocalGID)
-	linkSame(decode, &c.RemoteGID, &r.RemoteGID)
-	linkSame(decode, &c.Src, &r.Src)
-	linkSame(decode, &c.Dst, &r.Dst)
+	copyNumber(decode, &c.ServiceID, &r.Service)
+	copyNumber(decode, &c.GUID, &r.GUID)
+	copyNumber(decode, &c.QPN, &r.QPN)
+	copyNumber(decode, &c.ResponderResources, &r.ResponderResources)
+	copyNumber(decode, &c.InitiatorDepth, &r.InitiatorDepth)
+	copyNumber(decode, &c.RemoteTimeout, &r.RemoteTimeout)
+	copyNumber(decode, &c.Transport, &r.Transport)
+	copyNumber(decode, &c.PSN, &r.PSN)
+	copyNumber(decode, &c.LocalTimeout, &r.LocalTimeout)
+	copyNumber(decode, &c.RetryCount, &r.RetryCount)
+	copyNumber(decode, &c.PKey, &r.PKey)
+	copyNumber(decode, &c.MTU, &r.MTU)
+	copyNumber(decode, &c.RNRRetryCount, &r.RNRRetryCount)
+	copyNumber(decode, &c.MaxCMRetries, &r.MaxCMRetries)
+	copyNumber(decode, &c.FlowLabel, &r.FlowLabel)
+	copyNumber(decode, &c.PacketRate, &r.PacketRate)
+	copyNumber(decode, &c.TrafficClass, &r.TrafficClass)
+	copyNumber(decode, &c.HopLimit, &r.HopLimit)
+	copyNumber(decode, &c.ServiceLevel, &r.ServiceLevel)
+	copyNumber(decode, &c.AckTimeout, &r.AckTimeout)
+	copySame(decode, &c.FlowControl, &r.FlowControl)
+	copySame(decode, &c.SubnetLocal, &r.SubnetLocal)
+	copySame(decode, &c.LocalGID, &r.LocalGID)
+	copySame(decode, &c.RemoteGID, &r.RemoteGID)
+	copySame(decode, &c.Src, &r.Src)
+	copySame(decode, &c.Dst, &r.Dst)
 }
 
 // DecodeFromBytes reads a management datagram.

@@ -4,8 +4,8 @@
 // Importing it registers them for UDP port 4791, EtherType 0x8915 (RoCEv1) and
 // UDP port 40040. Each layer decodes and serialises, and a decoded layer keeps
 // the bits that it has no field for, so it serialises to the bytes that it came
-// from. The layers are for crafting and inspecting; to send at speed, use the
-// templates of package roce.
+// from. The layers are for crafting and inspecting; to send at speed, use
+// [roce.Encode], which allocates nothing, or package rocegen.
 package dissect
 
 import (

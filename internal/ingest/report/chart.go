@@ -19,7 +19,7 @@ type chart struct {
 	Title, XLabel  string
 	XTicks, YTicks []tick
 	Series         []series
-	// Knee is the X of the answer, or 0.
+	// Knee is the X position of the highest rate without loss, or 0.
 	Knee float64
 }
 
@@ -105,8 +105,8 @@ func charts(p *ingest.Point) []chart {
 		s := series{Name: name, Class: class}
 		for _, t := range trials {
 			if v := value(&t); v > 0 || !y.logarithmic {
-				title := fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)
-				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, title}
+				tip := fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)
+				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, tip}
 				s.Dots = append(s.Dots, d)
 				s.Line += fmt.Sprintf("%g,%g ", d.X, d.Y)
 			}

@@ -3,12 +3,9 @@
 package devices
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +37,7 @@ type Device struct {
 	ZeroCopy   *bool          `json:"zerocopy,omitempty"`
 	XDPProgram string         `json:"xdp_program,omitempty"`
 
-	// RDMADevice is for an interface the device that has a port on it.
+	// For an interface, RDMADevice names the device that has a port on it.
 	RDMADevice string `json:"rdma_device,omitempty"`
 	Port       int    `json:"port,omitempty"`
 	Interface  string `json:"iface,omitempty"`
@@ -138,46 +135,4 @@ func (d *Device) describeInterface() string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-// RDMAPorts returns the ports of the RDMA devices.
-func RDMAPorts() []Device { return rdmaPorts("/sys/class/infiniband") }
-
-func rdmaPorts(class string) (ports []Device) {
-	folders, _ := filepath.Glob(filepath.Join(class, "*", "ports", "*")) // the pattern is well-formed
-	for _, folder := range folders {
-		device := filepath.Dir(filepath.Dir(folder))
-		read := func(dir, name string) string {
-			b, _ := os.ReadFile(filepath.Join(dir, name)) // drivers differ in the files that they have
-			return strings.TrimSpace(string(b))
-		}
-		target := func(name string) string {
-			to, _ := os.Readlink(filepath.Join(device, name))
-			return to[strings.LastIndex(to, "/")+1:]
-		}
-		_, state, _ := strings.Cut(read(folder, "state"), ": ")
-		d := Device{
-			Name:       filepath.Base(device),
-			Kind:       "rdma",
-			State:      strings.ToLower(state),
-			RDMADevice: filepath.Base(device),
-			Driver:     cmp.Or(target("device/driver"), read(device, "node_desc")),
-			Bus:        target("device"),
-			NUMANode:   node(read(device, "device/numa_node")),
-			Interface:  cmp.Or(read(folder, "gid_attrs/ndevs/0"), read(device, "parent")),
-			LinkLayer:  read(folder, "link_layer"),
-			GUID:       read(device, "node_guid"),
-		}
-		d.Port, _ = strconv.Atoi(filepath.Base(folder))
-		if d.Port != 1 {
-			d.Name += ":" + filepath.Base(folder)
-		}
-		rate, _, _ := strings.Cut(read(folder, "rate"), " ")
-		d.SpeedGbps, _ = strconv.ParseFloat(rate, 64)
-		which := fmt.Sprintf("RDMA port %d of %s on %s", d.Port, d.RDMADevice, cmp.Or(d.Interface, "no interface"))
-		parts := slices.Concat([]string{which, d.LinkLayer}, d.hardware(), []string{"GUID " + d.GUID})
-		d.Description = strings.Join(parts, ", ")
-		ports = append(ports, d)
-	}
-	return ports
 }
