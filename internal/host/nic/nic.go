@@ -73,12 +73,19 @@ func names() (names []string) {
 func Describe(link netlink.Link) *Interface {
 	a := link.Attrs()
 	i := &Interface{
-		Name: a.Name, Index: a.Index, MTU: a.MTU, Up: a.Flags&net.FlagUp != 0, Carrier: a.RawFlags&unix.IFF_LOWER_UP != 0,
-		Ethernet: a.EncapType == "ether", Driver: link.Type(), Queues: max(1, a.NumRxQueues),
+		Name:     a.Name,
+		Index:    a.Index,
+		MTU:      a.MTU,
+		Up:       a.Flags&net.FlagUp != 0,
+		Carrier:  a.RawFlags&unix.IFF_LOWER_UP != 0,
+		Ethernet: a.EncapType == "ether",
+		Driver:   link.Type(),
+		Queues:   max(1, a.NumRxQueues),
 	}
 	copy(i.MAC[:], a.HardwareAddr)
 	if vlan, ok := link.(*netlink.Vlan); ok && a.NetNsID < 0 {
-		i.Parent, i.VLAN = a.ParentIndex, uint16(vlan.VlanId)
+		i.Parent = a.ParentIndex
+		i.VLAN = uint16(vlan.VlanId)
 	}
 	if a.Xdp != nil {
 		i.Program = a.Xdp.ProgId
@@ -89,13 +96,15 @@ func Describe(link netlink.Link) *Interface {
 	}
 	defer tool.Close()
 	if info, err := tool.DriverInfo(i.Name); err == nil {
-		i.Driver, i.Bus = info.Driver, info.BusInfo
+		i.Driver = info.Driver
+		i.Bus = info.BusInfo
 	}
 	if c, err := tool.GetChannels(i.Name); err == nil && c.CombinedCount+c.RxCount > 0 {
 		i.Queues = int(c.CombinedCount + c.RxCount)
 	}
 	const unknownSpeed = 0xffff
-	if megabits, err := tool.CmdGet(new(ethtool.EthtoolCmd), i.Name); err == nil && int32(megabits) > 0 && megabits != unknownSpeed {
+	megabits, err := tool.CmdGet(new(ethtool.EthtoolCmd), i.Name)
+	if err == nil && int32(megabits) > 0 && megabits != unknownSpeed {
 		i.Speed = uint64(megabits) * 1e6
 	}
 	return i

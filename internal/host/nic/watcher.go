@@ -66,16 +66,21 @@ func (w *Watcher) Status() error { return *w.status.Load() }
 // an XDP program is attached or a queue is bound.
 func (w *Watcher) AwaitCarrier(ctx context.Context, patience time.Duration) error {
 	giveUp := time.After(patience)
-	for w.check(); errors.Is(w.Status(), datapath.ErrLinkDown); w.check() {
+	for {
+		w.check()
+		status := w.Status()
+		if !errors.Is(status, datapath.ErrLinkDown) {
+			return status
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-giveUp:
-			return fmt.Errorf("%w: no carrier after %v; check the cable and the port at its other end", w.Status(), patience)
+			return fmt.Errorf("%w: no carrier after %v; check the cable and the port at its other end",
+				status, patience)
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
-	return w.Status()
 }
 
 // Close stops the watcher.

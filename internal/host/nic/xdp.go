@@ -16,16 +16,20 @@ type XDPSupport struct {
 // XDPSupport asks the netdev family of generic netlink, which came with Linux 6.3.
 func (i *Interface) XDPSupport() (support XDPSupport, known bool) {
 	const (
-		commandGet                        = 1
-		attributeIndex, attributeFeatures = 1, 3
-		redirect, zeroCopy                = 1 << 1, 1 << 3
+		commandGet        = 1
+		familyVersion     = 1
+		attributeIndex    = 1
+		attributeFeatures = 3
+		redirect          = 1 << 1
+		zeroCopy          = 1 << 3
 	)
 	family, err := netlink.GenlFamilyGet("netdev")
 	if err != nil {
 		return support, false
 	}
 	request := nl.NewNetlinkRequest(int(family.ID), 0)
-	request.AddRawData(append([]byte{commandGet, 1, 0, 0}, nl.NewRtAttr(attributeIndex, nl.Uint32Attr(uint32(i.Index))).Serialize()...))
+	index := nl.NewRtAttr(attributeIndex, nl.Uint32Attr(uint32(i.Index)))
+	request.AddRawData(append([]byte{commandGet, familyVersion, 0, 0}, index.Serialize()...))
 	answers, err := request.Execute(unix.NETLINK_GENERIC, 0)
 	if err != nil || len(answers) == 0 || len(answers[0]) < nl.SizeofGenlmsg {
 		return support, false
@@ -34,7 +38,7 @@ func (i *Interface) XDPSupport() (support XDPSupport, known bool) {
 	for _, a := range attributes {
 		if a.Attr.Type == attributeFeatures && len(a.Value) == 8 {
 			features := nl.NativeEndian().Uint64(a.Value)
-			return XDPSupport{features&redirect != 0, features&zeroCopy != 0}, true
+			return XDPSupport{Native: features&redirect != 0, ZeroCopy: features&zeroCopy != 0}, true
 		}
 	}
 	return support, false

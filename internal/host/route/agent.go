@@ -53,16 +53,19 @@ func StartAgent(p *Path, addresses []netip.Addr) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{path: *p, addresses: addresses, socket: os.NewFile(uintptr(fd), "neighbour agent")}
-	a.done.Go(func() {
-		for frame := make([]byte, 2048); ; {
-			n, err := a.socket.Read(frame)
-			if errors.Is(err, os.ErrClosed) {
-				return
-			}
-			a.handle(frame[:n]) // nothing, when the link has just gone down
-		}
-	})
+	a.done.Go(a.serve)
 	return a, nil
+}
+
+func (a *Agent) serve() {
+	frame := make([]byte, 2048)
+	for {
+		n, err := a.socket.Read(frame)
+		if errors.Is(err, os.ErrClosed) {
+			return
+		}
+		a.handle(frame[:n]) // nothing, when the link has just gone down
+	}
 }
 
 // Close stops the agent.
@@ -71,6 +74,7 @@ func (a *Agent) Close() error {
 	return a.socket.Close()
 }
 
+// heard returns the MAC address of the next hop, if it has spoken since the last call.
 func (a *Agent) heard() (mac [6]byte, ok bool) {
 	if heard := a.nextHop.Swap(nil); heard != nil {
 		return *heard, true
@@ -91,17 +95,16 @@ func (a *Agent) handle(frame []byte) {
 			from = fromIP(l.SrcIP)
 		case *layers.ARP:
 			a.learn(fromIP(l.SourceProtAddress), l.SourceHwAddress)
-			if target := fromIP(l.DstProtAddress); l.Operation == layers.ARPRequest && slices.Contains(a.addresses, target) {
+			target := fromIP(l.DstProtAddress)
+			if l.Operation == layers.ARPRequest && slices.Contains(a.addresses, target) {
 				a.sendARP(layers.ARPReply, target, fromIP(l.SourceProtAddress), ethernet.SrcMAC)
 			}
 		case *layers.ICMPv6NeighborAdvertisement:
 			a.learn(fromIP(l.TargetAddress), ethernet.SrcMAC)
 		case *layers.ICMPv6NeighborSolicitation:
-			if target := fromIP(l.TargetAddress); slices.Contains(a.addresses, target) && !from.IsUnspecified() {
-				const solicited, override = 0x40, 0x20
-				a.sendICMP(target, from, ethernet.SrcMAC, layers.ICMPv6TypeNeighborAdvertisement, &layers.ICMPv6NeighborAdvertisement{
-					Flags: solicited | override, TargetAddress: l.TargetAddress, Options: a.linkAddress(layers.ICMPv6OptTargetAddress),
-				})
+			target := fromIP(l.TargetAddress)
+			if slices.Contains(a.addresses, target) && !from.IsUnspecified() {
+				a.advertise(target, from, ethernet.SrcMAC)
 			}
 		}
 	}
@@ -114,6 +117,15 @@ func (a *Agent) learn(addr netip.Addr, mac []byte) {
 	}
 }
 
+func (a *Agent) advertise(target, to netip.Addr, mac net.HardwareAddr) {
+	const solicited, override = 0x40, 0x20
+	a.sendICMP(target, to, mac, layers.ICMPv6TypeNeighborAdvertisement, &layers.ICMPv6NeighborAdvertisement{
+		Flags:         solicited | override,
+		TargetAddress: target.AsSlice(),
+		Options:       a.linkAddress(layers.ICMPv6OptTargetAddress),
+	})
+}
+
 func (a *Agent) solicit(from, target netip.Addr) {
 	if target.Is4() {
 		a.sendARP(layers.ARPRequest, from, target, layers.EthernetBroadcast)
@@ -121,8 +133,11 @@ func (a *Agent) solicit(from, target netip.Addr) {
 	}
 	t := target.As16()
 	group := netip.AddrFrom16([16]byte{0: 0xff, 1: 2, 11: 1, 12: 0xff, 13: t[13], 14: t[14], 15: t[15]})
-	a.sendICMP(from, group, net.HardwareAddr{0x33, 0x33, 0xff, t[13], t[14], t[15]}, layers.ICMPv6TypeNeighborSolicitation,
-		&layers.ICMPv6NeighborSolicitation{TargetAddress: t[:], Options: a.linkAddress(layers.ICMPv6OptSourceAddress)})
+	groupMAC := net.HardwareAddr{0x33, 0x33, 0xff, t[13], t[14], t[15]}
+	a.sendICMP(from, group, groupMAC, layers.ICMPv6TypeNeighborSolicitation, &layers.ICMPv6NeighborSolicitation{
+		TargetAddress: t[:],
+		Options:       a.linkAddress(layers.ICMPv6OptSourceAddress),
+	})
 }
 
 func (a *Agent) linkAddress(kind layers.ICMPv6Opt) layers.ICMPv6Options {
@@ -132,14 +147,17 @@ func (a *Agent) linkAddress(kind layers.ICMPv6Opt) layers.ICMPv6Options {
 func (a *Agent) sendARP(operation uint16, from, to netip.Addr, mac net.HardwareAddr) {
 	a.send(mac, layers.EthernetTypeARP, &layers.ARP{
 		AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: operation,
-		SourceHwAddress: a.path.SrcMAC[:], SourceProtAddress: from.AsSlice(), DstHwAddress: mac, DstProtAddress: to.AsSlice(),
+		SourceHwAddress: a.path.SrcMAC[:], SourceProtAddress: from.AsSlice(),
+		DstHwAddress: mac, DstProtAddress: to.AsSlice(),
 	})
 }
 
 func (a *Agent) sendICMP(from, to netip.Addr, mac net.HardwareAddr, kind uint8, body gopacket.SerializableLayer) {
-	ip := &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolICMPv6, HopLimit: 255, SrcIP: from.AsSlice(), DstIP: to.AsSlice()}
+	ip := &layers.IPv6{
+		Version: 6, NextHeader: layers.IPProtocolICMPv6, HopLimit: 255, SrcIP: from.AsSlice(), DstIP: to.AsSlice(),
+	}
 	icmp := &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(kind, 0)}
-	if icmp.SetNetworkLayerForChecksum(ip) == nil {
+	if err := icmp.SetNetworkLayerForChecksum(ip); err == nil {
 		a.send(mac, layers.EthernetTypeIPv6, ip, icmp, body)
 	}
 }
@@ -153,7 +171,8 @@ func (a *Agent) send(to net.HardwareAddr, etherType layers.EthernetType, rest ..
 		stack = append(stack, &layers.Dot1Q{VLANIdentifier: a.path.VLAN, Type: etherType})
 	}
 	buffer := gopacket.NewSerializeBuffer()
-	if gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, append(stack, rest...)...) == nil {
+	options := gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
+	if err := gopacket.SerializeLayers(buffer, options, append(stack, rest...)...); err == nil {
 		_, _ = a.socket.Write(buffer.Bytes())
 	}
 }

@@ -18,20 +18,21 @@ type Neighbours struct {
 	path   *Path
 	handle *netlink.Handle // nil for a Foreign path
 	agent  *Agent
-	poke   int // a UDP socket, or -1
+	udp    int // a socket whose datagrams make the kernel ask, or -1
 }
 
 // OpenNeighbours prepares to resolve the next hop of p.
 func OpenNeighbours(p *Path) (n *Neighbours, err error) {
-	n = &Neighbours{path: p, poke: -1}
+	n = &Neighbours{path: p, udp: -1}
 	if p.Foreign {
 		n.agent, err = StartAgent(p, []netip.Addr{p.Src})
 		return n, err
 	}
-	if n.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+	n.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
-	n.poke, _ = unix.Socket(family(p.Dst), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	n.udp, _ = unix.Socket(family(p.Dst), unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if State(p) == "incomplete" {
 		// An entry that was set so by hand has no timer, and the kernel never asks for
 		// it. So we ask too, if we have the privilege.
@@ -52,7 +53,8 @@ func family(addr netip.Addr) int {
 func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [6]byte, err error) {
 	const lookEvery, askEvery = 2 * time.Millisecond, 250 * time.Millisecond
 	start := time.Now()
-	for asked := (time.Time{}); time.Since(start) < patience; {
+	var asked time.Time
+	for time.Since(start) < patience {
 		if mac, ok := n.look(); ok {
 			return mac, nil
 		}
@@ -66,7 +68,13 @@ func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [
 		case <-time.After(lookEvery + time.Since(start)/16):
 		}
 	}
-	p, protocol := n.path, "ARP"
+	return mac, n.silence(patience)
+}
+
+// silence is the error of a next hop that did not answer.
+func (n *Neighbours) silence(patience time.Duration) error {
+	p := n.path
+	protocol := "ARP"
 	if p.NextHop.Is6() {
 		protocol = "neighbour solicitations"
 	}
@@ -74,7 +82,8 @@ func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [
 	if p.NextHop != p.Dst {
 		who = fmt.Sprintf("the gateway %v", p.NextHop)
 	}
-	return mac, fmt.Errorf("%v is %w: %s did not answer %s on %s within %v; check the address, the VLAN and that the host is up, or give Link.NextHopMAC",
+	return fmt.Errorf("%v is %w: %s did not answer %s on %s within %v; "+
+		"check the address, the VLAN and that the host is up, or give Link.NextHopMAC",
 		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, patience)
 }
 
@@ -87,9 +96,10 @@ func Known(p *Path) (mac [6]byte) {
 // State returns the state of the next hop's entry as `ip neigh` names it, in lower
 // case, or "none".
 func State(p *Path) string {
+	byBit := []string{"incomplete", "reachable", "stale", "delay", "probe", "failed", "noarp", "permanent"}
 	entries, _ := netlink.NeighList(p.Routed.Index, family(p.NextHop))
 	for _, e := range entries {
-		for bit, name := range []string{"incomplete", "reachable", "stale", "delay", "probe", "failed", "noarp", "permanent"} {
+		for bit, name := range byBit {
 			if fromIP(e.IP) == p.NextHop && e.State&(1<<bit) != 0 {
 				return name
 			}
@@ -100,7 +110,8 @@ func State(p *Path) string {
 
 func (n *Neighbours) look() (mac [6]byte, ok bool) {
 	if n.agent != nil {
-		if mac, ok = n.agent.heard(); ok || n.handle == nil {
+		mac, ok = n.agent.heard()
+		if ok || n.handle == nil {
 			return mac, ok
 		}
 	}
@@ -113,7 +124,8 @@ func (n *Neighbours) look() (mac [6]byte, ok bool) {
 
 // lookUp returns the next hop's entry, or the state 0 if none is of use.
 func lookUp(handle *netlink.Handle, p *Path) (mac [6]byte, state int) {
-	const usable = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE | netlink.NUD_PERMANENT | netlink.NUD_NOARP
+	const usable = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE |
+		netlink.NUD_PERMANENT | netlink.NUD_NOARP
 	entries, _ := handle.NeighList(p.Routed.Index, family(p.NextHop))
 	for _, e := range entries {
 		if fromIP(e.IP) == p.NextHop && e.State&usable != 0 && len(e.HardwareAddr) == len(mac) {
@@ -131,8 +143,10 @@ func (n *Neighbours) ask() {
 	if n.handle == nil {
 		return
 	}
-	entry := &netlink.Neigh{LinkIndex: p.Routed.Index, Family: family(p.NextHop), IP: p.NextHop.AsSlice(), Flags: netlink.NTF_USE}
-	if n.handle.NeighAppend(entry) == nil {
+	entry := &netlink.Neigh{
+		LinkIndex: p.Routed.Index, Family: family(p.NextHop), IP: p.NextHop.AsSlice(), Flags: netlink.NTF_USE,
+	}
+	if err := n.handle.NeighAppend(entry); err == nil {
 		return
 	}
 	// Without CAP_NET_ADMIN, an empty datagram to the discard port has the same effect.
@@ -141,7 +155,7 @@ func (n *Neighbours) ask() {
 	if p.Dst.Is4() {
 		to = &unix.SockaddrInet4{Port: discard, Addr: p.Dst.As4()}
 	}
-	_ = unix.Sendto(n.poke, nil, 0, to)
+	_ = unix.Sendto(n.udp, nil, 0, to)
 }
 
 // Close stops answering and frees the sockets.
@@ -152,8 +166,8 @@ func (n *Neighbours) Close() (err error) {
 	if n.handle != nil {
 		n.handle.Close()
 	}
-	if n.poke >= 0 {
-		err = errors.Join(err, unix.Close(n.poke))
+	if n.udp >= 0 {
+		err = errors.Join(err, unix.Close(n.udp))
 	}
 	return err
 }

@@ -63,13 +63,16 @@ func Lookup(ctx context.Context, host string, src netip.Addr) (netip.Addr, error
 		return addr.Unmap(), nil
 	}
 	if name, port, err := net.SplitHostPort(host); err == nil {
-		return netip.Addr{}, usage.Errorf("%q is not an address or a host name; write %s alone, and Options.Port %s where a port is wanted", host, name, port)
+		return netip.Addr{}, usage.Errorf("%q is not an address or a host name; "+
+			"write %s alone, and Options.Port %s where a port is wanted", host, name, port)
 	}
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("%q is %w: it is no address, and looking it up as a name failed (%w); check the spelling", host, ErrUnreachable, err)
+		return netip.Addr{}, fmt.Errorf("%q is %w: it is no address, "+
+			"and looking it up as a name failed (%w); check the spelling", host, ErrUnreachable, err)
 	}
-	if i := slices.IndexFunc(addrs, func(a netip.Addr) bool { return a.Unmap().Is4() == src.Is4() }); i >= 0 && src.IsValid() {
+	i := slices.IndexFunc(addrs, func(a netip.Addr) bool { return a.Unmap().Is4() == src.Is4() })
+	if i >= 0 && src.IsValid() {
 		return addrs[i].Unmap(), nil
 	}
 	return addrs[0].Unmap(), nil
@@ -83,7 +86,8 @@ func Find(r Request) (*Path, error) {
 	}
 	p := &Path{Routed: named, Src: r.Src.Unmap().WithZone(""), Dst: r.Dst.WithZone("")}
 	p.NextHop = p.Dst
-	if p.Local, err = owned(p.Dst); err != nil {
+	p.Local, err = owned(p.Dst)
+	if err != nil {
 		return nil, err
 	}
 	if p.Src.IsValid() {
@@ -97,7 +101,8 @@ func Find(r Request) (*Path, error) {
 		return nil, err
 	}
 	if !p.Src.IsValid() {
-		return nil, usage.Errorf("%s has no address from which to reach %v; give it one, or choose one with Link.Address", p.Routed.Name, p.Dst)
+		return nil, usage.Errorf("%s has no address from which to reach %v; "+
+			"give it one, or choose one with Link.Address", p.Routed.Name, p.Dst)
 	}
 	if err := p.Attach(r.SrcMAC, r.VLAN); err != nil {
 		return nil, err
@@ -108,7 +113,8 @@ func Find(r Request) (*Path, error) {
 
 // namedInterface checks the request and returns the interface that it names.
 func (r *Request) namedInterface() (*nic.Interface, error) {
-	name, zone := r.Interface, r.Dst.Zone()
+	name := r.Interface
+	zone := r.Dst.Zone()
 	if index, err := strconv.Atoi(zone); err == nil {
 		if iface, err := nic.ByIndex(index); err == nil {
 			zone = iface.Name
@@ -116,7 +122,8 @@ func (r *Request) namedInterface() (*nic.Interface, error) {
 	}
 	switch {
 	case r.Src.IsValid() && r.Src.Unmap().Is4() != r.Dst.Is4():
-		return nil, usage.Errorf("the source %v and the destination %v are of different address families; give two IPv4 or two IPv6 addresses", r.Src, r.Dst)
+		return nil, usage.Errorf("the source %v and the destination %v are of different address families; "+
+			"give two IPv4 or two IPv6 addresses", r.Src, r.Dst)
 	case r.Dst.IsMulticast() || r.Dst.IsUnspecified() || r.Src.IsMulticast() || r.Src.IsUnspecified():
 		return nil, usage.Errorf("a connection joins two hosts; multicast and unspecified addresses name none")
 	case zone != "" && name != "" && zone != name:
@@ -124,7 +131,8 @@ func (r *Request) namedInterface() (*nic.Interface, error) {
 	case zone != "":
 		name = zone
 	case name == "" && r.Dst.Is6() && r.Dst.IsLinkLocalUnicast():
-		return nil, usage.Errorf("%v is link-local and needs an interface; write %[1]v%%IFACE or give Link.Interface", r.Dst)
+		return nil, usage.Errorf("%v is link-local and needs an interface; "+
+			"write %[1]v%%IFACE or give Link.Interface", r.Dst)
 	case name == "":
 		return nil, nil
 	}
@@ -136,7 +144,8 @@ func owned(addr netip.Addr) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("list this host's addresses: %w", err)
 	}
-	return addr.IsLoopback() || slices.ContainsFunc(all, func(a netlink.Addr) bool { return fromIP(a.IP) == addr }), nil
+	listed := slices.ContainsFunc(all, func(a netlink.Addr) bool { return fromIP(a.IP) == addr })
+	return listed || addr.IsLoopback(), nil
 }
 
 func fromIP(ip net.IP) netip.Addr {
@@ -159,11 +168,13 @@ func (p *Path) consultTable() (err error) {
 		if p.Routed != nil {
 			return p.checkUp()
 		}
-		return fmt.Errorf("%v is %w: this host has no route to it (%w); add one, or name the interface with Link.Interface", p.Dst, ErrUnreachable, err)
+		return fmt.Errorf("%v is %w: this host has no route to it (%w); "+
+			"add one, or name the interface with Link.Interface", p.Dst, ErrUnreachable, err)
 	}
 	found := routes[0]
 	if p.Routed == nil {
-		if p.Routed, err = nic.ByIndex(found.LinkIndex); err != nil {
+		p.Routed, err = nic.ByIndex(found.LinkIndex)
+		if err != nil {
 			return err
 		}
 	}
@@ -181,7 +192,8 @@ func (p *Path) consultTable() (err error) {
 
 func (p *Path) checkUp() error {
 	if !p.Routed.Up {
-		return fmt.Errorf("%s is down, so its peers are %w; run `ip link set %[1]s up`", p.Routed.Name, ErrUnreachable)
+		return fmt.Errorf("%s is down, so its peers are %w; run `ip link set %[1]s up`",
+			p.Routed.Name, ErrUnreachable)
 	}
 	return nil
 }
@@ -191,9 +203,12 @@ func (p *Path) Attach(srcMAC net.HardwareAddr, vlan uint16) (err error) {
 	if err := p.checkUp(); err != nil {
 		return err
 	}
-	p.Wire, p.VLAN, p.SrcMAC = p.Routed, p.Routed.VLAN, p.Routed.MAC
+	p.Wire = p.Routed
+	p.VLAN = p.Routed.VLAN
+	p.SrcMAC = p.Routed.MAC
 	if p.Routed.Parent != 0 {
-		if p.Wire, err = nic.ByIndex(p.Routed.Parent); err != nil {
+		p.Wire, err = nic.ByIndex(p.Routed.Parent)
+		if err != nil {
 			return err
 		}
 	}
