@@ -58,9 +58,11 @@ func (s Slots) At(i int) []byte { return s.Mem[i*s.Stride : (i+1)*s.Stride : (i+
 // goroutine at a time may use it; any goroutine may call Wake and Status.
 type Port interface {
 	// Reserve lends up to n slots for frames of size bytes each: fewer, or none, if
-	// the device is behind. size counts from the Ethernet header, without the frame
-	// check sequence, and must be positive and within what the link carries. The
-	// slots hold old bytes. A second Reserve takes back what was not committed.
+	// the device is behind. The slots hold old bytes. A second Reserve takes back what
+	// was not committed.
+	//
+	// size counts from the Ethernet header, without the frame check sequence. A size
+	// that the link cannot send gets no slots, and Flush fails from then on.
 	Reserve(n, size int) Slots
 	// Commit queues the first n of the slots that were reserved last, and ends the
 	// loan of them all. Call it at most once for each Reserve. Frames leave in the

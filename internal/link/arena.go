@@ -13,6 +13,9 @@ type Descriptor = simd.Descriptor
 // Continued says, in Options, that the frame goes on in the next descriptor.
 const Continued = 1
 
+// LargestFrame is the length of the longest frame that any link sends.
+const LargestFrame = 16 << 10
+
 // TxRing is the number of descriptors that every back end's arena has.
 const TxRing = 2048
 
@@ -29,7 +32,7 @@ type Arena struct {
 	chunk int
 	head  int // where the next buffer may start
 
-	start, stride, size int // of the last Reserve
+	start, stride, size int // of the last Reserve, in bytes
 }
 
 // NewArena returns an arena over mem. The length of ring is a power of two, and
@@ -57,10 +60,12 @@ func (a *Arena) Buffer(i uint32) []byte {
 	return a.mem[d.Addr:][:d.Len]
 }
 
-// Reserve implements Frames.Reserve.
+// Reserve implements Queue.Reserve.
 func (a *Arena) Reserve(n, size int) datapath.Slots {
-	shift := bits.Len(uint(size+datapath.Slack-1) | 127)
-	stride, free := 1<<shift, len(a.ring)-a.Pending()
+	const leastStride = 128
+	shift := bits.Len(uint(size+datapath.Slack-1) | (leastStride - 1))
+	stride := 1 << shift
+	free := len(a.ring) - a.Pending()
 	if size > a.chunk {
 		free /= (size + a.chunk - 1) / a.chunk
 	}
@@ -70,21 +75,25 @@ func (a *Arena) Reserve(n, size int) datapath.Slots {
 	if a.Pending() > 0 {
 		oldest = int(a.Descriptor(a.Completed).Addr)
 	}
-	start, end := (a.head+stride-1)&-stride, limit
+	start := (a.head + stride - 1) &^ (stride - 1)
+	end := limit
 	if a.Pending() > 0 && oldest >= a.head {
 		end = oldest
 	} else if start+stride > limit {
-		start, end = 0, oldest
+		start = 0
+		end = oldest
 	}
 	n = min(n, free, (end-start)>>shift)
 	if n <= 0 {
 		return datapath.Slots{}
 	}
-	a.start, a.stride, a.size = start, stride, size
+	a.start = start
+	a.stride = stride
+	a.size = size
 	return datapath.Slots{Mem: a.mem[start : start+n*stride], Stride: stride}
 }
 
-// Commit implements Frames.Commit.
+// Commit implements Queue.Commit.
 func (a *Arena) Commit(n int) {
 	if n == 0 {
 		return
@@ -94,7 +103,9 @@ func (a *Arena) Commit(n int) {
 		a.commitSplit(n)
 		return
 	}
-	addr, stride, size := uint64(a.start), uint64(a.stride), uint32(a.size)
+	addr := uint64(a.start)
+	stride := uint64(a.stride)
+	size := uint32(a.size)
 	for n > 0 {
 		run := a.ring[a.Produced&uint32(len(a.ring)-1):]
 		run = run[:min(n, len(run))]
@@ -107,13 +118,20 @@ func (a *Arena) Commit(n int) {
 	}
 }
 
+// describe fills in the descriptors that the vector code has left.
+//
 //go:noinline
 func describe(ring []Descriptor, addr, stride uint64, size uint32) {
 	for i := range ring {
-		ring[i].Addr, ring[i].Len, ring[i].Options, addr = addr, size, 0, addr+stride
+		d := &ring[i]
+		d.Addr = addr
+		d.Len = size
+		d.Options = 0
+		addr += stride
 	}
 }
 
+// commitSplit describes frames that are longer than a chunk.
 func (a *Arena) commitSplit(n int) {
 	for frame := range n {
 		for at := 0; at < a.size; at += a.chunk {

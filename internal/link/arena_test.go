@@ -20,11 +20,13 @@ func TestArenaNeverLendsWhatIsInUse(t *testing.T) {
 			start := size - cap(slots.Mem)
 			for i := a.Completed; i != a.Produced; i++ {
 				d := a.Descriptor(i)
-				if int(d.Addr) < start+len(slots.Mem) && int(d.Addr)+int(d.Len) > start || d.Addr%chunk+uint64(d.Len) > chunk {
+				overlaps := int(d.Addr) < start+len(slots.Mem) && int(d.Addr)+int(d.Len) > start
+				if overlaps || d.Addr%chunk+uint64(d.Len) > chunk {
 					t.Fatalf("%+v is pending, and %d bytes at %d were lent", d, len(slots.Mem), start)
 				}
 			}
-			if a.Commit(rapid.IntRange(0, slots.Len()).Draw(t, "committed")); a.Pending() > 32 {
+			a.Commit(rapid.IntRange(0, slots.Len()).Draw(t, "committed"))
+			if a.Pending() > 32 {
 				t.Fatalf("%d descriptors are pending", a.Pending())
 			}
 			a.Completed += uint32(rapid.IntRange(0, a.Pending()).Draw(t, "completed"))

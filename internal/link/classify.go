@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // Datagram is the payload of a UDP frame, and who sent it. The payload is empty
@@ -40,6 +41,7 @@ const (
 	CMTypeREQ  = 0x10
 	CMTypeDREQ = 0x15
 
+	EthernetLen   = 14
 	EtherTypeIPv4 = 0x0800
 	EtherTypeIPv6 = 0x86dd
 	EtherTypeVLAN = 0x8100
@@ -51,19 +53,23 @@ var be = binary.BigEndian
 // findUDP returns the destination of a frame, its IP header and all from its UDP
 // header on. udp is short unless it is a whole UDP datagram without IP options.
 func findUDP(frame []byte) (dst netip.Addr, ip, udp []byte) {
-	const shortest = 14 + 20 + UDPLen
+	const shortest = EthernetLen + 20 + UDPLen
 	if len(frame) < shortest {
 		return dst, nil, nil
 	}
-	etherType, ip := be.Uint16(frame[12:]), frame[14:]
+	etherType := be.Uint16(frame[12:])
+	ip = frame[EthernetLen:]
 	if etherType == EtherTypeVLAN {
-		etherType, ip = be.Uint16(frame[16:]), frame[18:]
+		etherType = be.Uint16(frame[16:])
+		ip = frame[EthernetLen+4:]
 	}
 	switch {
 	case etherType == EtherTypeIPv4 && ip[0] == 0x45 && ip[9] == ProtocolUDP && be.Uint16(ip[6:])&0x3fff == 0:
-		dst, udp = netip.AddrFrom4([4]byte(ip[16:])), ip[20:]
+		dst = netip.AddrFrom4([4]byte(ip[16:]))
+		udp = ip[20:]
 	case etherType == EtherTypeIPv6 && len(ip) >= 40 && ip[6] == ProtocolUDP:
-		dst, udp = netip.AddrFrom16([16]byte(ip[24:])), ip[40:]
+		dst = netip.AddrFrom16([16]byte(ip[24:]))
+		udp = ip[40:]
 	}
 	return dst, ip, udp
 }
@@ -86,9 +92,22 @@ func ParseDatagram(frame []byte) (d Datagram, to netip.AddrPort) {
 	return d, netip.AddrPortFrom(dst, be.Uint16(udp[2:]))
 }
 
+// PlainAddresses returns the addresses as Classify finds them in frames: with no zone,
+// and IPv4 not mapped into IPv6.
+func PlainAddresses(addresses []netip.Addr) ([]netip.Addr, error) {
+	plain := make([]netip.Addr, len(addresses))
+	for i, addr := range addresses {
+		if !addr.IsValid() {
+			return nil, usage.Errorf("address %d of the link is the zero netip.Addr", i)
+		}
+		plain[i] = addr.Unmap().WithZone("")
+	}
+	return plain, nil
+}
+
 // Classify returns the destination of a RoCEv2 frame and the claims that cover
-// it, the better first; one that does not apply is datapath.ClaimRest(). For any other
-// frame the address is invalid.
+// it, the better first; one that does not apply is datapath.ClaimRest(). For any
+// other frame the address is invalid.
 func Classify(frame []byte) (dst netip.Addr, first, second datapath.Claim) {
 	dst, _, udp := findUDP(frame)
 	if len(udp) < UDPLen || be.Uint16(udp[2:]) != UDPPort {

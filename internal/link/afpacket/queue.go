@@ -16,8 +16,6 @@ import (
 	"github.com/rocegen/rocegen/internal/link/xsk"
 )
 
-const batch = 256
-
 // Config says which queues to open.
 type Config struct {
 	Interface *nic.Interface
@@ -34,13 +32,15 @@ type Queue struct {
 	counters datapath.Counters
 	offered  uint32 // Produced at the last Flush
 	wakeups  trace.Wakeups
-	vectors  [batch]unix.Iovec
-	messages [batch]mmsghdr
+	cpu      cpuHold
+	vectors  [link.Batch]unix.Iovec
+	messages [link.Batch]mmsghdr
 
-	ring       []byte
-	slot       int // bytes
-	next, lent int // slots
-	frames     [][]byte
+	ring   []byte // the kernel fills its cells with received frames
+	cell   int    // the size of one, in bytes
+	next   int    // the index of the oldest cell that is ours; it runs free
+	lent   int    // how many cells the last Receive returned
+	frames [][]byte
 }
 
 type mmsghdr struct {
@@ -49,16 +49,14 @@ type mmsghdr struct {
 }
 
 // OpenQueues opens the sockets of one link.
-func OpenQueues(c Config) (queues []link.Queue, err error) {
+func OpenQueues(c Config) (queues []*Queue, err error) {
 	group := unix.PACKET_FANOUT_FLAG_UNIQUEID << 16 // of type PACKET_FANOUT_HASH, which is 0
 	for range c.Queues {
 		q := &Queue{Arena: link.NewHeapArena()}
 		q.fd, err = Open(c.Interface, roceFilter, func(fd int) error { return q.prepare(fd, &c) })
 		queues = append(queues, q)
 		if err == nil && c.Queues > 1 {
-			if err = unix.SetsockoptInt(q.fd, unix.SOL_PACKET, unix.PACKET_FANOUT, group); err == nil {
-				group, err = unix.GetsockoptInt(q.fd, unix.SOL_PACKET, unix.PACKET_FANOUT)
-			}
+			group, err = joinGroup(q.fd, group)
 		}
 		if err != nil {
 			for _, opened := range queues {
@@ -70,15 +68,26 @@ func OpenQueues(c Config) (queues []link.Queue, err error) {
 	return queues, nil
 }
 
+// joinGroup adds a socket to a fanout group, and returns the value with which the next
+// socket joins the same one.
+func joinGroup(fd, group int) (int, error) {
+	if err := unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_FANOUT, group); err != nil {
+		return 0, err
+	}
+	return unix.GetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_FANOUT)
+}
+
 func (q *Queue) prepare(fd int, c *Config) (err error) {
-	const slotHeader, block = 128, 1 << 16
-	q.slot = 1 << bits.Len(uint(c.LargestFrame+slotHeader))
-	size := max(block, c.RxBuffers*q.slot)
+	const cellHeader = 128
+	const block = 1 << 16
+	q.cell = 1 << bits.Len(uint(c.LargestFrame+cellHeader))
+	size := max(block, c.RxBuffers*q.cell)
 	err = errors.Join(
 		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS, 1),
 		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VERSION, unix.TPACKET_V2),
 		unix.SetsockoptTpacketReq(fd, unix.SOL_PACKET, unix.PACKET_RX_RING, &unix.TpacketReq{
-			Block_size: block, Block_nr: uint32(size / block), Frame_size: uint32(q.slot), Frame_nr: uint32(size / q.slot),
+			Block_size: block, Block_nr: uint32(size / block),
+			Frame_size: uint32(q.cell), Frame_nr: uint32(size / q.cell),
 		}))
 	if err == nil {
 		q.ring, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -96,15 +105,23 @@ func (q *Queue) prepare(fd int, c *Config) (err error) {
 // Flush implements link.Queue. A frame that the driver has no room for
 // stays queued.
 func (q *Queue) Flush() (pending int, err error) {
-	for q.offered = q.Produced; q.Pending() > 0; {
-		n := min(q.Pending(), batch)
+	q.offered = q.Produced
+	if q.Pending() == 0 {
+		return 0, nil
+	}
+	q.cpu.take()
+	defer q.cpu.release()
+	for q.Pending() > 0 {
+		n := min(q.Pending(), link.Batch)
 		for i := range n {
 			frame := q.Buffer(q.Completed + uint32(i))
 			q.vectors[i].Base = &frame[0]
 			q.vectors[i].SetLen(len(frame))
 		}
-		sent, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(q.fd), uintptr(unsafe.Pointer(&q.messages)), uintptr(n), 0, 0, 0)
-		if q.wakeups.Add(errno); errno != 0 {
+		sent, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(q.fd),
+			uintptr(unsafe.Pointer(&q.messages)), uintptr(n), 0, 0, 0)
+		q.wakeups.Add(errno)
+		if errno != 0 {
 			return q.Pending(), xsk.ExplainSend(errno)
 		}
 		q.Completed += uint32(sent)
@@ -113,8 +130,8 @@ func (q *Queue) Flush() (pending int, err error) {
 	return 0, nil
 }
 
-func (q *Queue) header(slot int) (*unix.Tpacket2Hdr, []byte) {
-	b := q.ring[slot*q.slot&(len(q.ring)-1):][:q.slot]
+func (q *Queue) header(index int) (*unix.Tpacket2Hdr, []byte) {
+	b := q.ring[index*q.cell&(len(q.ring)-1):][:q.cell]
 	return (*unix.Tpacket2Hdr)(unsafe.Pointer(&b[0])), b
 }
 
@@ -126,7 +143,8 @@ func (q *Queue) Receive() [][]byte {
 		q.next++
 	}
 	q.frames = q.frames[:0]
-	for most := min(batch, len(q.ring)/q.slot); q.lent < most; q.lent++ {
+	most := min(link.Batch, len(q.ring)/q.cell)
+	for ; q.lent < most; q.lent++ {
 		h, b := q.header(q.next + q.lent)
 		if atomic.LoadUint32(&h.Status)&unix.TP_STATUS_USER == 0 {
 			break
@@ -140,7 +158,10 @@ func (q *Queue) Receive() [][]byte {
 // and a frame is complete once the call has taken it.
 func (q *Queue) Rings() trace.Rings {
 	taken := uint32(q.next + q.lent)
-	return trace.Rings{Arena: &q.Arena, Producer: q.offered, Consumer: q.Completed, Completed: q.Completed, Wakeups: q.wakeups, RxProducer: taken, RxConsumer: taken}
+	return trace.Rings{
+		Arena: &q.Arena, Producer: q.offered, Consumer: q.Completed, Completed: q.Completed,
+		Wakeups: q.wakeups, RxProducer: taken, RxConsumer: taken,
+	}
 }
 
 // Counters implements link.Queue.
@@ -162,6 +183,7 @@ func (q *Queue) Close() (err error) {
 	if q.fd >= 0 {
 		err = errors.Join(err, unix.Close(q.fd))
 	}
-	q.ring, q.fd = nil, -1
+	q.ring = nil
+	q.fd = -1
 	return err
 }

@@ -22,7 +22,8 @@ import (
 func Open(iface *nic.Interface, filter []bpf.Instruction, prepare func(fd int) error) (int, error) {
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if errors.Is(err, unix.EPERM) {
-		return -1, fmt.Errorf("%w: raw frames on %s take CAP_NET_RAW; run as root, or try `rocegen demo` or Link.Backend null, which need no privileges",
+		return -1, fmt.Errorf("%w: raw frames on %s take CAP_NET_RAW; run as root, "+
+			"or try `rocegen demo` or Link.Backend null, which need no privileges",
 			datapath.ErrPermission, iface.Name)
 	}
 	if err != nil {
@@ -33,7 +34,8 @@ func Open(iface *nic.Interface, filter []bpf.Instruction, prepare func(fd int) e
 		err = prepare(fd)
 	}
 	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: bits.ReverseBytes16(unix.ETH_P_ALL), Ifindex: iface.Index})
+		everyProtocol := bits.ReverseBytes16(unix.ETH_P_ALL)
+		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: iface.Index})
 	}
 	if err != nil {
 		return -1, errors.Join(fmt.Errorf("AF_PACKET on %s: %w", iface.Name, err), unix.Close(fd))
@@ -51,7 +53,8 @@ func SetFilter(fd int, filter []bpf.Instruction) error {
 	for i, r := range raw {
 		code[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]})
+	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program)
 }
 
 // The two ends of a filter.

@@ -45,7 +45,8 @@ var flagsMutex sync.Mutex
 // Open binds a socket to one queue.
 func Open(c xsk.Config) (*Socket, error) {
 	if c.MultiBuffer() {
-		return nil, fmt.Errorf("Link.Backend asavie cannot carry frames of %d bytes, which span buffers; use Link.MTU 2048 or Link.Backend xdp", c.LargestFrame)
+		return nil, fmt.Errorf("Link.Backend asavie cannot carry frames of %d bytes, which span buffers; "+
+			"use Link.MTU 2048 or Link.Backend xdp", c.LargestFrame)
 	}
 	s := new(Socket)
 	err := c.Negotiate(func(mode uint16) (err error) {
@@ -58,11 +59,14 @@ func Open(c xsk.Config) (*Socket, error) {
 			TxRingNumDescs: link.TxRing, CompletionRingNumDescs: link.TxRing,
 		})
 		// The library registers the UMEM, maps the rings and binds in one call.
-		if c.Step("bind", err, trace.Text("iface", c.Interface.Name), xsk.BindFlags(mode), trace.Int("umem_bytes", c.Bytes()), trace.Int("chunk", c.Chunk()),
-			trace.Int("tx", link.TxRing), trace.Int("rx", c.RxBuffers)) != nil {
+		c.Step("bind", err, trace.Text("iface", c.Interface.Name), xsk.BindFlags(mode),
+			trace.Int("umem_bytes", c.Bytes()), trace.Int("chunk", c.Chunk()),
+			trace.Int("tx", link.TxRing), trace.Int("rx", c.RxBuffers))
+		if err != nil {
 			return withErrno(err)
 		}
-		if s.mode, err = c.Tune(s.socket.FD()); err != nil {
+		s.mode, err = c.Tune(s.socket.FD())
+		if err != nil {
 			return errors.Join(err, s.socket.Close())
 		}
 		return nil
@@ -70,7 +74,8 @@ func Open(c xsk.Config) (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.arena = link.NewArena(s.socket.GetFrame(xdp.Desc{Len: uint32(c.TxBytes())}), make([]link.Descriptor, link.TxRing), c.Chunk())
+	txBuffers := s.socket.GetFrame(xdp.Desc{Len: uint32(c.TxBytes())})
+	s.arena = link.NewArena(txBuffers, make([]link.Descriptor, link.TxRing), c.Chunk())
 	for at := c.TxBytes(); at < c.Bytes(); at += c.Chunk() {
 		s.lent = append(s.lent, xdp.Desc{Addr: uint64(at)})
 	}
@@ -115,11 +120,8 @@ func (s *Socket) Flush() (pending int, err error) {
 		s.outgoing = append(s.outgoing, xdp.Desc(s.arena.Descriptor(s.published)))
 	}
 	err = s.transmit(s.outgoing) // they fit: the arena's ring is as long as the library's
-	for free := 0; err == nil && s.mode == datapath.ModeCopy; err = s.transmit(nil) {
-		before := free
-		if free = s.socket.NumFreeTxSlots(); free == before || free == link.TxRing {
-			break
-		}
+	if err == nil && s.mode == datapath.ModeCopy {
+		err = s.push()
 	}
 	done := s.socket.NumCompleted()
 	s.socket.Complete(done)
@@ -128,14 +130,32 @@ func (s *Socket) Flush() (pending int, err error) {
 	return s.arena.Pending(), err
 }
 
+// push sends in copy mode, where each system call takes only so many frames. It ends
+// when the ring is empty or a call took none.
+func (s *Socket) push() error {
+	before := 0
+	for {
+		free := s.socket.NumFreeTxSlots()
+		if free == before || free == link.TxRing {
+			return nil
+		}
+		before = free
+		if err := s.transmit(nil); err != nil {
+			return err
+		}
+	}
+}
+
 // transmit turns the library's panic on a failed send into an error. The
 // descriptors are in the ring by then.
 func (s *Socket) transmit(descs []xdp.Desc) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = withErrno(fmt.Errorf("%v", cause))
-			if errno := unix.Errno(0); errors.As(err, &errno) {
-				err, s.wakeups.Last = xsk.ExplainSend(errno), errno
+			var errno unix.Errno
+			if errors.As(err, &errno) {
+				err = xsk.ExplainSend(errno)
+				s.wakeups.Last = errno
 			}
 		}
 	}()
@@ -153,9 +173,9 @@ func (s *Socket) refill() {
 
 // Receive implements link.Queue.
 func (s *Socket) Receive() [][]byte {
-	const batch = 256
 	s.refill()
-	s.lent, s.frames = s.socket.Receive(batch), s.frames[:0]
+	s.lent = s.socket.Receive(link.Batch)
+	s.frames = s.frames[:0]
 	s.received += uint32(len(s.lent))
 	for _, d := range s.lent {
 		s.frames = append(s.frames, s.socket.GetFrame(d))
@@ -167,8 +187,13 @@ func (s *Socket) Receive() [][]byte {
 // the rings are.
 func (s *Socket) Rings() trace.Rings {
 	return trace.Rings{
-		Arena: &s.arena, Producer: s.published, Consumer: s.published - uint32(link.TxRing-s.socket.NumFreeTxSlots()), Completed: s.arena.Completed,
-		Wakeups: s.wakeups, RxProducer: s.received + uint32(s.socket.NumReceived()), RxConsumer: s.received,
+		Arena:      &s.arena,
+		Producer:   s.published,
+		Consumer:   s.published - uint32(link.TxRing-s.socket.NumFreeTxSlots()),
+		Completed:  s.arena.Completed,
+		Wakeups:    s.wakeups,
+		RxProducer: s.received + uint32(s.socket.NumReceived()),
+		RxConsumer: s.received,
 	}
 }
 

@@ -18,21 +18,38 @@ type xdpQueue interface {
 	Mode() datapath.Mode
 }
 
-// openXDP attaches the program and puts a socket on every queue of the NIC.
-func (c *Config) openXDP() (parts hub.Config, err error) {
+// socketOpener opens the AF_XDP socket of a port.
+type socketOpener func(xsk.Config) (xdpQueue, error)
+
+func openXDP(c *Config) (hub.Config, error) {
+	return c.openSteered(func(config xsk.Config) (xdpQueue, error) { return xsk.Open(config) })
+}
+
+func openAsavie(c *Config) (hub.Config, error) {
+	return c.openSteered(func(config xsk.Config) (xdpQueue, error) { return asavie.Open(config) })
+}
+
+// openSteered attaches the XDP program and puts a socket on every queue of the NIC.
+func (c *Config) openSteered(open socketOpener) (hub.Config, error) {
 	// Above this MTU a frame, its headroom and the kernel's own data exceed a page.
 	const largestSingleBufferMTU = 3498
 	program, err := steer.Load(c.Addresses, c.Interface.Queues, c.Interface.MTU > largestSingleBufferMTU)
-	if c.Trace.Step("load", err, trace.Text("addresses", fmt.Sprint(c.Addresses)), trace.Int("queues", c.Interface.Queues)) != nil {
-		return parts, err
+	c.Trace.Step("load", err, trace.Text("addresses", fmt.Sprint(c.Addresses)), trace.Int("queues", c.Interface.Queues))
+	if err != nil {
+		return hub.Config{}, err
 	}
-	parts = hub.Config{
-		Info:    datapath.Info{Backend: max(XDP, c.Kind).String(), Mode: datapath.ModeZeroCopy},
+	parts := hub.Config{
+		Info:    datapath.Info{Mode: datapath.ModeZeroCopy},
 		Filter:  program,
 		Closers: []func() error{program.Close},
 	}
-	if err = c.Trace.Step("attach", program.Attach(c.Interface), trace.Text("iface", c.Interface.Name)); err == nil {
-		err = c.openSockets(&parts, program)
+	err = program.Attach(c.Interface)
+	c.Trace.Step("attach", err, trace.Text("iface", c.Interface.Name))
+	if err == nil {
+		err = c.openPorts(&parts, program, open)
+	}
+	if err == nil {
+		err = c.openListeners(&parts, program)
 	}
 	if err != nil {
 		return hub.Config{}, errors.Join(err, parts.Close())
@@ -40,47 +57,58 @@ func (c *Config) openXDP() (parts hub.Config, err error) {
 	return parts, nil
 }
 
-func (c *Config) openSockets(parts *hub.Config, program *steer.Program) error {
-	config := xsk.Config{Interface: c.Interface, ZeroCopy: c.ZeroCopy, RxBuffers: c.RxBuffers, LargestFrame: c.LargestFrame, BusyPoll: c.BusyPoll, Trace: c.Trace}
-	for _, config.Queue = range c.Queues {
-		socket, err := c.openSender(config)
+func (c *Config) openPorts(parts *hub.Config, program *steer.Program, open socketOpener) error {
+	for _, queue := range c.Queues {
+		config := xsk.Config{
+			Interface: c.Interface, Queue: queue, ZeroCopy: c.ZeroCopy, BusyPoll: c.BusyPoll,
+			RxBuffers: c.RxBuffers, LargestFrame: c.LargestFrame, Trace: c.Trace,
+		}
+		socket, err := open(config)
 		if err != nil {
 			return err
 		}
-		parts.Queues = append(parts.Queues, c.Trace.Wrap(socket, config.Queue))
+		parts.Queues = append(parts.Queues, c.Trace.Wrap(socket, queue))
 		if socket.Mode() != datapath.ModeZeroCopy {
 			parts.Info.Mode = socket.Mode()
 		}
-		if err := config.Step("register", program.Register(config.Queue, socket.FD())); err != nil {
-			return err
-		}
-	}
-	// The other queues listen in copy mode, which leaves the driver's queue as it
-	// is. They share the buffers of about two ports.
-	const leastBuffers = 128
-	config.ReceiveOnly, config.ZeroCopy, config.BusyPoll = true, xsk.ZeroCopyOff, false
-	for others := c.Interface.Queues - len(c.Queues); config.RxBuffers*others > 2*c.RxBuffers && config.RxBuffers > leastBuffers; {
-		config.RxBuffers /= 2
-	}
-	for config.Queue = range c.Interface.Queues {
-		if slices.Contains(c.Queues, config.Queue) {
-			continue
-		}
-		socket, err := xsk.Open(config)
-		if err != nil {
-			return err
-		}
-		parts.Listeners = append(parts.Listeners, c.Trace.Wrap(socket, config.Queue))
-		if err := config.Step("register", program.Register(config.Queue, socket.FD())); err != nil {
+		if err := register(program, &config, socket.FD()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Config) openSender(config xsk.Config) (xdpQueue, error) {
-	if c.Kind == Asavie {
-		return asavie.Open(config)
+// openListeners opens the queues that have no port. They listen in copy mode, which
+// leaves the driver's queue as it is, and share the buffers of about two ports.
+func (c *Config) openListeners(parts *hub.Config, program *steer.Program) error {
+	const leastBuffers = 128
+	listeners := c.Interface.Queues - len(c.Queues)
+	buffers := c.RxBuffers
+	for buffers*listeners > 2*c.RxBuffers && buffers > leastBuffers {
+		buffers /= 2
 	}
-	return xsk.Open(config)
+	for queue := range c.Interface.Queues {
+		if slices.Contains(c.Queues, queue) {
+			continue
+		}
+		config := xsk.Config{
+			Interface: c.Interface, Queue: queue, ZeroCopy: xsk.ZeroCopyOff, ReceiveOnly: true,
+			RxBuffers: buffers, LargestFrame: c.LargestFrame, Trace: c.Trace,
+		}
+		socket, err := xsk.Open(config)
+		if err != nil {
+			return err
+		}
+		parts.Listeners = append(parts.Listeners, c.Trace.Wrap(socket, queue))
+		if err := register(program, &config, socket.FD()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func register(program *steer.Program, config *xsk.Config, fd int) error {
+	err := program.Register(config.Queue, fd)
+	config.Step("register", err)
+	return err
 }

@@ -15,15 +15,17 @@ const forever time.Duration = -1
 // bell wakes one goroutine from a poll. Ringing it costs a system call only
 // while that goroutine sleeps.
 type bell struct {
-	rung, sleeping atomic.Bool
-	mutex          sync.Mutex // keeps a late ring off a closed descriptor
-	fd             int
-	timeout        unix.Timespec
-	count          [8]byte
+	rung     atomic.Bool // any goroutine sets it, and the sleeper clears it
+	sleeping atomic.Bool // the sleeper writes it
+	mutex    sync.Mutex  // keeps a late ring off a closed descriptor
+	fd       int
+	timeout  unix.Timespec
+	count    [8]byte
 }
 
 func (b *bell) open() (err error) {
-	if b.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	b.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
 		return fmt.Errorf("create an eventfd: %w", err)
 	}
 	return nil
@@ -41,7 +43,8 @@ func (b *bell) close() {
 var one = binary.NativeEndian.AppendUint64(nil, 1)
 
 func (b *bell) ring() {
-	if b.rung.Swap(true) || !b.sleeping.Load() {
+	hadRung := b.rung.Swap(true)
+	if hadRung || !b.sleeping.Load() {
 		return
 	}
 	b.mutex.Lock()
@@ -54,21 +57,27 @@ func (b *bell) ring() {
 func (b *bell) wait(fds []unix.PollFd, timeout time.Duration) bool {
 	b.sleeping.Store(true)
 	if !b.rung.Load() {
-		own, limit := &fds[len(fds)-1], &b.timeout
-		*own, b.timeout = unix.PollFd{Fd: int32(b.fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(timeout))
-		if timeout == forever {
-			limit = nil
-		}
-		_, _ = unix.Ppoll(fds, limit, nil)
-		if own.Revents != 0 {
-			_, _ = unix.Read(b.fd, b.count[:])
-		}
-		for _, fd := range fds {
-			if fd.Revents&unix.POLLERR != 0 { // reading the error clears it; Status tells of it
-				_, _ = unix.GetsockoptInt(int(fd.Fd), unix.SOL_SOCKET, unix.SO_ERROR)
-			}
-		}
+		b.poll(fds, timeout)
 	}
 	b.sleeping.Store(false)
 	return b.rung.Swap(false)
+}
+
+func (b *bell) poll(fds []unix.PollFd, timeout time.Duration) {
+	own := &fds[len(fds)-1]
+	*own = unix.PollFd{Fd: int32(b.fd), Events: unix.POLLIN}
+	var limit *unix.Timespec
+	if timeout != forever {
+		b.timeout = unix.NsecToTimespec(int64(timeout))
+		limit = &b.timeout
+	}
+	_, _ = unix.Ppoll(fds, limit, nil)
+	if own.Revents != 0 {
+		_, _ = unix.Read(b.fd, b.count[:])
+	}
+	for _, fd := range fds {
+		if fd.Revents&unix.POLLERR != 0 { // reading the error clears it; Status tells of it
+			_, _ = unix.GetsockoptInt(int(fd.Fd), unix.SOL_SOCKET, unix.SO_ERROR)
+		}
+	}
 }

@@ -31,6 +31,7 @@ func (h *Hub) Divert(port uint16, take func([]link.Datagram)) (release func(), e
 	}
 	datagrams := datapath.Claim(claim.New(claim.Datagrams, uint32(port)))
 	if err := filter.Claim(datagrams); err != nil {
+		h.diversion.Store(nil)
 		return nil, err
 	}
 	return func() { filter.Release(datagrams) }, nil

@@ -4,6 +4,7 @@
 package hub
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -30,8 +31,14 @@ type Config struct {
 	Addresses []netip.Addr
 	// Queues become the ports.
 	Queues []link.Queue
-	// Listeners only receive. One goroutine serves them all.
+	// Listeners are the NIC queues without a port, which only receive. One goroutine
+	// serves them all.
 	Listeners []link.Queue
+	// RxBuffers is the most frames that can wait in a queue.
+	RxBuffers int
+	// LargestFrame is the longest frame that a port agrees to send, or 0 for
+	// link.LargestFrame.
+	LargestFrame int
 	// Filter and Status may be nil.
 	Filter Filter
 	Status func() error
@@ -57,6 +64,7 @@ type Hub struct {
 
 // New starts a hub. On an error it has closed the parts.
 func New(c Config) (*Hub, error) {
+	c.LargestFrame = cmp.Or(c.LargestFrame, link.LargestFrame)
 	h := &Hub{config: c, owners: map[datapath.Claim][]*port{}}
 	err := h.stop.open()
 	for _, queue := range c.Queues {
@@ -143,15 +151,16 @@ func (h *Hub) release(p *port, c datapath.Claim) {
 // Frames of shared claims are spread over the owners by source.
 func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source) }
 
-// sort hands over the frames that other ports own, and returns those of home,
-// in the memory of frames.
+// sort hands over the frames that other ports own, and returns those of home, in the
+// memory of frames. home is the port on whose queue they arrived, or nil.
 func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 	if d := h.diversion.Load(); d != nil {
 		d.handOver(frames)
 	}
 	kept = frames[:0]
-	var last datapath.Claim
-	var lastOwner, locked *port
+	var lastFirst, lastSecond datapath.Claim
+	var lastOwner *port // of those claims; frames come in runs
+	var locked *port    // whose inbox we hold
 	h.mutex.RLock()
 	defer h.mutex.RUnlock()
 	for _, frame := range frames {
@@ -159,8 +168,9 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 		if !slices.Contains(h.config.Addresses, dst) {
 			continue
 		}
-		if first != last || second != datapath.ClaimRest() {
-			last, lastOwner = first, h.owner(home, source, first, second, datapath.ClaimRest())
+		if first != lastFirst || second != lastSecond {
+			lastFirst, lastSecond = first, second
+			lastOwner = h.owner(home, source, first, second, datapath.ClaimRest())
 		}
 		switch lastOwner {
 		case nil:
@@ -179,11 +189,14 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 	return kept
 }
 
+// owner returns the port that gets a frame which the claims cover, the best first.
 func (h *Hub) owner(home *port, source int, claims ...datapath.Claim) *port {
 	for _, c := range claims {
-		if owners := h.owners[c]; slices.Contains(owners, home) {
+		owners := h.owners[c]
+		if slices.Contains(owners, home) {
 			return home
-		} else if len(owners) > 0 {
+		}
+		if len(owners) > 0 {
 			return owners[source%len(owners)]
 		}
 	}
@@ -197,7 +210,7 @@ func (h *Hub) listen() {
 	for i, queue := range listeners {
 		fds[i] = unix.PollFd{Fd: int32(queue.FD()), Events: unix.POLLIN}
 	}
-	fds = append(fds, unix.PollFd{})
+	fds = append(fds, unix.PollFd{}) // for the bell
 	dropped := make([]uint64, len(listeners))
 	for !h.stop.wait(fds, forever) {
 		for i, queue := range listeners {
@@ -205,9 +218,9 @@ func (h *Hub) listen() {
 				continue
 			}
 			h.Deliver(queue.Receive(), i)
-			now := queue.Counters().RxDropped
-			h.listenerDrops.Add(now - dropped[i])
-			dropped[i] = now
+			total := queue.Counters().RxDropped
+			h.listenerDrops.Add(total - dropped[i])
+			dropped[i] = total
 		}
 	}
 }

@@ -1,8 +1,7 @@
 package hub
 
 import (
-	"sync"
-	"sync/atomic"
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,39 +15,16 @@ type port struct {
 	link.Queue
 	hub      *Hub
 	received uint64
-	frames   [][]byte
-	taken    batch
+	badSize  error    // for the next Flush to return
+	frames   [][]byte // what Receive returned, if that had to be put together
+	gathered copies   // from the port's own queue
+	taken    copies   // from the inbox
 	fds      [2]unix.PollFd
 
 	_     [64]byte // other goroutines write what follows
 	inbox inbox
 	bell  bell
 	_     [64]byte
-}
-
-// batch is frames laid end to end.
-type batch struct {
-	bytes []byte
-	ends  []int
-}
-
-// inbox collects frames from other queues. The port swaps the whole batch for
-// an empty one, so the lock is taken once a batch on either side.
-type inbox struct {
-	mutex sync.Mutex
-	batch
-	filled  atomic.Bool
-	dropped atomic.Uint64
-}
-
-func (in *inbox) add(frame []byte) {
-	const mostBytes, mostFrames = 8 << 20, 1 << 16
-	if len(in.bytes)+len(frame) > mostBytes || len(in.ends) == mostFrames {
-		in.dropped.Add(1)
-		return
-	}
-	in.bytes = append(in.bytes, frame...)
-	in.ends = append(in.ends, len(in.bytes))
 }
 
 // unlockInbox ends a run of inbox.add. It does nothing on a nil port.
@@ -60,21 +36,58 @@ func (p *port) unlockInbox() {
 	}
 }
 
-func (p *port) Receive() [][]byte {
-	frames := p.Queue.Receive()
-	if len(frames) > 0 {
-		frames = p.hub.sort(frames, p, 0)
+func (p *port) Reserve(n, size int) datapath.Slots {
+	if largest := p.hub.config.LargestFrame; size < link.EthernetLen || size > largest {
+		p.badSize = fmt.Errorf("slots were reserved for frames of %d bytes, and this link sends %d to %d",
+			size, link.EthernetLen, largest)
+		return datapath.Slots{}
 	}
-	if p.inbox.filled.Load() {
-		p.inbox.mutex.Lock()
-		p.taken, p.inbox.batch = p.inbox.batch, batch{p.taken.bytes[:0], p.taken.ends[:0]}
-		p.inbox.filled.Store(false)
-		p.inbox.mutex.Unlock()
-		p.frames = append(p.frames[:0], frames...)
-		start := 0
-		for _, end := range p.taken.ends {
-			p.frames, start = append(p.frames, p.taken.bytes[start:end:end]), end
+	return p.Queue.Reserve(n, size)
+}
+
+func (p *port) Flush() (pending int, err error) {
+	pending, err = p.Queue.Flush()
+	if p.badSize != nil {
+		return pending, p.badSize
+	}
+	return pending, err
+}
+
+// receiveOwn returns the port's frames from its own queue, and hands the others over.
+func (p *port) receiveOwn() [][]byte {
+	arrived := p.Queue.Receive()
+	if len(arrived) == 0 {
+		return nil
+	}
+	kept := p.hub.sort(arrived, p, 0)
+	if len(arrived) < datapath.FullBatch || len(kept) >= datapath.FullBatch {
+		return kept
+	}
+	// Sorting has made a short batch of a full one, which would say that nothing is
+	// left. So the port reads on, and copies what the next Receive would take back.
+	// After a ring's worth it has seen all that was there at the start.
+	p.gathered.reset()
+	for seen := len(arrived); ; seen += len(arrived) {
+		for _, frame := range kept {
+			p.gathered.add(frame)
 		}
+		drained := len(arrived) < datapath.FullBatch || seen >= p.hub.config.RxBuffers
+		if drained || len(p.gathered.ends) >= datapath.FullBatch {
+			break
+		}
+		arrived = p.Queue.Receive()
+		kept = p.hub.sort(arrived, p, 0)
+	}
+	p.frames = p.gathered.appendTo(p.frames[:0])
+	return p.frames
+}
+
+func (p *port) Receive() [][]byte {
+	frames := p.receiveOwn()
+	if p.inbox.filled.Load() {
+		p.inbox.take(&p.taken)
+		p.frames = append(p.frames[:0], frames...)
+		p.frames = p.taken.appendTo(p.frames)
 		frames = p.frames
 	}
 	p.received += uint64(len(frames))

@@ -5,6 +5,7 @@ package null
 import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/trace"
 )
 
 // Queue implements link.Queue.
@@ -26,6 +27,11 @@ func (q *Queue) Flush() (pending int, err error) {
 
 // Receive implements link.Queue. Nothing ever arrives.
 func (q *Queue) Receive() [][]byte { return nil }
+
+// Rings implements trace.Queue. All that is published completes at once.
+func (q *Queue) Rings() trace.Rings {
+	return trace.Rings{Arena: &q.Arena, Producer: q.Completed, Consumer: q.Completed, Completed: q.Completed}
+}
 
 // Counters implements link.Queue.
 func (q *Queue) Counters() datapath.Counters { return datapath.Counters{TxFrames: q.frames} }

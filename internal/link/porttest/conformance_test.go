@@ -6,9 +6,13 @@ import (
 	"errors"
 	"net/netip"
 	"os/exec"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/memory"
@@ -42,16 +46,23 @@ type rig struct {
 func (r *rig) open(kind backend.Kind, isPeer bool, largest int) (link datapath.Link, err error) {
 	c := backend.Config{
 		Kind: kind, Queues: []int{0, 1}, Addresses: []netip.Addr{lab.SenderIPv4, lab.SenderIPv6},
-		RxBuffers: 1024, LargestFrame: largest, Patience: 10 * time.Second, Notice: func(text string) { r.t.Log(text) },
+		RxBuffers: 1024, LargestFrame: largest, Patience: 10 * time.Second,
+		Notice: func(text string) { r.t.Log(text) },
 	}
 	if isPeer {
-		c.Queues, c.Addresses = []int{0, 1, 2, 3}, []netip.Addr{lab.CollectorIPv4}
+		c.Queues = []int{0, 1, 2, 3}
+		c.Addresses = []netip.Addr{lab.CollectorIPv4}
 	}
 	if kind == inMemory {
 		link, err = r.network.Open(c.Addresses, len(c.Queues))
 	} else {
-		err = map[bool]*lab.Namespace{false: r.pair.Sender, true: r.pair.Collector}[isPeer].Do(func() (err error) {
-			if c.Interface, err = nic.ByName(lab.Interface); err == nil {
+		namespace := r.pair.Sender
+		if isPeer {
+			namespace = r.pair.Collector
+		}
+		err = namespace.Do(func() (err error) {
+			c.Interface, err = nic.ByName(lab.Interface)
+			if err == nil {
 				link, err = backend.Open(r.t.Context(), c)
 			}
 			return err
@@ -64,21 +75,32 @@ func (r *rig) open(kind backend.Kind, isPeer bool, largest int) (link datapath.L
 }
 
 func newRig(t *testing.T, kind backend.Kind, largest int) *rig {
-	r, peerKind := &rig{t: t}, inMemory
+	r := &rig{t: t}
+	peerKind := inMemory
 	if kind != inMemory {
-		r.pair, peerKind = labtest.Pair(t, lab.Wire{Queues: queues, MTU: max(1500, largest)}), backend.XDP
+		r.pair = labtest.Pair(t, lab.Wire{Queues: queues, MTU: max(1500, largest)})
+		peerKind = backend.XDP
 	}
 	peer, err := r.open(peerKind, true, largest)
 	labtest.Check(t, err)
 	r.link, err = r.open(kind, false, largest)
 	labtest.Check(t, err)
-	r.ours, r.theirs = r.link.Ports(), peer.Ports()
+	r.ours = r.link.Ports()
+	r.theirs = peer.Ports()
 	labtest.Check(t, r.theirs[0].Claim(datapath.ClaimRest()))
 	return r
 }
 
-func each(t *testing.T, test func(t *testing.T, kind backend.Kind), kinds ...backend.Kind) {
+// each runs a test on every back end of the table and on memory, but for those named.
+func each(t *testing.T, test func(t *testing.T, kind backend.Kind), except ...backend.Kind) {
+	kinds := []backend.Kind{inMemory}
+	for i := range backend.Names {
+		kinds = append(kinds, backend.Kind(i))
+	}
 	for _, kind := range kinds {
+		if kind == backend.Auto || slices.Contains(except, kind) {
+			continue
+		}
 		name := "memory"
 		if kind != inMemory {
 			name = kind.String()
@@ -88,11 +110,17 @@ func each(t *testing.T, test func(t *testing.T, kind backend.Kind), kinds ...bac
 }
 
 func frame(dst netip.Addr, vlan bool, p roce.Packet) []byte {
-	return roce.Encode(nil, &roce.Flow{DstMAC: roce.MAC{2}, SrcMAC: roce.MAC{2, 1}, Src: dst, Dst: dst, VLAN: roce.Tag{Present: vlan, ID: 5}}, &p)
+	flow := roce.Flow{
+		DstMAC: roce.MAC{2}, SrcMAC: roce.MAC{2, 1}, Src: dst, Dst: dst, VLAN: roce.Tag{Present: vlan, ID: 5},
+	}
+	return roce.Encode(nil, &flow, &p)
 }
 
 func numbered(dst netip.Addr, qpn roce.QPN, n, payload int) []byte {
-	return frame(dst, false, roce.Packet{BTH: roce.BTH{Opcode: roce.SendOnly, DestQP: qpn, PSN: roce.PSN(n)}, Payload: bytes.Repeat([]byte{byte(n)}, payload)})
+	return frame(dst, false, roce.Packet{
+		BTH:     roce.BTH{Opcode: roce.SendOnly, DestQP: qpn, PSN: roce.PSN(n)},
+		Payload: bytes.Repeat([]byte{byte(n)}, payload),
+	})
 }
 
 func send(t *testing.T, port datapath.Port, frames ...[]byte) {
@@ -118,7 +146,8 @@ func send(t *testing.T, port datapath.Port, frames ...[]byte) {
 // compared, as a VLAN tag may be stripped.
 func expect(t *testing.T, port datapath.Port, others []datapath.Port, want ...[]byte) {
 	t.Helper()
-	for giveUp := time.Now().Add(20 * time.Second); len(want) > 0; port.Wait(time.Millisecond) {
+	giveUp := time.Now().Add(20 * time.Second)
+	for len(want) > 0 {
 		for _, other := range others {
 			if got := other.Receive(); len(got) > 0 {
 				t.Fatalf("another port got %x", got[0])
@@ -133,46 +162,131 @@ func expect(t *testing.T, port datapath.Port, others []datapath.Port, want ...[]
 		if time.Now().After(giveUp) {
 			t.Fatalf("%d frames did not come", len(want))
 		}
+		port.Wait(time.Millisecond)
 	}
 }
 
-var receivers = []backend.Kind{backend.XDP, backend.Asavie, backend.Packet, inMemory}
-
 func TestFramesLeaveWholeAndInOrder(t *testing.T) {
 	each(t, func(t *testing.T, kind backend.Kind) {
-		r, total := newRig(t, kind, small), 0
+		r := newRig(t, kind, small)
+		total := 0
 		for round := range 60 { // several times round the rings, in batches of odd sizes
 			var frames [][]byte
 			for range 1 + round*3 {
-				frames, total = append(frames, numbered(lab.CollectorIPv4, 9, total, 4+total%3*round*9)), total+1
+				frames = append(frames, numbered(lab.CollectorIPv4, 9, total, 4+total%3*round*9))
+				total++
 			}
-			if send(t, r.ours[0], frames...); kind != backend.Null {
+			send(t, r.ours[0], frames...)
+			if kind != backend.Null {
 				expect(t, r.theirs[0], r.theirs[1:], frames...)
 			}
 		}
 		if c := r.ours[0].Counters(); c.TxFrames != uint64(total) || c.TxDropped != 0 {
 			t.Errorf("%+v after %d frames", c, total)
 		}
-	}, append(receivers, backend.Null)...)
+	})
+}
+
+// Frames that take two TX queues can overtake one another. Each of the peer's ports
+// here keeps what arrives on its own queue, so a change of queue shows every time.
+func TestAPortKeepsItsQueueWhenItsThreadMoves(t *testing.T) {
+	var allowed unix.CPUSet
+	labtest.Check(t, unix.SchedGetaffinity(0, &allowed))
+	each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRig(t, kind, small)
+		for _, port := range r.theirs[1:] {
+			labtest.Check(t, port.Claim(datapath.ClaimRest()))
+		}
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		sent := 0
+		for cpu := 0; sent < allowed.Count(); cpu++ {
+			if !allowed.IsSet(cpu) {
+				continue
+			}
+			var only, after unix.CPUSet
+			only.Set(cpu)
+			labtest.Check(t, unix.SchedSetaffinity(0, &only))
+			labtest.Check(t, unix.SchedSetaffinity(0, &allowed))
+			send(t, r.ours[0], numbered(lab.CollectorIPv4, 9, sent, 8))
+			sent++
+			labtest.Check(t, unix.SchedGetaffinity(0, &after))
+			if after != allowed {
+				t.Fatal("Flush left the thread with other CPUs than it had")
+			}
+		}
+		var byQueue [queues]int
+		received := 0
+		labtest.Eventually(t, "the frames have come", func() bool {
+			for i, port := range r.theirs {
+				n := len(port.Receive())
+				byQueue[i] += n
+				received += n
+			}
+			return received == sent
+		})
+		if !slices.Contains(byQueue[:], sent) {
+			t.Errorf("one port's frames took several queues: %v", byQueue)
+		}
+	}, backend.Null, inMemory)
+}
+
+func TestAShortBatchLeavesNothing(t *testing.T) {
+	each(t, func(t *testing.T, kind backend.Kind) {
+		const frames, oursEvery = 900, 100
+		r := newRig(t, kind, small)
+		for i, port := range r.ours {
+			labtest.Check(t, port.Claim(datapath.ClaimQP(uint32(claimedQPN+i))))
+		}
+		for n := range frames {
+			qpn := roce.QPN(claimedQPN + 1)
+			if n%oursEvery == 0 {
+				qpn = claimedQPN
+			}
+			send(t, r.theirs[0], numbered(lab.SenderIPv4, qpn, n, 8))
+		}
+		time.Sleep(200 * time.Millisecond) // a busy kernel delivers from a thread of its own
+		received := 0
+		for _, i := range []int{1, 0, 1, 0} { // whichever has the frames hands the other's over
+			for {
+				n := len(r.ours[i].Receive())
+				received += n
+				if n < datapath.FullBatch {
+					break
+				}
+			}
+		}
+		if received != frames {
+			t.Errorf("short batches came after %d of %d frames", received, frames)
+		}
+	}, backend.Null)
 }
 
 func TestAPortGetsWhatItClaimedFromEveryQueueAndNoMore(t *testing.T) {
 	each(t, func(t *testing.T, kind backend.Kind) {
 		r := newRig(t, kind, small)
 		port := r.ours[1]
-		labtest.Check(t, errors.Join(port.Claim(datapath.ClaimQP(claimedQPN)), port.Claim(datapath.ClaimConnection(88))))
+		labtest.Check(t, port.Claim(datapath.ClaimQP(claimedQPN)))
+		labtest.Check(t, port.Claim(datapath.ClaimConnection(88)))
 		if err := r.ours[0].Claim(datapath.ClaimQP(claimedQPN)); !errors.Is(err, datapath.ErrBusy) {
 			t.Errorf("a second claim gave %v", err)
 		}
-		message := func(m cm.Message) []byte { return frame(lab.SenderIPv4, false, m.Packet(0, new([cm.MessageLen]byte))) }
+		message := func(m cm.Message) []byte {
+			return frame(lab.SenderIPv4, false, m.Packet(0, new([cm.MessageLen]byte)))
+		}
 		wanted := [][]byte{
-			numbered(lab.SenderIPv4, claimedQPN, 1, 8), numbered(lab.SenderIPv6, claimedQPN, 2, 1024),
+			numbered(lab.SenderIPv4, claimedQPN, 1, 8),
+			numbered(lab.SenderIPv6, claimedQPN, 2, 1024),
 			frame(lab.SenderIPv4, true, roce.Packet{BTH: roce.BTH{Opcode: roce.Acknowledge, DestQP: claimedQPN}}),
-			message(cm.Message{Type: cm.REP, RemoteID: 88}), message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: claimedQPN}),
+			message(cm.Message{Type: cm.REP, RemoteID: 88}),
+			message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: claimedQPN}),
 		}
 		unwanted := [][]byte{
-			numbered(lab.SenderIPv4, claimedQPN+1, 3, 8), numbered(netip.MustParseAddr("192.0.2.9"), claimedQPN, 4, 8),
-			message(cm.Message{Type: cm.REP, RemoteID: 89}), message(cm.Message{Type: cm.REQ}), message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: 88}),
+			numbered(lab.SenderIPv4, claimedQPN+1, 3, 8),
+			numbered(netip.MustParseAddr("192.0.2.9"), claimedQPN, 4, 8),
+			message(cm.Message{Type: cm.REP, RemoteID: 89}),
+			message(cm.Message{Type: cm.REQ}),
+			message(cm.Message{Type: cm.DREQ, RemoteID: 89, RemoteQPN: 88}),
 		}
 		for _, from := range r.theirs {
 			for i, b := range wanted {
@@ -183,13 +297,14 @@ func TestAPortGetsWhatItClaimedFromEveryQueueAndNoMore(t *testing.T) {
 		port.Release(datapath.ClaimQP(claimedQPN))
 		send(t, r.theirs[1], wanted[0], wanted[3])
 		expect(t, port, r.ours[:1], wanted[3])
-	}, receivers...)
+	}, backend.Null)
 }
 
 func TestWaitEndsOnAFrameOrAWake(t *testing.T) {
 	each(t, func(t *testing.T, kind backend.Kind) {
 		r := newRig(t, kind, small)
-		port, start := r.ours[0], time.Now()
+		port := r.ours[0]
+		start := time.Now()
 		labtest.Check(t, port.Claim(datapath.ClaimQP(claimedQPN)))
 		port.Wake()
 		port.Wait(time.Minute)
@@ -204,7 +319,7 @@ func TestWaitEndsOnAFrameOrAWake(t *testing.T) {
 		if took := time.Since(start); took > 30*time.Second {
 			t.Errorf("slept for %v", took)
 		}
-	}, receivers...)
+	}, backend.Null)
 }
 
 func TestFramesMaySpanBuffers(t *testing.T) {
@@ -212,7 +327,8 @@ func TestFramesMaySpanBuffers(t *testing.T) {
 		r := newRig(t, kind, jumbo)
 		labtest.Check(t, r.ours[0].Claim(datapath.ClaimRest()))
 		for n := range 700 {
-			out, in := numbered(lab.CollectorIPv4, 9, n, 4096-n%2*4000), numbered(lab.SenderIPv4, 9, n, 4096)
+			out := numbered(lab.CollectorIPv4, 9, n, 4096-n%2*4000)
+			in := numbered(lab.SenderIPv4, 9, n, 4096)
 			send(t, r.ours[0], out)
 			expect(t, r.theirs[0], r.theirs[1:], out)
 			if n < 10 {
@@ -220,7 +336,7 @@ func TestFramesMaySpanBuffers(t *testing.T) {
 				expect(t, r.ours[0], r.ours[1:], in)
 			}
 		}
-	}, backend.XDP, backend.Packet, inMemory)
+	}, backend.Null, backend.Asavie)
 }
 
 func TestAClosedLinkOpensAgain(t *testing.T) {
@@ -232,12 +348,13 @@ func TestAClosedLinkOpensAgain(t *testing.T) {
 		b := numbered(lab.CollectorIPv4, 9, 1, 8)
 		send(t, again.Ports()[0], b)
 		expect(t, r.theirs[0], r.theirs[1:], b)
-	}, backend.XDP, backend.Packet, inMemory)
+	}, backend.Null, backend.Asavie)
 }
 
 func TestALinkThatGoesDownKeepsItsFrames(t *testing.T) {
 	each(t, func(t *testing.T, kind backend.Kind) {
-		r, b := newRig(t, kind, small), numbered(lab.CollectorIPv4, 9, 1, 8)
+		r := newRig(t, kind, small)
+		b := numbered(lab.CollectorIPv4, 9, 1, 8)
 		port := r.ours[0]
 		becomes := func(command string, want error) {
 			labtest.Shell(t, r.pair.Sender, "ip link "+command)
@@ -253,13 +370,14 @@ func TestALinkThatGoesDownKeepsItsFrames(t *testing.T) {
 		send(t, port)
 		expect(t, r.theirs[0], r.theirs[1:], b)
 		becomes("del eth1", datapath.ErrLinkGone)
-	}, backend.XDP, backend.Asavie, backend.Packet)
+	}, backend.Null, inMemory)
 }
 
 func TestAFullRingCostsACounter(t *testing.T) {
 	each(t, func(t *testing.T, kind backend.Kind) {
 		const frames = 3000
-		r, received := newRig(t, kind, small), 0
+		r := newRig(t, kind, small)
+		received := 0
 		labtest.Check(t, r.ours[0].Claim(datapath.ClaimRest()))
 		for n := range frames {
 			send(t, r.theirs[0], numbered(lab.SenderIPv4, 9, n, 8))
@@ -269,7 +387,7 @@ func TestAFullRingCostsACounter(t *testing.T) {
 			dropped := r.ours[0].Counters().RxDropped + r.ours[1].Counters().RxDropped
 			return dropped > 0 && received+int(dropped+r.theirs[0].Counters().TxDropped) == frames
 		})
-	}, backend.XDP, backend.Asavie, backend.Packet)
+	}, backend.Null, inMemory)
 }
 
 // What package asavie documents as its limits, beside what xdp does.
@@ -284,24 +402,29 @@ func TestLimitsOfAsavie(t *testing.T) {
 	}
 	r := newRig(t, backend.Asavie, small)
 	labtest.Check(t, r.link.Close())
-	if _, err := r.open(backend.Asavie, false, small); !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), "another process may hold") {
+	_, err := r.open(backend.Asavie, false, small)
+	if !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), "another process may hold") {
 		t.Errorf("opening again gave %v", err)
 	}
-	if _, err := r.open(backend.Asavie, false, jumbo); err == nil || !strings.Contains(err.Error(), "span buffers") {
+	_, err = r.open(backend.Asavie, false, jumbo)
+	if err == nil || !strings.Contains(err.Error(), "span buffers") {
 		t.Errorf("jumbo frames gave %v", err)
 	}
 }
 
 func TestAnotherProgramIsNamedAndLeftAlone(t *testing.T) {
 	r := newRig(t, backend.XDP, small)
-	if _, err := r.open(backend.XDP, false, small); !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), `program "rocegen"`) {
+	_, err := r.open(backend.XDP, false, small)
+	if !errors.Is(err, datapath.ErrBusy) || !strings.Contains(err.Error(), `program "rocegen"`) {
 		t.Errorf("a second program gave %v", err)
 	}
 	second, err := r.open(backend.Auto, false, small)
-	if labtest.Check(t, err); second.Info().Mode != datapath.ModePacket {
+	labtest.Check(t, err)
+	if second.Info().Mode != datapath.ModePacket {
 		t.Errorf("auto took %+v", second.Info())
 	}
-	labtest.Check(t, errors.Join(second.Close(), r.ours[0].Claim(datapath.ClaimQP(claimedQPN))))
+	labtest.Check(t, second.Close())
+	labtest.Check(t, r.ours[0].Claim(datapath.ClaimQP(claimedQPN)))
 	b := numbered(lab.SenderIPv4, claimedQPN, 1, 8)
 	send(t, r.theirs[0], b)
 	expect(t, r.ours[0], nil, b)

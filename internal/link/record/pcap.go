@@ -39,7 +39,8 @@ func (p *Pcap) add(n int, frame func(i int) []byte) {
 	now := time.Now()
 	for i := range n {
 		b := frame(i)
-		_ = p.encoder.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(b), Length: len(b)}, b)
+		info := gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(b), Length: len(b)}
+		_ = p.encoder.WritePacket(info, b)
 	}
 	p.spool.added(n)
 }
@@ -59,7 +60,8 @@ type recorded struct {
 }
 
 func (r *recorded) Reserve(n, size int) datapath.Slots {
-	r.slots, r.size = r.Port.Reserve(n, size), size
+	r.slots = r.Port.Reserve(n, size)
+	r.size = size
 	return r.slots
 }
 

@@ -45,7 +45,14 @@ type block struct {
 // NewSpool starts a spool of records that its errors call noun. Once ctx ends, a
 // slow reader holds up nothing.
 func NewSpool(ctx context.Context, out io.Writer, noun string) *Spool {
-	s := &Spool{ctx: ctx, out: out, noun: noun, queue: make(chan block, blocks), written: make(chan error, 1), block: block{Buffer: new(bytes.Buffer)}}
+	s := &Spool{
+		ctx:     ctx,
+		out:     out,
+		noun:    noun,
+		queue:   make(chan block, blocks),
+		written: make(chan error, 1),
+		block:   block{Buffer: new(bytes.Buffer)},
+	}
 	go s.write()
 	return s
 }
@@ -60,7 +67,8 @@ func (s *Spool) Write(record []byte) (int, error) {
 
 // added notes records in the block. The caller holds the mutex.
 func (s *Spool) added(records int) {
-	if s.block.records += records; s.block.Len() >= blockLen {
+	s.block.records += records
+	if s.block.Len() >= blockLen {
 		s.handOver()
 	}
 }
@@ -108,7 +116,8 @@ func (s *Spool) handOver() {
 		case <-time.After(stalledAfter):
 		}
 	}
-	s.stalled, s.missed = true, s.missed+b.records
+	s.stalled = true
+	s.missed += b.records
 }
 
 // Close writes out what is left, for as long as the reader keeps reading. Nothing

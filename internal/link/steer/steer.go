@@ -45,7 +45,8 @@ func Load(addresses []netip.Addr, queues int, fragments bool) (*Program, error) 
 	if err := p.load(queues, fragments); err != nil {
 		_ = p.Close()
 		if errors.Is(err, unix.EPERM) {
-			return nil, fmt.Errorf("%w: loading the XDP program takes CAP_BPF and CAP_NET_ADMIN; run as root, or use Link.Backend packet", datapath.ErrPermission)
+			return nil, fmt.Errorf("%w: loading the XDP program takes CAP_BPF and CAP_NET_ADMIN; "+
+				"run as root, or use Link.Backend packet", datapath.ErrPermission)
 		}
 		return nil, fmt.Errorf("load the XDP program: %w; Link.Backend packet needs none", err)
 	}
@@ -53,14 +54,24 @@ func Load(addresses []netip.Addr, queues int, fragments bool) (*Program, error) 
 }
 
 func (p *Program) load(queues int, fragments bool) (err error) {
-	for m, spec := range map[**ebpf.Map]*ebpf.MapSpec{
-		&p.addresses: {Name: "rocegen_addrs", Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(max(1, len(p.own)))},
-		&p.claims:    {Name: "rocegen_claims", Type: ebpf.Hash, KeySize: 8, ValueSize: 1, MaxEntries: mostClaims, Flags: unix.BPF_F_NO_PREALLOC},
-		&p.sockets:   {Name: "rocegen_socks", Type: ebpf.XSKMap, KeySize: 4, ValueSize: 4, MaxEntries: uint32(queues)},
-	} {
-		if *m, err = ebpf.NewMap(spec); err != nil {
-			return err
-		}
+	p.addresses, err = ebpf.NewMap(&ebpf.MapSpec{
+		Name: "rocegen_addrs", Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(max(1, len(p.own))),
+	})
+	if err != nil {
+		return err
+	}
+	p.claims, err = ebpf.NewMap(&ebpf.MapSpec{
+		Name: "rocegen_claims", Type: ebpf.Hash, KeySize: 8, ValueSize: 1, MaxEntries: mostClaims,
+		Flags: unix.BPF_F_NO_PREALLOC,
+	})
+	if err != nil {
+		return err
+	}
+	p.sockets, err = ebpf.NewMap(&ebpf.MapSpec{
+		Name: "rocegen_socks", Type: ebpf.XSKMap, KeySize: 4, ValueSize: 4, MaxEntries: uint32(queues),
+	})
+	if err != nil {
+		return err
 	}
 	if err := p.setAddresses(claimedOnly); err != nil {
 		return err
@@ -101,14 +112,18 @@ func (p *Program) Attach(iface *nic.Interface) (err error) {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EEXIST):
-		return fmt.Errorf("the XDP hook of %s is %w by %s; stop its owner, or use Link.Backend packet", iface.Name, datapath.ErrBusy, Occupant(iface.Index))
+		return fmt.Errorf("the XDP hook of %s is %w by %s; stop its owner, or use Link.Backend packet",
+			iface.Name, datapath.ErrBusy, Occupant(iface.Index))
 	case errors.Is(err, unix.EPERM):
-		return fmt.Errorf("%w: attaching to %s takes CAP_NET_ADMIN; run as root, or use Link.Backend packet", datapath.ErrPermission, iface.Name)
+		return fmt.Errorf("%w: attaching to %s takes CAP_NET_ADMIN; run as root, or use Link.Backend packet",
+			datapath.ErrPermission, iface.Name)
 	case iface.MTU > largestPlainMTU:
-		return fmt.Errorf("attach the XDP program to %s: %w; driver %s may not take XDP at MTU %d: lower it with `ip link set %[1]s mtu 1500`, or use Link.Backend packet",
+		return fmt.Errorf("attach the XDP program to %s: %w; driver %s may not take XDP at MTU %d: "+
+			"lower it with `ip link set %[1]s mtu 1500`, or use Link.Backend packet",
 			iface.Name, err, iface.Driver, iface.MTU)
 	}
-	return fmt.Errorf("attach the XDP program to %s (driver %s): %w; Link.Backend packet needs none", iface.Name, iface.Driver, err)
+	return fmt.Errorf("attach the XDP program to %s (driver %s): %w; Link.Backend packet needs none",
+		iface.Name, iface.Driver, err)
 }
 
 // Occupant names the XDP program on an interface, as far as the caller may know.

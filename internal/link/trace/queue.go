@@ -33,7 +33,10 @@ type Wakeups struct {
 const Hidden = ^unix.Errno(0)
 
 // Add notes one call.
-func (w *Wakeups) Add(result unix.Errno) { w.Calls, w.Last = w.Calls+1, result }
+func (w *Wakeups) Add(result unix.Errno) {
+	w.Calls++
+	w.Last = result
+}
 
 func (w Wakeups) resultSince(before Wakeups) string {
 	switch {
@@ -78,7 +81,8 @@ func (t *traced) ring(event, ring string, producer, consumer uint32, count int, 
 func descriptors(w *fields.Writer, first uint32, n int, entry func(index uint32)) {
 	w.List("descriptors")
 	for i := range uint32(n) {
-		if w.Begin(); !w.JSON {
+		w.Begin()
+		if !w.JSON {
 			w.Plain("\n   ")
 		}
 		w.Uint("index", uint64(first+i))
@@ -93,26 +97,36 @@ func descriptors(w *fields.Writer, first uint32, n int, entry func(index uint32)
 func (t *traced) Flush() (pending int, err error) {
 	before := t.Rings()
 	pending, err = t.Queue.Flush()
-	after, l := t.Rings(), t.log
-	published, completed := int(after.Producer-before.Producer), int(after.Completed-before.Completed)
+	after := t.Rings()
+	published := int(after.Producer - before.Producer)
+	completed := int(after.Completed - before.Completed)
 	if published+completed == 0 && after.Wakeups == before.Wakeups {
 		return pending, err
 	}
+	l := t.log
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	shown := 0
+	shown := 0 // frames
+	logDoorbell := false
 	if published > 0 {
 		shown = l.sent.admit(published, l.options.InFull)
+		logDoorbell = shown > 0
+	} else if after.Wakeups != before.Wakeups {
+		logDoorbell = l.repeats.admit(1, l.options.InFull) > 0
 	}
-	if shown > 0 || published == 0 && after.Wakeups != before.Wakeups && l.repeats.admit(1, l.options.InFull) > 0 {
+	if logDoorbell {
 		t.ring("doorbell", "tx", after.Producer, after.Consumer, published, func(w *fields.Writer) {
 			w.Uint("wakeups", uint64(after.Wakeups.Calls-before.Wakeups.Calls))
 			w.Text("result", after.Wakeups.resultSince(before.Wakeups))
-			descriptors(w, before.Producer, shown, func(index uint32) { t.sent(w, after.Arena, index, index == before.Producer) })
+			descriptors(w, before.Producer, shown, func(index uint32) {
+				t.sent(w, after.Arena, index, index == before.Producer)
+			})
 		})
 	}
 	if completed > 0 && l.completed.admit(completed, l.options.InFull) > 0 {
-		t.ring("completion", "completion", after.Completed, after.Completed, completed, func(w *fields.Writer) { w.Uint("pending", uint64(pending)) })
+		t.ring("completion", "completion", after.Completed, after.Completed, completed, func(w *fields.Writer) {
+			w.Uint("pending", uint64(pending))
+		})
 	}
 	return pending, err
 }
@@ -121,21 +135,24 @@ func (t *traced) Flush() (pending int, err error) {
 func (t *traced) sent(w *fields.Writer, arena *link.Arena, index uint32, first bool) {
 	continued := func(i uint32) bool { return arena.Descriptor(i).Options&link.Continued != 0 }
 	w.Hex("offset", arena.Descriptor(index).Addr)
-	if w.Uint("bytes", uint64(arena.Descriptor(index).Len)); !first && continued(index-1) {
+	w.Uint("bytes", uint64(arena.Descriptor(index).Len))
+	if !first && continued(index-1) {
 		w.Bool("continuation", true)
 		return
 	}
-	for t.joined = append(t.joined[:0], arena.Buffer(index)...); continued(index); index++ {
+	t.joined = append(t.joined[:0], arena.Buffer(index)...)
+	for ; continued(index); index++ {
 		t.joined = append(t.joined, arena.Buffer(index+1)...)
 	}
 	t.log.describe(w, t.joined)
 }
 
 func (t *traced) Receive() [][]byte {
-	frames, l := t.Queue.Receive(), t.log
+	frames := t.Queue.Receive()
 	if len(frames) == 0 {
 		return frames
 	}
+	l := t.log
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if shown := l.received.admit(len(frames), l.options.InFull); shown > 0 {

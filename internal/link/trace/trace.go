@@ -1,5 +1,6 @@
 // Package trace owns the log of what the program asks of the kernel and the
-// device: the steps of the set-up, doorbells, completions and receives.
+// device: the steps of the set-up, doorbells, completions and receives. A doorbell is
+// the publishing of frames to send, with the system call that it may take.
 //
 // A traced queue is a wrapper that compares the ring indices before and after each
 // call. When tracing is off there is no wrapper, and so nothing to pay.
@@ -38,9 +39,12 @@ type Log struct {
 	options  Options
 	describe func(w *fields.Writer, frame []byte)
 
-	mutex                              sync.Mutex
-	w                                  fields.Writer
-	sent, repeats, completed, received budget
+	mutex     sync.Mutex
+	w         fields.Writer
+	sent      budget
+	repeats   budget // doorbells that published nothing new
+	completed budget
+	received  budget
 }
 
 // budget decides which events of one kind are logged.
@@ -57,7 +61,8 @@ func (b *budget) admit(n int, inFull uint64) int {
 		if now.Before(b.nextSample) {
 			return 0
 		}
-		n, b.nextSample = min(n, sampleFrames), now.Add(sampleEvery)
+		n = min(n, sampleFrames)
+		b.nextSample = now.Add(sampleEvery)
 	}
 	b.logged += uint64(n)
 	return n
@@ -77,7 +82,8 @@ func New(o Options, describe func(w *fields.Writer, frame []byte)) *Log {
 func (l *Log) event(name string, body func(w *fields.Writer)) {
 	w := &l.w
 	w.B = w.B[:0]
-	if w.Begin(); w.JSON {
+	w.Begin()
+	if w.JSON {
 		w.Time("time", time.Now())
 		w.Text("event", name)
 	} else {
@@ -98,10 +104,10 @@ func Int(name string, value int) Arg { return func(w *fields.Writer) { w.Uint(na
 // Text is an argument that is a string.
 func Text(name, value string) Arg { return func(w *fields.Writer) { w.Text(name, value) } }
 
-// Step logs a step of the set-up, and returns its error.
-func (l *Log) Step(name string, err error, args ...Arg) error {
+// Step logs a step of the set-up, and how it ended.
+func (l *Log) Step(name string, err error, args ...Arg) {
 	if l == nil {
-		return err
+		return
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -116,7 +122,6 @@ func (l *Log) Step(name string, err error, args ...Arg) error {
 			w.Text("result", "ok")
 		}
 	})
-	return err
 }
 
 // Close logs the totals, which tell how much sampling left out.

@@ -22,11 +22,14 @@ type ring[Entry uint64 | link.Descriptor] struct {
 
 func (r *ring[Entry]) open(fd int, page int64, at unix.XDPRingOffset, size int) (err error) {
 	length := int(at.Desc) + size*int(unsafe.Sizeof(*new(Entry)))
-	if r.mapping, err = unix.Mmap(fd, page, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE); err != nil {
+	r.mapping, err = unix.Mmap(fd, page, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+	if err != nil {
 		return err
 	}
 	word := func(offset uint64) *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&r.mapping[offset])) }
-	r.producer, r.consumer, r.flags = word(at.Producer), word(at.Consumer), word(at.Flags)
+	r.producer = word(at.Producer)
+	r.consumer = word(at.Consumer)
+	r.flags = word(at.Flags)
 	r.entries = unsafe.Slice((*Entry)(unsafe.Pointer(&r.mapping[at.Desc])), size)
 	return nil
 }
@@ -48,12 +51,14 @@ type option interface {
 }
 
 func setOption[T option](fd, name int, value *T) error {
-	return errorOf(unix.Syscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.SOL_XDP, uintptr(name), uintptr(unsafe.Pointer(value)), unsafe.Sizeof(*value), 0))
+	return errorOf(unix.Syscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.SOL_XDP, uintptr(name),
+		uintptr(unsafe.Pointer(value)), unsafe.Sizeof(*value), 0))
 }
 
 func getOption[T option](fd, name int, value *T) error {
 	size := uint32(unsafe.Sizeof(*value))
-	return errorOf(unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_XDP, uintptr(name), uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0))
+	return errorOf(unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_XDP, uintptr(name),
+		uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0))
 }
 
 func errorOf(_, _ uintptr, errno unix.Errno) error {

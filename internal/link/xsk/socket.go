@@ -10,6 +10,7 @@ package xsk
 
 import (
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -17,9 +18,6 @@ import (
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/trace"
 )
-
-// rxBatch is the most descriptors that one Receive takes.
-const rxBatch = 256
 
 // Socket implements link.Queue.
 type Socket struct {
@@ -34,7 +32,7 @@ type Socket struct {
 	arena      link.Arena
 	published  uint32 // our copy of tx.producer
 	reaped     uint32 // our copy of completion.consumer
-	disorder   uint64 // the sum of completed addresses, less those due by now
+	disorder   uint64 // the sum of completed addresses, less that of as many of the oldest; 0 when they are the same
 	txFrames   uint64
 	txDropped  uint64
 	wakeups    trace.Wakeups
@@ -81,6 +79,7 @@ func (s *Socket) Flush() (pending int, err error) {
 	return s.arena.Pending(), err
 }
 
+// kick tells the kernel that the TX ring has frames.
 func (s *Socket) kick() unix.Errno {
 	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
 	s.wakeups.Add(errno)
@@ -96,7 +95,8 @@ func (s *Socket) push() error {
 			s.txDropped++ // dropped, and completed all the same
 		}
 		before := taken
-		if taken = s.tx.consumer.Load(); taken == before {
+		taken = s.tx.consumer.Load()
+		if taken == before {
 			return ExplainSend(errno)
 		}
 	}
@@ -126,7 +126,8 @@ func (s *Socket) reap() {
 		// A dropped frame completes ahead of its elders. The arena frees in order,
 		// so it waits until the completed buffers are exactly the oldest ones.
 		for i := s.reaped; i != done; i++ {
-			if s.disorder += *s.completion.at(i) - s.tx.at(i).Addr; s.disorder == 0 {
+			s.disorder += *s.completion.at(i) - s.tx.at(i).Addr
+			if s.disorder == 0 {
 				s.arena.Completed = i + 1
 			}
 		}
@@ -140,7 +141,8 @@ func (s *Socket) reap() {
 // Receive implements link.Queue.
 func (s *Socket) Receive() [][]byte {
 	if s.lent > 0 {
-		s.filled, s.lent = s.filled+s.lent, 0
+		s.filled += s.lent
+		s.lent = 0
 		s.fill.producer.Store(s.filled)
 	}
 	arrived := s.rx.producer.Load() - s.consumed
@@ -150,19 +152,22 @@ func (s *Socket) Receive() [][]byte {
 		}
 		return nil
 	}
-	s.frames, s.joined = s.frames[:0], s.joined[:0]
-	for start := -1; s.lent < arrived && (s.lent < rxBatch || start >= 0); s.lent++ {
+	s.frames = s.frames[:0]
+	s.joined = s.joined[:0]
+	chunkMask := uint64(s.config.Chunk() - 1)
+	start := 0 // in joined, of the frame that is being put together
+	for ; s.lent < arrived && len(s.frames) < link.Batch; s.lent++ {
 		d := *s.rx.at(s.consumed + s.lent)
-		*s.fill.at(s.filled + s.lent) = d.Addr &^ uint64(s.config.Chunk()-1)
+		*s.fill.at(s.filled + s.lent) = d.Addr &^ chunkMask
 		frame := s.umem[d.Addr:][:d.Len:d.Len]
-		if more := d.Options&link.Continued != 0; more || start >= 0 {
-			if start < 0 {
-				start = len(s.joined)
-			}
-			if s.joined = append(s.joined, frame...); more {
-				continue
-			}
-			frame, start = s.joined[start:len(s.joined):len(s.joined)], -1
+		if d.Options&link.Continued != 0 {
+			s.joined = append(s.joined, frame...)
+			continue
+		}
+		if start < len(s.joined) {
+			s.joined = append(s.joined, frame...)
+			frame = slices.Clip(s.joined[start:])
+			start = len(s.joined)
 		}
 		s.frames = append(s.frames, frame)
 	}
@@ -175,7 +180,11 @@ func (s *Socket) Receive() [][]byte {
 func (s *Socket) Rings() trace.Rings {
 	r := trace.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
 	if !s.config.ReceiveOnly {
-		r.Arena, r.Producer, r.Consumer, r.Completed, r.Wakeups = &s.arena, s.published, s.tx.consumer.Load(), s.reaped, s.wakeups
+		r.Arena = &s.arena
+		r.Producer = s.published
+		r.Consumer = s.tx.consumer.Load()
+		r.Completed = s.reaped
+		r.Wakeups = s.wakeups
 	}
 	return r
 }

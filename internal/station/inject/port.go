@@ -171,8 +171,18 @@ func (w *Port) Flush() (pending int, err error) {
 // Receive implements datapath.Port.
 func (w *Port) Receive() [][]byte {
 	w.in.reset()
-	for _, frame := range w.Port.Receive() {
-		w.pass(&w.in, frame)
+	// Drops must not make a full batch short while more is waiting. The bound is longer
+	// than any receive ring, and ends the call under a flood that is all dropped.
+	const mostSeen = 1 << 16
+	for seen := 0; seen < mostSeen && len(w.in.frames) < datapath.FullBatch; {
+		frames := w.Port.Receive()
+		for _, frame := range frames {
+			w.pass(&w.in, frame)
+		}
+		if len(frames) < datapath.FullBatch {
+			break
+		}
+		seen += len(frames)
 	}
 	w.in.releaseIfOld()
 	return w.in.frames

@@ -1,0 +1,204 @@
+package xsk
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/trace"
+)
+
+// ZeroCopy is how much the caller wants zero-copy mode.
+type ZeroCopy uint8
+
+// The choices.
+const (
+	ZeroCopyAuto ZeroCopy = iota
+	ZeroCopyRequire
+	ZeroCopyOff
+)
+
+// ZeroCopyNames lists the names of the choices, by value.
+var ZeroCopyNames = []string{"auto", "require", "off"}
+
+// Config says which socket to open.
+type Config struct {
+	Interface *nic.Interface
+	Queue     int
+	ZeroCopy  ZeroCopy
+	// RxBuffers is a power of two.
+	RxBuffers int
+	// LargestFrame is the length of the longest frame to send or receive.
+	LargestFrame int
+	// ReceiveOnly leaves out the TX ring and its buffers.
+	ReceiveOnly bool
+	// BusyPoll makes the socket's system calls drive the queue, not interrupts.
+	BusyPoll bool
+	// Trace, if not nil, is told each step of the set-up.
+	Trace *trace.Log
+}
+
+const (
+	smallChunk = 2048
+	pageChunk  = 4096 // a chunk is at most a page
+	rxHeadroom = unix.XDP_PACKET_HEADROOM
+	hugePage   = 2 << 20
+
+	// optionTxBudget is XDP_MAX_TX_SKB_BUDGET of Linux 6.17.
+	optionTxBudget = 9
+)
+
+// Chunk returns the size of the UMEM's chunks.
+func (c *Config) Chunk() int {
+	if c.LargestFrame+rxHeadroom <= smallChunk {
+		return smallChunk
+	}
+	return pageChunk
+}
+
+// MultiBuffer reports whether a frame may span chunks.
+func (c *Config) MultiBuffer() bool { return c.LargestFrame+rxHeadroom > pageChunk }
+
+// TxBytes returns the size of the transmit buffers, which come first in the UMEM.
+func (c *Config) TxBytes() int {
+	if c.ReceiveOnly {
+		return 0
+	}
+	return link.TxRing / 2 * c.Chunk()
+}
+
+// Bytes returns the size of the UMEM.
+func (c *Config) Bytes() int { return c.TxBytes() + c.RxBuffers*c.Chunk() }
+
+// Negotiate calls open, which makes and binds a new socket each time, with
+// XDP_ZEROCOPY and XDP_COPY as c allows, and explains a failure. It never
+// leaves the choice to the kernel, which would fall back in silence.
+func (c *Config) Negotiate(open func(mode uint16) error) error {
+	RaiseMemoryLimit()
+	// The kernel frees a closed socket's queue and memory a little later.
+	patiently := func(mode uint16) error {
+		const tries, pause = 50, 20 * time.Millisecond
+		err := open(mode)
+		for try := 1; try < tries && (errors.Is(err, unix.EBUSY) || errors.Is(err, unix.ENOBUFS)); try++ {
+			time.Sleep(pause)
+			err = open(mode)
+		}
+		return err
+	}
+	if c.ZeroCopy != ZeroCopyOff {
+		err := patiently(unix.XDP_ZEROCOPY)
+		refused := errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOMEM)
+		if !refused {
+			return c.explain(err)
+		}
+		if c.ZeroCopy == ZeroCopyRequire {
+			return fmt.Errorf("%w on %s by its driver, %s (%w); "+
+				"`rocegen devices` shows which interfaces offer it, and Link.ZeroCopy auto allows copy mode",
+				datapath.ErrNoZeroCopy, c.Interface.Name, c.Interface.Driver, err)
+		}
+	}
+	return c.explain(patiently(unix.XDP_COPY))
+}
+
+// RaiseMemoryLimit lifts the limit on locked memory as far as it may. That can
+// fail even for root, and CAP_IPC_LOCK makes it needless, so it reports nothing.
+func RaiseMemoryLimit() {
+	unlimited := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited); err == nil {
+		return
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err == nil {
+		limit.Cur = limit.Max
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
+	}
+}
+
+func (c *Config) explain(err error) error {
+	name := c.Interface.Name
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.EPERM):
+		return fmt.Errorf("%w: an AF_XDP socket takes CAP_NET_RAW, and busy polling CAP_NET_ADMIN (%w); run as root",
+			datapath.ErrPermission, err)
+	case errors.Is(err, unix.ENOBUFS):
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit)
+		return fmt.Errorf("%w: queue %d needs %d bytes of locked memory and RLIMIT_MEMLOCK is %d "+
+			"for all queues together; raise it with `ulimit -l`, or grant CAP_IPC_LOCK",
+			datapath.ErrPermission, c.Queue, c.Bytes(), limit.Cur)
+	case errors.Is(err, unix.EBUSY):
+		return fmt.Errorf("queue %d of %s is %w: another process may hold it with an AF_XDP socket; "+
+			"stop that process, or use Link.Backend packet", c.Queue, name, datapath.ErrBusy)
+	case errors.Is(err, unix.EINVAL) && c.MultiBuffer():
+		return fmt.Errorf("AF_XDP on %s: %w; frames of %d bytes take multi-buffer AF_XDP (Linux 6.6): "+
+			"use Link.MTU 2048 or Link.Backend packet", name, err, c.LargestFrame)
+	}
+	return fmt.Errorf("AF_XDP on queue %d of %s (driver %s): %w; try Link.Backend packet",
+		c.Queue, name, c.Interface.Driver, err)
+}
+
+// Step traces a step of the socket's set-up, and how it ended.
+func (c *Config) Step(name string, err error, args ...trace.Arg) {
+	c.Trace.Step(name, err, append([]trace.Arg{trace.Int("queue", c.Queue)}, args...)...)
+}
+
+// BindFlags names the flags of a bind for the trace.
+func BindFlags(flags uint16) trace.Arg {
+	byBit := []string{"XDP_SHARED_UMEM", "XDP_COPY", "XDP_ZEROCOPY", "XDP_USE_NEED_WAKEUP", "XDP_USE_SG"}
+	var names []string
+	for bit, name := range byBit {
+		if flags&(1<<bit) != 0 {
+			names = append(names, name)
+		}
+	}
+	return trace.Text("flags", strings.Join(names, "|"))
+}
+
+// Tune sets the options of a bound socket and asks which mode it was granted.
+func (c *Config) Tune(fd int) (datapath.Mode, error) {
+	// Older kernels lack this, and send 32 frames a call in copy mode.
+	err := unix.SetsockoptInt(fd, unix.SOL_XDP, optionTxBudget, link.TxRing)
+	c.Step("tx_budget", err, trace.Int("frames", link.TxRing))
+	if c.BusyPoll {
+		if err := c.startBusyPolling(fd); err != nil {
+			return "", fmt.Errorf("turn on busy polling: %w", err)
+		}
+	}
+	granted, err := unix.GetsockoptInt(fd, unix.SOL_XDP, unix.XDP_OPTIONS)
+	if err != nil {
+		return "", fmt.Errorf("ask for the mode: %w", err)
+	}
+	mode := datapath.ModeCopy
+	if granted&unix.XDP_OPTIONS_ZEROCOPY != 0 {
+		mode = datapath.ModeZeroCopy
+	}
+	c.Step("mode", nil, trace.Text("granted", string(mode)))
+	return mode, nil
+}
+
+// setting is a socket option whose value is a number.
+type setting struct{ option, value int }
+
+func (c *Config) startBusyPolling(fd int) error {
+	const microseconds = 20
+	for _, s := range []setting{
+		{unix.SO_PREFER_BUSY_POLL, 1},
+		{unix.SO_BUSY_POLL, microseconds},
+		{unix.SO_BUSY_POLL_BUDGET, link.Batch},
+	} {
+		err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, s.option, s.value)
+		c.Step("busy_poll", err, trace.Int("option", s.option), trace.Int("value", s.value))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
