@@ -1,15 +1,22 @@
-// Package memory owns a network inside the process: links that hand their frames
-// to one another, with no kernel and no privileges.
+// Package memory opens links on a network inside the process. They hand their frames
+// to one another with no kernel and no privileges, which suits tests and examples.
+//
+// Flush delivers at once. A frame goes to the port that has claimed it, on each link
+// that has its destination IP address, the sender's own included. MAC addresses are
+// ignored. A port holds 65,536 unread frames or 8 MiB, and counts the rest as dropped.
 package memory
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"sync"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/hub"
 	"github.com/rocegen/rocegen/internal/link/null"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // Network joins links. The zero Network is ready for use.
@@ -18,8 +25,31 @@ type Network struct {
 	hubs  []*hub.Hub
 }
 
+// Options says which link to open.
+type Options struct {
+	// Network is the network to join. With nil, the link hears only itself.
+	Network *Network
+	// Addresses are those that the link receives on.
+	Addresses []netip.Addr
+	// Ports is the number of ports, at most 1,024. The default is 1.
+	Ports int
+}
+
+// Open opens a link. It sends frames of up to 16 KiB.
+func Open(o Options) (datapath.Link, error) {
+	return cmp.Or(o.Network, new(Network)).Open(o.Addresses, cmp.Or(o.Ports, 1))
+}
+
 // Open adds a link with the given addresses and number of ports.
 func (n *Network) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
+	const mostPorts = 1024
+	if ports < 1 || ports > mostPorts {
+		return nil, usage.Errorf("a link in memory has 1 to %d ports, not %d", mostPorts, ports)
+	}
+	addresses, err := link.PlainAddresses(addresses)
+	if err != nil {
+		return nil, err
+	}
 	var h *hub.Hub
 	config := hub.Config{Info: datapath.Info{Backend: "memory", Mode: datapath.ModeMemory}, Addresses: addresses}
 	for i := range ports {
@@ -31,7 +61,7 @@ func (n *Network) Open(addresses []netip.Addr, ports int) (datapath.Link, error)
 		n.hubs = slices.DeleteFunc(n.hubs, func(other *hub.Hub) bool { return other == h })
 		return nil
 	})
-	h, err := hub.New(config)
+	h, err = hub.New(config)
 	if err != nil {
 		return nil, err
 	}
