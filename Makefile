@@ -12,7 +12,7 @@ export PATH := $(PATH):/usr/sbin:/sbin:$(TOOLS)
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
-.PHONY: build deps test lint bench generate dist soak
+.PHONY: build deps test lint bench bench-released generate nfpm dist soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rocegen
@@ -21,7 +21,8 @@ deps:
 	@sh .ci/install $$(sed 's/#.*//' .ci/packages)
 	@sh .ci/promtool $(TOOLS)
 
-test: deps
+# The tools are built first, so that no test's time limit includes them.
+test: deps nfpm
 	go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) ./...
 
 lint:
@@ -35,6 +36,10 @@ bench: deps build
 	@sh .ci/install netsniff-ng
 	go run ./bench/speed $(BENCHFLAGS)
 
+# Fails if a command of the benchmark is more than 5% slower than in the released binary.
+bench-released: deps build
+	released=$$(sh .ci/released) && go run ./bench/speed -against "$$released" $(BENCHFLAGS)
+
 generate:
 	cd internal/simd/generate && go run . -out ../vector_amd64.s
 	sed -i 's/^#include "textflag.h"/#include "go_asm.h"\n&/' internal/simd/vector_amd64.s
@@ -45,6 +50,8 @@ generate:
 $(TOOLS)/nfpm-$(NFPM_VERSION):
 	GOTOOLCHAIN=auto GOBIN=$(TOOLS) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 	mv $(TOOLS)/nfpm $@
+
+nfpm: $(TOOLS)/nfpm-$(NFPM_VERSION)
 
 dist: $(TOOLS)/nfpm-$(NFPM_VERSION)
 	VERSION=$(VERSION) LDFLAGS='$(LDFLAGS)' NFPM=$< DIST=$(DIST) bash packaging/dist.sh

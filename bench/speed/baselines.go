@@ -25,7 +25,8 @@ var baselines = map[string]func() (float64, error){"plain": plainFrames, "copy":
 // three calls of hash/crc32.
 func plainFrames() (float64, error) {
 	const frames, buffers, stride = 3_000_000, 2048, 2048
-	ring, template := make([]byte, buffers*stride), make([]byte, 82)
+	ring := make([]byte, buffers*stride)
+	template := make([]byte, 82)
 	var key [5]byte
 	var masked [72]byte
 	clear(ring) // page faults are no part of it
@@ -52,7 +53,8 @@ func plainFrames() (float64, error) {
 // their CRC. It builds no header.
 func copyAndCRC() (float64, error) {
 	const frames, buffers, stride, header, size = 500_000, 512, 8192, 70, 4096
-	ring, payload := make([]byte, buffers*stride), make([]byte, size)
+	ring := make([]byte, buffers*stride)
+	payload := make([]byte, size)
 	clear(ring)
 	start := time.Now()
 	for i := range frames {
@@ -71,7 +73,10 @@ func asavieLoop() (float64, error) {
 		return 0, err
 	}
 	xdp.DefaultSocketFlags = unix.XDP_COPY
-	options := xdp.SocketOptions{NumFrames: ring, FrameSize: 2048, FillRingNumDescs: ring, CompletionRingNumDescs: ring, RxRingNumDescs: ring, TxRingNumDescs: ring}
+	options := xdp.SocketOptions{
+		NumFrames: ring, FrameSize: 2048,
+		FillRingNumDescs: ring, CompletionRingNumDescs: ring, RxRingNumDescs: ring, TxRingNumDescs: ring,
+	}
 	socket, err := xdp.NewSocket(iface.Index, 0, &options)
 	for try := 0; err != nil && try < 100; try++ { // the last process's socket lingers
 		time.Sleep(20 * time.Millisecond)
@@ -85,7 +90,8 @@ func asavieLoop() (float64, error) {
 		descs[i].Len = 82
 		copy(socket.GetFrame(descs[i]), []byte{2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 0, 0x45})
 	}
-	completed, start := 0, time.Now()
+	completed := 0
+	start := time.Now()
 	for time.Since(start) < 500*time.Millisecond {
 		socket.Transmit(descs)
 		n := socket.NumCompleted()

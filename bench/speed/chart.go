@@ -18,21 +18,27 @@ type chart struct {
 
 func (c *chart) add(row *comparison, ratio float64) {
 	if row.against == "the plain way" {
-		c.names, c.ratios = append(c.names, strings.TrimPrefix(row.name, "null: ")), append(c.ratios, ratio)
+		c.names = append(c.names, strings.TrimPrefix(row.name, "null: "))
+		c.ratios = append(c.ratios, ratio)
 	}
 }
 
 func (c *chart) save(path string) error {
-	names, ratios := append(c.names, "The plain way"), append(c.ratios, 1)
+	names := append(c.names, "The plain way")
+	ratios := append(c.ratios, 1)
 	slices.Reverse(names)
 	slices.Reverse(ratios)
 	bars, err := plotter.NewBarChart(ratios, 14)
 	if err != nil {
 		return err
 	}
-	bars.Horizontal, bars.Color, bars.LineStyle.Width = true, color.RGBA{0x2a, 0x6f, 0xb0, 0xff}, 0
-	p, grid := plot.New(), plotter.NewGrid()
-	p.Title.Text, p.X.Label.Text = "Building frames on one core, with no NIC", "Times as fast as the plain way"
+	bars.Horizontal = true
+	bars.Color = color.RGBA{0x2a, 0x6f, 0xb0, 0xff}
+	bars.LineStyle.Width = 0
+	p := plot.New()
+	p.Title.Text = "Building frames on one core, with no NIC"
+	p.X.Label.Text = "Times as fast as the plain way"
+	grid := plotter.NewGrid()
 	grid.Horizontal.Color = nil
 	p.Add(grid, bars)
 	p.NominalY(names...)

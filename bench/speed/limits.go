@@ -14,7 +14,8 @@ func (r *rig) measureLimits() (missed error) {
 	fmt.Println("\n| Measure | Result | At least | Aim |\n|---|--:|--:|--:|")
 	line := func(ok bool, name, result, least, aim string) {
 		if !ok {
-			missed, least = errMissed, "**missed** "+least
+			missed = errMissed
+			least = "**missed** " + least
 		}
 		fmt.Printf("| %s | %s | %s | %s |\n", name, result, least, aim)
 	}
@@ -32,7 +33,8 @@ func (r *rig) measureLimits() (missed error) {
 		if err != nil {
 			return err
 		}
-		line(math.Abs(off) <= 0.01, at.name+", reports in 2 s against `--rate`", fmt.Sprintf("%+.2f%%, on %.0f%% of a core", 100*off, 100*cpu), "±1%", "±0.1%")
+		line(math.Abs(off) <= 0.01, at.name+", reports in 2 s against `--rate`",
+			fmt.Sprintf("%+.2f%%, on %.0f%% of a core", 100*off, 100*cpu), "±1%", "±0.1%")
 	}
 	short, shortErr := r.runSend(nil, "--backend null -n 50M")
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
@@ -59,15 +61,17 @@ func (r *rig) keepRate(n *lab.Namespace, flags string, given float64) (off, cpu 
 		rate := given
 		if rate == 0 {
 			fastest, err := r.runSend(n, flags+" -D 1s")
-			if rate = math.Round(0.8 * fastest.ReportRate); err != nil {
+			if err != nil {
 				return 0, 0, err
 			}
+			rate = math.Round(0.8 * fastest.ReportRate)
 		}
 		paced, err := r.runSend(n, fmt.Sprintf("%s -D %ds --rate %.0f", flags, seconds, rate))
 		if err != nil {
 			return 0, 0, err
 		}
-		offs, cpus = append(offs, paced.Reports/seconds/rate-1), append(cpus, paced.cpuShare)
+		offs = append(offs, paced.Reports/seconds/rate-1)
+		cpus = append(cpus, paced.cpuShare)
 	}
-	return quartile(offs, 2), quartile(cpus, 2), nil
+	return median(offs), median(cpus), nil
 }

@@ -4,6 +4,9 @@
 // Identical runs on a virtual machine differ by a fifth, so each ratio is the
 // median of many short pairs of runs, in alternating order. The exit status is 1
 // if a median misses its target.
+//
+// With -against it measures each rocegen command beside another rocegen binary
+// instead, and the target is to be no more than 5% slower.
 package main
 
 import (
@@ -13,24 +16,21 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"github.com/rocegen/rocegen/internal/units"
 )
 
-// comparison is one row of the table.
-type comparison struct {
-	name, against string
-	ours, theirs  side
-	least, aim    float64 // 0 for a row that is there for scale
-}
-
 // blind sends to a queue pair that is not there, for the far end to drop.
-const blind = "192.0.2.2 -D 500ms --backend xdp --dst-mac 02:00:00:00:00:02 --transport blind --remote qpn=17,psn=0,addr=0x7f0000000000,len=8Mi,rkey=1"
+const blind = "192.0.2.2 -D 500ms --backend xdp --dst-mac 02:00:00:00:00:02 --transport blind " +
+	"--remote qpn=17,psn=0,addr=0x7f0000000000,len=8Mi,rkey=1"
 
 func (r *rig) comparisons() []comparison {
-	veth, plain := r.dropping.Sender, goBaseline(nil, "plain")
+	veth := r.dropping.Sender
+	plain := goBaseline(nil, "plain")
+	copying := goBaseline(nil, "copy")
+	scapy := printed(nil, "/usr/bin/python3", filepath.Join(r.dir, "baselines", "scapy_frames.py"))
 	null := func(flags string) side { return r.send(nil, "--backend null -D 300ms "+flags) }
+	portable := func(flags string) side { return null("--kernel portable " + flags) }
 	collected := func(transport string) side {
 		return r.send(r.collecting.Sender, "192.0.2.2 -D 500ms --transport "+transport)
 	}
@@ -42,19 +42,19 @@ func (r *rig) comparisons() []comparison {
 		{"null: Append", "the plain way", null("--primitive append"), plain, 5, 10},
 		{"null: Postcarding", "the plain way", null("--primitive postcard"), plain, 5, 10},
 		{"null: 8-byte WRITE", "the plain way", null("--primitive write"), plain, 5, 10},
-		{"null: Key-Write, dta, portable", "the plain way", null("--kernel portable"), plain, 5, 8},
-		{"null: Key-Write, independent, portable", "the plain way", null("--kernel portable --hash independent"), plain, 5, 8},
-		{"null: Append, portable", "the plain way", null("--kernel portable --primitive append"), plain, 0, 0},
-		{"null: Postcarding, portable", "the plain way", null("--kernel portable --primitive postcard"), plain, 0, 0},
-		{"null: 4096-byte WRITE", "copy plus hash/crc32", null("--primitive write --size 4096"), goBaseline(nil, "copy"), 1, 1.5},
-		{"null: Key-Write", "scapy", null(""), printed(nil, "/usr/bin/python3", filepath.Join(r.dir, "baselines", "scapy_frames.py")), 0, 0},
+		{"null: Key-Write, dta, portable", "the plain way", portable(""), plain, 5, 8},
+		{"null: Key-Write, independent, portable", "the plain way", portable("--hash independent"), plain, 5, 8},
+		{"null: Append, portable", "the plain way", portable("--primitive append"), plain, 0, 0},
+		{"null: Postcarding, portable", "the plain way", portable("--primitive postcard"), plain, 0, 0},
+		{"null: 4096-byte WRITE", "copy plus hash/crc32", null("--primitive write --size 4096"), copying, 1, 1.5},
+		{"null: Key-Write", "scapy", null(""), scapy, 0, 0},
 		{"null: two workers", "one", null("--queue 0-1"), null(""), 1.7, 1.95},
 		{"null: 1,024 queue pairs", "one", null("-q 1024"), null(""), 0.7, 0.9},
 		{"veth: blind", "minimal constant-frame loop", xdp, printed(veth, r.constant, "xdp", "eth1"), 0.97, 1.05},
 		{"veth: blind", "that loop, tuned", xdp, printed(veth, r.constant, "xdp", "eth1", "tuned"), 0, 0},
 		{"veth: blind", "AF_PACKET, a write a frame", xdp, printed(veth, r.constant, "packet", "eth1"), 1.5, 2},
 		{"veth: blind", "asavie/xdp, constant frame", xdp, goBaseline(veth, "asavie"), 0, 0},
-		{"veth: blind", "trafgen, constant frame", xdp, r.trafgen, 0, 0},
+		{"veth: blind", "trafgen, constant frame", xdp, side{rate: r.trafgen}, 0, 0},
 		{"veth: two workers", "one", r.send(veth, blind+" --queue 0-1 -q 2"), xdp, 1.7, 1.95},
 		{"veth: reliable into collect", "tofino", collected("reliable"), collected("tofino"), 0.8, 0.95},
 	}
@@ -67,6 +67,7 @@ func main() {
 	only := flag.String("only", "", "measure only the rows that match this regular expression")
 	flag.StringVar(&r.chart, "chart", "", "draw the ratios of building frames in this PNG file")
 	baseline := flag.String("baseline", "", "run one baseline and print its rate")
+	against := flag.String("against", "", "compare each command with this other rocegen binary")
 	flag.Parse()
 	var err error
 	if measure := baselines[*baseline]; measure != nil {
@@ -74,7 +75,7 @@ func main() {
 		rate, err = measure()
 		fmt.Println(rate)
 	} else {
-		err = r.measureAll(max(1, *pairs), *only)
+		err = r.measureAll(max(1, *pairs), *only, *against)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "speed:", err)
@@ -84,7 +85,7 @@ func main() {
 
 var errMissed = errors.New("a target was missed")
 
-func (r *rig) measureAll(pairs int, only string) (missed error) {
+func (r *rig) measureAll(pairs int, only, against string) error {
 	filter, err := regexp.Compile(only)
 	if err != nil {
 		return err
@@ -93,58 +94,42 @@ func (r *rig) measureAll(pairs int, only string) (missed error) {
 	if err := r.open(); err != nil {
 		return err
 	}
-	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |\n|---|--:|---|--:|--:|--:|--:|--:|")
+	if against != "" {
+		return r.measureAgainst(against, pairs, filter)
+	}
+	return r.measureTargets(pairs, filter)
+}
+
+func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
+	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |")
+	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|")
 	var bars chart
+	var missed, chartErr, limitsErr error
 	for _, c := range r.comparisons() {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue
 		}
-		ours, theirs, ratios, err := c.measure(pairs)
+		m, err := c.measure(pairs)
 		if err != nil {
 			return err
 		}
-		ratio, targets := quartile(ratios, 2), "| |"
-		if bars.add(&c, ratio); c.least > 0 {
+		bars.add(&c, median(m.ratios))
+		targets := "| |"
+		if c.least > 0 {
 			targets = fmt.Sprintf("%g× | %g× |", c.least, c.aim)
 		}
-		if ratio < c.least {
-			missed, targets = errMissed, "**missed** "+targets
+		if m.misses(c.least) {
+			missed = errMissed
+			targets = "**missed** " + targets
 		}
-		fmt.Printf("| %s | %s | %s | %s | %s× | %s–%s | %s\n", c.name, units.SI(quartile(ours, 2)), c.against, units.SI(quartile(theirs, 2)),
-			digits(ratio), digits(quartile(ratios, 1)), digits(quartile(ratios, 3)), targets)
+		fmt.Printf("| %s | %s | %s | %s | %s | %s\n",
+			c.name, units.SI(median(m.ours)), c.against, units.SI(median(m.theirs)), m.ratioCells(), targets)
 	}
 	if r.chart != "" {
-		err = bars.save(r.chart)
+		chartErr = bars.save(r.chart)
 	}
 	if filter.MatchString("limits") {
-		err = errors.Join(err, r.measureLimits())
+		limitsErr = r.measureLimits()
 	}
-	return errors.Join(err, missed)
-}
-
-func (c *comparison) measure(pairs int) (ours, theirs, ratios []float64, err error) {
-	for pair := range pairs {
-		var rates [2]float64
-		for _, i := range [2]int{pair % 2, 1 - pair%2} {
-			if rates[i], err = [2]side{c.ours, c.theirs}[i](); err != nil {
-				return nil, nil, nil, err
-			}
-		}
-		ours, theirs, ratios = append(ours, rates[0]), append(theirs, rates[1]), append(ratios, rates[0]/rates[1])
-	}
-	return ours, theirs, ratios, nil
-}
-
-func quartile(values []float64, n int) float64 {
-	return slices.Sorted(slices.Values(values))[(n*(len(values)-1)+2)/4]
-}
-
-func digits(ratio float64) string {
-	switch {
-	case ratio >= 100:
-		return units.Grouped(uint64(ratio))
-	case ratio >= 5:
-		return fmt.Sprintf("%.1f", ratio)
-	}
-	return fmt.Sprintf("%.2f", ratio)
+	return errors.Join(chartErr, limitsErr, missed)
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,9 +24,6 @@ type rig struct {
 	helpers                       []*exec.Cmd
 }
 
-// side measures one rate.
-type side func() (float64, error)
-
 func (r *rig) open() (err error) {
 	if r.dir, err = os.MkdirTemp("", "rocegen-speed-"); err != nil {
 		return err
@@ -36,27 +32,38 @@ func (r *rig) open() (err error) {
 	if err := os.CopyFS(r.dir, sources); err != nil {
 		return err
 	}
-	if _, err := output(nil, "cc", "-O2", "-o", r.constant, filepath.Join(r.dir, "baselines", "constant_frame.c")); err != nil {
+	source := filepath.Join(r.dir, "baselines", "constant_frame.c")
+	if _, err := output(nil, "cc", "-O2", "-o", r.constant, source); err != nil {
 		return err
 	}
 	if r.dropping, err = lab.NewPair(lab.Wire{Queues: 2}); err != nil {
 		return err
 	}
+	if err := r.keep(r.dropping.Collector, r.constant, "drop", lab.Interface); err != nil {
+		return err
+	}
+	return r.openCollector()
+}
+
+func (r *rig) openCollector() (err error) {
 	if r.collecting, err = lab.NewPair(lab.Wire{}); err != nil {
 		return err
 	}
-	return errors.Join(r.keep(r.dropping.Collector, r.constant, "drop", lab.Interface), r.keep(r.collecting.Collector, r.rocegen, "collect", "-i", lab.Interface))
+	return r.keep(r.collecting.Collector, r.rocegen, "collect", "-i", lab.Interface)
 }
 
 // keep starts a helper and waits until it says that it is ready.
 func (r *rig) keep(n *lab.Namespace, args ...string) error {
 	cmd := exec.Command(args[0], args[1:]...)
-	_, inErr := cmd.StdinPipe() // the dropper ends when this closes
-	out, err := cmd.StdoutPipe()
-	if cmd.Stderr = cmd.Stdout; errors.Join(inErr, err) == nil {
-		err = n.Start(cmd)
+	if _, err := cmd.StdinPipe(); err != nil { // the dropper ends when this closes
+		return err
 	}
+	out, err := cmd.StdoutPipe()
 	if err != nil {
+		return err
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := n.Start(cmd); err != nil {
 		return err
 	}
 	r.helpers = append(r.helpers, cmd)
@@ -78,7 +85,8 @@ func (r *rig) close() {
 func output(n *lab.Namespace, args ...string) (*exec.Cmd, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdout, cmd.Stderr = new(bytes.Buffer), &stderr
+	cmd.Stdout = new(bytes.Buffer)
+	cmd.Stderr = &stderr
 	start := cmd.Start
 	if n != nil {
 		start = func() error { return n.Start(cmd) }
@@ -97,13 +105,14 @@ func stdout(cmd *exec.Cmd) []byte { return cmd.Stdout.(*bytes.Buffer).Bytes() }
 
 // printed is a baseline that prints its rate. It runs where rocegen's worker does.
 func printed(n *lab.Namespace, args ...string) side {
-	return func() (float64, error) {
+	rate := func() (float64, error) {
 		cmd, err := output(n, append([]string{"taskset", "-c", "0"}, args...)...)
 		if err != nil {
 			return 0, err
 		}
 		return strconv.ParseFloat(strings.TrimSpace(string(stdout(cmd))), 64)
 	}
+	return side{rate: rate}
 }
 
 func goBaseline(n *lab.Namespace, name string) side {
@@ -135,10 +144,11 @@ func (r *rig) runSend(n *lab.Namespace, flags string) (result run, err error) {
 
 // send is rocegen's rate, in frames that are not known to be lost.
 func (r *rig) send(n *lab.Namespace, flags string) side {
-	return func() (float64, error) {
+	rate := func() (float64, error) {
 		result, err := r.runSend(n, flags)
 		return (result.Sent - result.Lost) / result.Seconds, err
 	}
+	return side{command: strings.Join(strings.Fields(flags), " "), rate: rate}
 }
 
 // trafgen is timed from outside, so the time of a run that sends one frame is
@@ -148,8 +158,10 @@ func (r *rig) trafgen() (float64, error) {
 	var took [2]time.Duration
 	for i, n := range []int{1, frames} {
 		start := time.Now()
-		if _, err := output(r.dropping.Sender, "trafgen", "--dev", lab.Interface, "--cpus", "1", "--no-sock-mem", "--notouch-irq", "--no-cpu-stats",
-			"--num", strconv.Itoa(n), "{2,0,0,0,0,2, 2,0,0,0,0,1, 8,0, 0x45, fill(0,67)}"); err != nil {
+		_, err := output(r.dropping.Sender, "trafgen", "--dev", lab.Interface, "--cpus", "1",
+			"--no-sock-mem", "--notouch-irq", "--no-cpu-stats",
+			"--num", strconv.Itoa(n), "{2,0,0,0,0,2, 2,0,0,0,0,1, 8,0, 0x45, fill(0,67)}")
+		if err != nil {
 			return 0, err
 		}
 		took[i] = time.Since(start)
