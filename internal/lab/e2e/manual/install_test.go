@@ -24,7 +24,8 @@ func asNobody(program, args string, capabilities ...uintptr) *exec.Cmd {
 	cmd := exec.Command(program, strings.Fields(args)...)
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: capabilities,
+		Credential:  &syscall.Credential{Uid: nobody, Gid: nobody},
+		AmbientCaps: capabilities,
 	}
 	return cmd
 }
@@ -58,15 +59,15 @@ func TestDemoWithoutRoot(t *testing.T) {
 
 	// The limit holds for one user namespace and those below it, so the host keeps its own.
 	off := `echo 0 >/proc/sys/user/max_user_namespaces; exec setpriv --bounding-set=-all --inh-caps=-all "$0" demo`
-	labtest.Launch(t, nil, exec.Command("unshare", "-Ur", "sh", "-ec", off, labtest.Binary(t))).Wait().
-		Fails(1, "sudo rocegen demo", "user.max_user_namespaces")
+	forbidden := exec.Command("unshare", "-Ur", "sh", "-ec", off, labtest.Binary(t))
+	labtest.Launch(t, nil, forbidden).Wait().Fails(1, "sudo rocegen demo", "user.max_user_namespaces")
 }
 
 func TestTheLeastCapabilities(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	least := []uintptr{unix.CAP_NET_RAW, unix.CAP_NET_ADMIN, unix.CAP_BPF, unix.CAP_IPC_LOCK}
-	labtest.Launch(t, pair.Collector,
-		asNobody(labtest.Binary(t), "collect -i eth1 --slots 1Ki --backend xdp", least...)).Ready()
+	collect := asNobody(labtest.Binary(t), "collect -i eth1 --slots 1Ki --backend xdp", least...)
+	labtest.Launch(t, pair.Collector, collect).Ready()
 	send := func(backend string, capabilities ...uintptr) *labtest.Result {
 		args := "--memlock=65536 " + labtest.Binary(t) + " send 192.0.2.2 --json -n 10 --backend " + backend
 		return labtest.Launch(t, pair.Sender, asNobody("prlimit", args, capabilities...)).Wait()
@@ -78,14 +79,32 @@ func TestTheLeastCapabilities(t *testing.T) {
 	}
 }
 
+// build runs a script that compiles programs. How long that takes depends on the machine's load and on
+// Go's caches, so only the time limit of `go test` bounds it, and not labtest's limit on a process.
+func build(t *testing.T, script string) string {
+	t.Helper()
+	var messages strings.Builder
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	cmd.Stderr = &messages
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s\n%v\n%s", script, err, &messages)
+	}
+	return string(out)
+}
+
 func TestPackages(t *testing.T) {
 	dir := openDir(t)
 	labtest.NeedProgram(t, "dpkg-deb")
-	out := labtest.Shell(t, nil, fmt.Sprintf(`ARCHES=%[3]s make -s -C %[1]s dist DIST=%[2]s VERSION=1.2.3 >&2
-		cd %[2]s; sha256sum -c SHA256SUMS >&2
-		dpkg-deb -x rocegen_1.2.3_%[3]s.deb deb; tar -xzf rocegen_1.2.3_linux_%[3]s.tar.gz
-		deb/usr/bin/rocegen version; dpkg-deb --ctrl-tarfile *.deb | tar -t; find deb -type f
-		grep ==== deb/usr/share/doc/rocegen/NOTICES`, guest.Root(), dir, runtime.GOARCH))
+	build(t, fmt.Sprintf("ARCHES=%s make -s -C %s dist DIST=%s VERSION=1.2.3", runtime.GOARCH, guest.Root(), dir))
+	out := labtest.Shell(t, nil, fmt.Sprintf(`cd %[1]s
+		sha256sum -c SHA256SUMS >&2
+		dpkg-deb -x rocegen_1.2.3_%[2]s.deb deb
+		tar -xzf rocegen_1.2.3_linux_%[2]s.tar.gz
+		deb/usr/bin/rocegen version
+		dpkg-deb --ctrl-tarfile *.deb | tar -t
+		find deb -type f
+		grep ==== deb/usr/share/doc/rocegen/NOTICES`, dir, runtime.GOARCH))
 	for _, want := range []string{
 		"rocegen 1.2.3, commit ", "man1/rocegen-send.1.gz", "completions/rocegen\n", "_rocegen", "rocegen.fish",
 		"system/rocegen-collect.service", "system/rocegen-translate.service", "github.com/cilium/ebpf",
@@ -111,14 +130,14 @@ func TestGoInstallAndImportThroughGit(t *testing.T) {
 	labtest.NeedProgram(t, "git")
 	program := blocks(pages(t)[filepath.Join(guest.Root(), "docs", "testing.md")], "go")
 	labtest.Check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
-	out := labtest.Shell(t, nil, fmt.Sprintf(`cd %[2]s; mkdir repo
+	out := build(t, fmt.Sprintf(`cd %[2]s; mkdir repo
 		(cd %[1]s; tar -c --exclude=.git --exclude=./bin --exclude=./dist .) | tar -x --no-same-owner -C repo
 		git -C repo init -q -b main; git -C repo add -A
 		git -C repo -c user.name=test -c user.email=test@example.invalid commit -qm test
 		export GOPROXY=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY) GOMODCACHE=$PWD/modules
 		export GOFLAGS=-modcacherw\ -trimpath GOSUMDB=off GOBIN=$PWD CGO_ENABLED=0
-		export GOPRIVATE=github.com/rocegen GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=url.file://$PWD/repo.insteadOf
-		export GIT_CONFIG_VALUE_0=https://github.com/rocegen/rocegen
+		export GOPRIVATE=github.com/rocegen GIT_CONFIG_COUNT=1
+		export GIT_CONFIG_KEY_0=url.file://$PWD/repo.insteadOf GIT_CONFIG_VALUE_0=https://github.com/rocegen/rocegen
 		go install github.com/rocegen/rocegen/cmd/rocegen@main
 		mkdir user; mv main.go user; cd user; go mod init user
 		go get github.com/rocegen/rocegen@main; go build -o ../program
@@ -128,8 +147,8 @@ func TestGoInstallAndImportThroughGit(t *testing.T) {
 	}
 	expectDemo(t, demo(filepath.Join(dir, "rocegen")), "xdp")
 
-	ran := labtest.Launch(t, nil, asNobody(filepath.Join(dir, "program"), "")).Wait().OK()
-	answers := strings.Split(ran.Stdout, "\n")
+	user := asNobody(filepath.Join(dir, "program"), "")
+	answers := strings.Split(labtest.Launch(t, nil, user).Wait().OK().Stdout, "\n")
 	for key := range 1000 {
 		if want := fmt.Sprintf("[0 0 %d %d] true", key>>8, key&0xff); answers[key] != want {
 			t.Fatalf("key %d: %s", key, answers[key])
