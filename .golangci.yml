@@ -10,26 +10,44 @@ linters:
     revive:
       rules: [{name: exported, arguments: [disableStutteringCheck]}, {name: package-comments}, {name: context-as-argument}, {name: error-return}]
     depguard:
-      # Imports run one way: cmd → sender, collector → endpoint, dta → cm, rc → roce, and endpoint → datapath.
+      # Imports run one way, as the table in docs/architecture.md lists the packages.
       rules:
-        datapath:
-          files: ["**/datapath/**", "!$test"]
+        commands:
+          files: ["**/cmd/**", "!**/cmd/rocegen/bench.go", "!$test"]
           deny:
+            - {pkg: github.com/rocegen/rocegen/internal/sender, desc: commands go through the root package}
+            - {pkg: github.com/rocegen/rocegen/internal/collector, desc: commands go through the root package}
+            - {pkg: github.com/rocegen/rocegen/internal/endpoint, desc: commands go through the root package}
+            - {pkg: github.com/rocegen/rocegen/internal/rc, desc: commands go through the root package}
+        datapath:
+          files: ["**/datapath/**", "**/internal/link/**", "**/internal/host/**", "!$test"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen$, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/roce, desc: the datapath moves bytes and knows no protocol}
-            - {pkg: github.com/rocegen/rocegen/internal/roce, desc: the datapath moves bytes and knows no protocol}
-            - {pkg: github.com/rocegen/rocegen/internal/bench, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/cm, desc: the datapath moves bytes and knows no protocol}
+            - {pkg: github.com/rocegen/rocegen/internal/rc, desc: the datapath moves bytes and knows no protocol}
+            - {pkg: github.com/rocegen/rocegen/internal/dta, desc: the datapath moves bytes and knows no protocol}
+            - {pkg: github.com/rocegen/rocegen/internal/station, desc: imports run one way}
         machines:
           files: ["**/cm/*.go", "**/rc/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/stamp, github.com/rocegen/rocegen/internal/clock]
+          allow:
+            - $gostd
+            - github.com/rocegen/rocegen/roce$
+            - github.com/rocegen/rocegen/internal/stamp
+            - github.com/rocegen/rocegen/internal/clock
         wire:
           files: ["**/roce/*.go", "**/stamp/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocegen/rocegen/roce$, github.com/rocegen/rocegen/internal/crc, github.com/rocegen/rocegen/internal/simd]
+          allow:
+            - $gostd
+            - github.com/rocegen/rocegen/roce$
+            - github.com/rocegen/rocegen/internal/crc
+            - github.com/rocegen/rocegen/internal/simd
         core:
-          files: ["**/endpoint/*.go", "**/dta/**", "!$test"]
+          files: ["**/endpoint/*.go", "**/dta/*.go", "**/dta/store/*.go", "!$test"]
           deny:
-            - {pkg: github.com/rocegen/rocegen/internal/bench, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/workload, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/station, desc: imports run one way}

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"math"
 	"net/netip"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // CollectorOptions describes a Collector. A dimension that is left zero is that
@@ -29,6 +33,47 @@ type CollectorOptions struct {
 	// IgnoreICRC accepts DTA's original script and a real Tofino, and makes HashDTA
 	// the default.
 	IgnoreICRC bool
+
+	// MaxConnections is where, on each queue, a new connection pushes out the one
+	// that has been idle longest: 4,096 by default.
+	MaxConnections int
+	// MaxRate, if not 0, drops the frames above so many a second, to stand in for a
+	// slower collector.
+	MaxRate float64
+	// ReceiveRate, if not 0, posts only so many receives a second for SENDs and
+	// immediate data; the others get RNR NAKs. Below 0 it posts none.
+	ReceiveRate float64
+	// FirstPSN, if set, is the first PSN of every sender, in place of a random one.
+	FirstPSN *roce.PSN
+
+	collectorHook //nolint:unused // package hook reaches it
+}
+
+type collectorHook = hook.Carrier[hook.Collector] //nolint:unused // it is embedded
+
+// CollectorSummary is all that is known of a Collector's work. Its JSON is that
+// of `rocegen collect`.
+type CollectorSummary struct {
+	Backend string        `json:"backend"`
+	Mode    datapath.Mode `json:"mode,omitempty"`
+	// Connections counts all that were ever established. Of those, Open still are,
+	// Left were ended by the sender, and Evicted made room for others.
+	Connections    uint64 `json:"connections"`
+	Open           uint64 `json:"connections_open"`
+	Left           uint64 `json:"connections_closed_by_peer"`
+	Rejected       uint64 `json:"connections_rejected"`
+	Evicted        uint64 `json:"connections_evicted"`
+	FramesExecuted uint64 `json:"frames_executed"`
+	BytesExecuted  uint64 `json:"bytes_executed"`
+	Sends          uint64 `json:"sends"`
+	Immediates     uint64 `json:"immediates"`
+	NAKs           uint64 `json:"naks"`
+	CNPs           uint64 `json:"cnps"`
+	// Dropped counts the frames that arrived and were not executed, by reason.
+	Dropped map[string]uint64 `json:"dropped"`
+	// Injected counts the faults of Link.Inject.
+	Injected map[string]uint64 `json:"injected,omitempty"`
+	Seconds  float64           `json:"seconds"`
 }
 
 // CollectorCounters tell what a Collector has done.
@@ -49,55 +94,87 @@ type Collector struct{ running *collector.Collector }
 
 // StartCollector returns a collector that accepts traffic. ctx bounds only the start.
 func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error) {
-	link, linkErr := o.Link.options()
-	hash, hashErr := o.Hash.scheme()
-	if err := cmp.Or(linkErr, hashErr, ctx.Err()); err != nil {
+	var c checker
+	extras := hook.Of(&o)
+	options := collector.Options{
+		Link: o.Link.options(&c),
+		Stores: store.Options{
+			Dir: o.Dir, Slots: o.Slots, Lists: o.Lists, Size: o.Size, Hash: o.Hash.scheme(&c, "CollectorOptions.Hash"),
+		},
+		IgnoreICRC:     o.IgnoreICRC,
+		MaxConnections: within(&c, "CollectorOptions.MaxConnections", o.MaxConnections, collector.MaxConnections),
+		MaxRate:        within(&c, "CollectorOptions.MaxRate", o.MaxRate, math.MaxFloat64),
+		ReceiveRate:    o.ReceiveRate,
+		FirstPSN:       o.FirstPSN,
+	}
+	options.Link.Trace = extras.Trace
+	within(&c, "CollectorOptions.ReceiveRate", math.Abs(o.ReceiveRate), math.MaxFloat64)
+	within(&c, "CollectorOptions.FirstPSN", *cmp.Or(o.FirstPSN, new(roce.PSN)), roce.Mask24)
+	if err := cmp.Or(c.err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	running, err := collector.Start(ctx, collector.Options{
-		Link: link, IgnoreICRC: o.IgnoreICRC, Stores: store.Options{Dir: o.Dir, Slots: o.Slots, Lists: o.Lists, Size: o.Size, Hash: hash},
-	})
+	running, err := collector.Start(ctx, options)
 	if err != nil {
 		return nil, err
+	}
+	if s := running.Stores.ByPort[extras.Prefault]; s != nil {
+		s.Prefault()
+	}
+	if extras.Serving != nil {
+		s := running.Station
+		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.Options.MTU))
 	}
 	return &Collector{running}, nil
 }
 
+// Wait returns nil when ctx ends, or earlier why the collector can serve no more.
+func (c *Collector) Wait(ctx context.Context) error { return c.running.Wait(ctx) }
+
 // Address returns the first of the addresses that the collector serves.
 func (c *Collector) Address() netip.Addr { return c.running.Station.Addresses[0] }
 
-// store returns a primitive's store, or nil, and the number of copies to look at.
-func (c *Collector) store(p dta.Primitive, redundancy int) (*store.Store, int) {
-	return c.running.Stores.ByPort[p.Port()], min(cmp.Or(max(0, redundancy), p.DefaultCopies()), dta.MaxCopies)
+// look asks a primitive's store for a key.
+func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue uint32) (a dta.Answer) {
+	if s := c.running.Stores.ByPort[p.Port()]; s != nil {
+		copies := cmp.Or(max(0, redundancy), p.DefaultCopies())
+		q := dta.Query{Copies: min(copies, dta.MaxCopies), MaxValue: cmp.Or(maxValue, dta.DefaultMaxValue)}
+		s.Layout.Look(s.Mem, q, key, &a)
+	}
+	return a
+}
+
+// Query returns what the store of any primitive with keys holds for one of them.
+func (c *Collector) Query(p Primitive, key uint32, redundancy int) Answer {
+	var check checker
+	primitive := choose[dta.Primitive](&check, "the primitive", dta.PrimitiveNames, p)
+	if check.err != nil || primitive.Traits().Copies == 0 {
+		return Answer{Key: key}
+	}
+	a := c.look(primitive, key, redundancy, 0)
+	a.Data = bytes.Clone(a.Data)
+	return Answer(a)
 }
 
 // KeyWrite returns the data that was last reported for a key.
 func (c *Collector) KeyWrite(key uint32, redundancy int) (data []byte, found bool) {
-	if s, copies := c.store(dta.KeyWrite, redundancy); s != nil {
-		data, found = dta.QueryKeyWrite(s.Mem, &s.Layout, key, copies)
-	}
-	return bytes.Clone(data), found
+	a := c.look(dta.KeyWrite, key, redundancy, 0)
+	return bytes.Clone(a.Data), a.Found
 }
 
 // KeyIncrement returns the sum for a key. Keys that share all their slots with
 // others read too high.
 func (c *Collector) KeyIncrement(key uint32, redundancy int) (sum uint64) {
-	if s, copies := c.store(dta.KeyIncrement, redundancy); s != nil {
-		sum, _ = dta.QueryKeyIncrement(s.Mem, &s.Layout, key, copies)
-	}
-	return sum
+	return c.look(dta.KeyIncrement, key, redundancy, 0).Value
 }
 
 // Path returns a flow's postcards by hop, or none if a value is above maxValue,
 // which is how another flow's slot is told apart. 0 stands for 2^18.
 func (c *Collector) Path(key uint32, redundancy int, maxValue uint32) map[uint8]uint32 {
+	a := c.look(dta.Postcard, key, redundancy, maxValue)
 	hops := map[uint8]uint32{}
-	if s, copies := c.store(dta.Postcard, redundancy); s != nil {
-		path, _ := dta.QueryPostcard(s.Mem, &s.Layout, key, copies, cmp.Or(maxValue, dta.DefaultMaxValue))
-		for i, present := range path.Present {
-			if present {
-				hops[uint8(i+1)] = path.Values[i]
-			}
+	for i, present := range a.HasHop {
+		if present {
+			hops[uint8(i+1)] = a.Hops[i]
 		}
 	}
 	return hops
@@ -105,7 +182,8 @@ func (c *Collector) Path(key uint32, redundancy int, maxValue uint32) map[uint8]
 
 // List returns the values that an Append list still holds, oldest first.
 func (c *Collector) List(list int) (values []uint32) {
-	if s := c.running.Stores.ByPort[dta.Append.Port()+uint16(list)]; s != nil && list >= 0 && list < dta.MaxLists {
+	s := c.running.Stores.ByPort[dta.Append.Port()+uint16(list)]
+	if s != nil && list >= 0 && list < dta.MaxLists {
 		values, _, _ = s.List().Read(nil, 0, int(s.Layout.Slots))
 	}
 	return values
@@ -115,6 +193,7 @@ func (c *Collector) List(list int) (values []uint32) {
 // writes to that of port 1337 by default.
 func (c *Collector) Memory(port uint16) []byte {
 	if s := c.running.Stores.ByPort[port]; s != nil {
+		c.running.Quiesce()
 		return bytes.Clone(s.Mem)
 	}
 	return nil
@@ -125,6 +204,9 @@ func (c *Collector) Counters() CollectorCounters {
 	s := c.running.Summary()
 	return CollectorCounters{s.Connections, s.FramesExecuted, s.NAKs, s.Dropped}
 }
+
+// Summary returns the figures so far. It works after Close too.
+func (c *Collector) Summary() CollectorSummary { return CollectorSummary(c.running.Summary()) }
 
 // Close disconnects the senders, frees the interface and closes the stores. A
 // second Close does nothing.

@@ -18,7 +18,8 @@ func check(err error) {
 // start returns a collector and a sender on a network in memory.
 func start(o rocegen.Options) (*rocegen.Collector, *rocegen.Sender) {
 	o.Link.Network = new(rocegen.Network)
-	collector, err := rocegen.StartCollector(context.Background(), rocegen.CollectorOptions{Link: rocegen.Link{Network: o.Link.Network}})
+	collector, err := rocegen.StartCollector(context.Background(),
+		rocegen.CollectorOptions{Link: rocegen.Link{Network: o.Link.Network}})
 	check(err)
 	sender, err := rocegen.Dial(context.Background(), collector.Address().String(), o)
 	check(err)
@@ -26,7 +27,8 @@ func start(o rocegen.Options) (*rocegen.Collector, *rocegen.Sender) {
 }
 
 func Example() {
-	ctx, link := context.Background(), rocegen.Link{Network: new(rocegen.Network)}
+	ctx := context.Background()
+	link := rocegen.Link{Network: new(rocegen.Network)}
 	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
 	check(err)
 	defer collector.Close()
@@ -46,7 +48,9 @@ func Example() {
 
 // The sums are exact although a tenth of the frames and of the ACKs are lost.
 func ExampleCollector_KeyIncrement() {
-	collector, sender := start(rocegen.Options{Primitive: rocegen.KeyIncrement, Link: rocegen.Link{Inject: "drop=10%,reply:drop=10%"}})
+	collector, sender := start(rocegen.Options{
+		Primitive: rocegen.KeyIncrement, Link: rocegen.Link{Inject: "drop=10%,reply:drop=10%"},
+	})
 	defer collector.Close()
 	for range 100 {
 		check(sender.Report(context.Background(), rocegen.Report{Key: 7, Value: 1500}))
@@ -70,7 +74,8 @@ func ExampleCollector_List() {
 func ExampleCollector_Path() {
 	collector, sender := start(rocegen.Options{Primitive: rocegen.Postcard})
 	defer collector.Close()
-	check(sender.Report(context.Background(), rocegen.Report{Key: 9, Hop: 1, Value: 101}, rocegen.Report{Key: 9, Hop: 3, Value: 303}))
+	check(sender.Report(context.Background(), rocegen.Report{Key: 9, Hop: 1, Value: 101},
+		rocegen.Report{Key: 9, Hop: 3, Value: 303}))
 	check(sender.Close())
 	fmt.Println(collector.Path(9, 0, 0))
 	// Output: map[1:101 3:303]
@@ -86,7 +91,8 @@ func ExampleSender_Write() {
 }
 
 func ExampleDial_rejected() {
-	ctx, link := context.Background(), rocegen.Link{Network: new(rocegen.Network)}
+	ctx := context.Background()
+	link := rocegen.Link{Network: new(rocegen.Network)}
 	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
 	check(err)
 	defer collector.Close()

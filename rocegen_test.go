@@ -12,7 +12,8 @@ import (
 )
 
 func TestErrorsCanBeToldApart(t *testing.T) {
-	ctx, link := t.Context(), rocegen.Link{Network: new(rocegen.Network), Timeout: 300 * time.Millisecond}
+	ctx := t.Context()
+	link := rocegen.Link{Network: new(rocegen.Network), Timeout: 300 * time.Millisecond}
 	at := link
 	at.Address = netip.MustParseAddr("192.0.2.2")
 	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: at, Slots: 1024})
@@ -47,7 +48,8 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 	expect("wide value", sender.Report(ctx, rocegen.Report{Key: 1}, rocegen.Report{Value: 1 << 32}), rocegen.ErrInvalid)
 	expect("short data", sender.Report(ctx, rocegen.Report{Data: []byte{1}}), rocegen.ErrInvalid)
 	expect("outside", sender.Write(ctx, 8190, []byte("abc")), rocegen.ErrInvalid)
-	if check(sender.Flush(ctx)); sender.Counters().FramesSent != 0 {
+	check(sender.Flush(ctx))
+	if sender.Counters().FramesSent != 0 {
 		t.Errorf("%+v", sender.Counters())
 	}
 	check(errors.Join(collector.Close(), collector.Close()))
@@ -60,7 +62,9 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 }
 
 func TestManyReportsAndLongWrites(t *testing.T) {
-	collector, sender := start(rocegen.Options{Primitive: rocegen.KeyIncrement, QueuePairs: 5, Link: rocegen.Link{Queues: []int{0, 1}}})
+	collector, sender := start(rocegen.Options{
+		Primitive: rocegen.KeyIncrement, QueuePairs: 5, Link: rocegen.Link{Queues: []int{0, 1}},
+	})
 	defer collector.Close()
 	defer sender.Close()
 	reports := make([]rocegen.Report, 150_000)
@@ -68,12 +72,14 @@ func TestManyReportsAndLongWrites(t *testing.T) {
 		reports[i] = rocegen.Report{Key: uint32(i % 10), Value: 1}
 	}
 	for round := uint64(1); round <= 2; round++ {
-		if check(errors.Join(sender.Report(t.Context(), reports...), sender.Flush(t.Context()))); collector.KeyIncrement(3, 0) != round*15_000 {
+		check(errors.Join(sender.Report(t.Context(), reports...), sender.Flush(t.Context())))
+		if collector.KeyIncrement(3, 0) != round*15_000 {
 			t.Errorf("round %d: %d", round, collector.KeyIncrement(3, 0))
 		}
 	}
 	data := bytes.Repeat([]byte("0123456789"), 100_000)
-	if check(errors.Join(sender.Write(t.Context(), 3, data), sender.Flush(t.Context()))); !bytes.HasPrefix(collector.Memory(1335)[3:], data) {
+	check(errors.Join(sender.Write(t.Context(), 3, data), sender.Flush(t.Context())))
+	if !bytes.HasPrefix(collector.Memory(1335)[3:], data) {
 		t.Error("the region does not hold the WRITE")
 	}
 }

@@ -2,10 +2,10 @@ package main
 
 import (
 	"bufio"
-	"encoding/binary"
 	"encoding/hex"
 	"strconv"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
@@ -13,6 +13,7 @@ import (
 // builds the lines itself, as there may be millions.
 type answers struct {
 	*bufio.Writer
+	traits    *dta.Traits
 	json, csv bool
 	columns   []string
 	headed    bool
@@ -21,13 +22,16 @@ type answers struct {
 }
 
 func newAnswers(p dta.Primitive, json, csv bool) *answers {
-	a := &answers{Writer: bufio.NewWriterSize(stdout, 64<<10), json: json, csv: csv, headed: json, columns: []string{"key", "found", "value"}}
+	a := &answers{
+		Writer: bufio.NewWriterSize(stdout, 64<<10), traits: p.Traits(), json: json, csv: csv, headed: json,
+		columns: []string{"key", "found", "value"},
+	}
 	switch {
-	case p == dta.Append:
+	case a.traits.Lists:
 		a.columns = []string{"list", "value"}
-	case p == dta.Postcard && json:
+	case a.traits.Paths && json:
 		a.columns = []string{"key", "found", "hops"}
-	case p == dta.Postcard:
+	case a.traits.Paths:
 		a.columns = []string{"key", "found", "hop1", "hop2", "hop3", "hop4", "hop5"}
 	}
 	return a
@@ -47,10 +51,14 @@ func (a *answers) head() {
 func (a *answers) cell() []byte {
 	const width = 12
 	a.head()
-	line, column := a.line, a.column
-	switch a.column++; {
+	line := a.line
+	column := a.column
+	a.column++
+	switch {
 	case a.json:
-		return append(append(append(line, "{,"[min(column, 1)], '"'), a.columns[column]...), '"', ':')
+		line = append(line, "{,"[min(column, 1)], '"')
+		line = append(line, a.columns[column]...)
+		return append(line, '"', ':')
 	case a.csv && column > 0:
 		return append(line, ',')
 	}
@@ -69,47 +77,55 @@ func (a *answers) end() error {
 	}
 	a.line = append(a.line, '\n')
 	_, err := a.Write(a.line)
-	a.line, a.column = a.line[:0], 0
+	a.line = a.line[:0]
+	a.column = 0
 	return err
 }
 
 func (a *answers) missing() {
-	if a.line = a.cell(); !a.csv {
+	a.line = a.cell()
+	if !a.csv {
 		a.line = append(a.line, '-')
 	}
 }
 
-func (a *answers) key(key uint32, found bool) {
-	a.line = strconv.AppendUint(a.cell(), uint64(key), 10)
-	a.line = strconv.AppendBool(a.cell(), found)
+func (a *answers) print(found []rocegen.Answer) error {
+	for i := range found {
+		answer := &found[i]
+		a.line = strconv.AppendUint(a.cell(), uint64(answer.Key), 10)
+		if !a.traits.Lists {
+			a.line = strconv.AppendBool(a.cell(), answer.Found)
+		}
+		if a.traits.Paths {
+			a.path(answer)
+		} else if answer.Found {
+			a.value(answer)
+		}
+		if err := a.end(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (a *answers) number(key uint32, value uint64, found bool) error {
-	if a.key(key, found); found {
-		a.line = strconv.AppendUint(a.cell(), value, 10)
+// value prints up to four bytes as a number, and more as hexadecimal.
+func (a *answers) value(answer *rocegen.Answer) {
+	switch {
+	case len(answer.Data) <= 4:
+		a.line = strconv.AppendUint(a.cell(), answer.Value, 10)
+	case a.json:
+		a.line = append(hex.AppendEncode(append(a.cell(), '"'), answer.Data), '"')
+	default: // with 0x it reads back as input, whatever its digits
+		a.line = hex.AppendEncode(append(a.cell(), "0x"...), answer.Data)
 	}
-	return a.end()
 }
 
-// data prints four bytes as a number, and more as hexadecimal.
-func (a *answers) data(key uint32, data []byte, found bool) error {
-	if len(data) == 4 {
-		return a.number(key, uint64(binary.BigEndian.Uint32(data)), found)
-	}
-	if a.key(key, found); found && a.json {
-		a.line = append(hex.AppendEncode(append(a.cell(), '"'), data), '"')
-	} else if found { // so that it reads back as input, whatever its digits
-		a.line = hex.AppendEncode(append(a.cell(), "0x"...), data)
-	}
-	return a.end()
-}
-
-func (a *answers) path(key uint32, path *dta.Path, found bool) error {
-	if a.key(key, found); a.json {
+func (a *answers) path(answer *rocegen.Answer) {
+	if a.json {
 		a.line = a.cell()
 	}
-	for hop, value := range path.Values {
-		switch present := path.Present[hop]; {
+	for hop, value := range answer.Hops {
+		switch present := answer.HasHop[hop]; {
 		case a.json && present:
 			a.line = strconv.AppendUint(append(a.line, "[,"[min(hop, 1)]), uint64(value), 10)
 		case a.json:
@@ -123,18 +139,6 @@ func (a *answers) path(key uint32, path *dta.Path, found bool) error {
 	if a.json {
 		a.line = append(a.line, ']')
 	}
-	return a.end()
-}
-
-func (a *answers) values(list int, values []uint32) error {
-	for _, value := range values {
-		a.line = strconv.AppendInt(a.cell(), int64(list), 10)
-		a.line = strconv.AppendUint(a.cell(), uint64(value), 10)
-		if err := a.end(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // finish flushes. A query that went well has its header even without a row.

@@ -14,13 +14,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/ingest/drive"
 	"github.com/rocegen/rocegen/internal/ingest/report"
-	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -38,6 +40,7 @@ type benchCommand struct {
 	sweep    drive.Sweep
 	gate     ingest.Gate
 	label    string
+	config   sender.Config
 }
 
 func newBenchCommand() *cobra.Command {
@@ -45,7 +48,8 @@ func newBenchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench COLLECTOR",
 		Short: "Find how much a collector can ingest",
-		Long: "bench offers load open-loop, with no resending and no congestion control, narrows down the highest rate\n" +
+		Long: "bench offers load open-loop, with no resending and no congestion control, " +
+			"narrows down the highest rate\n" +
 			"without loss, and says who set the limit. It overwrites what the collector's store holds.",
 		Example: "  rocegen bench 192.0.2.2 --report report.html\n" +
 			"  rocegen bench 192.0.2.2 --sweep size=8,64,1024 --output sizes.json\n" +
@@ -54,18 +58,27 @@ func newBenchCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	group(cmd, "Search", func(f *pflag.FlagSet) {
-		f.Var(duration(&c.bench.Trial, 10*time.Millisecond), "trial", "length of a trial; the confirming one is twice as long")
-		f.Var(parsed("PERCENT", &c.bench.Loss, parsePercent), "loss", "the share of frames that a trial may lose, such as 0.01% (default: none)")
-		f.Var(parsed("RATE", &c.bench.Ceiling, units.ParseRate), "rate", "offer at most this: reports a second (1M), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link (50%)")
-		f.Var(&flagValue{kind: "NAME=LIST", set: c.sweep.Add}, "sweep", "search for each value of primitive, size, redundancy, batch or qps, as in size=8,64,1024; repeat it for every combination")
+		f.Var(duration(&c.bench.Trial, 10*time.Millisecond), "trial",
+			"length of a trial; the confirming one is twice as long")
+		f.Var(parsed("PERCENT", &c.bench.Loss, parsePercent), "loss",
+			"the share of frames that a trial may lose, such as 0.01% (default: none)")
+		f.Var(parsed("RATE", &c.bench.Ceiling, units.ParseRate), "rate",
+			"offer at most this: reports a second (1M), frames a second (1Mpps), "+
+				"a bit rate (10Gbps) or a share of the link (50%)")
+		f.Var(&flagValue{kind: "NAME=LIST", set: c.sweep.Add}, "sweep",
+			"search for each value of primitive, size, redundancy, batch or qps, as in size=8,64,1024; "+
+				"repeat it for every combination")
 		registerMinRate(f, &c.gate)
 	})
-	c.workload.registerReports(cmd, &c.stream)
+	c.workload.registerReports(cmd, &c.options)
 	c.registerLayout(cmd)
 	group(cmd, "Transport", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.stream.QPs, 1, sender.MaxQPs), "qps", "q", "queue pairs (default: one for each queue)")
-		f.VarP(count(&c.options.Window, 1, rc.MaxWindow), "window", "t", "most frames in flight on each queue pair (default: no limit)")
-		f.Var(count(&c.options.Outstanding, 1, math.MaxUint8), "outstanding", "most atomics in flight (default: what the collector grants)")
+		f.VarP(count(&c.options.QueuePairs, 1, hook.MaxQueuePairs), "qps", "q",
+			"queue pairs (default: one for each queue)")
+		f.VarP(count(&c.options.Window, 1, hook.MaxWindow), "window", "t",
+			"most frames in flight on each queue pair (default: no limit)")
+		f.Var(count(&c.options.Outstanding, 1, math.MaxUint8), "outstanding",
+			"most atomics in flight (default: what the collector grants)")
 	})
 	c.out.register(cmd)
 	c.files.register(cmd)
@@ -75,54 +88,77 @@ func newBenchCommand() *cobra.Command {
 	c.metrics.register(cmd)
 	c.launch.register(cmd)
 	c.registerPort(cmd)
-	registerPeer(cmd, &c.stream)
+	registerPeer(cmd, &c.options)
 	c.registerConnection(cmd)
 	cmd.AddCommand(newCompareCommand(), newMergeCommand())
 	return cmd
 }
 
-// prepare checks all that can be checked before anything is opened.
-func (c *benchCommand) prepare() (err error) {
-	if discards(&c.link.options) {
-		return usage.Errorf("--backend null reaches no collector; for the sender's own speed run `rocegen send --backend null`")
+// check checks all that can be checked before anything is opened.
+func (c *benchCommand) check(ctx context.Context) (err error) {
+	if c.options.Link.Backend == rocegen.Null {
+		return usage.Errorf(
+			"--backend null reaches no collector; for the sender's own speed run `rocegen send --backend null`")
 	}
 	if err := c.launch.settle(); err != nil {
 		return err
 	}
-	if !c.command.Flags().Changed("primitive") {
-		c.stream.Primitive = c.sweep.Implied()
+	if !given(c.command, "primitive") {
+		c.options.Primitive = rocegen.Primitive(c.sweep.Implied().String())
 	}
-	c.options.Transport, c.stream.Shard = rc.Tofino, c.launch.shard
+	c.options.Transport = rocegen.Tofino
+	capable := uint8(station.ECNCapable) // only such frames can bring CNPs back
+	c.options.Link.ECN = cmp.Or(c.options.Link.ECN, &capable)
+	if err := c.prepare(&c.out); err != nil {
+		return err
+	}
+	// A sweep may leave out a size that the first primitive would refuse.
+	base := c.options
+	base.Size = 0
+	if c.config, err = hook.Configure(&base); err != nil {
+		return err
+	}
+	c.config.Stream.Size = c.options.Size
+	c.config.Stream.Shard = c.launch.shard
+	plan, err := hook.PlanLoad(ctx, &c.workload.load, &c.config)
+	if err != nil {
+		return err
+	}
 	o := &c.bench
-	o.Stream, o.Keys, o.Windowed = c.stream, c.workload.generated, c.options.Window > 0 || c.options.Outstanding > 0
-	if o.Cases, err = c.sweep.Cases(drive.Case{Shape: c.stream.Shape, QPs: c.stream.QPs}); err != nil {
+	o.Stream = c.config.Stream
+	o.Keys = plan.Generated
+	o.Windowed = c.options.Window > 0 || c.options.Outstanding > 0
+	if o.Cases, err = c.sweep.Cases(drive.Case{Shape: o.Stream.Shape, QPs: o.Stream.QPs}); err != nil {
 		return err
 	}
 	for _, one := range o.Cases {
 		stream := o.For(one)
-		if err := stream.Check(&c.options); err != nil {
+		if err := stream.Check(&c.config.Options); err != nil {
 			return err
 		}
-		if c.stream.Port != 0 && (one.Primitive == dta.Append) != (o.Cases[0].Primitive == dta.Append) {
+		if c.options.Port != 0 && (one.Primitive == dta.Append) != (o.Cases[0].Primitive == dta.Append) {
 			return usage.Errorf("a sweep cannot have append and other primitives on one --port; drop --port")
 		}
 	}
 	if c.launch.shard.Count > 1 && len(o.Cases) > 1 && o.Ceiling.Value == 0 {
-		return usage.Errorf("many senders keep in step through a sweep only on a ladder of known length; give its top with --rate")
+		return usage.Errorf(
+			"many senders keep in step through a sweep only on a ladder of known length; give its top with --rate")
 	}
 	if c.launch.shard.Count > 1 && c.launch.startAt.IsZero() {
-		stderr.notice("without --start-at the senders may not keep in step, and merge passes no trial that they ran apart")
+		stderr.notice("without --start-at the senders may not keep in step, " +
+			"and merge passes no trial that they ran apart")
 	}
 	if c.command.Flags().Changed("inject") {
-		stderr.notice("bench takes what --inject does for the doing of the path, and will name the collector as the limit")
+		stderr.notice("bench takes what --inject does for the doing of the path, " +
+			"and will name the collector as the limit")
 	}
 	return cmp.Or(c.files.check(c.launch.shard), c.metrics.open())
 }
 
 func (c *benchCommand) run(ctx context.Context, args []string) error {
-	host, err := c.host(args)
+	host, err := c.needHost(args)
 	if err == nil {
-		err = c.prepare()
+		err = c.check(ctx)
 	}
 	if err != nil {
 		return err
@@ -130,13 +166,21 @@ func (c *benchCommand) run(ctx context.Context, args []string) error {
 	defer c.metrics.close()
 	r := &ingest.Result{
 		Header: ingest.NewHeader(ingest.Bench, c.launch.shard), Label: c.label, Started: time.Now().UTC(),
-		Method: ingest.Method{TrialSeconds: c.bench.Trial.Seconds(), Loss: c.bench.Loss, Ceiling: c.command.Flags().Lookup("rate").Value.String(), Steps: c.launch.shard.Count > 1},
+		Method: ingest.Method{
+			TrialSeconds: c.bench.Trial.Seconds(),
+			Loss:         c.bench.Loss,
+			Ceiling:      c.command.Flags().Lookup("rate").Value.String(),
+			Steps:        c.launch.shard.Count > 1,
+		},
 	}
 	r.SetPoints(nil)
 	err = c.measure(ctx, host, r)
-	r.Seconds, r.Incomplete = time.Since(r.Started).Seconds(), err != nil
-	r.Setup.Collector, r.Setup.Flags = host, c.givenFlags()
-	if err = errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)); len(r.Trials) == 0 {
+	r.Seconds = time.Since(r.Started).Seconds()
+	r.Incomplete = err != nil
+	r.Setup.Collector = host
+	r.Setup.Flags = c.givenFlags()
+	err = errors.Join(ignoreInterruption(err), c.link.close(ctx))
+	if len(r.Trials) == 0 {
 		// There is nothing to put in the place of earlier files.
 		if err == nil {
 			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
@@ -152,21 +196,18 @@ func (c *benchCommand) run(ctx context.Context, args []string) error {
 
 // measure fills in the result, as far as it gets.
 func (c *benchCommand) measure(ctx context.Context, host string, r *ingest.Result) (err error) {
-	o, err := c.open(&c.out)
-	if err != nil {
+	if err := c.link.open(); err != nil {
 		return err
 	}
-	if !c.command.Flags().Changed("ecn") {
-		const capable = 2 // only such frames can bring CNPs back
-		o.Link.ECN = capable
-	}
+	o := c.config.Options
 	o.Link.Inject.Seed = cmp.Or(o.Link.Inject.Seed, c.bench.Keys.Seed)
 	s, err := sender.Open(ctx, host, o)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(ignoreWhenInterrupted(ctx, s.Close()), err) }()
-	r.Setup, c.bench.Latency = drive.Setup(s.Station), c.metrics.latency()
+	defer func() { err = errors.Join(noticeIfInterrupted(ctx, s.Close()), err) }()
+	r.Setup = drive.Setup(s.Station)
+	c.bench.Latency = c.metrics.latency()
 	b, err := drive.Connect(ctx, s, c.bench)
 	if err != nil {
 		return err
@@ -178,7 +219,8 @@ func (c *benchCommand) measure(ctx context.Context, host string, r *ingest.Resul
 		if c.out.json {
 			return
 		}
-		if stderr.show(""); len(b.Points[point].Trials) == 1 {
+		stderr.show("")
+		if len(b.Points[point].Trials) == 1 {
 			report.Heading(c.out.writer(), b.Points[point].Workload)
 		}
 		report.Row(c.out.writer(), t)
@@ -186,16 +228,7 @@ func (c *benchCommand) measure(ctx context.Context, host string, r *ingest.Resul
 	stopBar()
 	stopWatching()
 	r.SetPoints(b.Points)
-	return errors.Join(err, ignoreWhenInterrupted(ctx, b.Close()))
-}
-
-// ignoreWhenInterrupted makes a failure to close a notice if the user cut the run short.
-func ignoreWhenInterrupted(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
-		stderr.notice(err.Error())
-		return nil
-	}
-	return err
+	return errors.Join(err, noticeIfInterrupted(ctx, b.Close()))
 }
 
 // givenFlags returns the flags from the command line and the environment.
@@ -221,16 +254,19 @@ func benchSamples(b *drive.Bench) []metrics.Sample {
 	return append(metrics.OfSender(b.Summary()),
 		metrics.Counter("bench_trials", "Trials finished.", uint64(status.Trials)),
 		metrics.Gauge("bench_offered_frames_per_second", "The rate of the present trial.", status.Step.Rate),
-		metrics.Gauge("bench_passed_frames_per_second", "The highest rate that has passed for the present workload.", status.Best))
+		metrics.Gauge("bench_passed_frames_per_second", "The highest rate that has passed for the present workload.",
+			status.Best))
 }
 
 func progressBar(b *drive.Bench) string {
 	const width = 24
-	status, doing := b.Status(), "offering"
+	status := b.Status()
+	doing := "offering"
 	if status.Step.Confirming {
 		doing = "confirming"
 	}
 	filled := int(status.Done * width)
-	return fmt.Sprintf("[%s%s] %2.0f%%  workload %d of %d, %s %sframes/s", strings.Repeat("#", filled), strings.Repeat("-", width-filled), 100*status.Done,
+	return fmt.Sprintf("[%s%s] %2.0f%%  workload %d of %d, %s %sframes/s",
+		strings.Repeat("#", filled), strings.Repeat("-", width-filled), 100*status.Done,
 		status.Case+1, len(b.Points), doing, units.SI(status.Step.Rate))
 }

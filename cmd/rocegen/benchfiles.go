@@ -58,5 +58,6 @@ func writeResult[T any](path string, result *T, render func(*T) ([]byte, error))
 
 // write writes every file that it can.
 func (r *resultFiles) write(result *ingest.Result) error {
-	return errors.Join(writeResult(r.json, result, marshalLine), writeResult(r.csv, result, report.CSV), writeResult(r.html, result, report.HTML))
+	return errors.Join(writeResult(r.json, result, marshalLine), writeResult(r.csv, result, report.CSV),
+		writeResult(r.html, result, report.HTML))
 }

@@ -20,7 +20,8 @@ import (
 // mean either a share or a percentage, so it is refused.
 func parsePercent(text string) (float64, error) {
 	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
-	if value, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && value >= 0 && value < 100 && (marked || value == 0) {
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err == nil && value >= 0 && value < 100 && (marked || value == 0) {
 		return value / 100, nil
 	}
 	return 0, errors.New("expected a percentage below 100, such as 0.01% or 5%")
@@ -55,7 +56,8 @@ func newCompareCommand() *cobra.Command {
 					return err
 				}
 				if len(results) > 1 {
-					return usage.Errorf("%s holds %d results; add them up with `rocegen bench merge` first", path, len(results))
+					return usage.Errorf("%s holds %d results; add them up with `rocegen bench merge` first",
+						path, len(results))
 				}
 				sides = append(sides, results[0])
 			}
@@ -68,7 +70,9 @@ func newCompareCommand() *cobra.Command {
 	}
 	group(cmd, "Gate", func(f *pflag.FlagSet) {
 		registerMinRate(f, &gate)
-		f.Var(optional(&gate.MaxRegression, func(to *float64) *flagValue { return parsed("PERCENT", to, parsePercent) }), "max-regression",
+		f.Var(optional(&gate.MaxRegression, func(to *float64) *flagValue {
+			return parsed("PERCENT", to, parsePercent)
+		}), "max-regression",
 			"exit 1 if the rate fell by more than this, such as 5%")
 	})
 	out.register(cmd)
@@ -83,9 +87,10 @@ type mergeCommand struct {
 func newMergeCommand() *cobra.Command {
 	c := new(mergeCommand)
 	cmd := &cobra.Command{
-		Use:     "merge FILE...",
-		Short:   "Add up the results of many senders, from bench or from send",
-		Long:    "A file may hold several results, as when mpirun joins the output of its ranks. Every shard must be there once.",
+		Use:   "merge FILE...",
+		Short: "Add up the results of many senders, from bench or from send",
+		Long: "A file may hold several results, as when mpirun joins the output of its ranks. " +
+			"Every shard must be there once.",
 		Example: "  rocegen bench merge ranks.0.json ranks.1.json --report all.html",
 		Args:    cobra.MinimumNArgs(1),
 		RunE:    func(_ *cobra.Command, paths []string) error { return c.run(paths) },
@@ -113,13 +118,17 @@ func (c *mergeCommand) run(paths []string) error {
 		return err
 	}
 	if r := merged.Bench; r != nil {
-		return finish(&c.out, r, &r.Error, func(w io.Writer) { report.Table(w, r) }, errors.Join(storedError(r.Error), c.files.write(r)))
+		return finish(&c.out, r, &r.Error, func(w io.Writer) {
+			report.Table(w, r)
+		}, errors.Join(storedError(r.Error), c.files.write(r)))
 	}
 	if c.files.csv != "" || c.files.html != "" {
 		return usage.Errorf("results of send have no trials to show; drop --csv and --report")
 	}
 	s := merged.Sent
-	return finish(&c.out, s, &s.Error, func(w io.Writer) { printSummary(w, &s.Summary) }, errors.Join(storedError(s.Error), writeResult(c.files.json, s, marshalLine)))
+	return finish(&c.out, s, &s.Error, func(w io.Writer) {
+		printSummary(w, &s.Summary)
+	}, errors.Join(storedError(s.Error), writeResult(c.files.json, s, marshalLine)))
 }
 
 // storedError makes the failure of a shard that of the merge.

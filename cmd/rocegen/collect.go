@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -21,7 +23,7 @@ import (
 func init() { commands = append(commands, newCollectCommand) }
 
 type collectCommand struct {
-	options  collector.Options
+	options  rocegen.CollectorOptions
 	link     linkFlags
 	out      output
 	metrics  metricsFlags
@@ -29,36 +31,45 @@ type collectCommand struct {
 }
 
 func newCollectCommand() *cobra.Command {
-	c := &collectCommand{options: collector.Options{MaxConnections: collector.DefaultConnections}}
+	c := &collectCommand{options: rocegen.CollectorOptions{MaxConnections: hook.DefaultConnections}}
 	cmd := &cobra.Command{
 		Use:   "collect",
 		Short: "Be a collector: accept connections and hold the stores",
-		Long: "Key-Increment is served on RDMA-CM port 1335, Postcarding on 1336, Key-Write on 1337 and list i on 1338+i.\n" +
+		Long: "Key-Increment is served on RDMA-CM port 1335, Postcarding on 1336, " +
+			"Key-Write on 1337 and list i on 1338+i.\n" +
 			"A dimension that is left out is taken from the stores that the folder has. RoCE has no authentication:\n" +
 			"whoever can reach the interface can write to the stores.",
-		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi --lists 2 --hash dta",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi " +
+			"--lists 2 --hash dta",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	o := &c.options
 	group(cmd, "Store", func(f *pflag.FlagSet) {
-		f.StringVar(&o.Stores.Dir, "store", "", "the folder of the stores, `DIR` (default: in memory, and gone at exit)")
-		f.Var(count(&o.Stores.Slots, 1, math.MaxUint64), "slots", "slots in each store, a power of two (default 1Mi)")
-		f.Var(count(&o.Stores.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default 4)")
-		f.VarP(count(&o.Stores.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 12 or 28 (default 4)")
-		registerHash(f, &o.Stores.Hash, "where copies go (default: independent, but dta with --ignore-icrc)")
+		f.StringVar(&o.Dir, "store", "", "the folder of the stores, `DIR` (default: in memory, and gone at exit)")
+		f.Var(count(&o.Slots, 1, math.MaxUint64), "slots", "slots in each store, a power of two (default 1Mi)")
+		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default 4)")
+		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 12 or 28 (default 4)")
+		registerHash(f, &o.Hash, "where copies go (default: independent, but dta with --ignore-icrc)")
 	})
 	group(cmd, "Collector", func(f *pflag.FlagSet) {
-		f.BoolVar(&o.IgnoreICRC, "ignore-icrc", false, "accept DTA's original script and a real Tofino, which send no valid ICRC")
-		f.Var(count(&o.MaxConnections, 1, 1<<13), "max-connections", "connections on each queue; one more disconnects the longest idle")
-		f.Var(parsed("RATE", &o.MaxRate, units.ParsePositive), "max-rate", "drop what arrives above this many frames a second, to stand in for a slower collector")
-		f.Var(parsed("RATE", &o.ReceiveRate, parseReceiveRate), "receive-rate", "post only this many receives a second; SENDs and immediate data beyond get RNR NAKs")
-		f.Var(optional(&o.FirstPSN, func(psn *roce.PSN) *flagValue { return count(psn, 0, roce.Mask24) }), "first-psn", "the first PSN of every sender, to try the wrap (default: random)")
+		f.BoolVar(&o.IgnoreICRC, "ignore-icrc", false,
+			"accept DTA's original script and a real Tofino, which send no valid ICRC")
+		f.Var(count(&o.MaxConnections, 1, hook.MaxConnections), "max-connections",
+			"connections on each queue; one more disconnects the longest idle")
+		f.Var(parsed("RATE", &o.MaxRate, units.ParsePositive), "max-rate",
+			"drop what arrives above this many frames a second, to stand in for a slower collector")
+		f.Var(parsed("RATE", &o.ReceiveRate, parseReceiveRate), "receive-rate",
+			"post only this many receives a second; SENDs and immediate data beyond get RNR NAKs")
+		f.Var(optional(&o.FirstPSN, func(psn *roce.PSN) *flagValue {
+			return count(psn, 0, roce.Mask24)
+		}), "first-psn", "the first PSN of every sender, to try the wrap (default: random)")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
 	})
-	c.link.register(cmd)
+	c.link.register(cmd, &o.Link)
 	cmd.Flags().Lookup("iface").Usage = "the interface to serve, `NAME` (required)"
-	cmd.Flags().Lookup("src-ip").Usage = "serve this address alone (default: all of the interface); the host need not own it"
+	cmd.Flags().Lookup("src-ip").Usage = "serve this address alone (default: all of the interface); " +
+		"the host need not own it"
 	c.out.register(cmd)
 	c.metrics.register(cmd)
 	return cmd
@@ -71,44 +82,67 @@ func parseReceiveRate(text string) (float64, error) {
 	return units.ParsePositive(text)
 }
 
-func (c *collectCommand) run(ctx context.Context) (err error) {
-	var summary collector.Summary
-	var running *collector.Collector
+// start starts the collector, and returns the line that says so.
+func (c *collectCommand) start(ctx context.Context) (collector *rocegen.Collector, ready string, err error) {
+	extras := hook.Of(&c.options)
+	if err := c.link.attach(&c.options.Link, &extras.Trace, &c.out); err != nil {
+		return nil, "", err
+	}
+	if err := c.link.open(); err != nil {
+		return nil, "", err
+	}
+	var where, limit string
+	extras.Serving = func(iface string, addresses []netip.Addr, mtu int) {
+		where = fmt.Sprintf("%s %v", iface, addresses)
+		limit = fmt.Sprint("path MTU up to ", mtu)
+	}
+	if collector, err = rocegen.StartCollector(ctx, c.options); err != nil {
+		return nil, "", err
+	}
+	s := collector.Summary()
+	return collector, fmt.Sprintf("ready on %s (%s), %s", where, describeMode(s.Backend, s.Mode), limit), nil
+}
+
+func (c *collectCommand) run(ctx context.Context) error {
+	var result struct {
+		rocegen.CollectorSummary
+		Error string `json:"error,omitempty"`
+	}
 	if err := c.metrics.open(); err != nil {
 		return err
 	}
 	defer c.metrics.close()
-	if c.options.Link, err = c.link.open(&c.out); err == nil {
-		running, err = collector.Start(ctx, c.options)
-	}
+	collector, ready, err := c.start(ctx)
 	if err != nil {
-		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
+		return finish(&c.out, &result, &result.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
 	}
-	s := running.Station
-	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfCollector(running.Summary()) })
-	stderr.line(fmt.Sprintf("ready on %s %v (%s), path MTU up to %d", s.Path.Routed.Name, s.Addresses, describeMode(s.Info.Backend, s.Info.Mode), s.Options.MTU))
-
+	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfCollector(collector.Summary()) })
+	stderr.line(ready)
 	serving, cancel := limited(ctx, c.duration)
 	defer cancel()
-	stop := stderr.live(func(elapsed time.Duration) string {
-		before := summary.FramesExecuted
-		summary = running.Summary()
-		return fmt.Sprintf("%d connected  %s frames executed  %sframes/s  %s NAKs", summary.Open, units.Grouped(summary.FramesExecuted),
-			units.SI(float64(summary.FramesExecuted-before)/elapsed.Seconds()), units.Grouped(summary.NAKs))
+	var executed uint64
+	stopLine := stderr.live(func(elapsed time.Duration) string {
+		s := collector.Summary()
+		rate := perSecond(s.FramesExecuted-executed, elapsed)
+		executed = s.FramesExecuted
+		return fmt.Sprintf("%d connected  %s frames executed  %sframes/s  %s NAKs",
+			s.Open, units.Grouped(executed), rate, units.Grouped(s.NAKs))
 	})
-	err = running.Wait(serving)
-	stop()
+	err = collector.Wait(serving)
+	stopLine()
 	stopWatching()
-	err = errors.Join(err, c.link.close(ctx, running.Close()))
-	summary = running.Summary()
-	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printCollectSummary(w, &summary) }, err)
+	err = errors.Join(err, noticeIfInterrupted(ctx, collector.Close()), c.link.close(ctx))
+	result.CollectorSummary = collector.Summary()
+	text := func(w io.Writer) { printCollectSummary(w, &result.CollectorSummary) }
+	return finish(&c.out, &result, &result.Error, text, err)
 }
 
-func printCollectSummary(w io.Writer, s *collector.Summary) {
+func printCollectSummary(w io.Writer, s *rocegen.CollectorSummary) {
 	n := units.Grouped
 	row(w, "back end", "%s", describeMode(s.Backend, s.Mode))
 	row(w, "senders", "%s connections, %s rejected, %s pushed out", n(s.Connections), n(s.Rejected), n(s.Evicted))
-	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data", n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
+	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data",
+		n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
 	row(w, "answered", "%s NAKs, %s CNPs", n(s.NAKs), n(s.CNPs))
 	countsRow(w, "dropped", s.Dropped)
 	countsRow(w, "injected", s.Injected)

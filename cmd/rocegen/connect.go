@@ -10,10 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce"
 )
 
 func init() { commands = append(commands, newConnectCommand) }
@@ -29,13 +28,17 @@ func newConnectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "connect [COLLECTOR]",
 		Short: "Make an RDMA-CM connection, leave it open and write it to a folder",
-		Long: "The folder gets the five files that DTA's controller loads (tmp_qpnum, tmp_psn, tmp_memaddr, tmp_memlen and\n" +
+		Long: "The folder gets the five files that DTA's controller loads (tmp_qpnum, tmp_psn, tmp_memaddr, " +
+			"tmp_memlen and\n" +
 			"tmp_rkey) and connection.json, which `send --resume` reads. Files of an earlier run move to DIR/previous.",
-		Example: "  rocegen connect 192.0.2.2 --port 1337 --dir keywrite\n  rocegen send --resume keywrite --count 1000",
-		Args:    cobra.MaximumNArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+		Example: "  rocegen connect 192.0.2.2 --port 1337 --dir keywrite\n" +
+			"  rocegen send --resume keywrite --count 1000",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
-	group(cmd, "Connection", func(f *pflag.FlagSet) { f.StringVar(&c.dir, "dir", "", "the folder to write, `DIR` (required)") })
+	group(cmd, "Connection", func(f *pflag.FlagSet) {
+		f.StringVar(&c.dir, "dir", "", "the folder to write, `DIR` (required)")
+	})
 	c.registerPort(cmd)
 	c.registerConnection(cmd)
 	c.out.register(cmd)
@@ -44,67 +47,40 @@ func newConnectCommand() *cobra.Command {
 
 func (c *connectCommand) run(ctx context.Context, args []string) error {
 	var result struct {
-		*sender.Connection
+		*hook.SavedConnection
 		Error string `json:"error,omitempty"`
 	}
 	saved, err := c.connect(ctx, args)
-	if sender.Interrupted(err) {
+	if interrupted(err) {
 		err = errors.New("interrupted before the connection was ready; no files were written")
 	}
 	if saved == nil {
 		return finish(&c.out, &result, &result.Error, nil, err)
 	}
-	result.Connection = saved
+	result.SavedConnection = saved
 	return finish(&c.out, &result, &result.Error, func(w io.Writer) {
-		row(w, "connected", "%v port %d from %v on %s, path MTU %d", saved.Collector, saved.Port, saved.SrcIP, saved.Interface, saved.PathMTU)
+		row(w, "connected", "%v port %d from %v on %s, path MTU %d",
+			saved.Collector, saved.Port, saved.SrcIP, saved.Interface, saved.PathMTU)
 		row(w, "queue pair", "QPN %d, first PSN %d; ours is QPN %d", saved.QPN, saved.PSN, saved.LocalQPN)
 		row(w, "region", "address %#x, %d bytes, rkey %#x", saved.Addr, saved.Len, saved.RKey)
 		row(w, "files", "%s", c.dir)
 	}, err)
 }
 
-func (c *connectCommand) connect(ctx context.Context, args []string) (_ *sender.Connection, err error) {
+func (c *connectCommand) connect(ctx context.Context, args []string) (saved *hook.SavedConnection, err error) {
 	if c.dir == "" {
 		return nil, usage.Errorf("name the folder for the connection's files with --dir")
 	}
-	// Before all else that can fail: DTA's controller ignores the exit status.
-	folder, err := sender.PrepareFolder(c.dir)
-	if err != nil {
+	host, err := c.needHost(args)
+	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
 		return nil, err
 	}
-	defer folder.Close()
-	if discards(&c.link.options) {
-		return nil, usage.Errorf("--backend null hears no answer, so it cannot connect; use xdp, asavie or packet")
+	hook.Of(&c.options).Saved = func(connection *hook.SavedConnection) { saved = connection }
+	err = rocegen.Connect(ctx, host, c.dir, c.options)
+	if closeErr := c.link.close(ctx); closeErr != nil { // the files are good whatever became of the recording
+		stderr.notice(closeErr.Error())
 	}
-	host, err := c.host(args)
-	if err != nil {
-		return nil, err
-	}
-	o, err := c.open(&c.out)
-	if err != nil {
-		return nil, err
-	}
-	s, err := sender.Open(ctx, host, o)
-	if err != nil {
-		return nil, errors.Join(err, c.link.close(ctx, nil))
-	}
-	defer func() {
-		// The files are good whatever became of the recording.
-		if closeErr := c.link.close(ctx, s.Close()); closeErr != nil {
-			stderr.notice(closeErr.Error())
-		}
-	}()
-	// The switch tells which connection a NAK is for by taking our QPN as the port.
-	c.stream.Port = cmp.Or(c.stream.Port, dta.KeyWrite.Port())
-	c.stream.LocalQPN, c.stream.QPs, c.stream.Bare = cmp.Or(c.stream.LocalQPN, roce.QPN(max(2, c.stream.Port))), 1, true
-	st, err := s.Connect(ctx, c.stream)
-	if err != nil {
-		return nil, err
-	}
-	if err = st.Save(folder); errors.Join(err, st.Close()) != nil {
-		return nil, err
-	}
-	return &folder.Connection, nil
+	return saved, err
 }
 
 // setAsideEarlierConnection does for a command line that was refused what connect
@@ -113,10 +89,9 @@ func setAsideEarlierConnection(args []string) {
 	flags := pflag.NewFlagSet("connect", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
-	dir := flags.String("dir", environment("dir"), "")
+	dir := flags.String("dir", os.Getenv(environmentName("dir")), "")
 	_ = flags.Parse(args) // the fault is reported already
 	if _, err := os.Stat(*dir); err == nil {
-		folder, _ := sender.PrepareFolder(*dir)
-		_ = folder.Close()
+		_ = hook.SetAside(*dir) // the first fault is the one to report
 	}
 }

@@ -19,7 +19,8 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [COLLECTOR]",
 		Short: "Check this host and the path to a collector, and say how to fix them",
-		Long: "doctor changes no setting. To a collector it sends a few pings, and a connect request for a port where\n" +
+		Long: "doctor changes no setting. To a collector it sends a few pings, " +
+			"and a connect request for a port where\n" +
 			"nothing listens, so the collector's own ports stay unused. The exit status is 1 if a check fails.",
 		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2",
 		Args:    cobra.MaximumNArgs(1),
@@ -33,9 +34,10 @@ func newDoctorCommand() *cobra.Command {
 				Checks []doctor.Check `json:"checks"`
 				Error  string         `json:"error,omitempty"`
 			}
-			err = doctor.Examine(cmd.Context(), host, flags.link.options, func(c doctor.Check) {
+			err = doctor.Examine(cmd.Context(), host, flags.options.Link, func(c doctor.Check) {
 				c.Detail = inFlagTerms(c.Detail)
-				if result.Checks = append(result.Checks, c); !out.json {
+				result.Checks = append(result.Checks, c)
+				if !out.json {
 					printCheck(stdout, c)
 				}
 			})
@@ -43,9 +45,11 @@ func newDoctorCommand() *cobra.Command {
 			return finish(&out, &result, &result.Error, nil, err)
 		},
 	}
-	flags.link.registerInquiry(cmd)
+	flags.command = cmd
+	registerInquiry(cmd, &flags.options.Link)
 	group(cmd, "Network", func(f *pflag.FlagSet) {
-		f.StringVar(&flags.collector, "collector", "", "the collector's `ADDRESS` or host name, in place of the argument")
+		f.StringVar(&flags.collector, "collector", "",
+			"the collector's `ADDRESS` or host name, in place of the argument")
 	})
 	out.register(cmd)
 	return cmd
@@ -56,7 +60,8 @@ func printCheck(w io.Writer, c doctor.Check) {
 	if c.Status == doctor.Fail {
 		status = strings.ToUpper(status)
 	}
-	if fmt.Fprintf(w, "%-4s  %-13s  %s\n", status, c.Name, c.Detail); c.Fix != "" {
+	fmt.Fprintf(w, "%-4s  %-13s  %s\n", status, c.Name, c.Detail)
+	if c.Fix != "" {
 		fmt.Fprintf(w, "%19s  %s\n", "fix:", c.Fix)
 	}
 }

@@ -37,9 +37,9 @@ type dumpCommand struct {
 	count                          uint64
 	verbose, hex, summary, reports bool
 	profile                        string
-	// typed holds the flags of the command line. ROCEGEN_PROFILE and ROCEGEN_IFACE
-	// are set for send. Here they must neither cause a file to be overwritten nor conflict with a named capture.
-	typed map[string]bool
+	// command tells which flags were typed. ROCEGEN_PROFILE and ROCEGEN_IFACE are
+	// meant for the commands that send.
+	command *cobra.Command
 
 	text         fields.Writer
 	start        time.Time
@@ -47,7 +47,7 @@ type dumpCommand struct {
 }
 
 func newDumpCommand() *cobra.Command {
-	c := &dumpCommand{typed: map[string]bool{}}
+	c := new(dumpCommand)
 	cmd := &cobra.Command{
 		Use:   "dump FILE|- | -i DEVICE",
 		Short: "Decode a capture, a pipe or a live interface",
@@ -58,12 +58,10 @@ func newDumpCommand() *cobra.Command {
 			"  rocegen dump run.pcap --opcode write --json\n" +
 			"  rocegen dump run.pcap --profile nic.json\n" +
 			"  rocegen dump -i eth1 --count 100",
-		Args: func(cmd *cobra.Command, args []string) error {
-			cmd.Flags().Visit(func(f *pflag.Flag) { c.typed[f.Name] = true }) // the environment is applied later
-			return cobra.MaximumNArgs(1)(cmd, args)
-		},
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
+	c.command = cmd
 	group(cmd, "Input", func(f *pflag.FlagSet) {
 		f.StringVarP(&c.source.Device, "iface", "i", "",
 			"capture on `DEVICE`: an interface, or an RDMA device such as mlx5_0 or mlx5_0:2 (with tcpdump)")
@@ -112,15 +110,15 @@ func (c *dumpCommand) addOpcodes(text string) error {
 }
 
 func (c *dumpCommand) chooseSource(args []string) error {
-	if !c.typed["profile"] {
+	if !typed(c.command, "profile") {
 		c.profile = ""
 	}
 	switch {
-	case len(args) == 1 && c.typed["iface"]:
+	case len(args) == 1 && typed(c.command, "iface"):
 		return usage.Errorf("give a capture or --iface, not both")
 	case len(args) == 1 && args[0] != "":
 		c.source.Path = args[0]
-	case c.profile != "" && !c.typed["iface"]: // the only file that is named is the capture
+	case c.profile != "" && !typed(c.command, "iface"): // the only file that is named is the capture
 		c.source.Path = c.profile
 		c.profile = "-"
 	case c.source.Device == "":

@@ -22,15 +22,18 @@ type launchFlags struct {
 
 func (l *launchFlags) register(cmd *cobra.Command) {
 	group(cmd, "Many senders", func(f *pflag.FlagSet) {
-		f.Var(parsed("I/N", &l.shard, workload.ParseShard), "shard", "take share I of N of the keys, the rate and the queue pairs (default: the rank under mpirun or srun)")
-		f.Var(parsed("TIME", &l.startAt, units.ParseTime), "start-at", "connect, and begin at this time: RFC 3339, or seconds since 1970")
+		f.Var(parsed("I/N", &l.shard, workload.ParseShard), "shard",
+			"take share I of N of the keys, the rate and the queue pairs (default: the rank under mpirun or srun)")
+		f.Var(parsed("TIME", &l.startAt, units.ParseTime), "start-at",
+			"connect, and begin at this time: RFC 3339, or seconds since 1970")
 	})
 }
 
 // settle takes the shard from the launcher, unless the flag gave one.
 func (l *launchFlags) settle() error {
 	if time.Until(l.startAt) > 24*time.Hour {
-		return usage.Errorf("--start-at %s is more than a day away; check the date and the zone", l.startAt.Format(time.RFC3339))
+		return usage.Errorf("--start-at %s is more than a day away; check the date and the zone",
+			l.startAt.Format(time.RFC3339))
 	}
 	if l.shard.Count > 0 {
 		return nil
@@ -39,8 +42,10 @@ func (l *launchFlags) settle() error {
 	if err != nil {
 		return usage.Errorf("%w; give --shard", err)
 	}
-	if l.shard = shard; shard.Count > 1 {
-		stderr.notice(fmt.Sprintf("this is shard %d/%d, as %s says; --shard 0/1 sends the whole workload", shard.Index, shard.Count, from))
+	l.shard = shard
+	if shard.Count > 1 {
+		stderr.notice(fmt.Sprintf("this is shard %d/%d, as %s says; --shard 0/1 sends the whole workload",
+			shard.Index, shard.Count, from))
 	}
 	return nil
 }
@@ -52,7 +57,8 @@ func (l *launchFlags) await(ctx context.Context) {
 	}
 	left := time.Until(l.startAt)
 	if left < 0 {
-		stderr.notice(fmt.Sprintf("--start-at passed %v ago, so this sender starts late; allow more time to connect, and check the clocks", -left.Round(time.Millisecond)))
+		stderr.notice(fmt.Sprintf("--start-at passed %v ago, so this sender starts late; "+
+			"allow more time to connect, and check the clocks", -left.Round(time.Millisecond)))
 		return
 	}
 	stderr.notice(fmt.Sprintf("connected; waiting %v for --start-at", left.Round(time.Millisecond)))

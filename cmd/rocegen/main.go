@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -32,13 +31,15 @@ func main() { os.Exit(run(os.Args[1:])) }
 func run(args []string) int {
 	ctx := catchSignals()
 	stdout.interrupted = ctx.Done()
-	root, started := newRoot(), false
+	root := newRoot()
+	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := applyEnvironment(cmd.Flags())
 		if err == nil {
 			err = errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		}
-		if started = err == nil; started {
+		started = err == nil
+		if started {
 			err = checkClashes(cmd.Flags())
 		}
 		return err
@@ -46,7 +47,8 @@ func run(args []string) int {
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		err, started = stdout.failure(), true
+		err = stdout.failure()
+		started = true
 	} else if cmd.Name() == "connect" && (!started || isUsage(err)) {
 		setAsideEarlierConnection(args)
 	}
@@ -57,7 +59,8 @@ func run(args []string) int {
 	case errors.As(err, &status):
 		return int(status)
 	case !started:
-		fmt.Fprintf(os.Stderr, "rocegen: %s; see `%s --help`\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+		fmt.Fprintf(os.Stderr, "rocegen: %s; see `%s --help`\n",
+			strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		return exitUsage
 	}
 	stderr.notice(err.Error())
@@ -82,7 +85,9 @@ func newRoot() *cobra.Command {
 			"1 for a failed run and 2 for wrong usage or unreadable input.",
 		Example: "  rocegen demo\n  rocegen send 192.0.2.2 --count 1M",
 
-		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
 	}
 	root.SetHelpFunc(help)
 	root.SetOut(stdout)
@@ -107,23 +112,5 @@ func newRoot() *cobra.Command {
 	}
 	return root
 }
-
-func environmentName(flag string) string {
-	return "ROCEGEN_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// applyEnvironment sets the flags that were not given from ROCEGEN_<FLAG>.
-func applyEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		if value := environment(f.Name); value != "" && !f.Changed && err == nil {
-			if err = flags.Set(f.Name, value); err != nil {
-				err = fmt.Errorf("in %s: %w", environmentName(f.Name), err)
-			}
-		}
-	})
-	return err
-}
-
-func environment(flag string) string { return os.Getenv(environmentName(flag)) }
 
 func isUsage(err error) bool { return errors.Is(err, usage.Err) }

@@ -23,7 +23,8 @@ type metricsFlags struct {
 func (m *metricsFlags) register(cmd *cobra.Command) {
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&m.address, "metrics", "", "serve Prometheus metrics on `ADDRESS`, such as 127.0.0.1:9464")
-		f.Var(duration(&m.interval, 10*time.Millisecond), "interval", "print a JSON line with the counters and their rates this often")
+		f.Var(duration(&m.interval, 10*time.Millisecond), "interval",
+			"print a JSON line with the counters and their rates this often")
 	})
 }
 
@@ -32,7 +33,8 @@ func (m *metricsFlags) open() (err error) {
 		return nil
 	}
 	if m.server, err = metrics.Listen(m.address); err != nil {
-		return usage.Errorf("cannot serve --metrics: %w; give an address of this host and a free port, as in 127.0.0.1:9464", err)
+		return usage.Errorf(
+			"cannot serve --metrics: %w; give an address of this host and a free port, as in 127.0.0.1:9464", err)
 	}
 	stderr.notice(fmt.Sprintf("metrics are at http://%v/metrics", m.server.Addr()))
 	return nil
@@ -58,7 +60,8 @@ func (m *metricsFlags) watch(out *output, source metrics.Source) (stop func()) {
 	var intervals metrics.Intervals
 	return every(m.interval, func(elapsed time.Duration) {
 		stderr.show("")
-		_, _ = out.writer().Write(intervals.Line(time.Now(), elapsed, source())) // a reader that has gone must not end the run
+		// A reader that has gone must not end the run.
+		_, _ = out.writer().Write(intervals.Line(time.Now(), elapsed, source()))
 	})
 }
 

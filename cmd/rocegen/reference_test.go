@@ -34,7 +34,8 @@ func flagTable(flags *pflag.FlagSet) string {
 		if !slices.Contains([]string{"", "0", "false", "[]"}, f.DefValue) {
 			meaning += " (default " + f.DefValue + ")"
 		}
-		table += fmt.Sprintf("| `%s` | %s |\n", strings.ReplaceAll(name, "|", `\|`), strings.ReplaceAll(meaning, "|", `\|`))
+		table += fmt.Sprintf("| `%s` | %s |\n",
+			strings.ReplaceAll(name, "|", `\|`), strings.ReplaceAll(meaning, "|", `\|`))
 	})
 	return table
 }
@@ -44,19 +45,24 @@ func reference() string {
 	root := newRoot()
 	var text strings.Builder
 	fmt.Fprintf(&text, "# Commands\n\n<!-- `make generate` writes this page from the code. -->\n\n%s\n\n"+
-		"Counts and rates take `k`, `M` and `G`; sizes also `Ki`, `Mi` and `Gi`; and `0x` is hexadecimal. Results go to standard output and\n"+
-		"messages to standard error. Every command takes:\n\n%s", strings.ReplaceAll(root.Long, "ROCEGEN_<FLAG>", "`ROCEGEN_<FLAG>`"), flagTable(root.PersistentFlags()))
+		"Counts and rates take `k`, `M` and `G`; sizes also `Ki`, `Mi` and `Gi`; and `0x` is hexadecimal. "+
+		"Results go to standard output and\n"+
+		"messages to standard error. Every command takes:\n\n%s",
+		strings.ReplaceAll(root.Long, "ROCEGEN_<FLAG>", "`ROCEGEN_<FLAG>`"), flagTable(root.PersistentFlags()))
 	firstIn := map[string]string{}
 	for _, cmd := range documentedCommands(root) {
 		name := strings.TrimPrefix(cmd.CommandPath(), "rocegen ")
-		fmt.Fprintf(&text, "\n## %s\n\n`%s`: %s.\n\n```text\n%s\n```\n", name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.Short, strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
+		fmt.Fprintf(&text, "\n## %s\n\n`%s`: %s.\n\n```text\n%s\n```\n",
+			name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.Short,
+			strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
 		if cmd.Long != "" {
 			text.WriteString("\n" + cmd.Long + "\n")
 		}
 		for _, g := range flagGroups(cmd) {
 			table := flagTable(g.flags)
 			if earlier, ok := firstIn[table]; ok && strings.Count(table, "\n") > 4 {
-				fmt.Fprintf(&text, "\n**%s flags** are those of [%s](#%s).\n", g.heading, earlier, strings.ReplaceAll(earlier, " ", "-"))
+				fmt.Fprintf(&text, "\n**%s flags** are those of [%s](#%s).\n",
+					g.heading, earlier, strings.ReplaceAll(earlier, " ", "-"))
 				continue
 			}
 			firstIn[table] = name
@@ -80,7 +86,9 @@ func TestReferenceIsUpToDate(t *testing.T) {
 
 func TestEveryCommandHasExamplesAndGroupsItsFlags(t *testing.T) {
 	for _, cmd := range documentedCommands(newRoot()) {
-		if cmd.Example == "" || slices.ContainsFunc(flagGroups(cmd), func(g flagGroup) bool { return g.heading == "Other" }) {
+		if cmd.Example == "" || slices.ContainsFunc(flagGroups(cmd), func(g flagGroup) bool {
+			return g.heading == "Other"
+		}) {
 			t.Errorf("%s lacks examples, or has a flag in no group", cmd.CommandPath())
 		}
 	}
@@ -97,10 +105,12 @@ func TestPromisedFlagsExist(t *testing.T) {
 		observe   = "metrics interval "
 	)
 	for name, flags := range map[string]string{
-		"connect":   connect + "port p dir local-qpn profile",
-		"send":      connect + transport + reports + pace + observe + "port p batch input hash resume remote verify inject cpus busy-poll profile peer shard start-at",
-		"demo":      link + transport + reports + pace + "batch hash",
-		"bench":     connect + reports + observe + "port batch hash qps trial report loss sweep min-rate peer shard start-at",
+		"connect": connect + "port p dir local-qpn profile",
+		"send": connect + transport + reports + pace + observe +
+			"port p batch input hash resume remote verify inject cpus busy-poll profile peer shard start-at",
+		"demo": link + transport + reports + pace + "batch hash",
+		"bench": connect + reports + observe +
+			"port batch hash qps trial report loss sweep min-rate peer shard start-at",
 		"report":    reports + pace + "input json",
 		"translate": connect + transport + observe + "listen primitives lists batch hash",
 		"collect":   link + observe + "store slots lists size hash ignore-icrc max-rate inject",

@@ -13,10 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/reporter"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -36,7 +37,7 @@ const (
 
 type reportCommand struct {
 	workload workloadFlags
-	stream   sender.StreamOptions
+	shape    rocegen.Options
 	options  reporter.Options
 	header   headerForm
 	port     uint16
@@ -48,13 +49,15 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report ADDRESS[:PORT]",
 		Short: "Send DTA reports over UDP, as a reporter switch does",
-		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. It needs no privileges. Without\n" +
+		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. " +
+			"It needs no privileges. Without\n" +
 			"--retransmit nothing tells whether a report arrived: keep --rate within what the translator takes.",
-		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n  rocegen report 192.0.2.1 --primitive append --lists 4 --count 10k --retransmit",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n" +
+			"  rocegen report 192.0.2.1 --primitive append --lists 4 --count 10k --retransmit",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
-	c.workload.registerReports(cmd, &c.stream)
+	c.workload.registerReports(cmd, &c.shape)
 	cmd.Flags().Lookup("primitive").Usage = "keywrite, append, keyincrement or postcard"
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 12 or 28 (default 4)"
 	c.workload.registerPace(cmd)
@@ -65,7 +68,8 @@ func newReportCommand() *cobra.Command {
 		f.Var(choice(&c.header, []string{"long", "short"}), "header", "the long header has a sequence number")
 		f.BoolVar(&o.Immediate, "immediate", false, "ask that the collector be notified of each report")
 		f.BoolVar(&o.Retransmit, "retransmit", false, "number the reports, and send each until the translator has it")
-		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout", "with --retransmit, how long the translator may confirm nothing")
+		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout",
+			"with --retransmit, how long the translator may confirm nothing")
 	})
 	c.out.register(cmd)
 	return cmd
@@ -75,28 +79,34 @@ func newReportCommand() *cobra.Command {
 type reports func(ctx context.Context, v input.Visitor) error
 
 // source returns the reports, and how long to send them.
-func (c *reportCommand) source() (reports, sender.Load, error) {
-	s := &c.stream
+func (c *reportCommand) source(ctx context.Context) (reports, hook.Plan, error) {
+	p := primitiveOf(c.shape.Primitive)
 	switch {
-	case s.Primitive == dta.Write:
-		return nil, sender.Load{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
-	case s.Primitive == dta.Postcard && s.Copies > 1:
-		return nil, sender.Load{}, usage.Errorf("a postcard carries no redundancy; give --redundancy to `rocegen translate`")
+	case p == dta.Write:
+		return nil, hook.Plan{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
+	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1:
+		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
-	load, err := c.workload.pace()
-	if err = cmp.Or(err, s.Check(new(sender.Options))); err != nil {
-		return nil, load, err
+	c.workload.warn()
+	c.shape.Link.Log = stderr.notice
+	config, err := hook.Configure(&c.shape)
+	if err != nil {
+		return nil, hook.Plan{}, err
 	}
-	layout := dta.Layout{Primitive: s.Primitive, Size: cmp.Or(s.Size, dta.KeyWriteSizes[0])}
-	if c.workload.input == "" {
-		load, err = c.workload.load(s)
-		return func(_ context.Context, v input.Visitor) error { return workload.Each(load.Workload, &layout, v.Report) }, load, err
+	hook.Of(&c.workload.load).AnyPrimitive = !given(c.workload.command, "primitive")
+	plan, err := hook.PlanLoad(ctx, &c.workload.load, &config)
+	layout := dta.Layout{Primitive: p, Size: cmp.Or(c.shape.Size, p.Traits().DefaultSize)}
+	switch {
+	case err != nil:
+		return nil, plan, err
+	case plan.Input == nil:
+		return func(_ context.Context, v input.Visitor) error {
+			return workload.Each(&plan.Generated, &layout, v.Report)
+		}, plan, nil
+	case p.Sized() && !plan.Input.IsCapture():
+		err = plan.Input.SettleSize(ctx, layout.Size)
 	}
-	in, err := c.workload.openInput(s, true)
-	if err == nil && !in.stats.Capture {
-		err = in.settleSize(c.workload.command.Context(), layout.Size)
-	}
-	return in.send, load, err
+	return plan.Input.Each, plan, err
 }
 
 func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Reporter, error) {
@@ -115,8 +125,9 @@ func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Repo
 func (c *reportCommand) run(ctx context.Context, target string) error {
 	var summary reporter.Summary
 	var r *reporter.Reporter
-	each, load, err := c.source()
-	if c.options.Schedule = load.Schedule; err == nil {
+	each, load, err := c.source(ctx)
+	c.options.Schedule = load.Schedule
+	if err == nil {
 		r, err = c.dial(ctx, target)
 	}
 	if err != nil {
@@ -131,10 +142,13 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	stop := stderr.live(func(elapsed time.Duration) string {
 		before := summary.Reports
 		summary = r.Summary()
-		return fmt.Sprintf("%s reports  %sreports/s  %s resent", units.Grouped(summary.Reports), units.SI(float64(summary.Reports-before)/elapsed.Seconds()), units.Grouped(summary.Retransmits))
+		return fmt.Sprintf("%s reports  %sreports/s  %s resent", units.Grouped(summary.Reports),
+			perSecond(summary.Reports-before, elapsed), units.Grouped(summary.Retransmits))
 	})
-	copies := uint8(cmp.Or(c.stream.Copies, c.stream.Primitive.DefaultCopies()))
-	err = each(sending, input.Visitor{Pause: func() error { return r.Flush(sending) }, Report: func(report *dta.Report) error {
+	copies := uint8(cmp.Or(c.shape.Redundancy, primitiveOf(c.shape.Primitive).DefaultCopies()))
+	err = each(sending, input.Visitor{Pause: func() error {
+		return r.Flush(sending)
+	}, Report: func(report *dta.Report) error {
 		report.Copies = cmp.Or(report.Copies, copies)
 		return r.Send(sending, report)
 	}})
@@ -142,9 +156,11 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	stop()
 	summary = r.Summary()
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
-		row(w, "reports", "%s sent in %.3f s, %sreports/s", units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
+		row(w, "reports", "%s sent in %.3f s, %sreports/s",
+			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
 		if summary.Confirmed != nil {
-			row(w, "confirmed", "%s, with %s resent", units.Grouped(*summary.Confirmed), units.Grouped(summary.Retransmits))
+			row(w, "confirmed", "%s, with %s resent",
+				units.Grouped(*summary.Confirmed), units.Grouped(summary.Retransmits))
 		}
 	}, err)
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -17,7 +18,7 @@ import (
 func init() { commands = append(commands, newResolveCommand) }
 
 func newResolveCommand() *cobra.Command {
-	var link linkFlags
+	var options rocegen.Options
 	var out output
 	cmd := &cobra.Command{
 		Use:     "resolve ADDRESS",
@@ -30,30 +31,37 @@ func newResolveCommand() *cobra.Command {
 				*station.PathRecord
 				Error string `json:"error,omitempty"`
 			}
-			record, err := station.Locate(cmd.Context(), args[0], link.options)
-			if sender.Interrupted(err) {
+			config, err := hook.Configure(&options)
+			if err != nil {
+				return err
+			}
+			record, err := station.Locate(cmd.Context(), args[0], config.Link)
+			if interrupted(err) {
 				err = errors.New("interrupted before the next hop answered")
 			}
 			if record == nil || isUsage(err) {
 				return finish(&out, &result, &result.Error, nil, err)
 			}
-			if result.PathRecord = record; record.Local {
-				stderr.notice("that is an address of this host; send needs its collector on another host or in a network namespace")
+			result.PathRecord = record
+			if record.Local {
+				stderr.notice("that is an address of this host; send needs its collector on another host or in a " +
+					"network namespace")
 			}
 			return finish(&out, &result, &result.Error, func(w io.Writer) { printPath(w, record) }, err)
 		},
 	}
-	link.registerInquiry(cmd)
+	registerInquiry(cmd, &options.Link)
 	out.register(cmd)
 	return cmd
 }
 
 // registerInquiry adds the flags of the commands that only look at a path.
-func (l *linkFlags) registerInquiry(cmd *cobra.Command) {
-	l.registerPath(cmd)
-	l.options.Timeout = 4 * time.Second
+func registerInquiry(cmd *cobra.Command, link *rocegen.Link) {
+	registerPath(cmd, link)
+	link.Timeout = 4 * time.Second
 	group(cmd, "Network", func(f *pflag.FlagSet) {
-		f.Var(duration(&l.options.Timeout, 10*time.Millisecond), "timeout", "how long to bear silence; a neighbour gets half of it")
+		f.Var(duration(&link.Timeout, 10*time.Millisecond), "timeout",
+			"how long to bear silence; a neighbour gets half of it")
 	})
 }
 
@@ -64,7 +72,8 @@ func printPath(w io.Writer, r *station.PathRecord) {
 		row(w, "interface", "%s, VLAN %d on %s", r.Interface, r.VLAN, r.Wire)
 	}
 	row(w, "source", "%v at %s", r.SrcIP, r.SrcMAC)
-	row(w, "next hop", "%v at %s (neighbour entry found: %s)", r.NextHop, cmp.Or(r.DstMAC, "an unknown address"), r.Neighbour)
+	row(w, "next hop", "%v at %s (neighbour entry found: %s)",
+		r.NextHop, cmp.Or(r.DstMAC, "an unknown address"), r.Neighbour)
 	row(w, "GIDs", "%v to %v", r.SGID, r.DGID)
 	row(w, "path MTU", "%d, on a link MTU of %d", r.PathMTU, r.LinkMTU)
 	if r.RateGbps > 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,29 +36,39 @@ type translateCommand struct {
 
 func newTranslateCommand() *cobra.Command {
 	c := &translateCommand{translator: translator.Options{
-		Listen: netip.AddrPortFrom(netip.Addr{}, dta.ReportPort), Lists: store.DefaultLists, Backlog: translator.DefaultBacklog,
-		Primitives: []dta.Primitive{dta.KeyWrite, dta.Append, dta.KeyIncrement, dta.Postcard},
+		Listen: netip.AddrPortFrom(netip.Addr{}, dta.ReportPort), Lists: store.DefaultLists,
+		Backlog: translator.DefaultBacklog,
 	}}
+	for p := range dta.Write {
+		c.translator.Primitives = append(c.translator.Primitives, p)
+	}
 	cmd := &cobra.Command{
 		Use:   "translate COLLECTOR",
 		Short: "Receive DTA reports over UDP and turn them into RDMA, as the Tofino does",
-		Long: "The translator holds a connection to each store, and makes it anew when the collector restarts. Reports have\n" +
+		Long: "The translator holds a connection to each store, and makes it anew when the collector restarts. " +
+			"Reports have\n" +
 			"no authentication: whoever can reach the UDP port can write to the stores.",
-		Example: "  rocegen translate 192.0.2.2\n  rocegen translate 192.0.2.2 --listen 192.0.2.1:40040 --primitives keywrite,append --lists 2",
-		Args:    cobra.MaximumNArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+		Example: "  rocegen translate 192.0.2.2\n  rocegen translate 192.0.2.2 --listen 192.0.2.1:40040 " +
+			"--primitives keywrite,append --lists 2",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	o := &c.translator
 	group(cmd, "Translator", func(f *pflag.FlagSet) {
-		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen", "where reports arrive (default: port 40040 of every address)")
-		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives", "those to translate, such as keywrite,append (default: all four)")
+		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen",
+			"where reports arrive (default: port 40040 of every address)")
+		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
+			"those to translate, such as keywrite,append (default: all four)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists")
-		f.Var(count(&o.Backlog, 1, 1<<26), "backlog", "reports that may wait for each store; more are dropped and counted")
+		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
+			"reports that may wait for each store; more are dropped and counted")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
 	})
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.stream.Size, 1, math.MaxInt32), "size", "s", "data bytes of keywrite: 4, 12 or 28 (default: what the collector tells, else 4)")
-		f.Var(count(&c.stream.Copies, 1, dta.MaxCopies), "redundancy", "postcard: copies of each path (default 1); other reports carry their own")
+		f.VarP(count(&c.options.Size, 1, math.MaxInt32), "size", "s",
+			"data bytes of keywrite: 4, 12 or 28 (default: what the collector tells, else 4)")
+		f.Var(count(&c.options.Redundancy, 1, dta.MaxCopies), "redundancy",
+			"postcard: copies of each path (default 1); other reports carry their own")
 	})
 	c.registerLayout(cmd)
 	c.registerTransport(cmd)
@@ -93,7 +104,8 @@ func parseListen(text string) (at netip.AddrPort, err error) {
 		addr, err = netip.ParseAddr(host)
 	}
 	if err != nil {
-		return at, errors.New("expected an address of this host and a port, such as 192.0.2.1:40040, [2001:db8::1]:40040 or :40040")
+		return at, errors.New(
+			"expected an address of this host and a port, such as 192.0.2.1:40040, [2001:db8::1]:40040 or :40040")
 	}
 	return netip.AddrPortFrom(addr.Unmap(), port), nil
 }
@@ -119,15 +131,16 @@ func parsePrimitives(text string) (primitives []dta.Primitive, err error) {
 }
 
 func (c *translateCommand) start(ctx context.Context, args []string) (*translator.Translator, error) {
-	host, err := c.host(args)
-	if err != nil {
+	host, err := c.needHost(args)
+	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
+		return nil, err
+	}
+	if err := c.link.open(); err != nil {
 		return nil, err
 	}
 	o := c.translator
-	if o.Sender, err = c.open(&c.out); err != nil {
-		return nil, err
-	}
-	o.Stream, o.Latency = c.stream, c.metrics.latency()
+	o.Sender = c.options
+	o.Latency = c.metrics.latency()
 	return translator.Start(ctx, host, o)
 }
 
@@ -139,8 +152,8 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	defer c.metrics.close()
 	t, err := c.start(ctx, args)
 	if err != nil {
-		summary.Backend, summary.Transport = c.link.options.Backend.String(), c.options.Transport.String()
-		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx, nil)))
+		summary.Summary = c.unopened()
+		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
 	}
 	receiving := "recvmmsg"
 	if iface := t.Diverted(); iface != "" {
@@ -148,27 +161,31 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	}
 	summary = t.Summary()
 	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfTranslator(t.Summary()) })
-	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s)", t.Address(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode)))
+	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s)",
+		t.Address(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode)))
 
 	serving, cancel := limited(ctx, c.duration)
 	defer cancel()
 	stop := stderr.live(func(elapsed time.Duration) string {
 		before := summary.Reports
 		summary = t.Summary()
-		return fmt.Sprintf("%d stores  %s reports  %sreports/s  %s rejected  %s dropped", summary.Stores, units.Grouped(summary.Reports),
-			units.SI(float64(summary.Reports-before)/elapsed.Seconds()), units.Grouped(summary.ReportsRejected), units.Grouped(summary.ReportsDropped))
+		return fmt.Sprintf("%d stores  %s reports  %sreports/s  %s rejected  %s dropped",
+			summary.Stores, units.Grouped(summary.Reports),
+			perSecond(summary.Reports-before, elapsed), units.Grouped(summary.ReportsRejected),
+			units.Grouped(summary.ReportsDropped))
 	})
 	err = t.Run(serving)
 	stop()
 	stopWatching()
-	err = errors.Join(err, c.link.close(ctx, nil))
+	err = errors.Join(err, c.link.close(ctx))
 	summary = t.Summary()
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printTranslateSummary(w, &summary) }, err)
 }
 
 func printTranslateSummary(w io.Writer, s *translator.Summary) {
 	printSummary(w, &s.Summary)
-	row(w, "not taken", "%s reports rejected, %s dropped", units.Grouped(s.ReportsRejected), units.Grouped(s.ReportsDropped))
+	row(w, "not taken", "%s reports rejected, %s dropped",
+		units.Grouped(s.ReportsRejected), units.Grouped(s.ReportsDropped))
 	countsRow(w, "rejected", s.RejectedBy)
 	countsRow(w, "dropped", s.DroppedBy)
 	if s.Reconnects+s.FramesAbandoned > 0 {

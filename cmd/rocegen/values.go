@@ -42,11 +42,11 @@ func optional[T any](to **T, value func(*T) *flagValue) *flagValue {
 	held := new(T)
 	v := value(held)
 	set := v.set
-	v.text, v.set = "", func(text string) error {
+	v.set = func(text string) error {
 		*to = held
 		return set(text)
 	}
-	return v
+	return unset(v)
 }
 
 type integer interface {
@@ -73,9 +73,30 @@ func choice[T ~uint8](to *T, names []string) *flagValue {
 		}
 		return 0, fmt.Errorf("expected one of %s", strings.Join(names, ", "))
 	})
-	if v.text, v.choices = names[*to], names; len(v.kind) > 24 {
+	v.text = names[*to]
+	v.choices = names
+	if len(v.kind) > 24 {
 		v.kind = "NAME"
 	}
+	return v
+}
+
+// named is one of the names of a library option, whose default is the first.
+func named[T ~string](to *T, names []string) *flagValue {
+	var index uint8
+	v := choice(&index, names)
+	set := v.set
+	v.set = func(text string) error {
+		err := set(text)
+		*to = T(names[index])
+		return err
+	}
+	return v
+}
+
+// unset keeps the help from showing a default that depends on other things.
+func unset(v *flagValue) *flagValue {
+	v.text = ""
 	return v
 }
 

@@ -12,10 +12,17 @@ import (
 func samples() []Message {
 	request := func(src, dst string) Message {
 		from, to := netip.MustParseAddr(src), netip.MustParseAddr(dst)
-		return Message{Type: REQ, Transaction: 1 << 60, LocalID: 1, Request: Request{
-			Profile: Profile{1, 2, 3, 4, 5, 6, 7, 3, true, 9, 10, true}, Service: Service(1337), GUID: 11, QPN: 0xabcdef, PSN: 0x123456, PKey: 0xffff, MTU: 4096,
-			LocalGID: from, RemoteGID: to, FlowLabel: 0xfedcb, TrafficClass: 12, HopLimit: 13, Src: netip.AddrPortFrom(from, 14), Dst: to, Private: [56]byte{55: 15},
-		}}
+		return Message{
+			Type:        REQ,
+			Transaction: 1 << 60,
+			LocalID:     1,
+			Request: Request{
+				Profile: Profile{1, 2, 3, 4, 5, 6, 7, 3, true, 9, 10, true}, Service: Service(1337), GUID: 11,
+				QPN: 0xabcdef, PSN: 0x123456, PKey: 0xffff, MTU: 4096,
+				LocalGID: from, RemoteGID: to, FlowLabel: 0xfedcb, TrafficClass: 12, HopLimit: 13,
+				Src: netip.AddrPortFrom(from, 14), Dst: to, Private: [56]byte{55: 15},
+			},
+		}
 	}
 	return []Message{
 		request("192.0.2.1", "192.0.2.2"), request("2001:db8::1", "2001:db8::2"),
@@ -41,7 +48,8 @@ func TestMessagesSurviveARoundTrip(t *testing.T) {
 	for _, want := range samples() {
 		var b [MessageLen]byte
 		var got Message
-		if want.Encode(&b); got.Decode(b[:]) != nil || got != want {
+		want.Encode(&b)
+		if got.Decode(b[:]) != nil || got != want {
 			t.Errorf("\n got %+v\nwant %+v", got, want)
 		}
 	}
@@ -57,7 +65,10 @@ func sends(m *Machine, now clock.Time) string {
 }
 
 func TestActiveSide(t *testing.T) {
-	const ms, hangUp = time.Millisecond, Type(1)
+	const (
+		ms     = clock.Time(time.Millisecond)
+		hangUp = Type(1)
+	)
 	type step struct {
 		at    clock.Time
 		hears Type
@@ -67,14 +78,22 @@ func TestActiveSide(t *testing.T) {
 		steps []step
 		state State
 	}{
-		"silence":       {[]step{{0, 0, "REQ"}, {249 * ms, 0, ""}, {250 * ms, 0, "REQ"}, {1000 * ms, 0, ""}}, TimedOut},
-		"RTU lost":      {[]step{{0, 0, "REQ"}, {ms, REP, "RTU"}, {300 * ms, REP, "RTU"}, {time.Hour, 0, ""}}, Established},
-		"slow accept":   {[]step{{0, 0, "REQ"}, {900 * ms, MRA, ""}, {1500 * ms, 0, ""}, {1800 * ms, REP, "RTU"}}, Established},
-		"endless MRAs":  {[]step{{0, 0, "REQ"}, {900 * ms, MRA, ""}, {1800 * ms, MRA, ""}, {1900 * ms, 0, ""}}, TimedOut},
+		"silence": {[]step{{0, 0, "REQ"}, {249 * ms, 0, ""}, {250 * ms, 0, "REQ"}, {1000 * ms, 0, ""}}, TimedOut},
+		"RTU lost": {[]step{
+			{0, 0, "REQ"}, {ms, REP, "RTU"}, {300 * ms, REP, "RTU"}, {3_600_000 * ms, 0, ""},
+		}, Established},
+		"slow accept": {[]step{
+			{0, 0, "REQ"}, {900 * ms, MRA, ""}, {1500 * ms, 0, ""}, {1800 * ms, REP, "RTU"},
+		}, Established},
+		"endless MRAs": {[]step{
+			{0, 0, "REQ"}, {900 * ms, MRA, ""}, {1800 * ms, MRA, ""}, {1900 * ms, 0, ""},
+		}, TimedOut},
 		"rejected":      {[]step{{0, 0, "REQ"}, {ms, REJ, ""}}, Rejected},
 		"peer hangs up": {[]step{{ms, REP, "RTU"}, {2 * ms, DREQ, "DREP"}, {3 * ms, DREQ, "DREP"}}, ClosedByPeer},
 		"crossed DREQs": {[]step{{ms, REP, "RTU"}, {2 * ms, hangUp, "DREQ"}, {3 * ms, DREQ, "DREP"}}, Closed},
-		"DREP lost":     {[]step{{ms, REP, "RTU"}, {2 * ms, hangUp, "DREQ"}, {102 * ms, 0, "DREQ"}, {502 * ms, 0, ""}}, Closed},
+		"DREP lost": {[]step{
+			{ms, REP, "RTU"}, {2 * ms, hangUp, "DREQ"}, {102 * ms, 0, "DREQ"}, {502 * ms, 0, ""},
+		}, Closed},
 	} {
 		m := Connect(0, 1, 5, &sample(REQ).Request, time.Second)
 		for i, s := range c.steps {
@@ -99,14 +118,16 @@ func TestAnswersCarryTheRightTransaction(t *testing.T) {
 	m.Handle(0, sample(REP))
 	m.Next(0, &rtu)
 	m.Handle(0, sample(DREQ))
-	if m.Next(0, &drep); rtu.Transaction != 5 || drep.Transaction != 77 {
+	m.Next(0, &drep)
+	if rtu.Transaction != 5 || drep.Transaction != 77 {
 		t.Errorf("RTU %d, DREP %d", rtu.Transaction, drep.Transaction)
 	}
 }
 
 func TestHalfOpenHandshakeTimesOut(t *testing.T) {
 	m := Accept(0, 2, sample(REQ), new(Reply))
-	if got := sends(m, 0) + sends(m, time.Second) + sends(m, halfOpenFor); got != "REPREP" || m.State() != TimedOut {
+	got := sends(m, 0) + sends(m, clock.Time(time.Second)) + sends(m, clock.Time(halfOpenFor))
+	if got != "REPREP" || m.State() != TimedOut {
 		t.Errorf("sent %q, state %d", got, m.State())
 	}
 }
@@ -133,19 +154,22 @@ func FuzzMessages(f *testing.F) {
 		peer := sample(REQ)
 		peer.LocalID = 2
 		machines := []*Machine{Connect(0, 1, 5, &peer.Request, time.Second), Accept(0, 1, peer, new(Reply))}
-		for now := clock.Time(0); len(input) > 0; now, input = now+100*time.Millisecond, input[min(len(input), MessageLen):] {
+		for now := clock.Time(0); len(input) > 0; now, input = now.Add(100*time.Millisecond), input[min(len(input),
+			MessageLen):] {
 			var first, second Message
 			var b [MessageLen]byte
 			if first.Decode(input) != nil {
 				continue
 			}
-			if first.Encode(&b); second.Decode(b[:]) != nil || first != second {
+			first.Encode(&b)
+			if second.Decode(b[:]) != nil || first != second {
 				t.Fatalf("\n%+v became\n%+v", first, second)
 			}
 			for _, m := range machines {
 				over := m.State().Final()
 				m.Handle(now, &first)
-				if sent := sends(m, now); len(sent) > len("DREP REQ") || over && !m.State().Final() || m.Deadline() <= now {
+				sent := sends(m, now)
+				if len(sent) > len("DREP REQ") || over && !m.State().Final() || m.Deadline() <= now {
 					t.Fatalf("after %+v: sent %q, state %d, deadline %v", first, sent, m.State(), m.Deadline())
 				}
 			}

@@ -55,10 +55,12 @@ type Machine struct {
 	resendAt clock.Time
 	giveUpAt clock.Time
 	// answer is sent once, if its Type is set.
-	answer struct {
-		Type        Type
-		Transaction uint64
-	}
+	answer answer
+}
+
+type answer struct {
+	Type        Type
+	Transaction uint64
 }
 
 // Connect starts the active side, which sends req until the peer answers or
@@ -69,7 +71,7 @@ func Connect(now clock.Time, id CommID, transaction uint64, req *Request, patien
 		Identity: Identity{LocalID: id, Transaction: transaction},
 		pending:  Message{Type: REQ, Transaction: transaction, LocalID: id, Request: *req},
 		resendAt: now,
-		giveUpAt: now + patience,
+		giveUpAt: now.Add(patience),
 		patience: patience,
 	}
 }
@@ -82,9 +84,10 @@ func Accept(now clock.Time, id CommID, req *Message, rep *Reply) *Machine {
 		passive:  true,
 		pending:  req.Answer(REP),
 		resendAt: now,
-		giveUpAt: now + halfOpenFor,
+		giveUpAt: now.Add(halfOpenFor),
 	}
-	m.pending.LocalID, m.pending.Reply = id, *rep
+	m.pending.LocalID = id
+	m.pending.Reply = *rep
 	return m
 }
 
@@ -115,8 +118,14 @@ func (m *Machine) Deadline() clock.Time {
 	return min(m.resendAt, m.giveUpAt)
 }
 
+func (m *Machine) message(t Type, transaction uint64) Message {
+	return Message{Type: t, Transaction: transaction, LocalID: m.LocalID, RemoteID: m.RemoteID}
+}
+
 func (m *Machine) settle(state State) {
-	m.state, m.resendAt, m.giveUpAt = state, clock.Never, clock.Never
+	m.state = state
+	m.resendAt = clock.Never
+	m.giveUpAt = clock.Never
 }
 
 // Next runs the timers and reports whether it put a message to send in out.
@@ -124,7 +133,7 @@ func (m *Machine) settle(state State) {
 func (m *Machine) Next(now clock.Time, out *Message) bool {
 	switch {
 	case m.answer.Type != 0:
-		*out = Message{Type: m.answer.Type, Transaction: m.answer.Transaction, LocalID: m.LocalID, RemoteID: m.RemoteID}
+		*out = m.message(m.answer.Type, m.answer.Transaction)
 		m.answer.Type = 0
 		return true
 	case now >= m.giveUpAt && m.state == Disconnecting:
@@ -132,9 +141,9 @@ func (m *Machine) Next(now clock.Time, out *Message) bool {
 	case now >= m.giveUpAt:
 		m.settle(TimedOut)
 	case now >= m.resendAt:
-		m.resendAt = now + resendEvery
+		m.resendAt = now.Add(resendEvery)
 		if m.state == Disconnecting {
-			m.resendAt = now + disconnectEvery
+			m.resendAt = now.Add(disconnectEvery)
 		}
 		*out = m.pending
 		return true
@@ -156,14 +165,14 @@ func (m *Machine) Handle(now clock.Time, in *Message) bool {
 	case in.Type == REQ && m.state == Replying:
 		m.resendAt = now // our REP was lost
 	case in.Type == REP && m.state == Established && !m.passive:
-		m.answer.Type, m.answer.Transaction = RTU, m.Transaction // our RTU was lost
+		m.answer = answer{RTU, m.Transaction} // our RTU was lost
 	case in.Type == RTU && m.state == Replying:
 		m.settle(Established)
 	case in.Type == REJ && (m.state == Replying || m.state == Established):
 		m.pending.Rejection = in.Rejection
 		m.settle(Rejected)
 	case in.Type == DREQ:
-		m.answer.Type, m.answer.Transaction = DREP, in.Transaction
+		m.answer = answer{DREP, in.Transaction}
 		if m.state == Disconnecting {
 			m.settle(Closed) // the DREQs crossed
 		} else if !m.state.Final() {
@@ -181,8 +190,10 @@ func (m *Machine) Handle(now clock.Time, in *Message) bool {
 func (m *Machine) handleAnswerToREQ(now clock.Time, in *Message) bool {
 	switch in.Type {
 	case REP:
-		m.RemoteID, m.RemoteQPN, m.pending.Reply = in.LocalID, in.Reply.QPN, in.Reply
-		m.answer.Type, m.answer.Transaction = RTU, m.Transaction
+		m.RemoteID = in.LocalID
+		m.RemoteQPN = in.Reply.QPN
+		m.pending.Reply = in.Reply
+		m.answer = answer{RTU, m.Transaction}
 		m.settle(Established)
 	case REJ:
 		m.pending.Rejection = in.Rejection
@@ -191,8 +202,9 @@ func (m *Machine) handleAnswerToREQ(now clock.Time, in *Message) bool {
 		// Linux asks for over a minute on behalf of a program that may never answer.
 		// So an MRA starts our patience anew, once, and buys no more than that.
 		if !m.delayed {
-			m.delayed, m.resendAt = true, clock.Never
-			m.giveUpAt = max(m.giveUpAt, now+min(in.ServiceTimeout.Duration(), m.patience))
+			m.delayed = true
+			m.resendAt = clock.Never
+			m.giveUpAt = max(m.giveUpAt, now.Add(min(in.ServiceTimeout.Duration(), m.patience)))
 		}
 	default:
 		return false
@@ -214,8 +226,11 @@ func (m *Machine) Disconnect(now clock.Time, transaction uint64) {
 	case Requesting:
 		m.settle(Closed)
 	case Replying, Established:
-		m.pending = Message{Type: DREQ, Transaction: transaction, LocalID: m.LocalID, RemoteID: m.RemoteID, RemoteQPN: m.RemoteQPN}
-		m.state, m.resendAt, m.giveUpAt = Disconnecting, now, now+disconnectFor
+		m.pending = m.message(DREQ, transaction)
+		m.pending.RemoteQPN = m.RemoteQPN
+		m.state = Disconnecting
+		m.resendAt = now
+		m.giveUpAt = now.Add(disconnectFor)
 	}
 }
 

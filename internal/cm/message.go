@@ -169,8 +169,12 @@ func (m *Message) Answer(t Type) Message {
 	return Message{Type: t, Transaction: m.Transaction, LocalID: m.RemoteID, RemoteID: m.LocalID}
 }
 
-func put24(b []byte, v uint32) { b[0], b[1], b[2] = byte(v>>16), byte(v>>8), byte(v) }
-func get24(b []byte) uint32    { return uint32(b[0])<<16 | uint32(b[1])<<8 | uint32(b[2]) }
+func put24(b []byte, v uint32) {
+	b[0] = byte(v >> 16)
+	b[1] = byte(v >> 8)
+	b[2] = byte(v)
+}
+func get24(b []byte) uint32 { return uint32(b[0])<<16 | uint32(b[1])<<8 | uint32(b[2]) }
 
 func flag(set bool) uint8 {
 	if set {

@@ -40,23 +40,28 @@ const (
 )
 
 const (
-	adviceBusy    = "the collector is out of resources; close other connections or ask for fewer with Options.QueuePairs"
-	adviceAddress = "check that the collector's RDMA port has the address that you named, and a route back to the source address"
-	adviceProfile = "compare the REQ with one from a NIC that the collector accepts, and use its values with Options.Profile"
-	adviceRetry   = "try again, and read the collector's log if it happens again"
+	adviceBusy = "the collector is out of resources; close other connections or ask for fewer with " +
+		"Options.QueuePairs"
+	adviceAddress = "check that the collector's RDMA port has the address that you named, " +
+		"and a route back to the source address"
+	adviceProfile = "compare the REQ with one from a NIC that the collector accepts, " +
+		"and use its values with Options.Profile"
+	adviceRetry = "try again, and read the collector's log if it happens again"
 )
 
 var reasons = [...]struct{ name, advice string }{
-	1:  {"no queue pair available", adviceBusy},
-	2:  {"no end-to-end context available", adviceBusy},
-	3:  {"no resources available", adviceBusy},
-	4:  {"time-out", adviceRetry},
-	5:  {"unsupported request", adviceProfile},
-	6:  {"invalid communication ID", adviceRetry},
-	7:  {"invalid communication instance", adviceRetry},
-	8:  {"invalid service ID", "nothing listens on that port; start the collector, check Options.Port, or use Options.Wait"},
-	9:  {"invalid transport service type", "the port does not take reliable connections; check Options.Port"},
-	10: {"stale connection", "the collector still holds a connection from this queue pair number; try again or change Options.LocalQPN"},
+	1: {"no queue pair available", adviceBusy},
+	2: {"no end-to-end context available", adviceBusy},
+	3: {"no resources available", adviceBusy},
+	4: {"time-out", adviceRetry},
+	5: {"unsupported request", adviceProfile},
+	6: {"invalid communication ID", adviceRetry},
+	7: {"invalid communication instance", adviceRetry},
+	8: {"invalid service ID",
+		"nothing listens on that port; start the collector, check Options.Port, or use Options.Wait"},
+	9: {"invalid transport service type", "the port does not take reliable connections; check Options.Port"},
+	10: {"stale connection",
+		"the collector still holds a connection from this queue pair number; try again or change Options.LocalQPN"},
 	11: {"reliable datagram channel does not exist", adviceProfile},
 	12: {"invalid primary remote GID", adviceAddress},
 	13: {"invalid primary remote LID", adviceAddress},

@@ -30,7 +30,8 @@ type Reply struct {
 func (r *Reply) encode(b []byte) {
 	put24(b[repQPN:], uint32(r.QPN))
 	put24(b[repPSN:], uint32(r.PSN))
-	b[repResources], b[repDepth] = r.ResponderResources, r.InitiatorDepth
+	b[repResources] = r.ResponderResources
+	b[repDepth] = r.InitiatorDepth
 	b[repAckDelay] = uint8(r.TargetAckDelay)<<3 | flag(r.FlowControl)
 	b[repRNRRetry] = r.RNRRetryCount << 5
 	be.PutUint64(b[repGUID:], r.GUID)

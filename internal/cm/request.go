@@ -107,7 +107,8 @@ func (r *Request) encode(b []byte) {
 	be.PutUint64(b[reqServiceID:], uint64(r.Service))
 	be.PutUint64(b[reqGUID:], r.GUID)
 	put24(b[reqQPN:], uint32(r.QPN))
-	b[reqResources], b[reqDepth] = r.ResponderResources, r.InitiatorDepth
+	b[reqResources] = r.ResponderResources
+	b[reqDepth] = r.InitiatorDepth
 	b[reqRemoteTimeout] = uint8(r.RemoteTimeout)<<3 | r.Transport&3<<1 | flag(r.FlowControl)
 	put24(b[reqPSN:], uint32(r.PSN))
 	b[reqLocalTimeout] = uint8(r.LocalTimeout)<<3 | r.RetryCount&7
@@ -119,7 +120,8 @@ func (r *Request) encode(b []byte) {
 	copy(b[reqLocalGID:], as16(r.LocalGID))
 	copy(b[reqRemoteGID:], as16(r.RemoteGID))
 	be.PutUint32(b[reqFlowLabel:], r.FlowLabel<<12|uint32(r.PacketRate&0x3f))
-	b[reqTrafficClass], b[reqHopLimit] = r.TrafficClass, r.HopLimit
+	b[reqTrafficClass] = r.TrafficClass
+	b[reqHopLimit] = r.HopLimit
 	b[reqServiceLevel] = r.ServiceLevel<<4 | flag(r.SubnetLocal)<<3
 	b[reqAckTimeout] = uint8(r.AckTimeout) << 3
 	copy(b[reqPrivate:], r.Private[:])
@@ -127,9 +129,11 @@ func (r *Request) encode(b []byte) {
 	if !r.Src.IsValid() {
 		return
 	}
-	version, skip := uint8(6), 0
+	version := uint8(6)
+	skip := 0
 	if r.Dst.Is4() {
-		version, skip = 4, 12 // right-aligned, without the mapping prefix
+		version = 4
+		skip = 12 // right-aligned, without the mapping prefix
 	}
 	b[reqIPVersion] = version << 4
 	be.PutUint16(b[reqSrcPort:], r.Src.Port())

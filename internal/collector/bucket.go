@@ -35,7 +35,7 @@ func (b *bucket) take(since, now clock.Time) bool {
 	for b.every > 0 {
 		paidTo := b.paidTo.Load()
 		from := max(paidTo, ticks*int64(since))
-		if from > ticks*int64(now+bucketDepth) {
+		if from > ticks*int64(now.Add(bucketDepth)) {
 			break
 		}
 		if b.paidTo.CompareAndSwap(paidTo, from+b.every) {

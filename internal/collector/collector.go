@@ -23,8 +23,11 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// DefaultConnections is how many connections each queue keeps.
-const DefaultConnections = 4096
+// How many connections each queue keeps, by default and at most.
+const (
+	DefaultConnections = 4096
+	MaxConnections     = 8192
+)
 
 // Options describes a collector.
 type Options struct {
@@ -67,13 +70,16 @@ type service struct {
 // Start opens the stores and the interface. The collector accepts traffic when
 // it returns.
 func Start(ctx context.Context, o Options) (*Collector, error) {
-	if o.Stores.DefaultHash = dta.HashIndependent; o.IgnoreICRC {
+	o.Stores.DefaultHash = dta.HashIndependent
+	if o.IgnoreICRC {
 		o.Stores.DefaultHash = dta.HashDTA
 	}
 	c := &Collector{services: map[uint16]*service{}, receiver: receiver{bucket: newBucket(o.ReceiveRate)}}
 	config := endpoint.Config{
 		Lenient: o.IgnoreICRC,
-		Listen:  &endpoint.Listen{Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections)},
+		Listen: &endpoint.Listen{
+			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
+		},
 	}
 	if o.MaxRate > 0 {
 		config.Admit = newBucket(o.MaxRate).take
@@ -92,7 +98,7 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 	if c.Station, err = station.Serve(ctx, o.Link, config); err != nil {
 		return nil, errors.Join(err, c.Stores.Close())
 	}
-	c.started = clock.Now()
+	c.started = c.Station.Workers[0].Now()
 	return c, nil
 }
 
@@ -104,7 +110,7 @@ func newService(s *store.Store) *service {
 		Addr: 1<<addressBits | rand.Uint64N(1<<addressBits)>>pageBits<<pageBits, RKey: roce.RKey(rand.Uint32()),
 		Access: rc.RemoteWrite | rc.RemoteRead | rc.RemoteAtomic, Mem: s.Mem,
 	}}
-	if s.Layout.Primitive == dta.Append {
+	if s.Layout.Primitive.Traits().Lists {
 		v.list = &list{List: s.List()}
 	}
 	return v
@@ -148,11 +154,13 @@ func (c *Collector) Wait(ctx context.Context) error {
 // Stop disconnects every sender and gives the interface back. The stores stay open.
 func (c *Collector) Stop() error {
 	c.stopOnce.Do(func() {
-		var all sync.WaitGroup
+		var jobs []*endpoint.Job
 		for _, worker := range c.Station.Workers {
-			all.Go(worker.DisconnectAll)
+			jobs = append(jobs, worker.DisconnectAll())
 		}
-		all.Wait()
+		for _, job := range jobs {
+			job.Wait()
+		}
 		c.stopErr = c.Station.Close()
 	})
 	return c.stopErr
@@ -167,13 +175,7 @@ type receiver struct {
 	sends, immediates atomic.Uint64
 }
 
-func (r *receiver) Ready() bool {
-	if r.bucket.every == 0 {
-		return true
-	}
-	now := clock.Now()
-	return r.bucket.take(now, now)
-}
+func (r *receiver) Ready(now clock.Time) bool { return r.bucket.every == 0 || r.bucket.take(now, now) }
 
 func (r *receiver) Receive(p *roce.Packet) {
 	if p.Opcode.Is(roce.IsSend) && p.Opcode.Is(roce.EndsMessage) {

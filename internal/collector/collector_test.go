@@ -35,7 +35,9 @@ type site struct {
 
 func newSite(t *testing.T, o Options) *site {
 	s := &site{t: t}
-	o.Link.Network, o.Link.SrcIP, o.Stores.Slots = &s.network, lab.CollectorIPv4, slots
+	o.Link.Network = &s.network
+	o.Link.SrcIP = lab.CollectorIPv4
+	o.Stores.Slots = slots
 	var err error
 	s.Collector, err = Start(t.Context(), o)
 	labtest.Check(t, err)
@@ -98,14 +100,19 @@ func (s *stranger) next(t *testing.T) *roce.Frame {
 }
 
 func request(id uint32) roce.Packet {
-	m := cm.Message{Type: cm.REQ, LocalID: cm.CommID(id), Request: cm.Request{Service: cm.Service(1337), QPN: roce.QPN(id), PSN: 1100, MTU: 1024}}
+	m := cm.Message{
+		Type:    cm.REQ,
+		LocalID: cm.CommID(id),
+		Request: cm.Request{Service: cm.Service(1337), QPN: roce.QPN(id), PSN: 1100, MTU: 1024},
+	}
 	return m.Packet(0, new([cm.MessageLen]byte))
 }
 
 // handshake connects as DTA's script does, with change applied to every frame.
 func (s *stranger) handshake(t *testing.T, srcQP roce.QPN, change func([]byte)) (reply cm.Reply, region dta.Region) {
 	t.Helper()
-	req, rep := request(1337), cm.Message{}
+	req := request(1337)
+	rep := cm.Message{}
 	req.DETH.SrcQP = srcQP
 	s.send(req, change)
 	labtest.Check(t, rep.Decode(s.next(t).Payload))
@@ -121,8 +128,9 @@ func (s *stranger) handshake(t *testing.T, srcQP roce.QPN, change func([]byte)) 
 
 func writeTo(reply cm.Reply, region dta.Region) roce.Packet {
 	return roce.Packet{
-		BTH:  roce.BTH{Opcode: roce.WriteOnly, DestQP: reply.QPN, PSN: reply.PSN},
-		RETH: roce.RETH{Addr: region.Addr, RKey: region.RKey, Length: 4}, Payload: []byte("data"),
+		BTH:     roce.BTH{Opcode: roce.WriteOnly, DestQP: reply.QPN, PSN: reply.PSN},
+		RETH:    roce.RETH{Addr: region.Addr, RKey: region.RKey, Length: 4},
+		Payload: []byte("data"),
 	}
 }
 
@@ -131,7 +139,8 @@ func TestHeavyFaultsAcrossAPSNWrap(t *testing.T) {
 	s := newSite(t, Options{FirstPSN: &first})
 	const faults = "all:drop=10%,all:duplicate=10%,all:reorder=10%"
 	labtest.Check(t, s.send(s.connect(faults, sender.StreamOptions{}), 1500))
-	labtest.Check(t, s.send(s.connect(faults, sender.StreamOptions{Shape: sender.Shape{Primitive: dta.KeyIncrement}}), 1500))
+	labtest.Check(t,
+		s.send(s.connect(faults, sender.StreamOptions{Shape: sender.Shape{Primitive: dta.KeyIncrement}}), 1500))
 	if !bytes.Equal(s.Stores.ByPort[1337].Mem, model.KeyWrite("independent", slots, 4, 2, 1500)) ||
 		!bytes.Equal(s.Stores.ByPort[1335].Mem, model.KeyIncrement("independent", slots, 2, 1500)) {
 		t.Error("the stores are not the model's")
@@ -148,7 +157,8 @@ func TestOnlyTheOwnerWritesAndOnlyWithAValidICRC(t *testing.T) {
 	wrongKey.DETH.QKey++
 	owner.send(wrongKey, nil)
 	labtest.Eventually(t, "all three are counted", func() bool { return len(s.Summary().Dropped) == 3 })
-	if c := s.Summary(); c.FramesExecuted != 0 || c.Dropped["wrong_source"]+c.Dropped["bad_icrc"]+c.Dropped["bad_cm_message"] != 3 {
+	c := s.Summary()
+	if c.FramesExecuted != 0 || c.Dropped["wrong_source"]+c.Dropped["bad_icrc"]+c.Dropped["bad_cm_message"] != 3 {
 		t.Errorf("%+v", c)
 	}
 	owner.send(write, nil)
@@ -156,7 +166,8 @@ func TestOnlyTheOwnerWritesAndOnlyWithAValidICRC(t *testing.T) {
 }
 
 func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
-	s, noICRC := newSite(t, Options{IgnoreICRC: true}), func(frame []byte) { clear(frame[len(frame)-4:]) }
+	s := newSite(t, Options{IgnoreICRC: true})
+	noICRC := func(frame []byte) { clear(frame[len(frame)-4:]) }
 	script := s.stranger("192.0.2.5")
 	reply, region := script.handshake(t, 1337, noICRC)
 	script.send(roce.Packet{BTH: roce.BTH{Opcode: roce.Acknowledge, DestQP: reply.QPN, PSN: 100}}, noICRC)
@@ -171,12 +182,17 @@ func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
 
 func TestAFloodCostsCountersOnly(t *testing.T) {
 	s := newSite(t, Options{})
-	stream, flooder, random := s.connect("", sender.StreamOptions{}), s.stranger("192.0.2.6"), rand.New(rand.NewPCG(1, 2))
+	stream := s.connect("", sender.StreamOptions{})
+	flooder := s.stranger("192.0.2.6")
+	random := rand.New(rand.NewPCG(1, 2))
 	flood := func(from, to uint32) uint64 {
 		for id := from; id < to; id++ {
 			flooder.send(request(id), nil)
-			flooder.send(request(id), func(frame []byte) { frame[42+random.IntN(len(frame)-42)] ^= 1 << random.IntN(8) })
-			if flooder.port.Receive(); id%100 == 0 {
+			flooder.send(request(id), func(frame []byte) {
+				frame[42+random.IntN(len(frame)-42)] ^= 1 << random.IntN(8)
+			})
+			flooder.port.Receive()
+			if id%100 == 0 {
 				time.Sleep(time.Millisecond)
 			}
 		}
@@ -185,20 +201,24 @@ func TestAFloodCostsCountersOnly(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return stats.HeapObjects
 	}
-	early, done := flood(2, 15_000), make(chan error)
+	early := flood(2, 15_000)
+	done := make(chan error)
 	go func() { done <- s.send(stream, 200_000) }()
 	late := flood(15_000, 60_000)
 	labtest.Check(t, <-done)
 	var conns int
-	s.Station.Workers[0].Call(func(clock.Time) { conns = s.Station.Workers[0].Len() })
-	if c := s.Summary(); late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["cm_flood"] == 0 || c.Dropped["bad_icrc"] == 0 {
+	s.Station.Workers[0].Call(func(clock.Time) { conns = s.Station.Workers[0].Endpoint.Len() })
+	c := s.Summary()
+	if late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["cm_flood"] == 0 ||
+		c.Dropped["bad_icrc"] == 0 {
 		t.Errorf("%d objects, then %d; %d connections; %+v", early, late, conns, c)
 	}
 }
 
 func TestTheLongestIdleGoesFirst(t *testing.T) {
 	s := newSite(t, Options{MaxConnections: 2})
-	oldest, idlest := s.connect("", sender.StreamOptions{}), s.connect("", sender.StreamOptions{})
+	oldest := s.connect("", sender.StreamOptions{})
+	idlest := s.connect("", sender.StreamOptions{})
 	labtest.Check(t, s.send(idlest, 1)) // or its ACK of the greeting might come last
 	labtest.Check(t, s.send(oldest, 1))
 	newest := s.connect("", sender.StreamOptions{})

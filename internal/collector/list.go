@@ -22,73 +22,89 @@ const answerWithin = 400 * time.Millisecond
 // keeps the list, and one that does not is disconnected.
 type list struct {
 	*store.List
+	mutex  sync.Mutex
+	holder *holder // nil while the list is free
 
-	mutex      sync.Mutex
-	tenure     *tenure
-	contested  bool
-	askedAt    clock.Time // when the contest began
-	lastAsk    clock.Time
-	holderLive bool
+	// The contest between the holder and a newcomer.
+	contested      bool
+	contestedSince clock.Time
+	askedAt        clock.Time // when a newcomer's REQ last came
+	holderAnswered bool
 }
 
-// tenure is one connection's hold on a list.
-type tenure struct {
-	peer endpoint.Peer
-	conn *endpoint.Conn // nil until the endpoint has made it
-	from clock.Time
+// holder is the connection that may write to a list.
+type holder struct {
+	peer  endpoint.Peer
+	conn  *endpoint.Conn // nil until the endpoint has made it
+	since clock.Time
 }
 
 // request decides on a REQ and, if it grants the list, completes the offer.
 func (l *list) request(now clock.Time, from endpoint.Peer, offer *endpoint.Offer) (granted bool, _ *cm.Rejection) {
 	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	switch held := l.tenure; {
-	case held == nil, held.conn == nil && now-held.from > answerWithin:
-	case held.peer == from:
-		// The same queue pair anew: its old connection cannot write any more, and
-		// DTA's script would not ask twice.
-	case held.conn == nil:
-		return false, nil
-	default:
-		return false, l.contest(now, held.conn)
+	held := l.holder
+	// The same queue pair anew takes over: its old connection cannot write any more,
+	// and DTA's script would not ask twice.
+	if held == nil || held.peer == from || held.conn == nil && now.Sub(held.since) > answerWithin {
+		defer l.mutex.Unlock()
+		l.grant(&holder{peer: from, since: now}, offer)
+		return true, nil
 	}
-	mine, region := &tenure{peer: from, from: now}, *offer.Region
-	l.tenure, l.contested, region.Watcher = mine, false, l.List
+	conn := held.conn
+	alive := conn != nil && l.contest(now)
+	since := l.contestedSince
+	l.mutex.Unlock()
+	if alive {
+		rejection := &cm.Rejection{Reason: cm.ConsumerReject}
+		copy(rejection.Private[:], dta.ListBusy)
+		return false, rejection
+	}
+	if conn != nil { // it may be another worker's
+		conn.Post(func(now clock.Time) { l.examine(now, since, conn) })
+	}
+	return false, nil
+}
+
+// grant makes h the holder. The caller holds the mutex.
+func (l *list) grant(h *holder, offer *endpoint.Offer) {
+	l.holder = h
+	l.contested = false
+	region := *offer.Region
+	region.Watcher = l.List
 	offer.Region = &region
 	offer.OnChange = func(_ clock.Time, c *endpoint.Conn) {
 		l.mutex.Lock()
 		defer l.mutex.Unlock()
-		if mine.conn = c; l.tenure == mine && c.State() > cm.Established {
-			l.tenure = nil
+		h.conn = c
+		if l.holder == h && c.State() > cm.Established {
+			l.holder = nil
 		}
 	}
-	return true, nil
 }
 
-func (l *list) contest(now clock.Time, holder *endpoint.Conn) *cm.Rejection {
-	if !l.contested || now-l.lastAsk > 2*answerWithin {
-		l.contested, l.askedAt, l.holderLive = true, now, false
+// contest notes a newcomer's REQ, and reports whether the holder has shown that
+// it is alive, which ends the contest. The caller holds the mutex.
+func (l *list) contest(now clock.Time) bool {
+	if !l.contested || now.Sub(l.askedAt) > 2*answerWithin {
+		l.contestedSince = now
+		l.holderAnswered = false
 	}
-	if l.lastAsk = now; l.holderLive {
-		l.contested = false
-		rejection := &cm.Rejection{Reason: cm.ConsumerReject}
-		copy(rejection.Private[:], dta.ListBusy)
-		return rejection
+	l.askedAt = now
+	l.contested = !l.holderAnswered
+	return l.holderAnswered
+}
+
+// examine looks at a holder whose list has been contested since the given time.
+// It runs on the holder's worker.
+func (l *list) examine(now, since clock.Time, c *endpoint.Conn) {
+	switch {
+	case c.Heard > since && !c.Dead():
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		l.holderAnswered = true
+	case now.Sub(since) >= answerWithin:
+		c.Disconnect(now)
+	case c.State() == cm.Established:
+		c.Ping()
 	}
-	since := l.askedAt
-	// The holder may be another worker's. Posting from a goroutine keeps this
-	// worker from waiting on that one while it holds the mutex.
-	go holder.Endpoint().Post(func(now clock.Time) {
-		switch {
-		case holder.Heard > since && !holder.Dead():
-			l.mutex.Lock()
-			defer l.mutex.Unlock()
-			l.holderLive = true
-		case now-since >= answerWithin:
-			holder.Disconnect(now)
-		case holder.State() == cm.Established:
-			holder.Ping()
-		}
-	})
-	return nil
 }

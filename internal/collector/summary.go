@@ -26,7 +26,6 @@ type Summary struct {
 	Dropped  map[string]uint64 `json:"dropped"`
 	Injected map[string]uint64 `json:"injected,omitempty"`
 	Seconds  float64           `json:"seconds"`
-	Error    string            `json:"error,omitempty"`
 }
 
 // Summary may be called from any goroutine, also after Close.
@@ -38,7 +37,7 @@ func (c *Collector) Summary() Summary {
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
 		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
 		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,
-		Seconds: (clock.Now() - c.started).Seconds(),
+		Seconds: c.Station.Workers[0].Now().Sub(c.started).Seconds(),
 	}
 }
 

@@ -6,12 +6,24 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // An Append list is a ring of little-endian values. A batch is one WRITE at the
 // head. A partial batch is a shorter WRITE, and a batch that would cross the end
 // of the ring is split.
 const valueLen = 4
+
+func init() {
+	define(Append, primitive{
+		Traits:    Traits{Name: "append", Port: 1338, Lists: true},
+		slotLen:   valueLen,
+		width:     valueLen,
+		newWriter: func(t Target, q *rc.Requester) Writer { return &AppendWriter{target: t, queue: q} },
+		cost:      func(t *Target, _ roce.MTU) (frames, bytes float64) { return 1 / float64(t.Batch), valueLen },
+		sample:    func(data []byte, _ int, first, step uint64) { countBigEndian(data, uint32(first+1), uint32(step)) },
+	})
+}
 
 // AppendWriter is the Writer of one list.
 type AppendWriter struct {
@@ -27,7 +39,8 @@ func (w *AppendWriter) Head() uint64 { return w.target.Head }
 
 // Write implements Writer.
 func (w *AppendWriter) Write(r *Reports) {
-	data, batchLen := r.Data, w.target.Batch*valueLen
+	data := r.Data
+	batchLen := w.target.Batch * valueLen
 	if r.Immediate {
 		for i, list := range r.Keys {
 			w.keep(data[i*valueLen:][:valueLen])
@@ -39,7 +52,8 @@ func (w *AppendWriter) Write(r *Reports) {
 	if len(w.kept) > 0 {
 		n := min(len(data), batchLen-len(w.kept))
 		w.keep(data[:n])
-		if data = data[n:]; len(w.kept) == batchLen {
+		data = data[n:]
+		if len(w.kept) == batchLen {
 			w.Flush()
 		}
 	}
@@ -63,12 +77,14 @@ func (w *AppendWriter) Expire() {
 // Flush implements Writer.
 func (w *AppendWriter) Flush() {
 	w.post(w.kept, len(w.kept)/valueLen)
-	w.kept, w.aged = nil, false
+	w.kept = nil
+	w.aged = false
 }
 
 // post writes whole batches of the given number of values.
 func (w *AppendWriter) post(values []byte, batch int) {
-	t, batchLen := &w.target, batch*valueLen
+	t := &w.target
+	batchLen := batch * valueLen
 	for len(values) > 0 {
 		toEnd := t.Slots - t.Head
 		if toEnd < uint64(batch) {
@@ -80,7 +96,8 @@ func (w *AppendWriter) post(values []byte, batch int) {
 		shape := writeShape(batchLen)
 		n := min(len(values)/batchLen, rc.MostRecords(shape), int(toEnd/uint64(batch)))
 		fillBatches(w.queue.Reserve(shape, n), shape.RecordLen(), t.Addr+t.Head*valueLen, values[:n*batchLen], batchLen)
-		t.Head, values = (t.Head+uint64(n*batch))%t.Slots, values[n*batchLen:]
+		t.Head = (t.Head + uint64(n*batch)) % t.Slots
+		values = values[n*batchLen:]
 	}
 }
 
@@ -94,8 +111,10 @@ func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batc
 	}
 	at := 0
 	for ; at+8 <= batchLen; at += 8 { // two values of each batch at once
-		for to, from := stamp.RecordBody+at, at; from < len(values); to, from = to+recordLen, from+batchLen {
+		to := stamp.RecordBody + at
+		for from := at; from < len(values); from += batchLen {
 			le.PutUint64(records[to:to+8:to+8], bits.RotateLeft64(be.Uint64(values[from:from+8:from+8]), 32))
+			to += recordLen
 		}
 	}
 	for i := 0; i < n && at < batchLen; i++ {

@@ -16,7 +16,8 @@ func TestHashVectors(t *testing.T) {
 		0x0a000065: "cd693133 6d1fe7aa 1a18d73c 83118686 f416b610",
 		0xdeadbeef: "1a5a601f 5f10b818 2817888e b11ed934 c619e9a2",
 	} {
-		got := fmt.Sprintf("%08x %08x %08x %08x %08x", Checksum(key), HashDTA.Of(key, 0), HashDTA.Of(key, 1), HashDTA.Of(key, 2), HashDTA.Of(key, 3))
+		got := fmt.Sprintf("%08x %08x %08x %08x %08x",
+			Checksum(key), HashDTA.Of(key, 0), HashDTA.Of(key, 1), HashDTA.Of(key, 2), HashDTA.Of(key, 3))
 		if got != want || HashIndependent.Of(key, 0) != HashDTA.Of(key, 0) {
 			t.Errorf("key %08x: %s, want %s", key, got, want)
 		}

@@ -49,7 +49,8 @@ const (
 
 // Private returns the private data.
 func (m *Mark) Private() []byte {
-	return be.AppendUint32(append([]byte(markMagic), markVersion, byte(m.Primitive), byte(m.Hash), byte(m.SlotLen), 0), uint32(m.Head))
+	b := append([]byte(markMagic), markVersion, byte(m.Primitive), byte(m.Hash), byte(m.SlotLen), 0)
+	return be.AppendUint32(b, uint32(m.Head))
 }
 
 // ParseMark returns the mark in a REP's private data, or nil if there is none.

@@ -19,13 +19,17 @@ var vectorHashes = func() *simd.Hashes {
 // salts holds what sets each copy apart, by scheme.
 var salts = func() (salts [HashIndependent + 1][MaxCopies]uint32) {
 	for n := range MaxCopies {
-		salts[HashDTA][n], salts[HashIndependent][n] = HashDTA.place(0, 0, n), uint32(n)*copyStep
+		salts[HashDTA][n] = HashDTA.place(0, 0, n)
+		salts[HashIndependent][n] = uint32(n) * copyStep
 	}
 	return salts
 }()
 
 func (t *Target) keyed(copies int) simd.Keyed {
-	return simd.Keyed{Hashes: vectorHashes, Base: t.Addr, Copies: copies, Mask: uint32(t.Slots - 1), Salts: salts[t.Hash], Mixed: t.Hash == HashIndependent}
+	return simd.Keyed{
+		Hashes: vectorHashes, Base: t.Addr, Copies: copies, Mask: uint32(t.Slots - 1),
+		Salts: salts[t.Hash], Mixed: t.Hash == HashIndependent,
+	}
 }
 
 // placed is a key on its way into records.
@@ -40,7 +44,8 @@ const placeBatch = 64
 
 // placeCopies writes the address and the first body word of every copy of the keys.
 func placeCopies(records []byte, recordLen int, t *Target, copies int, keys []placed) {
-	slotLen, stride := uint64(t.SlotLen()), copies*recordLen
+	slotLen := uint64(t.SlotLen())
+	stride := copies * recordLen
 	for n, salt := range salts[t.Hash][:copies] {
 		// The loops below trust this bound; a check of their own would double their cost.
 		first := unsafe.Pointer(&records[n*recordLen : (len(keys)-1)*stride+n*recordLen+16][0])
@@ -55,7 +60,8 @@ func placeCopies(records []byte, recordLen int, t *Target, copies int, keys []pl
 //go:noinline
 func placeSalted(records unsafe.Pointer, stride int, keys []placed, base, slotLen uint64, salt, mask uint32) {
 	for i := range keys {
-		k, record := &keys[i], (*[16]byte)(unsafe.Add(records, i*stride))
+		k := &keys[i]
+		record := (*[16]byte)(unsafe.Add(records, i*stride))
 		be.PutUint64(record[:], base+uint64((k.first^salt)&mask)*slotLen)
 		le.PutUint64(record[stamp.RecordBody:], k.word)
 	}
@@ -64,7 +70,8 @@ func placeSalted(records unsafe.Pointer, stride int, keys []placed, base, slotLe
 //go:noinline
 func placeMixed(records unsafe.Pointer, stride int, keys []placed, base, slotLen uint64, salt, mask uint32) {
 	for i := range keys {
-		k, record := &keys[i], (*[16]byte)(unsafe.Add(records, i*stride))
+		k := &keys[i]
+		record := (*[16]byte)(unsafe.Add(records, i*stride))
 		be.PutUint64(record[:], base+uint64(mix(k.key+salt)&mask)*slotLen)
 		le.PutUint64(record[stamp.RecordBody:], k.word)
 	}

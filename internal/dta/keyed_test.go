@@ -35,10 +35,14 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 				var p roce.Packet
 				b := q.Next(0, 1)
 				b.Shape.Expand(&p, b.Records, 0, nil)
-				key, want := reports.Keys[i/target.Copies], reports.Data[i/target.Copies*reports.Width:][:reports.Width]
-				addr, got := p.Atomic.Addr, be.AppendUint64(nil, p.Atomic.SwapAdd)
+				key := reports.Keys[i/target.Copies]
+				want := reports.Data[i/target.Copies*reports.Width:][:reports.Width]
+				addr := p.Atomic.Addr
+				got := be.AppendUint64(nil, p.Atomic.SwapAdd)
 				if target.Primitive == KeyWrite {
-					addr, got, want = p.RETH.Addr, p.Payload, append(le.AppendUint32(nil, Checksum(key)), want...)
+					addr = p.RETH.Addr
+					got = p.Payload
+					want = append(le.AppendUint32(nil, Checksum(key)), want...)
 				}
 				slot := model.Slot(target.Hash.String(), key, i%target.Copies, int(target.Slots))
 				if addr != target.Addr+uint64(slot*target.SlotLen()) || !bytes.Equal(got, want) {
@@ -54,18 +58,26 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		target := Target{Addr: random.Uint64() >> 1, Copies: 1, Batch: 1 << random.IntN(5), Layout: Layout{
-			Primitive: [...]Primitive{Append, Postcard, Write}[random.IntN(3)], Hash: Hash(random.IntN(2)), Size: 1 + random.IntN(1024), Slots: 1 << random.IntN(33),
-		}}
+		target := Target{
+			Addr:   random.Uint64() >> 1,
+			Copies: 1,
+			Batch:  1 << random.IntN(5),
+			Layout: Layout{
+				Primitive: [...]Primitive{Append, Postcard, Write}[random.IntN(3)], Hash: Hash(random.IntN(2)),
+				Size: 1 + random.IntN(1024), Slots: 1 << random.IntN(33),
+			},
+		}
 		reports := Reports{Width: target.Width()}
-		if target.Head = random.Uint64N(target.Slots); target.Primitive == Postcard {
+		target.Head = random.Uint64N(target.Slots)
+		if target.Primitive == Postcard {
 			target.Copies += random.IntN(MaxCopies)
 		}
 		for i, key := 0, uint32(0); i < 5*(1+random.IntN(300)); i++ {
 			if i%Hops == 0 || target.Primitive == Write {
 				key = random.Uint32()
 			}
-			reports.Keys, reports.Hops = append(reports.Keys, key), append(reports.Hops, uint8(i%Hops+1))
+			reports.Keys = append(reports.Keys, key)
+			reports.Hops = append(reports.Hops, uint8(i%Hops+1))
 			reports.Data = le.AppendUint64(reports.Data, random.Uint64())[:(i+1)*reports.Width]
 		}
 		for range random.IntN(3) { // another flow's postcard within a path

@@ -2,7 +2,9 @@ package dta
 
 import (
 	"math"
+	"slices"
 
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
 )
 
@@ -11,12 +13,35 @@ import (
 // Key-Write are, which makes the store a count-min sketch.
 const counterLen = 8
 
+func init() {
+	define(KeyIncrement, primitive{
+		Traits:    Traits{Name: "keyincrement", Port: 1335, Copies: 2, ReportsCopies: true, ConstantSample: true},
+		slotLen:   counterLen,
+		width:     counterLen,
+		operation: OpFetchAdd,
+		newWriter: func(t Target, q *rc.Requester) Writer {
+			return &keyedWriter{target: t, queue: q, shape: addShape, fill: fillIncrements}
+		},
+		cost: costOfCopies,
+		sample: func(data []byte, _ int, _, _ uint64) {
+			for amount := range slices.Chunk(data, counterLen) {
+				be.PutUint64(amount, 1)
+			}
+		},
+		place: Hash.Of,
+		query: func(mem []byte, l *Layout, q Query, a *Answer) {
+			a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Copies)
+		},
+	})
+}
+
 func fillIncrements(records []byte, t *Target, copies int, keys []uint32, data []byte) {
 	const recordLen = stamp.RecordBody + counterLen
 	vector := t.keyed(copies)
 	for done := vector.Increments(records, keys, data); done < len(keys); done += placeBatch {
 		var buffer [placeBatch]placed
-		some, amounts := keys[done:min(len(keys), done+placeBatch)], data[done*counterLen:]
+		some := keys[done:min(len(keys), done+placeBatch)]
+		amounts := data[done*counterLen:]
 		batch := buffer[:len(some)]
 		for i, key := range some {
 			batch[i] = placed{key, firstCopy(Checksum(key)), le.Uint64(amounts[i*counterLen:])}

@@ -3,6 +3,7 @@ package dta
 import (
 	"bytes"
 
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
 )
 
@@ -10,8 +11,50 @@ import (
 // was reported. A report writes one slot for each copy.
 const checksumLen = 4
 
+// KeyWriteSizes lists the lengths that Key-Write data may have.
+var KeyWriteSizes = []int{4, 12, 28}
+
+func init() {
+	define(KeyWrite, primitive{
+		Traits: Traits{
+			Name: "keywrite", Port: 1337, Copies: 2, DefaultSize: 4, Sizes: KeyWriteSizes, ReportsCopies: true,
+		},
+		slotLen: checksumLen,
+		newWriter: func(t Target, q *rc.Requester) Writer {
+			return &keyedWriter{target: t, queue: q, shape: writeShape(t.SlotLen()), fill: fillKeyWrites}
+		},
+		cost:   costOfCopies,
+		sample: sampleKeyWrites,
+		place:  Hash.Of,
+		query: func(mem []byte, l *Layout, q Query, a *Answer) {
+			a.Data, a.Found = QueryKeyWrite(mem, l, a.Key, q.Copies)
+			if len(a.Data) == valueLen {
+				a.Value = uint64(be.Uint32(a.Data))
+			}
+		},
+	})
+}
+
+// sampleKeyWrites gives report i the number i as 4 big-endian bytes, repeated.
+func sampleKeyWrites(data []byte, width int, first, _ uint64) {
+	i := uint32(first)
+	if width == 4 {
+		countBigEndian(data, i, 1)
+		return
+	}
+	for ; len(data) >= width; data = data[width:] {
+		be.PutUint32(data, i)
+		twice := uint64(i)<<32 | uint64(i)
+		for at := 4; at < width; at += 8 {
+			be.PutUint64(data[at:], twice)
+		}
+		i++
+	}
+}
+
 func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []byte) {
-	size, recordLen := t.Size, writeShape(t.SlotLen()).RecordLen()
+	size := t.Size
+	recordLen := writeShape(t.SlotLen()).RecordLen()
 	done := 0
 	if size == 4 {
 		vector := t.keyed(copies)
@@ -25,7 +68,8 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 	}
 	for ; size > 4 && len(data) >= size; data = data[size:] { // the rest of longer data
 		for range copies {
-			if rest := records[stamp.RecordBody+8:]; size == 12 {
+			rest := records[stamp.RecordBody+8:]
+			if size == 12 {
 				*(*[8]byte)(rest) = [8]byte(data[4:])
 			} else {
 				*(*[24]byte)(rest) = [24]byte(data[4:])
@@ -39,8 +83,12 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 func hashKeyWrites(batch []placed, keys []uint32, data []byte, size int) {
 	at := 0
 	for i, key := range keys[:len(batch)] {
-		p, checksum := &batch[i], Checksum(key)
-		p.key, p.first, p.word = key, firstCopy(checksum), uint64(checksum)|uint64(le.Uint32(data[at:at+4:at+4]))<<32
+		p := &batch[i]
+		checksum := Checksum(key)
+		value := le.Uint32(data[at : at+4 : at+4])
+		p.key = key
+		p.first = firstCopy(checksum)
+		p.word = uint64(checksum) | uint64(value)<<32
 		at += size
 	}
 }
@@ -50,7 +98,8 @@ func hashKeyWrites(batch []placed, keys []uint32, data []byte, size int) {
 // result points into mem.
 func QueryKeyWrite(mem []byte, l *Layout, key uint32, copies int) (data []byte, found bool) {
 	var matches [MaxCopies][]byte
-	checksum, count := Checksum(key), 0
+	count := 0
+	checksum := Checksum(key)
 	first := firstCopy(checksum)
 	for n := range copies {
 		slot := l.slot(mem, l.Hash.place(key, first, n))
@@ -68,7 +117,8 @@ func QueryKeyWrite(mem []byte, l *Layout, key uint32, copies int) (data []byte, 
 			}
 		}
 		if votes > best {
-			data, best = matches[i], votes
+			data = matches[i]
+			best = votes
 		}
 	}
 	return data, count > 0

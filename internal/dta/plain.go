@@ -7,52 +7,59 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Operation is the RDMA operation of the Write primitive, whose report is a slot
-// and a word. The payload is that word, repeated and cut to the slot's length.
-type Operation uint8
+// A report of the Write primitive is a slot and a word. The payload is that word,
+// repeated and cut to the slot's length. Immediate data is the low half of the
+// word, and a FETCH_ADD adds 1 to a slot of 8 bytes.
+const wordLen = 8
 
-// The operations. Immediate data is the low half of the word, and a FETCH_ADD
-// adds 1 to a slot of 8 bytes.
-const (
-	OpWrite Operation = iota
-	OpWriteImmediate
-	OpSend
-	OpRead
-	OpFetchAdd
-)
+func init() {
+	define(Write, primitive{
+		Traits:    Traits{Name: "write", Port: 1337, DefaultSize: wordLen},
+		width:     wordLen,
+		newWriter: newPlainWriter,
+		cost: func(t *Target, mtu roce.MTU) (frames, bytes float64) {
+			return float64(mtu.Frames(t.Size)), float64(t.Size)
+		},
+		sample: sampleWords,
+	})
+}
 
-// OperationNames lists the names of the operations, by value.
-var OperationNames = []string{"write", "write-imm", "send", "read", "fetch-add"}
-
-func (o Operation) String() string { return nameOf(OperationNames, o) }
-
-// NeedsResources reports whether the target takes READs or atomics, which a
-// collector has to grant in its REP.
-func (t *Target) NeedsResources() bool {
-	return t.Primitive == KeyIncrement || t.Primitive == Write && t.Operation >= OpRead
+// sampleWords gives report i the word i, little-endian.
+func sampleWords(b []byte, _ int, first, _ uint64) {
+	for ; len(b) >= 32; b = b[32:] {
+		le.PutUint64(b, first)
+		le.PutUint64(b[8:], first+1)
+		le.PutUint64(b[16:], first+2)
+		le.PutUint64(b[24:], first+3)
+		first += 4
+	}
+	for ; len(b) >= 8; b = b[8:] {
+		le.PutUint64(b, first)
+		first++
+	}
 }
 
 func newPlainWriter(t Target, q *rc.Requester) Writer {
-	switch {
-	case t.Operation == OpFetchAdd:
-		return &keyedWriter{target: t, queue: q, shape: stamp.Shape{Opcode: roce.FetchAdd, Size: counterLen}, fill: fillPlain}
-	case t.Operation == OpWrite && t.Size <= int(q.MTU()):
-		shape := writeShape(t.Size)
-		shape.Repeat = t.Size > 8
-		return &keyedWriter{target: t, queue: q, shape: shape, fill: fillPlain}
+	effect := t.Effect()
+	if !effect.inRecords || t.Size > int(q.MTU()) {
+		return &messageWriter{target: t, queue: q}
 	}
-	return &messageWriter{target: t, queue: q}
+	shape := stamp.Shape{Opcode: effect.Opcode, Size: uint16(t.Size), Repeat: t.Size > wordLen}
+	return &keyedWriter{target: t, queue: q, shape: shape, fill: fillPlain}
 }
 
 func fillPlain(records []byte, t *Target, _ int, slots []uint32, words []byte) {
 	const recordLen = stamp.RecordBody + 8
-	base, size, adding := t.Addr, uint64(t.Size), t.Operation == OpFetchAdd
+	base := t.Addr
+	size := uint64(t.Size)
+	adding := t.Effect().Adds
 	i := 0
 	if !adding {
 		i = simd.Slots(records, slots, words, base, uint32(size))
 	}
 	for ; i < len(slots); i++ {
-		record, word := (*[recordLen]byte)(records[i*recordLen:]), le.Uint64(words[i*8:])
+		record := (*[recordLen]byte)(records[i*recordLen:])
+		word := le.Uint64(words[i*8:])
 		if adding {
 			word = 1 << 56 // 1, big-endian
 		}
@@ -70,10 +77,11 @@ type messageWriter struct {
 
 func (w *messageWriter) Write(r *Reports) {
 	t := &w.target
-	m := rc.Message{Length: t.Size, HasImmediate: t.Operation == OpWriteImmediate}
-	m.Operation = [...]rc.Operation{OpSend: rc.Send, OpRead: rc.Read}[t.Operation]
+	effect := t.Effect()
+	m := rc.Message{Operation: effect.message, Length: t.Size, HasImmediate: effect.Opcode.Is(roce.HasImmediate)}
 	for i, slot := range r.Keys {
-		m.Addr, m.Word = t.Addr+uint64(slot)*uint64(t.Size), le.Uint64(r.Data[i*8:])
+		m.Addr = t.Addr + uint64(slot)*uint64(t.Size)
+		m.Word = le.Uint64(r.Data[i*8:])
 		m.Immediate = uint32(m.Word)
 		w.queue.Post(&m)
 	}

@@ -26,6 +26,36 @@ const (
 	DefaultMaxValue = 1 << 18
 )
 
+func init() {
+	define(Postcard, primitive{
+		Traits:    Traits{Name: "postcard", Port: 1336, Copies: 1, Paths: true},
+		slotLen:   pathSlotLen,
+		unwritten: pathSlotLen - pathLen,
+		width:     valueLen,
+		newWriter: func(t Target, q *rc.Requester) Writer { return &postcardWriter{target: t, queue: q} },
+		cost:      costOfCopies,
+		sample:    samplePostcards,
+		place: func(_ Hash, key uint32, n int) uint32 {
+			_, _, c := hashPath(key)
+			return pathCopies.place(key, uint32(c>>32), n)
+		},
+		query: func(mem []byte, l *Layout, q Query, a *Answer) {
+			var path Path
+			path, a.Found = QueryPostcard(mem, l, a.Key, q.Copies, q.MaxValue)
+			a.Hops = path.Values
+			a.HasHop = path.Present
+		},
+	})
+}
+
+// samplePostcards counts from 1 to DefaultMaxValue, and then from 1 again.
+func samplePostcards(data []byte, _ int, first, _ uint64) {
+	into := first % DefaultMaxValue
+	wrapAt := min(len(data), int(DefaultMaxValue-into)*valueLen)
+	countBigEndian(data[:wrapAt], uint32(into)+1, 1)
+	countBigEndian(data[wrapAt:], 1, 1)
+}
+
 // pathCopies places a path's further copies, whatever the store's scheme. The switch
 // writes none, and under HashDTA copy n of flow k would lie on copy 0 of flow k XOR n.
 const pathCopies = HashIndependent
@@ -37,11 +67,15 @@ var maskPolynomials = [Hops]uint32{0x1e12a701, 0x65b96595, 0x49cf878b, 0x36518f0
 var pathTables = func() (tables simd.PathTables) {
 	var columns [Hops + 1]*crc.Table32
 	for i := range columns {
-		table, order := crc32.IEEETable, func(v uint32) uint32 { return v }
+		table := crc32.IEEETable
+		order := func(v uint32) uint32 { return v }
 		if i < Hops {
-			table, order = crc32.MakeTable(bits.Reverse32(maskPolynomials[i])), bits.ReverseBytes32
+			table = crc32.MakeTable(bits.Reverse32(maskPolynomials[i]))
+			order = bits.ReverseBytes32
 		}
-		columns[i] = crc.NewTable32(func(key uint32) uint32 { return order(crc32.Checksum(be.AppendUint32(nil, key), table)) })
+		columns[i] = crc.NewTable32(func(key uint32) uint32 {
+			return order(crc32.Checksum(be.AppendUint32(nil, key), table))
+		})
 	}
 	for row := range tables {
 		for v := range tables[row] {
@@ -53,7 +87,10 @@ var pathTables = func() (tables simd.PathTables) {
 }()
 
 func hashPath(key uint32) (a, b, c uint64) {
-	w, x, y, z := &pathTables[0][uint8(key)], &pathTables[1][uint8(key>>8)], &pathTables[2][uint8(key>>16)], &pathTables[3][key>>24]
+	w := &pathTables[0][uint8(key)]
+	x := &pathTables[1][uint8(key>>8)]
+	y := &pathTables[2][uint8(key>>16)]
+	z := &pathTables[3][key>>24]
 	return w[0] ^ x[0] ^ y[0] ^ z[0], w[1] ^ x[1] ^ y[1] ^ z[1], w[2] ^ x[2] ^ y[2] ^ z[2]
 }
 
@@ -91,7 +128,8 @@ func (w *postcardWriter) Write(r *Reports) {
 		// Whole paths in order would only pass through an empty cache.
 		if len(w.cache) == 0 && !r.Immediate {
 			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostRecords(pathShape)/copies); n > 0 {
-				fillPaths(w.queue.Reserve(pathShape, n*copies), &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
+				records := w.queue.Reserve(pathShape, n*copies)
+				fillPaths(records, &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
 				i += n * Hops
 				continue
 			}
@@ -125,11 +163,14 @@ func wholePaths(keys []uint32, hops []uint8) (n int) {
 // fillPaths writes the records of whole paths; keys has five entries for each.
 func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []byte) {
 	const recordLen = 32
-	base, mask, stride := t.Addr, uint32(t.Slots-1), copies*recordLen
+	base := t.Addr
+	mask := uint32(t.Slots - 1)
+	stride := copies * recordLen
 	if !simd.Paths(&pathTables, records, stride, keys, values, base, mask) {
 		for i := range len(keys) / Hops {
 			a, b, c := hashPath(keys[i*Hops])
-			path, record := (*[pathLen]byte)(values[i*pathLen:]), (*[recordLen]byte)(records[i*stride:])
+			path := (*[pathLen]byte)(values[i*pathLen:])
+			record := (*[recordLen]byte)(records[i*stride:])
 			be.PutUint64(record[:], base+c>>32&uint64(mask)*pathSlotLen)
 			le.PutUint64(record[8:], a^le.Uint64(path[:]))
 			le.PutUint64(record[16:], b^le.Uint64(path[8:]))
@@ -139,9 +180,11 @@ func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []by
 	// The hash of copy 0 lies in the spare bytes of its record.
 	for n := 1; n < copies; n++ {
 		for i := range len(keys) / Hops {
-			first, record := records[i*stride:][:recordLen], records[i*stride+n*recordLen:]
+			first := records[i*stride:][:recordLen]
+			record := records[i*stride+n*recordLen:]
 			copy(record, first)
-			be.PutUint64(record, base+uint64(pathCopies.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)&mask)*pathSlotLen)
+			hash := pathCopies.place(keys[i*Hops], le.Uint32(first[recordLen-4:]), n)
+			be.PutUint64(record, base+uint64(hash&mask)*pathSlotLen)
 		}
 	}
 }
@@ -155,7 +198,9 @@ func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int)
 		w.post(&r)
 		r = row{}
 	}
-	r.key, r.copies, r.present = key, uint8(copies), r.present|1<<hop
+	r.key = key
+	r.copies = uint8(copies)
+	r.present |= 1 << hop
 	copy(r.values[hop*valueLen:], value)
 	if r.present == allHops {
 		w.post(&r)
@@ -170,7 +215,8 @@ func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int)
 }
 
 func (w *postcardWriter) post(r *row) {
-	records, keys := w.queue.Reserve(pathShape, int(r.copies)), [Hops]uint32{r.key}
+	records := w.queue.Reserve(pathShape, int(r.copies))
+	keys := [Hops]uint32{r.key}
 	fillPaths(records, &w.target, int(r.copies), keys[:], r.values[:])
 	for ; len(records) > 0; records = records[pathShape.RecordLen():] {
 		for hop := range Hops {
@@ -206,7 +252,8 @@ func QueryPostcard(mem []byte, l *Layout, key uint32, copies int, maxValue uint3
 	most := 0
 	for n := range copies {
 		var path Path
-		slot, hops := l.slot(mem, pathCopies.place(key, first, n)), 0
+		slot := l.slot(mem, pathCopies.place(key, first, n))
+		hops := 0
 		for hop, mask := range masks {
 			raw := be.Uint32(slot[hop*valueLen:])
 			if raw == 0 {
@@ -216,11 +263,13 @@ func QueryPostcard(mem []byte, l *Layout, key uint32, copies int, maxValue uint3
 				hops = 0
 				break
 			}
-			path.Values[hop], path.Present[hop] = raw^mask, true
+			path.Values[hop] = raw ^ mask
+			path.Present[hop] = true
 			hops++
 		}
 		if hops > most {
-			best, most = path, hops
+			best = path
+			most = hops
 		}
 	}
 	return best, most > 0

@@ -78,24 +78,34 @@ func TestIndependentCopiesOfSequentialKeys(t *testing.T) {
 func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 	const slots = 64
 	rapid.Check(t, func(t *rapid.T) {
-		target := Target{Layout: Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots}, Copies: 1}
-		target.Hash, target.Size = Hash(rapid.IntRange(0, 1).Draw(t, "hash")), rapid.SampledFrom(KeyWriteSizes).Draw(t, "size")
-		if target.Batch = 1 << rapid.IntRange(0, 4).Draw(t, "batch"); target.Primitive != Postcard {
+		target := Target{
+			Layout: Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots}, Copies: 1,
+		}
+		target.Hash = Hash(rapid.IntRange(0, 1).Draw(t, "hash"))
+		target.Size = rapid.SampledFrom(KeyWriteSizes).Draw(t, "size")
+		target.Batch = 1 << rapid.IntRange(0, 4).Draw(t, "batch")
+		if target.Primitive != Postcard {
 			target.Copies = rapid.IntRange(1, MaxCopies).Draw(t, "copies")
 		}
-		count, all := rapid.IntRange(1, 700).Draw(t, "count"), Reports{Width: target.Width()}
+		count := rapid.IntRange(1, 700).Draw(t, "count")
+		all := Reports{Width: target.Width()}
 		var want []byte
 		for i := range uint32(count) {
-			key, data := i, bytes.Repeat(word(i), target.Size/4)
+			key := i
+			data := bytes.Repeat(word(i), target.Size/4)
 			switch target.Primitive {
 			case Append:
-				key, data = 0, word(i+1)
+				key = 0
+				data = word(i + 1)
 			case KeyIncrement:
 				data = be.AppendUint64(nil, 1)
 			case Postcard:
-				key, data, all.Hops = i/Hops, word(i+1), append(all.Hops, uint8(i%Hops+1))
+				key = i / Hops
+				data = word(i + 1)
+				all.Hops = append(all.Hops, uint8(i%Hops+1))
 			}
-			all.Keys, all.Data = append(all.Keys, key), append(all.Data, data...)
+			all.Keys = append(all.Keys, key)
+			all.Data = append(all.Data, data...)
 		}
 		switch target.Primitive {
 		case KeyWrite:
@@ -110,12 +120,14 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 		w := newWritten(target)
 		for part := new(Reports); all.Len() > 0; {
 			all.Cut(rapid.IntRange(1, all.Len()).Draw(t, "part"), part)
-			if w.Write(part); rapid.Bool().Draw(t, "timer") {
+			w.Write(part)
+			if rapid.Bool().Draw(t, "timer") {
 				w.Expire()
 			}
 		}
 		w.Flush()
-		if w.execute(); !bytes.Equal(w.mem, want) {
+		w.execute()
+		if !bytes.Equal(w.mem, want) {
 			t.Fatalf("the memory is not the model's:\n%x\n%x", w.mem, want)
 		}
 	})
@@ -146,7 +158,8 @@ func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
 	expect := func(frames int, key uint32, want string) {
 		t.Helper()
 		n := len(w.execute())
-		if path, _ := QueryPostcard(w.mem, &w.Layout, key, 1, DefaultMaxValue); n != frames || fmt.Sprint(path.Values) != want {
+		path, _ := QueryPostcard(w.mem, &w.Layout, key, 1, DefaultMaxValue)
+		if n != frames || fmt.Sprint(path.Values) != want {
 			t.Errorf("%d frames, and key %d has %v", n, key, path)
 		}
 	}
@@ -175,7 +188,8 @@ func TestQueriesWeighTheCopies(t *testing.T) {
 			}
 			copy(l.slot(mem, l.Hash.Of(7, n)), append(le.AppendUint32(nil, checksum), byte(vote)))
 		}
-		if data, found := QueryKeyWrite(mem, l, 7, 4); string(bytes.TrimRight(data, "\x00")) != want || found != (want != "") {
+		data, found := QueryKeyWrite(mem, l, 7, 4)
+		if string(bytes.TrimRight(data, "\x00")) != want || found != (want != "") {
 			t.Errorf("%s: %q", votes, data)
 		}
 	}
@@ -195,7 +209,9 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 	for _, hash := range []Hash{HashDTA, HashIndependent} {
 		b.Run(hash.String(), func(b *testing.B) {
 			l := &Layout{Primitive: KeyWrite, Hash: hash, Size: 4, Slots: 1 << 26}
-			mem, keys, random := make([]byte, l.Len()), make([]uint32, 1<<22), rand.New(rand.NewPCG(1, 1))
+			mem := make([]byte, l.Len())
+			keys := make([]uint32, 1<<22)
+			random := rand.New(rand.NewPCG(1, 1))
 			for i := range keys {
 				keys[i] = random.Uint32()
 				for n := range 2 {
@@ -226,7 +242,8 @@ func TestCopiesOfNeighbouringPathsKeepApart(t *testing.T) {
 		}
 		w.execute()
 		for key := range uint32(flows) {
-			if path, found := QueryPostcard(w.mem, &w.Layout, key, MaxCopies, DefaultMaxValue); !found || path.Values[0] != key*Hops+1 {
+			path, found := QueryPostcard(w.mem, &w.Layout, key, MaxCopies, DefaultMaxValue)
+			if !found || path.Values[0] != key*Hops+1 {
 				t.Fatalf("%v: flow %d has %v", hash, key, path)
 			}
 		}

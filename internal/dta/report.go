@@ -2,7 +2,6 @@ package dta
 
 import (
 	"errors"
-	"slices"
 )
 
 // The UDP ports of reports, and of a translator's answers to them.
@@ -55,48 +54,54 @@ var (
 // ParseReport reads a UDP payload into r, whose Data then points into b. It
 // allocates nothing. Reserved flags are ignored, as the switch ignores them.
 func ParseReport(b []byte, r *Report) error {
-	if len(b) == 0 || b[0] < 1 || b[0] > uint8(Postcard)+1 {
+	if len(b) == 0 || b[0] < 1 || b[0] > uint8(Write) {
 		return errOpcode
 	}
 	*r = Report{Primitive: Primitive(b[0] - 1)}
+	traits := r.Primitive.Traits()
 	// What a short header and the fields before the data leave is a multiple of
 	// four, and one more in the long form.
 	rest := len(b) - 2 - keyLen
-	if r.Primitive != Append {
+	if traits.ReportsCopies || traits.Paths {
 		rest--
 	}
 	size := rest &^ 1
 	if rest < 0 || !r.Primitive.takes(size) {
 		return errLength
 	}
-	if b = b[1:]; rest != size {
-		r.Long, r.Sequence, r.Retransmittable, b = true, b[0], b[1]&flagRetransmittable != 0, b[1:]
+	r.Data = b[len(b)-size:]
+	b = b[1:]
+	if rest != size {
+		r.Long = true
+		r.Sequence = b[0]
+		r.Retransmittable = b[1]&flagRetransmittable != 0
+		b = b[1:]
 	}
-	r.Immediate, r.Data, b = b[0]&flagImmediate != 0, b[len(b)-size:], b[1:]
-	switch r.Primitive {
-	case Append:
-		r.Key = be.Uint32(b)
-	case Postcard:
-		if r.Key, r.Hop = be.Uint32(b), b[keyLen]; r.Hop < 1 || r.Hop > Hops {
-			return errHop
-		}
-	default:
-		if r.Copies, r.Key = b[0], be.Uint32(b[1:]); r.Copies < 1 || r.Copies > MaxCopies {
-			return errCopies
-		}
+	r.Immediate = b[0]&flagImmediate != 0
+	b = b[1:]
+	if traits.ReportsCopies {
+		r.Copies = b[0]
+		b = b[1:]
+	}
+	r.Key = be.Uint32(b)
+	if traits.Paths {
+		r.Hop = b[keyLen]
+	}
+	switch {
+	case traits.ReportsCopies && (r.Copies < 1 || r.Copies > MaxCopies):
+		return errCopies
+	case traits.Paths && (r.Hop < 1 || r.Hop > Hops):
+		return errHop
 	}
 	return nil
 }
 
 // takes reports whether a report of the primitive may have that much data.
 func (p Primitive) takes(size int) bool {
-	switch p {
-	case KeyWrite:
-		return slices.Contains(KeyWriteSizes, size)
-	case KeyIncrement:
-		return size == counterLen
+	if p.Sized() {
+		return p.TakesSize(size)
 	}
-	return size == valueLen
+	return size == primitives[p].width
 }
 
 // Append appends the report's UDP payload to b.
@@ -105,24 +110,24 @@ func (r *Report) Append(b []byte) []byte {
 	if r.Immediate {
 		flags = flagImmediate
 	}
-	if b = append(b, uint8(r.Primitive)+1); r.Long {
-		if b = append(b, r.Sequence); r.Retransmittable {
-			flags |= flagRetransmittable
-		}
+	if r.Long && r.Retransmittable {
+		flags |= flagRetransmittable
 	}
-	switch b = append(b, flags); r.Primitive {
-	case Append:
-		b = be.AppendUint32(b, r.Key)
-	case Postcard:
-		b = append(be.AppendUint32(b, r.Key), r.Hop)
-	default:
-		b = be.AppendUint32(append(b, r.Copies), r.Key)
+	traits := r.Primitive.Traits()
+	b = append(b, uint8(r.Primitive)+1)
+	if r.Long {
+		b = append(b, r.Sequence)
+	}
+	b = append(b, flags)
+	if traits.ReportsCopies {
+		b = append(b, r.Copies)
+	}
+	b = be.AppendUint32(b, r.Key)
+	if traits.Paths {
+		b = append(b, r.Hop)
 	}
 	return append(b, r.Data...)
 }
-
-// Reset empties the batch and keeps its memory.
-func (r *Reports) Reset() { r.Keys, r.Data, r.Hops = r.Keys[:0], r.Data[:0], r.Hops[:0] }
 
 // AppendGap appends a translator's answer to a retransmittable report that is out
 // of sequence: the number of the last one that it took, and a flag.

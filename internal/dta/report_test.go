@@ -14,19 +14,40 @@ func unhex(text string) []byte {
 }
 
 var reportVectors = map[string]Report{
-	"01 00 00 02 deadbeef 01020304":              {Long: true, Copies: 2, Key: 0xdeadbeef, Data: unhex("01020304")},
-	"01 80 08 00000001 0102030405060708090a0b0c": {Immediate: true, Copies: 8, Key: 1, Data: unhex("0102030405060708090a0b0c")},
-	"02 00 00000003 00000009":                    {Primitive: Append, Key: 3, Data: unhex("00000009")},
-	"02 ff c0 00000003 00000009":                 {Primitive: Append, Long: true, Sequence: 255, Immediate: true, Retransmittable: true, Key: 3, Data: unhex("00000009")},
-	"03 00 01 00000007 0100000000000002":         {Primitive: KeyIncrement, Copies: 1, Key: 7, Data: unhex("0100000000000002")},
-	"04 05 40 00000007 05 0000002a":              {Primitive: Postcard, Long: true, Sequence: 5, Retransmittable: true, Key: 7, Hop: 5, Data: unhex("0000002a")},
+	"01 00 00 02 deadbeef 01020304": {Long: true, Copies: 2, Key: 0xdeadbeef, Data: unhex("01020304")},
+	"01 80 08 00000001 0102030405060708090a0b0c": {
+		Immediate: true, Copies: 8, Key: 1, Data: unhex("0102030405060708090a0b0c"),
+	},
+	"02 00 00000003 00000009": {Primitive: Append, Key: 3, Data: unhex("00000009")},
+	"02 ff c0 00000003 00000009": {
+		Primitive:       Append,
+		Long:            true,
+		Sequence:        255,
+		Immediate:       true,
+		Retransmittable: true,
+		Key:             3,
+		Data:            unhex("00000009"),
+	},
+	"03 00 01 00000007 0100000000000002": {
+		Primitive: KeyIncrement, Copies: 1, Key: 7, Data: unhex("0100000000000002"),
+	},
+	"04 05 40 00000007 05 0000002a": {
+		Primitive:       Postcard,
+		Long:            true,
+		Sequence:        5,
+		Retransmittable: true,
+		Key:             7,
+		Hop:             5,
+		Data:            unhex("0000002a"),
+	},
 }
 
 func TestReportVectors(t *testing.T) {
 	for text, want := range reportVectors {
 		var got Report
 		b := unhex(text)
-		if err := ParseReport(b, &got); err != nil || !reflect.DeepEqual(got, want) || string(want.Append(nil)) != string(b) {
+		err := ParseReport(b, &got)
+		if err != nil || !reflect.DeepEqual(got, want) || string(want.Append(nil)) != string(b) {
 			t.Errorf("%s: %+v, %v, and back %x", text, got, err, want.Append(nil))
 		}
 		if testing.AllocsPerRun(10, func() { _ = ParseReport(b, &got) }) != 0 {
@@ -44,7 +65,9 @@ func TestOnlyTheDocumentedLengthsAreReports(t *testing.T) {
 			}
 		}
 	}
-	if want := (map[byte][]int{1: {11, 12, 19, 20, 35, MaxReportLen}, 2: {10, 11}, 3: {15, 16}, 4: {11, 12}}); !reflect.DeepEqual(got, want) {
+	if want := (map[byte][]int{
+		1: {11, 12, 19, 20, 35, MaxReportLen}, 2: {10, 11}, 3: {15, 16}, 4: {11, 12},
+	}); !reflect.DeepEqual(got, want) {
 		t.Error(got)
 	}
 	for text, want := range map[string]error{
@@ -66,7 +89,8 @@ func FuzzParseReport(f *testing.F) {
 		if ParseReport(b, &first) != nil {
 			return
 		}
-		if again := first.Append(nil); len(again) != len(b) || ParseReport(again, &second) != nil || !reflect.DeepEqual(first, second) {
+		again := first.Append(nil)
+		if len(again) != len(b) || ParseReport(again, &second) != nil || !reflect.DeepEqual(first, second) {
 			t.Errorf("%x became %x", b, again)
 		}
 	})

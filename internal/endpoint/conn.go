@@ -47,6 +47,7 @@ type Conn struct {
 	notifier  rc.Notifier
 	transport rc.Config
 	greeting  []byte
+	openedAt  clock.Time
 }
 
 // Params describes the local side of an outgoing connection.
@@ -62,7 +63,9 @@ type Params struct {
 }
 
 // Connect starts a handshake with an RDMA-CM port.
-func (e *Endpoint) Connect(now clock.Time, p Params, port uint16, profile cm.Profile, patience time.Duration) (*Conn, error) {
+func (e *Endpoint) Connect(
+	now clock.Time, p Params, port uint16, profile cm.Profile, patience time.Duration,
+) (*Conn, error) {
 	c := e.newConn(now, &p, roce.PSN(e.random.Uint32()&roce.Mask24))
 	f := &p.Flow
 	c.CM = cm.Connect(now, e.freeID(), e.random.Uint64(), &cm.Request{
@@ -82,40 +85,46 @@ func (e *Endpoint) Connect(now clock.Time, p Params, port uint16, profile cm.Pro
 // identity it also hears that connection's DREQ. If p has no LocalQPN and the
 // transport expects answers, the first ACK from the peer tells it; until then the
 // endpoint takes all RoCE frames for its address.
-func (e *Endpoint) Attach(now clock.Time, p Params, remote roce.QPN, peerPSN roce.PSN, identity *cm.Identity) (*Conn, error) {
+func (e *Endpoint) Attach(
+	now clock.Time, p Params, remote roce.QPN, peerPSN roce.PSN, identity *cm.Identity,
+) (*Conn, error) {
 	c := e.newConn(now, &p, peerPSN)
-	c.RemoteQPN, c.state = remote, cm.Established
+	c.RemoteQPN = remote
+	c.state = cm.Established
 	if identity != nil {
 		c.CM = cm.Resume(*identity)
 	}
 	if err := e.add(c); err != nil {
 		return nil, err
 	}
-	if p.LocalQPN == 0 && p.Transport.Transport != rc.Blind {
+	if p.LocalQPN == 0 && p.Transport.Transport.AwaitsAcks() {
 		if err := e.port.Claim(datapath.ClaimRest()); err != nil {
 			e.Remove(c)
 			return nil, err
 		}
-		e.adrift = c
+		e.unnumbered = c
 	}
 	e.startRequester(c)
 	return c, nil
 }
 
-// anchor ends the search of the adrift connection for its own QPN.
-func (e *Endpoint) anchor(qpn roce.QPN) {
-	c := e.adrift
-	if e.adrift = nil; qpn != c.LocalQPN && e.port.Claim(datapath.ClaimQP(uint32(qpn))) == nil {
+// number ends the search of the unnumbered connection for its own QPN.
+func (e *Endpoint) number(qpn roce.QPN) {
+	c := e.unnumbered
+	e.unnumbered = nil
+	if qpn != c.LocalQPN && e.port.Claim(datapath.ClaimQP(uint32(qpn))) == nil {
 		e.port.Release(datapath.ClaimQP(uint32(c.LocalQPN)))
 		delete(e.byQPN, c.LocalQPN)
-		c.LocalQPN, e.byQPN[qpn] = qpn, c
+		c.LocalQPN = qpn
+		e.byQPN[qpn] = c
 	}
 	e.port.Release(datapath.ClaimRest())
 }
 
 func (e *Endpoint) newConn(now clock.Time, p *Params, peerPSN roce.PSN) *Conn {
 	c := &Conn{
-		Flow: p.Flow, LocalQPN: p.LocalQPN, PeerPSN: peerPSN, Heard: now, endpoint: e, transport: p.Transport, deadline: clock.Never,
+		Flow: p.Flow, LocalQPN: p.LocalQPN, PeerPSN: peerPSN, Heard: now,
+		endpoint: e, openedAt: now, transport: p.Transport, deadline: clock.Never,
 		responder: rc.NewResponder(rc.ResponderConfig{MTU: p.Transport.MTU, PSN: peerPSN, Receiver: p.Receiver}),
 	}
 	// The low numbers are those that the host's own RDMA devices hand out, and the
@@ -152,7 +161,9 @@ func (e *Endpoint) add(c *Conn) error {
 		}
 		e.byID[c.CM.LocalID] = c
 	}
-	c.index, e.conns, e.byQPN[c.LocalQPN] = len(e.conns), append(e.conns, c), c
+	c.index = len(e.conns)
+	e.conns = append(e.conns, c)
+	e.byQPN[c.LocalQPN] = c
 	return nil
 }
 
@@ -161,12 +172,14 @@ func (e *Endpoint) Remove(c *Conn) {
 	if c.removed {
 		return
 	}
-	if e.adrift == c {
-		e.anchor(c.LocalQPN)
+	if e.unnumbered == c {
+		e.number(c.LocalQPN)
 	}
 	last := e.conns[len(e.conns)-1]
-	last.index, e.conns[c.index], e.conns[len(e.conns)-1] = c.index, last, nil
-	c.removed, e.conns = true, e.conns[:len(e.conns)-1]
+	last.index = c.index
+	e.conns[c.index] = last
+	e.conns = slices.Delete(e.conns, len(e.conns)-1, len(e.conns))
+	c.removed = true
 	delete(e.byQPN, c.LocalQPN)
 	e.port.Release(datapath.ClaimQP(uint32(c.LocalQPN)))
 	if c.CM != nil {
@@ -175,25 +188,24 @@ func (e *Endpoint) Remove(c *Conn) {
 	}
 }
 
-// Disconnect ends connections of this endpoint, waits for the peers' answers and
-// forgets them. It is for other goroutines.
-func (e *Endpoint) Disconnect(conns []*Conn) {
+// Disconnect returns a job that ends connections of this worker, waits for the
+// peers' answers and forgets them.
+func (w *Worker) Disconnect(conns []*Conn) *Job {
 	const atOnce = 64 // so that the DREQs fit the rings on the way
-	giveUp := clock.Now() + 2*time.Second
-	e.Do(context.Background(), func(now clock.Time) (clock.Time, bool) {
-		conns = slices.DeleteFunc(conns, func(c *Conn) bool {
-			over := c.state.Final() || now >= giveUp
-			if over {
+	giveUp := w.Now().Add(2 * time.Second)
+	return w.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {
+		var open []*Conn
+		for _, c := range conns {
+			if len(open) < atOnce || now >= giveUp {
 				c.Disconnect(now)
-				e.Remove(c)
 			}
-			return over
-		})
-		for _, c := range conns[:min(len(conns), atOnce)] {
-			if c.Disconnect(now); c.state.Final() {
-				return now, false
+			if c.state.Final() || now >= giveUp {
+				w.Endpoint.Remove(c)
+			} else {
+				open = append(open, c)
 			}
 		}
+		conns = open
 		return giveUp, len(conns) == 0
 	})
 }
@@ -202,10 +214,13 @@ func (e *Endpoint) Disconnect(conns []*Conn) {
 func (e *Endpoint) Len() int { return len(e.conns) }
 
 // DisconnectAll stops accepting connections and ends those that there are.
-func (e *Endpoint) DisconnectAll() {
+func (w *Worker) DisconnectAll() *Job {
 	var conns []*Conn
-	e.Call(func(clock.Time) { conns, e.deaf = slices.Clone(e.conns), true })
-	e.Disconnect(conns)
+	w.Call(func(clock.Time) {
+		conns = slices.Clone(w.Endpoint.conns)
+		w.Endpoint.deaf = true
+	})
+	return w.Disconnect(conns)
 }
 
 func (e *Endpoint) startRequester(c *Conn) {
@@ -219,7 +234,7 @@ func (e *Endpoint) startRequester(c *Conn) {
 // serveCM sends what the connection's CM machine has to send, and acts on a
 // change of its state.
 func (e *Endpoint) serveCM(now clock.Time, c *Conn) {
-	if c.CM == nil || c.removed || e.stopping {
+	if c.CM == nil || c.removed || e.stopped {
 		return
 	}
 	for c.CM.Next(now, &e.message) {
@@ -227,12 +242,17 @@ func (e *Endpoint) serveCM(now clock.Time, c *Conn) {
 	}
 	e.schedule(c, c.CM.Deadline())
 	before := c.state
-	if c.state = c.CM.State(); c.state == before {
+	c.state = c.CM.State()
+	if c.state == before {
 		return
 	}
 	if before == cm.Requesting && c.state == cm.Established {
 		reply := c.CM.Reply()
-		c.RemoteQPN, c.transport.PSN = reply.QPN, reply.PSN
+		c.RemoteQPN = reply.QPN
+		c.transport.PSN = reply.PSN
+		// The handshake took at least a round trip, and more if a message was lost.
+		const longestGuess = 1500 * time.Millisecond
+		c.transport.RoundTrip = min(now.Sub(c.openedAt), longestGuess)
 		c.transport.Outstanding = min(c.transport.Outstanding, int(reply.ResponderResources))
 		e.startRequester(c)
 	}
@@ -249,8 +269,8 @@ func (e *Endpoint) schedule(c *Conn, at clock.Time) {
 	e.timerAt = min(e.timerAt, at)
 }
 
-// Endpoint returns the endpoint that runs the connection. Any goroutine may call it.
-func (c *Conn) Endpoint() *Endpoint { return c.endpoint }
+// Post is the Post of the connection's worker. Any goroutine may call it.
+func (c *Conn) Post(f func(now clock.Time)) { c.endpoint.post(f) }
 
 // State returns how far the connection has come.
 func (c *Conn) State() cm.State { return c.state }
@@ -259,7 +279,10 @@ func (c *Conn) State() cm.State { return c.state }
 func (c *Conn) Dead() bool { return c.responder.Dead() }
 
 // SetRKey sets the key that the requester's frames carry.
-func (c *Conn) SetRKey(rkey roce.RKey) { c.rkey, c.templates = rkey, [2]*stamp.Template{} }
+func (c *Conn) SetRKey(rkey roce.RKey) {
+	c.rkey = rkey
+	clear(c.templates[:])
+}
 
 // Kick tells the loop that the requester may have something to send. Posting
 // work does that by itself.
@@ -279,8 +302,9 @@ func (c *Conn) Disconnect(now clock.Time) {
 // Ping sends an empty WRITE with an old PSN. A peer that is alive acknowledges
 // it, which moves Heard.
 func (c *Conn) Ping() {
-	if c.endpoint.stopping {
+	if c.endpoint.stopped {
 		return
 	}
-	c.endpoint.sendPacket(c, &roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: c.transport.PSN.Add(-1)}})
+	ping := roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: c.transport.PSN.Add(-1)}
+	c.endpoint.sendPacket(c, &roce.Packet{BTH: ping})
 }

@@ -25,7 +25,8 @@ const (
 )
 
 var dropNames = [noDrop]string{
-	"bad_icrc", "wrong_partition", "wrong_transport", "unknown_queue_pair", "wrong_source", "not_connected", "bad_cm_message", "cm_flood", "over_max_rate",
+	"bad_icrc", "wrong_partition", "wrong_transport", "unknown_queue_pair", "wrong_source",
+	"not_connected", "bad_cm_message", "cm_flood", "over_max_rate",
 }
 
 // Counters count what an endpoint has seen and done.
@@ -48,7 +49,7 @@ type Counters struct {
 
 // Counters returns a copy of the counters.
 func (e *Endpoint) Counters() Counters {
-	if !e.stopping { // the port may be closed afterwards
+	if !e.stopped { // the port may be closed afterwards
 		e.counters.Port = e.port.Counters()
 	}
 	e.counters.Open = uint64(e.established)

@@ -75,16 +75,18 @@ type listener struct {
 }
 
 func (e *Endpoint) admitStranger(now clock.Time) bool {
-	if e.strangersTo > now+strangerBurst*strangerEvery {
+	if e.strangersTo > now.Add(strangerBurst*strangerEvery) {
 		e.counters.Drops[Flood]++
 		return false
 	}
-	e.strangersTo = max(e.strangersTo, now) + strangerEvery
+	e.strangersTo = max(e.strangersTo, now).Add(strangerEvery)
 	return true
 }
 
 func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
-	req, peer, listen := &m.Request, Peer{f.Src, m.Request.QPN}, e.config.Listen
+	req := &m.Request
+	peer := Peer{f.Src, req.QPN}
+	listen := e.config.Listen
 	for _, c := range e.byPeer[peer] {
 		if c.CM.RemoteID == m.LocalID && c.CM.Transaction == m.Transaction {
 			c.CM.Handle(now, m)
@@ -125,7 +127,8 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 		oldest.CM.Abort()
 		e.serveCM(now, oldest)
 	}
-	req, psn := &m.Request, roce.PSN(e.random.Uint32()&roce.Mask24)
+	req := &m.Request
+	psn := roce.PSN(e.random.Uint32() & roce.Mask24)
 	if first := e.config.Listen.FirstPSN; first != nil {
 		psn = *first
 	}
@@ -135,17 +138,22 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	// Each side sends with the PSN that the other one advertised.
 	c := e.newConn(now, &Params{Flow: *flow, Transport: rc.Config{MTU: req.MTU, PSN: req.PSN, Patience: greetFor}}, psn)
 	resources := req.InitiatorDepth
-	c.responder = rc.NewResponder(rc.ResponderConfig{MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver})
-	reply := cm.Reply{QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC)}
+	c.responder = rc.NewResponder(rc.ResponderConfig{
+		MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver,
+	})
+	reply := cm.Reply{
+		QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC),
+	}
 	copy(reply.Private[:], offer.Private)
-	c.CM, c.RemoteQPN, c.greeting, c.OnChange = cm.Accept(now, e.freeID(), m, &reply), req.QPN, offer.Greeting, offer.OnChange
+	c.CM = cm.Accept(now, e.freeID(), m, &reply)
+	c.RemoteQPN = req.QPN
+	c.greeting = offer.Greeting
+	c.OnChange = offer.OnChange
 	if err := e.add(c); err != nil {
 		return err
 	}
-	if e.byPeer == nil {
-		e.byPeer = map[Peer][]*Conn{}
-	}
-	e.byPeer[c.Peer()], e.halfOpen = append(e.byPeer[c.Peer()], c), append(e.halfOpen, c)
+	e.byPeer[c.Peer()] = append(e.byPeer[c.Peer()], c)
+	e.halfOpen = append(e.halfOpen, c)
 	e.serveCM(now, c)
 	return nil
 }
@@ -157,7 +165,8 @@ func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
 	case cm.Replying:
 		e.halfOpen = slices.DeleteFunc(e.halfOpen, isThis)
 	case cm.Established:
-		if e.established--; c.state == cm.ClosedByPeer {
+		e.established--
+		if c.state == cm.ClosedByPeer {
 			e.counters.Left++
 		}
 	}
@@ -171,7 +180,8 @@ func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
 		}
 		e.makeRoom(now, c)
 	case c.state.Final():
-		if e.byPeer[c.Peer()] = slices.DeleteFunc(e.byPeer[c.Peer()], isThis); len(e.byPeer[c.Peer()]) == 0 {
+		e.byPeer[c.Peer()] = slices.DeleteFunc(e.byPeer[c.Peer()], isThis)
+		if len(e.byPeer[c.Peer()]) == 0 {
 			delete(e.byPeer, c.Peer())
 		}
 		e.Remove(c)

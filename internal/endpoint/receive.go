@@ -3,6 +3,7 @@ package endpoint
 import (
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/rc"
@@ -15,19 +16,16 @@ func (e *Endpoint) receive(now clock.Time) bool {
 	if len(frames) > 0 {
 		e.handle(now, frames)
 	}
-	const short = 64 // every back end returns longer batches while there is more
-	if len(frames) < short {
+	if len(frames) < datapath.FullBatch {
 		e.drainedAt = now
 	}
 	return len(frames) > 0
 }
 
 func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
-	// Waking a sleeper costs more than a frame does, so while frames come thick
-	// and fast the loop waits for the next one awake.
 	const thick = 40 * time.Microsecond
-	if now-e.receivedAt < thick || len(frames) > 2 {
-		e.spinUntil = now + thick
+	if now.Sub(e.receivedAt) < thick || len(frames) > 2 {
+		e.thickUntil = now.Add(thick)
 	}
 	e.receivedAt = now
 
@@ -57,8 +55,9 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 }
 
 func (e *Endpoint) connFor(f *roce.Frame) *Conn {
-	if c := e.adrift; c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) && e.byQPN[f.DestQP] == nil {
-		e.anchor(f.DestQP)
+	c := e.unnumbered
+	if c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) && e.byQPN[f.DestQP] == nil {
+		e.number(f.DestQP)
 	}
 	return e.byQPN[f.DestQP]
 }
@@ -93,7 +92,7 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 	if f.CongestionExperienced() && c.notifier.Marked(now) {
 		e.sendCNP(c)
 	}
-	outcome := c.responder.Handle(&f.Packet, unpadded)
+	outcome := c.responder.Handle(now, &f.Packet, unpadded)
 	e.counters.Outcomes[outcome]++
 	if outcome == rc.Executed {
 		e.counters.Bytes += uint64(len(f.Payload))
@@ -106,7 +105,8 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 
 func (e *Endpoint) receiveCM(now clock.Time, f *roce.Frame) {
 	var m cm.Message
-	if f.Opcode != roce.UD|roce.SendOnly || f.DETH.QKey != cm.QKey || f.DETH.SrcQP != cm.QP && !e.config.Lenient || m.Decode(f.Payload) != nil {
+	fromCM := f.DETH.SrcQP == cm.QP || e.config.Lenient
+	if f.Opcode != roce.UD|roce.SendOnly || f.DETH.QKey != cm.QKey || !fromCM || m.Decode(f.Payload) != nil {
 		e.counters.Drops[BadCM]++
 		return
 	}
@@ -147,7 +147,9 @@ func (e *Endpoint) flowBack(f *roce.Frame) (flow roce.Flow, ok bool) {
 	default:
 		return flow, false
 	}
-	flow.DstMAC, flow.Src, flow.Dst = f.SrcMAC, f.Dst, f.Src
+	flow.DstMAC = f.SrcMAC
+	flow.Src = f.Dst
+	flow.Dst = f.Src
 	if !flow.VLAN.Present {
 		flow.VLAN = f.VLAN
 	}

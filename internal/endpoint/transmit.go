@@ -19,19 +19,22 @@ var _ [datapath.Slack - stamp.Slack]struct{}
 
 func (e *Endpoint) markReady(c *Conn) {
 	if !c.isReady {
-		c.isReady, e.ready = true, append(e.ready, c)
+		c.isReady = true
+		e.ready = append(e.ready, c)
 	}
 }
 
 // transmit gives the ready connections a turn each, in order, until the batch
 // or the port is full. It reports whether any frame moved.
 func (e *Endpoint) transmit(now clock.Time) bool {
-	budget, served := Batch, 0
+	budget := Batch
+	served := 0
 	waiting := e.ready
 	e.ready = e.spare[:0]
 	for full := false; served < len(waiting) && budget > 0 && !full; served++ {
 		c := waiting[served]
-		if c.isReady = false; c.removed || c.state != cm.Established {
+		c.isReady = false
+		if c.removed || c.state != cm.Established {
 			continue
 		}
 		budget, full = e.serve(now, c, budget)
@@ -41,7 +44,9 @@ func (e *Endpoint) transmit(now clock.Time) bool {
 		e.schedule(c, c.Requester.Deadline(now))
 	}
 	// Those who had no turn go first next time.
-	e.spare, e.ready = e.ready, append(waiting[:copy(waiting, waiting[served:])], e.ready...)
+	unserved := copy(waiting, waiting[served:])
+	e.spare = e.ready
+	e.ready = append(waiting[:unserved], e.ready...)
 	return e.flush(now, Batch-budget)
 }
 
@@ -59,19 +64,25 @@ func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bo
 		c.responder.Sent()
 	}
 	for b := c.Requester.Next(now, budget); b != nil; b = c.Requester.Next(now, budget) {
-		if b.Records != nil {
-			if !e.sendRecords(now, c, b) {
-				return budget, true
-			}
-		} else if b.Packet.RETH.RKey = c.rkey; !e.sendPacket(c, &b.Packet) {
+		if !e.sendBurst(now, c, b) {
 			return budget, true
 		}
 		budget -= b.Frames
-		if fresh := c.Requester.Sent(now); c.OnSend != nil && fresh > 0 {
+		fresh := c.Requester.Sent(now)
+		if c.OnSend != nil && fresh > 0 {
 			c.OnSend(b, fresh)
 		}
 	}
 	return budget, false
+}
+
+// sendBurst reports whether the port had room for any of the burst.
+func (e *Endpoint) sendBurst(now clock.Time, c *Conn, b *rc.Burst) bool {
+	if b.Records != nil {
+		return e.sendRecords(now, c, b)
+	}
+	b.Packet.RETH.RKey = c.rkey
+	return e.sendPacket(c, &b.Packet)
 }
 
 // sendRecords stamps as much of the burst as the port has room for, and
@@ -93,16 +104,20 @@ func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
 
 func (c *Conn) template(shape stamp.Shape) *stamp.Template {
 	t := &c.templates
+	if t[0] != nil && t[0].Shape() == shape {
+		return t[0]
+	}
+	t[0], t[1] = t[1], t[0]
 	if t[0] == nil || t[0].Shape() != shape {
-		if t[0], t[1] = t[1], t[0]; t[0] == nil || t[0].Shape() != shape {
-			t[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
-		}
+		t[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
 	}
 	return t[0]
 }
 
 func (e *Endpoint) sendPacket(c *Conn, p *roce.Packet) bool {
-	p.DestQP, p.PKey, p.MigReq = c.RemoteQPN, roce.DefaultPKey, p.Opcode != roce.CNP
+	p.DestQP = c.RemoteQPN
+	p.PKey = roce.DefaultPKey
+	p.MigReq = p.Opcode != roce.CNP
 	size := e.encode(&c.Flow, p)
 	if size > 0 && !p.Opcode.Is(roce.IsResponse) {
 		e.counters.WireBytes += uint64(size + roce.WireOverhead)
@@ -125,7 +140,8 @@ func (e *Endpoint) encode(f *roce.Flow, p *roce.Packet) int {
 // sendCM makes one attempt. A full port is a loss like any other, and the timers
 // of either side mend it.
 func (e *Endpoint) sendCM(f *roce.Flow, m *cm.Message) {
-	e.packet, e.madPSN = m.Packet(e.madPSN, &e.mad), e.madPSN.Add(1)
+	e.packet = m.Packet(e.madPSN, &e.mad)
+	e.madPSN = e.madPSN.Add(1)
 	e.encode(f, &e.packet)
 }
 
@@ -143,8 +159,9 @@ func (e *Endpoint) flush(now clock.Time, queued int) bool {
 	before := e.pending
 	pending, err := e.port.Flush()
 	moved := pending < before+queued
-	if e.pending = pending; moved || before == 0 {
-		e.moving = now
+	e.pending = pending
+	if moved || before == 0 {
+		e.movedAt = now
 	}
 	status := e.port.Status()
 	if status == nil {

@@ -113,7 +113,7 @@ func mergeSent(h Header, parts []Stored) *Sent {
 		sum.DroppedLocally += s.DroppedLocally
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
-		sum.QPs += s.QPs
+		sum.QueuePairs += s.QueuePairs
 		sum.Seconds = max(sum.Seconds, s.Seconds)
 		gigabits += s.WireGbps * s.Seconds
 		if s.Verified != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -48,7 +49,8 @@ func NewHeader(command Command, shard workload.Shard) Header {
 // Sent is the result of send.
 type Sent struct {
 	Header
-	sender.Summary
+	rocegen.Summary
+	Error    string    `json:"error,omitempty"`
 	Workload *Workload `json:"workload,omitempty"`
 }
 

@@ -40,20 +40,25 @@ type congestion struct {
 }
 
 func (c *congestion) notified(now clock.Time) {
-	if !c.enabled || c.limiting && now-c.cutAt < dcqcnPeriod {
+	if !c.enabled || c.limiting && now.Sub(c.cutAt) < dcqcnPeriod {
 		return
 	}
 	if !c.limiting {
 		if c.meteredRate == 0 {
-			c.meteredRate = float64(c.metered) / max(now-c.meteredAt, dcqcnPeriod).Seconds()
+			c.meteredRate = float64(c.metered) / max(now.Sub(c.meteredAt), dcqcnPeriod).Seconds()
 		}
 		c.line = max(c.meteredRate, leastRate)
-		c.limiting, c.rate, c.alpha, c.paidTo = true, c.line, 1, now
+		c.limiting = true
+		c.rate = c.line
+		c.alpha = 1
+		c.paidTo = now
 	}
 	c.target = c.rate
 	c.rate = max(leastRate, c.rate*(1-c.alpha/2))
 	c.alpha += dcqcnGain * (1 - c.alpha)
-	c.periods, c.periodAt, c.cutAt = 0, now, now
+	c.periods = 0
+	c.periodAt = now
+	c.cutAt = now
 }
 
 func (c *congestion) allowance(now clock.Time) int {
@@ -63,7 +68,7 @@ func (c *congestion) allowance(now clock.Time) int {
 	if now < c.paidTo {
 		return 0
 	}
-	return 1 + int(min(now-c.paidTo, dcqcnPeriod).Seconds()*c.rate)
+	return 1 + int(min(now.Sub(c.paidTo), dcqcnPeriod).Seconds()*c.rate)
 }
 
 func (c *congestion) deadline(now clock.Time) clock.Time {
@@ -77,18 +82,22 @@ func (c *congestion) sent(now clock.Time, frames int) {
 	if !c.enabled {
 		return
 	}
-	if elapsed := now - c.meteredAt; elapsed >= meteredPeriod || c.metered == 0 {
+	if elapsed := now.Sub(c.meteredAt); elapsed >= meteredPeriod || c.metered == 0 {
 		c.meteredRate = float64(c.metered) / max(elapsed, 1).Seconds()
-		c.meteredAt, c.metered = now, 0
+		c.meteredAt = now
+		c.metered = 0
 	}
 	c.metered += frames
 	if !c.limiting {
 		return
 	}
-	c.paidTo = max(c.paidTo, now-dcqcnPeriod) + time.Duration(float64(frames)/c.rate*1e9)
-	for ; c.limiting && now-c.periodAt >= dcqcnPeriod; c.periodAt += dcqcnPeriod {
+	cost := time.Duration(float64(frames) / c.rate * 1e9)
+	c.paidTo = max(c.paidTo, now.Add(-dcqcnPeriod)).Add(cost)
+	for c.limiting && now.Sub(c.periodAt) >= dcqcnPeriod {
+		c.periodAt = c.periodAt.Add(dcqcnPeriod)
 		c.alpha *= 1 - dcqcnGain
-		switch c.periods++; {
+		c.periods++
+		switch {
 		case c.periods > 2*fastRecovery: // hyper increase
 			c.target += float64(c.periods-2*fastRecovery) * additiveStep * c.line
 		case c.periods > fastRecovery:
@@ -110,6 +119,6 @@ func (n *Notifier) Marked(now clock.Time) bool {
 	if now < n.quietUntil {
 		return false
 	}
-	n.quietUntil = now + notifyEvery
+	n.quietUntil = now.Add(notifyEvery)
 	return true
 }

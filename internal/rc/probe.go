@@ -1,6 +1,8 @@
 package rc
 
 import (
+	"slices"
+
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -19,6 +21,10 @@ type probe struct {
 	sent    int      // for this purpose
 	hint    roce.PSN // locating: one past the PSN of the last ACK
 	doubt   bool     // frames counted as lost may yet have arrived late
+	// answerFrom is the earliest that an ACK can answer this purpose's probes, and
+	// not one of an earlier purpose.
+	answerFrom clock.Time
+	lastAt     clock.Time // when a probe of any purpose was last sent
 }
 
 type purpose uint8
@@ -28,6 +34,7 @@ const (
 	settling         // Tofino: which of the frames in flight were executed?
 	checking         // is the responder past our PSN?
 	locating         // which PSN does the responder expect?
+	spending         // use up a PSN that an earlier probe may yet hit
 )
 
 // nothingExecuted is Soft-RoCE's latest PSN before its first frame.
@@ -37,42 +44,39 @@ func (r *Requester) startProbe(p purpose) {
 	if r.probe.purpose != p {
 		r.probe.sent = 0
 	}
-	r.probe.purpose, r.probe.due = p, true
+	r.probe.purpose = p
+	r.probe.due = true
 }
 
-// Settle asks a Tofino requester to learn the fate of every frame now, rather
-// than when its timer runs out. Call it when there is nothing more to send. It
-// reports whether that started a probe.
-func (r *Requester) Settle(now clock.Time) bool {
-	if r.transport != Tofino || r.queue.count > 0 || r.probe.purpose != noProbe || r.next == r.acked && !r.probe.doubt {
-		return false
-	}
-	r.startProbe(settling)
-	if r.next == r.acked {
-		// An old ACK that is still on its way would pass for the answer, so the last
-		// probe waits for the timer.
-		r.progressAt, r.timeoutAt, r.probe.due = now, now+r.timer.timeout(0), false
-	}
-	return true
-}
+func (r *Requester) endProbe(doubt bool) { r.probe = probe{doubt: doubt, lastAt: r.probe.lastAt} }
+
+// Settle asks the requester to learn the fate of every frame now, rather than
+// when its timer runs out. Call it when there is nothing more to send. It reports
+// whether that started a probe.
+func (r *Requester) Settle(now clock.Time) bool { return r.policy.settle(r, now) }
 
 // Locate asks an idle requester to go on from whichever PSN the responder
 // expects; it is idle again when it knows. Unless anywhere, it only catches up
 // with a responder that admits to being ahead, which provokes no NAK.
 func (r *Requester) Locate(now clock.Time, anywhere bool) {
+	r.aimed = nil
 	r.probe = probe{purpose: checking, due: true, hint: r.PSN()}
-	if r.progressAt, r.retries = now, 0; anywhere {
+	if anywhere {
 		r.probe.purpose = locating
 	}
+	r.progressAt = now
+	r.retries = 0
 }
 
 // Aimed returns how many probes Locate has aimed at the PSN that the responder
 // expects. Each that hit has used that PSN up.
-func (r *Requester) Aimed() int { return r.aimed }
+func (r *Requester) Aimed() int { return len(r.aimed) }
 
 // StopLocating gives up on Locate and keeps the present PSN.
 func (r *Requester) StopLocating() {
-	r.probe, r.timeoutAt, r.retries = probe{}, clock.Never, 0
+	r.endProbe(false)
+	r.timeoutAt = clock.Never
+	r.retries = 0
 }
 
 func (r *Requester) probeBurst() *Burst {
@@ -83,44 +87,41 @@ func (r *Requester) probeBurst() *Burst {
 		const quarter = 1 << 22
 		psn = [...]roce.PSN{psn.Add(quarter), psn.Add(3 * quarter), r.probe.hint, r.PSN()}[r.probe.sent%4]
 	}
-	r.burst = Burst{Frames: 1, probe: true, Packet: roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: psn}}}
+	if r.probe.purpose == spending {
+		psn = r.PSN()
+	}
+	r.burst = Burst{Frames: 1, probe: true}
+	r.burst.Packet.BTH = roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: psn}
 	return &r.burst
 }
 
 func (r *Requester) probeSent(now clock.Time) {
 	if r.probe.purpose == locating && r.probe.sent%4 >= 2 {
-		r.aimed++
+		r.aimed = append(r.aimed, r.burst.Packet.PSN)
 	}
+	if r.probe.sent == 0 && r.probe.lastAt != 0 {
+		r.probe.answerFrom = r.probe.lastAt.Add(r.timer.longest())
+	}
+	r.probe.lastAt = now
 	r.probe.sent++
 	r.probe.due = r.probe.purpose == locating && r.probe.sent%4 != 2 // the end of a round
 	if r.timeoutAt == clock.Never {
-		r.timeoutAt = now + r.timer.timeout(r.retries)
+		r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 	}
-}
-
-// handleStandstill takes an ACK that brings no progress. After a probe it shows
-// that the frames sent before the probe will not be executed.
-func (r *Requester) handleStandstill() {
-	if r.probe.purpose != settling || r.probe.sent == 0 {
-		return
-	}
-	lost := r.next > r.acked
-	if lost {
-		r.Gaps++
-		r.timer.lossy = true
-	}
-	r.goBack()
-	r.probe, r.timeoutAt, r.retries = probe{doubt: lost}, clock.Never, 0
-	r.countLost()
 }
 
 func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
 	moved := psn.Sub(r.PSN())
 	switch {
-	case syndrome == roce.NAKSequence:
-	case !syndrome.IsACK():
+	case !syndrome.IsACK() && syndrome != roce.NAKSequence:
 		r.err = &NAKError{syndrome, psn}
 		return
+	case r.probe.purpose == spending:
+		if !syndrome.IsACK() || moved < 0 || !slices.Contains(r.aimed, psn) {
+			return
+		}
+		moved++
+	case syndrome == roce.NAKSequence:
 	case r.probe.purpose == locating:
 		r.probe.hint = psn.Add(1)
 		return
@@ -131,4 +132,9 @@ func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
 	}
 	r.base = r.base.Add(moved)
 	r.StopLocating()
+	// A probe with this PSN may be on its way, and would make the first data frame a
+	// duplicate: acknowledged, and not executed.
+	if slices.Contains(r.aimed, r.PSN()) {
+		r.startProbe(spending)
+	}
 }

@@ -86,11 +86,14 @@ func (q *sendQueue) push() *work {
 		for i := range q.count {
 			grown[i] = *q.at(i)
 		}
-		q.ring, q.head = grown, 0
+		q.ring = grown
+		q.head = 0
 	}
 	q.count++
 	w := q.at(q.count - 1)
-	w.first, w.end, w.records = q.tail, q.tail, nil
+	w.first = q.tail
+	w.end = q.tail
+	w.records = nil
 	return w
 }
 
@@ -103,7 +106,8 @@ func (q *sendQueue) reserve(shape stamp.Shape, n int) []byte {
 	}
 	if w == nil || w.shape != shape || cap(w.records)-len(w.records) < size {
 		w = q.push()
-		w.shape, w.records = shape, q.pool.get()
+		w.shape = shape
+		w.records = q.pool.get()
 		q.chunks++
 	}
 	q.cursor = min(q.cursor, q.count-1)
@@ -119,7 +123,8 @@ func (q *sendQueue) seek(pos uint64) {
 	if pos < q.pos {
 		q.cursor = 0
 	}
-	for q.pos = pos; q.cursor < q.count && q.at(q.cursor).end <= pos; {
+	q.pos = pos
+	for q.cursor < q.count && q.at(q.cursor).end <= pos {
 		q.cursor++
 	}
 }
@@ -146,12 +151,15 @@ func (q *sendQueue) release(w *work) {
 // cut forgets the frames from end on, none of which has been sent.
 func (q *sendQueue) cut(end uint64) {
 	q.pool.waiting -= int(q.tail - end)
-	for q.tail = end; q.count > 0 && q.at(q.count-1).first >= end; q.count-- {
+	q.tail = end
+	for q.count > 0 && q.at(q.count-1).first >= end {
 		q.release(q.at(q.count - 1))
+		q.count--
 	}
 	if q.count > 0 {
 		w := q.at(q.count - 1)
-		if w.end = end; w.records != nil {
+		w.end = end
+		if w.records != nil {
 			w.records = w.records[:int(end-w.first)*w.shape.RecordLen()]
 		}
 	}

@@ -43,7 +43,8 @@ func (r *Region) open(rkey roce.RKey, addr uint64, length uint32, access Access)
 	if r == nil || rkey != r.RKey || r.Access&access == 0 || addr < r.Addr {
 		return 0, false
 	}
-	at, size := addr-r.Addr, uint64(len(r.Mem))
+	at := addr - r.Addr
+	size := uint64(len(r.Mem))
 	return int(at), at <= size && uint64(length) <= size-at
 }
 

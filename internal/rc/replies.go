@@ -36,7 +36,8 @@ func (q *replyQueue) push(a reply) {
 		return
 	}
 	if q.head > 0 && len(q.replies) == cap(q.replies) {
-		q.replies, q.head = slices.Delete(q.replies, 0, q.head), 0
+		q.replies = slices.Delete(q.replies, 0, q.head)
+		q.head = 0
 	}
 	q.replies = append(q.replies, a)
 }
@@ -57,7 +58,9 @@ func (r *Responder) Next(p *roce.Packet) bool {
 		return false
 	}
 	a := &r.replies.replies[r.replies.head]
-	p.BTH, p.AETH, p.Original = roce.BTH{Opcode: a.opcode, PSN: a.psn}, a.aeth, a.original
+	p.BTH = roce.BTH{Opcode: a.opcode, PSN: a.psn}
+	p.AETH = a.aeth
+	p.Original = a.original
 	p.Payload = a.data[:min(len(a.data), int(r.config.MTU))]
 	if last := len(p.Payload) == len(a.data); last && a.opcode == roce.ReadResponseFirst {
 		p.Opcode = roce.ReadResponseOnly
@@ -71,8 +74,14 @@ func (r *Responder) Next(p *roce.Packet) bool {
 func (r *Responder) Sent() {
 	q := &r.replies
 	if a := &q.replies[q.head]; len(a.data) > int(r.config.MTU) {
-		a.opcode, a.psn, a.data = roce.ReadResponseMiddle, a.psn.Add(1), a.data[r.config.MTU:]
-	} else if q.head++; q.head == len(q.replies) {
-		q.replies, q.head = q.replies[:0], 0
+		a.opcode = roce.ReadResponseMiddle
+		a.psn = a.psn.Add(1)
+		a.data = a.data[r.config.MTU:]
+		return
+	}
+	q.head++
+	if q.head == len(q.replies) {
+		q.replies = q.replies[:0]
+		q.head = 0
 	}
 }

@@ -11,24 +11,6 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Transport is what a requester does about loss.
-type Transport uint8
-
-// The transports.
-const (
-	// Reliable keeps a window of frames and goes back to the first one lost.
-	Reliable Transport = iota
-	// Tofino never resends. It follows the responder's PSN and counts the losses.
-	Tofino
-	// Blind expects no answer.
-	Blind
-)
-
-// TransportNames lists the names of the transports, by value.
-var TransportNames = []string{"reliable", "tofino", "blind"}
-
-func (t Transport) String() string { return TransportNames[t] }
-
 // Config sets up a Requester.
 type Config struct {
 	Transport Transport
@@ -43,6 +25,8 @@ type Config struct {
 	Outstanding int
 	// Patience is how long frames are retried without any being acknowledged.
 	Patience time.Duration
+	// RoundTrip, if not 0, is a guess that serves until the first is measured.
+	RoundTrip time.Duration
 	// DCQCN slows the requester down on congestion notifications.
 	DCQCN bool
 	// Pool may be shared between the requesters of one goroutine.
@@ -103,6 +87,7 @@ type Requester struct {
 	OnLatency func(time.Duration)
 
 	transport   Transport
+	policy      policy
 	mtu         roce.MTU
 	outstanding int
 	patience    time.Duration
@@ -112,8 +97,7 @@ type Requester struct {
 	congestion  congestion
 	err         error
 
-	// PSNs are counted from base, so that they do not wrap. In Reliable a frame's
-	// count is also its position in the queue.
+	// PSNs are counted from base, so that they do not wrap.
 	base  roce.PSN
 	acked uint64 // the responder expects at least this one
 	next  uint64
@@ -130,16 +114,9 @@ type Requester struct {
 	stripping   bool       // see StripImmediates
 	readGapAt   uint64     // acked+1 when we last went back for READ data
 	probe       probe
-	aimed       int
+	aimed       []roce.PSN // of the probes that Locate has aimed
 	stopwatches []stopwatch
 	burst       Burst
-}
-
-// stopwatch asks for the time from due until the frame before end is acknowledged.
-type stopwatch struct {
-	end uint64 // a queue position until the frame is sent, then a PSN count
-	due clock.Time
-	out bool
 }
 
 // NewRequester returns a requester with nothing posted.
@@ -148,9 +125,17 @@ func NewRequester(c Config) *Requester {
 		c.Pool = new(Pool)
 	}
 	return &Requester{
-		transport: c.Transport, mtu: c.MTU, outstanding: max(1, c.Outstanding), patience: c.Patience,
-		base: c.PSN, queue: sendQueue{pool: c.Pool}, window: newWindow(c.Window, c.Sharers),
-		congestion: congestion{enabled: c.DCQCN}, timeoutAt: clock.Never,
+		transport:   c.Transport,
+		policy:      transports[c.Transport].policy,
+		mtu:         c.MTU,
+		outstanding: max(1, c.Outstanding),
+		patience:    c.Patience,
+		base:        c.PSN,
+		queue:       sendQueue{pool: c.Pool},
+		window:      newWindow(c.Window, c.Sharers),
+		timer:       roundTrip{guess: c.RoundTrip},
+		congestion:  congestion{enabled: c.DCQCN},
+		timeoutAt:   clock.Never,
 	}
 }
 
@@ -180,8 +165,8 @@ func (r *Requester) Reserve(shape stamp.Shape, n int) []byte {
 	return r.queue.reserve(shape, n)
 }
 
-// Post posts one message. Tofino cannot mend a message that was lost in part,
-// and only Reliable takes a READ.
+// Post posts one message. Only a transport that resends takes a READ, or can
+// mend a message that was lost in part.
 func (r *Requester) Post(m *Message) {
 	r.posting()
 	w := r.queue.push()
@@ -198,11 +183,14 @@ func (r *Requester) Signal(immediate uint32) {
 		return
 	}
 	q := &r.queue
-	w, m := q.at(q.count-1), Message{HasImmediate: true, Immediate: immediate}
+	w := q.at(q.count - 1)
+	m := Message{HasImmediate: true, Immediate: immediate}
 	if !w.isAtomic() {
 		var p roce.Packet
 		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, q.pool.scratch[:])
-		m.Addr, m.Length, m.Data = p.RETH.Addr, len(p.Payload), slices.Clone(p.Payload)
+		m.Addr = p.RETH.Addr
+		m.Length = len(p.Payload)
+		m.Data = slices.Clone(p.Payload)
 		r.cut(q.tail - 1)
 	}
 	r.Post(&m)
@@ -214,26 +202,21 @@ func (r *Requester) Abandon() { r.cut(r.queue.tail - r.Unsent()) }
 
 func (r *Requester) cut(end uint64) {
 	r.queue.cut(end)
-	if r.transport == Reliable {
-		r.queue.retire(r.acked)
-	} else {
-		r.queue.retire(r.queue.pos)
+	r.retire()
+}
+
+// retire forgets the work that the policy will not send again.
+func (r *Requester) retire() {
+	from, _ := r.policy.kept(r)
+	if r.queue.pos < from { // it went back for frames that have since been acknowledged
+		r.queue.seek(from)
 	}
+	r.queue.retire(from)
 }
 
 func (r *Requester) posting() {
 	if r.queue.pos == r.queue.tail && r.OnPost != nil {
 		r.OnPost()
-	}
-}
-
-// Time asks for a latency sample: from due until the frame that was posted last
-// is acknowledged. There is none if that frame, or one before it, is lost.
-func (r *Requester) Time(due clock.Time) {
-	const mostStopwatches = 4096
-	fresh := r.queue.tail > r.queue.pos && len(r.stopwatches) < mostStopwatches && r.transport != Blind
-	if n := len(r.stopwatches); fresh && (n == 0 || r.stopwatches[n-1].out || r.stopwatches[n-1].end < r.queue.tail) {
-		r.stopwatches = append(r.stopwatches, stopwatch{end: r.queue.tail, due: due})
 	}
 }
 
@@ -254,10 +237,8 @@ func (r *Requester) AckedAt() clock.Time { return r.ackedAt }
 
 // Unsent returns the number of posted frames that have never been sent.
 func (r *Requester) Unsent() uint64 {
-	if r.transport == Reliable {
-		return r.queue.tail - r.high
-	}
-	return r.queue.tail - r.queue.pos
+	_, to := r.policy.kept(r)
+	return r.queue.tail - to
 }
 
 // Idle reports whether all work is sent and, unless Blind, its fate is known.
@@ -267,8 +248,12 @@ func (r *Requester) Idle() bool {
 
 // SetTransport changes the transport of an idle requester.
 func (r *Requester) SetTransport(t Transport) {
-	r.transport, r.high = t, r.next
-	r.queue.pos, r.queue.tail, r.stopwatches = r.next, r.next, r.stopwatches[:0]
+	r.transport = t
+	r.policy = transports[t].policy
+	r.high = r.next
+	r.queue.pos = r.next
+	r.queue.tail = r.next
+	r.stopwatches = r.stopwatches[:0]
 }
 
 func (r *Requester) psn(count uint64) roce.PSN { return r.base.Add(int(count & roce.Mask24)) }

@@ -26,7 +26,9 @@ func answer(r *Requester, now clock.Time, syndrome roce.Syndrome, psn roce.PSN) 
 }
 
 func sending(c Config, frames int) *Requester {
-	c.MTU, c.PSN, c.Patience = 1024, 100, 8*time.Second
+	c.MTU = 1024
+	c.PSN = 100
+	c.Patience = 8 * time.Second
 	r := NewRequester(c)
 	r.Reserve(small, frames)
 	drain(r, 0)
@@ -42,7 +44,8 @@ func TestEveryACKsPSNIsChecked(t *testing.T) {
 	}
 	const noCredits = 0 // what hardware sends
 	answer(r, 1, noCredits, 104)
-	if r.Reserve(small, 5); r.Acked != 5 || drain(r, 2) != 5 {
+	r.Reserve(small, 5)
+	if r.Acked != 5 || drain(r, 2) != 5 {
 		t.Errorf("%+v", r.Counters)
 	}
 }
@@ -52,7 +55,8 @@ func TestFatalNAKTellsWhatWasDelivered(t *testing.T) {
 		r := sending(Config{Transport: transport}, 10)
 		answer(r, 1, roce.NAKRemoteAccess, 103)
 		var nak *NAKError
-		if !errors.As(r.Err(), &nak) || nak.PSN != 103 || r.Acked != 3 || r.Lost != 7 || drain(r, time.Hour) != 0 {
+		if !errors.As(r.Err(), &nak) || nak.PSN != 103 || r.Acked != 3 || r.Lost != 7 ||
+			drain(r, clock.Time(time.Hour)) != 0 {
 			t.Errorf("%v: %v, %+v", transport, r.Err(), r.Counters)
 		}
 	}
@@ -60,13 +64,14 @@ func TestFatalNAKTellsWhatWasDelivered(t *testing.T) {
 
 func TestSilenceEndsOnTime(t *testing.T) {
 	for _, transport := range []Transport{Reliable, Tofino} {
-		r, now := sending(Config{Transport: transport}, 10), clock.Time(0)
+		r := sending(Config{Transport: transport}, 10)
+		now := clock.Time(0)
 		for r.Err() == nil {
 			now = r.Deadline(now)
 			r.Tick(now)
 			drain(r, now)
 		}
-		if now != 8*time.Second || !errors.Is(r.Err(), ErrNoAnswer) || r.Unconfirmed() != 10 {
+		if now.Sub(0) != 8*time.Second || !errors.Is(r.Err(), ErrNoAnswer) || r.Unconfirmed() != 10 {
 			t.Errorf("%v: %v at %v, %+v", transport, r.Err(), now, r.Counters)
 		}
 	}
@@ -103,9 +108,10 @@ func TestCNPsSlowDownAndTheRateRecovers(t *testing.T) {
 	// rates returns the frames of each 10 ms, with a CNP each millisecond of the second.
 	rates := func(dcqcn bool) (frames [10]int) {
 		r := NewRequester(Config{Transport: Blind, MTU: 1024, DCQCN: dcqcn})
-		for now := clock.Time(0); now < 100*time.Millisecond; now += 10 * time.Microsecond {
-			period := now / (10 * time.Millisecond)
-			if period == 1 && now%time.Millisecond == 0 {
+		for elapsed := time.Duration(0); elapsed < 100*time.Millisecond; elapsed += 10 * time.Microsecond {
+			now := clock.Time(elapsed)
+			period := elapsed / (10 * time.Millisecond)
+			if period == 1 && elapsed%time.Millisecond == 0 {
 				r.Handle(now, &roce.Packet{BTH: roce.BTH{Opcode: roce.CNP}})
 			}
 			if r.Unsent() == 0 {
@@ -115,17 +121,20 @@ func TestCNPsSlowDownAndTheRateRecovers(t *testing.T) {
 		}
 		return frames
 	}
-	if on, off := rates(true), rates(false); on[0] != off[0] || on[1] > off[1]/2 || on[9] != off[9] || off[1] != off[0] {
+	on, off := rates(true), rates(false)
+	if on[0] != off[0] || on[1] > off[1]/2 || on[9] != off[9] || off[1] != off[0] {
 		t.Errorf("with DCQCN %v, without %v", on, off)
 	}
 }
 
 func TestWindowFollowsTheRoundTrip(t *testing.T) {
 	// The path takes 5 ms and the responder a microsecond a frame, so 5,000 frames fill it.
-	r, sent, free := NewRequester(Config{MTU: 1024, Patience: time.Minute}), roce.PSN(0), clock.Time(0)
+	r := NewRequester(Config{MTU: 1024, Patience: time.Minute})
+	var sent roce.PSN
+	var free clock.Time
 	due := map[clock.Time]roce.PSN{}
 	const step = 50 * time.Microsecond
-	for now := clock.Time(0); now < time.Second; now += step {
+	for now := clock.Time(0); now.Sub(0) < time.Second; now = now.Add(step) {
 		if psn, ok := due[now]; ok {
 			answer(r, now, roce.ACK, psn)
 		}
@@ -133,9 +142,11 @@ func TestWindowFollowsTheRoundTrip(t *testing.T) {
 			if r.Hungry() {
 				r.Reserve(small, 50)
 			}
-			if frames = drain(r, now); frames > 0 {
-				sent, free = sent.Add(frames), max(free, now)+time.Duration(frames)*time.Microsecond
-				due[(free + 5*time.Millisecond).Truncate(step)] = sent.Add(-1)
+			frames = drain(r, now)
+			if frames > 0 {
+				sent = sent.Add(frames)
+				free = max(free, now).Add(time.Duration(frames) * time.Microsecond)
+				due[clock.Time((free.Sub(0) + 5*time.Millisecond).Truncate(step))] = sent.Add(-1)
 			}
 		}
 	}
@@ -145,20 +156,23 @@ func TestWindowFollowsTheRoundTrip(t *testing.T) {
 }
 
 func TestLocateFindsAnyPSN(t *testing.T) {
-	for _, expected := range []roce.PSN{100, 99, 101, 5000, 1<<22 + 99, 1<<22 + 100, 1 << 23, 1<<23 + 100, 3<<22 + 99, roce.Mask24} {
+	for _, expected := range []roce.PSN{
+		100, 99, 101, 5000, 1<<22 + 99, 1<<22 + 100, 1 << 23, 1<<23 + 100, 3<<22 + 99, roce.Mask24,
+	} {
 		for _, spent := range []bool{false, true} {
 			peer := NewResponder(ResponderConfig{MTU: 1024, PSN: expected})
 			peer.nakSent = spent
-			r, now := NewRequester(Config{MTU: 1024, PSN: 100, Patience: time.Second}), clock.Time(0)
+			r := NewRequester(Config{MTU: 1024, PSN: 100, Patience: time.Second})
+			now := clock.Time(0)
 			for r.Locate(now, true); !r.Idle() && r.Err() == nil; r.Tick(now) {
 				for b := r.Next(now, 1); b != nil; b = r.Next(now, 1) {
-					peer.Handle(&b.Packet, false)
+					peer.Handle(now, &b.Packet, false)
 					r.Sent(now)
 				}
 				for p := new(roce.Packet); peer.Next(p); peer.Sent() {
 					r.Handle(now, p)
 				}
-				now = min(r.Deadline(now), now+time.Second)
+				now = min(r.Deadline(now), now.Add(time.Second))
 			}
 			if r.PSN() != peer.config.PSN || r.Err() != nil {
 				t.Errorf("from %d: found %d, and the peer expects %d; %v", expected, r.PSN(), peer.config.PSN, r.Err())

@@ -1,6 +1,9 @@
 package rc
 
-import "github.com/rocegen/rocegen/roce"
+import (
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/roce"
+)
 
 // Outcome is what a responder did with a request.
 type Outcome uint8
@@ -24,7 +27,8 @@ const (
 // String returns a name in lower case with underscores, such as after_gap.
 func (o Outcome) String() string {
 	return [NumOutcomes]string{
-		"executed", "duplicate", "gap", "after_gap", "not_ready", "busy", "invalid_request", "access_denied", "dead_queue_pair",
+		"executed", "duplicate", "gap", "after_gap", "not_ready", "busy",
+		"invalid_request", "access_denied", "dead_queue_pair",
 	}[o]
 }
 
@@ -35,7 +39,7 @@ func (o Outcome) NAKed() bool { return o == Gap || o == NotReady || o == Invalid
 // data need.
 type Receiver interface {
 	// Ready uses up one posted receive, or reports that there is none.
-	Ready() bool
+	Ready(now clock.Time) bool
 	// Receive is handed each frame of a SEND, and the last frame of a WRITE with
 	// immediate data. The packet is valid during the call.
 	Receive(p *roce.Packet)
@@ -86,7 +90,7 @@ func NewResponder(c ResponderConfig) *Responder { return &Responder{config: c} }
 func (r *Responder) Dead() bool { return r.dead }
 
 // Handle takes a request. unpadded says that its length was no multiple of four.
-func (r *Responder) Handle(p *roce.Packet, unpadded bool) Outcome {
+func (r *Responder) Handle(now clock.Time, p *roce.Packet, unpadded bool) Outcome {
 	if r.dead {
 		return Dead
 	}
@@ -109,9 +113,9 @@ func (r *Responder) Handle(p *roce.Packet, unpadded bool) Outcome {
 	var outcome Outcome
 	switch {
 	case p.Opcode.Is(roce.IsWrite):
-		outcome = r.write(p)
+		outcome = r.write(now, p)
 	case p.Opcode.Is(roce.IsSend):
-		outcome = r.receive(p)
+		outcome = r.receive(now, p)
 	case r.config.Resources == 0:
 		outcome = Invalid
 	case p.Opcode == roce.ReadRequest:
@@ -132,12 +136,16 @@ func (r *Responder) refuse(why Outcome) Outcome {
 	case NotReady:
 		syndrome = roce.RNRNAK | rnrDelay
 	case Invalid:
-		syndrome, r.dead = roce.NAKInvalidRequest, true
+		syndrome = roce.NAKInvalidRequest
+		r.dead = true
 	case Denied:
-		syndrome, r.dead = roce.NAKRemoteAccess, true
+		syndrome = roce.NAKRemoteAccess
+		r.dead = true
 	}
 	r.nakSent = true
-	r.replies.push(reply{opcode: roce.Acknowledge, psn: r.config.PSN, aeth: roce.AETH{Syndrome: syndrome, MSN: r.msn}})
+	nak := r.positive(roce.Acknowledge, r.config.PSN)
+	nak.aeth.Syndrome = syndrome
+	r.replies.push(nak)
 	return why
 }
 
@@ -152,7 +160,8 @@ func (r *Responder) inSequence(op roce.Opcode) bool {
 }
 
 func (r *Responder) rightLength(p *roce.Packet) bool {
-	size, mtu := len(p.Payload), int(r.config.MTU)
+	size := len(p.Payload)
+	mtu := int(r.config.MTU)
 	switch {
 	case !p.Opcode.Is(roce.HasPayload):
 		return size == 0
@@ -162,20 +171,23 @@ func (r *Responder) rightLength(p *roce.Packet) bool {
 	return size <= mtu && (size > 0 || p.Opcode.Is(roce.StartsMessage))
 }
 
-func (r *Responder) write(p *roce.Packet) Outcome {
-	region, size, last := r.config.Region, len(p.Payload), p.Opcode.Is(roce.EndsMessage)
+func (r *Responder) write(now clock.Time, p *roce.Packet) Outcome {
+	region := r.config.Region
+	size := len(p.Payload)
+	last := p.Opcode.Is(roce.EndsMessage)
 	if p.Opcode.Is(roce.StartsMessage) {
 		offset, ok := region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteWrite)
 		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key
 			return Denied
 		}
-		r.offset, r.remain = offset, int(p.RETH.Length)
+		r.offset = offset
+		r.remain = int(p.RETH.Length)
 	}
 	if last && size != r.remain || !last && size >= r.remain {
 		return Invalid
 	}
 	immediate := p.Opcode.Is(roce.HasImmediate)
-	if immediate && !r.ready() {
+	if immediate && !r.ready(now) {
 		return NotReady
 	}
 	if size > 0 {
@@ -183,7 +195,8 @@ func (r *Responder) write(p *roce.Packet) Outcome {
 			region.Watcher.Writing(r.offset, r.remain)
 		}
 		copy(region.Mem[r.offset:], p.Payload)
-		r.offset, r.remain = r.offset+size, r.remain-size
+		r.offset += size
+		r.remain -= size
 		if last && region.Watcher != nil {
 			region.Watcher.Written()
 		}
@@ -195,10 +208,12 @@ func (r *Responder) write(p *roce.Packet) Outcome {
 	return Executed
 }
 
-func (r *Responder) ready() bool { return r.config.Receiver != nil && r.config.Receiver.Ready() }
+func (r *Responder) ready(now clock.Time) bool {
+	return r.config.Receiver != nil && r.config.Receiver.Ready(now)
+}
 
-func (r *Responder) receive(p *roce.Packet) Outcome {
-	if p.Opcode.Is(roce.StartsMessage) && !r.ready() {
+func (r *Responder) receive(now clock.Time, p *roce.Packet) Outcome {
+	if p.Opcode.Is(roce.StartsMessage) && !r.ready(now) {
 		return NotReady
 	}
 	r.config.Receiver.Receive(p)
@@ -208,13 +223,19 @@ func (r *Responder) receive(p *roce.Packet) Outcome {
 
 // step moves past a frame of a SEND or WRITE.
 func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
-	r.open, r.config.PSN = kind, p.PSN.Add(1)
+	r.open = kind
+	r.config.PSN = p.PSN.Add(1)
 	if p.Opcode.Is(roce.EndsMessage) {
-		r.open, r.msn = 0, (r.msn+1)&roce.Mask24
+		r.endMessage()
 	}
 	if p.AckReq {
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	}
+}
+
+func (r *Responder) endMessage() {
+	r.open = 0
+	r.msn = (r.msn + 1) & roce.Mask24
 }
 
 func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
@@ -226,7 +247,8 @@ func (r *Responder) read(p *roce.Packet) Outcome {
 	if !ok {
 		return Denied
 	}
-	r.config.PSN, r.msn = p.PSN.Add(r.config.MTU.Frames(len(data))), (r.msn+1)&roce.Mask24
+	r.config.PSN = p.PSN.Add(r.config.MTU.Frames(len(data)))
+	r.endMessage()
 	r.answerRead(p.PSN, data)
 	return Executed
 }
@@ -261,11 +283,13 @@ func (r *Responder) atomic(p *roce.Packet) Outcome {
 		r.atomics = append(r.atomics, result)
 	} else {
 		r.atomics[r.atomicNext] = result
-		if r.atomicNext++; r.atomicNext == len(r.atomics) {
+		r.atomicNext++
+		if r.atomicNext == len(r.atomics) {
 			r.atomicNext = 0
 		}
 	}
-	r.config.PSN, r.msn = p.PSN.Add(1), (r.msn+1)&roce.Mask24
+	r.config.PSN = p.PSN.Add(1)
+	r.endMessage()
 	r.answerAtomic(result)
 	return Executed
 }

@@ -30,19 +30,19 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 	ahead := p.PSN.Sub(r.psn(r.acked))
 	at := r.acked + uint64(ahead)
 	switch {
-	case r.transport == Blind:
+	case !r.transport.AwaitsAcks():
 		if fatal {
 			r.err = &NAKError{syndrome, p.PSN}
 		}
 	case ahead < 0 || r.probe.purpose == settling && r.acked == 0 && p.PSN == nothingExecuted && at >= r.high:
 		if syndrome.IsACK() {
-			r.handleStandstill()
+			r.handleStandstill(now)
 		}
 	case at > r.high || at == r.high && syndrome != roce.NAKSequence:
 		r.Strays++
 	case fatal:
 		r.advance(now, at)
-		r.err, r.Lost = &NAKError{syndrome, p.PSN}, r.Counters.Sent-r.Acked
+		r.refused(&NAKError{syndrome, p.PSN})
 	case syndrome.IsRNR():
 		r.handleRNR(now, at, syndrome)
 	case syndrome == roce.NAKSequence:
@@ -55,24 +55,13 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 	}
 }
 
-// advance notes that the responder has executed everything before to. It stops
-// at a READ whose data is missing, and asks for that again.
-func (r *Requester) advance(now clock.Time, to uint64) {
-	if r.transport == Tofino {
-		r.progress(now, to, to-r.acked)
-		return
-	}
-	var data uint64
-	at := r.acked
-	for i := 0; at < to && !r.queue.at(i).isRead(); i++ {
-		end := min(to, r.queue.at(i).end)
-		data, at = data+end-at, end
-	}
-	r.progress(now, at, data)
-	if at < to && r.readGapAt != at+1 {
-		r.readGapAt = at + 1
-		r.handleGap(now)
-	}
+// advance notes that the responder has executed everything before to.
+func (r *Requester) advance(now clock.Time, to uint64) { r.policy.executed(r, now, to) }
+
+// refused gives up on a responder that has said that it will execute no more.
+func (r *Requester) refused(why error) {
+	r.err = why
+	r.Lost = r.Counters.Sent - r.Acked
 }
 
 // progress moves the acknowledged PSN up to to, over data data frames.
@@ -83,41 +72,22 @@ func (r *Requester) progress(now clock.Time, to, data uint64) {
 	if sample, ok := r.timer.acknowledged(now, to); ok {
 		r.window.adapt(sample, r.timer.least, int(r.next-r.acked))
 	}
-	r.acked, r.next, r.asked = to, max(r.next, to), max(r.asked, to)
-	r.progressAt, r.retries, r.rnrs, r.timeoutAt = now, 0, 0, clock.Never
+	r.acked = to
+	r.next = max(r.next, to)
+	r.asked = max(r.asked, to)
+	r.progressAt = now
+	r.retries = 0
+	r.rnrs = 0
 	if data > 0 {
-		r.Acked, r.ackedAt = r.Acked+data, now
+		r.Acked += data
+		r.ackedAt = now
 	}
-	if r.transport == Reliable {
-		r.queue.seek(r.next)
-		r.queue.retire(to)
-	} else {
-		r.countLost()
-	}
-	if r.probe.purpose == settling {
-		if r.probe.purpose, r.probe.due = noProbe, false; r.next > to { // doubt stays
-			r.startProbe(settling)
-		}
-	}
+	r.timeoutAt = clock.Never
 	if r.next > to {
-		r.timeoutAt = now + r.timer.timeout(0)
+		r.timeoutAt = now.Add(r.timer.timeout(0))
 	}
-	done := 0
-	for ; done < len(r.stopwatches) && r.stopwatches[done].out && r.stopwatches[done].end <= to; done++ {
-		if r.OnLatency != nil {
-			r.OnLatency(now - r.stopwatches[done].due)
-		}
-	}
-	if done > 0 {
-		r.stopwatches = r.stopwatches[:copy(r.stopwatches, r.stopwatches[done:])]
-	}
-}
-
-// countLost derives Tofino's losses. The responder's PSN moves by one for each
-// frame that it executes, whichever frame that was, so the count stays true when
-// NAKs are lost or frames overtake each other.
-func (r *Requester) countLost() {
-	r.Lost = r.Counters.Sent - min(r.Counters.Sent, r.Acked+r.next-r.acked)
+	r.retire()
+	r.readStopwatches(now)
 }
 
 // handleGap acts on the news that the responder waits for the PSN r.acked.
@@ -128,35 +98,31 @@ func (r *Requester) handleGap(now clock.Time) {
 	r.Gaps++
 	r.timer.lossy = true
 	r.window.shrink()
+	r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 	r.goBack()
-	r.timeoutAt = now + r.timer.timeout(r.retries)
-	if r.transport == Tofino {
-		r.probe, r.timeoutAt = probe{doubt: true}, clock.Never
-		r.countLost()
-	}
 }
 
 func (r *Requester) handleRNR(now clock.Time, at uint64, syndrome roce.Syndrome) {
 	r.RNRs++
 	r.advance(now, at)
-	if r.rnrs++; r.rnrs > 1 && now-r.progressAt >= r.patience {
-		r.err, r.Lost = ErrNotReady, r.Counters.Sent-r.Acked
+	r.rnrs++
+	if r.rnrs > 1 && now.Sub(r.progressAt) >= r.patience {
+		r.refused(ErrNotReady)
 		return
 	}
 	r.goBack()
-	r.holdUntil, r.timeoutAt, r.retries = now+syndrome.RNRDelay(), clock.Never, 0
-	if r.transport == Tofino {
-		r.probe = probe{doubt: true}
-		r.countLost()
-	}
+	r.holdUntil = now.Add(syndrome.RNRDelay())
+	r.timeoutAt = clock.Never
+	r.retries = 0
 }
 
 func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
-	if r.transport != Reliable {
+	if !r.transport.Resends() {
 		r.Strays++
 		return
 	}
-	if r.advance(now, at); r.acked < at {
+	r.advance(now, at)
+	if r.acked < at {
 		return
 	}
 	w := r.queue.at(0)
@@ -175,7 +141,8 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 // done so before: it turns the queued WRITEs with immediate data into plain
 // ones. It reports whether the responder is such a one.
 func (r *Requester) StripImmediates() bool {
-	if r.stripping = r.stripping || r.rnrs >= 2; !r.stripping {
+	r.stripping = r.stripping || r.rnrs >= 2
+	if !r.stripping {
 		return false
 	}
 	for i := range r.queue.count {

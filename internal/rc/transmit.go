@@ -31,7 +31,8 @@ type Burst struct {
 // call Sent once they are on their way, or call Next again with a lower limit.
 // The burst is valid until the next call on any requester of the same Pool.
 func (r *Requester) Next(now clock.Time, limit int) *Burst {
-	q, b := &r.queue, &r.burst
+	q := &r.queue
+	b := &r.burst
 	if r.err != nil || limit <= 0 {
 		return nil
 	}
@@ -51,19 +52,23 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	if n <= 0 {
 		return nil
 	}
-	if b.probe, b.read = false, false; w.records != nil {
+	b.probe = false
+	b.read = false
+	if w.records != nil {
 		size := w.shape.RecordLen()
-		b.Frames, b.psns, b.Shape = n, n, w.shape
+		b.Frames = n
+		b.psns = n
+		b.Shape = w.shape
 		b.Records = w.records[int(q.pos-w.first)*size:][:n*size]
 	} else {
 		r.messageBurst(w)
 	}
 	end := q.pos + uint64(b.psns)
 	b.Packet.PSN = r.psn(r.next)
-	b.Packet.AckReq = r.transport != Blind && (b.psns >= room ||
+	b.Packet.AckReq = r.transport.AwaitsAcks() && (b.psns >= room ||
 		int(r.next-r.asked)+b.psns >= askAfter ||
-		now-r.askedAt >= askEvery ||
-		end == q.tail && r.transport == Reliable ||
+		now.Sub(r.askedAt) >= askEvery ||
+		end == q.tail && r.transport.Resends() ||
 		timed != nil && end >= timed.end)
 	return b
 }
@@ -71,17 +76,12 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 // allowance returns how many frames of w may be sent, and after how many frames
 // an ACK should be asked for.
 func (r *Requester) allowance(w *work) (room, askAfter int) {
-	// Without a window, stay far enough from half the PSN space to tell old from new.
-	const unbounded = 1 << 22
-	size, inFlight := r.window.size, int(r.next-r.acked)
-	if r.transport == Blind {
-		return unbounded, unbounded
-	}
-	if r.transport == Tofino && !r.window.fixed {
-		size = unbounded
-	}
-	room, askAfter = size-inFlight, max(1, size/4)
+	size := r.policy.window(r)
+	inFlight := int(r.next - r.acked)
+	room = size - inFlight
+	askAfter = max(1, size/4)
 	switch {
+	case !r.transport.AwaitsAcks():
 	case w.isAtomic():
 		room = min(room, r.outstanding-inFlight)
 	case w.isRead() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
@@ -102,27 +102,21 @@ func (r *Requester) readsInFlight() (n int) {
 	return n
 }
 
-func (r *Requester) nextStopwatch() *stopwatch {
-	i := len(r.stopwatches)
-	for i > 0 && !r.stopwatches[i-1].out {
-		i--
-	}
-	if i == len(r.stopwatches) {
-		return nil
-	}
-	return &r.stopwatches[i]
-}
-
 func (r *Requester) messageBurst(w *work) {
-	b, m := &r.burst, &w.message
+	b := &r.burst
+	m := &w.message
 	offset := int(r.queue.pos-w.first) * int(r.mtu)
-	b.Frames, b.psns, b.Records = 1, 1, nil
+	b.Frames = 1
+	b.psns = 1
+	b.Records = nil
 	b.Packet = roce.Packet{
 		RETH:      roce.RETH{Addr: m.Addr + uint64(offset), Length: uint32(m.Length - offset)},
 		Immediate: m.Immediate,
 	}
 	if m.Operation == Read { // after a loss this asks for the rest only
-		b.Packet.Opcode, b.psns, b.read = roce.ReadRequest, int(w.end-r.queue.pos), true
+		b.Packet.Opcode = roce.ReadRequest
+		b.psns = int(w.end - r.queue.pos)
+		b.read = true
 		return
 	}
 	size := min(m.Length-offset, int(r.mtu))
@@ -157,36 +151,29 @@ func (r *Requester) messageBurst(w *work) {
 // Sent records that the burst which Next returned last is on its way. It
 // returns how many of its frames are data that went out for the first time.
 func (r *Requester) Sent(now clock.Time) (fresh int) {
-	q, b := &r.queue, &r.burst
+	q := &r.queue
+	b := &r.burst
 	if b.probe {
 		r.probeSent(now)
 		return 0
 	}
-	if r.acked == r.high || r.transport != Reliable && r.acked == r.next && r.retries == 0 {
-		r.progressAt = now
-	}
-	start := r.next
+	fresh = r.policy.sent(r, now, b)
 	r.next += uint64(b.psns)
-	q.seek(q.pos + uint64(b.psns))
-	fresh = b.Frames
-	if r.transport == Reliable {
-		fresh = int(r.next - min(r.next, max(r.high, start)))
-	} else {
-		q.retire(q.pos)
-	}
 	r.high = max(r.high, r.next)
+	q.seek(q.pos + uint64(b.psns))
+	r.retire()
 	q.pool.waiting -= fresh
 	r.congestion.sent(now, b.psns)
 	if timed := r.nextStopwatch(); timed != nil && timed.end <= q.pos {
-		timed.end, timed.out = r.next, true
+		timed.end = r.next
+		timed.out = true
 	}
-	if r.transport == Blind {
-		r.acked = r.next
-	} else if r.timeoutAt == clock.Never {
-		r.timeoutAt = now + r.timer.timeout(r.retries)
+	if r.next > r.acked && r.timeoutAt == clock.Never {
+		r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 	}
 	if b.Packet.AckReq {
-		r.asked, r.askedAt = r.next, now
+		r.asked = r.next
+		r.askedAt = now
 		if fresh > 0 {
 			r.timer.start(now, r.next)
 		}
@@ -222,35 +209,28 @@ func (r *Requester) Tick(now clock.Time) {
 	// A process that was stopped for a while has not tried at all, so time alone
 	// does not end the retries.
 	const leastRetries = 2
-	if now-r.progressAt >= r.patience && r.retries >= leastRetries {
+	if now.Sub(r.progressAt) >= r.patience && r.retries >= leastRetries {
 		r.err = ErrNoAnswer
 		return
 	}
 	r.retries++
-	r.timer.cancel() // what comes now may answer the retry
-	r.timeoutAt = now + r.timer.timeout(r.retries)
-	if giveUpAt := r.progressAt + r.patience; giveUpAt > now {
+	r.timer.expired(r.retries)
+	r.timeoutAt = now.Add(r.timer.timeout(r.retries))
+	if giveUpAt := r.progressAt.Add(r.patience); giveUpAt > now {
 		r.timeoutAt = min(r.timeoutAt, giveUpAt)
 	}
-	if r.probe.purpose != noProbe || r.transport == Tofino {
-		r.startProbe(max(r.probe.purpose, settling))
+	if r.probe.purpose != noProbe {
+		r.probe.due = true
 		return
 	}
-	r.Timeouts++
-	r.window.shrink()
-	r.goBack()
+	r.policy.timedOut(r)
 }
 
 // goBack makes the first unacknowledged PSN the next to be sent.
 func (r *Requester) goBack() {
-	r.next, r.asked = r.acked, r.acked
-	r.timer.cancel()
-	if r.transport == Reliable {
-		r.queue.seek(r.acked)
-	}
-	unsent := 0
-	for unsent < len(r.stopwatches) && r.stopwatches[unsent].out {
-		unsent++
-	}
-	r.stopwatches = r.stopwatches[:copy(r.stopwatches, r.stopwatches[unsent:])]
+	r.next = r.acked
+	r.asked = r.acked
+	r.timer.cancel() // what comes now may answer either frame with that PSN
+	r.dropStopwatches(r.stopwatchesOut())
+	r.policy.wentBack(r)
 }

@@ -2,78 +2,81 @@ package sender
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
-	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 const (
-	// checkEvery is how often all lanes are looked at: for failures, and for
+	// checkEvery is how often all queue pairs are looked at: for failures, and for
 	// partial batches, which so wait between one and two of these.
 	checkEvery = 50 * time.Millisecond
 	// After an interruption, what is posted has finishFor to go out. The rest is
 	// then abandoned, and what is in flight has as long again to be acknowledged.
 	finishFor = time.Second
-	// stampEvery bounds the latency samples, each of which costs an ACK.
-	stampEvery = 100 * time.Microsecond
+	// timeEvery bounds the latency samples, each of which costs an ACK.
+	timeEvery = 100 * time.Microsecond
 )
 
-// feeder is the task that moves one worker's reports into its lanes and then
-// waits for them to drain.
+// feeder is the task that moves one worker's reports of a run into its queue
+// pairs, and then waits for them to drain.
 type feeder struct {
-	ctx    context.Context
+	run    *Run
 	stream *Stream
-	part   *part
-	worker *endpoint.Endpoint
-	index  int
-	load   *Load
+	feed   *feed
 
 	source  workload.Source
 	share   *workload.Share
 	pacer   *pace.Pacer
 	batch   workload.Batch
-	run     dta.Reports
-	perTurn int // reports that make a full batch of frames
-	more    bool
+	cut     dta.Reports // the part of the batch that is being written
+	perTurn int         // reports that make a full batch of frames
+	more    bool        // the source has not ended
 
 	begun, draining bool
-	drained         int // lanes found idle
-	stopAt          clock.Time
+	busy            []*queuePair // while draining, those that are not idle yet
+	stopAt          clock.Time   // when to take no more reports
 	checkAt         clock.Time
-	stampAt         clock.Time
+	timeAt          clock.Time
 	interruptedAt   clock.Time
-	heldAt          clock.Time // when the last turn found a lane waiting for the collector, or 0
+	heldAt          clock.Time // when the last turn found a queue pair waiting for the collector, or 0
 	err             error
 }
 
-func (st *Stream) newFeeder(ctx context.Context, worker int, load *Load, pacer *pace.Pacer) *feeder {
+func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder {
+	st := r.stream
 	f := &feeder{
-		ctx: ctx, stream: st, part: st.parts[worker], worker: st.sender.Station.Workers[worker], index: worker, load: load,
-		pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
+		run: r, stream: st, feed: feed, pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
 		perTurn: max(1, int(endpoint.Batch/st.FramesPerReport()+1e-6)),
 	}
-	mine, layout := make([]bool, cmp.Or(st.used, len(st.lanes))), st.Layout()
-	for i, l := range st.lanes[:len(mine)] {
-		mine[i] = l.worker == worker
+	if r.load.Duration > 0 {
+		f.stopAt = start.Add(r.load.Duration)
 	}
-	f.share = workload.NewShare(layout.Primitive, load.Workload.Keyspace(&layout), st.options.Shard, mine)
-	f.share.Worker, f.share.Wake = worker, f.worker.Wake
-	f.source = load.Workload.Open(&layout, f.share)
+	mine := make([]bool, cmp.Or(st.used, len(st.qps)))
+	for i := range mine {
+		mine[i] = st.qps[i].feed == feed
+	}
+	layout := st.Layout()
+	f.share = workload.NewShare(layout.Primitive, r.load.Workload.Keyspace(&layout), st.options.Shard, mine)
+	f.share.Worker = feed.index
+	f.share.Wake = feed.worker.Wake
+	f.source = r.load.Workload.Open(&layout, f.share)
 	return f
 }
 
 func (f *feeder) begin() {
-	f.begun, f.part.running = true, true
-	for _, l := range f.part.lanes {
-		if l.conn.Requester.OnLatency = nil; f.load.Latency != nil {
-			l.conn.Requester.OnLatency = func(sample time.Duration) { f.load.Latency(f.index, sample) }
-		}
+	f.begun = true
+	f.feed.running = true
+	var onLatency func(time.Duration)
+	if latency := f.run.load.Latency; latency != nil {
+		onLatency = func(sample time.Duration) { latency(f.feed.index, sample) }
+	}
+	for _, qp := range f.feed.qps {
+		qp.conn.Requester.OnLatency = onLatency
 	}
 }
 
@@ -83,53 +86,72 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 		f.begin()
 	}
 	if f.heldAt != 0 {
-		f.part.held, f.heldAt = f.part.held+now-f.heldAt, 0
+		f.feed.held += now.Sub(f.heldAt)
+		f.heldAt = 0
 	}
-	if f.interruptedAt == clock.Never && f.ctx.Err() != nil {
-		f.interruptedAt, f.stopAt = now, min(f.stopAt, now)
+	if f.interruptedAt == clock.Never && f.run.interrupted.Err() != nil {
+		f.interrupt(now)
 	}
 	if now >= f.checkAt {
-		f.checkAt = now + checkEvery
+		f.checkAt = now.Add(checkEvery)
 		f.check(now)
 	}
 	if !f.draining {
-		if wake = f.feed(now); now < f.stopAt && (f.more || f.batch.Len() > 0) {
+		wake = f.post(now)
+		if now < f.stopAt && (f.more || f.batch.Len() > 0) {
 			return min(wake, f.checkAt, f.stopAt), false
 		}
-		f.draining = true
-		for _, l := range f.part.lanes {
-			l.writer.Flush()
-		}
+		f.startDraining()
 	}
 	if !f.drain(now) {
 		return f.checkAt, false
 	}
-	if f.part.running = false; f.stream.sender.options.Transport == rc.Blind {
-		f.part.ended = now
-	}
-	if f.err == nil {
-		f.err = f.stream.failureAtEnd(f.index)
-	}
+	f.end(now)
 	return 0, true
 }
 
-func (f *feeder) check(now clock.Time) {
-	if f.err == nil && !f.draining {
-		f.err = f.stream.partError(now, f.index)
-	} else if f.err == nil {
-		f.err = f.worker.Err(now, f.stream.sender.timeout())
-	}
-	if f.err != nil {
-		f.interruptedAt, f.stopAt = min(f.interruptedAt, now), min(f.stopAt, now)
-	}
-	for _, l := range f.part.lanes {
-		l.writer.Expire()
-		f.stream.spareImmediates(l)
+func (f *feeder) interrupt(now clock.Time) {
+	f.interruptedAt = min(f.interruptedAt, now)
+	f.stopAt = min(f.stopAt, now)
+}
+
+// fail notes the first error, if err is one, and stops every worker of the run.
+func (f *feeder) fail(now clock.Time, err error) {
+	if err != nil && f.err == nil {
+		f.err = err
+		f.interrupt(now)
+		f.run.interrupt()
 	}
 }
 
-// feed posts up to a batch of frames, and returns when there may be more to post.
-func (f *feeder) feed(now clock.Time) (wake clock.Time) {
+func (f *feeder) linkError(now clock.Time) error {
+	return f.feed.worker.Endpoint.Err(now, f.stream.sender.timeout())
+}
+
+func (f *feeder) check(now clock.Time) {
+	if f.draining { // a queue pair that has delivered everything may then fail
+		f.fail(now, f.linkError(now))
+	} else {
+		f.fail(now, f.stream.feedError(now, f.feed))
+	}
+	for _, qp := range f.feed.qps {
+		qp.writer.Expire()
+		f.spareImmediates(qp)
+	}
+}
+
+// spareImmediates gives up on notifying a collector that posts no receive, as
+// DTA's own does not, rather than let one report hold up all the others.
+func (f *feeder) spareImmediates(qp *queuePair) {
+	if qp.signals && qp.conn.Requester.StripImmediates() && !qp.stripped {
+		qp.stripped = true
+		s := f.stream.sender
+		s.notice("%s posts no receive for immediate data; reports that ask for it are written without", s.name(qp.port))
+	}
+}
+
+// post posts up to a batch of frames, and returns when there may be more to post.
+func (f *feeder) post(now clock.Time) (wake clock.Time) {
 	if now >= f.interruptedAt {
 		return now
 	}
@@ -140,33 +162,39 @@ func (f *feeder) feed(now clock.Time) (wake clock.Time) {
 				return now
 			}
 			before := f.source.Position()
-			if f.more = f.source.Next(&f.batch, limit, budget); f.batch.Len() == 0 {
+			f.more = f.source.Next(&f.batch, limit, budget)
+			if f.batch.Len() == 0 {
 				return f.waitForReports(now, before, limit)
 			}
 		}
 		n := f.batch.Len()
-		if !f.batch.OneLane {
+		if !f.batch.OneQP {
 			n = f.share.Run(f.batch.Keys)
 		}
-		lane := f.share.Lane(f.batch.Keys[0])
-		if lane >= 0 && !f.stream.lanes[lane].conn.Requester.Hungry() {
-			f.noteUnsent(now, f.stream.lanes[lane])
+		index := f.share.QP(f.batch.Keys[0])
+		if index >= 0 && !f.stream.qps[index].conn.Requester.Hungry() {
+			f.noteUnsent(now, f.stream.qps[index])
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
-		if f.batch.Cut(n, &f.run); lane >= 0 {
-			f.write(now, f.stream.lanes[lane])
+		f.batch.Cut(n, &f.cut)
+		if index >= 0 {
+			f.write(now, f.stream.qps[index])
 		}
 		budget -= n
 	}
 	return now
 }
 
-// noteUnsent notes that a lane has frames to send, and whether they wait for the collector.
-func (f *feeder) noteUnsent(now clock.Time, l *lane) {
-	if q := l.conn.Requester; q.Unsent() > 0 {
-		if f.part.unsentAt = now; q.Next(now, 1) == nil {
-			f.heldAt = now
-		}
+// noteUnsent notes that a queue pair has frames to send, and whether they wait
+// for the collector.
+func (f *feeder) noteUnsent(now clock.Time, qp *queuePair) {
+	q := qp.conn.Requester
+	if q.Unsent() == 0 {
+		return
+	}
+	f.feed.unsentAt = now
+	if q.Next(now, 1) == nil {
+		f.heldAt = now
 	}
 }
 
@@ -180,66 +208,19 @@ func (f *feeder) waitForReports(now clock.Time, before, limit uint64) (wake cloc
 	return clock.Never // the source will wake us
 }
 
-func (f *feeder) write(now clock.Time, l *lane) {
-	if f.part.reports == 0 {
-		f.part.started = now
+func (f *feeder) write(now clock.Time, qp *queuePair) {
+	if f.feed.reports == 0 {
+		f.feed.started = now
 	}
-	f.part.reports += uint64(f.run.Len())
-	l.signals = l.signals || f.run.Immediate
-	l.writer.Write(&f.run)
-	if f.load.Latency != nil && now >= f.stampAt {
-		f.stampAt = now + stampEvery
+	f.feed.reports += uint64(f.cut.Len())
+	qp.signals = qp.signals || f.cut.Immediate
+	qp.writer.Write(&f.cut)
+	if f.run.load.Latency != nil && now >= f.timeAt {
+		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(f.source.Position() - uint64(f.batch.Len()) - 1)
 		if due == 0 || due > now {
 			due = now
 		}
-		l.conn.Requester.Time(due)
-	}
-}
-
-// drain reports whether there is nothing more to wait for.
-func (f *feeder) drain(now clock.Time) bool {
-	lanes := f.part.lanes
-	if now-f.interruptedAt >= finishFor {
-		for _, l := range lanes[f.drained:] {
-			l.abandoned = l.abandoned || l.conn.Requester.Unsent() > 0
-			l.conn.Requester.Abandon()
-		}
-	}
-	for ; f.drained < len(lanes); f.drained++ {
-		l := lanes[f.drained]
-		if q := l.conn.Requester; l.usable() {
-			if q.Settle(now) {
-				l.conn.Kick()
-			}
-			if !q.Idle() {
-				f.noteUnsent(now, l)
-				break
-			}
-		} else if f.err == nil && !q.Idle() {
-			f.err, f.interruptedAt = f.stream.sender.laneError(l), min(f.interruptedAt, now)
-		}
-	}
-	return f.drained == len(lanes) && !f.worker.Pending() || now-f.interruptedAt >= 2*finishFor ||
-		f.err != nil && f.worker.Err(now, f.stream.sender.timeout()) != nil
-}
-
-// failureAtEnd returns the failure of a lane that has come to light too late to
-// stop the run, as a fatal NAK in the blind transport can.
-func (st *Stream) failureAtEnd(worker int) error {
-	for _, l := range st.parts[worker].lanes {
-		if l.conn.Requester.Err() != nil {
-			return st.sender.laneError(l)
-		}
-	}
-	return nil
-}
-
-// spareImmediates gives up on notifying a collector that posts no receive, as
-// DTA's own does not, rather than let one report hold up all the others.
-func (st *Stream) spareImmediates(l *lane) {
-	if q := l.conn.Requester; l.signals && q.StripImmediates() && !l.stripped {
-		l.stripped = true
-		st.sender.notice("%s posts no receive for immediate data; reports that ask for it are written without", st.sender.name(l.port))
+		qp.conn.Requester.Time(due)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -14,24 +13,10 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
-
-// Peer is the kind of program at the other end.
-type Peer uint8
-
-// The peers.
-const (
-	// DTA tells its region in one SEND.
-	DTA Peer = iota
-	// Perftest is the server of `ib_write_bw -R`.
-	Perftest
-)
-
-// PeerNames lists the names of the peers, by value.
-var PeerNames = []string{"dta", "perftest"}
 
 const (
 	perftestPort = 18515
@@ -48,115 +33,161 @@ const (
 	recordGID  = 32
 )
 
-// perftest is the control connection to ib_write_bw. Each SEND of ours is
-// answered by one of the same size.
-type perftest struct {
-	sender  *Sender
-	control *lane
-	version string // the server's
-	record  []byte // ours, once the server waits for WRITEs
-}
+// perftest is the handshake of ib_write_bw: a control connection, on which the
+// two sides describe themselves, and then one for data.
+type perftest struct{}
 
-// exchange sends each message in turn, and returns the answer to the last.
-func (p *perftest) exchange(ctx context.Context, messages ...[]byte) (answer []byte, err error) {
-	s, l := p.sender, p.control
-	for _, message := range messages {
-		l.conn.Endpoint().Call(func(clock.Time) {
-			l.conn.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(message), Data: message})
-		})
-		if answer, err = s.receive(ctx, l); err != nil {
-			return nil, err
-		}
-		if len(answer) != len(message) {
-			return nil, fmt.Errorf("%s is %w for Options.Peer perftest: it answered a SEND of %d bytes with %d (its version: %q); start it as `ib_write_bw -R` with no other option, "+
-				"from a release that works with a client of version %s", s.name(l.port), ErrUnsuitable, len(message), len(answer), p.version, perftestVersion)
-		}
+func (perftest) port(dta.Primitive) uint16 { return perftestPort }
+
+func (perftest) check(o *StreamOptions, _ *Options) error {
+	switch {
+	case o.QPs > 1 || o.Lists > 1:
+		return usage.Errorf("Options.Peer perftest drives one queue pair; drop Options.QueuePairs and Options.Lists, " +
+			"or use the verbs collector from the examples")
+	case o.Verify || o.effect() != dta.OpWrite.Effect():
+		return usage.Errorf("ib_write_bw takes plain WRITEs only, so Options.Peer perftest goes with neither " +
+			"Options.Verify, Options.Operation nor keyincrement")
 	}
-	return answer, nil
+	return nil
 }
 
-// connectPerftest makes the control connection and then the one for data.
-func (st *Stream) connectPerftest(ctx context.Context) error {
-	const pageLen, cacheLineLen = 4096, 64
-	s, p, be := st.sender, &perftest{sender: st.sender}, binary.BigEndian
-	a := attempt{port: st.options.Port, params: endpoint.Params{Transport: s.transport(&st.parts[0].pool, 1)}}
-	err := s.persist(ctx, func(patience time.Duration) (err error) {
-		if a.params.Flow, err = s.flow(ctx); err != nil {
+func (perftest) connect(ctx context.Context, st *Stream) error {
+	s := st.sender
+	control := &perftestControl{sender: s}
+	data := handshake{sender: s, port: st.options.Port, feed: st.feeds[0], patience: s.timeout()}
+	err := s.persist(ctx, func() error {
+		flow, err := s.flow(ctx)
+		if err != nil {
 			return err
 		}
-		a.patience, a.params.Flow.SrcPort = patience, sourcePort(rand.Uint32())
-		control := a
-		control.params.Transport.Transport = rc.Reliable
-		p.control, err = s.handshake(ctx, control)
+		flow.SrcPort = sourcePort(rand.Uint32())
+		data.params = st.params(data.feed, flow, 1)
+		first := data
+		first.params.LocalQPN = 0
+		first.params.Transport.Transport = rc.Reliable
+		control.qp, err = first.run(ctx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	st.perftest = p
-	version, err := p.exchange(ctx, append([]byte(perftestVersion), make([]byte, 16-len(perftestVersion))...))
+	st.extra = append(st.extra, control.qp)
+	if err := control.introduce(ctx); err != nil {
+		return err
+	}
+	qp, err := control.connectData(ctx, data)
 	if err != nil {
 		return err
 	}
-	version, _, _ = bytes.Cut(version, []byte{0})
-	p.version = string(version)
-	mtuCode := byte('0' + bits.Len(uint(s.options.Link.MTU/roce.MinMTU)))
-	blank := make([]byte, recordLen)
-	if _, err = p.exchange(ctx, be.AppendUint32(nil, pageLen), be.AppendUint32(nil, cacheLineLen), []byte{mtuCode, 0}, blank); err != nil {
+	if err := control.describe(ctx, qp); err != nil {
+		qp.disconnect()
 		return err
 	}
-	a.params.LocalQPN = st.options.LocalQPN
-	data, err := p.connectData(ctx, a)
-	if err != nil {
-		return err
-	}
-	record, gid := make([]byte, recordLen), a.params.Flow.Src.As16()
-	be.PutUint32(record[recordQPN:], uint32(data.conn.LocalQPN))
-	copy(record[recordGID:], gid[:])
-	theirs, err := p.exchange(ctx, blank, record, record, record)
-	if err != nil {
-		s.drop(data)
-		return err
-	}
-	data.region = dta.Region{Addr: be.Uint64(theirs[recordAddr:]), Len: perftestRegion, RKey: roce.RKey(be.Uint32(theirs[recordRKey:]))}
-	s.options.OnEvent(fmt.Sprintf("SEND perftest %q, its region: address %#x, rkey %#x", p.version, data.region.Addr, data.region.RKey))
-	p.record = record
-	st.adopt(data)
+	st.adopt(qp)
+	st.beforeClose = func() error { return control.finish(st) }
 	return nil
 }
 
-// connectData waits for the server, which listens anew for its second connection.
-func (p *perftest) connectData(ctx context.Context, a attempt) (*lane, error) {
-	const pause = 20 * time.Millisecond
-	for start := time.Now(); ; {
-		l, err := p.sender.handshake(ctx, a)
-		var rejected *rejection
-		if !errors.As(err, &rejected) || rejected.Reason != cm.InvalidService || time.Since(start) > p.sender.timeout() {
-			return l, err
+// perftestControl is the control connection. Each SEND of ours is answered by one
+// of the same size.
+type perftestControl struct {
+	sender  *Sender
+	qp      *queuePair
+	version string // the server's
+	record  []byte // ours
+}
+
+// exchange sends each message in turn, and returns the answer to the last.
+func (c *perftestControl) exchange(ctx context.Context, messages ...[]byte) (answer []byte, err error) {
+	s := c.sender
+	for _, message := range messages {
+		c.qp.worker.Call(func(clock.Time) {
+			c.qp.conn.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(message), Data: message})
+		})
+		if answer, err = s.receive(ctx, c.qp, s.Now().Add(s.timeout())); err != nil {
+			return nil, err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if len(answer) != len(message) {
+			return nil, fmt.Errorf("%s is %w for Options.Peer perftest: it answered a SEND of %d bytes with %d "+
+				"(its version: %q); start it as `ib_write_bw -R` with no other option, "+
+				"from a release that works with a client of version %s",
+				s.name(c.qp.port), ErrUnsuitable, len(message), len(answer), c.version, perftestVersion)
+		}
+	}
+	return answer, nil
+}
+
+// introduce exchanges versions, sizes and the path MTU.
+func (c *perftestControl) introduce(ctx context.Context) error {
+	const versionLen, pageLen, cacheLineLen = 16, 4096, 64
+	ours := make([]byte, versionLen)
+	copy(ours, perftestVersion)
+	theirs, err := c.exchange(ctx, ours)
+	if err != nil {
+		return err
+	}
+	theirs, _, _ = bytes.Cut(theirs, []byte{0})
+	c.version = string(theirs)
+	mtuCode := byte('0' + bits.Len(uint(c.sender.options.Link.MTU/roce.MinMTU)))
+	_, err = c.exchange(ctx,
+		be.AppendUint32(nil, pageLen), be.AppendUint32(nil, cacheLineLen), []byte{mtuCode, 0}, make([]byte, recordLen))
+	return err
+}
+
+// connectData waits for the server, which listens anew for its second connection.
+func (c *perftestControl) connectData(ctx context.Context, h handshake) (*queuePair, error) {
+	const pause = 20 * time.Millisecond
+	s := c.sender
+	giveUp := s.Now().Add(s.timeout())
+	for {
+		qp, err := h.run(ctx)
+		if !rejectedFor(err, cm.InvalidService) || s.Now() > giveUp {
+			return qp, err
+		}
+		if err := s.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 	}
 }
 
+// describe exchanges the records of the queue pairs for data, which tells the region.
+func (c *perftestControl) describe(ctx context.Context, data *queuePair) error {
+	c.record = make([]byte, recordLen)
+	gid := data.conn.Flow.Src.As16()
+	be.PutUint32(c.record[recordQPN:], uint32(data.conn.LocalQPN))
+	copy(c.record[recordGID:], gid[:])
+	theirs, err := c.exchange(ctx, make([]byte, recordLen), c.record, c.record, c.record)
+	if err != nil {
+		return err
+	}
+	data.region = dta.Region{
+		Addr: be.Uint64(theirs[recordAddr:]), Len: perftestRegion, RKey: roce.RKey(be.Uint32(theirs[recordRKey:])),
+	}
+	c.sender.tell("SEND perftest %q, its region: address %#x, rkey %#x", c.version, data.region.Addr, data.region.RKey)
+	return nil
+}
+
 // finish hands the server the figures that it prints, which lets it exit.
-func (p *perftest) finish(st *Stream) error {
-	if p.record == nil || st.Err() != nil { // the run has told of that failure
+func (c *perftestControl) finish(st *Stream) error {
+	if st.Err() != nil { // the run has told of that failure
 		return nil
 	}
-	done, target := st.Progress(), &st.lanes[0].target
+	target := &st.qps[0].target
 	size := uint64(target.SlotLen())
-	if target.Primitive == dta.Append {
+	if target.Primitive.Traits().Lists {
 		size *= uint64(target.Batch)
 	}
+	done := st.Progress()
 	messages := done.Acked / uint64(max(1, st.sender.options.Link.MTU.Frames(int(size))))
-	perSecond := float64(messages) / max(done.Ended-done.Started, time.Microsecond).Seconds()
-	steps := [][]byte{p.record}
+	perSecond := float64(messages) / done.Seconds()
+	mebibytes := math.Float64bits(perSecond * float64(size) / (1 << 20))
 	const noPeak = 0
-	for _, figure := range []uint64{size, messages, noPeak, math.Float64bits(perSecond * float64(size) / (1 << 20)), math.Float64bits(perSecond / 1e6)} {
-		steps = append(steps, binary.BigEndian.AppendUint64(nil, figure))
+	steps := [][]byte{c.record}
+	for _, figure := range []uint64{size, messages, noPeak, mebibytes, math.Float64bits(perSecond / 1e6)} {
+		steps = append(steps, be.AppendUint64(nil, figure))
 	}
-	_, err := p.exchange(context.Background(), append(steps, p.record)...)
+	_, err := c.exchange(context.Background(), append(steps, c.record)...)
 	return err
 }
+
+var be = binary.BigEndian

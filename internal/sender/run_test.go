@@ -6,17 +6,20 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
 func TestARunAllocatesNothingForEachFrame(t *testing.T) {
 	const reports, mostAllocations = 2_000_000, 200
-	s, err := Open(t.Context(), "", Options{Link: station.Options{Backend: backend.Null}})
+	s, err := Open(t.Context(), "", Options{Link: station.Options{Backend: backend.Null}, Transport: rc.Blind})
 	labtest.Check(t, err)
 	defer s.Close()
 	for primitive, name := range dta.PrimitiveNames {
-		st, err := s.Connect(t.Context(), StreamOptions{Shape: Shape{Primitive: dta.Primitive(primitive)}})
+		st, err := s.Connect(t.Context(), StreamOptions{
+			Shape: Shape{Primitive: dta.Primitive(primitive)}, Connector: Null(nil),
+		})
 		labtest.Check(t, err)
 		load := Load{Workload: &workload.Generated{Count: reports}}
 		// One run warms up, and the second counts.

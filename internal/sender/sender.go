@@ -1,6 +1,9 @@
 // Package sender owns a run from the first REQ to the last DREQ. A [Sender] is
 // the open link to one collector, a [Stream] its connections to one store, and
 // [Stream.Run] feeds a workload into those.
+//
+// The package starts no goroutine and reads no clock. It waits only for its
+// workers, so it runs unchanged under the scheduler of a simulation.
 package sender
 
 import (
@@ -9,12 +12,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/roce"
 )
 
 // The failures that callers tell apart.
@@ -49,6 +52,12 @@ type Options struct {
 	OnEvent func(text string)
 }
 
+// Config is all that a run needs, but for its load.
+type Config struct {
+	Options
+	Stream StreamOptions
+}
+
 // Sender is an open link to one collector.
 type Sender struct {
 	Station *station.Station
@@ -58,10 +67,8 @@ type Sender struct {
 // Open opens the link, in the network namespace of the calling thread. It sends
 // nothing yet. The null back end needs no host.
 func Open(ctx context.Context, host string, o Options) (*Sender, error) {
-	if o.Link.Backend == backend.Null {
-		o.Transport = rc.Blind
-	} else if host == "" {
-		return nil, usage.Errorf("name the collector: give its address or host name as an argument, with --collector or in ROCEGEN_COLLECTOR")
+	if host == "" && o.Link.Backend != backend.Null {
+		return nil, usage.Errorf("name the collector: give its address or host name")
 	}
 	if o.Profile == nil {
 		profile := cm.DefaultProfile()
@@ -88,6 +95,16 @@ func (s *Sender) notice(format string, args ...any) {
 
 func (s *Sender) timeout() time.Duration { return s.options.Link.Timeout }
 
+func (s *Sender) tell(format string, args ...any) { s.options.OnEvent(fmt.Sprintf(format, args...)) }
+
+// Now reads the workers' clock.
+func (s *Sender) Now() clock.Time { return s.Station.Workers[0].Now() }
+
+// Sleep waits for a while by the workers' clock, unless ctx ends first.
+func (s *Sender) Sleep(ctx context.Context, d time.Duration) error {
+	return s.Station.Workers[0].Sleep(ctx, d)
+}
+
 // name returns the collector as messages name it.
 func (s *Sender) name(port uint16) string {
 	return fmt.Sprintf("the collector at %v, port %d,", s.Station.Path.Dst, port)
@@ -107,32 +124,3 @@ func (s *Sender) transport(pool *rc.Pool, sharers int) rc.Config {
 
 // sourcePort returns the nth of the UDP ports that RoCE stacks send from.
 func sourcePort(n uint32) uint16 { return 0xc000 | uint16(n) }
-
-// explain turns why a requester gave up into a message with the next step.
-func (s *Sender) explain(port uint16, q *rc.Requester, linkStatus error) error {
-	var nak *rc.NAKError
-	switch err := q.Err(); {
-	case errors.As(err, &nak):
-		return fmt.Errorf("%s %w: %w; %s", s.name(port), ErrRefused, err, nakAdvice(nak.Syndrome))
-	case errors.Is(err, rc.ErrNotReady):
-		return fmt.Errorf("%s %w for %v with RNR NAKs: %w; SENDs and immediate data need one, so use plain WRITEs", s.name(port), ErrRefused, s.timeout(), err)
-	case linkStatus != nil:
-		return fmt.Errorf("%s went %w: %w; check the cable and `ip link`", s.name(port), ErrSilent, linkStatus)
-	case q.Strays > 0:
-		return fmt.Errorf("%s is %w about our frames, but acknowledges PSNs that we never sent; another sender may be using the queue pair", s.name(port), ErrSilent)
-	case q.Acked == 0:
-		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d (lower Link.MTU), or the queue pair is gone (connect again); Link.Record records what was sent",
-			s.name(port), ErrSilent, s.timeout(), q.MTU())
-	}
-	return fmt.Errorf("%s went %w: no acknowledgement for %v; it may have died or restarted, so check it and run again, or raise Link.Timeout", s.name(port), ErrSilent, s.timeout())
-}
-
-func nakAdvice(syndrome roce.Syndrome) string {
-	switch syndrome {
-	case roce.NAKRemoteAccess:
-		return "the rkey is wrong, the address lies outside the region or the region does not allow the operation; check Options.RegionLength and Options.Remote, or connect again if the collector restarted"
-	case roce.NAKInvalidRequest:
-		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold (lower Options.Outstanding), or its path MTU is smaller (lower Link.MTU)"
-	}
-	return "the collector failed to carry out the request; read its log"
-}

@@ -29,32 +29,42 @@ func (p *Progress) Add(d *Progress) {
 		p.Started = d.Started
 	}
 	p.Counters.Add(&d.Counters)
-	p.Held, p.UnsentAt = p.Held+d.Held, max(p.UnsentAt, d.UnsentAt)
-	p.Reports, p.QPs, p.Ended = p.Reports+d.Reports, p.QPs+d.QPs, max(p.Ended, d.Ended)
+	p.Reports += d.Reports
+	p.QPs += d.QPs
+	p.Held += d.Held
+	p.UnsentAt = max(p.UnsentAt, d.UnsentAt)
+	p.Ended = max(p.Ended, d.Ended)
 }
+
+// Seconds returns the time from Started to Ended, which is never 0.
+func (p *Progress) Seconds() float64 { return max(p.Ended.Sub(p.Started), time.Microsecond).Seconds() }
 
 // Progress returns the stream's counts over all its runs.
 func (st *Stream) Progress() (sum Progress) {
-	for worker, p := range st.parts {
-		st.sender.Station.Workers[worker].Call(func(now clock.Time) {
-			part := Progress{Reports: p.reports, QPs: len(p.lanes), Held: p.held, UnsentAt: p.unsentAt, Started: p.started, Ended: p.ended}
-			for _, l := range p.lanes {
-				part.Counters.Add(&l.conn.Requester.Counters)
-				part.Ended = max(part.Ended, l.conn.Requester.AckedAt())
-			}
-			if p.running || part.Ended == 0 {
-				part.Ended = now
-			}
-			if p.reports == 0 {
-				part.Ended = 0
-			}
-			sum.Add(&part)
-		})
+	for _, f := range st.feeds {
+		f.worker.Call(func(now clock.Time) { sum.Add(f.progress(now)) })
 	}
 	return sum
 }
 
-// Summary is the result of a run, as --json prints it.
+func (f *feed) progress(now clock.Time) *Progress {
+	p := &Progress{
+		Reports: f.reports, QPs: len(f.qps), Held: f.held, UnsentAt: f.unsentAt, Started: f.started, Ended: f.ended,
+	}
+	for _, qp := range f.qps {
+		p.Counters.Add(&qp.conn.Requester.Counters)
+		p.Ended = max(p.Ended, qp.conn.Requester.AckedAt())
+	}
+	switch {
+	case f.reports == 0:
+		p.Ended = 0
+	case f.running || p.Ended == 0:
+		p.Ended = now
+	}
+	return p
+}
+
+// Summary is the result of a run, field for field as the root package exports it.
 type Summary struct {
 	Backend   string        `json:"backend"`
 	Mode      datapath.Mode `json:"mode,omitempty"`
@@ -71,7 +81,7 @@ type Summary struct {
 	Gaps              uint64 `json:"gaps"`
 	Timeouts          uint64 `json:"timeouts"`
 	CNPs              uint64 `json:"cnps"`
-	QPs               int    `json:"qps"`
+	QueuePairs        int    `json:"qps"`
 	// DroppedLocally counts frames that this host's kernel or driver dropped on
 	// their way out, and Dropped those that came in and were of no use, by reason.
 	DroppedLocally uint64            `json:"frames_dropped_locally"`
@@ -83,25 +93,27 @@ type Summary struct {
 	ReportsPerSecond float64 `json:"reports_per_second"`
 	WireGbps         float64 `json:"wire_gbps"`
 	Verified         *bool   `json:"verified,omitempty"`
-	Error            string  `json:"error,omitempty"`
 }
 
 // Summary adds the link's counts to the progress of the sender's streams. It may
 // be called from any goroutine, also after Close.
 func (s *Sender) Summary(p Progress) Summary {
 	link, injected := s.Station.Counters()
-	if s.options.Transport == rc.Blind {
+	if !s.options.Transport.AwaitsAcks() {
 		p.Lost = min(link.Port.TxDropped, p.Sent)
 	}
 	summary := Summary{
 		Backend: s.Station.Info.Backend, Mode: s.Station.Info.Mode, Transport: s.options.Transport.String(),
-		Reports: p.Reports, FramesSent: p.Sent, FramesAcked: p.Acked, FramesLost: p.Lost, FramesUnconfirmed: p.Unconfirmed(),
-		Retransmits: p.Retransmits, NAKs: p.NAKs, RNRNAKs: p.RNRs, Gaps: p.Gaps, Timeouts: p.Timeouts, CNPs: p.CNPs, QPs: p.QPs,
+		Reports: p.Reports, FramesSent: p.Sent, FramesAcked: p.Acked, FramesLost: p.Lost,
+		FramesUnconfirmed: p.Unconfirmed(),
+		Retransmits:       p.Retransmits, NAKs: p.NAKs, RNRNAKs: p.RNRs, Gaps: p.Gaps, Timeouts: p.Timeouts,
+		CNPs: p.CNPs, QueuePairs: p.QPs,
 		DroppedLocally: link.Port.TxDropped, Dropped: link.Dropped(), Injected: injected,
 	}
 	if p.Reports > 0 {
-		summary.Seconds = max(p.Ended-p.Started, time.Microsecond).Seconds()
-		summary.FramesPerSecond, summary.ReportsPerSecond = float64(p.Sent)/summary.Seconds, float64(p.Reports)/summary.Seconds
+		summary.Seconds = p.Seconds()
+		summary.FramesPerSecond = float64(p.Sent) / summary.Seconds
+		summary.ReportsPerSecond = float64(p.Reports) / summary.Seconds
 		summary.WireGbps = 8 * float64(link.WireBytes) / summary.Seconds / 1e9
 	}
 	return summary

@@ -7,59 +7,72 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
-// startShadows has every lane note what it writes. Counters are read first, as
-// a FETCH_ADD builds on what is there.
-func (st *Stream) startShadows(ctx context.Context) error {
-	st.shadows = map[shadowKey]*shadow{}
-	for i, l := range st.lanes {
-		key := shadowKey{l.port, l.region.Addr}
-		s := st.shadows[key]
-		if s == nil {
-			s = &shadow{base: l.region.Addr, length: l.target.Len(), reader: l, pages: map[uint64]*page{}}
-			st.shadows[key] = s
-			if l.target.Primitive == dta.KeyIncrement || l.target.Operation == dta.OpFetchAdd {
-				all := make([]uint64, (s.length+pageLen-1)/pageLen)
-				for index := range all {
-					all[index] = uint64(index)
-				}
-				if err := st.read(ctx, s, all, s.baseline); err != nil {
-					return err
-				}
+// startExpecting has every queue pair note what it writes. Counters are read
+// first, as a FETCH_ADD builds on what is there.
+func (st *Stream) startExpecting(ctx context.Context) error {
+	for i, qp := range st.qps {
+		e, isNew := st.expectationOf(qp)
+		if isNew && qp.target.Effect().Adds {
+			all := make([]uint64, (e.length+pageLen-1)/pageLen)
+			for index := range all {
+				all[index] = uint64(index)
+			}
+			if err := st.read(ctx, e, all, e.baseline); err != nil {
+				return err
 			}
 		}
-		l.conn.Endpoint().Call(func(clock.Time) {
-			l.conn.OnSend = func(b *rc.Burst, fresh int) { s.observe(i, b, fresh) }
+		qp.worker.Call(func(clock.Time) {
+			qp.conn.OnSend = func(b *rc.Burst, fresh int) { e.observe(i, b, fresh) }
 		})
 	}
 	return nil
 }
 
-// read READs pages of a region, reliably whatever the transport, and shows each to use.
-func (st *Stream) read(ctx context.Context, s *shadow, pages []uint64, use func(index uint64, held []byte)) (err error) {
+// expectationOf tells regions apart, as a collector may give each connection its own.
+func (st *Stream) expectationOf(qp *queuePair) (e *expectation, isNew bool) {
+	for _, e := range st.expected {
+		if e.reader.port == qp.port && e.base == qp.region.Addr {
+			return e, false
+		}
+	}
+	e = &expectation{
+		base: qp.region.Addr, length: st.regionLen(qp, &qp.target),
+		reader: qp, pages: map[uint64]*page{},
+	}
+	st.expected = append(st.expected, e)
+	return e, true
+}
+
+// pageUser is shown what a page of a region holds.
+type pageUser func(index uint64, held []byte)
+
+// read READs pages of a region, reliably whatever the transport.
+func (st *Stream) read(ctx context.Context, e *expectation, pages []uint64, use pageUser) error {
 	const atOnce = 64
-	l, transport := s.reader, st.sender.options.Transport
-	q, worker := l.conn.Requester, l.conn.Endpoint()
-	if transport == rc.Blind {
-		if _, _, err := st.sender.locate(ctx, l, true, 0); err != nil {
+	s := st.sender
+	qp := e.reader
+	q := qp.conn.Requester
+	if !s.options.Transport.AwaitsAcks() {
+		if _, _, err := s.locate(ctx, qp, true, clock.Never); err != nil {
 			return err
 		}
 	}
-	worker.Call(func(clock.Time) { q.SetTransport(rc.Reliable) })
+	qp.worker.Call(func(clock.Time) { q.SetTransport(rc.Reliable) })
 	buffer := make([]byte, atOnce*pageLen)
-	held := func(i int, index uint64) []byte { return buffer[i*pageLen:][:min(pageLen, s.length-index*pageLen)] }
+	held := func(i int, index uint64) []byte { return buffer[i*pageLen:][:min(pageLen, e.length-index*pageLen)] }
 	for some := range slices.Chunk(pages, atOnce) {
-		worker.Call(func(clock.Time) {
+		qp.worker.Call(func(clock.Time) {
 			for i, index := range some {
-				q.Post(&rc.Message{Operation: rc.Read, Addr: s.base + index*pageLen, Length: len(held(i, index)), Data: held(i, index)})
+				into := held(i, index)
+				q.Post(&rc.Message{Operation: rc.Read, Addr: e.base + index*pageLen, Length: len(into), Data: into})
 			}
 		})
 		var failure error
-		_, err := st.sender.await(ctx, l, clock.Never, func(clock.Time) bool {
-			failure = st.sender.laneError(l)
+		_, err := s.await(ctx, qp, clock.Never, func(clock.Time) bool {
+			failure = s.failure(qp)
 			return failure != nil || q.Idle()
 		})
 		if failure != nil {
@@ -72,47 +85,53 @@ func (st *Stream) read(ctx context.Context, s *shadow, pages []uint64, use func(
 			use(index, held(i, index))
 		}
 	}
-	worker.Call(func(clock.Time) { q.SetTransport(transport) })
+	qp.worker.Call(func(clock.Time) { q.SetTransport(s.options.Transport) })
 	return nil
 }
 
 // Verify READs back the bytes that the stream wrote and compares them. It needs
 // StreamOptions.Verify.
-func (st *Stream) Verify(ctx context.Context) (Comparison, error) {
-	return st.compare(func(s *shadow, _ uint16, pages []uint64, use func(uint64, []byte)) error {
-		return st.read(ctx, s, pages, use)
-	})
+func (st *Stream) Verify(ctx context.Context) error {
+	return st.compare(func(e *expectation, pages []uint64, use pageUser) error { return st.read(ctx, e, pages, use) })
 }
 
 // VerifyMemory is Verify for a collector in this process, whose memory for each
 // port is at hand.
-func (st *Stream) VerifyMemory(memory func(port uint16) []byte) (Comparison, error) {
-	return st.compare(func(s *shadow, port uint16, pages []uint64, use func(uint64, []byte)) error {
+func (st *Stream) VerifyMemory(memory func(port uint16) []byte) error {
+	return st.compare(func(e *expectation, pages []uint64, use pageUser) error {
+		region := memory(e.reader.port)
 		for _, index := range pages {
-			use(index, memory(port)[index*pageLen:min((index+1)*pageLen, s.length)])
+			use(index, region[index*pageLen:min((index+1)*pageLen, e.length)])
 		}
 		return nil
 	})
 }
 
-func (st *Stream) compare(fetch func(s *shadow, port uint16, pages []uint64, use func(uint64, []byte)) error) (c Comparison, err error) {
-	for key, s := range st.shadows {
-		if err := fetch(s, key.port, slices.Sorted(maps.Keys(s.pages)), func(index uint64, held []byte) { s.compare(index, held, &c) }); err != nil {
-			return c, err
+func (st *Stream) compare(fetch func(e *expectation, pages []uint64, use pageUser) error) error {
+	var c comparison
+	for _, e := range st.expected {
+		err := fetch(e, slices.Sorted(maps.Keys(e.pages)), func(index uint64, held []byte) {
+			e.compare(index, held, &c)
+		})
+		if err != nil {
+			return err
 		}
 	}
 	if c.Contested > 0 {
-		st.sender.notice("%d bytes were written by more than one queue pair, in no defined order, and were not compared", c.Contested)
+		st.sender.notice("%d bytes were written by more than one queue pair, in no defined order, "+
+			"and were not compared", c.Contested)
 	}
 	if c.Compared == 0 {
-		return c, nil
+		return nil
 	}
 	same := c.Different == 0
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
-	if st.verified = &same; !same {
-		return c, fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, another sender wrote there, or the collector cleared its memory (raise Options.Settle)",
+	st.verified = &same
+	if !same {
+		return fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, "+
+			"another sender wrote there, or the collector cleared its memory (raise Options.Settle)",
 			ErrDifferent, c.Different, c.Compared, c.First)
 	}
-	return c, nil
+	return nil
 }

@@ -11,22 +11,28 @@ import (
 )
 
 // Write posts one WRITE of a copy of data on the first queue pair, as soon as
-// that has room. It may be called during a Run, and the end of a Run waits for it.
+// that has room. A run that begins afterwards waits for it, as does one that is
+// still taking reports.
 func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
-	s, l, size := st.sender, st.lanes[0], uint64(len(data))
-	switch length := l.target.Len(); {
+	s := st.sender
+	qp := st.qps[0]
+	size := uint64(len(data))
+	switch length := st.regionLen(qp, &qp.target); {
 	case offset > length || size > length-offset || size > rc.MaxMessage:
-		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB", size, offset, length)
-	case s.options.Transport == rc.Tofino && size > uint64(s.options.Link.MTU):
-		return usage.Errorf("the tofino transport cannot mend a message of several frames; write at most %d bytes", s.options.Link.MTU)
+		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB",
+			size, offset, length)
+	case !s.carries(size):
+		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
+			s.options.Transport, s.options.Link.MTU)
 	}
-	m := rc.Message{Addr: l.target.Addr + offset, Length: len(data), Data: bytes.Clone(data)}
+	m := rc.Message{Addr: qp.target.Addr + offset, Length: len(data), Data: bytes.Clone(data)}
 	var failure error
-	_, err := s.await(ctx, l, clock.Never, func(clock.Time) bool {
-		if failure = s.laneError(l); failure != nil || !l.conn.Requester.Hungry() {
+	_, err := s.await(ctx, qp, clock.Never, func(clock.Time) bool {
+		failure = s.failure(qp)
+		if failure != nil || !qp.conn.Requester.Hungry() {
 			return failure != nil
 		}
-		l.conn.Requester.Post(&m)
+		qp.conn.Requester.Post(&m)
 		return true
 	})
 	return cmp.Or(failure, err)

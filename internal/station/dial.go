@@ -21,7 +21,9 @@ func FindPath(ctx context.Context, host string, o *Options) (*route.Path, error)
 	if err != nil {
 		return nil, err
 	}
-	return route.Find(route.Request{Dst: dst, Interface: o.Interface, Src: o.SrcIP, SrcMAC: o.SrcMAC, DstMAC: o.DstMAC, VLAN: o.VLAN})
+	return route.Find(route.Request{
+		Dst: dst, Interface: o.Interface, Src: o.SrcIP, SrcMAC: o.SrcMAC, DstMAC: o.DstMAC, VLAN: o.VLAN,
+	})
 }
 
 // Dial opens the link that leads to a host. Call Resolve before sending.
@@ -40,7 +42,8 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 	o := &s.Options
 	wired := o.Network == nil && o.Backend != backend.Null
 	if wired {
-		if s.Path, err = FindPath(ctx, host, o); err == nil {
+		s.Path, err = FindPath(ctx, host, o)
+		if err == nil {
 			err = checkWire(s.Path, o)
 		}
 	} else {
@@ -69,7 +72,8 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 func checkWire(p *route.Path, o *Options) error {
 	switch {
 	case p.Local && o.DstMAC == nil:
-		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
+		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; "+
+			"put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
 	case !p.Wire.Ethernet:
 		return usage.Errorf("%s is not an Ethernet interface; name one with Link.Interface", p.Wire.Name)
 	}
@@ -102,7 +106,8 @@ func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, er
 		}
 	}
 	p := wireless(o)
-	p.Dst, p.Src = dst.WithZone(""), cmp.Or(o.SrcIP, netip.IPv6Unspecified())
+	p.Dst = dst.WithZone("")
+	p.Src = cmp.Or(o.SrcIP, netip.IPv6Unspecified())
 	if dst.Is4() {
 		p.Src = cmp.Or(o.SrcIP, netip.IPv4Unspecified())
 	}

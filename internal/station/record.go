@@ -68,8 +68,9 @@ func Locate(ctx context.Context, host string, o Options) (*PathRecord, error) {
 		return nil, err
 	}
 	r := &PathRecord{
-		Interface: p.Routed.Name, Wire: p.Wire.Name, SrcIP: p.Src, DstIP: p.Dst, NextHop: p.NextHop, SrcMAC: net.HardwareAddr(p.SrcMAC[:]).String(),
-		Neighbour: route.State(p), VLAN: p.VLAN, SGID: netip.AddrFrom16(p.Src.As16()), DGID: netip.AddrFrom16(p.Dst.As16()),
+		Interface: p.Routed.Name, Wire: p.Wire.Name, SrcIP: p.Src, DstIP: p.Dst, NextHop: p.NextHop,
+		SrcMAC: net.HardwareAddr(p.SrcMAC[:]).String(), Neighbour: route.State(p), VLAN: p.VLAN,
+		SGID: netip.AddrFrom16(p.Src.As16()), DGID: netip.AddrFrom16(p.Dst.As16()),
 		LinkMTU: p.MTU, RateGbps: float64(p.Wire.Speed) / 1e9, Local: p.Local,
 	}
 	if r.PathMTU, err = FitMTU(p, o); err != nil {

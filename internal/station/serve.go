@@ -40,7 +40,8 @@ func CheckServe(o Options) error {
 func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 	o := &s.Options
 	if o.Network != nil {
-		s.Path, s.Addresses = wireless(o), []netip.Addr{o.SrcIP}
+		s.Path = wireless(o)
+		s.Addresses = []netip.Addr{o.SrcIP}
 	} else if err := s.findInterface(); err != nil {
 		return err
 	}
@@ -62,7 +63,8 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 		}
 		s.closers = append(s.closers, agent)
 	}
-	config.Listen.Flow, config.Listen.MTU = s.Flow(), o.MTU
+	config.Listen.Flow = s.Flow()
+	config.Listen.MTU = o.MTU
 	return s.startWorkers(ctx, config)
 }
 
@@ -87,7 +89,8 @@ func (s *Station) findInterface() error {
 	}
 	s.Path = &route.Path{Routed: iface}
 	if o.SrcIP.IsValid() {
-		s.Path.Foreign, s.Addresses = !slices.Contains(s.Addresses, o.SrcIP), []netip.Addr{o.SrcIP}
+		s.Path.Foreign = !slices.Contains(s.Addresses, o.SrcIP)
+		s.Addresses = []netip.Addr{o.SrcIP}
 	}
 	if err := s.Path.Attach(o.SrcMAC, o.VLAN); err != nil {
 		return err

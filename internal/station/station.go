@@ -1,6 +1,6 @@
 // Package station owns our end of the wire, for a sender and for a collector
-// alike: it turns the link options into an open Link, with recording and faults
-// on its ports and a running endpoint on each.
+// alike. A station, as in Ethernet's own terms, is one attachment to a network:
+// here an open Link, with recording and faults on its ports and a worker on each.
 //
 // Dial and Serve work in the network namespace of the calling thread. What they
 // return can then be used from any thread.
@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/record"
@@ -34,7 +34,15 @@ import (
 // DefaultTimeout is how long silence is borne.
 const DefaultTimeout = 8 * time.Second
 
-// Options are the link flags. The zero value of each means "find out".
+// ECNCapable is the value of the ECN bits that lets a switch mark a frame.
+const ECNCapable = 2
+
+// Network stands in for an interface and its back end.
+type Network interface {
+	Open(addresses []netip.Addr, ports int) (datapath.Link, error)
+}
+
+// Options says how to reach the wire. The zero value of each means "find out".
 type Options struct {
 	Interface string
 	Queues    []int
@@ -45,8 +53,10 @@ type Options struct {
 	// RxBuffers is the number of receive buffers of a sender's queue, or 0 for
 	// enough for ACKs.
 	RxBuffers int
-	// Network, if set, stands in for the interface and the back end.
-	Network *memory.Network
+	// Network is nil for a real interface.
+	Network Network
+	// Scheduler, if set, runs the workers in place of a thread for each.
+	Scheduler endpoint.Scheduler
 
 	SrcIP          netip.Addr
 	SrcMAC, DstMAC net.HardwareAddr
@@ -75,7 +85,7 @@ type Station struct {
 	Info    datapath.Info
 	// Addresses are those that the station receives on.
 	Addresses []netip.Addr
-	Workers   []*endpoint.Endpoint
+	Workers   []*endpoint.Worker
 
 	link       datapath.Link
 	neighbours *route.Neighbours
@@ -99,10 +109,12 @@ func newStation(o Options) (*Station, error) {
 
 // fitMTU settles the path MTU.
 func (s *Station) fitMTU(ipv6 bool) error {
-	o, linkMTU := &s.Options, s.Path.MTU
+	o := &s.Options
+	linkMTU := s.Path.MTU
 	largest := roce.LargestMTU(linkMTU, ipv6)
 	if want := max(o.MTU, roce.MinMTU); want > largest {
-		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; lower Link.MTU, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
+		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; "+
+			"lower Link.MTU, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
 			want, want.LinkMTU(ipv6), s.Path.Routed.Name, linkMTU)
 	}
 	if o.Backend == backend.Asavie {
@@ -116,9 +128,11 @@ func (s *Station) fitMTU(ipv6 bool) error {
 // UDP source port.
 func (s *Station) Flow() roce.Flow {
 	const hopLimit = 64
-	o, p := &s.Options, s.Path
+	o := &s.Options
+	p := s.Path
 	return roce.Flow{
-		SrcMAC: p.SrcMAC, DstMAC: p.DstMAC, Src: p.Src, Dst: p.Dst, HopLimit: hopLimit, TrafficClass: o.DSCP<<2 | o.ECN,
+		SrcMAC: p.SrcMAC, DstMAC: p.DstMAC, Src: p.Src, Dst: p.Dst,
+		HopLimit: hopLimit, TrafficClass: o.DSCP<<2 | o.ECN,
 		VLAN: roce.Tag{Present: p.VLAN != 0 || o.PCP != 0, ID: p.VLAN, PCP: o.PCP},
 	}
 }
@@ -130,12 +144,15 @@ func (s *Station) openLink(ctx context.Context, rxBuffers int) (err error) {
 	} else {
 		const linkHeaders = 14 + 4
 		s.link, err = backend.Open(ctx, backend.Config{
-			Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses, ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll,
-			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true), Patience: o.Timeout, Notice: o.Notice, Trace: s.startTrace(ctx),
+			Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses,
+			ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll,
+			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true),
+			Patience: o.Timeout, Notice: o.Notice, Trace: s.startTrace(ctx),
 		})
 	}
 	if err == nil {
-		s.Info, s.closers = s.link.Info(), append(s.closers, s.link)
+		s.Info = s.link.Info()
+		s.closers = append(s.closers, s.link)
 	}
 	return err
 }
@@ -151,6 +168,17 @@ func (s *Station) startTrace(ctx context.Context) *trace.Log {
 	log := trace.New(o, decode.Ethernet)
 	s.closers = append(s.closers, spool, log)
 	return log
+}
+
+// placeWorkers returns the CPUs of each worker. Workers in memory are not pinned.
+func (s *Station) placeWorkers(isCollector bool) ([][]int, error) {
+	o := &s.Options
+	if o.Network != nil {
+		return make([][]int, len(o.Queues)), nil
+	}
+	return host.Place(host.Workers{
+		Interface: s.Path.Wire, Queues: o.Queues, CPUs: o.CPUs, Collector: isCollector, Notice: o.Notice,
+	})
 }
 
 // startWorkers starts an endpoint on each port, from the given config.
@@ -173,8 +201,12 @@ func (s *Station) startWorkers(ctx context.Context, config endpoint.Config) erro
 			s.faults = append(s.faults, o.Inject.Wrap(port, i, config.Listen != nil))
 			port = s.faults[i]
 		}
-		config.Port, config.CPUs, config.BusyPoll = port, cpus[i], o.BusyPoll
-		worker, err := endpoint.Start(config)
+		config.Port = port
+		scheduler := o.Scheduler
+		if scheduler == nil {
+			scheduler = endpoint.Thread{CPUs: cpus[i], BusyPoll: o.BusyPoll}
+		}
+		worker, err := endpoint.StartWorker(config, scheduler)
 		if err != nil {
 			return err
 		}
@@ -189,8 +221,9 @@ func (s *Station) Counters() (sum endpoint.Counters, injected map[string]uint64)
 	var faults inject.Counts
 	for i, worker := range s.Workers {
 		worker.Call(func(clock.Time) {
-			c := worker.Counters()
-			if sum.Add(&c); s.faults != nil {
+			c := worker.Endpoint.Counters()
+			sum.Add(&c)
+			if s.faults != nil {
 				faults.Add(&s.faults[i].Counts)
 			}
 		})

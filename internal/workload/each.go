@@ -16,7 +16,8 @@ func Each(w Workload, l *dta.Layout, visit func(r *dta.Report) error) error {
 		const few = 64 // lists take turns by the batch
 		more = source.Next(&batch, math.MaxUint64, few)
 		for i, key := range batch.Keys {
-			if r = (dta.Report{Primitive: l.Primitive, Key: key, Data: batch.Data[i*batch.Width:][:batch.Width]}); l.Primitive == dta.Postcard {
+			r = dta.Report{Primitive: l.Primitive, Key: key, Data: batch.Data[i*batch.Width:][:batch.Width]}
+			if batch.Hops != nil {
 				r.Hop = batch.Hops[i]
 			}
 			if err := visit(&r); err != nil {

@@ -2,15 +2,12 @@ package workload
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
-
-var be, le = binary.BigEndian, binary.LittleEndian
 
 // Distribution is how keys are chosen.
 type Distribution uint8
@@ -63,16 +60,9 @@ func (g *Generated) Keyspace(l *dta.Layout) uint64 {
 	case g.Keys == Zipf:
 		return 0 // the popular keys are neighbours, and must not share a block
 	case g.Keys == Sequential && g.Count > 0:
-		return min(g.modulus(l), g.Count/reportsPerKey(l.Primitive))
+		return min(g.modulus(l), g.Count/l.Primitive.ReportsPerKey())
 	}
 	return g.modulus(l)
-}
-
-func reportsPerKey(p dta.Primitive) uint64 {
-	if p == dta.Postcard {
-		return dta.Hops
-	}
-	return 1
 }
 
 // Open implements Workload.
@@ -81,23 +71,23 @@ func (g *Generated) Open(l *dta.Layout, share *Share) Source {
 	if !slices.Contains(share.Mine, true) {
 		end = 0
 	}
-	if l.Primitive == dta.Append {
-		return newListSource(max(1, g.Lists), end, share)
+	if l.Primitive.Traits().Lists {
+		return newListSource(l, max(1, g.Lists), end, share)
 	}
-	s := &keySource{primitive: l.Primitive, width: l.Width(), share: share, modulus: g.modulus(l), end: end}
+	s := &keySource{layout: *l, width: l.Width(), share: share, modulus: g.modulus(l), end: end}
 	s.data = make([]byte, mostBatch*s.width)
-	switch random := rand.New(rand.NewPCG(g.Seed, 0)); g.Keys {
+	random := rand.New(rand.NewPCG(g.Seed, 0))
+	switch g.Keys {
 	case Uniform:
 		s.draw = func() uint64 { return random.Uint64N(s.modulus) }
 	case Zipf:
 		s.draw = rand.NewZipf(random, ZipfExponent, 1, s.modulus-1).Uint64
 	}
-	switch l.Primitive { // the columns that never change
-	case dta.KeyIncrement:
-		for at := 0; at < len(s.data); at += s.width {
-			be.PutUint64(s.data[at:], 1)
-		}
-	case dta.Postcard:
+	traits := l.Primitive.Traits()
+	if traits.ConstantSample {
+		l.Sample(s.data, 0, 1)
+	}
+	if traits.Paths {
 		s.hops = make([]uint8, mostBatch+dta.Hops)
 		for i := range s.hops {
 			s.hops[i] = uint8(i%dta.Hops + 1)
@@ -111,7 +101,7 @@ const mostBatch = 1280
 
 // keySource generates every primitive but Append.
 type keySource struct {
-	primitive dta.Primitive
+	layout    dta.Layout
 	width     int
 	share     *Share
 	modulus   uint64
@@ -130,58 +120,41 @@ func (s *keySource) Position() uint64 { return s.next }
 func (s *keySource) Next(b *Batch, limit uint64, n int) bool {
 	limit = min(limit, s.end)
 	n = int(min(uint64(n), mostBatch, limit-min(limit, s.next)))
-	if b.OneLane = s.draw == nil; b.OneLane {
+	b.OneQP = s.draw == nil
+	if b.OneQP {
 		n = s.sequentialKeys(limit, n)
 	} else {
 		s.drawKeys(n)
 	}
-	i, data := s.next, s.data[:n*s.width]
-	b.Reports = dta.Reports{Keys: s.keys[s.first:][:n], Data: data, Width: s.width}
-	switch s.primitive {
-	case dta.Write:
-		countWords(data, i)
-	case dta.KeyWrite:
-		fillKeyWriteData(data, s.width, uint32(i))
-	case dta.Postcard:
-		const values = dta.DefaultMaxValue
-		first := min(n, int(values-i%values)) // before they start again from 1
-		countBigEndian(data[:4*first], uint32(i%values)+1, 1)
-		countBigEndian(data[4*first:], 1, 1)
-		b.Hops = s.hops[i%dta.Hops:][:n]
+	b.Reports = dta.Reports{Keys: s.keys[s.first:][:n], Data: s.data[:n*s.width], Width: s.width}
+	if !s.layout.Primitive.Traits().ConstantSample {
+		s.layout.Sample(b.Data, s.next, 1)
+	}
+	if s.hops != nil {
+		b.Hops = s.hops[s.next%dta.Hops:][:n]
 	}
 	s.next += uint64(n)
 	return s.next < s.end
-}
-
-func fillKeyWriteData(data []byte, width int, i uint32) {
-	if width == 4 {
-		countBigEndian(data, i, 1)
-		return
-	}
-	for ; len(data) >= width; data, i = data[width:], i+1 {
-		be.PutUint32(data, i)
-		for at, twice := 4, uint64(i)<<32|uint64(i); at < width; at += 8 {
-			be.PutUint64(data[at:], twice)
-		}
-	}
 }
 
 // sequentialKeys moves past the blocks of others, and writes up to n keys of one
 // block of ours.
 func (s *keySource) sequentialKeys(limit uint64, n int) int {
 	const mostSkips = 1024
-	per := reportsPerKey(s.primitive)
+	per := s.layout.Primitive.ReportsPerKey()
 	for range mostSkips {
 		if s.next >= limit {
 			break
 		}
-		key, into := s.next/per%s.modulus, s.next%per
+		key := s.next / per % s.modulus
+		into := s.next % per
 		run := min(limit-s.next, min(s.share.blockRest(uint32(key)), s.modulus-key)*per-into)
-		if s.share.Lane(uint32(key)) < 0 {
+		if s.share.QP(uint32(key)) < 0 {
 			s.next += run
 			continue
 		}
-		if n = int(min(uint64(n), run)); per == 1 {
+		n = int(min(uint64(n), run))
+		if per == 1 {
 			count(s.keys[:n], uint32(key))
 		} else {
 			countPaths(s.keys[:int(into)+n+dta.Hops-1], uint32(key))
@@ -194,7 +167,7 @@ func (s *keySource) sequentialKeys(limit uint64, n int) int {
 
 func (s *keySource) drawKeys(n int) {
 	for i := range n {
-		if s.primitive != dta.Postcard || (s.next+uint64(i))%dta.Hops == 0 {
+		if s.hops == nil || (s.next+uint64(i))%dta.Hops == 0 {
 			s.drawn = uint32(s.draw())
 		}
 		s.keys[i] = s.drawn
@@ -204,6 +177,7 @@ func (s *keySource) drawKeys(n int) {
 // listSource generates Append. It serves one list at a time, in turn, as the
 // order between lists means nothing.
 type listSource struct {
+	layout     dta.Layout
 	lists, end uint64
 	cursors    []listCursor // of our lists
 	turn       int
@@ -216,10 +190,10 @@ type listCursor struct {
 	next uint64 // the number of the list's next report
 }
 
-func newListSource(lists int, end uint64, share *Share) *listSource {
-	s := &listSource{lists: uint64(lists), end: end}
+func newListSource(l *dta.Layout, lists int, end uint64, share *Share) *listSource {
+	s := &listSource{layout: *l, lists: uint64(lists), end: end}
 	for list := range uint32(lists) {
-		if share.Lane(list) >= 0 {
+		if share.QP(list) >= 0 {
 			s.cursors = append(s.cursors, listCursor{list, uint64(list)})
 		}
 	}
@@ -235,21 +209,25 @@ func (s *listSource) Position() uint64 {
 }
 
 func (s *listSource) Next(b *Batch, limit uint64, n int) bool {
-	*b, limit = Batch{OneLane: true}, min(limit, s.end)
+	*b = Batch{OneQP: true}
+	limit = min(limit, s.end)
 	for range s.cursors {
 		c := &s.cursors[s.turn]
-		if s.turn = (s.turn + 1) % len(s.cursors); c.next >= limit {
+		s.turn = (s.turn + 1) % len(s.cursors)
+		if c.next >= limit {
 			continue
 		}
 		n = int(min(uint64(n), mostBatch, (limit-c.next-1)/s.lists+1))
 		if s.keys[0] != c.list {
-			for filled := copy(s.keys[:], []uint32{c.list}); filled < len(s.keys); {
-				filled += copy(s.keys[filled:], s.keys[:filled])
+			s.keys[0] = c.list
+			for filled := 1; filled < len(s.keys); filled *= 2 {
+				copy(s.keys[filled:], s.keys[:filled])
 			}
 		}
 		b.Reports = dta.Reports{Keys: s.keys[:n], Data: s.data[:4*n], Width: 4}
-		countBigEndian(b.Data, uint32(c.next+1), uint32(s.lists))
-		if c.next += uint64(n) * s.lists; c.next < s.end {
+		s.layout.Sample(b.Data, c.next, s.lists)
+		c.next += uint64(n) * s.lists
+		if c.next < s.end {
 			return true
 		}
 		break

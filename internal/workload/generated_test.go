@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -21,13 +22,14 @@ func read(t *rapid.T, random *rand.Rand, source Source, share *Share, got report
 	for b, more := new(Batch), true; more; {
 		more = source.Next(b, math.MaxUint64, 1+random.IntN(400))
 		for i, key := range b.Keys {
-			lane := share.Lane(key)
-			if b.OneLane && lane != share.Lane(b.Keys[0]) {
+			lane := share.QP(key)
+			if b.OneQP && lane != share.QP(b.Keys[0]) {
 				t.Fatalf("keys %d and %d are in one batch", b.Keys[0], key)
 			}
 			if lane >= 0 {
 				place(key, lane)
-				got[key] = append(got[key], fmt.Sprintf("%x%x", b.Hops[min(i, len(b.Hops)):min(i+1, len(b.Hops))], b.Data[i*b.Width:][:b.Width]))
+				got[key] = append(got[key], fmt.Sprintf("%x%x",
+					b.Hops[min(i, len(b.Hops)):min(i+1, len(b.Hops))], b.Data[i*b.Width:][:b.Width]))
 			}
 		}
 	}
@@ -36,20 +38,24 @@ func read(t *rapid.T, random *rand.Rand, source Source, share *Share, got report
 func documented(g *Generated, l *dta.Layout) reports {
 	want := reports{}
 	for i := range g.Count {
-		key, text := i%g.Modulus, ""
+		key := i % g.Modulus
+		text := ""
 		switch l.Primitive {
 		case dta.Write:
-			key, text = i%min(g.Modulus, l.Slots), fmt.Sprintf("%x", le.AppendUint64(nil, i))
+			key = i % min(g.Modulus, l.Slots)
+			text = fmt.Sprintf("%x", le.AppendUint64(nil, i))
 		case dta.KeyWrite:
 			for range l.Size / 4 {
 				text += fmt.Sprintf("%08x", i)
 			}
 		case dta.Append:
-			key, text = i%uint64(g.Lists), fmt.Sprintf("%08x", i+1)
+			key = i % uint64(g.Lists)
+			text = fmt.Sprintf("%08x", i+1)
 		case dta.KeyIncrement:
 			text = "0000000000000001"
 		case dta.Postcard:
-			key, text = i/5%g.Modulus, fmt.Sprintf("%02x%08x", i%5+1, i%(1<<18)+1)
+			key = i / 5 % g.Modulus
+			text = fmt.Sprintf("%02x%08x", i%5+1, i%(1<<18)+1)
 		}
 		want[uint32(key)] = append(want[uint32(key)], text)
 	}
@@ -60,10 +66,21 @@ func TestSharesMakeUpTheWholeAndKeepEachKeyInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		simd.Use(simd.Levels[random.IntN(len(simd.Levels))])
-		l := &dta.Layout{Primitive: dta.Primitive(random.IntN(5)), Size: dta.KeyWriteSizes[random.IntN(3)], Slots: 1 + random.Uint64N(20_000)}
-		g := &Generated{Keys: Distribution(random.IntN(3)), Modulus: 1 + random.Uint64N(1<<random.IntN(33)), Seed: 3, Count: 1 + random.Uint64N(12_000), Lists: 1 + random.IntN(7)}
+		l := &dta.Layout{
+			Primitive: dta.Primitive(random.IntN(5)),
+			Size:      dta.KeyWriteSizes[random.IntN(3)],
+			Slots:     1 + random.Uint64N(20_000),
+		}
+		g := &Generated{
+			Keys:    Distribution(random.IntN(3)),
+			Modulus: 1 + random.Uint64N(1<<random.IntN(33)),
+			Seed:    3,
+			Count:   1 + random.Uint64N(12_000),
+			Lists:   1 + random.IntN(7),
+		}
 		readAll := func(shards, workers, lanes int) reports {
-			got, places := reports{}, map[uint32][2]int{}
+			got := reports{}
+			places := map[uint32][2]int{}
 			for part := range shards * workers {
 				mine := make([]bool, lanes)
 				for lane := range mine {
@@ -88,3 +105,5 @@ func TestSharesMakeUpTheWholeAndKeepEachKeyInOrder(t *testing.T) {
 		}
 	})
 }
+
+var be, le = binary.BigEndian, binary.LittleEndian

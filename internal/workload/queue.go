@@ -103,8 +103,12 @@ func (q *Queue) Push(batch *dta.Reports) {
 }
 
 func (b *backlog) add(batch *dta.Reports) {
-	b.Keys, b.Data, b.Hops, b.Width = append(b.Keys, batch.Keys...), append(b.Data, batch.Data...), append(b.Hops, batch.Hops...), batch.Width
-	if last := len(b.runs) - 1; last >= 0 && b.runs[last].copies == batch.Copies && b.runs[last].immediate == batch.Immediate {
+	b.Keys = append(b.Keys, batch.Keys...)
+	b.Data = append(b.Data, batch.Data...)
+	b.Hops = append(b.Hops, batch.Hops...)
+	b.Width = batch.Width
+	last := len(b.runs) - 1
+	if last >= 0 && b.runs[last].copies == batch.Copies && b.runs[last].immediate == batch.Immediate {
 		b.runs[last].length += batch.Len()
 	} else {
 		b.runs = append(b.runs, run{batch.Len(), batch.Copies, batch.Immediate})
@@ -129,7 +133,8 @@ func (r *queueReader) Position() uint64 { return r.position }
 
 func (r *queueReader) Next(b *Batch, limit uint64, n int) bool {
 	*b = Batch{}
-	if closed := r.queue.closed.Load(); r.held.Load() == 0 {
+	closed := r.queue.closed.Load() // before held, or a last Push could be missed
+	if r.held.Load() == 0 {
 		return !closed
 	}
 	if len(r.rest.runs) == 0 {
@@ -143,8 +148,10 @@ func (r *queueReader) Next(b *Batch, limit uint64, n int) bool {
 	first := &r.rest.runs[0]
 	n = int(min(uint64(min(n, first.length)), limit-min(limit, r.position)))
 	r.rest.Cut(n, &b.Reports)
-	b.Copies, b.Immediate = first.copies, first.immediate
-	if first.length -= n; first.length == 0 {
+	b.Copies = first.copies
+	b.Immediate = first.immediate
+	first.length -= n
+	if first.length == 0 {
 		r.rest.runs = r.rest.runs[1:]
 	}
 	r.position += uint64(n)
@@ -167,10 +174,13 @@ func (g *Gatherer) Add(r *dta.Report) {
 	b := &g.batch
 	if b.Copies != int(r.Copies) || b.Immediate != r.Immediate {
 		g.Flush()
-		b.Copies, b.Immediate = int(r.Copies), r.Immediate
+		b.Copies = int(r.Copies)
+		b.Immediate = r.Immediate
 	}
-	b.Keys, b.Data, b.Width = append(b.Keys, r.Key), append(b.Data, r.Data...), len(r.Data)
-	if r.Primitive == dta.Postcard {
+	b.Keys = append(b.Keys, r.Key)
+	b.Data = append(b.Data, r.Data...)
+	b.Width = len(r.Data)
+	if r.Primitive.Traits().Paths {
 		b.Hops = append(b.Hops, r.Hop)
 	}
 }

@@ -28,7 +28,8 @@ func TestQueueKeepsItsOrderAndItsBound(t *testing.T) {
 					<-wake
 				}
 				for i, key := range b.Keys {
-					if key != next || be.Uint32(b.Data[4*i:]) != ^key || b.Hops[i] != uint8(key) || b.Copies != int(copiesOf(key)) || b.Immediate != (key%11 == 0) {
+					if key != next || be.Uint32(b.Data[4*i:]) != ^key || b.Hops[i] != uint8(key) ||
+						b.Copies != int(copiesOf(key)) || b.Immediate != (key%11 == 0) {
 						t.Errorf("report %d is in %+v", next, b)
 					}
 					next++
@@ -39,16 +40,25 @@ func TestQueueKeepsItsOrderAndItsBound(t *testing.T) {
 	}
 	g := Gatherer{Queue: q}
 	for key := range uint32(count) {
-		g.Add(&dta.Report{Primitive: dta.Postcard, Key: key, Hop: uint8(key), Copies: copiesOf(key), Immediate: key%11 == 0, Data: be.AppendUint32(nil, ^key)})
+		g.Add(&dta.Report{
+			Primitive: dta.Postcard,
+			Key:       key,
+			Hop:       uint8(key),
+			Copies:    copiesOf(key),
+			Immediate: key%11 == 0,
+			Data:      be.AppendUint32(nil, ^key),
+		})
 		if key%(limit/2) == 0 {
-			if g.Flush(); q.Len() > limit || q.Await(t.Context()) != nil {
+			g.Flush()
+			if q.Len() > limit || q.Await(t.Context()) != nil {
 				t.Fatalf("the queue holds %d", q.Len())
 			}
 		}
 	}
 	g.Flush()
 	q.Close()
-	if first, second := <-done, <-done; first != count || second != count || q.Room() != limit {
+	first, second := <-done, <-done
+	if first != count || second != count || q.Room() != limit {
 		t.Errorf("read %d and %d, and there is room for %d", first, second, q.Room())
 	}
 }

@@ -33,11 +33,13 @@ func ShardFromEnvironment(getenv func(string) string) (shard Shard, from string,
 	// A batch script and the shell of salloc have a rank too, and are alone. They
 	// have no step, or one of the numbers that Slurm reserves.
 	const reservedSteps = 0xfffffff0
-	if step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32); getenv("SLURM_JOB_ID") == "" || err == nil && step < reservedSteps {
+	if step, err := strconv.ParseUint(getenv("SLURM_STEP_ID"), 10, 32); getenv("SLURM_JOB_ID") == "" ||
+		err == nil && step < reservedSteps {
 		launchers = append(launchers, [2]string{"SLURM_PROCID", "SLURM_NTASKS"})
 	}
 	for _, names := range launchers {
-		if rank, size := getenv(names[0]), getenv(names[1]); rank != "" && size != "" {
+		rank, size := getenv(names[0]), getenv(names[1])
+		if rank != "" && size != "" {
 			if shard, err = ParseShard(rank + "/" + size); err != nil {
 				err = fmt.Errorf("%s=%q and %s=%q name no shard: %w", names[0], rank, names[1], size, err)
 			}

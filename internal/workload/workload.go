@@ -31,15 +31,15 @@ type Source interface {
 // Batch is some reports.
 type Batch struct {
 	dta.Reports
-	// OneLane says that they all belong to the lane of the first.
-	OneLane bool
+	// OneQP says that they all belong to the queue pair of the first.
+	OneQP bool
 }
 
-// Share says which reports are one worker's. A lane is a queue pair. All reports
-// for one key, or one list, go to one lane of one shard, and so keep their order.
+// Share says which reports are one worker's. All reports for one key, or one
+// list, go to one queue pair of one shard, and so keep their order.
 type Share struct {
 	Worker int
-	// Mine has an entry for each lane of this shard.
+	// Mine has an entry for each queue pair of this shard.
 	Mine []bool
 	// Wake tells the worker that a Source which had nothing may have more.
 	Wake func()
@@ -51,9 +51,11 @@ type Share struct {
 
 // NewShare returns the share for a workload with the given keyspace.
 func NewShare(p dta.Primitive, keyspace uint64, shard Shard, mine []bool) *Share {
-	s := &Share{Mine: mine, shard: uint32(shard.Index), shards: uint32(max(1, shard.Count)), lists: p == dta.Append}
-	// Blocks keep a lane's batches long, but there must be enough to go round.
-	// Their size may not depend on the lanes, which shards need not agree on.
+	s := &Share{
+		Mine: mine, shard: uint32(shard.Index), shards: uint32(max(1, shard.Count)), lists: p.Traits().Lists,
+	}
+	// Blocks keep a queue pair's batches long, but there must be enough to go round.
+	// Their size may not depend on the queue pairs, which shards need not agree on.
 	const longest, enough = 7, 10
 	if !s.lists {
 		s.shift = uint(min(longest, max(0, bits.Len64(keyspace/uint64(s.shards))-1-enough)))
@@ -61,8 +63,8 @@ func NewShare(p dta.Primitive, keyspace uint64, shard Shard, mine []bool) *Share
 	return s
 }
 
-// Lane returns the lane of a key, or -1 if it is not this worker's.
-func (s *Share) Lane(key uint32) int {
+// QP returns the index of a key's queue pair, or -1 if it is not this worker's.
+func (s *Share) QP(key uint32) int {
 	block := key >> s.shift
 	if s.shards > 1 {
 		if block%s.shards != s.shard {
@@ -70,16 +72,16 @@ func (s *Share) Lane(key uint32) int {
 		}
 		block /= s.shards
 	}
-	if lane := block % uint32(len(s.Mine)); s.Mine[lane] {
-		return int(lane)
+	if qp := block % uint32(len(s.Mine)); s.Mine[qp] {
+		return int(qp)
 	}
 	return -1
 }
 
-// Whole reports whether every report goes to one lane.
+// Whole reports whether every report goes to one queue pair.
 func (s *Share) Whole() bool { return len(s.Mine) == 1 && s.shards == 1 }
 
-// Run returns how many of the keys, from the first, surely share its lane.
+// Run returns how many of the keys, from the first, surely share its queue pair.
 func (s *Share) Run(keys []uint32) int {
 	if s.Whole() {
 		return len(keys)
@@ -92,7 +94,7 @@ func (s *Share) Run(keys []uint32) int {
 	return len(keys)
 }
 
-// blockRest returns how many consecutive keys from key on surely share its lane.
+// blockRest returns how many consecutive keys from key on surely share its queue pair.
 func (s *Share) blockRest(key uint32) uint64 {
 	if s.Whole() {
 		return 1 << 32

@@ -53,8 +53,10 @@ func check(p *cm.Profile) error {
 		name        string
 		value, most uint8
 	}{
-		{"remote_cm_timeout", uint8(p.RemoteTimeout), 31}, {"local_cm_timeout", uint8(p.LocalTimeout), 31}, {"ack_timeout", uint8(p.AckTimeout), 31},
-		{"max_cm_retries", p.MaxCMRetries, 15}, {"retry_count", p.RetryCount, 7}, {"rnr_retry_count", p.RNRRetryCount, 7},
+		{"remote_cm_timeout", uint8(p.RemoteTimeout), 31}, {"local_cm_timeout", uint8(p.LocalTimeout), 31},
+		{"ack_timeout", uint8(p.AckTimeout), 31},
+		{"max_cm_retries", p.MaxCMRetries, 15}, {"retry_count", p.RetryCount, 7},
+		{"rnr_retry_count", p.RNRRetryCount, 7},
 		{"packet_rate", p.PacketRate, 63}, {"service_level", p.ServiceLevel, 15},
 	} {
 		if field.value > field.most {
@@ -73,7 +75,8 @@ func Write(path string, p cm.Profile, source string) error {
 			_, err = Read(path)
 		}
 		if err != nil {
-			return usage.Errorf("%s exists and is no profile that this rocegen reads, so it is left alone; give --profile another name, or - for standard output", path)
+			return usage.Errorf("%s exists and is no profile that this rocegen reads, so it is left alone; "+
+				"give --profile another name, or - for standard output", path)
 		}
 	}
 	if err := folder.WriteFile(path, Encode(p, source)); err != nil {

@@ -38,7 +38,9 @@ func (r *Reporter) confirm(ctx context.Context, batch []ipv4.Message) error {
 			if taken > len(batch) {
 				break // an old answer, or a translator that has lost count
 			}
-			if answered, batch = true, batch[taken:]; taken > 0 {
+			answered = true
+			batch = batch[taken:]
+			if taken > 0 {
 				r.confirmed.Add(uint64(taken))
 				moved = time.Now()
 			}
@@ -50,7 +52,8 @@ func (r *Reporter) confirm(ctx context.Context, batch []ipv4.Message) error {
 			patience = min(patience, afterInterrupted)
 		}
 		if time.Since(moved) > patience {
-			return fmt.Errorf("the translator at %v has confirmed no report for %v, and %d are unconfirmed; check that it runs, has not restarted, has its collector, and can reach UDP port %d here",
+			return fmt.Errorf("the translator at %v has confirmed no report for %v, and %d are unconfirmed; "+
+				"check that it runs, has not restarted, has its collector, and can reach UDP port %d here",
 				r.to, patience, len(batch), dta.GapPort)
 		}
 		if answered {

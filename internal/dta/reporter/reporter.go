@@ -66,14 +66,17 @@ func Dial(to netip.AddrPort, o Options) (r *Reporter, err error) {
 		return nil, usage.Errorf("--retransmit needs the sequence number of the long header; drop --header short")
 	}
 	r = &Reporter{options: o, to: to}
-	if r.conn, err = net.DialUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(o.From, 0)), net.UDPAddrFromAddrPort(to)); err != nil {
+	r.conn, err = net.DialUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(o.From, 0)),
+		net.UDPAddrFromAddrPort(to))
+	if err != nil {
 		return nil, fmt.Errorf("cannot send to %v: %w; check the address, --src-ip and `ip route`", to, err)
 	}
 	if o.Retransmit {
 		own := *r.conn.LocalAddr().(*net.UDPAddr)
 		own.Port = dta.GapPort
 		if r.answers, err = net.ListenUDP("udp", &own); err != nil {
-			return nil, errors.Join(fmt.Errorf("%w; the translator's answers go to that port, so each reporter with --retransmit needs its own --src-ip", err), r.conn.Close())
+			return nil, errors.Join(fmt.Errorf("%w; the translator's answers go to that port, "+
+				"so each reporter with --retransmit needs its own --src-ip", err), r.conn.Close())
 		}
 	}
 	r.batched = ipv4.NewPacketConn(r.conn)
@@ -95,7 +98,10 @@ func (r *Reporter) Close() error {
 // report's header.
 func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
 	o := &r.options
-	report.Long, report.Retransmittable, report.Sequence, report.Immediate = !o.Short, o.Retransmit, 0, report.Immediate || o.Immediate
+	report.Long = !o.Short
+	report.Retransmittable = o.Retransmit
+	report.Sequence = 0
+	report.Immediate = report.Immediate || o.Immediate
 	if o.Retransmit {
 		report.Sequence = uint8(r.taken + 1)
 	}
@@ -108,7 +114,8 @@ func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
 		r.pacer = pace.New(o.Schedule, rate, clock.Now())
 	}
 	for r.taken >= r.due {
-		if r.due = r.pacer.Due(clock.Now(), r.taken); r.taken < r.due {
+		r.due = r.pacer.Due(clock.Now(), r.taken)
+		if r.taken < r.due {
 			break
 		}
 		if err := r.Flush(ctx); err != nil {
@@ -118,12 +125,14 @@ func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(r.pacer.Wake(now, r.taken) - now):
+		case <-time.After(r.pacer.Wake(now, r.taken).Sub(now)):
 		}
 	}
 	buffer := &r.messages[r.pending].Buffers[0]
 	*buffer = report.Append((*buffer)[:0])
-	if r.taken, r.pending = r.taken+1, r.pending+1; r.pending < batchLen {
+	r.taken++
+	r.pending++
+	if r.pending < batchLen {
 		return nil
 	}
 	if err := r.Flush(ctx); err != nil {
@@ -135,7 +144,8 @@ func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
 // reportRate returns the rate in reports a second, for reports of that length.
 func (r *Reporter) reportRate(length int) (float64, error) {
 	const ethernet, udp, shortest = 14, 8, 60
-	ip, rate := 20, r.options.Schedule.Rate
+	ip := 20
+	rate := r.options.Schedule.Rate
 	if r.to.Addr().Is6() {
 		ip = 40
 	}
@@ -146,7 +156,8 @@ func (r *Reporter) reportRate(length int) (float64, error) {
 	case pace.LinkShare:
 		path, err := route.Find(route.Request{Dst: r.to.Addr()})
 		if err != nil || path.Wire.Speed == 0 {
-			return 0, usage.Errorf("the link to %v does not tell its speed, so --rate cannot be a share of it; give a bit rate such as 1Gbps", r.to.Addr())
+			return 0, usage.Errorf("the link to %v does not tell its speed, so --rate cannot be a share of it; "+
+				"give a bit rate such as 1Gbps", r.to.Addr())
 		}
 		return rate.Value * float64(path.Wire.Speed) / bits, nil
 	}
@@ -157,11 +168,13 @@ func (r *Reporter) reportRate(length int) (float64, error) {
 // The end of ctx shortens that wait.
 func (r *Reporter) Flush(ctx context.Context) error {
 	batch := r.messages[:r.pending]
-	if r.pending = 0; len(batch) == 0 {
+	r.pending = 0
+	if len(batch) == 0 {
 		return nil
 	}
 	n, err := r.write(batch)
-	if r.sent.Add(uint64(n)); err == nil && r.options.Retransmit {
+	r.sent.Add(uint64(n))
+	if err == nil && r.options.Retransmit {
 		err = r.confirm(ctx, batch)
 	}
 	r.ended.Store(int64(clock.Now()))
@@ -171,10 +184,12 @@ func (r *Reporter) Flush(ctx context.Context) error {
 func (r *Reporter) write(batch []ipv4.Message) (sent int, _ error) {
 	for sent < len(batch) {
 		n, err := r.batched.WriteBatch(batch[sent:], 0)
-		switch sent += max(0, n); {
+		sent += max(0, n)
+		switch {
 		case errors.Is(err, unix.ECONNREFUSED): // of an earlier datagram
 			if !r.refused {
-				r.options.Notice(fmt.Sprintf("nothing listens on UDP %v, so reports are being lost; start `rocegen translate` there", r.to))
+				r.options.Notice(fmt.Sprintf(
+					"nothing listens on UDP %v, so reports are being lost; start `rocegen translate` there", r.to))
 			}
 			r.refused = true
 		case err != nil:
@@ -198,7 +213,8 @@ type Summary struct {
 // Summary may be called from any goroutine.
 func (r *Reporter) Summary() Summary {
 	s := Summary{Reports: r.sent.Load(), Retransmits: r.resent.Load()}
-	if confirmed := r.confirmed.Load(); r.options.Retransmit {
+	confirmed := r.confirmed.Load()
+	if r.options.Retransmit {
 		s.Confirmed = &confirmed
 	}
 	if s.Reports > 0 {

@@ -12,7 +12,6 @@ import (
 	"io"
 	"math/bits"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -51,13 +50,13 @@ func CheckLayout(l *dta.Layout) error {
 	switch {
 	case l.Primitive >= dta.Write || l.Hash > dta.HashIndependent:
 		return fmt.Errorf("there is no store for primitive %v with hash scheme %v", l.Primitive, l.Hash)
-	case l.Primitive == dta.KeyWrite && !slices.Contains(dta.KeyWriteSizes, l.Size):
-		return fmt.Errorf("Key-Write data is 4, 12 or 28 bytes long, not %d", l.Size)
+	case !l.Primitive.TakesSize(l.Size):
+		return fmt.Errorf("%v data is %s bytes long, not %d", l.Primitive, l.Primitive.SizeChoices(), l.Size)
 	case bits.OnesCount64(l.Slots) != 1:
 		return fmt.Errorf("%d slots is no power of two, as 1024, 64Ki and 1Mi are", l.Slots)
 	case l.Slots >= MaxLen || l.Len() >= MaxLen:
-		return fmt.Errorf("%d slots make a %v store of 4 GiB or more, whose length the handshake cannot carry; the most is %d",
-			l.Slots, l.Primitive, MaxLen/2/l.SlotLen())
+		return fmt.Errorf("%d slots make a %v store of 4 GiB or more, "+
+			"whose length the handshake cannot carry; the most is %d", l.Slots, l.Primitive, MaxLen/2/l.SlotLen())
 	}
 	return nil
 }
@@ -66,7 +65,9 @@ func encodeHeader(l *dta.Layout) []byte {
 	b := make([]byte, usedLen)
 	copy(b, magic)
 	le.PutUint32(b[atVersion:], Version)
-	b[atPrimitive], b[atHash], b[atSize] = byte(l.Primitive), byte(l.Hash), byte(l.Size)
+	b[atPrimitive] = byte(l.Primitive)
+	b[atHash] = byte(l.Hash)
+	b[atSize] = byte(l.Size)
 	le.PutUint64(b[atSlots:], l.Slots)
 	return b
 }
@@ -80,9 +81,13 @@ func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
 		return l, fmt.Errorf("it is cut short, at %d bytes", fileLen)
 	}
 	if version := le.Uint32(b[atVersion:]); version != Version {
-		return l, fmt.Errorf("it has format version %d, and this rocegen reads version %d; a newer rocegen wrote it", version, Version)
+		return l, fmt.Errorf("it has format version %d, and this rocegen reads version %d; a newer rocegen wrote it",
+			version, Version)
 	}
-	l = dta.Layout{Primitive: dta.Primitive(b[atPrimitive]), Hash: dta.Hash(b[atHash]), Size: int(b[atSize]), Slots: le.Uint64(b[atSlots:])}
+	l = dta.Layout{
+		Primitive: dta.Primitive(b[atPrimitive]), Hash: dta.Hash(b[atHash]),
+		Size: int(b[atSize]), Slots: le.Uint64(b[atSlots:]),
+	}
 	if err := CheckLayout(&l); err != nil {
 		return l, fmt.Errorf("its header is damaged: %w", err)
 	}
@@ -135,7 +140,8 @@ func reserve(file *os.File, l *dta.Layout) error {
 		err = rewrite(file, length)
 	}
 	if err != nil {
-		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer CollectorOptions.Slots", length, file.Name(), err)
+		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer CollectorOptions.Slots",
+			length, file.Name(), err)
 	}
 	return nil
 }
@@ -146,7 +152,8 @@ func rewrite(file *os.File, length int64) error {
 	for at := int64(0); at < length; at += int64(len(block)) {
 		b := block[:min(int64(len(block)), length-at)]
 		n, err := file.ReadAt(b, at)
-		if clear(b[n:]); err == nil || errors.Is(err, io.EOF) {
+		clear(b[n:])
+		if err == nil || errors.Is(err, io.EOF) {
 			_, err = file.WriteAt(b, at)
 		}
 		if err != nil {

@@ -19,7 +19,6 @@ import (
 const (
 	DefaultSlots = 1 << 20
 	DefaultLists = 4
-	DefaultSize  = 4
 )
 
 // Options describes a collector's stores. What is left zero or nil is taken from
@@ -37,8 +36,8 @@ type Options struct {
 
 // Path returns the file of a store in a folder. Only Append has a list.
 func Path(dir string, p dta.Primitive, list int) string {
-	if p == dta.Append {
-		return filepath.Join(dir, fmt.Sprintf("append-%d.store", list))
+	if p.Traits().Lists {
+		return filepath.Join(dir, fmt.Sprintf("%v-%d.store", p, list))
 	}
 	return filepath.Join(dir, p.String()+".store")
 }
@@ -104,11 +103,15 @@ func (o Options) plan() ([]planned, error) {
 		return nil, usage.Errorf("CollectorOptions.Lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
 	}
 	var plan []planned
-	for _, p := range []dta.Primitive{dta.KeyWrite, dta.KeyIncrement, dta.Postcard} {
-		plan = append(plan, planned{path: Path(o.Dir, p, 0), port: p.Port(), layout: dta.Layout{Primitive: p}})
-	}
-	for list := range cmp.Or(o.Lists, o.listsPresent(), DefaultLists) {
-		plan = append(plan, planned{path: Path(o.Dir, dta.Append, list), port: dta.Append.Port() + uint16(list), layout: dta.Layout{Primitive: dta.Append}})
+	for p := range dta.Write {
+		stores := 1
+		if p.Traits().Lists {
+			stores = cmp.Or(o.Lists, o.listsPresent(p), DefaultLists)
+		}
+		for i := range stores {
+			layout := dta.Layout{Primitive: p}
+			plan = append(plan, planned{path: Path(o.Dir, p, i), port: p.Port() + uint16(i), layout: layout})
+		}
 	}
 	for i := 0; i < len(plan) && o.Dir != ""; i++ {
 		if err := o.adopt(&plan[i]); err != nil {
@@ -120,8 +123,10 @@ func (o Options) plan() ([]planned, error) {
 	}
 	for i := range plan {
 		l := &plan[i].layout
-		if l.Slots, l.Hash = cmp.Or(o.Slots, DefaultSlots), *o.Hash; l.Primitive == dta.KeyWrite {
-			l.Size = cmp.Or(o.Size, DefaultSize)
+		l.Slots = cmp.Or(o.Slots, DefaultSlots)
+		l.Hash = *o.Hash
+		if l.Primitive.Sized() {
+			l.Size = cmp.Or(o.Size, l.Primitive.Traits().DefaultSize)
 		}
 		if err := CheckLayout(l); err != nil {
 			return nil, usage.Mark(err)
@@ -130,9 +135,9 @@ func (o Options) plan() ([]planned, error) {
 	return plan, nil
 }
 
-func (o *Options) listsPresent() (n int) {
+func (o *Options) listsPresent(p dta.Primitive) (n int) {
 	for ; o.Dir != "" && n < dta.MaxLists; n++ {
-		if _, err := os.Stat(Path(o.Dir, dta.Append, n)); err != nil {
+		if _, err := os.Stat(Path(o.Dir, p, n)); err != nil {
 			break
 		}
 	}
@@ -150,7 +155,9 @@ func (o *Options) adopt(p *planned) error {
 	}
 	defer s.Close()
 	has := s.Layout
-	if p.exists, o.Slots = true, cmp.Or(o.Slots, has.Slots); has.Primitive == dta.KeyWrite {
+	p.exists = true
+	o.Slots = cmp.Or(o.Slots, has.Slots)
+	if has.Primitive.Sized() {
 		o.Size = cmp.Or(o.Size, has.Size)
 	}
 	if o.Hash == nil {
@@ -164,12 +171,13 @@ func (o *Options) adopt(p *planned) error {
 		conflict = fmt.Sprintf("has CollectorOptions.Slots %d, not %d", has.Slots, o.Slots)
 	case has.Hash != *o.Hash:
 		conflict = fmt.Sprintf("has CollectorOptions.Hash %v, not %v", has.Hash, *o.Hash)
-	case has.Primitive == dta.KeyWrite && has.Size != o.Size:
+	case has.Primitive.Sized() && has.Size != o.Size:
 		conflict = fmt.Sprintf("has CollectorOptions.Size %d, not %d", has.Size, o.Size)
 	default:
 		return nil
 	}
-	return usage.Errorf("%s %s; nothing was changed: leave the flag out to go on with it, or give another CollectorOptions.Dir", p.path, conflict)
+	return usage.Errorf("%s %s; nothing was changed: leave the option out to go on with it, "+
+		"or give another CollectorOptions.Dir", p.path, conflict)
 }
 
 // Close unmaps the stores and frees the folder.

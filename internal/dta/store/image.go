@@ -27,10 +27,12 @@ func OpenImage(path string, l dta.Layout) (*Store, error) {
 		return nil, usage.Errorf("%s is a rocegen store and no raw image; name its folder with StoreOptions.Dir", path)
 	}
 	if err = l.Fit(uint64(info.Size())); err == nil && l.Len() != uint64(info.Size()) {
-		err = fmt.Errorf("its %d bytes are no whole number of %v slots of %d bytes", info.Size(), l.Primitive, l.SlotLen())
+		err = fmt.Errorf("its %d bytes are no whole number of %v slots of %d bytes",
+			info.Size(), l.Primitive, l.SlotLen())
 	}
 	if err != nil {
-		return nil, usage.Errorf("cannot use %s: %w; check that the image is whole, and the primitive and StoreOptions.Size", path, err)
+		return nil, usage.Errorf(
+			"cannot use %s: %w; check that the image is whole, and the primitive and StoreOptions.Size", path, err)
 	}
 	mapping, err := unix.Mmap(int(file.Fd()), 0, int(l.Len()), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {

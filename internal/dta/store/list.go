@@ -42,13 +42,16 @@ func (l *List) Head() uint64 { return l.cursor.end.Load() % l.Layout.Slots }
 
 // Writing implements rc.Watcher.
 func (l *List) Writing(offset, length int) {
-	slotLen, slots, end := l.Layout.SlotLen(), l.Layout.Slots, l.cursor.end.Load()
+	slotLen := l.Layout.SlotLen()
+	slots := l.Layout.Slots
+	end := l.cursor.end.Load()
 	skipped := (uint64(offset/slotLen) - end) % slots
 	l.next = end + skipped + uint64((length+slotLen-1)/slotLen)
 	l.cursor.reach.Store(max(l.next, l.cursor.reach.Load()))
 	if skipped > 0 {
 		l.cursor.holes.Store(1)
-		from, size := int(end%slots)*slotLen, int(skipped)*slotLen
+		from := int(end%slots) * slotLen
+		size := int(skipped) * slotLen
 		clear(l.Mem[from:min(from+size, len(l.Mem))])
 		clear(l.Mem[:max(0, from+size-len(l.Mem))])
 	}

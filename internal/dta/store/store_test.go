@@ -52,24 +52,33 @@ func TestListCursor(t *testing.T) {
 }
 
 func TestARestartTakesItsDimensionsFromTheFolder(t *testing.T) {
-	dir, hash := t.TempDir(), dta.HashIndependent
+	dir := t.TempDir()
+	hash := dta.HashIndependent
 	set := created(t, Options{Dir: dir, Slots: 8, Lists: 2, Size: 12, Hash: &hash})
 	set.ByPort[1339].List().put(0, 7)
 	if err := set.Close(); err != nil {
 		t.Fatal(err)
 	}
 	set = created(t, Options{Dir: dir})
-	if l := set.ByPort[1337].Layout; l != (dta.Layout{Hash: hash, Size: 12, Slots: 8}) || len(set.ByPort) != 5 || set.ByPort[1339].List().Head() != 1 {
+	l := set.ByPort[1337].Layout
+	if l != (dta.Layout{Hash: hash, Size: 12, Slots: 8}) || len(set.ByPort) != 5 ||
+		set.ByPort[1339].List().Head() != 1 {
 		t.Errorf("%+v, of %d stores", l, len(set.ByPort))
 	}
 }
 
 func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "stores")
-	for cause, o := range map[string]Options{"power of two": {Slots: 1000}, "4 GiB": {Slots: 1 << 27}, "4, 12 or 28": {Size: 8}, "--lists": {Lists: 257}} {
+	for cause, o := range map[string]Options{
+		"power of two": {Slots: 1000},
+		"4 GiB":        {Slots: 1 << 27},
+		"4, 12 or 28":  {Size: 8},
+		"Lists":        {Lists: 257},
+	} {
 		o.Dir = dir
 		_, err := Create(o)
-		if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), cause) || missing == nil {
+		if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), cause) ||
+			missing == nil {
 			t.Errorf("%s: %v, and the folder: %v", cause, err, missing)
 		}
 	}

@@ -50,7 +50,8 @@ func (in *intake) take(batch []link.Datagram) {
 			continue
 		}
 		if last := in.reporters.last(d.From); r.Sequence != last+1 {
-			if in.counts.outOfSequence++; told != (gap{d.From, last}) {
+			in.counts.outOfSequence++
+			if told != (gap{d.From, last}) {
 				told = gap{d.From, last}
 				in.answer(d.From.Addr(), last)
 			}
@@ -72,8 +73,9 @@ type gap struct {
 
 // place queues or rejects a report, or else returns false: there was no room.
 func (in *intake) place(r *dta.Report) bool {
-	inlets, index := in.inlets[r.Primitive], uint32(0)
-	if r.Primitive == dta.Append {
+	inlets := in.inlets[r.Primitive]
+	index := uint32(0)
+	if r.Primitive.Traits().Lists {
 		index = r.Key
 	}
 	if index >= uint32(len(inlets)) || inlets[index].width == 0 {
@@ -86,7 +88,9 @@ func (in *intake) place(r *dta.Report) bool {
 		return true
 	}
 	if !to.touched {
-		to.touched, to.room, in.touched = true, to.Queue.Room(), append(in.touched, to)
+		to.touched = true
+		to.room = to.Queue.Room()
+		in.touched = append(in.touched, to)
 	}
 	if to.room == 0 || in.closed {
 		in.counts.noRoom++

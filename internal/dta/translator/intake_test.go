@@ -21,11 +21,14 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 	in.inlets[dta.Append] = []*inlet{to}
 	var batch []link.Datagram
 	for i := range 310 { // the numbers wrap
-		r := dta.Report{Primitive: dta.Append, Long: true, Retransmittable: true, Sequence: uint8(i + 1), Data: make([]byte, 4)}
+		r := dta.Report{
+			Primitive: dta.Append, Long: true, Retransmittable: true, Sequence: uint8(i + 1), Data: make([]byte, 4),
+		}
 		batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
 	in.take(batch)
-	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) || !slices.Equal(answers, []uint8{300 % 256}) {
+	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) ||
+		!slices.Equal(answers, []uint8{300 % 256}) {
 		t.Errorf("%d queued, %+v, answers %v", to.Queue.Len(), in.counts, answers)
 	}
 }
@@ -33,11 +36,13 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 func TestOnlySilentReportersAreForgotten(t *testing.T) {
 	var s sequences
 	for n := 1; n < 3*mostReporters; n++ {
-		if s.set(reporter(n), 1); n%1000 == 1 {
+		s.set(reporter(n), 1)
+		if n%1000 == 1 {
 			s.set(reporter(0), s.last(reporter(0))+1)
 		}
 	}
-	if s.last(reporter(0)) != 3*mostReporters/1000+1 || s.last(reporter(1)) != 0 || len(s.recent)+len(s.older) > 2*mostReporters {
+	if s.last(reporter(0)) != 3*mostReporters/1000+1 || s.last(reporter(1)) != 0 ||
+		len(s.recent)+len(s.older) > 2*mostReporters {
 		t.Error(s.last(reporter(0)), s.last(reporter(1)), len(s.recent), len(s.older))
 	}
 }

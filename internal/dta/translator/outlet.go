@@ -52,12 +52,17 @@ func (o *outlet) connect(ctx context.Context) error {
 	t.intake.mutex.Lock()
 	defer t.intake.mutex.Unlock()
 	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
-		o.width, o.past.stranded = layout.Width(), o.inlet.accepted-o.past.Reports
-		if o.inlet.Queue = workload.NewQueue(len(t.sender.Station.Workers), t.options.Backlog); t.intake.closed {
+		o.width = layout.Width()
+		o.past.stranded = o.inlet.accepted - o.past.Reports
+		o.inlet.Queue = workload.NewQueue(len(t.sender.Station.Workers), t.options.Backlog)
+		if t.intake.closed {
 			o.inlet.Queue.Close()
 		}
 	}
-	o.stream, o.inlet.width, o.past.QPs, o.refused = stream, o.width, 0, false
+	o.stream = stream
+	o.inlet.width = o.width
+	o.past.QPs = 0
+	o.refused = false
 	return nil
 }
 
@@ -69,7 +74,8 @@ func (o *outlet) refuse(err error) {
 	}
 	t.intake.mutex.Lock()
 	defer t.intake.mutex.Unlock()
-	o.refused, o.inlet.width = true, 0
+	o.refused = true
+	o.inlet.width = 0
 }
 
 // run feeds the store and reconnects until stopping ends. It then goes on with
@@ -78,7 +84,8 @@ func (o *outlet) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
 			err := o.stream.Run(sending, sender.Load{Workload: o.inlet.Queue, Latency: o.translator.options.Latency})
-			if o.retire(); stopping.Err() != nil {
+			o.retire()
+			if stopping.Err() != nil {
 				return nil // the summary tells what is unconfirmed
 			}
 			if errors.Is(err, datapath.ErrLinkGone) {
@@ -116,9 +123,11 @@ func (o *outlet) retire() {
 	_ = o.stream.Close() // it fails only for a saved connection
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	progress, in := o.stream.Progress(), &o.translator.intake
+	progress := o.stream.Progress()
+	in := &o.translator.intake
 	o.past.Add(&progress)
-	o.stream, o.past.unsent = nil, o.past.unsent+unsent
+	o.stream = nil
+	o.past.unsent += unsent
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	waiting := o.inlet.accepted - o.past.Reports
@@ -128,7 +137,8 @@ func (o *outlet) retire() {
 func (o *outlet) counts() (c outletCounts, connected bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if c = o.past; o.stream != nil {
+	c = o.past
+	if o.stream != nil {
 		progress := o.stream.Progress()
 		c.Add(&progress)
 	}

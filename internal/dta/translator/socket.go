@@ -53,7 +53,8 @@ func listen(at netip.AddrPort) (*socket, error) {
 	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(at))
 	switch {
 	case errors.Is(err, unix.EADDRINUSE):
-		return nil, fmt.Errorf("UDP port %d is in use, perhaps by another translator; stop that, or give another --listen", at.Port())
+		return nil, fmt.Errorf(
+			"UDP port %d is in use, perhaps by another translator; stop that, or give another --listen", at.Port())
 	case err != nil:
 		return nil, usage.Errorf("%w; give --listen an address of this host", err)
 	}
@@ -84,7 +85,8 @@ func (s *socket) receive(fd int, take func([]link.Datagram)) bool {
 	for i := range s.headers {
 		s.headers[i].Namelen = unix.SizeofSockaddrInet6
 	}
-	n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&s.headers[0])), socketBatch, unix.MSG_DONTWAIT, 0, 0)
+	n, _, errno := unix.Syscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&s.headers[0])), socketBatch,
+		unix.MSG_DONTWAIT, 0, 0)
 	if errno != 0 {
 		return errno == unix.EINTR
 	}
@@ -124,8 +126,11 @@ func (s *socket) drops() (n uint32, err error) {
 	s.control(func(fd int) {
 		var info [unix.SK_MEMINFO_VARS * 4]byte
 		length := uint32(len(info))
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&length)), 0)
-		if n, err = binary.NativeEndian.Uint32(info[unix.SK_MEMINFO_DROPS*4:]), nil; errno != 0 {
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+			uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&length)), 0)
+		n = binary.NativeEndian.Uint32(info[unix.SK_MEMINFO_DROPS*4:])
+		err = nil
+		if errno != 0 {
 			err = errno
 		}
 	})

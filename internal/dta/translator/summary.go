@@ -3,13 +3,14 @@ package translator
 import (
 	"maps"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/sender"
 )
 
 // Summary is what a translator has done, as --json prints it. Reports, rejected,
 // dropped and queued add up to all that arrived; at the end none is queued.
 type Summary struct {
-	sender.Summary
+	rocegen.Summary
 	ReportsRejected uint64 `json:"reports_rejected"`
 	ReportsDropped  uint64 `json:"reports_dropped"`
 	ReportsQueued   uint64 `json:"reports_queued,omitempty"`
@@ -20,6 +21,7 @@ type Summary struct {
 	// they were sent.
 	FramesAbandoned uint64 `json:"frames_abandoned"`
 	Reconnects      uint64 `json:"reconnects"`
+	Error           string `json:"error,omitempty"`
 	// Stores is how many are connected.
 	Stores int `json:"-"`
 }
@@ -31,12 +33,15 @@ func (t *Translator) Summary() Summary {
 	var stranded, accepted uint64
 	for _, out := range t.outlets {
 		c, connected := out.counts()
-		if progress.Add(&c.Progress); connected {
+		progress.Add(&c.Progress)
+		if connected {
 			s.Stores++
 		}
-		stranded, s.FramesAbandoned, s.Reconnects = stranded+c.stranded, s.FramesAbandoned+c.unsent, s.Reconnects+c.reconnects
+		stranded += c.stranded
+		s.FramesAbandoned += c.unsent
+		s.Reconnects += c.reconnects
 	}
-	s.Summary = t.sender.Summary(progress)
+	s.Summary = rocegen.Summary(t.sender.Summary(progress))
 
 	t.intake.mutex.Lock()
 	counts := t.intake.counts
@@ -47,7 +52,8 @@ func (t *Translator) Summary() Summary {
 
 	t.mutex.Lock()
 	t.countSocketDrops()
-	kernel, waiting := t.socketDrops, accepted-progress.Reports
+	kernel := t.socketDrops
+	waiting := accepted - progress.Reports
 	if t.ended || stranded > waiting {
 		stranded = waiting
 	}
@@ -57,7 +63,9 @@ func (t *Translator) Summary() Summary {
 		kernel += link.Port.RxDropped
 	}
 	s.ReportsQueued = waiting - stranded
-	s.RejectedBy, s.ReportsRejected = total(map[string]uint64{"malformed": counts.malformed, "no_store": counts.noStore, "wrong_size": counts.wrongSize})
+	s.RejectedBy, s.ReportsRejected = total(map[string]uint64{
+		"malformed": counts.malformed, "no_store": counts.noStore, "wrong_size": counts.wrongSize,
+	})
 	s.DroppedBy, s.ReportsDropped = total(map[string]uint64{
 		"queue_full": counts.noRoom, "kernel": kernel, "out_of_sequence": counts.outOfSequence, "not_written": stranded,
 	})

@@ -16,9 +16,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -31,9 +32,8 @@ const ringLen = 1 << 14
 
 // Options describes a translator.
 type Options struct {
-	Sender sender.Options
-	// Stream is for every store; its primitive, port and lists are set for each.
-	Stream sender.StreamOptions
+	// Sender is for every store; its primitive, port and lists are set for each.
+	Sender rocegen.Options
 	// Listen has no address for all those of the host.
 	Listen     netip.AddrPort
 	Primitives []dta.Primitive
@@ -46,6 +46,7 @@ type Options struct {
 // Translator is a running translator.
 type Translator struct {
 	options Options
+	config  sender.Config
 	sender  *sender.Sender
 	socket  *socket
 	intake  intake
@@ -61,10 +62,10 @@ type Translator struct {
 // Start opens the socket and the link, and connects to the stores. It fails if it
 // reaches none. Call Run next.
 func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
-	if o.Sender.Link.Notice == nil {
-		o.Sender.Link.Notice = func(string) {}
-	}
 	t := &Translator{options: o}
+	if t.config, err = hook.Configure(&o.Sender); err != nil {
+		return nil, err
+	}
 	if err := t.plan(); err != nil {
 		return nil, err
 	}
@@ -72,12 +73,14 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 		return nil, err
 	}
 	t.intake.answer = t.socket.answer
-	o.Sender.Link.RxBuffers = ringLen
-	o.Sender.Wait = 0 // it would also wait for stores that a running collector lacks
-	if t.sender, err = sender.Open(ctx, host, o.Sender); err != nil {
+	link := t.config.Options
+	link.Link.RxBuffers = ringLen
+	link.Wait = 0 // it would also wait for stores that a running collector lacks
+	if t.sender, err = sender.Open(ctx, host, link); err != nil {
 		return nil, errors.Join(err, t.socket.conn.Close())
 	}
-	if err = t.connect(ctx); err == nil {
+	err = t.connect(ctx)
+	if err == nil {
 		err = t.divert()
 	}
 	if err != nil {
@@ -91,26 +94,31 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	return t, nil
 }
 
-func (t *Translator) notice(text string) { t.options.Sender.Link.Notice(text) }
+func (t *Translator) notice(text string) { t.config.Link.Notice(text) }
 
 // plan makes an outlet for each store.
 func (t *Translator) plan() error {
 	for p := range dta.Write {
-		stores := 1
 		if !slices.Contains(t.options.Primitives, p) {
 			continue
-		} else if p == dta.Append {
+		}
+		stores := 1
+		if p.Traits().Lists {
 			stores = t.options.Lists
 		}
 		for i := range stores {
-			out := &outlet{translator: t, name: p.String() + " store", options: t.options.Stream}
-			if out.options.Primitive, out.options.Port = p, p.Port()+uint16(i); p == dta.Append {
-				out.name, out.options.QPs = fmt.Sprint("append list ", i), 0
+			out := &outlet{translator: t, name: p.String() + " store", options: t.config.Stream}
+			out.options.Primitive = p
+			out.options.Port = p.Port() + uint16(i)
+			if p.Traits().Lists {
+				out.name = fmt.Sprintf("%v list %d", p, i)
+				out.options.QPs = 0
 			}
-			if err := out.options.Check(&t.options.Sender); err != nil {
+			if err := out.options.Check(&t.config.Options); err != nil {
 				return err
 			}
-			t.outlets, t.intake.inlets[p] = append(t.outlets, out), append(t.intake.inlets[p], &out.inlet)
+			t.outlets = append(t.outlets, out)
+			t.intake.inlets[p] = append(t.intake.inlets[p], &out.inlet)
 		}
 	}
 	return nil
@@ -119,13 +127,15 @@ func (t *Translator) plan() error {
 // connect tries all stores at once, until one answers or the wait is over.
 func (t *Translator) connect(ctx context.Context) error {
 	errs := make([]error, len(t.outlets))
-	for giveUp, told := time.Now().Add(t.options.Sender.Wait), false; ; told = true {
+	giveUp := time.Now().Add(t.config.Wait)
+	for told := false; ; told = true {
 		var all sync.WaitGroup
 		for i, out := range t.outlets {
 			all.Go(func() { errs[i] = out.connect(ctx) })
 		}
 		all.Wait()
-		if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, usage.Err) || sender.Interrupted(err) }); i >= 0 {
+		final := func(err error) bool { return errors.Is(err, usage.Err) || sender.Interrupted(err) }
+		if i := slices.IndexFunc(errs, final); i >= 0 {
 			return errs[i]
 		}
 		if slices.Contains(errs, nil) {
@@ -135,7 +145,7 @@ func (t *Translator) connect(ctx context.Context) error {
 			return cmp.Or(ctx.Err(), errs[0])
 		}
 		if !told {
-			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.options.Sender.Wait, errs[0]))
+			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.config.Wait, errs[0]))
 		}
 		time.Sleep(retryLost)
 	}
@@ -149,11 +159,13 @@ func (t *Translator) connect(ctx context.Context) error {
 
 // divert takes reports through AF_XDP, if the socket listens on the link's address.
 func (t *Translator) divert() (err error) {
-	listens, own := t.options.Listen.Addr(), t.sender.Station.Path.Src
+	listens := t.options.Listen.Addr()
+	own := t.sender.Station.Path.Src
 	if listens.IsValid() && listens != own && (!listens.IsUnspecified() || listens.Is4() && own.Is6()) {
 		return nil
 	}
-	if t.release, err = t.sender.Station.Divert(t.Address().Port(), t.intake.take); errors.Is(err, errors.ErrUnsupported) {
+	t.release, err = t.sender.Station.Divert(t.Address().Port(), t.intake.take)
+	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
 	return err
@@ -185,7 +197,8 @@ func (t *Translator) Run(ctx context.Context) error {
 	errs := make([]error, len(t.outlets))
 	for i, out := range t.outlets {
 		feeding.Go(func() {
-			if errs[i] = out.run(stopping, sending); errs[i] != nil {
+			errs[i] = out.run(stopping, sending)
+			if errs[i] != nil {
 				fail()
 			}
 		})
@@ -204,9 +217,11 @@ func (t *Translator) Run(ctx context.Context) error {
 	t.ended = true
 	t.mutex.Unlock()
 	err := errors.Join(cmp.Or(errs...), t.socket.conn.Close(), t.sender.Close())
-	if s := t.Summary(); s.Transport == rc.Reliable.String() && s.FramesAcked != s.FramesSent {
-		err = errors.Join(err, fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, and they were not sent again",
-			s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
+	if s := t.Summary(); t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {
+		err = errors.Join(err,
+			fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, "+
+				"and they were not sent again",
+				s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
 	}
 	return err
 }
@@ -220,11 +235,11 @@ func (t *Translator) emptyRings() {
 	t.release()
 	for _, worker := range t.sender.Station.Workers {
 		turns := 0
-		worker.Do(context.Background(), func(now clock.Time) (clock.Time, bool) {
+		worker.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {
 			const enough = 1024
 			turns++
 			return now, turns == enough
-		})
+		}).Wait()
 	}
 }
 

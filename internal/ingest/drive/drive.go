@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/ingest"
 	"github.com/rocegen/rocegen/internal/sender"
@@ -62,10 +63,12 @@ type Bench struct {
 // share it, so it has the most queue pairs that any of them wants.
 func (o *Options) For(c Case) sender.StreamOptions {
 	stream := o.Stream
-	stream.Shape, stream.QPs = c.Shape, 0
+	stream.Shape = c.Shape
+	stream.QPs = 0
 	for _, other := range o.Cases {
 		theirs := o.Stream
-		if theirs.Shape = other.Shape; theirs.FirstPort() == stream.FirstPort() {
+		theirs.Shape = other.Shape
+		if theirs.FirstPort() == stream.FirstPort() {
 			stream.QPs = max(stream.QPs, stream.Shard.Share(other.QPs))
 		}
 	}
@@ -79,10 +82,12 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 	for _, c := range o.Cases {
 		st, qps, err := b.prepare(ctx, c)
 		if err == nil && o.Ceiling.Unit == pace.LinkShare && s.Station.Path.Wire.Speed == 0 {
-			err = usage.Errorf("%s does not tell its speed, so --rate cannot be a share of it; give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
+			err = usage.Errorf("%s does not tell its speed, so --rate cannot be a share of it; "+
+				"give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
 		}
 		if err == nil && qps < o.Stream.Shard.Share(c.QPs) && len(o.Cases) > 1 {
-			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer", qps, o.Stream.Shard.Share(c.QPs))
+			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer",
+				qps, o.Stream.Shard.Share(c.QPs))
 		}
 		if err != nil {
 			return nil, errors.Join(err, b.Close())
@@ -91,7 +96,8 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 			Workload: ingest.Describe(st.Shape(), &o.Keys, o.Stream.Lists), Trials: []ingest.Trial{},
 			FramesPerReport: st.FramesPerReport(), BitsPerFrame: st.BitsPerReport() / st.FramesPerReport(),
 		}
-		if p.Workload.QPs = qps; o.Stream.Shard.Count > 1 {
+		p.Workload.QPs = qps
+		if o.Stream.Shard.Count > 1 {
 			p.Workload.QPs = c.QPs // a shard does not know how many the others have
 		}
 		p.Conclude(false)
@@ -103,7 +109,8 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 // prepare returns a case's stream, set to its shape, and the queue pairs in use.
 func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int, err error) {
 	o := b.options.For(c)
-	if st = b.streams[o.FirstPort()]; st == nil {
+	st = b.streams[o.FirstPort()]
+	if st == nil {
 		if st, err = b.sender.Connect(ctx, o); err != nil {
 			return nil, 0, err
 		}
@@ -115,7 +122,8 @@ func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int
 // share returns this sender's part of the whole rate.
 func (b *Bench) share(c Case) float64 {
 	o := &b.options.Stream
-	if lists := max(1, o.Lists); c.Primitive == dta.Append {
+	lists := max(1, o.Lists)
+	if c.Primitive == dta.Append {
 		return float64(o.Shard.Share(lists)) / float64(lists)
 	}
 	return 1 / float64(max(1, o.Shard.Count))
@@ -142,7 +150,8 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 	// A rest lets the collector's queues and buckets recover. That of a timetable
 	// must also cover the drain of the slowest sender.
 	const rest, timetableRest = 30 * time.Millisecond, 400 * time.Millisecond
-	at, finished := start, 0
+	at := start
+	finished := 0
 	for i, c := range b.options.Cases {
 		st, _, err := b.prepare(ctx, c)
 		if err != nil {
@@ -151,7 +160,13 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 		p := &b.Points[i]
 		plan := b.plan(c, p)
 		for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials) {
-			b.setStatus(Status{Case: i, Done: (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)), Step: step, Trials: finished, Best: p.Frames})
+			b.setStatus(Status{
+				Case:   i,
+				Done:   (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)),
+				Step:   step,
+				Trials: finished,
+				Best:   p.Frames,
+			})
 			select {
 			case <-ctx.Done():
 			case <-time.After(max(time.Until(at), rest)):
@@ -163,7 +178,8 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 			if b.options.Stream.Shard.Count > 1 {
 				at = at.Add(step.Duration + timetableRest)
 			}
-			p.Trials, finished = append(p.Trials, t), finished+1
+			p.Trials = append(p.Trials, t)
+			finished++
 			p.Conclude(false)
 			onTrial(i, &t)
 		}
@@ -186,13 +202,13 @@ func (b *Bench) Status() Status {
 }
 
 // Summary returns the counts of all trials so far.
-func (b *Bench) Summary() sender.Summary {
+func (b *Bench) Summary() rocegen.Summary {
 	var sum sender.Progress
 	for _, st := range b.streams {
 		p := st.Progress()
 		sum.Add(&p)
 	}
-	return b.sender.Summary(sum)
+	return rocegen.Summary(b.sender.Summary(sum))
 }
 
 // Close disconnects.

@@ -18,15 +18,23 @@ func TestCasesLeaveOutWhatDoesNotApply(t *testing.T) {
 	for _, c := range cases {
 		got = append(got, fmt.Sprint(c.Primitive, c.Copies, c.Batch))
 	}
-	if want := "keywrite 1 0,keywrite 2 0,append 0 1,append 0 16,write 0 0"; err != nil || strings.Join(got, ",") != want {
+	want := "keywrite 1 0,keywrite 2 0,append 0 1,append 0 16,write 0 0"
+	if err != nil || strings.Join(got, ",") != want {
 		t.Errorf("%v: %q", err, got)
 	}
 }
 
 func TestPauseCountersOfSeveralDrivers(t *testing.T) {
 	for name, counts := range map[string]bool{
-		"rx_pause_ctrl_phy": true, "rx_prio3_pause": true, "port.link_xoff_rx": true, "rx_flow_control_xoff": true, "rx_pfc_ena_frames_pri3": true,
-		"tx_pause_ctrl_phy": false, "rx_prio3_pause_duration": false, "port.link_xon_rx": false, "rx_packets": false,
+		"rx_pause_ctrl_phy":       true,
+		"rx_prio3_pause":          true,
+		"port.link_xoff_rx":       true,
+		"rx_flow_control_xoff":    true,
+		"rx_pfc_ena_frames_pri3":  true,
+		"tx_pause_ctrl_phy":       false,
+		"rx_prio3_pause_duration": false,
+		"port.link_xon_rx":        false,
+		"rx_packets":              false,
 	} {
 		if got := countPauses(map[string]uint64{name: 1}) == 1; got != counts {
 			t.Errorf("%s counts: %t", name, got)

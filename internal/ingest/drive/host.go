@@ -31,7 +31,8 @@ func pauseFrames(iface string) uint64 {
 
 func countPauses(statistics map[string]uint64) (sum uint64) {
 	for name, n := range statistics {
-		if name = strings.ToLower(name); pauseName.MatchString(name) && receivedName.MatchString(name) && !notFrames.MatchString(name) {
+		name = strings.ToLower(name)
+		if pauseName.MatchString(name) && receivedName.MatchString(name) && !notFrames.MatchString(name) {
 			sum += n
 		}
 	}
@@ -42,13 +43,22 @@ func countPauses(statistics map[string]uint64) (sum uint64) {
 func Setup(s *station.Station) ingest.Setup {
 	wire := s.Path.Wire
 	setup := ingest.Setup{
-		Go: runtime.Version(), CPU: runtime.GOARCH, CPUs: runtime.NumCPU(), Interface: wire.Name, Driver: wire.Driver, LinkGbps: float64(wire.Speed) / 1e9,
-		Backend: s.Info.Backend, Mode: string(s.Info.Mode), Queues: len(s.Workers), MTU: int(s.Options.MTU),
+		Go:        runtime.Version(),
+		CPU:       runtime.GOARCH,
+		CPUs:      runtime.NumCPU(),
+		Interface: wire.Name,
+		Driver:    wire.Driver,
+		LinkGbps:  float64(wire.Speed) / 1e9,
+		Backend:   s.Info.Backend,
+		Mode:      string(s.Info.Mode),
+		Queues:    len(s.Workers),
+		MTU:       int(s.Options.MTU),
 	}
 	setup.Rocegen, _ = release.Identify()
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
-		setup.Host, setup.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
+		setup.Host = unix.ByteSliceToString(name.Nodename[:])
+		setup.Kernel = unix.ByteSliceToString(name.Release[:])
 	}
 	cpus, _ := os.ReadFile("/proc/cpuinfo")
 	if model := cpuModel.FindSubmatch(cpus); model != nil {

@@ -32,7 +32,9 @@ type dimension struct {
 	values []int
 }
 
-var largest = map[string]uint64{"size": rc.MaxMessage, "redundancy": dta.MaxCopies, "batch": dta.MaxBatch, "qps": sender.MaxQPs}
+var largest = map[string]uint64{
+	"size": rc.MaxMessage, "redundancy": dta.MaxCopies, "batch": dta.MaxBatch, "qps": sender.MaxQPs,
+}
 
 // Add reads NAME=VALUE,VALUE…
 func (s *Sweep) Add(text string) error {
@@ -59,7 +61,8 @@ func (s *Sweep) Add(text string) error {
 		} else if value < 0 {
 			return fmt.Errorf("primitive %q: expected one of %s", word, strings.Join(dta.PrimitiveNames, ", "))
 		}
-		if d.values = append(d.values, value); cases*len(d.values) > MaxCases {
+		d.values = append(d.values, value)
+		if cases*len(d.values) > MaxCases {
 			return fmt.Errorf("a sweep has at most %d workloads", MaxCases)
 		}
 	}
@@ -81,7 +84,9 @@ func (s Sweep) Implied() dta.Primitive {
 	switch {
 	case s.values("batch") != nil:
 		return dta.Append
-	case slices.ContainsFunc(s.values("size"), func(size int) bool { return !slices.Contains(dta.KeyWriteSizes, size) }):
+	case slices.ContainsFunc(s.values("size"), func(size int) bool {
+		return !slices.Contains(dta.KeyWriteSizes, size)
+	}):
 		return dta.Write
 	}
 	return dta.KeyWrite
@@ -104,7 +109,8 @@ func (c Case) with(name string, value int) Case {
 }
 
 func (c Case) applicable() Case {
-	if c.Shape = c.Applicable(); c.Primitive == dta.Append {
+	c.Shape = c.Applicable()
+	if c.Primitive == dta.Append {
 		c.QPs = 0 // a list has one
 	}
 	return c
@@ -126,11 +132,13 @@ func (s Sweep) Cases(base Case) (distinct []Case, err error) {
 	for _, d := range s {
 		matters := func(c Case) bool { return c.with(d.name, 1).applicable() != c.with(d.name, 2).applicable() }
 		if !slices.ContainsFunc(cases, matters) {
-			return nil, usage.Errorf("--sweep %s changes nothing for %v; choose another --primitive", d.name, cases[0].Primitive)
+			return nil, usage.Errorf("--sweep %s changes nothing for %v; choose another --primitive",
+				d.name, cases[0].Primitive)
 		}
 	}
 	for _, c := range cases {
-		if c = c.applicable(); !slices.Contains(distinct, c) {
+		c = c.applicable()
+		if !slices.Contains(distinct, c) {
 			distinct = append(distinct, c)
 		}
 	}

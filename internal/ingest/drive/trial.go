@@ -43,9 +43,13 @@ func (f *followed) position() uint64 {
 }
 
 // trial offers one rate and waits until the fate of every frame is known.
-func (b *Bench) trial(ctx context.Context, st *sender.Stream, c Case, p *ingest.Point, step ingest.Step) (ingest.Trial, error) {
-	o, station := &b.options, b.sender.Station
-	keys, whole := o.Keys, step.Rate/b.share(c)
+func (b *Bench) trial(
+	ctx context.Context, st *sender.Stream, c Case, p *ingest.Point, step ingest.Step,
+) (ingest.Trial, error) {
+	o := &b.options
+	station := b.sender.Station
+	keys := o.Keys
+	whole := step.Rate / b.share(c)
 	keys.Lists = o.Stream.Lists
 	reports := &followed{Workload: &keys}
 	histograms := make([]ingest.Histogram, len(station.Workers))
@@ -53,18 +57,26 @@ func (b *Bench) trial(ctx context.Context, st *sender.Stream, c Case, p *ingest.
 		histograms[i] = ingest.NewHistogram()
 	}
 	load := sender.Load{
-		Workload: reports, Duration: step.Duration, Schedule: pace.Schedule{Rate: pace.Rate{Value: whole, Unit: pace.Frames}},
+		Workload: reports, Duration: step.Duration,
+		Schedule: pace.Schedule{Rate: pace.Rate{Value: whole, Unit: pace.Frames}},
 		Latency: func(worker int, sample time.Duration) {
-			if histograms[worker].Record(sample); o.Latency != nil {
+			histograms[worker].Record(sample)
+			if o.Latency != nil {
 				o.Latency(worker, sample)
 			}
 		},
 	}
 
-	pauses, before := pauseFrames(station.Path.Wire.Name), st.Progress()
+	pauses := pauseFrames(station.Path.Wire.Name)
+	before := st.Progress()
 	linkBefore, _ := station.Counters()
-	t := ingest.Trial{Started: time.Now().UTC(), Seconds: step.Duration.Seconds(), Confirming: step.Confirming, Offered: step.Rate}
-	end := clock.Now() + step.Duration
+	t := ingest.Trial{
+		Started:    time.Now().UTC(),
+		Seconds:    step.Duration.Seconds(),
+		Confirming: step.Confirming,
+		Offered:    step.Rate,
+	}
+	end := clock.Now().Add(step.Duration)
 	if err := st.Run(ctx, load); err != nil {
 		return t, err
 	}
@@ -75,23 +87,31 @@ func (b *Bench) trial(ctx context.Context, st *sender.Stream, c Case, p *ingest.
 	for i, worker := range station.Workers {
 		worker.Call(func(clock.Time) { latency.Add(histograms[i].Buckets()...) })
 	}
-	t.Latency, t.Histogram = latency.Latency(), latency.Buckets()
-	t.Sent, t.Acked, t.Lost = after.Sent-before.Sent, after.Acked-before.Acked, rise(before.Lost, after.Lost)
-	t.Gaps, t.CNPs, t.Pauses = after.Gaps-before.Gaps, after.CNPs-before.CNPs, rise(pauses, pauseFrames(station.Path.Wire.Name))
-	t.DroppedLocally, t.RepliesDropped = link.Port.TxDropped-linkBefore.Port.TxDropped, link.Port.RxDropped-linkBefore.Port.RxDropped
+	t.Latency = latency.Latency()
+	t.Histogram = latency.Buckets()
+	t.Sent = after.Sent - before.Sent
+	t.Acked = after.Acked - before.Acked
+	t.Lost = rise(before.Lost, after.Lost)
+	t.Gaps = after.Gaps - before.Gaps
+	t.CNPs = after.CNPs - before.CNPs
+	t.Pauses = rise(pauses, pauseFrames(station.Path.Wire.Name))
+	t.DroppedLocally = link.Port.TxDropped - linkBefore.Port.TxDropped
+	t.RepliesDropped = link.Port.RxDropped - linkBefore.Port.RxDropped
 	t.AfterGap = rise(max(t.Gaps, t.DroppedLocally), t.Lost)
 	t.HeldSeconds = (after.Held - before.Held).Seconds() / float64(len(reports.sources))
 	var roundTrip time.Duration
 	if len(t.Histogram) > 0 {
 		roundTrip = time.Duration(t.Histogram[0][0])
 	}
-	t.DrainSeconds = max(0, after.Ended-end-roundTrip).Seconds()
+	t.DrainSeconds = max(0, after.Ended.Sub(end)-roundTrip).Seconds()
 	// Frames that waited in our own queue until after the trial were not sent at its rate.
-	sending := t.Seconds + max(0, after.UnsentAt-end-pace.MostLag).Seconds()
-	t.Achieved, t.Delivered = float64(t.Sent)/sending, float64(t.Acked)/(t.Seconds+t.DrainSeconds)
+	sending := t.Seconds + max(0, after.UnsentAt.Sub(end)-pace.MostLag).Seconds()
+	t.Achieved = float64(t.Sent) / sending
+	t.Delivered = float64(t.Acked) / (t.Seconds + t.DrainSeconds)
 
 	due := whole / p.FramesPerReport * sending
-	t.Verdict = ingest.Rules{Loss: o.Loss, LineRate: b.lineRate(p), Windowed: o.Windowed}.Judge(&t, float64(reports.position()+1)/due)
+	t.Verdict = ingest.Rules{Loss: o.Loss, LineRate: b.lineRate(p), Windowed: o.Windowed}.Judge(&t,
+		float64(reports.position()+1)/due)
 	return t, nil
 }
 

@@ -1,58 +1,106 @@
 package simulation
 
 import (
+	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first seed")
+	schedules = flag.Uint64("schedules", 10_000, "how many seeds to try; a tenth with -short")
 )
 
 func TestRandomFaultSchedules(t *testing.T) {
-	var resent, lost uint64
-	for seed := range uint64(10_000) {
-		w := newWorld(seed)
-		if err := w.run(); err != nil {
-			t.Fatalf("seed %d, %v, at %v: %v", seed, w.transport, w.now, err)
-		}
-		resent, lost = resent+w.requester.Retransmits, lost+w.requester.Lost
+	n := *schedules
+	if testing.Short() {
+		n /= 10
 	}
-	if t.Logf("%d frames resent, %d lost", resent, lost); resent == 0 || lost == 0 {
+	var naks, duplicates uint64
+	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
+		script := scripts[seed%uint64(len(scripts))]
+		s := newSite(seed)
+		err := s.play(func(s *site) error {
+			if err := script.play(s); err != nil {
+				return err
+			}
+			c := s.collector.Summary()
+			naks += c.NAKs
+			duplicates += c.Dropped["duplicate"]
+			return nil
+		})
+		if err != nil {
+			t.Fatalf("seed %d, %s, round trip %v: %v\nout  %+v\nback %+v",
+				seed, script.name, s.roundTrip, err, *s.out, *s.back)
+		}
+	}
+	t.Logf("%d NAKs, %d duplicates", naks, duplicates)
+	if n >= 100 && (naks == 0 || duplicates == 0) {
 		t.Error("the faults did nothing")
 	}
 }
 
-// The simulation has to be able to fail, so it is compiled against a package rc
-// that is off by one.
+func TestASeedDecidesTheWholeSchedule(t *testing.T) {
+	for seed := range uint64(100) {
+		var ends [2]string
+		for i := range ends {
+			s := newSite(seed)
+			labtest.Check(t, s.play(scripts[seed%uint64(len(scripts))].play))
+			ends[i] = fmt.Sprint(s.Now(), s.Random.Uint64())
+		}
+		if ends[0] != ends[1] {
+			t.Errorf("seed %d ended as %s, and then as %s", seed, ends[0], ends[1])
+		}
+	}
+}
+
+// plantedFaults each replace one passage of the product.
+var plantedFaults = []struct{ name, file, right, wrong string }{
+	{"a duplicate's ACK covers one more", "rc/responder.go", "r.config.PSN.Add(-1)", "r.config.PSN"},
+	{
+		"a NAK covers its own PSN", "rc/responses.go",
+		"r.advance(now, at)\n\t\tr.handleGap", "r.advance(now, min(at+1, r.high))\n\t\tr.handleGap",
+	},
+	{"the feeder drops its last batch", "sender/feeder.go", "(f.more || f.batch.Len() > 0)", "f.more"},
+	{"the feeder keeps partial batches", "sender/drain.go", "qp.writer.Flush()", "qp.writer.Expire()"},
+	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
+}
+
+// The simulation has to be able to fail, so it is compiled against products that
+// have one fault each.
 func TestPlantedFaultsAreCaught(t *testing.T) {
-	for file, change := range map[string][2]string{
-		"responder.go": {"r.config.PSN.Add(-1)", "r.config.PSN"},                                                      // a duplicate's ACK covers one more
-		"responses.go": {"r.advance(now, at)\n\t\tr.handleGap", "r.advance(now, min(at+1, r.high))\n\t\tr.handleGap"}, // a NAK covers its own PSN
-	} {
-		dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/rocegen/rocegen/internal/rc").Output()
-		if err != nil {
-			t.Fatal(err)
-		}
-		source := filepath.Join(strings.TrimSpace(string(dir)), file)
-		text, err := os.ReadFile(source)
-		if err != nil || !strings.Contains(string(text), change[0]) {
-			t.Fatalf("%s lacks %q: %v", source, change[0], err)
-		}
-		planted, overlay := filepath.Join(t.TempDir(), file), filepath.Join(t.TempDir(), "overlay.json")
-		for path, content := range map[string]string{
-			planted: strings.Replace(string(text), change[0], change[1], 1),
-			overlay: fmt.Sprintf(`{"Replace": {%q: %q}}`, source, planted),
-		} {
-			if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-				t.Fatal(err)
+	if testing.Short() {
+		t.Skip("it compiles the product once for each fault")
+	}
+	for _, fault := range plantedFaults {
+		t.Run(fault.name, func(t *testing.T) {
+			source, err := filepath.Abs(filepath.Join("..", "..", fault.file))
+			labtest.Check(t, err)
+			text, err := os.ReadFile(source)
+			if err != nil || !strings.Contains(string(text), fault.right) {
+				t.Fatalf("%s lacks %q: %v", source, fault.right, err)
 			}
-		}
-		out, err := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestRandomFaultSchedules", ".").CombinedOutput()
-		_, finding, caught := strings.Cut(string(out), "seed ")
-		if finding, _, _ = strings.Cut(finding, "\n"); err == nil || !caught {
-			t.Errorf("%s in %s went unnoticed:\n%s", change[1], file, out)
-		}
-		t.Logf("%s: seed %s", file, finding)
+			dir := t.TempDir()
+			planted := filepath.Join(dir, "planted.go")
+			overlay := filepath.Join(dir, "overlay.json")
+			labtest.Check(t,
+				os.WriteFile(planted, bytes.Replace(text, []byte(fault.right), []byte(fault.wrong), 1), 0o600))
+			labtest.Check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, planted), 0o600))
+			test := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestRandomFaultSchedules", ".")
+			out, err := test.CombinedOutput()
+			_, finding, caught := strings.Cut(string(out), "seed ")
+			if err == nil || !caught {
+				t.Fatalf("it went unnoticed:\n%s", out)
+			}
+			finding, _, _ = strings.Cut(finding, "\n")
+			t.Log("seed", finding)
+		})
 	}
 }

@@ -53,7 +53,8 @@ type Plan struct {
 }
 
 // Syntax describes what Add reads.
-const Syntax = "[data:|reply:|cm:|all:]FAULT=SHARE or FAULT@FRAME, where FAULT is drop, duplicate, reorder, corrupt or ecn; and seed=N"
+const Syntax = "[data:|reply:|cm:|all:]FAULT=SHARE or FAULT@FRAME, " +
+	"where FAULT is drop, duplicate, reorder, corrupt or ecn; and seed=N"
 
 // Add reads a list such as "drop=1%,reply:drop=0.01,cm:drop@2,seed=7".
 func (p *Plan) Add(text string) error {
@@ -84,7 +85,9 @@ func (p *Plan) addItem(item string) (err error) {
 	classes := []Class{Data}
 	if scope, rest, ok := strings.Cut(name, ":"); ok {
 		class := slices.Index(classNames[:], scope)
-		if name, classes = rest, []Class{Class(class)}; scope == "all" {
+		name = rest
+		classes = []Class{Class(class)}
+		if scope == "all" {
 			classes = []Class{Data, Reply, CM}
 		} else if class < 0 {
 			return complaint("names no class of frames")

@@ -10,9 +10,13 @@ import (
 
 func TestAdd(t *testing.T) {
 	var got Plan
-	want := Plan{Seed: 7, Rules: []Rule{
-		{Data, Drop, 0.01, 0}, {Reply, Duplicate, 0.5, 0}, {Data, Corrupt, 0, 3}, {Reply, Corrupt, 0, 3}, {CM, Corrupt, 0, 3},
-	}}
+	want := Plan{
+		Seed: 7,
+		Rules: []Rule{
+			{Data, Drop, 0.01, 0}, {Reply, Duplicate, 0.5, 0}, {Data, Corrupt, 0, 3}, {Reply, Corrupt, 0, 3},
+			{CM, Corrupt, 0, 3},
+		},
+	}
 	if err := got.Add("drop=1%, reply:dup=0.5,all:corrupt@3,seed=7"); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%+v, %v", got, err)
 	}
@@ -26,10 +30,13 @@ func TestAdd(t *testing.T) {
 func TestAMarkIsWhatASwitchWouldMake(t *testing.T) {
 	for _, host := range []string{"192.0.2.1", "2001:db8::1"} {
 		for class := range 256 {
-			flow := roce.Flow{Src: netip.MustParseAddr(host), Dst: netip.MustParseAddr(host), TrafficClass: uint8(class)}
+			flow := roce.Flow{
+				Src: netip.MustParseAddr(host), Dst: netip.MustParseAddr(host), TrafficClass: uint8(class),
+			}
 			got := roce.Encode(nil, &flow, new(roce.Packet))
 			markECN(got[14:])
-			if flow.TrafficClass |= 3; string(got) != string(roce.Encode(nil, &flow, new(roce.Packet))) {
+			flow.TrafficClass |= 3
+			if string(got) != string(roce.Encode(nil, &flow, new(roce.Packet))) {
 				t.Fatalf("%s, class %d: %x", host, class, got)
 			}
 		}

@@ -23,7 +23,7 @@ type Port struct {
 	rules   []Rule
 	random  []*rand.Rand // one for each rule
 	seen    [len(classNames)]uint64
-	in, out lane
+	in, out direction
 	frame   roce.Frame
 
 	slots datapath.Slots
@@ -31,8 +31,8 @@ type Port struct {
 	sent  int // of out.frames
 }
 
-// lane is one direction.
-type lane struct {
+// direction is the frames on their way in, or out.
+type direction struct {
 	toCollector bool
 	bytes       []byte
 	frames      [][]byte
@@ -42,35 +42,40 @@ type lane struct {
 
 // Wrap returns port with the plan's faults. Ports of one link differ in index.
 func (p *Plan) Wrap(port datapath.Port, index int, isCollector bool) *Port {
-	w := &Port{Port: port, rules: p.Rules, in: lane{toCollector: isCollector}, out: lane{toCollector: !isCollector}}
+	w := &Port{Port: port, rules: p.Rules}
+	w.in.toCollector = isCollector
+	w.out.toCollector = !isCollector
 	for i := range p.Rules {
 		w.random = append(w.random, rand.New(rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))))
 	}
 	return w
 }
 
-func (l *lane) emit(frame []byte) {
+func (l *direction) emit(frame []byte) {
 	l.bytes = append(l.bytes, frame...)
 	l.frames = append(l.frames, l.bytes[len(l.bytes)-len(frame):len(l.bytes):len(l.bytes)])
 }
 
-func (l *lane) release() {
+func (l *direction) release() {
 	if l.held != nil {
 		l.emit(l.held)
 		l.held = nil
 	}
 }
 
-func (l *lane) releaseIfOld() {
-	if l.held != nil && clock.Now()-l.heldAt >= holdFor {
+func (l *direction) releaseIfOld() {
+	if l.held != nil && clock.Now().Sub(l.heldAt) >= holdFor {
 		l.release()
 	}
 }
 
-func (l *lane) reset() { l.bytes, l.frames = l.bytes[:0], l.frames[:0] }
+func (l *direction) reset() {
+	l.bytes = l.bytes[:0]
+	l.frames = l.frames[:0]
+}
 
-// pass takes one frame, which it may change, into a lane.
-func (w *Port) pass(l *lane, frame []byte) {
+// pass takes one frame, which it may change, into a direction.
+func (w *Port) pass(l *direction, frame []byte) {
 	f := &w.frame
 	if roce.Parse(frame, f) != roce.Accepted {
 		l.emit(frame)
@@ -109,7 +114,8 @@ func (w *Port) pass(l *lane, frame []byte) {
 	}
 	if hit[Reorder] {
 		l.release()
-		l.held, l.heldAt = slices.Clone(frame), clock.Now()
+		l.held = slices.Clone(frame)
+		l.heldAt = clock.Now()
 		return
 	}
 	l.emit(frame)
@@ -129,10 +135,12 @@ func markECN(ip []byte) {
 
 // Reserve lends memory of its own, as the faults change the number of frames.
 func (w *Port) Reserve(n, size int) datapath.Slots {
-	if w.drain(); len(w.out.frames) > 0 {
+	w.drain()
+	if len(w.out.frames) > 0 {
 		return datapath.Slots{}
 	}
-	w.size, w.slots.Stride = size, max(128, size+datapath.Slack)
+	w.size = size
+	w.slots.Stride = max(128, size+datapath.Slack)
 	w.slots.Mem = slices.Grow(w.slots.Mem[:0], n*w.slots.Stride)[:n*w.slots.Stride]
 	return w.slots
 }
@@ -162,7 +170,8 @@ func (w *Port) drain() {
 func (w *Port) Flush() (pending int, err error) {
 	w.out.releaseIfOld()
 	w.drain()
-	if pending, err = w.Port.Flush(); w.out.held != nil {
+	pending, err = w.Port.Flush()
+	if w.out.held != nil {
 		pending++
 	}
 	return pending + len(w.out.frames) - w.sent, err

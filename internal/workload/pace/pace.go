@@ -34,6 +34,12 @@ const (
 	Frames                // a second
 )
 
+// UnitNames lists the names of the units, by value.
+var UnitNames = []string{"reports", "bits", "link", "frames"}
+
+// DefaultBurst is the number of reports in a burst, where the user names none.
+const DefaultBurst = 64
+
 // Rate is a rate in any unit. The zero Rate is no limit.
 type Rate struct {
 	Value float64
@@ -74,7 +80,8 @@ type Pacer struct {
 
 // New starts a timetable at now, with s's pattern and the given reports a second.
 func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
-	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now, random: rand.New(rand.NewPCG(s.Seed, 1))}
+	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now}
+	p.random = rand.New(rand.NewPCG(s.Seed, 1))
 	if s.Pattern == Bursts {
 		p.burst = uint64(max(1, s.Burst))
 	}
@@ -87,15 +94,17 @@ func (p *Pacer) Due(now clock.Time, taken uint64) uint64 {
 	if p.rate == 0 {
 		return math.MaxUint64
 	}
-	if late := now - p.At(taken) - MostLag; late > 0 {
-		p.origin, p.WrittenOff = p.origin+late, p.WrittenOff+late
+	if late := now.Sub(p.At(taken)) - MostLag; late > 0 {
+		p.origin = p.origin.Add(late)
+		p.WrittenOff += late
 	}
-	gaps := float64(max(0, now-p.origin)) * p.rate
+	gaps := float64(max(0, now.Sub(p.origin))) * p.rate
 	if p.pattern != Poisson {
 		return (uint64(gaps)/p.burst + 1) * p.burst
 	}
 	for ; p.nextAt <= gaps; p.arrived++ {
-		p.lastAt, p.nextAt = p.nextAt, p.nextAt+p.random.ExpFloat64()
+		p.lastAt = p.nextAt
+		p.nextAt += p.random.ExpFloat64()
 	}
 	return p.arrived
 }
@@ -113,8 +122,8 @@ func (p *Pacer) At(i uint64) clock.Time {
 		gaps = p.lastAt - float64(p.arrived-1-i)
 	}
 	const longest = 1 << 62
-	return p.origin + clock.Time(min(math.Ceil(gaps/p.rate), longest))
+	return p.origin.Add(time.Duration(min(math.Ceil(gaps/p.rate), longest)))
 }
 
 // Wake returns when to come back for report i.
-func (p *Pacer) Wake(now clock.Time, i uint64) clock.Time { return max(p.At(i), now+grain) }
+func (p *Pacer) Wake(now clock.Time, i uint64) clock.Time { return max(p.At(i), now.Add(grain)) }

@@ -12,12 +12,12 @@ import (
 func follow(s Schedule, rate float64, awayFrom, awayTo clock.Time) (perMilli []float64, total uint64) {
 	p := New(s, rate, 0)
 	perMilli = make([]float64, 2000)
-	for now := clock.Time(0); now < 2*time.Second; now = p.Wake(now, total) {
+	for now := clock.Time(0); now.Sub(0) < 2*time.Second; now = p.Wake(now, total) {
 		if now >= awayFrom && now < awayTo {
 			now = awayTo
 		}
 		due := max(total, p.Due(now, total))
-		perMilli[now/time.Millisecond] += float64(due - total)
+		perMilli[now.Sub(0)/time.Millisecond] += float64(due - total)
 		total = due
 	}
 	return perMilli, total
@@ -39,7 +39,8 @@ func TestEveryPatternKeepsTheMeanAndItsOwnSpread(t *testing.T) {
 
 func TestNoFloodAfterAStall(t *testing.T) {
 	for _, pattern := range []Pattern{Steady, Poisson} {
-		perMilli, total := follow(Schedule{Pattern: pattern}, 100_000, 500*time.Millisecond, 1500*time.Millisecond)
+		perMilli, total := follow(Schedule{Pattern: pattern}, 100_000, clock.Time(500*time.Millisecond),
+			clock.Time(1500*time.Millisecond))
 		if most := 1.3 * 100_000 * MostLag.Seconds(); perMilli[1500] > most || total > 103_000 {
 			t.Errorf("%s: %v at once, %d in all", PatternNames[pattern], perMilli[1500], total)
 		}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/station"
@@ -48,7 +50,8 @@ func (c Check) fix(format string, args ...any) Check {
 
 type examination struct {
 	ctx     context.Context
-	options station.Options
+	link    rocegen.Link
+	options station.Options // the link with its defaults
 	tell    func(Check)
 	failed  []string
 }
@@ -59,7 +62,8 @@ func (e *examination) note(name string, c Check) bool {
 		return false // it was cut short, and says nothing
 	}
 	c.Name = name
-	if e.tell(c); c.Status == Fail {
+	e.tell(c)
+	if c.Status == Fail {
 		e.failed = append(e.failed, name)
 	}
 	return c.Status != Fail
@@ -67,12 +71,18 @@ func (e *examination) note(name string, c Check) bool {
 
 // Examine tells each check as it is made, and returns an error if any failed.
 // Without a host it sends nothing.
-func Examine(ctx context.Context, host string, o station.Options, tell func(Check)) (err error) {
-	e := &examination{ctx: ctx, options: o, tell: tell}
+func Examine(ctx context.Context, host string, link rocegen.Link, tell func(Check)) error {
+	config, err := hook.Configure(&rocegen.Options{Link: link})
+	if err != nil {
+		return err
+	}
+	o := config.Link
+	e := &examination{ctx: ctx, link: link, options: o, tell: tell}
 	var path *route.Path
 	var routeErr error
 	if host != "" {
-		if path, routeErr = station.FindPath(ctx, host, &o); errors.Is(routeErr, usage.Err) {
+		path, routeErr = station.FindPath(ctx, host, &o)
+		if errors.Is(routeErr, usage.Err) {
 			return routeErr
 		}
 	}

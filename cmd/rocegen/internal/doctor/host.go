@@ -43,7 +43,8 @@ func privileges() Check {
 	case missing == nil:
 		return verdict(OK, "CAP_NET_RAW, CAP_NET_ADMIN and CAP_BPF are there")
 	case capable(unix.CAP_NET_RAW):
-		return verdict(Warn, "this process lacks %s, so only the slower packet back end works", lacks).fix("%s", grant())
+		return verdict(Warn, "this process lacks %s, so only the slower packet back end works", lacks).fix("%s",
+			grant())
 	default:
 		return verdict(Fail, "this process lacks %s; run as root, or grant them", lacks).fix("%s", grant())
 	}
@@ -63,7 +64,8 @@ func lockedMemory() Check {
 	case limit.Cur == unix.RLIM_INFINITY:
 		return verdict(OK, "there is no limit")
 	case limit.Cur < need:
-		return verdict(Fail, "the limit is %d KiB, and AF_XDP needs %d KiB for each queue", limit.Cur>>10, need>>10).fix("sudo prlimit --pid $$ --memlock=unlimited")
+		return verdict(Fail, "the limit is %d KiB, and AF_XDP needs %d KiB for each queue",
+			limit.Cur>>10, need>>10).fix("sudo prlimit --pid $$ --memlock=unlimited")
 	default:
 		return verdict(OK, "the limit of %d KiB holds %d of a sender's queues", limit.Cur>>10, limit.Cur/need)
 	}
@@ -85,11 +87,13 @@ func kernel() Check {
 	}
 	if errors.Is(err, unix.EPERM) || errors.Is(err, datapath.ErrPermission) {
 		if privileges().Status == OK {
-			return verdict(Warn, "%s refuses AF_XDP or BPF despite the capabilities, as in a user namespace or under seccomp", release).fix("rocegen send --backend packet")
+			return verdict(Warn, "%s refuses AF_XDP or BPF despite the capabilities, "+
+				"as in a user namespace or under seccomp", release).fix("rocegen send --backend packet")
 		}
 		return verdict(Skip, "%s; trying AF_XDP and BPF takes the privileges above", release)
 	}
-	return verdict(Fail, "%s cannot run the xdp back end (%v), which takes Linux 5.15 with CONFIG_XDP_SOCKETS", release, err).fix("rocegen send --backend packet")
+	return verdict(Fail, "%s cannot run the xdp back end (%v), which takes Linux 5.15 with CONFIG_XDP_SOCKETS",
+		release, err).fix("rocegen send --backend packet")
 }
 
 // examineInterface returns whether the interface has carrier. The faults of one
@@ -98,7 +102,7 @@ func (e *examination) examineInterface(iface *nic.Interface, chosen bool) bool {
 	for _, c := range []struct {
 		name  string
 		check func(*nic.Interface) Check
-	}{{"driver", driver}, {"xdp hook", hook}, {"carrier", carrier}, {"pause", pause}} {
+	}{{"driver", driver}, {"xdp hook", xdpHook}, {"carrier", carrier}, {"pause", pause}} {
 		if !chosen && !iface.Up && c.name != "carrier" {
 			continue
 		}
@@ -119,22 +123,26 @@ func driver(i *nic.Interface) Check {
 		return verdict(Fail, "%s is not an Ethernet interface; name another with --iface", name).fix("rocegen devices")
 	case device != "":
 		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, device).
-			fix("sudo devlink dev param set pci/%s name enable_roce value false cmode driverinit && sudo devlink dev reload pci/%[1]s", i.Bus)
+			fix("sudo devlink dev param set pci/%s name enable_roce value false cmode driverinit && sudo devlink "+
+				"dev reload pci/%[1]s", i.Bus)
 	case !known:
-		return verdict(OK, "%s; a kernel before 6.3 does not report XDP support, so see the mode that a run prints", name)
+		return verdict(OK, "%s; a kernel before 6.3 does not report XDP support, so see the mode that a run prints",
+			name)
 	case support.ZeroCopy:
 		return verdict(OK, "%s has native XDP with zero-copy", name)
 	case support.Native:
 		return verdict(OK, "%s has native XDP, in copy mode only", name)
 	}
-	return verdict(Warn, "%s has no native XDP, so frames take the slower generic path; another interface may have it", name).fix("rocegen devices")
+	return verdict(Warn, "%s has no native XDP, so frames take the slower generic path; another interface may have it",
+		name).fix("rocegen devices")
 }
 
-func hook(i *nic.Interface) Check {
+func xdpHook(i *nic.Interface) Check {
 	if i.Program == 0 {
 		return verdict(OK, "that of %s is free", i.Name)
 	}
-	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet back end; stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).
+	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet back end; "+
+		"stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).
 		fix("sudo ip link set %s xdp off", i.Name)
 }
 
@@ -143,7 +151,8 @@ func carrier(i *nic.Interface) Check {
 	case !i.Up:
 		return verdict(Fail, "%s is down", i.Name).fix("sudo ip link set %s up", i.Name)
 	case !i.Carrier:
-		return verdict(Fail, "%s has no carrier; check the cable, and that the port at its other end is up", i.Name).fix("sudo ethtool --negotiate %s", i.Name)
+		return verdict(Fail, "%s has no carrier; check the cable, and that the port at its other end is up",
+			i.Name).fix("sudo ethtool --negotiate %s", i.Name)
 	}
 	return verdict(OK, "%s is up", i.Name)
 }
@@ -161,7 +170,8 @@ func pause(i *nic.Interface) Check {
 	case err != nil:
 		return verdict(Skip, "those of %s cannot be read: %v", i.Name, err)
 	case settings.RxPause == 0:
-		return verdict(Warn, "%s ignores pause frames, so unless priority flow control is on, a busy collector or switch drops what it cannot take", i.Name).
+		return verdict(Warn, "%s ignores pause frames, so unless priority flow control is on, "+
+			"a busy collector or switch drops what it cannot take", i.Name).
 			fix("sudo ethtool -A %s rx on tx on", i.Name)
 	}
 	return verdict(OK, "%s heeds pause frames", i.Name)

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -46,9 +46,11 @@ func judgeRoute(host string, p *route.Path, err error, forced bool) Check {
 	case err != nil:
 		return verdict(Fail, "%v", err).fix("sudo ip route add %s via GATEWAY", host)
 	case p.Local && !forced:
-		return verdict(Fail, "%v is an address of this host, and rocegen's frames leave on the wire; put the collector on another host or in a namespace", p.Dst).fix("rocegen demo")
+		return verdict(Fail, "%v is an address of this host, and rocegen's frames leave on the wire; "+
+			"put the collector on another host or in a namespace", p.Dst).fix("rocegen demo")
 	case !p.Wire.Ethernet:
-		return verdict(Fail, "it leads through %s, which is not Ethernet", p.Wire.Name).fix("sudo ip route replace %v dev IFACE", p.Dst)
+		return verdict(Fail, "it leads through %s, which is not Ethernet",
+			p.Wire.Name).fix("sudo ip route replace %v dev IFACE", p.Dst)
 	case p.NextHop != p.Dst:
 		return verdict(OK, "%v from %v on %s, by way of %v", p.Dst, p.Src, p.Routed.Name, p.NextHop)
 	}
@@ -68,7 +70,8 @@ func (e *examination) mtu(p *route.Path) Check {
 	ipv6 := p.Dst.Is6()
 	mtu, err := station.FitMTU(p, e.options)
 	if err != nil {
-		return verdict(Fail, "%v", err).fix("sudo ip link set %s mtu %d", p.Routed.Name, max(e.options.MTU, roce.MinMTU).LinkMTU(ipv6))
+		return verdict(Fail, "%v", err).fix("sudo ip link set %s mtu %d",
+			p.Routed.Name, max(e.options.MTU, roce.MinMTU).LinkMTU(ipv6))
 	}
 	untested := func(why string) Check {
 		return verdict(OK, "path MTU %d fits the link MTU of %d; the hops beyond are untested, as %s", mtu, p.MTU, why)
@@ -86,7 +89,8 @@ func (e *examination) mtu(p *route.Path) Check {
 		sizes = append(sizes, m.LinkMTU(ipv6))
 	}
 	longest := ping.longest(e.ctx, sizes, e.options.Timeout/4)
-	lost := verdict(Fail, "pings of %d bytes pass, but not of the %d that path MTU %d takes: a hop or the collector has a smaller MTU than %s", longest, mtu.LinkMTU(ipv6), mtu, p.Routed.Name)
+	lost := verdict(Fail, "pings of %d bytes pass, but not of the %d that path MTU %d takes: "+
+		"a hop or the collector has a smaller MTU than %s", longest, mtu.LinkMTU(ipv6), mtu, p.Routed.Name)
 	switch fits := roce.LargestMTU(longest, ipv6); {
 	case longest == 0:
 		return untested("the collector answers no ping")
@@ -104,22 +108,28 @@ func (e *examination) probe(p *route.Path) Check {
 	if !capable(unix.CAP_NET_RAW) {
 		return verdict(Skip, "it needs CAP_NET_RAW")
 	}
-	o := e.options
-	o.Backend, o.MTU, o.Interface = backend.Packet, roce.MinMTU, p.Routed.Name
-	s, err := sender.Open(e.ctx, p.Dst.String(), sender.Options{Link: o})
-	if err != nil {
-		return verdict(Skip, "%v", err)
-	}
-	defer s.Close()
-	stream, err := s.Connect(e.ctx, sender.StreamOptions{Port: probePort, QPs: 1, Bare: true})
+	o := rocegen.Options{Link: e.link, Port: probePort, QueuePairs: 1, Settle: -1}
+	o.Link.Backend = rocegen.Packet
+	o.Link.MTU = int(roce.MinMTU)
+	o.Link.Interface = p.Routed.Name
+	hook.Of(&o).Bare = true
+	asked := false
+	hook.Of(&o).OnEvent = func(string) { asked = true }
+	s, err := rocegen.Dial(e.ctx, p.Dst.String(), o)
 	switch {
+	case !asked:
+		return verdict(Skip, "%v", err)
 	case err == nil:
-		_ = stream.Close() // the answer is all that matters
+		_ = s.Close() // the answer is all that matters
 		return verdict(OK, "%v accepted a connection on port %d, which was ended again", p.Dst, probePort)
-	case errors.Is(err, sender.ErrRejected):
+	case errors.Is(err, rocegen.ErrRejected):
 		answer, _, _ := strings.Cut(err.Error()[max(0, strings.Index(err.Error(), "REJ")):], ";")
-		return verdict(OK, "%v answered a request for the unused port %d with %s, so RoCE passes both ways", p.Dst, probePort, answer)
+		return verdict(OK, "%v answered a request for the unused port %d with %s, so RoCE passes both ways",
+			p.Dst, probePort, answer)
 	}
-	return verdict(Fail, "%v did not refuse a connect request in %v, as an RDMA stack would: it runs no RDMA device or `rocegen collect` on that address, or UDP 4791 is filtered, "+
-		"or it has no route to %v", p.Dst, o.Timeout, p.Src).fix("on the collector: rdma link show; sudo nft list ruleset; rocegen dump -i IFACE")
+	return verdict(Fail,
+		"%v did not refuse a connect request in %v, as an RDMA stack would: "+
+			"it runs no RDMA device or `rocegen collect` on that address, or UDP 4791 is filtered, "+
+			"or it has no route to %v", p.Dst, e.options.Timeout, p.Src).fix(
+		"on the collector: rdma link show; sudo nft list ruleset; rocegen dump -i IFACE")
 }

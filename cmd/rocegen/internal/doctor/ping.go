@@ -28,11 +28,25 @@ type pinger struct {
 }
 
 func openPinger(p *route.Path) (*pinger, error) {
-	ping := &pinger{to: &net.IPAddr{IP: p.Dst.AsSlice()}, request: ipv4.ICMPTypeEcho, reply: ipv4.ICMPTypeEchoReply, headerLen: 20 + 8}
-	from, network, level, option := &net.IPAddr{IP: p.Src.AsSlice()}, "ip4:1", unix.SOL_IP, unix.IP_MTU_DISCOVER
+	ping := &pinger{
+		to:        &net.IPAddr{IP: p.Dst.AsSlice()},
+		request:   ipv4.ICMPTypeEcho,
+		reply:     ipv4.ICMPTypeEchoReply,
+		headerLen: 20 + 8,
+	}
+	from := &net.IPAddr{IP: p.Src.AsSlice()}
+	network := "ip4:1"
+	level := unix.SOL_IP
+	option := unix.IP_MTU_DISCOVER
 	if p.Dst.Is6() {
-		ping.request, ping.reply, ping.headerLen = ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply, 40+8
-		from.Zone, ping.to.Zone, network, level, option = p.Routed.Name, p.Routed.Name, "ip6:58", unix.SOL_IPV6, unix.IPV6_MTU_DISCOVER
+		ping.request = ipv6.ICMPTypeEchoRequest
+		ping.reply = ipv6.ICMPTypeEchoReply
+		ping.headerLen = 40 + 8
+		from.Zone = p.Routed.Name
+		ping.to.Zone = p.Routed.Name
+		network = "ip6:58"
+		level = unix.SOL_IPV6
+		option = unix.IPV6_MTU_DISCOVER
 	}
 	conn, err := net.ListenIP(network, from)
 	if err != nil {
@@ -42,7 +56,8 @@ func openPinger(p *route.Path) (*pinger, error) {
 	if err == nil {
 		controlErr := raw.Control(func(fd uintptr) {
 			// The value is the same for IPv6.
-			err = errors.Join(unix.SetsockoptInt(int(fd), level, option, unix.IP_PMTUDISC_PROBE), unix.BindToDevice(int(fd), p.Routed.Name))
+			err = errors.Join(unix.SetsockoptInt(int(fd), level, option, unix.IP_PMTUDISC_PROBE),
+				unix.BindToDevice(int(fd), p.Routed.Name))
 		})
 		err = errors.Join(err, controlErr)
 	}
@@ -57,12 +72,15 @@ func openPinger(p *route.Path) (*pinger, error) {
 // tries each up to three times, since one loss says nothing about the MTU.
 func (p *pinger) longest(ctx context.Context, sizes []int, patience time.Duration) (longest int) {
 	const tries = 3
-	id, most := rand.IntN(1<<16), slices.Max(sizes)
+	id := rand.IntN(1 << 16)
+	most := slices.Max(sizes)
 	buffer := make([]byte, 1<<16)
 	for try := 0; try < tries && longest < most && ctx.Err() == nil; try++ {
 		for _, size := range sizes {
 			if size > longest {
-				packet, _ := (&icmp.Message{Type: p.request, Body: &icmp.Echo{ID: id, Seq: size, Data: make([]byte, size-p.headerLen)}}).Marshal(nil)
+				packet, _ := (&icmp.Message{
+					Type: p.request, Body: &icmp.Echo{ID: id, Seq: size, Data: make([]byte, size-p.headerLen)},
+				}).Marshal(nil)
 				_, _ = p.WriteToIP(packet, p.to) // one that cannot be sent is not answered
 			}
 		}

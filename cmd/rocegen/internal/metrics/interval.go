@@ -15,14 +15,16 @@ func (in *Intervals) Line(now time.Time, elapsed time.Duration, samples []Sample
 	if in.last == nil {
 		in.last = map[string]float64{}
 	}
-	line := fmt.Appendf(nil, `{"time":%q,"interval_seconds":%.6f`, now.UTC().Format(time.RFC3339Nano), elapsed.Seconds())
+	line := fmt.Appendf(nil, `{"time":%q,"interval_seconds":%.6f`,
+		now.UTC().Format(time.RFC3339Nano), elapsed.Seconds())
 	for _, s := range samples {
 		if s.ByReason != nil {
 			reasons, _ := json.Marshal(s.ByReason) // it has only strings and whole numbers
 			line = fmt.Appendf(line, ",%q:%s", s.Name, reasons)
 			continue
 		}
-		if line = fmt.Appendf(line, ",%q:%.0f", s.Name, s.Value); !s.Gauge {
+		line = fmt.Appendf(line, ",%q:%.0f", s.Name, s.Value)
+		if !s.Gauge {
 			line = fmt.Appendf(line, ",%q:%.1f", s.Name+"_per_second", (s.Value-in.last[s.Name])/elapsed.Seconds())
 			in.last[s.Name] = s.Value
 		}

@@ -39,9 +39,13 @@ func Listen(address string) (*Server, error) {
 	// Each scrape takes a turn from every worker, so only a few may run at once.
 	const mostScrapes, patience = 4, 10 * time.Second
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes}))
+	routes.Handle("GET /metrics",
+		promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes}))
 	routes.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
-	s.http.Handler, s.http.ReadTimeout, s.http.WriteTimeout, s.http.IdleTimeout = routes, patience, patience, 5*time.Minute
+	s.http.Handler = routes
+	s.http.ReadTimeout = patience
+	s.http.WriteTimeout = patience
+	s.http.IdleTimeout = 5 * time.Minute
 	go func() { _ = s.http.Serve(listener) }() // it ends with Close
 	return s, nil
 }
@@ -82,15 +86,18 @@ func (p puller) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for _, s := range (*source)() {
-		name, kind := prefix+s.Name+"_total", prometheus.CounterValue
+		name := prefix + s.Name + "_total"
+		kind := prometheus.CounterValue
 		if s.Gauge {
-			name, kind = prefix+s.Name, prometheus.GaugeValue
+			name = prefix + s.Name
+			kind = prometheus.GaugeValue
 		}
 		if s.ByReason == nil {
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, s.Help, nil, nil), kind, s.Value)
 		}
 		for reason, n := range s.ByReason {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, s.Help, []string{"reason"}, nil), kind, float64(n), reason)
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, s.Help, []string{"reason"}, nil), kind,
+				float64(n), reason)
 		}
 	}
 }

@@ -1,9 +1,8 @@
 package metrics
 
 import (
-	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta/translator"
-	"github.com/rocegen/rocegen/internal/sender"
 )
 
 // Sample is one figure at one moment.
@@ -31,26 +30,28 @@ func dropped(byReason map[string]uint64) Sample {
 }
 
 // OfSender returns the figures of a command that sends RDMA.
-func OfSender(s sender.Summary) []Sample {
+func OfSender(s rocegen.Summary) []Sample {
 	return []Sample{
 		Counter("reports", "Reports taken.", s.Reports),
 		Counter("frames_sent", "Data frames sent for the first time.", s.FramesSent),
 		Counter("frames_acked", "Frames that the collector is known to have executed.", s.FramesAcked),
-		Gauge("frames_lost", "Frames that the collector is known not to have executed. It falls if one arrives late.", float64(s.FramesLost)),
-		Gauge("frames_unconfirmed", "Frames that are neither acknowledged nor known to be lost.", float64(s.FramesUnconfirmed)),
+		Gauge("frames_lost", "Frames that the collector is known not to have executed. It falls if one arrives late.",
+			float64(s.FramesLost)),
+		Gauge("frames_unconfirmed", "Frames that are neither acknowledged nor known to be lost.",
+			float64(s.FramesUnconfirmed)),
 		Counter("frames_dropped_locally", "Frames that this host dropped on their way out.", s.DroppedLocally),
 		Counter("retransmits", "Frames sent again.", s.Retransmits),
 		Counter("gaps", "Times that the collector was found to wait for an earlier frame.", s.Gaps),
 		Counter("timeouts", "Times that the retransmission timer ran out.", s.Timeouts),
 		Counter("naks", "NAKs that a sender received, or a collector sent.", s.NAKs),
 		Counter("cnps", "Congestion notifications that a sender received, or a collector sent.", s.CNPs),
-		Gauge("qps", "Queue pairs of the sender.", float64(s.QPs)),
+		Gauge("qps", "Queue pairs of the sender.", float64(s.QueuePairs)),
 		dropped(s.Dropped),
 	}
 }
 
 // OfCollector returns the figures of a collector.
-func OfCollector(s collector.Summary) []Sample {
+func OfCollector(s rocegen.CollectorSummary) []Sample {
 	return []Sample{
 		Counter("frames_executed", "Frames carried out.", s.FramesExecuted),
 		Counter("executed_bytes", "Payload of the frames carried out.", s.BytesExecuted),

@@ -10,20 +10,14 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// shadow is what a region should hold, judged by the frames that were sent. It
+// expectation is what a region should hold, judged by the frames that were sent. It
 // keeps only the pages that were touched.
-type shadow struct {
+type expectation struct {
 	base, length uint64
-	reader       *lane // the lane that reads the region back
+	reader       *queuePair // the one that reads the region back
 
 	mutex sync.Mutex
 	pages map[uint64]*page
-}
-
-// shadowKey tells regions apart: a collector may give each connection its own.
-type shadowKey struct {
-	port uint16
-	addr uint64
 }
 
 // pageLen is also the length of one READ.
@@ -31,7 +25,7 @@ const pageLen = 16 << 10
 
 type page struct {
 	want [pageLen]byte
-	// writer is, for each byte, untouched, contested or one more than its lane.
+	// writer is, for each byte, untouched, contested or one more than the index of its queue pair.
 	writer [pageLen]uint16
 }
 
@@ -42,37 +36,40 @@ const (
 	contested = 1<<16 - 1
 )
 
-func (s *shadow) page(offset uint64) *page {
-	p := s.pages[offset/pageLen]
+func (e *expectation) page(offset uint64) *page {
+	p := e.pages[offset/pageLen]
 	if p == nil {
 		p = new(page)
-		s.pages[offset/pageLen] = p
+		e.pages[offset/pageLen] = p
 	}
 	return p
 }
 
-// observe notes the last fresh frames of a burst on the given lane.
-func (s *shadow) observe(lane int, b *rc.Burst, fresh int) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+// observe notes the last fresh frames of a burst on the queue pair with that index.
+func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
 	if b.Records == nil {
-		s.write(uint16(lane+1), b.Packet.RETH.Addr-s.base, b.Packet.Payload)
+		e.write(uint16(qp+1), b.Packet.RETH.Addr-e.base, b.Packet.Payload)
 		return
 	}
 	var p roce.Packet
 	var scratch [roce.MaxMTU]byte
-	for record := range slices.Chunk(b.Records[(b.Frames-fresh)*b.Shape.RecordLen():], b.Shape.RecordLen()) {
-		if b.Shape.Expand(&p, record, 0, scratch[:]); p.Opcode == roce.FetchAdd {
-			s.add(p.Atomic.Addr-s.base, p.Atomic.SwapAdd)
+	recordLen := b.Shape.RecordLen()
+	for record := range slices.Chunk(b.Records[(b.Frames-fresh)*recordLen:], recordLen) {
+		b.Shape.Expand(&p, record, 0, scratch[:])
+		if p.Opcode == roce.FetchAdd {
+			e.add(p.Atomic.Addr-e.base, p.Atomic.SwapAdd)
 		} else {
-			s.write(uint16(lane+1), p.RETH.Addr-s.base, p.Payload)
+			e.write(uint16(qp+1), p.RETH.Addr-e.base, p.Payload)
 		}
 	}
 }
 
-func (s *shadow) write(writer uint16, offset uint64, data []byte) {
+func (e *expectation) write(writer uint16, offset uint64, data []byte) {
 	for len(data) > 0 {
-		p, at := s.page(offset), offset%pageLen
+		p := e.page(offset)
+		at := offset % pageLen
 		n := min(len(data), int(pageLen-at))
 		for i, b := range data[:n] {
 			// A second writer spoils a byte for good: even if it writes the same value
@@ -84,13 +81,15 @@ func (s *shadow) write(writer uint16, offset uint64, data []byte) {
 			}
 			p.want[int(at)+i] = b
 		}
-		offset, data = offset+uint64(n), data[n:]
+		offset += uint64(n)
+		data = data[n:]
 	}
 }
 
 // add needs no order, as sums have none.
-func (s *shadow) add(offset, amount uint64) {
-	p, at := s.page(offset), offset%pageLen
+func (e *expectation) add(offset, amount uint64) {
+	p := e.page(offset)
+	at := offset % pageLen
 	binary.LittleEndian.PutUint64(p.want[at:], binary.LittleEndian.Uint64(p.want[at:])+amount)
 	for i := range uint64(8) {
 		p.writer[at+i] = 1
@@ -98,32 +97,35 @@ func (s *shadow) add(offset, amount uint64) {
 }
 
 // baseline notes what a page held before the run, for counters to start from.
-func (s *shadow) baseline(index uint64, held []byte) {
+func (e *expectation) baseline(index uint64, held []byte) {
 	if len(bytes.TrimLeft(held, "\x00")) > 0 {
-		copy(s.page(index * pageLen).want[:], held)
+		copy(e.page(index * pageLen).want[:], held)
 	}
 }
 
-// Comparison is what a verification found, in bytes.
-type Comparison struct {
+// comparison is what a verification found, in bytes.
+type comparison struct {
 	Compared, Different, Contested uint64
 	// First is the offset of the lowest byte that differs.
 	First uint64
 }
 
-func (s *shadow) compare(index uint64, held []byte, c *Comparison) {
-	p := s.pages[index]
+func (e *expectation) compare(index uint64, held []byte, c *comparison) {
+	p := e.pages[index]
 	for i, b := range held {
 		switch p.writer[i] {
 		case untouched:
 		case contested:
 			c.Contested++
 		default:
-			if c.Compared++; b != p.want[i] {
-				if c.Different++; c.Different == 1 {
-					c.First = index*pageLen + uint64(i)
-				}
+			c.Compared++
+			if b == p.want[i] {
+				continue
 			}
+			if c.Different == 0 {
+				c.First = index*pageLen + uint64(i)
+			}
+			c.Different++
 		}
 	}
 }

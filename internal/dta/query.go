@@ -1,0 +1,46 @@
+package dta
+
+import "runtime"
+
+// Query says how a store was written.
+type Query struct {
+	// Copies is the redundancy, from 1 to MaxCopies.
+	Copies int
+	// MaxValue is the highest value that a hop can have.
+	MaxValue uint32
+}
+
+// Answer is what a store holds for a key.
+type Answer struct {
+	Key   uint32
+	Found bool
+	// Value is a sum, a list's value, or data of four bytes read as big-endian.
+	Value uint64
+	// Data points into the store.
+	Data   []byte
+	Hops   [Hops]uint32
+	HasHop [Hops]bool
+}
+
+// Look puts in a what the store holds for a key. It is not for lists.
+func (l *Layout) Look(mem []byte, q Query, key uint32, a *Answer) {
+	*a = Answer{Key: key}
+	primitives[l.Primitive].query(mem, l, q, a)
+}
+
+// PrefetchKeys is a good number of keys for one Prefetch.
+const PrefetchKeys = 64
+
+// Prefetch reads the slots of keys that are about to be queried. In a large store
+// a query spends its time waiting for memory, and here those waits overlap.
+func (l *Layout) Prefetch(mem []byte, keys []uint32, copies int) {
+	var touched byte
+	place := primitives[l.Primitive].place
+	slotLen := uint64(l.SlotLen())
+	for _, key := range keys {
+		for n := range copies {
+			touched ^= mem[uint64(place(l.Hash, key, n))&(l.Slots-1)*slotLen]
+		}
+	}
+	runtime.KeepAlive(touched)
+}

@@ -1,0 +1,130 @@
+package dta
+
+import (
+	"cmp"
+
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Reports is a batch of reports of one primitive, in columns.
+type Reports struct {
+	// Keys holds the keys; for Append the lists, and for Write the slots.
+	Keys []uint32
+	// Data holds Width bytes a report, as a reporter sends them: Key-Write data,
+	// or a big-endian value or amount. For Write it is the word to repeat.
+	Data  []byte
+	Width int
+	// Hops is for Postcard only. Each is from 1 to Hops.
+	Hops []uint8
+	// Copies is the redundancy, or 0 for the writer's own.
+	Copies int
+	// Immediate asks that the collector be notified of each report.
+	Immediate bool
+}
+
+// Len returns the number of reports.
+func (r *Reports) Len() int { return len(r.Keys) }
+
+// Cut removes the first n reports from r and puts them in head.
+func (r *Reports) Cut(n int, head *Reports) {
+	*head = *r
+	head.Keys = r.Keys[:n]
+	r.Keys = r.Keys[n:]
+	head.Data = r.Data[:n*r.Width]
+	r.Data = r.Data[n*r.Width:]
+	if r.Hops != nil {
+		head.Hops = r.Hops[:n]
+		r.Hops = r.Hops[n:]
+	}
+}
+
+// Reset empties the batch and keeps its memory.
+func (r *Reports) Reset() {
+	r.Keys = r.Keys[:0]
+	r.Data = r.Data[:0]
+	r.Hops = r.Hops[:0]
+}
+
+// Target is a store in a collector's memory, and how to write to it.
+type Target struct {
+	Layout
+	Addr      uint64
+	Copies    int       // but for Append and Write
+	Batch     int       // Append: values a WRITE
+	Head      uint64    // Append: the slot that the next value goes to
+	Operation Operation // Write
+}
+
+// Cost returns the frames and the payload bytes that one report takes, on average.
+func (t *Target) Cost(mtu roce.MTU) (frames, bytes float64) {
+	return primitives[t.Primitive].cost(t, mtu)
+}
+
+// costOfCopies is the cost of a primitive that writes each copy with a frame.
+func costOfCopies(t *Target, _ roce.MTU) (frames, bytes float64) {
+	frames = float64(t.Copies) / float64(t.Primitive.ReportsPerKey())
+	return frames, frames * float64(t.WrittenLen())
+}
+
+// Effect returns what the target's frames do.
+func (t *Target) Effect() *Effect {
+	return cmp.Or(t.Operation, primitives[t.Primitive].operation).Effect()
+}
+
+// Writer turns the reports for one connection into work for its requester.
+type Writer interface {
+	// Write takes all of r, and may keep some back to merge with later ones.
+	Write(r *Reports)
+	// Expire is called at intervals, and writes what has been kept for too long.
+	Expire()
+	// Flush writes all that is kept.
+	Flush()
+}
+
+// NewWriter returns the writer for a target.
+func NewWriter(t Target, q *rc.Requester) Writer { return primitives[t.Primitive].newWriter(t, q) }
+
+func writeShape(size int) stamp.Shape { return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)} }
+
+// keepsNothing is the Expire and Flush of a writer that keeps nothing back.
+type keepsNothing struct{}
+
+func (keepsNothing) Expire() {}
+func (keepsNothing) Flush()  {}
+
+func (t *Target) copiesOf(r *Reports) int {
+	if r.Copies != 0 {
+		return r.Copies
+	}
+	return t.Copies
+}
+
+// keyedWriter writes one record for each copy of each report.
+type keyedWriter struct {
+	keepsNothing
+	target Target
+	queue  *rc.Requester
+	shape  stamp.Shape
+	fill   func(records []byte, t *Target, copies int, keys []uint32, data []byte)
+}
+
+func (w *keyedWriter) Write(r *Reports) {
+	copies := w.target.copiesOf(r)
+	most := rc.MostRecords(w.shape) / copies
+	if r.Immediate {
+		most = 1
+	}
+	for keys, data := r.Keys, r.Data; len(keys) > 0; {
+		n := min(len(keys), most)
+		w.fill(w.queue.Reserve(w.shape, n*copies), &w.target, copies, keys[:n], data[:n*r.Width])
+		if r.Immediate {
+			w.queue.Signal(keys[0])
+		}
+		keys = keys[n:]
+		data = data[n*r.Width:]
+	}
+}
+
+var addShape = stamp.Shape{Opcode: roce.FetchAdd, Size: counterLen}

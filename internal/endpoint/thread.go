@@ -1,0 +1,78 @@
+package endpoint
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// Thread is the Scheduler that gives a worker a goroutine and the real clock.
+type Thread struct {
+	// CPUs are those that the worker may run on; none leaves it to the kernel.
+	CPUs []int
+	// BusyPoll keeps the worker from ever sleeping.
+	BusyPoll bool
+}
+
+// Now implements Scheduler.
+func (Thread) Now() clock.Time { return clock.Now() }
+
+// Seed implements Scheduler.
+func (Thread) Seed() uint64 { return rand.Uint64() }
+
+// Start implements Scheduler.
+func (t Thread) Start(w *Worker) { go t.run(w) }
+
+// Await implements Scheduler.
+func (Thread) Await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t Thread) run(w *Worker) {
+	unpin := pin(t.CPUs)
+	defer unpin()
+	e := w.Endpoint
+	for {
+		now := clock.Now()
+		next, running := w.Turn(now)
+		switch {
+		case !running:
+			return
+		case next <= now || now < e.thickUntil: // waking a sleeper costs more than a frame does
+		case !t.BusyPoll:
+			e.port.Wait(next.Sub(now))
+		case e.Pending():
+			// Busy polling drives only the receive side of some drivers, virtio_net among
+			// them. A poll wakes their transmit side.
+			e.port.Wait(0)
+		}
+	}
+}
+
+// pin ties the goroutine to a thread and that to the CPUs, until undo is called.
+func pin(cpus []int) (undo func()) {
+	var before, set unix.CPUSet
+	if len(cpus) == 0 || unix.SchedGetaffinity(0, &before) != nil {
+		return func() {}
+	}
+	runtime.LockOSThread()
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	_ = unix.SchedSetaffinity(0, &set) // the caller has checked that they are allowed
+	// By default the kernel may wake a sleeper 50 µs late, which pacing would show.
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+	return func() {
+		_ = unix.SchedSetaffinity(0, &before)
+		runtime.UnlockOSThread()
+	}
+}

@@ -1,0 +1,125 @@
+// Package hook is the one way by which the commands reach what the root package
+// does not export.
+//
+// The root package's option types each embed a [Carrier], whose content only [Of]
+// gives away. In the other direction, the root package sets the functions below,
+// so that translate, bench, report and doctor get the same defaults and checks
+// as a Sender does.
+package hook
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/link/trace"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/internal/workload/pace"
+)
+
+// Carrier holds the extras of a type that embeds it.
+type Carrier[Extras Sender | Collector | Load] struct {
+	extras Extras //nolint:unused // the linter does not follow Of
+}
+
+func (c *Carrier[Extras]) carried() *Extras { return &c.extras } //nolint:unused // as above
+
+// Carries is a pointer to a type that embeds a Carrier.
+type Carries[Extras Sender | Collector | Load] interface{ carried() *Extras }
+
+// Of returns the extras of some options, to be read or set.
+func Of[Extras Sender | Collector | Load](options Carries[Extras]) *Extras { return options.carried() }
+
+// Sender is the extras of rocegen.Options.
+type Sender struct {
+	Trace trace.Options
+	Shard workload.Shard
+	// OnEvent is told each step of a handshake.
+	OnEvent func(text string)
+	// Scratch and Bare are those of sender.StreamOptions.
+	Scratch, Bare bool
+	// Memory, if set, returns the region of a collector in this process, and takes
+	// the place of READs in a verification.
+	Memory func(port uint16) []byte
+	// Opening is called when all has been checked, right before the link is opened.
+	Opening func() error
+	// Connected is called by Send before it sends, and ended when it has.
+	Connected func(Connection) (ended func())
+	// Saved is shown what Connect has written to its folder.
+	Saved func(*SavedConnection)
+}
+
+// Connection is a sender that is about to send.
+type Connection struct {
+	// Shape has what the collector told filled in.
+	Shape     sender.Shape
+	Generated workload.Generated
+	// Summary may be called from any goroutine.
+	Summary func() Summary
+}
+
+// Collector is the extras of rocegen.CollectorOptions.
+type Collector struct {
+	Trace trace.Options
+	// Prefault, if not 0, is the port of a store whose pages are all mapped at once.
+	Prefault uint16
+	// Serving is shown the link of a collector that has started.
+	Serving func(iface string, addresses []netip.Addr, mtu int)
+}
+
+// Load is the extras of rocegen.Load.
+type Load struct {
+	// Latency is that of sender.Load.
+	Latency func(worker int, sample time.Duration)
+	// AnyPrimitive takes all the reports of a capture.
+	AnyPrimitive bool
+}
+
+// Plan is a rocegen.Load with its defaults filled in and its input checked.
+type Plan struct {
+	Generated workload.Generated
+	// Input, if not nil, takes the place of Generated.
+	Input    *input.Reports
+	Schedule pace.Schedule
+	Duration time.Duration
+}
+
+// The root package sets these. They take a *rocegen.Options and a *rocegen.Load.
+var (
+	Configure func(options Carries[Sender]) (sender.Config, error)
+	PlanLoad  func(ctx context.Context, load Carries[Load], c *sender.Config) (Plan, error)
+)
+
+// What the commands show of packages that they may not import.
+type (
+	// Summary converts to rocegen.Summary.
+	Summary = sender.Summary
+	// SavedConnection is the content of connection.json.
+	SavedConnection = sender.Connection
+)
+
+// The limits and defaults that the commands' help shows.
+const (
+	MaxQueuePairs      = sender.MaxQPs
+	MaxWindow          = rc.MaxWindow
+	MaxMessage         = rc.MaxMessage
+	MaxConnections     = collector.MaxConnections
+	DefaultConnections = collector.DefaultConnections
+)
+
+// The names that the commands' help shows, the default first.
+var (
+	TransportNames = rc.TransportNames
+	PeerNames      = sender.PeerNames
+)
+
+// SetAside moves the files of an earlier connection out of the way, as Connect does first.
+func SetAside(dir string) error {
+	folder, err := sender.PrepareFolder(dir)
+	return errors.Join(err, folder.Close())
+}

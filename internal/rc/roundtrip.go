@@ -1,0 +1,96 @@
+package rc
+
+import (
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// roundTrip times one frame at a time, never a resent one, as TCP does.
+type roundTrip struct {
+	smoothed, deviation, least time.Duration
+	guess                      time.Duration // serves until the first sample
+	end                        uint64        // one past the frame being timed, or 0
+	sentAt                     clock.Time
+	lossy                      bool // the responder has reported a gap
+	// backoff is how often the time-out has been doubled since the last sample. A
+	// time-out that is too short spoils every sample, so progress alone must not
+	// undo the doubling.
+	backoff int
+}
+
+func (t *roundTrip) measured() bool { return t.least > 0 }
+
+func (t *roundTrip) start(now clock.Time, end uint64) {
+	if t.end == 0 {
+		t.end = end
+		t.sentAt = now
+	}
+}
+
+func (t *roundTrip) cancel() { t.end = 0 }
+
+func (t *roundTrip) acknowledged(now clock.Time, upTo uint64) (sample time.Duration, ok bool) {
+	if t.end == 0 || upTo < t.end {
+		return 0, false
+	}
+	sample = max(1, now.Sub(t.sentAt))
+	t.end = 0
+	t.backoff = 0
+	if !t.measured() {
+		t.smoothed = sample
+		t.deviation = sample / 2
+		t.least = sample
+	}
+	t.deviation += ((sample - t.smoothed).Abs() - t.deviation) / 4
+	t.smoothed += (sample - t.smoothed) / 8
+	t.least = min(t.least, sample)
+	return sample, true
+}
+
+// expired notes a time-out, the given number in a row. On a path that is known
+// to lose frames it says nothing about the round trip.
+func (t *roundTrip) expired(retries int) {
+	// The next ACK may answer a probe, and so make the round trip look longer. That
+	// is better than knowing nothing of it, but not than knowing something.
+	if t.measured() {
+		t.cancel()
+	}
+	if !t.lossy {
+		t.backoff = max(retries, t.backoff+1)
+	}
+}
+
+// longest returns a time within which nearly every answer comes.
+func (t *roundTrip) longest() time.Duration {
+	if !t.measured() {
+		return 2 * t.guess
+	}
+	const mostSlack = time.Second
+	return t.smoothed + min(4*t.deviation, mostSlack)
+}
+
+// timeout returns how long to wait for an ACK after the given number of
+// time-outs in a row. On a path that has lost nothing, a late ACK more likely
+// means a busy peer, so the floor is high there.
+func (t *roundTrip) timeout(retries int) time.Duration {
+	const (
+		cleanFloor = 100 * time.Millisecond
+		lossyFloor = 2 * time.Millisecond
+		// Doubling ends here, unless the round trip is not known to be shorter.
+		knownCeiling   = time.Second
+		unknownCeiling = 3 * time.Second
+		mostDoublings  = 10
+	)
+	floor := cleanFloor
+	ceiling := unknownCeiling
+	if t.measured() {
+		ceiling = knownCeiling
+	}
+	if t.measured() && t.lossy {
+		floor = lossyFloor
+	}
+	first := max(floor, t.smoothed+t.longest())
+	doubled := first << min(max(retries, t.backoff), mostDoublings)
+	return max(first, min(doubled, ceiling))
+}

@@ -1,0 +1,51 @@
+package sender
+
+import (
+	"context"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// Connector is a way of getting a stream's queue pairs. Each has a file.
+type Connector interface {
+	// port returns the RDMA-CM port to use where the options name none.
+	port(p dta.Primitive) uint16
+	// check refuses the options that the connector cannot honour.
+	check(o *StreamOptions, with *Options) error
+	// connect has the stream adopt at least one queue pair, or fails.
+	connect(ctx context.Context, st *Stream) error
+}
+
+// Peer is the kind of program at the other end.
+type Peer uint8
+
+// The peers.
+const (
+	// DTA tells its region in one SEND.
+	DTA Peer = iota
+	// Perftest is the server of `ib_write_bw -R`.
+	Perftest
+)
+
+// PeerNames lists the names of the peers, by value.
+var PeerNames = []string{DTA: "dta", Perftest: "perftest"}
+
+// Connector returns the handshake that the peer expects.
+func (p Peer) Connector() Connector {
+	return [...]Connector{DTA: greeting{}, Perftest: perftest{}}[p]
+}
+
+// storePort is the port of a connector to DTA's stores.
+type storePort struct{}
+
+func (storePort) port(p dta.Primitive) uint16 { return p.Port() }
+
+// checkOneQueuePair is for the options that name a single queue pair.
+func (o *StreamOptions) checkOneQueuePair() error {
+	if o.QPs > 1 || o.Primitive.Traits().Lists && o.Lists > 1 {
+		return usage.Errorf("Options.Remote, Options.Resume and Options.LocalQPN name one queue pair; " +
+			"drop Options.QueuePairs and Options.Lists")
+	}
+	return nil
+}

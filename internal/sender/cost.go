@@ -1,0 +1,53 @@
+package sender
+
+import (
+	"math"
+
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// FramesPerReport returns how many frames a report takes, on average.
+func (st *Stream) FramesPerReport() float64 {
+	frames, _ := st.qps[0].target.Cost(st.sender.options.Link.MTU)
+	return frames
+}
+
+// BitsPerReport returns how many bits a report takes on the wire, on average.
+func (st *Stream) BitsPerReport() float64 {
+	qp := st.qps[0]
+	mtu := st.sender.options.Link.MTU
+	wire := func(op roce.Opcode, payload int) float64 {
+		p := roce.Packet{BTH: roce.BTH{Opcode: op}}
+		if op.Is(roce.HasPayload) {
+			p.Payload = make([]byte, payload)
+		}
+		return 8 * float64(qp.conn.Flow.HeaderLen()+p.Len()+roce.WireOverhead)
+	}
+	frames, bytes := qp.target.Cost(mtu)
+	opcode := qp.target.Effect().Opcode
+	if qp.target.Size <= int(mtu) {
+		return frames * wire(opcode, int(math.Round(bytes/frames)))
+	}
+	// The headers of the whole message, and then a bare BTH for each further frame.
+	return wire(opcode, qp.target.Size-int(frames-1)*int(mtu)) + (frames-1)*wire(roce.WriteMiddle, int(mtu))
+}
+
+// reportRate returns a rate in reports a second.
+func (st *Stream) reportRate(r pace.Rate) (float64, error) {
+	wire := st.sender.Station.Path.Wire
+	switch r.Unit {
+	case pace.Frames:
+		return r.Value / st.FramesPerReport(), nil
+	case pace.Bits:
+		return r.Value / st.BitsPerReport(), nil
+	case pace.LinkShare:
+		if wire.Speed == 0 {
+			return 0, usage.Errorf("interface %s does not tell its speed, so Load.Rate cannot be a share of it; "+
+				"give a bit rate such as 10Gbps", wire.Name)
+		}
+		return r.Value * float64(wire.Speed) / st.BitsPerReport(), nil
+	}
+	return r.Value, nil
+}

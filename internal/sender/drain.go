@@ -1,0 +1,65 @@
+package sender
+
+import (
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// The end of a run: the feeder takes no more reports, and waits for its queue
+// pairs side by side until the fate of every frame is known.
+
+func (f *feeder) startDraining() {
+	f.draining = true
+	f.run.stop()
+	f.busy = slices.Clone(f.feed.qps)
+	for _, qp := range f.busy {
+		qp.writer.Flush()
+	}
+}
+
+// drain reports whether there is nothing more to wait for.
+func (f *feeder) drain(now clock.Time) bool {
+	f.busy = slices.DeleteFunc(f.busy, func(qp *queuePair) bool { return f.drained(now, qp) })
+	switch {
+	case len(f.busy) == 0 && !f.feed.worker.Endpoint.Pending():
+		return true
+	case now.Sub(f.interruptedAt) >= 2*finishFor:
+		return true
+	}
+	return f.err != nil && f.linkError(now) != nil
+}
+
+// drained reports whether a queue pair has nothing more to tell.
+func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
+	q := qp.conn.Requester
+	if !qp.usable() {
+		if !q.Idle() {
+			f.fail(now, f.stream.sender.failure(qp))
+		}
+		return true
+	}
+	if now.Sub(f.interruptedAt) >= finishFor && q.Unsent() > 0 {
+		qp.abandoned = true
+		q.Abandon()
+	}
+	if q.Settle(now) {
+		qp.conn.Kick()
+	}
+	f.noteUnsent(now, qp)
+	return q.Idle()
+}
+
+func (f *feeder) end(now clock.Time) {
+	f.feed.running = false
+	if !f.stream.sender.options.Transport.AwaitsAcks() {
+		f.feed.ended = now
+	}
+	// A failure may have come to light too late to stop the run, as a fatal NAK in
+	// the blind transport can.
+	for _, qp := range f.feed.qps {
+		if qp.conn.Requester.Err() != nil {
+			f.fail(now, f.stream.sender.failure(qp))
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package sender
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// The messages in this file turn why a queue pair failed into the next step.
+
+const stockAdvice = "DTA's stock collector takes one connection a port in its lifetime: " +
+	"restart it, or use `rocegen connect` once and then Options.Resume"
+
+// rejection is a REJ.
+type rejection struct {
+	cm.Rejection
+	who string
+}
+
+func (r *rejection) Unwrap() error { return ErrRejected }
+
+func (r *rejection) Error() string {
+	advice := r.Reason.Advice()
+	if bytes.HasPrefix(r.Private[:], []byte(dta.ListBusy)) {
+		advice = "another sender is writing to that list, and a list takes one at a time; " +
+			"stop that sender, or use other lists"
+	}
+	return fmt.Sprintf("%s %v the connection: %v; %s", r.who, ErrRejected, r.Reason, advice)
+}
+
+// rejectedFor reports whether err is a REJ with one of the reasons.
+func rejectedFor(err error, reasons ...cm.Reason) bool {
+	var rejected *rejection
+	return errors.As(err, &rejected) && slices.Contains(reasons, rejected.Reason)
+}
+
+// handshakeError returns why a handshake that has ended brought no connection. It
+// runs on the queue pair's worker.
+func (s *Sender) handshakeError(qp *queuePair, patience time.Duration) error {
+	name := s.name(qp.port)
+	patience = patience.Round(100 * time.Millisecond)
+	switch state := qp.conn.State(); {
+	case state == cm.Rejected:
+		return &rejection{*qp.conn.CM.Rejection(), name}
+	case state != cm.TimedOut:
+		return nil
+	case qp.conn.CM.Delayed():
+		return fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it "+
+			"in %v; raise Link.Timeout if it is only slow. %s", name, ErrSilent, patience, stockAdvice)
+	}
+	return fmt.Errorf("%s is %w: no answer to the connect request in %v; check that it runs and can reach %v, "+
+		"and that UDP 4791 is open both ways (`rocegen doctor %v` tests the path). %s",
+		name, ErrSilent, patience, qp.conn.Flow.Src, qp.conn.Flow.Dst, stockAdvice)
+}
+
+// failure returns why a queue pair is of no more use, or nil. It runs on the
+// queue pair's worker.
+func (s *Sender) failure(qp *queuePair) error {
+	if qp.usable() {
+		return nil
+	}
+	q := qp.conn.Requester
+	name := s.name(qp.port)
+	linkStatus := qp.worker.LinkStatus()
+	var nak *rc.NAKError
+	switch err := q.Err(); {
+	case err == nil:
+		return fmt.Errorf("%s %w (DREQ); it may be stopping or at its limit of connections: "+
+			"read its log and run again", name, ErrDisconnected)
+	case errors.As(err, &nak):
+		return fmt.Errorf("%s %w: %w; %s", name, ErrRefused, err, nakAdvice(nak.Syndrome))
+	case errors.Is(err, rc.ErrNotReady):
+		return fmt.Errorf("%s %w for %v with RNR NAKs: %w; SENDs and immediate data need one, so use plain WRITEs",
+			name, ErrRefused, s.timeout(), err)
+	case linkStatus != nil:
+		return fmt.Errorf("%s went %w: %w; check the cable and `ip link`", name, ErrSilent, linkStatus)
+	case q.Strays > 0:
+		return fmt.Errorf("%s is %w about our frames, but acknowledges PSNs that we never sent; "+
+			"another sender may be using the queue pair", name, ErrSilent)
+	case q.Acked == 0:
+		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d "+
+			"(lower Link.MTU), or the queue pair is gone (connect again); Link.Record records what was sent",
+			name, ErrSilent, s.timeout(), q.MTU())
+	}
+	return fmt.Errorf("%s went %w: no acknowledgement for %v; it may have died or restarted, "+
+		"so check it and run again, or raise Link.Timeout", name, ErrSilent, s.timeout())
+}
+
+func nakAdvice(syndrome roce.Syndrome) string {
+	switch syndrome {
+	case roce.NAKRemoteAccess:
+		return "the rkey is wrong, the address lies outside the region or the region does not allow the operation; " +
+			"check Options.RegionLength and Options.Remote, or connect again if the collector restarted"
+	case roce.NAKInvalidRequest:
+		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold " +
+			"(lower Options.Outstanding), or its path MTU is smaller (lower Link.MTU)"
+	}
+	return "the collector failed to carry out the request; read its log"
+}

@@ -1,0 +1,72 @@
+package sender
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// StreamOptions says which store to connect to and how to write to it. The zero
+// value of each field means its default.
+type StreamOptions struct {
+	Shape
+	// Connector is that of the peer DTA by default.
+	Connector Connector
+	// Port is that of the store, or of the first list.
+	Port  uint16
+	Lists int
+	// QPs is one for each queue by default. Append has one for each list.
+	QPs   int
+	Shard workload.Shard
+	// RegionLen overrides the length that the collector tells.
+	RegionLen uint64
+	// Settle is the wait between the collector's SEND and the first WRITE. It is
+	// StockSettle for DTA's own collector by default, and else 0.
+	Settle *time.Duration
+	// LocalQPN is for a stream of one queue pair.
+	LocalQPN roce.QPN
+	// Verify keeps what is written, for Stream.Verify.
+	Verify bool
+	// Scratch says that the store holds nothing of worth, so that overwriting it
+	// needs no warning.
+	Scratch bool
+	// Bare skips all checks of the store: the stream will send nothing.
+	Bare bool
+}
+
+func (o *StreamOptions) connector() Connector {
+	if o.Connector == nil {
+		return DTA.Connector()
+	}
+	return o.Connector
+}
+
+// FirstPort returns the RDMA-CM port of the store, or of the first list.
+func (o *StreamOptions) FirstPort() uint16 { return cmp.Or(o.Port, o.connector().port(o.Primitive)) }
+
+// Check says what is wrong with the options, as far as that is known without the
+// collector.
+func (o *StreamOptions) Check(with *Options) error {
+	switch {
+	case o.QPs < 0 || o.QPs > MaxQPs:
+		return usage.Errorf("Options.QueuePairs is from 1 to %d, not %d", MaxQPs, o.QPs)
+	case o.Lists < 0 || o.Lists > dta.MaxLists:
+		return usage.Errorf("Options.Lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
+	case int(o.Port)+o.Lists > 1<<16:
+		return usage.Errorf("%d lists from port %d go past port 65535; lower Options.Port or Options.Lists",
+			o.Lists, o.Port)
+	case o.Primitive.Traits().Lists && max(1, o.Lists) <= o.Shard.Index:
+		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise Options.Lists",
+			max(1, o.Lists), o.Shard.Index)
+	}
+	if o.LocalQPN != 0 {
+		if err := o.checkOneQueuePair(); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(o.connector().check(o, with), o.check(o.Verify))
+}

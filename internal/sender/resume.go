@@ -1,0 +1,147 @@
+package sender
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"path/filepath"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Describe returns the stream's one connection, so that it can be resumed, or why
+// it is of no more use.
+func (st *Stream) Describe() (*Connection, error) {
+	qp := st.qps[0]
+	c := qp.conn
+	described := &Connection{
+		Version:            ConnectionVersion,
+		Collector:          c.Flow.Dst,
+		Port:               qp.port,
+		Interface:          st.sender.Station.Path.Routed.Name,
+		SrcIP:              c.Flow.Src,
+		SrcMAC:             net.HardwareAddr(c.Flow.SrcMAC[:]).String(),
+		DstMAC:             net.HardwareAddr(c.Flow.DstMAC[:]).String(),
+		VLAN:               c.Flow.VLAN.ID,
+		PathMTU:            st.sender.options.Link.MTU,
+		QPN:                qp.reply.QPN,
+		PSN:                qp.reply.PSN,
+		Addr:               qp.region.Addr,
+		Len:                cmp.Or(st.options.RegionLen, qp.region.Len),
+		RKey:               qp.region.RKey,
+		LocalQPN:           c.LocalQPN,
+		LocalPSN:           c.PeerPSN,
+		LocalID:            c.CM.LocalID,
+		RemoteID:           c.CM.RemoteID,
+		ResponderResources: qp.reply.ResponderResources,
+	}
+	if m := qp.mark; m != nil {
+		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head}
+	}
+	return described, st.Err()
+}
+
+// LeaveOpen has Close send no DREQ.
+func (st *Stream) LeaveOpen() { st.leaveOpen = true }
+
+// Resume returns the connector that takes up a saved connection, and leaves it open.
+func Resume(saved *Saved) Connector { return resumed{saved: saved} }
+
+type resumed struct {
+	storePort
+	saved *Saved
+}
+
+func (resumed) check(o *StreamOptions, _ *Options) error { return o.checkOneQueuePair() }
+
+// connect asks the collector for the PSN. The files cannot know it, as a run may
+// have been killed or a switch may have sent meanwhile.
+func (r resumed) connect(ctx context.Context, st *Stream) error {
+	s := st.sender
+	saved := r.saved
+	st.LeaveOpen()
+	flow, err := s.flow(ctx)
+	if err != nil {
+		return err
+	}
+	qp := st.feeds[0].newQueuePair(saved.Port)
+	qp.reply.ResponderResources = saved.ResponderResources
+	qp.mark = saved.Store.mark()
+	p := st.params(qp.feed, flow, 1)
+	p.LocalQPN = saved.LocalQPN
+	p.Transport.Outstanding = min(p.Transport.Outstanding, int(saved.ResponderResources))
+	remote := Remote{saved.QPN, saved.PSN, dta.Region{Addr: saved.Addr, Len: saved.Len, RKey: saved.RKey}}
+	identity := cm.Identity{LocalID: saved.LocalID, RemoteID: saved.RemoteID, RemoteQPN: saved.QPN}
+	if err := st.attach(qp, p, remote, saved.LocalPSN.Add(1), &identity); err != nil {
+		return err
+	}
+	if _, err := st.target(qp, &st.options.Shape); err != nil {
+		return err // before a probe has changed anything at the collector
+	}
+	psn, _, err := s.locate(ctx, qp, true, clock.Never)
+	if errors.Is(err, ErrSilent) {
+		return fmt.Errorf("%s is %w on the saved connection, so its PSN is unknown and nothing was sent; "+
+			"it may have restarted or hit a fatal NAK: run `rocegen connect` again", s.name(qp.port), ErrSilent)
+	}
+	if err != nil || !st.options.Primitive.Traits().Lists {
+		return err
+	}
+	if err := r.findHead(qp, psn); err != nil {
+		return err
+	}
+	st.beforeClose = func() error { return r.saveHead(qp) }
+	return nil
+}
+
+// mark returns nil for nil.
+func (m *SavedStore) mark() *dta.Mark {
+	if m == nil {
+		return nil
+	}
+	return &dta.Mark{
+		Primitive: dta.Primitive(slices.Index(dta.PrimitiveNames, m.Primitive)),
+		Hash:      dta.Hash(slices.Index(dta.HashNames, m.Hash)),
+		SlotLen:   m.SlotLen,
+		Head:      m.Head,
+	}
+}
+
+// findHead finds the head of a list, which only its writers know.
+func (r resumed) findHead(qp *queuePair, psn roce.PSN) error {
+	path := filepath.Join(r.saved.dir, progressFile)
+	at := listProgress{Version: ConnectionVersion, PSN: r.saved.PSN}
+	if qp.mark != nil {
+		at.Head = qp.mark.Head
+	}
+	if err := readJSON(path, &at); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var aimed int
+	qp.worker.Call(func(clock.Time) { aimed = qp.conn.Requester.Aimed() })
+	if moved := psn.Sub(at.PSN); moved < 0 || moved > aimed || at.Running {
+		return fmt.Errorf("the saved connection is %w for append: another sender, or a run that did not end cleanly, "+
+			"has moved the list's head, so nothing was sent; run `rocegen connect` again", ErrUnsuitable)
+	}
+	qp.head = &at.Head
+	at.Running = true
+	return writeJSON(path, &at)
+}
+
+func (r resumed) saveHead(qp *queuePair) error {
+	at := listProgress{Version: ConnectionVersion, Head: *qp.head}
+	qp.worker.Call(func(clock.Time) {
+		at.PSN = qp.conn.Requester.PSN()
+		at.Running = !qp.conn.Requester.Idle() || qp.abandoned
+		if list, ok := qp.writer.(*dta.AppendWriter); ok {
+			at.Head = list.Head()
+		}
+	})
+	return writeJSON(filepath.Join(r.saved.dir, progressFile), &at)
+}

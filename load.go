@@ -1,0 +1,230 @@
+package rocegen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/internal/workload/pace"
+)
+
+// Keys is how a Load chooses its keys.
+type Keys string
+
+// The distributions of keys.
+const (
+	Sequential Keys = "sequential"
+	Uniform    Keys = "uniform"
+	// Zipf makes key k come up in proportion to (k+1)^-1.1.
+	Zipf Keys = "zipf"
+)
+
+// RateUnit is what a Load's Rate counts.
+type RateUnit string
+
+// The units.
+const (
+	ReportsPerSecond RateUnit = "reports"
+	FramesPerSecond  RateUnit = "frames"
+	// BitsPerSecond counts all that a frame takes on the wire.
+	BitsPerSecond RateUnit = "bits"
+	// LinkShare is a share of the link's speed, from 0 to 1.
+	LinkShare RateUnit = "link"
+)
+
+// Pattern is how a Load spreads its reports over time.
+type Pattern string
+
+// The patterns. All have the same mean rate.
+const (
+	Steady  Pattern = "steady"
+	Poisson Pattern = "poisson"
+	Bursts  Pattern = "burst"
+)
+
+// Load says which reports to send, how fast and for how long. The zero Load sends
+// sequential keys for ten seconds, as fast as they go.
+type Load struct {
+	// Input is a file of reports, in place of generated ones: CSV, JSON Lines or a
+	// capture. "-" is standard input.
+	Input string
+	// Keys is Sequential by default. Keyspace, if not 0, is what they are taken modulo.
+	Keys     Keys
+	Keyspace uint64
+	// Seed decides random keys and arrivals, and in Send the faults of a Link that
+	// has no seed of its own.
+	Seed uint64
+
+	// Count and Duration each end the load, unless they are 0.
+	Count    uint64
+	Duration time.Duration
+
+	// Rate is 0 for no limit. RateUnit is ReportsPerSecond by default.
+	Rate     float64
+	RateUnit RateUnit
+	// Pattern is Steady by default. Burst is the number of reports in each of the
+	// Bursts, 64 by default.
+	Pattern Pattern
+	Burst   int
+
+	loadHook //nolint:unused // package hook reaches it
+}
+
+type loadHook = hook.Carrier[hook.Load] //nolint:unused // it is embedded
+
+// plan fills in the defaults, and reads an input file through once.
+func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, error) {
+	const defaultDuration, mostBurst = 10 * time.Second, 1 << 30
+	var c checker
+	stream := &config.Stream
+	p := hook.Plan{
+		Generated: workload.Generated{
+			Keys:    choose[workload.Distribution](&c, "Load.Keys", workload.DistributionNames, l.Keys),
+			Modulus: within(&c, "Load.Keyspace", l.Keyspace, 1<<32),
+			Seed:    l.Seed,
+			Count:   within(&c, "Load.Count", l.Count, math.MaxInt64),
+			Lists:   stream.Lists,
+		},
+		Schedule: pace.Schedule{
+			Rate: pace.Rate{
+				Value: within(&c, "Load.Rate", l.Rate, math.MaxFloat64),
+				Unit:  choose[pace.Unit](&c, "Load.RateUnit", pace.UnitNames, l.RateUnit),
+			},
+			Pattern: choose[pace.Pattern](&c, "Load.Pattern", pace.PatternNames, l.Pattern),
+			Burst:   cmp.Or(within(&c, "Load.Burst", l.Burst, mostBurst), pace.DefaultBurst),
+			Seed:    l.Seed,
+		},
+		Duration: within(&c, "Load.Duration", l.Duration, longest),
+	}
+	if l.Count == 0 && l.Input == "" {
+		p.Duration = cmp.Or(p.Duration, defaultDuration)
+	}
+	switch {
+	case p.Schedule.Pattern != pace.Steady && l.Rate == 0:
+		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
+	case l.Input == "":
+	case stream.Primitive == dta.Write:
+		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name one of DTA's four")
+	case p.Generated.Keys != workload.Sequential || l.Keyspace != 0:
+		c.fault("Load.Input brings its own keys; drop Load.Keys and Load.Keyspace")
+	}
+	if c.err != nil || l.Input == "" {
+		return p, c.err
+	}
+	spec := input.Spec{
+		Primitive: stream.Primitive, AnyPrimitive: hook.Of(l).AnyPrimitive,
+		Size: stream.Size, Lists: max(1, stream.Lists),
+	}
+	p.Input, c.err = input.Open(ctx, l.Input, input.Options{
+		Spec: spec, Count: l.Count, Copies: stream.Copies, Notice: config.Link.Notice,
+	})
+	return p, c.err
+}
+
+// Send sends a load, after all that is queued, and waits until the fate of every
+// frame is known. An input file is checked before any of it is sent.
+//
+// The end of ctx stops the load early and leaves up to two seconds for that wait.
+// Send then returns the error of ctx, and the sender can only be verified and closed.
+func (s *Sender) Send(ctx context.Context, load Load) error {
+	plan, err := load.plan(ctx, &s.config)
+	if err != nil {
+		return err
+	}
+	return s.send(ctx, &plan, hook.Of(&load))
+}
+
+func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) error {
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	load := sender.Load{
+		Workload: &plan.Generated, Schedule: plan.Schedule, Duration: plan.Duration, Latency: extras.Latency,
+	}
+	var queue *workload.Queue
+	if plan.Input != nil {
+		if layout := s.stream.Layout(); layout.Primitive.Sized() {
+			if err := plan.Input.SettleSize(ctx, layout.Size); err != nil {
+				return err
+			}
+		}
+		const ahead = 1 << 14
+		queue = workload.NewQueue(len(s.link.Station.Workers), ahead)
+		load.Workload = queue
+	}
+	run, err := s.stream.Start(ctx, load)
+	if err != nil {
+		return err
+	}
+	var inputErr error
+	if plan.Input != nil {
+		if err := plan.Input.Fill(run.Stopping(), queue); !errors.Is(err, run.Stopping().Err()) {
+			inputErr = err
+		}
+		queue.Close()
+	}
+	s.failed = run.Wait()
+	s.interrupted = ctx.Err() != nil
+	return cmp.Or(errors.Join(inputErr, s.failed), ctx.Err())
+}
+
+// Send does all that `rocegen send` does. It checks the options and an input file,
+// connects, sends the load, verifies it if the options say so, and disconnects.
+//
+// The summary tells how far it came, also with an error: its QueuePairs is 0 if
+// there was no connection. The end of ctx stops it early, as it does Sender.Send.
+func Send(ctx context.Context, collector string, o Options, load Load) (Summary, error) {
+	s, err := newSender(collector, &o)
+	if err != nil {
+		return s.Summary(), err
+	}
+	plan, err := load.plan(ctx, &s.config)
+	if err == nil {
+		s.config.Link.Inject.Seed = cmp.Or(s.config.Link.Inject.Seed, load.Seed)
+		err = s.dial(ctx)
+	}
+	if err == nil {
+		err = s.sendAndVerify(ctx, &plan, hook.Of(&load))
+	}
+	err = orInterruption(ctx, err, s.release(ctx))
+	summary := s.Summary()
+	if summary.Transport == string(Blind) && summary.NAKs > 0 && err == nil {
+		o.Link.log("the collector sent a NAK: it missed a frame and discards all that follow; " +
+			"Options.Transport tofino recovers from that")
+	}
+	return summary, err
+}
+
+func (s *Sender) sendAndVerify(ctx context.Context, plan *hook.Plan, extras *hook.Load) error {
+	ended := func() {}
+	if s.extras.Connected != nil {
+		ended = s.extras.Connected(hook.Connection{
+			Shape: s.stream.Shape(), Generated: plan.Generated, Summary: s.stream.Summary,
+		})
+	}
+	err := s.send(ctx, plan, extras)
+	ended()
+	if !s.config.Stream.Verify || err != nil && !errors.Is(err, ctx.Err()) {
+		return err
+	}
+	failure := s.Verify(ctx)
+	if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
+		s.config.Link.Notice("interrupted, so Options.Verify compared nothing")
+	}
+	return cmp.Or(failure, err)
+}
+
+// orInterruption joins two errors, but lets the end of ctx give way to a real failure.
+func orInterruption(ctx context.Context, first, second error) error {
+	if second != nil && ctx.Err() != nil && errors.Is(first, ctx.Err()) {
+		return second
+	}
+	return errors.Join(first, second)
+}

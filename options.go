@@ -1,0 +1,256 @@
+package rocegen
+
+import (
+	"math"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/cm/profile"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Primitive is a kind of DTA report.
+type Primitive string
+
+// The primitives.
+const (
+	KeyWrite     Primitive = "keywrite"
+	Append       Primitive = "append"
+	KeyIncrement Primitive = "keyincrement"
+	Postcard     Primitive = "postcard"
+	// Plain is bare RDMA, on a region of any length: see Sender.Write and
+	// Options.Operation.
+	Plain Primitive = "write"
+)
+
+// Hash is a scheme for placing the copies of a key.
+type Hash string
+
+// The schemes.
+const (
+	// HashDTA is the Tofino's, bit for bit.
+	HashDTA Hash = "dta"
+	// HashIndependent places copies independently, so that they add redundancy.
+	HashIndependent Hash = "independent"
+)
+
+// Transport is what a Sender does about loss.
+type Transport string
+
+// The transports.
+const (
+	// Reliable resends what is lost.
+	Reliable Transport = "reliable"
+	// Tofino never resends, and counts what is lost.
+	Tofino Transport = "tofino"
+	// Blind expects no answer.
+	Blind Transport = "blind"
+)
+
+// Operation is the RDMA operation of a Plain Load.
+type Operation string
+
+// The operations.
+const (
+	OpWrite          Operation = "write"
+	OpWriteImmediate Operation = "write-imm"
+	OpSend           Operation = "send"
+	OpRead           Operation = "read"
+	OpFetchAdd       Operation = "fetch-add"
+)
+
+// Congestion is what a Sender does when the network marks its frames.
+type Congestion string
+
+// The kinds of congestion control.
+const (
+	DCQCN         Congestion = "dcqcn"
+	CongestionOff Congestion = "off"
+)
+
+// Peer is the kind of program that a Sender connects to.
+type Peer string
+
+// The peers.
+const (
+	// PeerDTA tells its region in one SEND, as rocegen's collector does too.
+	PeerDTA Peer = "dta"
+	// PeerPerftest is the server of `ib_write_bw -R`.
+	PeerPerftest Peer = "perftest"
+)
+
+// Remote is a queue pair that was set up by other means, with its region.
+type Remote struct {
+	QPN roce.QPN
+	// PSN is the one that the queue pair expects next.
+	PSN             roce.PSN
+	Address, Length uint64
+	RKey            roce.RKey
+}
+
+// Options describes a Sender. Every field may be left zero.
+type Options struct {
+	Link Link
+	// Primitive is KeyWrite by default.
+	Primitive Primitive
+	// Port is the RDMA-CM port, by default that of the primitive.
+	Port uint16
+	// Size is the length of Key-Write data: 4, 12 or 28. By default it and Hash
+	// are what the collector tells, or else 4 and HashDTA. For a Plain Load it is
+	// the length of each operation, 8 by default.
+	Size int
+	Hash Hash
+	// Redundancy is the number of copies: 2 by default, and 1 for Postcard.
+	Redundancy int
+	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default.
+	Lists, Batch int
+	// Transport is Reliable by default, and always Blind on the Null back end.
+	Transport Transport
+	// QueuePairs is one for each queue by default.
+	QueuePairs int
+	// Settle is the wait before the first WRITE. By default it is 2.2 seconds,
+	// after which DTA's collector has cleared its memory, and nothing for
+	// rocegen's own collector. A negative Settle is no wait.
+	Settle time.Duration
+
+	// Operation is OpWrite by default.
+	Operation Operation
+	// Verify keeps what is written, so that Send and Sender.Verify can READ it back
+	// and compare. That takes three bytes of memory for each byte of the region
+	// that is written to.
+	Verify bool
+
+	// Window is the most frames in flight on each queue pair. By default it follows
+	// the round trip.
+	Window int
+	// Outstanding is the most READs and atomics in flight, by default what the
+	// collector grants.
+	Outstanding int
+	// Congestion is DCQCN for Reliable by default, and else off.
+	Congestion Congestion
+
+	// Peer is PeerDTA by default.
+	Peer Peer
+	// Resume is a folder that Connect has filled. Its connection takes the place of
+	// the handshake and stays open, and the collector need not be named.
+	Resume string
+	// Remote takes the place of the handshake too.
+	Remote *Remote
+	// Wait is how long to keep trying a collector that is not up.
+	Wait time.Duration
+	// RegionLength takes the place of the length that the collector tells.
+	RegionLength uint64
+	// LocalQPN is our queue pair's number, random by default.
+	LocalQPN roce.QPN
+	// Profile is a file of REQ parameters, as `rocegen dump` learns them from a capture.
+	Profile string
+
+	senderHook //nolint:unused // package hook reaches it
+}
+
+type senderHook = hook.Carrier[hook.Sender] //nolint:unused // it is embedded
+
+// configure fills in the defaults and checks all that needs no collector. The
+// connector of a saved connection is left to the caller, who locks its folder.
+func (o *Options) configure() (sender.Config, error) {
+	var c checker
+	config := sender.Config{Options: o.transport(&c), Stream: o.stream(&c)}
+	config.Stream.Connector = o.connector(&c)
+	if c.err == nil {
+		c.err = config.Stream.Check(&config.Options)
+	}
+	if c.err == nil && o.Profile != "" {
+		config.Profile, c.err = profile.Read(o.Profile)
+	}
+	return config, c.err
+}
+
+func (o *Options) transport(c *checker) sender.Options {
+	t := sender.Options{
+		Link:        o.Link.options(c),
+		Transport:   choose[rc.Transport](c, "Options.Transport", rc.TransportNames, o.Transport),
+		Window:      within(c, "Options.Window", o.Window, rc.MaxWindow),
+		Outstanding: within(c, "Options.Outstanding", o.Outstanding, math.MaxUint8),
+		Wait:        within(c, "Options.Wait", o.Wait, longest),
+		OnEvent:     hook.Of(o).OnEvent,
+	}
+	t.Link.Trace = hook.Of(o).Trace
+	if o.Link.Backend == Null {
+		t.Transport = rc.Blind
+	}
+	choose[uint8](c, "Options.Congestion", []string{string(DCQCN), string(CongestionOff)}, o.Congestion)
+	t.DCQCN = o.Congestion == DCQCN || o.Congestion == "" && t.Transport.Resends()
+	if t.DCQCN && o.Link.ECN == nil {
+		t.Link.ECN = station.ECNCapable // or a switch drops where it could mark
+	}
+	return t
+}
+
+func (o *Options) stream(c *checker) sender.StreamOptions {
+	extras := hook.Of(o)
+	s := sender.StreamOptions{
+		Shape: sender.Shape{
+			Primitive: choose[dta.Primitive](c, "Options.Primitive", dta.PrimitiveNames, o.Primitive),
+			Operation: choose[dta.Operation](c, "Options.Operation", dta.OperationNames, o.Operation),
+			Size:      o.Size,
+			Copies:    o.Redundancy,
+			Batch:     o.Batch,
+			Hash:      o.Hash.scheme(c, "Options.Hash"),
+		},
+		Port:      o.Port,
+		Lists:     o.Lists,
+		QPs:       o.QueuePairs,
+		RegionLen: within(c, "Options.RegionLength", o.RegionLength, math.MaxInt64),
+		LocalQPN:  within(c, "Options.LocalQPN", o.LocalQPN, roce.Mask24-1),
+		Verify:    o.Verify,
+		Shard:     extras.Shard,
+		Scratch:   extras.Scratch,
+		Bare:      extras.Bare,
+	}
+	if o.LocalQPN == cm.QP {
+		c.fault("Options.LocalQPN %d is that of the connection manager", cm.QP)
+	}
+	if o.Settle != 0 {
+		settle := within(c, "Options.Settle", max(0, o.Settle), longest)
+		s.Settle = &settle
+	}
+	return s
+}
+
+func (o *Options) connector(c *checker) sender.Connector {
+	peer := choose[sender.Peer](c, "Options.Peer", sender.PeerNames, o.Peer)
+	remote := o.Remote.remote(c)
+	null := o.Link.Backend == Null
+	switch {
+	case remote != nil && o.Resume != "":
+		c.fault("Options.Remote and Options.Resume each name a queue pair; give one of them")
+	case peer != sender.DTA && (null || remote != nil || o.Resume != ""):
+		c.fault("Options.Peer %s needs its own handshake; drop Options.Remote, Options.Resume and Link.Backend null",
+			o.Peer)
+	case null && o.Resume != "":
+		c.fault("%w", sender.ErrNullHearsNothing)
+	case null:
+		return sender.Null(remote)
+	case remote != nil:
+		return sender.Fixed(*remote)
+	case o.Resume != "":
+		return sender.Resume(nil)
+	}
+	return peer.Connector()
+}
+
+func (r *Remote) remote(c *checker) *sender.Remote {
+	if r == nil {
+		return nil
+	}
+	if r.QPN <= cm.QP || r.QPN > roce.Mask24 || r.PSN > roce.Mask24 || r.Address+max(1, r.Length)-1 < r.Address {
+		c.fault("Options.Remote needs a QPN of at least 2, a QPN and a PSN of 24 bits, " +
+			"and a region that ends within 64 bits")
+	}
+	return &sender.Remote{QPN: r.QPN, PSN: r.PSN, Region: dta.Region{Addr: r.Address, Len: r.Length, RKey: r.RKey}}
+}

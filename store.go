@@ -1,0 +1,268 @@
+package rocegen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"runtime/debug"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/dta/store"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// StoreOptions names one store, and says how it was written.
+type StoreOptions struct {
+	// Dir is the folder of a Collector, which may be running.
+	Dir string
+	// Image, in place of Dir, is a file with the raw memory of another collector's store.
+	Image string
+	// Primitive is KeyWrite by default. List is for Append, from 0.
+	Primitive Primitive
+	List      int
+	// Redundancy is what the sender used: 2 by default, and 1 for Postcard.
+	Redundancy int
+	// MaxValue, if set, is the highest value that a hop can have, in place of 2^18.
+	// It is how another flow's slot is told apart.
+	MaxValue *uint32
+
+	// Hash and Size describe an Image: HashDTA and 4 by default. A Dir knows its
+	// own, and they must agree with those.
+	Hash Hash
+	Size int
+	// Head is the slot of an Image's list that is written next.
+	Head uint64
+
+	// Log is told what is worth knowing and no error.
+	Log func(message string)
+}
+
+// Answer is what a store holds for a key, or one entry of a list.
+type Answer struct {
+	// Key is for Append the list.
+	Key   uint32
+	Found bool
+	// Value is a sum, a list's entry, or Data of four bytes read as big-endian.
+	Value uint64
+	// Data is for KeyWrite.
+	Data []byte
+	// Hops is for Postcard, from hop 1, and HasHop tells which were reported.
+	Hops   [5]uint32
+	HasHop [5]bool
+}
+
+// Store is one store, opened for reading. It is for one goroutine at a time.
+type Store struct {
+	options StoreOptions
+	path    string
+	store   *store.Store
+	query   dta.Query
+	answers []Answer
+	data    []byte // of the answers
+}
+
+// OpenStore opens a store for what `rocegen query` does.
+func OpenStore(o StoreOptions) (*Store, error) {
+	var c checker
+	p := choose[dta.Primitive](&c, "StoreOptions.Primitive", dta.PrimitiveNames[:dta.Write], o.Primitive)
+	hash := o.Hash.scheme(&c, "StoreOptions.Hash")
+	within(&c, "StoreOptions.List", o.List, dta.MaxLists-1)
+	s := &Store{options: o, path: cmp.Or(o.Image, store.Path(o.Dir, p, o.List))}
+	s.query.Copies = cmp.Or(within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxCopies), p.DefaultCopies())
+	s.query.MaxValue = dta.DefaultMaxValue
+	if o.MaxValue != nil {
+		s.query.MaxValue = *o.MaxValue
+	}
+	switch {
+	case o.Dir == "" && o.Image == "":
+		c.fault("name the collector's folder with StoreOptions.Dir, or a memory image with StoreOptions.Image")
+	case o.Dir != "" && o.Image != "":
+		c.fault("StoreOptions.Dir and StoreOptions.Image each name what to read; give one of them")
+	case c.err != nil:
+	case o.Image != "":
+		s.store, c.err = s.openImage(p, hash)
+	default:
+		s.store, c.err = s.openFile(p, hash)
+	}
+	if c.err != nil {
+		return nil, c.err
+	}
+	return s, nil
+}
+
+func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
+	l := dta.Layout{
+		Primitive: p, Hash: *cmp.Or(hash, new(dta.Hash)), Size: cmp.Or(s.options.Size, p.Traits().DefaultSize),
+		Slots: 1,
+	}
+	if err := store.CheckLayout(&l); err != nil {
+		return nil, usage.Mark(err)
+	}
+	return store.OpenImage(s.path, l)
+}
+
+func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
+	size := s.options.Size
+	file, err := store.Open(s.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return nil, usage.Errorf("there is no %s; StoreOptions.Dir is the folder of a collector's stores, "+
+			"and lists count from 0", s.path)
+	case err != nil:
+		return nil, err
+	case file.Layout.Primitive != p:
+		err = usage.Errorf("%s is a %v store, not %v; it has been renamed", s.path, file.Layout.Primitive, p)
+	case hash != nil && *hash != file.Layout.Hash:
+		err = usage.Errorf("%s has StoreOptions.Hash %v, not %v; drop StoreOptions.Hash",
+			s.path, file.Layout.Hash, *hash)
+	case size != 0 && p.Sized() && size != file.Layout.Size:
+		err = usage.Errorf("%s has StoreOptions.Size %d, not %d; drop StoreOptions.Size",
+			s.path, file.Layout.Size, size)
+	default:
+		return file, nil
+	}
+	return nil, errors.Join(err, file.Close())
+}
+
+// read runs f, and turns a fault in the mapping of a file that has shrunk into an error.
+func (s *Store) read(lists bool, f func()) (err error) {
+	switch {
+	case s.store == nil:
+		return usage.Errorf("the store is closed")
+	case s.store.Layout.Primitive.Traits().Lists != lists:
+		return usage.Errorf("%s is a %v store: Entries reads a list, and Query the other stores",
+			s.path, s.store.Layout.Primitive)
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		fault := recover()
+		if _, inMapping := fault.(interface{ Addr() uintptr }); inMapping {
+			err = usage.Errorf("%s was cut short while it was being read; query it again", s.path)
+		} else if fault != nil {
+			panic(fault)
+		}
+	}()
+	f()
+	return nil
+}
+
+// Query returns an answer for each key. The answers are valid until the store's
+// next call. Many keys at once are faster, as their waits for memory overlap.
+func (s *Store) Query(keys ...uint32) ([]Answer, error) {
+	s.answers = slices.Grow(s.answers[:0], len(keys))[:len(keys)]
+	s.data = s.data[:0]
+	err := s.read(false, func() {
+		l := &s.store.Layout
+		for i, key := range keys {
+			if i%dta.PrefetchKeys == 0 {
+				l.Prefetch(s.store.Mem, keys[i:min(len(keys), i+dta.PrefetchKeys)], s.query.Copies)
+			}
+			a := &s.answers[i]
+			l.Look(s.store.Mem, s.query, key, (*dta.Answer)(a))
+			if a.Data != nil {
+				s.data = append(s.data, a.Data...)
+				a.Data = s.data[len(s.data)-len(a.Data) : len(s.data) : len(s.data)]
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.answers, nil
+}
+
+// listChunk is how many entries are read at once.
+const listChunk = 1 << 12
+
+// Entries hands a list's entries to visit, oldest first and some at a time. They
+// are valid until visit returns. With follow it goes on with those that arrive,
+// until ctx ends. An error from visit ends it too.
+func (s *Store) Entries(ctx context.Context, follow bool, visit func([]Answer) error) error {
+	if s.options.Image != "" {
+		if follow {
+			return usage.Errorf("an image does not change, so there is nothing to follow")
+		}
+		return s.imageEntries(ctx, visit)
+	}
+	var list *store.List
+	var from, end uint64
+	err := s.read(true, func() {
+		list = s.store.List()
+		from = list.Oldest()
+		end = list.End()
+	})
+	if follow {
+		end = math.MaxUint64
+	}
+	var values []uint32
+	for err == nil && from < end {
+		var next, missed uint64
+		err = s.read(true, func() { values, next, missed = list.Read(values[:0], from, int(min(listChunk, end-from))) })
+		if missed > 0 && s.options.Log != nil {
+			s.options.Log(fmt.Sprintf("overrun: %s values of list %d were overwritten before they could be read; "+
+				"a collector with more CollectorOptions.Slots keeps them longer", units.Grouped(missed),
+				s.options.List))
+		}
+		if err == nil {
+			err = cmp.Or(s.visitEntries(values, visit), ctx.Err())
+		}
+		if next == from && !follow {
+			break
+		}
+		if next == from {
+			const poll = 10 * time.Millisecond
+			time.Sleep(poll)
+		}
+		from = next
+	}
+	return err
+}
+
+func (s *Store) imageEntries(ctx context.Context, visit func([]Answer) error) error {
+	if err := s.read(true, func() {}); err != nil {
+		return err
+	}
+	head := s.options.Head
+	slots := s.store.Layout.Slots
+	if head >= slots {
+		return usage.Errorf("StoreOptions.Head is a slot from 0 to %d of %s, not %d", slots-1, s.path, head)
+	}
+	var values []uint32
+	for from := head; from < head+slots; from += listChunk {
+		to := min(from+listChunk, head+slots)
+		if err := s.read(true, func() { values = dta.QueryList(values[:0], s.store.Mem, from, to, true) }); err != nil {
+			return err
+		}
+		if err := cmp.Or(s.visitEntries(values, visit), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) visitEntries(values []uint32, visit func([]Answer) error) error {
+	if len(values) == 0 {
+		return nil
+	}
+	s.answers = s.answers[:0]
+	for _, value := range values {
+		s.answers = append(s.answers, Answer{Key: uint32(s.options.List), Found: true, Value: uint64(value)})
+	}
+	return visit(s.answers)
+}
+
+// Close frees the store. A second Close does nothing.
+func (s *Store) Close() error {
+	if s.store == nil {
+		return nil
+	}
+	defer func() { s.store = nil }()
+	return s.store.Close()
+}

@@ -1,0 +1,74 @@
+package rocegen
+
+import (
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/sender"
+)
+
+// Counters tell what a Sender has done. FramesSent is the sum of the next three.
+type Counters struct {
+	Reports           uint64
+	FramesSent        uint64
+	FramesAcked       uint64 // known to be executed
+	FramesLost        uint64 // known not to be executed
+	FramesUnconfirmed uint64
+	Retransmits       uint64
+	NAKs              uint64
+	CNPs              uint64
+}
+
+// Counters returns the counts so far. It works after Close too.
+func (s *Sender) Counters() Counters {
+	c := s.Summary()
+	return Counters{
+		c.Reports, c.FramesSent, c.FramesAcked, c.FramesLost, c.FramesUnconfirmed, c.Retransmits, c.NAKs, c.CNPs,
+	}
+}
+
+// Summary is all that is known of a Sender's work. Its JSON is that of `rocegen send`.
+type Summary struct {
+	Backend string `json:"backend"`
+	// Mode is what the kernel granted. It is empty if the link was never opened.
+	Mode      datapath.Mode `json:"mode,omitempty"`
+	Transport string        `json:"transport"`
+
+	Reports uint64 `json:"reports"`
+	// FramesSent counts each data frame once, and is the sum of the next three.
+	FramesSent        uint64 `json:"frames_sent"`
+	FramesAcked       uint64 `json:"frames_acked"` // known to be executed
+	FramesLost        uint64 `json:"frames_lost"`  // known not to be executed
+	FramesUnconfirmed uint64 `json:"frames_unconfirmed"`
+	Retransmits       uint64 `json:"retransmits"`
+	NAKs              uint64 `json:"naks"`
+	RNRNAKs           uint64 `json:"rnr_naks"`
+	// Gaps counts the times that the collector was found to wait for an earlier frame.
+	Gaps       uint64 `json:"gaps"`
+	Timeouts   uint64 `json:"timeouts"`
+	CNPs       uint64 `json:"cnps"`
+	QueuePairs int    `json:"qps"`
+	// DroppedLocally counts frames that this host's kernel or driver dropped on
+	// their way out, and Dropped those that came in and were of no use, by reason.
+	DroppedLocally uint64            `json:"frames_dropped_locally"`
+	Dropped        map[string]uint64 `json:"dropped,omitempty"`
+	// Injected counts the faults of Link.Inject.
+	Injected map[string]uint64 `json:"injected,omitempty"`
+
+	// Seconds is from the first report to the last acknowledgement.
+	Seconds          float64 `json:"seconds"`
+	FramesPerSecond  float64 `json:"frames_per_second"`
+	ReportsPerSecond float64 `json:"reports_per_second"`
+	WireGbps         float64 `json:"wire_gbps"`
+	// Verified is nil unless a verification has compared something.
+	Verified *bool `json:"verified,omitempty"`
+}
+
+// Summary returns the figures so far. It works after Close too.
+func (s *Sender) Summary() Summary {
+	switch {
+	case s.stream != nil:
+		return Summary(s.stream.Summary())
+	case s.link != nil:
+		return Summary(s.link.Summary(sender.Progress{}))
+	}
+	return Summary{Backend: s.config.Link.Backend.String(), Transport: s.config.Transport.String()}
+}
