@@ -97,7 +97,11 @@ func describe(p *types.Package) (lines []string) {
 				}
 			}
 		}
-		for method := range types.NewMethodSet(types.NewPointer(named)).Methods() {
+		var receiver types.Type = types.NewPointer(named)
+		if types.IsInterface(named) {
+			receiver = named // a pointer to an interface has no methods
+		}
+		for method := range types.NewMethodSet(receiver).Methods() {
 			if method.Obj().Exported() {
 				lines = append(lines, types.SelectionString(method, short))
 			}
