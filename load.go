@@ -111,7 +111,8 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
 	case l.Input == "":
 	case stream.Primitive == dta.Write:
-		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name one of DTA's four")
+		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name %s",
+			dta.Choices(dta.StoredNames()))
 	case p.Generated.Keys != workload.Sequential || l.Keyspace != 0:
 		c.fault("Load.Input brings its own keys; drop Load.Keys and Load.Keyspace")
 	}

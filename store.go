@@ -71,7 +71,7 @@ type Store struct {
 // OpenStore opens a store for what `rocegen query` does.
 func OpenStore(o StoreOptions) (*Store, error) {
 	var c checker
-	p := choose[dta.Primitive](&c, "StoreOptions.Primitive", dta.PrimitiveNames[:dta.Write], o.Primitive)
+	p := choose[dta.Primitive](&c, "StoreOptions.Primitive", dta.StoredNames(), o.Primitive)
 	hash := o.Hash.scheme(&c, "StoreOptions.Hash")
 	within(&c, "StoreOptions.List", o.List, dta.MaxLists-1)
 	s := &Store{options: o, path: cmp.Or(o.Image, store.Path(o.Dir, p, o.List))}

@@ -35,8 +35,7 @@ func newCollectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "collect",
 		Short: "Be a collector: accept connections and hold the stores",
-		Long: "Key-Increment is served on RDMA-CM port 1335, Postcarding on 1336, " +
-			"Key-Write on 1337 and list i on 1338+i.\n" +
+		Long: "Each store has an RDMA-CM port: " + storePorts() + ".\n" +
 			"A dimension that is left out is taken from the stores that the folder has. RoCE has no authentication:\n" +
 			"whoever can reach the interface can write to the stores.",
 		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi " +

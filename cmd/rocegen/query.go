@@ -30,7 +30,7 @@ func newQueryCommand() *cobra.Command {
 	maxValue := uint32(dta.DefaultMaxValue)
 	c := &queryCommand{options: rocegen.StoreOptions{MaxValue: &maxValue, Log: stderr.notice}}
 	cmd := &cobra.Command{
-		Use:   "query keywrite|keyincrement|postcard KEY… | query append",
+		Use:   queryUse(),
 		Short: "Read telemetry back from the stores",
 		Long: "The collector may be running. A key is decimal, 0x hexadecimal or a dotted IPv4 address; " +
 			"one that is not found\n" +
@@ -39,7 +39,7 @@ func newQueryCommand() *cobra.Command {
 			"  rocegen query --store stores --json postcard 1\n" +
 			"  rocegen query --store stores --csv append --list 0",
 		Args:      cobra.MinimumNArgs(1),
-		ValidArgs: dta.PrimitiveNames[:dta.Write],
+		ValidArgs: dta.StoredNames(),
 		RunE:      func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0], args[1:]) },
 	}
 	c.command = cmd

@@ -58,7 +58,7 @@ func newReportCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	c.workload.registerReports(cmd, &c.shape)
-	cmd.Flags().Lookup("primitive").Usage = "keywrite, append, keyincrement or postcard"
+	cmd.Flags().Lookup("primitive").Usage = dta.Choices(dta.StoredNames())
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 12 or 28 (default 4)"
 	c.workload.registerPace(cmd)
 	o := &c.options

@@ -58,7 +58,7 @@ func newTranslateCommand() *cobra.Command {
 		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen",
 			"where reports arrive (default: port 40040 of every address)")
 		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
-			"those to translate, such as keywrite,append (default: all four)")
+			"those to translate, such as keywrite,append (default: all)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists")
 		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
 			"reports that may wait for each store; more are dropped and counted")
@@ -110,9 +110,9 @@ func parseListen(text string) (at netip.AddrPort, err error) {
 	return netip.AddrPortFrom(addr.Unmap(), port), nil
 }
 
-// parsePrimitive reads the name of one of DTA's four primitives.
+// parsePrimitive reads the name of a primitive that has reports.
 func parsePrimitive(name string) (dta.Primitive, error) {
-	names := dta.PrimitiveNames[:dta.Write]
+	names := dta.StoredNames()
 	if i := slices.Index(names, strings.ToLower(strings.TrimSpace(name))); i >= 0 {
 		return dta.Primitive(i), nil
 	}

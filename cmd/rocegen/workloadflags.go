@@ -3,6 +3,7 @@ package main
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,7 @@ type workloadFlags struct {
 func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) {
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Primitive, dta.PrimitiveNames), "primitive",
-			"keywrite, append, keyincrement, postcard, or write for plain RDMA")
+			strings.Join(dta.StoredNames(), ", ")+", or write for plain RDMA")
 		f.VarP(count(&o.Size, 1, hook.MaxMessage), "size", "s",
 			"payload bytes of write (default 8), or data bytes of keywrite: 4, 12 or 28 (default 4)")
 		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",

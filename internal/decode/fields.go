@@ -7,7 +7,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/decode/fields"
-	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -238,14 +237,12 @@ func (f *Frame) reportFields(w *fields.Writer) {
 		w.Bool("retransmittable", r.Retransmittable)
 	}
 	w.Bool("immediate", r.Immediate)
-	switch r.Primitive {
-	case dta.Append:
-		w.Uint("list", uint64(r.Key))
-	case dta.Postcard:
-		w.Uint("key", uint64(r.Key))
+	traits := r.Primitive.Traits()
+	w.Uint(traits.KeyName(), uint64(r.Key))
+	if traits.Paths {
 		w.Uint("hop", uint64(r.Hop))
-	default:
-		w.Uint("key", uint64(r.Key))
+	}
+	if traits.ReportsCopies {
 		w.Uint("redundancy", uint64(r.Copies))
 	}
 	w.Bytes("data", r.Data)

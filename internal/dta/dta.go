@@ -20,7 +20,7 @@ var be, le = binary.BigEndian, binary.LittleEndian
 // and, plus one, the opcodes of reports. So a new primitive goes right before Write.
 type Primitive uint8
 
-// The four primitives of DTA, and plain RDMA operations, which have no store.
+// The primitives of DTA, and plain RDMA operations, which have no store.
 const (
 	KeyWrite Primitive = iota
 	Append
@@ -58,6 +58,14 @@ type Traits struct {
 	ConstantSample bool
 }
 
+// KeyName returns what input files and decoded reports call the key.
+func (t *Traits) KeyName() string {
+	if t.Lists {
+		return "list"
+	}
+	return "key"
+}
+
 // primitive is a row of the table of primitives.
 type primitive struct {
 	Traits
@@ -84,6 +92,9 @@ var primitives [Write + 1]primitive
 
 // PrimitiveNames lists the names of the primitives, by value.
 var PrimitiveNames = make([]string, len(primitives))
+
+// StoredNames returns the names of the primitives that have reports and a store.
+func StoredNames() []string { return PrimitiveNames[:Write] }
 
 func define(p Primitive, row primitive) {
 	primitives[p] = row
@@ -128,8 +139,17 @@ func (p Primitive) ReportsPerKey() uint64 {
 }
 
 // SizeChoices returns the Sizes for a message, as in "4, 12 or 28".
-func (p Primitive) SizeChoices() string {
-	words := strings.Fields(strings.Trim(fmt.Sprint(p.Traits().Sizes), "[]"))
+func (p Primitive) SizeChoices() string { return Choices(p.Traits().Sizes) }
+
+// Choices lists sizes or names for a message, with "or" before the last.
+func Choices[Choice int | string](choices []Choice) string {
+	var words []string
+	for _, choice := range choices {
+		words = append(words, fmt.Sprint(choice))
+	}
 	last := len(words) - 1
+	if last < 1 {
+		return strings.Join(words, "")
+	}
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }

@@ -2,6 +2,7 @@ package dta
 
 import (
 	"errors"
+	"fmt"
 )
 
 // The UDP ports of reports, and of a translator's answers to them.
@@ -17,7 +18,7 @@ const MaxReportLen = 36
 // in the long form a sequence number, flags, and the primitive's fields. There is
 // no version field; opcode and length tell the forms apart.
 type Report struct {
-	// Primitive is one of DTA's four.
+	// Primitive is any but Write.
 	Primitive Primitive
 	// Long says that the header has a sequence number.
 	Long     bool
@@ -45,7 +46,7 @@ const (
 
 // Why a datagram is no report.
 var (
-	errOpcode = errors.New("a report starts with an opcode from 1 to 4")
+	errOpcode = fmt.Errorf("a report starts with an opcode from 1 to %d", uint8(Write))
 	errLength = errors.New("the length fits neither header form of the report's opcode")
 	errCopies = errors.New("a report's redundancy is from 1 to 8")
 	errHop    = errors.New("a postcard's hop is from 1 to 5")
@@ -113,7 +114,10 @@ func (r *Report) Append(b []byte) []byte {
 	if r.Long && r.Retransmittable {
 		flags |= flagRetransmittable
 	}
-	traits := r.Primitive.Traits()
+	traits := KeyWrite.Traits() // an unknown opcode, crafted for a test, gets this layout
+	if r.Primitive < Write {
+		traits = r.Primitive.Traits()
+	}
 	b = append(b, uint8(r.Primitive)+1)
 	if r.Long {
 		b = append(b, r.Sequence)

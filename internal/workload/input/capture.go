@@ -30,9 +30,9 @@ func readCapture(in io.Reader, spec *Spec, stats *Stats, visit func(*dta.Report)
 			stats.Malformed++
 		case r.Primitive != spec.Primitive && !spec.AnyPrimitive:
 			stats.Others++
-		case r.Primitive == dta.Append && r.Key >= uint32(spec.Lists):
+		case r.Primitive.Traits().Lists && r.Key >= uint32(spec.Lists):
 			err = fault("%v", unknownList(r.Key, spec.Lists))
-		case r.Primitive == dta.KeyWrite && spec.Size != 0 && len(r.Data) != spec.Size:
+		case r.Primitive.Sized() && spec.Size != 0 && len(r.Data) != spec.Size:
 			err = fault("the report has %d bytes of data, not %d; give Options.Size %[1]d, to the collector too",
 				len(r.Data), spec.Size)
 		default:

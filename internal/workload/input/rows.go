@@ -68,9 +68,10 @@ func (r *rows) set(name string, text []byte) error {
 
 func (r *rows) setValue(text []byte) error {
 	layout := dta.Layout{Primitive: r.spec.Primitive, Size: r.spec.Size}
-	if layout.Primitive == dta.KeyWrite && layout.Size == 0 {
+	sizes := layout.Primitive.Traits().Sizes
+	if sizes != nil && layout.Size == 0 {
 		err := parseNumber(r.data[:], "value", text)
-		for _, size := range dta.KeyWriteSizes {
+		for _, size := range sizes {
 			r.report.Data = r.data[len(r.data)-size:]
 			if isZero(r.data[:len(r.data)-size]) {
 				break
@@ -80,8 +81,8 @@ func (r *rows) setValue(text []byte) error {
 	}
 	r.report.Data = r.data[:layout.Width()]
 	err := parseNumber(r.report.Data, "value", text)
-	if layout.Primitive == dta.KeyWrite && errors.Is(err, errTooLarge) {
-		return fmt.Errorf("%w; longer data needs Options.Size 12 or 28, for the collector too", err)
+	if sizes != nil && errors.Is(err, errTooLarge) {
+		return fmt.Errorf("%w; longer data needs Options.Size %s, for the collector too", err, dta.Choices(sizes[1:]))
 	}
 	return err
 }

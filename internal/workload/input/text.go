@@ -75,13 +75,12 @@ func at(line, column int, format string, args ...any) error {
 }
 
 func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
-	r := &rows{spec: spec, visit: visit, all: []string{"key", "value"}}
-	switch spec.Primitive {
-	case dta.Append:
-		r.all = []string{"list", "value"}
-	case dta.Postcard:
-		r.all = []string{"key", "hop", "value"}
+	traits := spec.Primitive.Traits()
+	r := &rows{spec: spec, visit: visit, all: []string{traits.KeyName()}}
+	if traits.Paths {
+		r.all = append(r.all, "hop")
 	}
+	r.all = append(r.all, "value")
 	r.wanted = r.all
 	if spec.KeysOnly {
 		r.wanted = r.all[:1]
