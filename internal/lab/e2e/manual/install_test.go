@@ -128,7 +128,7 @@ func TestPackages(t *testing.T) {
 func TestGoInstallAndImportThroughGit(t *testing.T) {
 	dir := openDir(t)
 	labtest.NeedProgram(t, "git")
-	program := blocks(pages(t)[filepath.Join(guest.Root(), "docs", "testing.md")], "go")
+	program := blocks(pages(t)[filepath.Join(guest.Root(), "docs", "library.md")], "go")[0]
 	labtest.Check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
 	out := build(t, fmt.Sprintf(`cd %[2]s; mkdir repo
 		(cd %[1]s; tar -c --exclude=.git --exclude=./bin --exclude=./dist .) | tar -x --no-same-owner -C repo

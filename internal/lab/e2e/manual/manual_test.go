@@ -31,9 +31,9 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
-func blocks(text, language string) (all string) {
+func blocks(text, language string) (all []string) {
 	for _, block := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(text, -1) {
-		all += block[1]
+		all = append(all, block[1])
 	}
 	return all
 }
@@ -41,7 +41,7 @@ func blocks(text, language string) (all string) {
 func TestExamplesRun(t *testing.T) {
 	var lines int
 	for path, text := range pages(t) {
-		script := blocks(text, "sh")
+		script := strings.Join(blocks(text, "sh"), "")
 		if script == "" {
 			continue
 		}
