@@ -36,6 +36,7 @@ func TestGoExamples(t *testing.T) {
 		"rocegen.Zipf":       "100000 reports, 200000 frames acknowledged\n",
 		"rocegen.Connect(":   "",
 		"rocegen.OpenStore(": "1 true 1\n2 true 2\n3 true 3\n",
+		"dissect.CNP(":       "74 bytes\n",
 		"memory.Open(":       "192.0.2.1 writes \"hello\"\n",
 	}
 	pair := labtest.Pair(t, lab.Wire{})
