@@ -20,7 +20,13 @@ func (f *feeder) startDraining() {
 
 // drain reports whether there is nothing more to wait for.
 func (f *feeder) drain(now clock.Time) bool {
-	f.busy = slices.DeleteFunc(f.busy, func(qp *queuePair) bool { return f.drained(now, qp) })
+	f.busy = slices.DeleteFunc(f.busy, func(qp *queuePair) bool {
+		drained := f.drained(now, qp)
+		if drained {
+			f.leave(qp)
+		}
+		return drained
+	})
 	switch {
 	case len(f.busy) == 0 && !f.feed.worker.Endpoint.Pending():
 		return true
@@ -50,7 +56,17 @@ func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 	return q.Idle()
 }
 
+// leave notes what a queue pair has in flight as the run stops waiting for it. What
+// Stream.Write posts from then on is the next run's to wait for.
+func (f *feeder) leave(qp *queuePair) {
+	q := &qp.conn.Requester.Counters
+	f.unconfirmed += q.Sent - q.Acked
+}
+
 func (f *feeder) end(now clock.Time) {
+	for _, qp := range f.busy {
+		f.leave(qp)
+	}
 	f.feed.running = false
 	if !f.stream.sender.options.Transport.AwaitsAcks() {
 		f.feed.ended = now

@@ -39,6 +39,7 @@ type feeder struct {
 
 	begun, draining bool
 	busy            []*queuePair // while draining, those that are not idle yet
+	unconfirmed     uint64       // frames that had no ACK when the run stopped waiting for them
 	stopAt          clock.Time   // when to take no more reports
 	checkAt         clock.Time
 	timeAt          clock.Time

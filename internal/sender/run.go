@@ -88,15 +88,16 @@ func (r *Run) Wait() error {
 	for _, job := range r.jobs {
 		job.Wait()
 	}
+	var unconfirmed uint64
 	for _, f := range r.feeders {
 		if f.err != nil {
 			return f.err
 		}
+		unconfirmed += f.unconfirmed
 	}
-	c := r.stream.Progress()
-	if r.stream.sender.options.Transport.Resends() && c.Acked != c.Sent {
+	if r.stream.sender.options.Transport.Resends() && unconfirmed > 0 {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them",
-			c.Sent-c.Acked, ErrUnconfirmed)
+			unconfirmed, ErrUnconfirmed)
 	}
 	return nil
 }

@@ -1,0 +1,184 @@
+package sender_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+func TestConnectorsRefuseWhatTheyCannotHonour(t *testing.T) {
+	lists := sender.Shape{Primitive: dta.Append}
+	perftest := sender.Perftest.Connector()
+	for _, c := range []struct {
+		options sender.StreamOptions
+		text    string
+	}{
+		{sender.StreamOptions{LocalQPN: 5, QPs: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{}), QPs: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: sender.Resume(nil), Shape: lists, Lists: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: sender.Null(nil), Verify: true}, "discards"},
+		{sender.StreamOptions{Connector: perftest, QPs: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: perftest, Verify: true}, "plain WRITEs"},
+		{sender.StreamOptions{Connector: perftest, Shape: sender.Shape{Primitive: dta.KeyIncrement}}, "plain WRITEs"},
+	} {
+		requireError(t, c.options.Check(&sender.Options{}), usage.Err, c.text)
+	}
+}
+
+func TestAFailedHandshakeSaysWhyAndLeavesNothingOpen(t *testing.T) {
+	always := func(r *cm.Rejection) func(*scene) {
+		return func(s *scene) { s.refuse = func(int) (bool, *cm.Rejection) { return true, r } }
+	}
+	for text, c := range map[string]struct {
+		prepare func(*scene)
+		want    error
+	}{
+		"no answer to the connect request": {always(nil), sender.ErrSilent},
+		"rejected the connection":          {always(&cm.Rejection{Reason: cm.InvalidService}), sender.ErrRejected},
+		cm.StaleConnection.String():        {always(&cm.Rejection{Reason: cm.StaleConnection}), sender.ErrRejected},
+		"did not SEND":                     {func(s *scene) { s.greeting = nil }, sender.ErrSilent},
+		"first SEND has 3 bytes":           {func(s *scene) { s.greeting = s.greeting[:3] }, sender.ErrUnsuitable},
+		"Options.RegionLength":             {func(s *scene) { clear(s.greeting) }, sender.ErrUnsuitable},
+	} {
+		play(t, func(s *scene) {
+			c.prepare(s)
+			s.took(0, timeout+time.Second, func() {
+				_, err := s.connect(sender.StreamOptions{})
+				requireError(t, err, c.want, text)
+			})
+			if s.open != 0 {
+				t.Errorf("%s: %d connections are left", text, s.open)
+			}
+		})
+	}
+}
+
+func TestARejectionIsOutlasted(t *testing.T) {
+	for reason, wait := range map[cm.Reason]time.Duration{cm.StaleConnection: 0, cm.InvalidService: time.Second} {
+		play(t, func(s *scene) {
+			s.options.Wait = wait
+			s.refuse = func(n int) (bool, *cm.Rejection) { return n <= 3, &cm.Rejection{Reason: reason} }
+			s.send(s.stream(sender.StreamOptions{}), 10)
+			if len(s.requestAt) != 4 || s.open != 1 {
+				t.Errorf("%v: %d requests, %d connections", reason, len(s.requestAt), s.open)
+			}
+		})
+	}
+}
+
+func TestWavesDouble(t *testing.T) {
+	play(t, func(s *scene) {
+		s.stream(sender.StreamOptions{QPs: 13})
+		var waves []int
+		var last clock.Time
+		for _, at := range s.requestAt {
+			if at.Sub(last) > roundTrip/2 {
+				waves = append(waves, 0)
+			}
+			waves[len(waves)-1]++
+			last = at
+		}
+		if !slices.Equal(waves, []int{1, 1, 2, 4, 5}) {
+			t.Error(waves)
+		}
+	})
+}
+
+func TestACollectorThatGrantsFewer(t *testing.T) {
+	for _, rejection := range []*cm.Rejection{nil, {Reason: cm.NoResources}} {
+		threeOnly := func(n int) (bool, *cm.Rejection) { return n > 3, rejection }
+		play(t, func(s *scene) {
+			s.refuse = threeOnly
+			st := s.stream(sender.StreamOptions{QPs: 16})
+			s.send(st, 100)
+			if p := st.Progress(); p.QPs != 3 || p.Acked != 200 || !strings.Contains(s.notices, "granted 3 of 16") {
+				t.Errorf("%+v\n%s", p, s.notices)
+			}
+		})
+		play(t, func(s *scene) {
+			s.refuse = threeOnly
+			_, err := s.connect(sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}, Lists: 4})
+			if err == nil || !strings.Contains(err.Error(), "port 1341") || s.open != 0 {
+				t.Errorf("every list is needed: %v, with %d connections left", err, s.open)
+			}
+		})
+	}
+}
+
+func TestSettle(t *testing.T) {
+	told := time.Second
+	mark := dta.Mark{Primitive: dta.KeyWrite, SlotLen: 8}
+	for _, c := range []struct {
+		private []byte
+		settle  *time.Duration
+		want    time.Duration
+	}{{nil, nil, sender.StockSettle}, {mark.Private(), nil, 0}, {nil, &told, told}, {mark.Private(), &told, told}} {
+		play(t, func(s *scene) {
+			s.private = c.private
+			s.took(c.want, c.want+3*roundTrip, func() { s.stream(sender.StreamOptions{Settle: c.settle}) })
+		})
+	}
+}
+
+// leftOpen returns a connection that has carried 20 frames, as it was before them.
+func (s *scene) leftOpen() *sender.Connection {
+	st := s.stream(sender.StreamOptions{})
+	connection, err := st.Describe()
+	labtest.Check(s.t, err)
+	s.send(st, 10)
+	st.LeaveOpen()
+	labtest.Check(s.t, st.Close())
+	return connection
+}
+
+func TestFixedRefusesAPSNThatIsBehind(t *testing.T) {
+	play(t, func(s *scene) {
+		c := s.leftOpen()
+		remote := sender.Remote{QPN: c.QPN, PSN: c.PSN, Region: dta.Region{Addr: c.Addr, Len: c.Len, RKey: c.RKey}}
+		_, err := s.connect(sender.StreamOptions{Connector: sender.Fixed(remote)})
+		remote.PSN = c.PSN.Add(20)
+		requireError(t, err, sender.ErrUnsuitable, fmt.Sprintf("psn=%d", remote.PSN))
+		st := s.stream(sender.StreamOptions{Connector: sender.Fixed(remote)})
+		s.send(st, 10)
+		labtest.Check(t, st.Close())
+		if s.open != 1 {
+			t.Error("it ended a connection that it did not make")
+		}
+	})
+}
+
+func TestResumeFindsThePSN(t *testing.T) {
+	play(t, func(s *scene) {
+		resume := sender.StreamOptions{Connector: sender.Resume(&sender.Saved{Connection: *s.leftOpen()})}
+		clear(s.region.Mem)
+		st := s.stream(resume)
+		s.send(st, 1)
+		labtest.Check(t, st.Close())
+		if slices.Max(s.region.Mem) == 0 || s.open != 1 {
+			t.Errorf("the WRITE was thrown away, or %d connections are open", s.open)
+		}
+		s.collector.Kill()
+		_, err := s.connect(resume)
+		requireError(t, err, sender.ErrSilent, "saved connection")
+	})
+}
+
+func TestPerftestNeedsItsOwnAnswers(t *testing.T) {
+	play(t, func(s *scene) {
+		s.greeting = []byte("abc")
+		_, err := s.connect(sender.StreamOptions{Connector: sender.Perftest.Connector()})
+		requireError(t, err, sender.ErrUnsuitable, "a SEND of 16 bytes with 3")
+		if s.open != 0 {
+			t.Error("the control connection is left open")
+		}
+	})
+}

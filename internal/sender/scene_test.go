@@ -1,0 +1,121 @@
+package sender_test
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/lab/simulation"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/roce"
+)
+
+const (
+	roundTrip = time.Millisecond
+	timeout   = 4 * time.Second
+)
+
+// scene is a simulated sender, and a collector whose answers a test chooses. By
+// default it accepts and greets as DTA's own does.
+type scene struct {
+	*simulation.World
+	t       *testing.T
+	options sender.Options
+	notices string
+
+	collector *simulation.Host
+	region    rc.Region
+	greeting  []byte
+	private   []byte
+	// refuse, if set, is asked about the nth REQ, from 1. With a nil rejection it stays silent.
+	refuse    func(n int) (bool, *cm.Rejection)
+	requestAt []clock.Time
+	open      int
+}
+
+func play(t *testing.T, script func(s *scene)) {
+	t.Helper()
+	s := &scene{World: simulation.NewWorld(1), t: t}
+	s.region = rc.Region{Addr: 0x1000, RKey: 7, Access: ^rc.Access(0), Mem: make([]byte, 1<<15)}
+	s.greeting = dta.Region{Addr: s.region.Addr, Len: 1 << 15, RKey: s.region.RKey}.Greeting()
+	s.collector = s.NewHost(&simulation.Wire{Delay: roundTrip / 2})
+	link, err := s.collector.Open([]netip.Addr{lab.CollectorIPv4}, 1)
+	labtest.Check(t, err)
+	listen := &endpoint.Listen{Flow: roce.Flow{HopLimit: 64}, MTU: roce.MinMTU, MostConnections: 100, Listener: s}
+	_, err = endpoint.StartWorker(endpoint.Config{Port: link.Ports()[0], Listen: listen}, s.collector)
+	labtest.Check(t, err)
+	labtest.Check(t, s.Run(func() error {
+		script(s)
+		return nil
+	}))
+}
+
+func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer) (*endpoint.Offer, *cm.Rejection) {
+	s.requestAt = append(s.requestAt, now)
+	if s.refuse != nil {
+		if refused, rejection := s.refuse(len(s.requestAt)); refused {
+			return nil, rejection
+		}
+	}
+	count := func(_ clock.Time, c *endpoint.Conn) {
+		if c.State() == cm.Replying {
+			s.open++
+		} else if c.State().Final() {
+			s.open--
+		}
+	}
+	return &endpoint.Offer{Region: &s.region, Greeting: s.greeting, Private: s.private, OnChange: count}, nil
+}
+
+// connect connects from a new host, which takes the place of the last.
+func (s *scene) connect(o sender.StreamOptions) (*sender.Stream, error) {
+	s.options.Link = s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(lab.Host(1)[0].Addr(), 1)
+	s.options.Link.Timeout = timeout
+	s.options.Link.Notice = func(text string) { s.notices += text + "\n" }
+	opened, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), s.options)
+	labtest.Check(s.t, err)
+	return opened.Connect(s.t.Context(), o)
+}
+
+func (s *scene) stream(o sender.StreamOptions) *sender.Stream {
+	s.t.Helper()
+	st, err := s.connect(o)
+	labtest.Check(s.t, err)
+	return st
+}
+
+// took runs f, and requires that it takes from least to most by the world's clock.
+func (s *scene) took(least, most time.Duration, f func()) {
+	s.t.Helper()
+	began := s.Now()
+	f()
+	if took := s.Now().Sub(began); took < least || took > most {
+		s.t.Errorf("it took %v, want from %v to %v", took, least, most)
+	}
+}
+
+func (s *scene) send(st *sender.Stream, reports uint64) {
+	s.t.Helper()
+	labtest.Check(s.t, st.Run(s.t.Context(), count(reports)))
+}
+
+func count(reports uint64) sender.Load {
+	return sender.Load{Workload: &workload.Generated{Count: reports}}
+}
+
+func requireError(t *testing.T, err, want error, text string) {
+	t.Helper()
+	if !errors.Is(err, want) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %v with %q", err, want, text)
+	}
+}
