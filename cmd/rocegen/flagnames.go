@@ -27,7 +27,6 @@ var flagOf = map[string]string{
 	"StoreOptions.Head":               "--head",
 	"StoreOptions.List":               "--list",
 	"StoreOptions.Redundancy":         "--redundancy",
-	"StoreOptions.Primitive":          "--primitive",
 	"CollectorOptions.MaxConnections": "--max-connections",
 	"CollectorOptions.MaxRate":        "--max-rate",
 	"CollectorOptions.ReceiveRate":    "--receive-rate",
