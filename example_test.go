@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/rocegen/rocegen"
 )
@@ -99,4 +100,49 @@ func ExampleDial_rejected() {
 	_, err = rocegen.Dial(ctx, collector.Address().String(), rocegen.Options{Link: link, Port: 9})
 	fmt.Println(errors.Is(err, rocegen.ErrRejected), errors.Is(err, rocegen.ErrSilent))
 	// Output: true false
+}
+
+func ExampleSend() {
+	ctx := context.Background()
+	link := rocegen.Link{Network: new(rocegen.Network)}
+	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
+	check(err)
+	defer collector.Close()
+
+	summary, err := rocegen.Send(ctx, collector.Address().String(), rocegen.Options{Link: link, Verify: true},
+		rocegen.Load{Count: 1000, Keys: rocegen.Zipf, Rate: 100_000})
+	check(err)
+	fmt.Println(summary.Reports, summary.FramesAcked, *summary.Verified)
+	// Output: 1000 2000 true
+}
+
+// The Null back end builds every frame, and needs no collector.
+func ExampleSend_null() {
+	summary, err := rocegen.Send(context.Background(), "",
+		rocegen.Options{Link: rocegen.Link{Backend: rocegen.Null}}, rocegen.Load{Count: 1000})
+	check(err)
+	fmt.Println(summary.Transport, summary.FramesSent, summary.FramesAcked)
+	// Output: blind 2000 0
+}
+
+// Two runs share one connection, as DTA's own collector requires.
+func ExampleConnect() {
+	ctx := context.Background()
+	link := rocegen.Link{Network: new(rocegen.Network)}
+	collector, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: link})
+	check(err)
+	defer collector.Close()
+	dir, err := os.MkdirTemp("", "connection")
+	check(err)
+	defer os.RemoveAll(dir)
+
+	options := rocegen.Options{Link: link, Primitive: rocegen.Append}
+	check(rocegen.Connect(ctx, collector.Address().String(), dir, options))
+	options.Resume = dir
+	for range 2 {
+		_, err = rocegen.Send(ctx, "", options, rocegen.Load{Count: 3})
+		check(err)
+	}
+	fmt.Println(collector.List(0), collector.Summary().Connections)
+	// Output: [1 2 3 1 2 3] 1
 }

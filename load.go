@@ -133,7 +133,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 // frame is known. An input file is checked before any of it is sent.
 //
 // The end of ctx stops the load early and leaves up to two seconds for that wait.
-// Send then returns the error of ctx, and the sender can only be verified and closed.
+// Send then returns the error of ctx, and the sender can only be closed.
 func (s *Sender) Send(ctx context.Context, load Load) error {
 	plan, err := load.plan(ctx, &s.config)
 	if err != nil {

@@ -47,6 +47,7 @@ func Dial(ctx context.Context, collector string, o Options) (*Sender, error) {
 // newSender checks the options, and locks the folder of a saved connection. Even
 // with an error its result has a Summary. Without one, release has to follow.
 func newSender(collector string, o *Options) (s *Sender, err error) {
+	chosen := o.Link.Address.Unmap()
 	to, _ := netip.ParseAddr(collector)
 	if to.Unmap().Is4() && o.Link.Network != nil && !o.Link.Address.IsValid() {
 		host := o.Link.Network.newAddress().As16()
@@ -60,6 +61,7 @@ func newSender(collector string, o *Options) (s *Sender, err error) {
 		return s, err
 	}
 	s.config.Stream.Connector = sender.Resume(s.folder)
+	s.config.Link.SrcIP = chosen // one that a Network handed out gives way to the saved one
 	if s.collector, err = s.folder.Apply(collector, &s.config.Link); err != nil {
 		return s, errors.Join(err, s.folder.Close())
 	}

@@ -103,7 +103,7 @@ func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error)
 		Slots: 1,
 	}
 	if err := store.CheckLayout(&l); err != nil {
-		return nil, usage.Mark(err)
+		return nil, usage.Errorf("%w; change StoreOptions.Size", err)
 	}
 	return store.OpenImage(s.path, l)
 }

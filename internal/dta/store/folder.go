@@ -129,7 +129,7 @@ func (o Options) plan() ([]planned, error) {
 			l.Size = cmp.Or(o.Size, l.Primitive.Traits().DefaultSize)
 		}
 		if err := CheckLayout(l); err != nil {
-			return nil, usage.Mark(err)
+			return nil, usage.Errorf("%w; change CollectorOptions.Slots or CollectorOptions.Size", err)
 		}
 	}
 	return plan, nil
