@@ -1,5 +1,5 @@
 // Package model owns a second opinion for tests: what a collector's memory holds
-// after a sequential workload, worked out from the documented formulas in the
+// after a workload, worked out from the documented formulas in the
 // plainest way. It shares no code with the product.
 package model
 
@@ -39,13 +39,18 @@ func Slot(hash string, key uint32, n, slots int) int {
 func KeyWrite(hash string, slots, size, copies, count int) []byte {
 	memory := make([]byte, slots*(4+size))
 	for i := range uint32(count) {
-		slot := le.AppendUint32(nil, crc32.ChecksumIEEE(le.AppendUint32(nil, i)))
-		slot = append(slot, bytes.Repeat(be.AppendUint32(nil, i), size/4)...)
-		for n := range copies {
-			copy(memory[Slot(hash, i, n, slots)*len(slot):], slot)
-		}
+		PutKey(memory, hash, copies, i, bytes.Repeat(be.AppendUint32(nil, i), size/4))
 	}
 	return memory
+}
+
+// PutKey applies one Key-Write report to a store.
+func PutKey(memory []byte, hash string, copies int, key uint32, data []byte) {
+	slot := le.AppendUint32(nil, crc32.ChecksumIEEE(le.AppendUint32(nil, key)))
+	slot = append(slot, data...)
+	for n := range copies {
+		copy(memory[Slot(hash, key, n, len(memory)/len(slot))*len(slot):], slot)
+	}
 }
 
 // KeyIncrement returns a store after count Key-Increment reports.
