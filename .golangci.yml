@@ -13,7 +13,7 @@ linters:
       # Imports run one way, as the table in docs/architecture.md lists the packages.
       rules:
         commands:
-          files: ["**/cmd/**", "!**/cmd/rocegen/bench.go", "!$test"]
+          files: ["**/cmd/**", "!$test"]
           deny:
             - {pkg: github.com/rocegen/rocegen/internal/sender, desc: commands go through the root package}
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: commands go through the root package}

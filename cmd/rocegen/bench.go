@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -15,16 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/ingest/drive"
-	"github.com/rocegen/rocegen/internal/ingest/report"
-	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/units"
-	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newBenchCommand) }
@@ -36,15 +29,12 @@ type benchCommand struct {
 	metrics  metricsFlags
 	out      output
 	files    resultFiles
-	bench    drive.Options
-	sweep    drive.Sweep
-	gate     ingest.Gate
-	label    string
-	config   sender.Config
+	search   bench.Search
+	gate     bench.Gate
 }
 
 func newBenchCommand() *cobra.Command {
-	c := &benchCommand{bench: drive.Options{Trial: time.Second}}
+	c := &benchCommand{search: bench.Search{Trial: hook.DefaultTrial}}
 	cmd := &cobra.Command{
 		Use:   "bench COLLECTOR",
 		Short: "Find how much a collector can ingest",
@@ -58,14 +48,14 @@ func newBenchCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	group(cmd, "Search", func(f *pflag.FlagSet) {
-		f.Var(duration(&c.bench.Trial, 10*time.Millisecond), "trial",
+		f.Var(duration(&c.search.Trial, hook.ShortestTrial), "trial",
 			"length of a trial; the confirming one is twice as long")
-		f.Var(parsed("PERCENT", &c.bench.Loss, parsePercent), "loss",
+		f.Var(parsed("PERCENT", &c.search.Loss, parsePercent), "loss",
 			"the share of frames that a trial may lose, such as 0.01% (default: none)")
-		f.Var(parsed("RATE", &c.bench.Ceiling, units.ParseRate), "rate",
+		f.Var(rate(&c.workload.load), "rate",
 			"offer at most this: reports a second (1M), frames a second (1Mpps), "+
 				"a bit rate (10Gbps) or a share of the link (50%)")
-		f.Var(&flagValue{kind: "NAME=LIST", set: c.sweep.Add}, "sweep",
+		f.Var(&flagValue{kind: "NAME=LIST", set: c.addSweep}, "sweep",
 			"search for each value of primitive, size, redundancy, batch or qps, as in size=8,64,1024; "+
 				"repeat it for every combination")
 		registerMinRate(f, &c.gate)
@@ -83,7 +73,7 @@ func newBenchCommand() *cobra.Command {
 	c.out.register(cmd)
 	c.files.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
-		f.StringVar(&c.label, "label", "", "a `NAME` for this run, shown in every output")
+		f.StringVar(&c.search.Label, "label", "", "a `NAME` for this run, shown in every output")
 	})
 	c.metrics.register(cmd)
 	c.launch.register(cmd)
@@ -94,56 +84,68 @@ func newBenchCommand() *cobra.Command {
 	return cmd
 }
 
-// check checks all that can be checked before anything is opened.
-func (c *benchCommand) check(ctx context.Context) (err error) {
-	if c.options.Link.Backend == rocegen.Null {
-		return usage.Errorf(
-			"--backend null reaches no collector; for the sender's own speed run `rocegen send --backend null`")
+func (c *benchCommand) addSweep(text string) error {
+	c.search.Sweep = append(c.search.Sweep, text)
+	return hook.CheckSweep(c.search.Sweep)
+}
+
+func (c *benchCommand) run(ctx context.Context, args []string) error {
+	host, err := c.needHost(args)
+	if err != nil {
+		return err
 	}
 	if err := c.launch.settle(); err != nil {
 		return err
 	}
+	if err := cmp.Or(c.prepare(&c.out), c.files.check(c.launch.shard)); err != nil {
+		return err
+	}
+	if err := c.metrics.open(); err != nil {
+		return err
+	}
+	defer c.metrics.close()
 	if !given(c.command, "primitive") {
-		c.options.Primitive = rocegen.Primitive(c.sweep.Implied().String())
+		c.options.Primitive = "" // the sweep may imply one
 	}
-	c.options.Transport = rocegen.Tofino
-	capable := uint8(station.ECNCapable) // only such frames can bring CNPs back
-	c.options.Link.ECN = cmp.Or(c.options.Link.ECN, &capable)
-	if err := c.prepare(&c.out); err != nil {
+	c.attach(ctx)
+	r, err := bench.Run(ctx, host, c.options, c.workload.load, c.search)
+	if r == nil {
 		return err
 	}
-	// A sweep may leave out a size that the first primitive would refuse.
-	base := c.options
-	base.Size = 0
-	if c.config, err = hook.Configure(&base); err != nil {
-		return err
+	return c.report(r, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
+}
+
+// attach gives the search what only a command has.
+func (c *benchCommand) attach(ctx context.Context) {
+	hook.Of(&c.workload.load).Latency = c.metrics.latency()
+	sender := hook.Of(&c.options)
+	sender.Shard = c.launch.shard
+	sender.Opening = func() error {
+		c.warn()
+		return c.link.open()
 	}
-	c.config.Stream.Size = c.options.Size
-	c.config.Stream.Shard = c.launch.shard
-	plan, err := hook.PlanLoad(ctx, &c.workload.load, &c.config)
-	if err != nil {
-		return err
-	}
-	o := &c.bench
-	o.Stream = c.config.Stream
-	o.Keys = plan.Generated
-	o.Windowed = c.options.Window > 0 || c.options.Outstanding > 0
-	if o.Cases, err = c.sweep.Cases(drive.Case{Shape: o.Stream.Shape, QPs: o.Stream.QPs}); err != nil {
-		return err
-	}
-	for _, one := range o.Cases {
-		stream := o.For(one)
-		if err := stream.Check(&c.config.Options); err != nil {
-			return err
-		}
-		if c.options.Port != 0 && (one.Primitive == dta.Append) != (o.Cases[0].Primitive == dta.Append) {
-			return usage.Errorf("a sweep cannot have append and other primitives on one --port; drop --port")
+	search := hook.Of(&c.search)
+	search.Flags = c.givenFlags()
+	search.Rate = c.command.Flags().Lookup("rate").Value.String()
+	search.StartAt = c.launch.startAt
+	search.Connected = func(progress hook.Progress) (ended func()) {
+		stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return benchSamples(progress) })
+		c.launch.await(ctx)
+		stopBar := stderr.live(func(time.Duration) string { return progressBar(progress.Status()) })
+		return func() {
+			stopBar()
+			stopWatching()
 		}
 	}
-	if c.launch.shard.Count > 1 && len(o.Cases) > 1 && o.Ceiling.Value == 0 {
-		return usage.Errorf(
-			"many senders keep in step through a sweep only on a ladder of known length; give its top with --rate")
+	if !c.out.json {
+		search.Row = func(text string) {
+			stderr.show("")
+			fmt.Fprint(c.out.writer(), text)
+		}
 	}
+}
+
+func (c *benchCommand) warn() {
 	if c.launch.shard.Count > 1 && c.launch.startAt.IsZero() {
 		stderr.notice("without --start-at the senders may not keep in step, " +
 			"and merge passes no trial that they ran apart")
@@ -152,83 +154,24 @@ func (c *benchCommand) check(ctx context.Context) (err error) {
 		stderr.notice("bench takes what --inject does for the doing of the path, " +
 			"and will name the collector as the limit")
 	}
-	return cmp.Or(c.files.check(c.launch.shard), c.metrics.open())
 }
 
-func (c *benchCommand) run(ctx context.Context, args []string) error {
-	host, err := c.needHost(args)
-	if err == nil {
-		err = c.check(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	defer c.metrics.close()
-	r := &ingest.Result{
-		Header: ingest.NewHeader(ingest.Bench, c.launch.shard), Label: c.label, Started: time.Now().UTC(),
-		Method: ingest.Method{
-			TrialSeconds: c.bench.Trial.Seconds(),
-			Loss:         c.bench.Loss,
-			Ceiling:      c.command.Flags().Lookup("rate").Value.String(),
-			Steps:        c.launch.shard.Count > 1,
-		},
-	}
-	r.SetPoints(nil)
-	err = c.measure(ctx, host, r)
-	r.Seconds = time.Since(r.Started).Seconds()
-	r.Incomplete = err != nil
-	r.Setup.Collector = host
-	r.Setup.Flags = c.givenFlags()
-	err = errors.Join(ignoreInterruption(err), c.link.close(ctx))
-	if len(r.Trials) == 0 {
+// report writes the files and prints the result of a run that ended with err.
+func (c *benchCommand) report(r *bench.Result, err error) error {
+	extras := hook.Of(r)
+	extras.Reword(inFlagTerms)
+	if extras.Trials == 0 {
 		// There is nothing to put in the place of earlier files.
 		if err == nil {
 			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
 		}
-		return finish(&c.out, r, &r.Error, nil, cmp.Or(err, gateError(c.gate.Check(r))))
+		return finish(&c.out, r, extras.Error, nil, cmp.Or(err, c.gate.Check(r)))
 	}
 	if err != nil {
-		r.Error = inFlagTerms(err.Error())
+		*extras.Error = inFlagTerms(err.Error())
 	}
-	err = errors.Join(err, c.files.write(r), gateError(c.gate.Check(r)))
-	return finish(&c.out, r, &r.Error, func(w io.Writer) { report.Answers(w, r) }, err)
-}
-
-// measure fills in the result, as far as it gets.
-func (c *benchCommand) measure(ctx context.Context, host string, r *ingest.Result) (err error) {
-	if err := c.link.open(); err != nil {
-		return err
-	}
-	o := c.config.Options
-	o.Link.Inject.Seed = cmp.Or(o.Link.Inject.Seed, c.bench.Keys.Seed)
-	s, err := sender.Open(ctx, host, o)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(noticeIfInterrupted(ctx, s.Close()), err) }()
-	r.Setup = drive.Setup(s.Station)
-	c.bench.Latency = c.metrics.latency()
-	b, err := drive.Connect(ctx, s, c.bench)
-	if err != nil {
-		return err
-	}
-	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return benchSamples(b) })
-	c.launch.await(ctx)
-	stopBar := stderr.live(func(time.Duration) string { return progressBar(b) })
-	err = b.Run(ctx, cmp.Or(c.launch.startAt, time.Now()), func(point int, t *ingest.Trial) {
-		if c.out.json {
-			return
-		}
-		stderr.show("")
-		if len(b.Points[point].Trials) == 1 {
-			report.Heading(c.out.writer(), b.Points[point].Workload)
-		}
-		report.Row(c.out.writer(), t)
-	})
-	stopBar()
-	stopWatching()
-	r.SetPoints(b.Points)
-	return errors.Join(err, noticeIfInterrupted(ctx, b.Close()))
+	err = errors.Join(err, c.files.write(r), c.gate.Check(r))
+	return finish(&c.out, r, extras.Error, extras.Answers, err)
 }
 
 // givenFlags returns the flags from the command line and the environment.
@@ -243,30 +186,29 @@ func (c *benchCommand) givenFlags() string {
 			words = append(words, "--"+f.Name+"="+value)
 		}
 	})
-	for _, d := range c.sweep {
-		words = append(words, "--sweep="+d.Text)
+	for _, dimension := range c.search.Sweep {
+		words = append(words, "--sweep="+dimension)
 	}
 	return strings.Join(words, " ")
 }
 
-func benchSamples(b *drive.Bench) []metrics.Sample {
-	status := b.Status()
-	return append(metrics.OfSender(b.Summary()),
+func benchSamples(progress hook.Progress) []metrics.Sample {
+	status := progress.Status()
+	return append(metrics.OfSender(rocegen.Summary(progress.Summary())),
 		metrics.Counter("bench_trials", "Trials finished.", uint64(status.Trials)),
-		metrics.Gauge("bench_offered_frames_per_second", "The rate of the present trial.", status.Step.Rate),
+		metrics.Gauge("bench_offered_frames_per_second", "The rate of the present trial.", status.Rate),
 		metrics.Gauge("bench_passed_frames_per_second", "The highest rate that has passed for the present workload.",
 			status.Best))
 }
 
-func progressBar(b *drive.Bench) string {
+func progressBar(status hook.Status) string {
 	const width = 24
-	status := b.Status()
 	doing := "offering"
-	if status.Step.Confirming {
+	if status.Confirming {
 		doing = "confirming"
 	}
 	filled := int(status.Done * width)
 	return fmt.Sprintf("[%s%s] %2.0f%%  workload %d of %d, %s %sframes/s",
 		strings.Repeat("#", filled), strings.Repeat("-", width-filled), 100*status.Done,
-		status.Case+1, len(b.Points), doing, units.SI(status.Step.Rate))
+		status.Workload+1, status.Workloads, doing, units.SI(status.Rate))
 }

@@ -1,16 +1,17 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/internal/folder"
-	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/ingest/report"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -40,24 +41,20 @@ func (r *resultFiles) check(shard workload.Shard) error {
 	return nil
 }
 
-func marshalLine[T any](value *T) ([]byte, error) {
-	text, err := json.Marshal(value)
-	return append(text, '\n'), err
-}
-
-func writeResult[T any](path string, result *T, render func(*T) ([]byte, error)) error {
+func writeResult(path string, render func(io.Writer) error) error {
 	if path == "" {
 		return nil
 	}
-	data, err := render(result)
-	if err != nil {
+	var data bytes.Buffer
+	if err := render(&data); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return folder.WriteFile(path, data)
+	return folder.WriteFile(path, data.Bytes())
 }
 
 // write writes every file that it can.
-func (r *resultFiles) write(result *ingest.Result) error {
-	return errors.Join(writeResult(r.json, result, marshalLine), writeResult(r.csv, result, report.CSV),
-		writeResult(r.html, result, report.HTML))
+func (r *resultFiles) write(result *bench.Result) error {
+	asJSON := func(w io.Writer) error { return json.NewEncoder(w).Encode(result) }
+	return errors.Join(writeResult(r.json, asJSON), writeResult(r.csv, result.WriteCSV),
+		writeResult(r.html, result.WriteHTML))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -9,8 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen/internal/ingest"
-	"github.com/rocegen/rocegen/internal/ingest/report"
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -27,20 +29,13 @@ func parsePercent(text string) (float64, error) {
 	return 0, errors.New("expected a percentage below 100, such as 0.01% or 5%")
 }
 
-func registerMinRate(f *pflag.FlagSet, gate *ingest.Gate) {
+func registerMinRate(f *pflag.FlagSet, gate *bench.Gate) {
 	parse := func(text string) (float64, error) { return units.ParsePositive(strings.TrimSuffix(text, "pps")) }
 	f.Var(parsed("RATE", &gate.MinRate, parse), "min-rate", "exit 1 if the answer is below this many frames a second")
 }
 
-func gateError(failures []string) error {
-	if len(failures) == 0 {
-		return nil
-	}
-	return errors.New(strings.Join(failures, "\n"))
-}
-
 func newCompareCommand() *cobra.Command {
-	var gate ingest.Gate
+	var gate bench.Gate
 	var out output
 	cmd := &cobra.Command{
 		Use:     "compare BEFORE.json AFTER.json",
@@ -49,9 +44,9 @@ func newCompareCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, paths []string) error {
 			releaseSignals()
-			var sides []ingest.Stored
+			var sides []*bench.Result
 			for _, path := range paths {
-				results, err := ingest.ReadFile(path)
+				results, err := bench.ReadFile(path)
 				if err != nil {
 					return err
 				}
@@ -61,11 +56,13 @@ func newCompareCommand() *cobra.Command {
 				}
 				sides = append(sides, results[0])
 			}
-			c, err := ingest.Compare(&sides[0], &sides[1], gate)
+			c, err := bench.Compare(sides[0], sides[1], gate)
 			if err != nil {
 				return err
 			}
-			return finish(&out, c, &c.Error, func(w io.Writer) { report.Comparison(w, c) }, gateError(c.Failures))
+			extras := hook.Of(c)
+			extras.Reword(inFlagTerms)
+			return finish(&out, c, extras.Error, func(w io.Writer) { fmt.Fprint(w, c) }, c.Err())
 		},
 	}
 	group(cmd, "Gate", func(f *pflag.FlagSet) {
@@ -105,30 +102,29 @@ func (c *mergeCommand) run(paths []string) error {
 	if err := c.files.check(workload.Shard{}); err != nil {
 		return err
 	}
-	var parts []ingest.Stored
+	var parts []*bench.Result
 	for _, path := range paths {
-		results, err := ingest.ReadFile(path)
+		results, err := bench.ReadFile(path)
 		if err != nil {
 			return err
 		}
 		parts = append(parts, results...)
 	}
-	merged, err := ingest.Merge(parts)
+	merged, err := bench.Merge(parts...)
 	if err != nil {
 		return err
 	}
-	if r := merged.Bench; r != nil {
-		return finish(&c.out, r, &r.Error, func(w io.Writer) {
-			report.Table(w, r)
-		}, errors.Join(storedError(r.Error), c.files.write(r)))
+	extras := hook.Of(merged)
+	extras.Reword(inFlagTerms)
+	text := extras.Table
+	if extras.Sent != nil {
+		if c.files.csv != "" || c.files.html != "" {
+			return usage.Errorf("results of send have no trials to show; drop --csv and --report")
+		}
+		summary := rocegen.Summary(*extras.Sent)
+		text = func(w io.Writer) { printSummary(w, &summary) }
 	}
-	if c.files.csv != "" || c.files.html != "" {
-		return usage.Errorf("results of send have no trials to show; drop --csv and --report")
-	}
-	s := merged.Sent
-	return finish(&c.out, s, &s.Error, func(w io.Writer) {
-		printSummary(w, &s.Summary)
-	}, errors.Join(storedError(s.Error), writeResult(c.files.json, s, marshalLine)))
+	return finish(&c.out, merged, extras.Error, text, errors.Join(storedError(*extras.Error), c.files.write(merged)))
 }
 
 // storedError makes the failure of a shard that of the merge.

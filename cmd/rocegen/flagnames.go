@@ -63,6 +63,11 @@ var flagOf = map[string]string{
 	"Options.Resume":                  "--resume",
 	"Options.Profile":                 "--profile",
 	"Options.Verify":                  "--verify",
+	"Search.Trial":                    "--trial",
+	"Search.Loss":                     "--loss",
+	"Search.Sweep":                    "--sweep",
+	"Gate.MinRate":                    "--min-rate",
+	"Gate.MaxRegression":              "--max-regression",
 	"Load.Rate":                       "--rate",
 	"CollectorOptions.Slots":          "--slots",
 	"CollectorOptions.Hash":           "--hash",
@@ -73,7 +78,7 @@ var flagOf = map[string]string{
 	"StoreOptions.Dir":                "--store",
 }
 
-var optionName = regexp.MustCompile(`\b(Link|Load|\w*Options)\.[A-Z]\w*`)
+var optionName = regexp.MustCompile(`\b(Link|Load|Search|Gate|\w*Options)\.[A-Z]\w*`)
 
 // inFlagTerms puts a message of the library on one line, with flags for its options.
 func inFlagTerms(message string) string {

@@ -15,7 +15,7 @@ import (
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -28,7 +28,7 @@ type sendCommand struct {
 	metrics  metricsFlags
 	launch   launchFlags
 	// sent is the workload as the collector and the flags settled it.
-	sent *ingest.Workload
+	sent *stored.Workload
 }
 
 func newSendCommand() *cobra.Command {
@@ -100,7 +100,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 	load := c.workload.load
 	hook.Of(&load).Latency = c.metrics.latency()
 	hook.Of(&c.options).Connected = func(connection hook.Connection) (ended func()) {
-		sent := ingest.Describe(connection.Shape, &connection.Generated, c.options.Lists)
+		sent := stored.Describe(connection.Shape, &connection.Generated, c.options.Lists)
 		c.sent = &sent
 		summary := func() rocegen.Summary { return rocegen.Summary(connection.Summary()) }
 		stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfSender(summary()) })
@@ -118,7 +118,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 // report prints the result. People get no summary of a run that failed before it
 // had a connection.
 func (c *sendCommand) report(summary rocegen.Summary, err error) error {
-	result := &ingest.Sent{Header: ingest.NewHeader(ingest.Send, c.launch.shard), Summary: summary, Workload: c.sent}
+	result := &stored.Sent{Header: stored.NewHeader(stored.Send, c.launch.shard), Summary: summary, Workload: c.sent}
 	if c.sent == nil && (err != nil || summary.Mode == "") {
 		return finish(&c.out, result, &result.Error, nil, err)
 	}

@@ -4,7 +4,7 @@
 // The root package's option types each embed a [Carrier], whose content only [Of]
 // gives away. In the other direction, the root package sets the functions below,
 // so that translate, bench, report and doctor get the same defaults and checks
-// as a Sender does.
+// as a Sender does. Package bench does the same for its search and its results.
 package hook
 
 import (
@@ -22,18 +22,22 @@ import (
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
+type extras interface {
+	Sender | Collector | Load | Search | Result
+}
+
 // Carrier holds the extras of a type that embeds it.
-type Carrier[Extras Sender | Collector | Load] struct {
+type Carrier[Extras extras] struct {
 	extras Extras //nolint:unused // the linter does not follow Of
 }
 
 func (c *Carrier[Extras]) carried() *Extras { return &c.extras } //nolint:unused // as above
 
 // Carries is a pointer to a type that embeds a Carrier.
-type Carries[Extras Sender | Collector | Load] interface{ carried() *Extras }
+type Carries[Extras extras] interface{ carried() *Extras }
 
 // Of returns the extras of some options, to be read or set.
-func Of[Extras Sender | Collector | Load](options Carries[Extras]) *Extras { return options.carried() }
+func Of[Extras extras](options Carries[Extras]) *Extras { return options.carried() }
 
 // Sender is the extras of rocegen.Options.
 type Sender struct {

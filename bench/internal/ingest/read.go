@@ -11,15 +11,16 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // Stored is one result from a file: of bench or of send.
 type Stored struct {
-	Header
+	stored.Header
 	Name  string // for messages
 	Bench *Result
-	Sent  *Sent
+	Sent  *stored.Sent
 }
 
 // ReadFile returns the results in a file, of which there is at least one. A
@@ -43,7 +44,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 	for decoder := json.NewDecoder(limited); ; {
 		var text json.RawMessage
 		var head struct {
-			Header
+			stored.Header
 			Interval float64 `json:"interval_seconds"`
 		}
 		if err = decoder.Decode(&text); err == nil {
@@ -63,11 +64,12 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 			continue
 		case head.Version == 0:
 			return nil, errors.New("it has no version, so it is no result of bench or send")
-		case head.Version != Version:
-			return nil, fmt.Errorf("it has format version %d, and this rocegen reads version %d", head.Version, Version)
-		case head.Command == Bench:
+		case head.Version != stored.Version:
+			return nil, fmt.Errorf("it has format version %d, and this rocegen reads version %d",
+				head.Version, stored.Version)
+		case head.Command == stored.Bench:
 			err = json.Unmarshal(text, &s.Bench)
-		case head.Command == Send:
+		case head.Command == stored.Send:
 			err = json.Unmarshal(text, &s.Sent)
 		default:
 			err = errors.New("it is no result of bench or send")
@@ -83,7 +85,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 }
 
 // workloads returns what the result measured.
-func (s *Stored) workloads() (all []Workload) {
+func (s *Stored) workloads() (all []stored.Workload) {
 	if s.Bench == nil {
 		if s.Sent.Workload != nil {
 			all = append(all, *s.Sent.Workload)
@@ -111,7 +113,7 @@ func alike(a, b *Stored) error {
 		}
 	}
 	if len(ours) != len(theirs) {
-		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same --sweep",
+		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same Search.Sweep",
 			a.Name, len(ours), b.Name, len(theirs))
 	}
 	for i := range ours {
@@ -122,7 +124,7 @@ func alike(a, b *Stored) error {
 	}
 	if a.Bench != nil && a.Bench.Method.Loss != b.Bench.Method.Loss {
 		return usage.Errorf("the methods differ: %s allows a loss of %g%% and %s of %g%%; "+
-			"run both with the same --loss", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss)
+			"run both with the same Search.Loss", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss)
 	}
 	return nil
 }

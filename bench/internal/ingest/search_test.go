@@ -129,7 +129,7 @@ func TestSearchAtItsEdges(t *testing.T) {
 	roomy := rig{collector: 1e6, sender: 1e6}
 	for _, ceiling := range []float64{5, 3000, 10_000, 123_456} {
 		p, _ := roomy.run(t, Search{Trial: time.Second, Ceiling: ceiling})
-		if p.Frames != ceiling || p.LimitedBy != Sender || !strings.Contains(p.Evidence, "--rate") {
+		if p.Frames != ceiling || p.LimitedBy != Sender || !strings.Contains(p.Evidence, "Load.Rate") {
 			t.Errorf("ceiling %g: %+v", ceiling, p.Answer)
 		}
 	}

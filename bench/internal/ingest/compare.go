@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -18,11 +19,11 @@ type Gate struct {
 // Check returns why a result fails the gate's MinRate.
 func (g Gate) Check(r *Result) (failures []string) {
 	if g.MinRate > 0 && r.Incomplete {
-		return []string{"the result is incomplete, so it cannot pass --min-rate"}
+		return []string{"the result is incomplete, so it cannot pass Gate.MinRate"}
 	}
 	for _, p := range r.Points() {
 		if p.Frames < g.MinRate {
-			failures = append(failures, fmt.Sprintf("%v: %sframes/s is below --min-rate %sframes/s (limited by: %s)",
+			failures = append(failures, fmt.Sprintf("%v: %sframes/s is below Gate.MinRate %sframes/s (limited by: %s)",
 				p.Workload, units.SI(p.Frames), units.SI(g.MinRate), p.LimitedBy))
 		}
 	}
@@ -37,9 +38,9 @@ type Side struct {
 
 // Difference is one workload in two results.
 type Difference struct {
-	Workload Workload `json:"workload"`
-	Before   Side     `json:"before"`
-	After    Side     `json:"after"`
+	Workload stored.Workload `json:"workload"`
+	Before   Side            `json:"before"`
+	After    Side            `json:"after"`
 	// Change is After's rate over Before's, less 1. It is nil if Before has none.
 	Change *float64 `json:"change"`
 }
@@ -74,12 +75,12 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 		return nil, usage.Errorf("%s and %s are different shares of a workload; "+
 			"compare what `rocegen bench merge` makes of all shards", before.Name, after.Name)
 	}
-	c := &Comparison{Version: Version, Failures: gate.Check(after.Bench)}
+	c := &Comparison{Version: stored.Version, Failures: gate.Check(after.Bench)}
 	for _, s := range []*Stored{before, after} {
 		if s.Bench.Incomplete {
 			c.Notes = append(c.Notes, s.Name+" is incomplete")
 			if gate.MaxRegression != nil {
-				c.Failures = append(c.Failures, s.Name+" is incomplete, so --max-regression cannot be checked")
+				c.Failures = append(c.Failures, s.Name+" is incomplete, so Gate.MaxRegression cannot be checked")
 			}
 		}
 	}
@@ -92,7 +93,7 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 			d.Change = &change
 			if gate.MaxRegression != nil && -change > *gate.MaxRegression+rounding {
 				c.Failures = append(c.Failures,
-					fmt.Sprintf("%v: the rate fell by %.1f%%, more than --max-regression %g%%",
+					fmt.Sprintf("%v: the rate fell by %.1f%%, more than Gate.MaxRegression %g%%",
 						is.Workload, -100*change, 100**gate.MaxRegression))
 			}
 		}

@@ -7,7 +7,8 @@ import (
 	"html/template"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -19,7 +20,7 @@ type page struct {
 	Criterion, Why string
 	Headings       []string
 	Sections       []section
-	Facts          []ingest.Setting
+	Facts          []stored.Setting
 }
 
 // section is one workload.
@@ -72,11 +73,11 @@ func HTML(r *ingest.Result) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func facts(r *ingest.Result) (all []ingest.Setting) {
+func facts(r *ingest.Result) (all []stored.Setting) {
 	s := &r.Setup
 	add := func(name, value string) {
 		if value != "" {
-			all = append(all, ingest.Setting{Name: name, Value: value})
+			all = append(all, stored.Setting{Name: name, Value: value})
 		}
 	}
 	add("Collector", s.Collector)

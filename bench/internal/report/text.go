@@ -9,7 +9,8 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -62,7 +63,7 @@ func printCells(w io.Writer, cells []string) {
 }
 
 // Heading begins the table of one workload's trials.
-func Heading(w io.Writer, workload ingest.Workload) {
+func Heading(w io.Writer, workload stored.Workload) {
 	fmt.Fprintf(w, "%s, in frames:\n", plain(workload.String()))
 	printCells(w, trialHeadings)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/station"
 )

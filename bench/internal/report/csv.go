@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
 )
 
 // cell keeps a spreadsheet from reading text as a formula. Some split a line at

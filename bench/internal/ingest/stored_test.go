@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -18,8 +19,8 @@ import (
 // 100 latency samples of the given time.
 func shardResult(shard string, latency time.Duration, verdicts ...Verdict) Stored {
 	r := &Result{
-		Header: Header{Version: Version, Command: Bench, Shard: shard},
-		Point:  Point{Workload: Workload{Primitive: "write", Size: 8}},
+		Header: stored.Header{Version: stored.Version, Command: stored.Bench, Shard: shard},
+		Point:  Point{Workload: stored.Workload{Primitive: "write", Size: 8}},
 	}
 	for i, verdict := range verdicts {
 		h := NewHistogram()
@@ -67,15 +68,15 @@ func TestMergeAddsUpTrialByTrial(t *testing.T) {
 
 func TestResultsThatDoNotBelongTogetherAreRefused(t *testing.T) {
 	for want, change := range map[string]func(s *Stored){
-		"workloads differ": func(s *Stored) { s.Bench.Workload.Size = 64 },
-		"same --sweep":     func(s *Stored) { s.Bench.Sweep = []Point{s.Bench.Point, s.Bench.Point} },
-		"same --loss":      func(s *Stored) { s.Bench.Method.Loss = 0.01 },
-		"same --trial":     func(s *Stored) { s.Bench.Method.TrialSeconds = 2 },
-		"never connected":  func(s *Stored) { s.Bench.SetPoints(nil) },
-		"of send":          func(s *Stored) { s.Command = Send },
-		"different runs":   func(s *Stored) { s.Shard = "1/3" },
-		"both shard":       func(s *Stored) { s.Shard = "0/2" },
-		"not one shard":    func(s *Stored) { s.Shard = "" },
+		"workloads differ":  func(s *Stored) { s.Bench.Workload.Size = 64 },
+		"same Search.Sweep": func(s *Stored) { s.Bench.Sweep = []Point{s.Bench.Point, s.Bench.Point} },
+		"same Search.Loss":  func(s *Stored) { s.Bench.Method.Loss = 0.01 },
+		"same Search.Trial": func(s *Stored) { s.Bench.Method.TrialSeconds = 2 },
+		"never connected":   func(s *Stored) { s.Bench.SetPoints(nil) },
+		"of send":           func(s *Stored) { s.Command = stored.Send },
+		"different runs":    func(s *Stored) { s.Shard = "1/3" },
+		"both shard":        func(s *Stored) { s.Shard = "0/2" },
+		"not one shard":     func(s *Stored) { s.Shard = "" },
 	} {
 		other := shardResult("1/2", 1, Pass)
 		change(&other)

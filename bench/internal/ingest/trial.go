@@ -20,7 +20,7 @@ const (
 	Waiting  Verdict = "waiting"  // the sender had to wait for answers
 
 	LocalLoss Verdict = "local_loss" // this host dropped frames
-	Windowed  Verdict = "window"     // the sender waited for answers because a flag told it to
+	Windowed  Verdict = "window"     // the sender waited for answers because an option told it to
 	Short     Verdict = "short"      // the sender did not reach the rate
 
 	LineRate Verdict = "line_rate" // the link was full
@@ -153,7 +153,7 @@ func (t *Trial) Evidence() string {
 		return at + fmt.Sprintf("this host dropped %s frames, which explains all %s gaps",
 			n(t.DroppedLocally), n(t.Gaps))
 	case Windowed:
-		return at + reached + ", held back by --window or --outstanding"
+		return at + reached + ", held back by Options.Window or Options.Outstanding"
 	case Short:
 		return at + reached + ", and the collector kept up with that"
 	case LineRate:

@@ -10,10 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -36,17 +37,6 @@ type Options struct {
 	Latency func(worker int, sample time.Duration)
 }
 
-// Status is what a benchmark is doing.
-type Status struct {
-	Case int
-	// Done is an estimate, from 0 to 1.
-	Done float64
-	Step ingest.Step
-	// Trials have finished, and Best is the highest rate of this case that passed.
-	Trials int
-	Best   float64
-}
-
 // Bench is a connected benchmark. Status and Summary may be called at any time.
 type Bench struct {
 	options Options
@@ -56,7 +46,7 @@ type Bench struct {
 	Points []ingest.Point
 
 	mutex  sync.Mutex
-	status Status
+	status hook.Status
 }
 
 // For returns the options of the stream that a case runs on. Cases on one port
@@ -79,10 +69,11 @@ func (o *Options) For(c Case) sender.StreamOptions {
 // case which cannot run is found before the first trial.
 func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 	b := &Bench{options: o, sender: s, streams: map[uint16]*sender.Stream{}}
+	b.status.Workloads = len(o.Cases)
 	for _, c := range o.Cases {
 		st, qps, err := b.prepare(ctx, c)
 		if err == nil && o.Ceiling.Unit == pace.LinkShare && s.Station.Path.Wire.Speed == 0 {
-			err = usage.Errorf("%s does not tell its speed, so --rate cannot be a share of it; "+
+			err = usage.Errorf("%s does not tell its speed, so Load.Rate cannot be a share of it; "+
 				"give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
 		}
 		if err == nil && qps < o.Stream.Shard.Share(c.QPs) && len(o.Cases) > 1 {
@@ -93,7 +84,7 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 			return nil, errors.Join(err, b.Close())
 		}
 		p := ingest.Point{
-			Workload: ingest.Describe(st.Shape(), &o.Keys, o.Stream.Lists), Trials: []ingest.Trial{},
+			Workload: stored.Describe(st.Shape(), &o.Keys, o.Stream.Lists), Trials: []ingest.Trial{},
 			FramesPerReport: st.FramesPerReport(), BitsPerFrame: st.BitsPerReport() / st.FramesPerReport(),
 		}
 		p.Workload.QPs = qps
@@ -146,7 +137,7 @@ func (b *Bench) plan(c Case, p *ingest.Point) ingest.Plan {
 
 // Run measures every case. If it fails or ctx ends, Points keeps what was finished.
 // Many senders keep to one timetable, which begins at start.
-func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int, t *ingest.Trial)) error {
+func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(*ingest.Point)) error {
 	// A rest lets the collector's queues and buckets recover. That of a timetable
 	// must also cover the drain of the slowest sender.
 	const rest, timetableRest = 30 * time.Millisecond, 400 * time.Millisecond
@@ -160,12 +151,14 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 		p := &b.Points[i]
 		plan := b.plan(c, p)
 		for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials) {
-			b.setStatus(Status{
-				Case:   i,
-				Done:   (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)),
-				Step:   step,
-				Trials: finished,
-				Best:   p.Frames,
+			b.setStatus(hook.Status{
+				Workload:   i,
+				Workloads:  len(b.Points),
+				Done:       (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)),
+				Rate:       step.Rate,
+				Confirming: step.Confirming,
+				Trials:     finished,
+				Best:       p.Frames,
 			})
 			select {
 			case <-ctx.Done():
@@ -181,34 +174,34 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(point int
 			p.Trials = append(p.Trials, t)
 			finished++
 			p.Conclude(false)
-			onTrial(i, &t)
+			onTrial(p)
 		}
 		p.Conclude(true)
 	}
 	return nil
 }
 
-func (b *Bench) setStatus(s Status) {
+func (b *Bench) setStatus(s hook.Status) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.status = s
 }
 
 // Status returns what the benchmark is doing.
-func (b *Bench) Status() Status {
+func (b *Bench) Status() hook.Status {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	return b.status
 }
 
 // Summary returns the counts of all trials so far.
-func (b *Bench) Summary() rocegen.Summary {
+func (b *Bench) Summary() sender.Summary {
 	var sum sender.Progress
 	for _, st := range b.streams {
 		p := st.Progress()
 		sum.Add(&p)
 	}
-	return rocegen.Summary(b.sender.Summary(sum))
+	return b.sender.Summary(sum)
 }
 
 // Close disconnects.

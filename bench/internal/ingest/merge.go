@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -15,8 +16,8 @@ func Merge(parts []Stored) (*Stored, error) {
 	if err := checkShards(parts); err != nil {
 		return nil, err
 	}
-	merged := &Stored{Header: Header{Version: Version, Command: parts[0].Command, Senders: len(parts)}}
-	if merged.Command == Send {
+	merged := &Stored{Header: stored.Header{Version: stored.Version, Command: parts[0].Command, Senders: len(parts)}}
+	if merged.Command == stored.Send {
 		merged.Sent = mergeSent(merged.Header, parts)
 	} else {
 		merged.Bench = mergeBench(merged.Header, parts)
@@ -47,7 +48,7 @@ func checkShards(parts []Stored) error {
 			return usage.Errorf("%s and %s are both shard %s; give each shard once",
 				names[shard.Index], p.Name, p.Shard)
 		case p.Bench != nil && p.Bench.Method != first.Bench.Method:
-			return usage.Errorf("the methods of %s and %s differ; run every shard with the same --trial and --rate",
+			return usage.Errorf("the methods of %s and %s differ; run every shard with the same Search.Trial and Load.Rate",
 				first.Name, p.Name)
 		}
 		names[shard.Index] = p.Name
@@ -88,8 +89,8 @@ func addCounts(to *map[string]uint64, from map[string]uint64) {
 
 // mergeSent takes the senders to have started together: its rates are the sums
 // of the counts over the longest of the times.
-func mergeSent(h Header, parts []Stored) *Sent {
-	sum := &Sent{Header: h, Workload: parts[0].Sent.Workload}
+func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
+	sum := &stored.Sent{Header: h, Workload: parts[0].Sent.Workload}
 	gigabits := 0.0
 	verified := true
 	compared := 0
@@ -132,7 +133,7 @@ func mergeSent(h Header, parts []Stored) *Sent {
 	return sum
 }
 
-func mergeBench(h Header, parts []Stored) *Result {
+func mergeBench(h stored.Header, parts []Stored) *Result {
 	sum := *parts[0].Bench
 	sum.Header = h
 	sum.Error = ""

@@ -26,8 +26,6 @@ type Case struct {
 type Sweep []dimension
 
 type dimension struct {
-	// Text is the dimension as it was given.
-	Text   string
 	name   string
 	values []int
 }
@@ -39,7 +37,7 @@ var largest = map[string]uint64{
 // Add reads NAME=VALUE,VALUE…
 func (s *Sweep) Add(text string) error {
 	name, list, found := strings.Cut(text, "=")
-	d := dimension{Text: text, name: strings.ToLower(strings.TrimSpace(name))}
+	d := dimension{name: strings.ToLower(strings.TrimSpace(name))}
 	if !found || d.name != "primitive" && largest[d.name] == 0 {
 		return fmt.Errorf("expected primitive, size, redundancy, batch or qps with its values, as in size=8,64,1024")
 	}
@@ -132,7 +130,7 @@ func (s Sweep) Cases(base Case) (distinct []Case, err error) {
 	for _, d := range s {
 		matters := func(c Case) bool { return c.with(d.name, 1).applicable() != c.with(d.name, 2).applicable() }
 		if !slices.ContainsFunc(cases, matters) {
-			return nil, usage.Errorf("--sweep %s changes nothing for %v; choose another --primitive",
+			return nil, usage.Errorf("Search.Sweep %s changes nothing for %v; choose another Options.Primitive",
 				d.name, cases[0].Primitive)
 		}
 	}

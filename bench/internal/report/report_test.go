@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
 )
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {

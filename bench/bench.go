@@ -1,0 +1,125 @@
+// Package bench finds how much a collector can ingest, as `rocegen bench` does.
+//
+// [Run] offers load open-loop, narrows down the highest rate without loss, and
+// returns a [Result] with an [Answer] for each workload. A result is saved as JSON
+// and read back with [ReadFile]. [Merge] adds up the results of many senders,
+// [Compare] sets two side by side, and a [Gate] says whether one is good enough.
+//
+// Errors match those of package rocegen, such as [rocegen.ErrInvalid].
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench/internal/drive"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/report"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/stored"
+)
+
+// Search describes a search. Every field may be left zero.
+type Search struct {
+	// Trial is how long each rate is offered: one second by default, and at least
+	// 10 ms. The trial that confirms the answer is twice as long.
+	Trial time.Duration
+	// Loss is the share of frames that a trial may lose and still pass, below 1.
+	Loss float64
+	// Sweep has dimensions such as "size=8,64,1024", and every combination of their
+	// values is searched. The names are primitive, size, redundancy, batch and qps.
+	// Without an Options.Primitive, one is chosen that the sweep applies to.
+	Sweep []string
+	// Label names the run in the result and its reports.
+	Label string
+
+	searchHook //nolint:unused // package hook reaches it
+}
+
+type searchHook = hook.Carrier[hook.Search] //nolint:unused // it is embedded
+
+// Run connects to a collector, searches, and disconnects. It overwrites what the
+// collector's store holds.
+//
+// The load gives the keys, and its Rate, if not 0, is the most that is offered. It
+// may have no input, end or pattern of its own. The transport is [rocegen.Tofino],
+// with no congestion control, and the connection comes from a handshake.
+//
+// The result is nil if the arguments were refused before anything was opened. With
+// any other error, which may be that of ctx, it holds the trials that had finished.
+func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.Load, s Search) (*Result, error) {
+	j, err := newJob(ctx, o, load, s)
+	if err != nil {
+		return nil, err
+	}
+	r := &ingest.Result{
+		Header:  stored.NewHeader(stored.Bench, j.trials.Stream.Shard),
+		Label:   s.Label,
+		Started: time.Now().UTC(),
+		Method:  j.method(),
+	}
+	r.SetPoints(nil)
+	err = j.measure(ctx, collector, r)
+	r.Seconds = time.Since(r.Started).Seconds()
+	r.Incomplete = err != nil
+	r.Setup.Collector = collector
+	r.Setup.Flags = j.extras.Flags
+	if err != nil && !errors.Is(err, ctx.Err()) {
+		r.Error = err.Error()
+	}
+	return newResult(ingest.Stored{Header: r.Header, Name: "the run " + r.Title(), Bench: r}), err
+}
+
+// measure fills in the result, as far as it gets.
+func (j *job) measure(ctx context.Context, collector string, r *ingest.Result) (err error) {
+	if j.opening != nil {
+		if err := j.opening(); err != nil {
+			return err
+		}
+	}
+	s, err := sender.Open(ctx, collector, j.sender)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(j.noticeIfInterrupted(ctx, s.Close()), err) }()
+	r.Setup = drive.Setup(s.Station)
+	b, err := drive.Connect(ctx, s, j.trials)
+	if err != nil {
+		return err
+	}
+	ended := func() {}
+	if j.extras.Connected != nil {
+		ended = j.extras.Connected(hook.Progress{Status: b.Status, Summary: b.Summary})
+	}
+	err = b.Run(ctx, cmp.Or(j.extras.StartAt, time.Now()), j.showTrial)
+	ended()
+	r.SetPoints(b.Points)
+	return errors.Join(err, j.noticeIfInterrupted(ctx, b.Close()))
+}
+
+// showTrial hands on the row of a workload's latest trial.
+func (j *job) showTrial(p *ingest.Point) {
+	if j.extras.Row == nil {
+		return
+	}
+	var text strings.Builder
+	if len(p.Trials) == 1 {
+		report.Heading(&text, p.Workload)
+	}
+	report.Row(&text, &p.Trials[len(p.Trials)-1])
+	j.extras.Row(text.String())
+}
+
+// noticeIfInterrupted makes a failure to close a notice if the run was cut short.
+func (j *job) noticeIfInterrupted(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		j.sender.Link.Notice(err.Error())
+		return nil
+	}
+	return err
+}

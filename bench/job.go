@@ -1,0 +1,157 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench/internal/drive"
+	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/pace"
+)
+
+func init() {
+	hook.CheckSweep = func(dimensions []string) error {
+		_, err := parseSweep(dimensions)
+		return err
+	}
+}
+
+// job is the arguments of Run, checked and with their defaults filled in.
+type job struct {
+	sender  sender.Options
+	trials  drive.Options
+	opening func() error
+	extras  hook.Search
+}
+
+// newJob checks all that can be checked before anything is opened.
+func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search) (*job, error) {
+	s.Trial = cmp.Or(s.Trial, hook.DefaultTrial)
+	if err := refuse(&o, &load, &s); err != nil {
+		return nil, err
+	}
+	sweep, err := parseSweep(s.Sweep)
+	if err != nil {
+		return nil, usage.Errorf("Search.Sweep: %w", err)
+	}
+	o.Primitive = cmp.Or(o.Primitive, rocegen.Primitive(sweep.Implied().String()))
+	config, err := configure(o)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := hook.PlanLoad(ctx, &load, &config)
+	if err != nil {
+		return nil, err
+	}
+	config.Link.Inject.Seed = cmp.Or(config.Link.Inject.Seed, load.Seed)
+	cases, err := sweep.Cases(drive.Case{Shape: config.Stream.Shape, QPs: config.Stream.QPs})
+	if err != nil {
+		return nil, err
+	}
+	j := &job{
+		sender: config.Options,
+		trials: drive.Options{
+			Stream:   config.Stream,
+			Cases:    cases,
+			Keys:     plan.Generated,
+			Trial:    s.Trial,
+			Loss:     s.Loss,
+			Ceiling:  plan.Schedule.Rate,
+			Windowed: o.Window > 0 || o.Outstanding > 0,
+			Latency:  hook.Of(&load).Latency,
+		},
+		opening: hook.Of(&o).Opening,
+		extras:  *hook.Of(&s),
+	}
+	return j, j.checkCases()
+}
+
+// refuse returns an error for an option that a search cannot honour.
+func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
+	const longestTrial = 100 * 365 * 24 * time.Hour // twice this is still a Duration
+	switch {
+	case o.Link.Backend == rocegen.Null:
+		return usage.Errorf("Link.Backend null reaches no collector; " +
+			"for the sender's own speed run `rocegen send --backend null`")
+	case cmp.Or(o.Transport, rocegen.Tofino) != rocegen.Tofino || o.Congestion == rocegen.DCQCN:
+		return usage.Errorf("a search neither resends nor slows down; drop Options.Transport and Options.Congestion")
+	case o.Resume != "" || o.Remote != nil:
+		return usage.Errorf("a search makes its own connections; drop Options.Resume and Options.Remote")
+	case o.Verify || cmp.Or(o.Operation, rocegen.OpWrite) != rocegen.OpWrite:
+		return usage.Errorf("a search only writes; drop Options.Verify and Options.Operation")
+	case load.Input != "" || load.Count != 0 || load.Duration != 0:
+		return usage.Errorf("a search generates its reports, for Search.Trial at a time; " +
+			"drop Load.Input, Load.Count and Load.Duration")
+	case cmp.Or(load.Pattern, rocegen.Steady) != rocegen.Steady:
+		return usage.Errorf("a search offers steady load; drop Load.Pattern")
+	case s.Trial < hook.ShortestTrial || s.Trial > longestTrial:
+		return usage.Errorf("Search.Trial is from %v to %v, not %v", hook.ShortestTrial, longestTrial, s.Trial)
+	case s.Loss < 0 || s.Loss >= 1 || math.IsNaN(s.Loss):
+		return usage.Errorf("Search.Loss is at least 0 and below 1, not %v", s.Loss)
+	}
+	return nil
+}
+
+func parseSweep(dimensions []string) (sweep drive.Sweep, err error) {
+	for _, text := range dimensions {
+		if err := sweep.Add(text); err != nil {
+			return nil, err
+		}
+	}
+	return sweep, nil
+}
+
+// configure returns what the cases share. The size and the shard are left for
+// checkCases to check, as a sweep may replace what they would be refused with.
+func configure(o rocegen.Options) (sender.Config, error) {
+	o.Transport = rocegen.Tofino
+	capable := uint8(station.ECNCapable) // only such frames can bring CNPs back
+	o.Link.ECN = cmp.Or(o.Link.ECN, &capable)
+	base := o
+	base.Size = 0
+	hook.Of(&base).Shard = workload.Shard{}
+	config, err := hook.Configure(&base)
+	config.Stream.Size = o.Size
+	config.Stream.Shard = hook.Of(&o).Shard
+	return config, err
+}
+
+func (j *job) checkCases() error {
+	o := &j.trials
+	for _, c := range o.Cases {
+		stream := o.For(c)
+		if err := stream.Check(&j.sender); err != nil {
+			return err
+		}
+		if o.Stream.Port != 0 && (c.Primitive == dta.Append) != (o.Cases[0].Primitive == dta.Append) {
+			return usage.Errorf(
+				"a sweep cannot have append and other primitives on one Options.Port; drop Options.Port")
+		}
+	}
+	if o.Stream.Shard.Count > 1 && len(o.Cases) > 1 && o.Ceiling.Value == 0 {
+		return usage.Errorf(
+			"many senders keep in step through a sweep only on a ladder of known length; give its top with Load.Rate")
+	}
+	return nil
+}
+
+func (j *job) method() ingest.Method {
+	o := &j.trials
+	m := ingest.Method{
+		TrialSeconds: o.Trial.Seconds(), Loss: o.Loss, Ceiling: j.extras.Rate, Steps: o.Stream.Shard.Count > 1,
+	}
+	if m.Ceiling == "" && o.Ceiling.Value > 0 {
+		m.Ceiling = fmt.Sprintf("%g %s", o.Ceiling.Value, pace.UnitNames[o.Ceiling.Unit])
+	}
+	return m
+}
