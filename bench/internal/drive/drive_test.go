@@ -47,7 +47,8 @@ func FuzzSweep(f *testing.F) {
 	f.Add("size="+strings.Repeat("8,", 300), "primitive=write")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		var s Sweep
-		_, _ = s.Add(first), s.Add(second) // one that is refused adds nothing
+		_ = s.Add(first) // one that is refused adds nothing
+		_ = s.Add(second)
 		if cases, err := s.Cases(Case{}); err == nil && (len(cases) == 0 || len(cases) > MaxCases) {
 			t.Errorf("%d cases", len(cases))
 		}

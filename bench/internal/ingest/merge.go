@@ -48,7 +48,8 @@ func checkShards(parts []Stored) error {
 			return usage.Errorf("%s and %s are both shard %s; give each shard once",
 				names[shard.Index], p.Name, p.Shard)
 		case p.Bench != nil && p.Bench.Method != first.Bench.Method:
-			return usage.Errorf("the methods of %s and %s differ; run every shard with the same Search.Trial and Load.Rate",
+			return usage.Errorf("the methods of %s and %s differ; "+
+				"run every shard with the same Search.Trial and Load.Rate",
 				first.Name, p.Name)
 		}
 		names[shard.Index] = p.Name
