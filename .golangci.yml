@@ -35,6 +35,7 @@ linters:
             - $gostd
             - github.com/rocegen/rocegen/roce$
             - github.com/rocegen/rocegen/internal/stamp
+            - github.com/rocegen/rocegen/internal/simd
             - github.com/rocegen/rocegen/internal/clock
         wire:
           files: ["**/roce/*.go", "**/stamp/*.go", "!$test"]

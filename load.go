@@ -109,6 +109,8 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 	switch {
 	case p.Schedule.Pattern != pace.Steady && l.Rate == 0:
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
+	case l.RateUnit == LinkShare && l.Rate > 1:
+		c.fault("Load.Rate is a share of the link from 0 to 1, not %v", l.Rate)
 	case l.Input == "":
 	case stream.Primitive == dta.Write:
 		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name %s",

@@ -37,7 +37,7 @@ const Slack = 20
 // FullBatch is the fewest frames that Receive returns while more are waiting.
 const FullBatch = 64
 
-// Slots is a row of transmit buffers, Stride bytes apart.
+// Slots is a row of transmit buffers, Stride bytes apart. That is at least 128.
 type Slots struct {
 	Mem    []byte
 	Stride int

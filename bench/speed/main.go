@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -104,8 +105,8 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |")
 	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|")
 	var bars chart
-	var missed, chartErr, limitsErr error
-	for _, c := range r.comparisons() {
+	var missed, chartErr, sweepErr, limitsErr error
+	for _, c := range slices.Concat(r.realisticRows(), r.comparisons()) {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue
 		}
@@ -128,8 +129,11 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	if r.chart != "" {
 		chartErr = bars.save(r.chart)
 	}
+	if filter.MatchString("sweep") {
+		sweepErr = r.measureSweep()
+	}
 	if filter.MatchString("limits") {
 		limitsErr = r.measureLimits()
 	}
-	return errors.Join(chartErr, limitsErr, missed)
+	return errors.Join(chartErr, sweepErr, limitsErr, missed)
 }

@@ -105,14 +105,16 @@ func stdout(cmd *exec.Cmd) []byte { return cmd.Stdout.(*bytes.Buffer).Bytes() }
 
 // printed is a baseline that prints its rate. It runs where rocegen's worker does.
 func printed(n *lab.Namespace, args ...string) side {
-	rate := func() (float64, error) {
-		cmd, err := output(n, append([]string{"taskset", "-c", "0"}, args...)...)
-		if err != nil {
-			return 0, err
-		}
-		return strconv.ParseFloat(strings.TrimSpace(string(stdout(cmd))), 64)
+	pinned := append([]string{"taskset", "-c", "0"}, args...)
+	return side{rate: func() (float64, error) { return printedRate(n, pinned...) }}
+}
+
+func printedRate(n *lab.Namespace, args ...string) (float64, error) {
+	cmd, err := output(n, args...)
+	if err != nil {
+		return 0, err
 	}
-	return side{rate: rate}
+	return strconv.ParseFloat(strings.TrimSpace(string(stdout(cmd))), 64)
 }
 
 func goBaseline(n *lab.Namespace, name string) side {
@@ -127,6 +129,7 @@ type run struct {
 	Lost        float64 `json:"frames_lost"`
 	Seconds     float64 `json:"seconds"`
 	ReportRate  float64 `json:"reports_per_second"`
+	WireGbps    float64 `json:"wire_gbps"`
 	residentMiB float64
 	cpuShare    float64
 }

@@ -12,9 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -22,6 +24,9 @@ import (
 func init() { commands = append(commands, newDemoCommand) }
 
 type demoCommand struct{ sendCommand }
+
+// inMemory is the back end that only the demo has.
+const inMemory = "memory"
 
 // The flags of send that the demo's own network and collector decide.
 var notForDemo = []string{"collector", "iface", "src-ip", "src-mac", "dst-mac", "port", "region-len", "wait", "verbose"}
@@ -42,6 +47,9 @@ func newDemoCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	c.register(cmd)
+	backends := cmd.Flags().Lookup("backend")
+	backends.Value = named(&c.options.Link.Backend, append(slices.Clone(backend.Names), inMemory))
+	backends.Usage += "; memory joins the two sides with no kernel and no privilege"
 	for _, name := range notForDemo {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
@@ -58,7 +66,10 @@ func (c *demoCommand) run(ctx context.Context) error {
 	if c.options.Link.Backend == rocegen.Null {
 		return usage.Errorf("--backend null reaches no collector; run `rocegen send --backend null`")
 	}
-	if !lab.Privileged() {
+	if c.options.Link.Backend == inMemory {
+		c.options.Link.Backend = ""
+		c.options.Link.Network = new(rocegen.Network)
+	} else if !lab.Privileged() {
 		return c.runInUserNamespace(ctx)
 	}
 	c.settle()
@@ -72,7 +83,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 		for _, sample := range samples {
 			row(w, "read back", "%s", sample)
 		}
-		advise(w, primitiveOf(c.options.Primitive))
+		advise(w, primitiveOf(c.options.Primitive), summary.Mode)
 	}
 	return err
 }
@@ -101,7 +112,7 @@ func (c *demoCommand) settle() {
 	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead
 	hook.Of(o).Scratch = true
 	c.verbose = !c.out.json
-	if lab.InUserNamespace() && cmp.Or(o.Link.Backend, "auto") == "auto" {
+	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
 		stderr.notice("not root: running in a user namespace on the packet back end. " +
 			"Root would add AF_XDP, which is faster: sudo rocegen demo")
 		o.Link.Backend = rocegen.Packet
@@ -111,13 +122,16 @@ func (c *demoCommand) settle() {
 	}
 }
 
-func advise(w io.Writer, p dta.Primitive) {
+func advise(w io.Writer, p dta.Primitive, mode datapath.Mode) {
+	limit := "A veth pair has no zero-copy mode, so the kernel sets this rate."
+	if mode == datapath.ModeMemory {
+		limit = "No kernel and no NIC took part, so this is the rate of rocegen alone."
+	}
 	primitive := ""
 	if p != dta.KeyWrite {
 		primitive = " --primitive " + p.String()
 	}
-	fmt.Fprintf(w, "\nA veth pair has no zero-copy mode, so the kernel sets this rate. For a real collector:\n"+
-		"  rocegen send COLLECTOR%s --count 1M\n", primitive)
+	fmt.Fprintf(w, "\n%s For a real collector:\n  rocegen send COLLECTOR%s --count 1M\n", limit, primitive)
 }
 
 // collectorOptions returns a collector whose stores keep nearly every report.
@@ -128,6 +142,10 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	o := rocegen.CollectorOptions{
 		Lists: max(1, s.Lists), Hash: s.Hash,
 		Link: rocegen.Link{Interface: lab.Interface, Queues: s.Link.Queues, VLAN: s.Link.VLAN, Log: stderr.notice},
+	}
+	if s.Link.Network != nil {
+		o.Link.Network = s.Link.Network
+		o.Link.Address = lab.CollectorIPv4
 	}
 	if s.Link.Backend == rocegen.Packet {
 		o.Link.Backend = rocegen.Packet
@@ -160,13 +178,21 @@ func (c *demoCommand) wire() lab.Wire {
 }
 
 func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, samples []string, err error) {
-	pair, err := lab.NewPair(c.wire())
-	if err != nil {
-		return c.unopened(), nil, err
+	here := func(f func() error) error { return f() }
+	asCollector, asSender := here, here
+	network := "A network in memory"
+	if c.options.Link.Network == nil {
+		pair, err := lab.NewPair(c.wire())
+		if err != nil {
+			return c.unopened(), nil, err
+		}
+		defer pair.Close()
+		asCollector = pair.Collector.Do
+		asSender = pair.Sender.Do
+		network = "Two network namespaces and a veth pair"
 	}
-	defer pair.Close()
 	var collector *rocegen.Collector
-	err = pair.Collector.Do(func() (err error) {
+	err = asCollector(func() (err error) {
 		collector, err = rocegen.StartCollector(ctx, c.collectorOptions())
 		return err
 	})
@@ -174,11 +200,10 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 		return c.unopened(), nil, err
 	}
 	if !c.out.json {
-		stderr.line(fmt.Sprintf("Two network namespaces and a veth pair: the sender is %v, the collector %v.",
-			lab.SenderIPv4, lab.CollectorIPv4))
+		stderr.line(fmt.Sprintf("%s: the sender is %v, the collector %v.", network, lab.SenderIPv4, lab.CollectorIPv4))
 	}
 	hook.Of(&c.options).Memory = collector.Memory
-	err = pair.Sender.Do(func() (err error) {
+	err = asSender(func() (err error) {
 		summary, err = c.send(ctx, lab.CollectorIPv4.String())
 		return err
 	})

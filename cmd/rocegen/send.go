@@ -156,6 +156,7 @@ var modeWords = map[datapath.Mode]string{
 	datapath.ModeZeroCopy: "zero-copy mode",
 	datapath.ModeCopy:     "copy mode",
 	datapath.ModePacket:   "AF_PACKET",
+	datapath.ModeMemory:   "frames handed over in memory",
 	datapath.ModeNull:     "frames built and discarded",
 }
 

@@ -31,12 +31,11 @@ type Effect struct {
 	// Size, if not 0, is the only length that it takes.
 	Size int
 
-	inRecords bool         // one frame of it can be stamped from a record
-	message   rc.Operation // what it is posted as otherwise
+	message rc.Operation // what it is posted as, if it does not fit a record
 }
 
 var effects = [...]Effect{
-	OpWrite:          {Name: "write", Opcode: roce.WriteOnly, Changes: true, inRecords: true},
+	OpWrite:          {Name: "write", Opcode: roce.WriteOnly, Changes: true},
 	OpWriteImmediate: {Name: "write-imm", Opcode: roce.WriteOnlyImmediate, Changes: true},
 	OpSend:           {Name: "send", Opcode: roce.SendOnly, message: rc.Send},
 	OpRead: {
@@ -44,7 +43,6 @@ var effects = [...]Effect{
 	},
 	OpFetchAdd: {
 		Name: "fetch-add", Opcode: roce.FetchAdd, Changes: true, Adds: true, NeedsResources: true, Size: counterLen,
-		inRecords: true,
 	},
 }
 

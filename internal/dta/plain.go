@@ -41,10 +41,10 @@ func sampleWords(b []byte, _ int, first, _ uint64) {
 
 func newPlainWriter(t Target, q *rc.Requester) Writer {
 	effect := t.Effect()
-	if !effect.inRecords || t.Size > int(q.MTU()) {
+	if effect.NeedsResending || t.Size > int(q.MTU()) {
 		return &messageWriter{target: t, queue: q}
 	}
-	shape := stamp.Shape{Opcode: effect.Opcode, Size: uint16(t.Size), Repeat: t.Size > wordLen}
+	shape := stamp.Repeated(effect.Opcode, t.Size)
 	return &keyedWriter{target: t, queue: q, shape: shape, fill: fillPlain}
 }
 
@@ -82,7 +82,6 @@ func (w *messageWriter) Write(r *Reports) {
 	for i, slot := range r.Keys {
 		m.Addr = t.Addr + uint64(slot)*uint64(t.Size)
 		m.Word = le.Uint64(r.Data[i*8:])
-		m.Immediate = uint32(m.Word)
 		w.queue.Post(&m)
 	}
 }

@@ -119,7 +119,9 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 		}
 		w := newWritten(target)
 		for part := new(Reports); all.Len() > 0; {
-			all.Cut(rapid.IntRange(1, all.Len()).Draw(t, "part"), part)
+			n := rapid.IntRange(1, all.Len()).Draw(t, "part")
+			all.Slice(0, n, part)
+			all.Slice(n, all.Len()-n, &all)
 			w.Write(part)
 			if rapid.Bool().Draw(t, "timer") {
 				w.Expire()

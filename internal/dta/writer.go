@@ -27,16 +27,17 @@ type Reports struct {
 // Len returns the number of reports.
 func (r *Reports) Len() int { return len(r.Keys) }
 
-// Cut removes the first n reports from r and puts them in head.
-func (r *Reports) Cut(n int, head *Reports) {
-	*head = *r
-	head.Keys = r.Keys[:n]
-	r.Keys = r.Keys[n:]
-	head.Data = r.Data[:n*r.Width]
-	r.Data = r.Data[n*r.Width:]
-	if r.Hops != nil {
-		head.Hops = r.Hops[:n]
-		r.Hops = r.Hops[n:]
+// Slice puts in part, which may be r, the n reports from the index at on.
+func (r *Reports) Slice(at, n int, part *Reports) {
+	part.Keys = r.Keys[at : at+n]
+	part.Data = r.Data[at*r.Width : (at+n)*r.Width]
+	part.Width = r.Width
+	part.Copies = r.Copies
+	part.Immediate = r.Immediate
+	if len(r.Hops) > 0 {
+		part.Hops = r.Hops[at : at+n]
+	} else {
+		part.Hops = nil
 	}
 }
 

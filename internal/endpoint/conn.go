@@ -36,7 +36,8 @@ type Conn struct {
 	PeerPSN roce.PSN
 
 	endpoint  *Endpoint
-	templates [2]*stamp.Template // the last two shapes sent, the latest first
+	templates [4]*stamp.Template // the last shapes sent, the latest first
+	matcher   stamp.Matcher
 	rkey      roce.RKey
 	deadline  clock.Time
 	isReady   bool

@@ -19,6 +19,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -60,11 +61,13 @@ type Endpoint struct {
 	listener
 
 	// Scratch space, so that a frame costs no allocation.
-	frame   roce.Frame
-	packet  roce.Packet
-	message cm.Message
-	mad     [cm.MessageLen]byte
-	madPSN  roce.PSN
+	frame    roce.Frame
+	packet   roce.Packet
+	message  cm.Message
+	mad      [cm.MessageLen]byte
+	madPSN   roce.PSN
+	matching *stamp.Scratch // nil unless the endpoint listens
+	answers  []byte
 
 	pending    int        // buffers that the device holds
 	movedAt    clock.Time // when the device last took a frame, or had none
@@ -78,13 +81,16 @@ type Endpoint struct {
 
 // New returns an endpoint whose QPNs, PSNs and IDs follow from the seed.
 func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
+	var matching *stamp.Scratch
 	if c.Listen != nil {
 		err := errors.Join(c.Port.Claim(datapath.ClaimRequests()), c.Port.Claim(datapath.ClaimRest()))
 		if err != nil {
 			return nil, err
 		}
+		matching = new(stamp.Scratch)
 	}
 	return &Endpoint{
+		matching:  matching,
 		config:    c,
 		port:      c.Port,
 		random:    rand.New(rand.NewPCG(seed, 0)),

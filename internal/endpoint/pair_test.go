@@ -30,7 +30,7 @@ func (p *testPort) Reserve(n, size int) datapath.Slots {
 	if p.room == 0 {
 		return datapath.Slots{}
 	}
-	stride := size + datapath.Slack
+	stride := max(128, size+datapath.Slack)
 	p.size = size
 	p.slots = datapath.Slots{Mem: make([]byte, min(n, p.room)*stride), Stride: stride}
 	return p.slots

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
@@ -57,11 +58,12 @@ func (c *Conn) hasMore(now clock.Time) bool {
 // serve sends a connection's answers and then its requests. It returns what is
 // left of the budget, and whether the port is full.
 func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bool) {
-	for ; budget > 0 && c.responder.Next(&e.packet); budget-- {
-		if !e.sendPacket(c, &e.packet) {
+	for budget > 0 && c.responder.Pending() {
+		sent := e.sendAnswers(c, budget)
+		if sent == 0 {
 			return budget, true
 		}
-		c.responder.Sent()
+		budget -= sent
 	}
 	for b := c.Requester.Next(now, budget); b != nil; b = c.Requester.Next(now, budget) {
 		if !e.sendBurst(now, c, b) {
@@ -74,6 +76,31 @@ func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bo
 		}
 	}
 	return budget, false
+}
+
+// sendAnswers sends up to most of the responder's answers, and returns for how many
+// the port had room. ACKs are merged, so only those of atomics come in runs.
+func (e *Endpoint) sendAnswers(c *Conn, most int) int {
+	n := c.responder.AtomicAnswers(most)
+	if n == 0 {
+		c.responder.Next(&e.packet)
+		if !e.sendPacket(c, &e.packet) {
+			return 0
+		}
+		c.responder.Sent()
+		return 1
+	}
+	template := c.template(stamp.AtomicAnswers)
+	slots := e.port.Reserve(n, template.FrameLen())
+	n = slots.Len()
+	if n > 0 {
+		size := n * stamp.AtomicAnswers.RecordLen()
+		e.answers = slices.Grow(e.answers[:0], size)[:size]
+		psn := c.responder.TakeAtomicAnswers(e.answers)
+		template.Stamp(slots.Mem, slots.Stride, e.answers, psn, false)
+		e.port.Commit(n)
+	}
+	return n
 }
 
 // sendBurst reports whether the port had room for any of the burst.
@@ -95,23 +122,29 @@ func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
 	}
 	if len(slots.Mem) < b.Frames*slots.Stride {
 		b = c.Requester.Next(now, slots.Len())
+		if b.Records == nil { // so few are not worth a template
+			return e.sendBurst(now, c, b)
+		}
 	}
-	template.Stamp(slots.Mem, slots.Stride, b.Records, b.Packet.PSN, b.Packet.AckReq)
+	if b.Payloads == nil {
+		template.Stamp(slots.Mem, slots.Stride, b.Records, b.Packet.PSN, b.Packet.AckReq)
+	} else {
+		template.StampPayloads(slots.Mem, slots.Stride, b.Records, b.Payloads, b.Packet.PSN, b.Packet.AckReq)
+	}
 	e.port.Commit(b.Frames)
 	e.counters.WireBytes += uint64(b.Frames * (template.FrameLen() + roce.WireOverhead))
 	return true
 }
 
 func (c *Conn) template(shape stamp.Shape) *stamp.Template {
-	t := &c.templates
-	if t[0] != nil && t[0].Shape() == shape {
-		return t[0]
+	for _, t := range &c.templates {
+		if t != nil && t.Shape() == shape {
+			return t
+		}
 	}
-	t[0], t[1] = t[1], t[0]
-	if t[0] == nil || t[0].Shape() != shape {
-		t[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
-	}
-	return t[0]
+	copy(c.templates[1:], c.templates[:])
+	c.templates[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
+	return c.templates[0]
 }
 
 func (e *Endpoint) sendPacket(c *Conn, p *roce.Packet) bool {

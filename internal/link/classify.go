@@ -131,3 +131,14 @@ func Classify(frame []byte) (dst netip.Addr, first, second datapath.Claim) {
 	}
 	return dst, first, datapath.ClaimRest()
 }
+
+// Deciding returns a start of a frame that Classify has found to be for a queue
+// pair. Any frame that starts the same is for that queue pair too. For other frames
+// it returns nil.
+func Deciding(frame []byte) []byte {
+	_, _, udp := findUDP(frame)
+	if len(udp) < BTHEnd || be.Uint16(udp[2:]) != UDPPort || be.Uint32(udp[OffsetQP:])&0xffffff == CMQP {
+		return nil
+	}
+	return frame[:len(frame)-len(udp)+OffsetQP+4]
+}

@@ -28,7 +28,8 @@ type Message struct {
 	Length       int
 	// Data is the payload, or where a READ puts it. The requester holds it until
 	// the message is complete. If it is nil the payload is Word repeated, as by
-	// stamp.Fill, and what a READ brings is thrown away.
+	// stamp.Fill, the immediate data of a payload is the low half of Word, and what a
+	// READ brings is thrown away.
 	Data []byte
 	Word uint64
 }
@@ -41,8 +42,11 @@ const chunkLen = 8192
 // ready for use.
 type Pool struct {
 	free    [][]byte
-	waiting int               // frames that are posted and have never been sent
-	scratch [roce.MaxMTU]byte // for the one repeated payload that is being sent
+	waiting int // frames that are posted and have never been sent
+
+	// For the one burst that is being sent.
+	records  [mostMessageFrames * repeatRecordLen]byte
+	payloads [mostMessageFrames][]byte
 }
 
 func (p *Pool) get() []byte {

@@ -79,6 +79,10 @@ func (r *Responder) Sent() {
 		a.data = a.data[r.config.MTU:]
 		return
 	}
+	q.pop()
+}
+
+func (q *replyQueue) pop() {
 	q.head++
 	if q.head == len(q.replies) {
 		q.replies = q.replies[:0]

@@ -176,7 +176,8 @@ func (r *Requester) Post(m *Message) {
 	r.queue.pool.waiting += int(w.end - w.first)
 }
 
-// Signal makes the record that was just reserved and filled carry immediate
+// Signal makes the record that was just reserved and filled, without Repeat, carry
+// immediate
 // data. A FETCH_ADD cannot, so an empty WRITE follows it.
 func (r *Requester) Signal(immediate uint32) {
 	if r.stripping {
@@ -187,7 +188,7 @@ func (r *Requester) Signal(immediate uint32) {
 	m := Message{HasImmediate: true, Immediate: immediate}
 	if !w.isAtomic() {
 		var p roce.Packet
-		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, q.pool.scratch[:])
+		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, nil)
 		m.Addr = p.RETH.Addr
 		m.Length = len(p.Payload)
 		m.Data = slices.Clone(p.Payload)

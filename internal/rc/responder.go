@@ -278,7 +278,13 @@ func (r *Responder) atomic(p *roce.Packet) Outcome {
 	if offset%8 != 0 {
 		return Invalid
 	}
-	result := atomicResult{p.PSN, r.config.Region.atomic(offset, p.Opcode, &p.Atomic)}
+	r.finishAtomic(r.config.Region.atomic(offset, p.Opcode, &p.Atomic))
+	return Executed
+}
+
+// finishAtomic moves past an atomic that has been executed, and remembers its result.
+func (r *Responder) finishAtomic(original uint64) {
+	result := atomicResult{r.config.PSN, original}
 	if len(r.atomics) < r.config.Resources {
 		r.atomics = append(r.atomics, result)
 	} else {
@@ -288,10 +294,9 @@ func (r *Responder) atomic(p *roce.Packet) Outcome {
 			r.atomicNext = 0
 		}
 	}
-	r.config.PSN = p.PSN.Add(1)
+	r.config.PSN = r.config.PSN.Add(1)
 	r.endMessage()
 	r.answerAtomic(result)
-	return Executed
 }
 
 func (r *Responder) answerAtomic(result atomicResult) {

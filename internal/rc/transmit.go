@@ -17,6 +17,8 @@ type Burst struct {
 	// Records holds one record a frame, or is nil.
 	Records []byte
 	Shape   stamp.Shape
+	// Payloads, if not nil, has that of each record: see stamp.Template.StampPayloads.
+	Payloads [][]byte
 	// Packet is the whole packet if there are no records, but for the fields
 	// that the requester does not know: DestQP, PKey, MigReq and RETH.RKey. With
 	// records it has the first frame's PSN and the last frame's AckReq.
@@ -44,7 +46,7 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	}
 	w := q.at(q.cursor)
 	room, askAfter := r.allowance(w)
-	n := min(limit, room, askAfter, int(w.end-q.pos), r.congestion.allowance(now))
+	n := min(limit, room, askAfter, r.congestion.allowance(now))
 	timed := r.nextStopwatch()
 	if timed != nil {
 		n = min(n, int(timed.end-q.pos))
@@ -54,14 +56,16 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	}
 	b.probe = false
 	b.read = false
+	b.Payloads = nil
 	if w.records != nil {
+		n = min(n, int(w.end-q.pos))
 		size := w.shape.RecordLen()
 		b.Frames = n
 		b.psns = n
 		b.Shape = w.shape
 		b.Records = w.records[int(q.pos-w.first)*size:][:n*size]
 	} else {
-		r.messageBurst(w)
+		r.messageBurst(w, min(n, mostMessageFrames))
 	}
 	end := q.pos + uint64(b.psns)
 	b.Packet.PSN = r.psn(r.next)
@@ -100,52 +104,6 @@ func (r *Requester) readsInFlight() (n int) {
 		}
 	}
 	return n
-}
-
-func (r *Requester) messageBurst(w *work) {
-	b := &r.burst
-	m := &w.message
-	offset := int(r.queue.pos-w.first) * int(r.mtu)
-	b.Frames = 1
-	b.psns = 1
-	b.Records = nil
-	b.Packet = roce.Packet{
-		RETH:      roce.RETH{Addr: m.Addr + uint64(offset), Length: uint32(m.Length - offset)},
-		Immediate: m.Immediate,
-	}
-	if m.Operation == Read { // after a loss this asks for the rest only
-		b.Packet.Opcode = roce.ReadRequest
-		b.psns = int(w.end - r.queue.pos)
-		b.read = true
-		return
-	}
-	size := min(m.Length-offset, int(r.mtu))
-	last := offset+size == m.Length
-	if m.Data != nil {
-		b.Packet.Payload = m.Data[offset:][:size]
-	} else {
-		b.Packet.Payload = r.queue.pool.scratch[:size]
-		stamp.Fill(b.Packet.Payload, m.Word)
-	}
-	// The WRITE opcodes follow the SEND opcodes in the same order, and each one
-	// with immediate data follows the one without.
-	op := roce.SendMiddle
-	switch {
-	case offset == 0 && last:
-		op = roce.SendOnly
-	case offset == 0:
-		op = roce.SendFirst
-	case last:
-		op = roce.SendLast
-	}
-	if last && m.HasImmediate {
-		op++
-		b.Packet.Solicited = true
-	}
-	if m.Operation == Write {
-		op += roce.WriteFirst
-	}
-	b.Packet.Opcode = op
 }
 
 // Sent records that the burst which Next returned last is on its way. It

@@ -40,10 +40,13 @@ func (f *feeder) drain(now clock.Time) bool {
 func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.conn.Requester
 	if !qp.usable() {
-		if !q.Idle() {
+		if !q.Idle() || !qp.writes.empty() {
 			f.fail(now, f.stream.sender.failure(qp))
 		}
 		return true
+	}
+	if !qp.writes.empty() {
+		return false
 	}
 	if now.Sub(f.interruptedAt) >= finishFor && q.Unsent() > 0 {
 		qp.abandoned = true

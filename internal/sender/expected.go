@@ -3,103 +3,154 @@ package sender
 import (
 	"bytes"
 	"encoding/binary"
+	"maps"
+	"math/bits"
 	"slices"
 	"sync"
 
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
 
-// expectation is what a region should hold, judged by the frames that were sent. It
-// keeps only the pages that were touched.
+// expectation is what a region should hold, judged by the frames that were sent.
+// It keeps only the pages that were touched.
 type expectation struct {
 	base, length uint64
 	reader       *queuePair // the one that reads the region back
+	shared       bool       // several queue pairs write to the region
 
 	mutex sync.Mutex
-	pages map[uint64]*page
+	books map[uint64]*book
+	last  *book // nearly every region is one book
 }
 
 // pageLen is also the length of one READ.
-const pageLen = 16 << 10
+const pageLen, bookPages = 16 << 10, 1 << 13
 
-type page struct {
-	want [pageLen]byte
-	// writer is, for each byte, untouched, contested or one more than the index of its queue pair.
-	writer [pageLen]uint16
+// book is a stretch of pages.
+type book struct {
+	number uint64
+	pages  [bookPages]*page
 }
 
-const (
-	untouched = 0
-	// contested bytes got different values from different queue pairs, between
-	// which there is no order.
-	contested = 1<<16 - 1
-)
+type page struct {
+	want    [pageLen]byte
+	touched [pageLen / 8]uint8 // a bit for each byte
+	// writers is there if the region is shared. It has, for each byte that was
+	// written, contested or one more than the index of its queue pair.
+	writers *[pageLen]uint16
+}
 
-func (e *expectation) page(offset uint64) *page {
-	p := e.pages[offset/pageLen]
-	if p == nil {
-		p = new(page)
-		e.pages[offset/pageLen] = p
+// contested bytes got values from different queue pairs, between which there is no order.
+const contested = 1<<16 - 1
+
+func (e *expectation) page(index uint64) *page {
+	if number := index / bookPages; e.last == nil || e.last.number != number {
+		if e.books[number] == nil {
+			e.books[number] = &book{number: number}
+		}
+		e.last = e.books[number]
 	}
-	return p
+	p := &e.last.pages[index%bookPages]
+	if *p == nil {
+		*p = new(page)
+	}
+	return *p
+}
+
+// pages returns the indices of the pages that are kept, in order.
+func (e *expectation) pages() (indices []uint64) {
+	for _, number := range slices.Sorted(maps.Keys(e.books)) {
+		for i, p := range &e.books[number].pages {
+			if p != nil {
+				indices = append(indices, number*bookPages+uint64(i))
+			}
+		}
+	}
+	return indices
 }
 
 // observe notes the last fresh frames of a burst on the queue pair with that index.
 func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
+	writer := uint16(qp + 1)
 	if b.Records == nil {
-		e.write(uint16(qp+1), b.Packet.RETH.Addr-e.base, b.Packet.Payload)
+		e.write(writer, b.Packet.RETH.Addr-e.base, b.Packet.Payload)
 		return
 	}
-	var p roce.Packet
-	var scratch [roce.MaxMTU]byte
+	size := int(b.Shape.Size)
 	recordLen := b.Shape.RecordLen()
-	for record := range slices.Chunk(b.Records[(b.Frames-fresh)*recordLen:], recordLen) {
-		b.Shape.Expand(&p, record, 0, scratch[:])
-		if p.Opcode == roce.FetchAdd {
-			e.add(p.Atomic.Addr-e.base, p.Atomic.SwapAdd)
-		} else {
-			e.write(uint16(qp+1), p.RETH.Addr-e.base, p.Payload)
+	var repeated []byte
+	if b.Shape.Repeat {
+		repeated = make([]byte, roce.MaxMTU)[:size]
+	}
+	for i := b.Frames - fresh; i < b.Frames; i++ {
+		record := b.Records[i*recordLen:]
+		offset := be.Uint64(record) - e.base
+		body := record[stamp.RecordBody:]
+		switch {
+		case b.Payloads != nil:
+			e.write(writer, offset, b.Payloads[i])
+		case b.Shape.Opcode == roce.FetchAdd:
+			e.add(offset, be.Uint64(body))
+		case b.Shape.Repeat:
+			stamp.Fill(repeated, le.Uint64(body))
+			e.write(writer, offset, repeated)
+		case size == 8 && offset%8 == 0 && !e.shared:
+			p := e.page(offset / pageLen)
+			le.PutUint64(p.want[offset%pageLen:], le.Uint64(body))
+			p.touched[offset%pageLen/8] = 0xff
+		default:
+			e.write(writer, offset, body[:size])
 		}
 	}
 }
 
 func (e *expectation) write(writer uint16, offset uint64, data []byte) {
 	for len(data) > 0 {
-		p := e.page(offset)
-		at := offset % pageLen
-		n := min(len(data), int(pageLen-at))
-		for i, b := range data[:n] {
-			// A second writer spoils a byte for good: even if it writes the same value
-			// now, its earlier or later ones may land in any order with the first's.
-			if was := &p.writer[int(at)+i]; *was == untouched || *was == writer {
-				*was = writer
-			} else {
-				*was = contested
-			}
-			p.want[int(at)+i] = b
+		p := e.page(offset / pageLen)
+		from := int(offset % pageLen)
+		n := copy(p.want[from:], data)
+		for at := from; at < from+n; at = at&^7 + 8 {
+			p.touched[at/8] |= uint8(1<<min(8, from+n-at&^7) - 1<<(at%8))
+		}
+		if e.shared {
+			p.noteWriter(writer, from, n)
 		}
 		offset += uint64(n)
 		data = data[n:]
 	}
 }
 
+// noteWriter lets a second writer spoil a byte for good. Even if it writes the same
+// value now, its earlier or later ones may land in any order with the first's.
+func (p *page) noteWriter(writer uint16, from, n int) {
+	if p.writers == nil {
+		p.writers = new([pageLen]uint16)
+	}
+	for i, was := range p.writers[from : from+n] {
+		if was == 0 {
+			p.writers[from+i] = writer
+		} else if was != writer {
+			p.writers[from+i] = contested
+		}
+	}
+}
+
 // add needs no order, as sums have none.
 func (e *expectation) add(offset, amount uint64) {
-	p := e.page(offset)
-	at := offset % pageLen
-	binary.LittleEndian.PutUint64(p.want[at:], binary.LittleEndian.Uint64(p.want[at:])+amount)
-	for i := range uint64(8) {
-		p.writer[at+i] = 1
-	}
+	p := e.page(offset / pageLen)
+	counter := p.want[offset%pageLen:]
+	le.PutUint64(counter, le.Uint64(counter)+amount)
+	p.touched[offset%pageLen/8] = 0xff
 }
 
 // baseline notes what a page held before the run, for counters to start from.
 func (e *expectation) baseline(index uint64, held []byte) {
 	if len(bytes.TrimLeft(held, "\x00")) > 0 {
-		copy(e.page(index * pageLen).want[:], held)
+		copy(e.page(index).want[:], held)
 	}
 }
 
@@ -111,21 +162,28 @@ type comparison struct {
 }
 
 func (e *expectation) compare(index uint64, held []byte, c *comparison) {
-	p := e.pages[index]
+	p := e.page(index)
+	if p.writers == nil && bytes.Equal(held, p.want[:len(held)]) {
+		for _, touched := range &p.touched {
+			c.Compared += uint64(bits.OnesCount8(touched))
+		}
+		return
+	}
 	for i, b := range held {
-		switch p.writer[i] {
-		case untouched:
-		case contested:
+		switch {
+		case p.touched[i/8]>>(i%8)&1 == 0:
+		case p.writers != nil && p.writers[i] == contested:
 			c.Contested++
-		default:
+		case b == p.want[i]:
 			c.Compared++
-			if b == p.want[i] {
-				continue
-			}
+		default:
 			if c.Different == 0 {
 				c.First = index*pageLen + uint64(i)
 			}
+			c.Compared++
 			c.Different++
 		}
 	}
 }
+
+var be, le = binary.BigEndian, binary.LittleEndian

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -30,12 +29,10 @@ type feeder struct {
 	feed   *feed
 
 	source  workload.Source
-	share   *workload.Share
 	pacer   *pace.Pacer
 	batch   workload.Batch
-	cut     dta.Reports // the part of the batch that is being written
-	perTurn int         // reports that make a full batch of frames
-	more    bool        // the source has not ended
+	perTurn int  // reports that make a full batch of frames
+	more    bool // the source has not ended
 
 	begun, draining bool
 	busy            []*queuePair // while draining, those that are not idle yet
@@ -57,15 +54,15 @@ func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder
 	if r.load.Duration > 0 {
 		f.stopAt = start.Add(r.load.Duration)
 	}
-	mine := make([]bool, cmp.Or(st.used, len(st.qps)))
-	for i := range mine {
-		mine[i] = st.qps[i].feed == feed
+	owners := make([]int, cmp.Or(st.used, len(st.qps)))
+	for i := range owners {
+		owners[i] = st.qps[i].feed.index
 	}
 	layout := st.Layout()
-	f.share = workload.NewShare(layout.Primitive, r.load.Workload.Keyspace(&layout), st.options.Shard, mine)
-	f.share.Worker = feed.index
-	f.share.Wake = feed.worker.Wake
-	f.source = r.load.Workload.Open(&layout, f.share)
+	keyspace := r.load.Workload.Keyspace(&layout)
+	share := workload.NewShare(layout.Primitive, keyspace, st.options.Shard, owners, feed.index)
+	share.Wake = feed.worker.Wake
+	f.source = r.load.Workload.Open(&layout, share)
 	return f
 }
 
@@ -168,20 +165,14 @@ func (f *feeder) post(now clock.Time) (wake clock.Time) {
 				return f.waitForReports(now, before, limit)
 			}
 		}
-		n := f.batch.Len()
-		if !f.batch.OneQP {
-			n = f.share.Run(f.batch.Keys)
-		}
-		index := f.share.QP(f.batch.Keys[0])
-		if index >= 0 && !f.stream.qps[index].conn.Requester.Hungry() {
-			f.noteUnsent(now, f.stream.qps[index])
+		qp := f.stream.qps[f.batch.QP]
+		if !qp.conn.Requester.Hungry() {
+			f.noteUnsent(now, qp)
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
-		f.batch.Cut(n, &f.cut)
-		if index >= 0 {
-			f.write(now, f.stream.qps[index])
-		}
-		budget -= n
+		budget -= f.batch.Len()
+		f.write(now, qp)
+		f.batch.Reset()
 	}
 	return now
 }
@@ -213,12 +204,12 @@ func (f *feeder) write(now clock.Time, qp *queuePair) {
 	if f.feed.reports == 0 {
 		f.feed.started = now
 	}
-	f.feed.reports += uint64(f.cut.Len())
-	qp.signals = qp.signals || f.cut.Immediate
-	qp.writer.Write(&f.cut)
+	f.feed.reports += uint64(f.batch.Len())
+	qp.signals = qp.signals || f.batch.Immediate
+	qp.writer.Write(&f.batch.Reports)
 	if f.run.load.Latency != nil && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
-		due := f.pacer.At(f.source.Position() - uint64(f.batch.Len()) - 1)
+		due := f.pacer.At(max(1, f.source.Position()) - 1)
 		if due == 0 || due > now {
 			due = now
 		}

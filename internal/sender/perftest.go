@@ -3,7 +3,6 @@ package sender
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/bits"
@@ -189,5 +188,3 @@ func (c *perftestControl) finish(st *Stream) error {
 	_, err := c.exchange(context.Background(), append(steps, c.record)...)
 	return err
 }
-
-var be = binary.BigEndian

@@ -30,6 +30,7 @@ type queuePair struct {
 
 	target dta.Target
 	writer dta.Writer
+	writes writeQueue
 
 	abandoned bool // posted frames were never sent
 	signals   bool // a report has asked for immediate data

@@ -58,8 +58,11 @@ func (s *Shape) check(verify bool) error {
 func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	p := shape.Primitive
 	t := dta.Target{
-		Layout: dta.Layout{Primitive: p, Hash: *cmp.Or(shape.Hash, new(dta.Hash))},
-		Addr:   qp.region.Addr, Operation: shape.Operation, Copies: 1, Batch: cmp.Or(shape.Batch, DefaultBatch),
+		Layout:    dta.Layout{Primitive: p, Hash: *cmp.Or(shape.Hash, new(dta.Hash))},
+		Addr:      qp.region.Addr,
+		Operation: shape.Operation,
+		Copies:    1,
+		Batch:     cmp.Or(shape.Batch, DefaultBatch),
 	}
 	if p.Traits().Copies > 0 {
 		t.Copies = cmp.Or(shape.Copies, p.DefaultCopies())

@@ -171,6 +171,10 @@ func (st *Stream) Close() (err error) {
 	if st.beforeClose != nil {
 		err = st.beforeClose()
 	}
+	if len(st.qps) > 0 {
+		first := st.qps[0]
+		first.worker.Call(func(clock.Time) { first.writes.stopped = true })
+	}
 	var jobs []*endpoint.Job
 	for _, f := range st.feeds {
 		var conns []*endpoint.Conn

@@ -103,12 +103,24 @@ func (s *Sender) Summary(p Progress) Summary {
 		p.Lost = min(link.Port.TxDropped, p.Sent)
 	}
 	summary := Summary{
-		Backend: s.Station.Info.Backend, Mode: s.Station.Info.Mode, Transport: s.options.Transport.String(),
-		Reports: p.Reports, FramesSent: p.Sent, FramesAcked: p.Acked, FramesLost: p.Lost,
+		Backend:           s.Station.Info.Backend,
+		Mode:              s.Station.Info.Mode,
+		Transport:         s.options.Transport.String(),
+		Reports:           p.Reports,
+		FramesSent:        p.Sent,
+		FramesAcked:       p.Acked,
+		FramesLost:        p.Lost,
 		FramesUnconfirmed: p.Unconfirmed(),
-		Retransmits:       p.Retransmits, NAKs: p.NAKs, RNRNAKs: p.RNRs, Gaps: p.Gaps, Timeouts: p.Timeouts,
-		CNPs: p.CNPs, QueuePairs: p.QPs,
-		DroppedLocally: link.Port.TxDropped, Dropped: link.Dropped(), Injected: injected,
+		Retransmits:       p.Retransmits,
+		NAKs:              p.NAKs,
+		RNRNAKs:           p.RNRs,
+		Gaps:              p.Gaps,
+		Timeouts:          p.Timeouts,
+		CNPs:              p.CNPs,
+		QueuePairs:        p.QPs,
+		DroppedLocally:    link.Port.TxDropped,
+		Dropped:           link.Dropped(),
+		Injected:          injected,
 	}
 	if p.Reports > 0 {
 		summary.Seconds = p.Seconds()

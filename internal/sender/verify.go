@@ -3,7 +3,6 @@ package sender
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -35,12 +34,13 @@ func (st *Stream) startExpecting(ctx context.Context) error {
 func (st *Stream) expectationOf(qp *queuePair) (e *expectation, isNew bool) {
 	for _, e := range st.expected {
 		if e.reader.port == qp.port && e.base == qp.region.Addr {
+			e.shared = true
 			return e, false
 		}
 	}
 	e = &expectation{
 		base: qp.region.Addr, length: st.regionLen(qp, &qp.target),
-		reader: qp, pages: map[uint64]*page{},
+		reader: qp, books: map[uint64]*book{},
 	}
 	st.expected = append(st.expected, e)
 	return e, true
@@ -110,7 +110,7 @@ func (st *Stream) VerifyMemory(memory func(port uint16) []byte) error {
 func (st *Stream) compare(fetch func(e *expectation, pages []uint64, use pageUser) error) error {
 	var c comparison
 	for _, e := range st.expected {
-		err := fetch(e, slices.Sorted(maps.Keys(e.pages)), func(index uint64, held []byte) {
+		err := fetch(e, e.pages(), func(index uint64, held []byte) {
 			e.compare(index, held, &c)
 		})
 		if err != nil {

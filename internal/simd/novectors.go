@@ -28,3 +28,12 @@ func CountPaths([]uint32, uint32) (done int) { return 0 }
 
 // WholePaths has no vectors to work with here.
 func WholePaths([]uint32) (done int) { return 0 }
+
+// Draw has no vectors to work with here.
+func (*Drawing) Draw([]uint32, uint32) (done int) { return 0 }
+
+// Pick has no vectors to work with here.
+func (Range) Pick([]uint32, []uint32) (done, picked int) { return 0, 0 }
+
+// Prefetch gives no hint here.
+func Prefetch([]byte, uint64, []byte, int) {}

@@ -1411,6 +1411,114 @@ next:
 	VZEROUPPER
 	RET
 
+// func draw(job uintptr, keys *byte, n int, first uint32)
+// Requires: AVX, AVX2
+TEXT ·draw(SB), NOSPLIT, $0-28
+	MOVQ         job+0(FP), AX
+	MOVQ         keys+8(FP), CX
+	MOVQ         n+16(FP), DX
+	MOVL         first+24(FP), BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	VPBROADCASTD Drawing_Step+0(AX), Y1
+	VPBROADCASTD Drawing_Salt+0(AX), Y2
+	VPBROADCASTD Drawing_Mixers+0(AX), Y3
+	VPBROADCASTD Drawing_Mixers+4(AX), Y4
+	VPBROADCASTQ Drawing_Modulus+0(AX), Y5
+	MOVL         Drawing_Modulus+4(AX), BX
+	VPADDD       ramp<>+0(SB), Y0, Y0
+	VPMULLD      Y1, Y0, Y0
+	VPBROADCASTD Drawing_Offset+0(AX), Y6
+	VPADDD       Y6, Y0, Y0
+	VPSLLD       $0x03, Y1, Y1
+
+next:
+	VPSRLD   $0x10, Y0, Y6
+	VPXOR    Y0, Y6, Y6
+	VPMULLD  Y3, Y6, Y6
+	VPXOR    Y2, Y6, Y6
+	VPSRLD   $0x0d, Y6, Y7
+	VPXOR    Y7, Y6, Y6
+	VPMULLD  Y4, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPXOR    Y7, Y6, Y6
+	TESTL    BX, BX
+	JNZ      store
+	VPSRLQ   $0x20, Y6, Y7
+	VPMULUDQ Y5, Y6, Y6
+	VPMULUDQ Y5, Y7, Y7
+	VPSRLQ   $0x20, Y6, Y6
+	VPBLENDD $0xaa, Y7, Y6, Y6
+
+store:
+	VMOVDQU Y6, (CX)
+	VPADDD  Y1, Y0, Y0
+	ADDQ    $0x20, CX
+	SUBQ    $0x08, DX
+	JNZ     next
+	VZEROUPPER
+	RET
+
+// func pick(picks *byte, keys *byte, n int, table *byte, factor uint32, low uint32, last uint32) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·pick(SB), NOSPLIT, $0-56
+	MOVQ         picks+0(FP), AX
+	MOVQ         keys+8(FP), CX
+	MOVQ         n+16(FP), DX
+	MOVQ         table+24(FP), BX
+	MOVL         factor+32(FP), SI
+	VMOVD        SI, X0
+	VPBROADCASTD X0, Y0
+	MOVL         low+36(FP), SI
+	VMOVD        SI, X1
+	VPBROADCASTD X1, Y1
+	MOVL         last+40(FP), SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
+	VPBROADCASTD eightKeys<>+0(SB), Y3
+	VPXOR        Y4, Y4, Y4
+	XORL         SI, SI
+
+next:
+	VPMULLD   (CX), Y0, Y5
+	VPSUBD    Y1, Y5, Y5
+	VPMINUD   Y2, Y5, Y6
+	VPCMPEQD  Y6, Y5, Y5
+	VMOVMSKPS Y5, DI
+	VPMOVZXBD (BX)(DI*8), Y5
+	VPADDD    Y4, Y5, Y5
+	VMOVDQU   Y5, (AX)(SI*4)
+	POPCNTL   DI, DI
+	ADDQ      DI, SI
+	VPADDD    Y3, Y4, Y4
+	ADDQ      $0x20, CX
+	SUBQ      $0x08, DX
+	JNZ       next
+	MOVQ      SI, ret+48(FP)
+	VZEROUPPER
+	RET
+
+DATA eightKeys<>+0(SB)/8, $0x0000000000000008
+GLOBL eightKeys<>(SB), RODATA|NOPTR, $8
+
+// func prefetch(records *byte, n int, stride int, offset uintptr)
+// Requires: AVX, MMX+
+TEXT ·prefetch(SB), NOSPLIT, $0-32
+	MOVQ records+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ stride+16(FP), DX
+	MOVQ offset+24(FP), BX
+
+next:
+	MOVQ       (AX), SI
+	BSWAPQ     SI
+	PREFETCHT0 (SI)(BX*1)
+	ADDQ       DX, AX
+	SUBQ       $0x01, CX
+	JNZ        next
+	VZEROUPPER
+	RET
+
 // func extendedFeatures() uint32
 // Requires: CPUID
 TEXT ·extendedFeatures(SB), NOSPLIT, $0-4

@@ -11,7 +11,9 @@ const (
 	psnOffset     = 8
 	addrOffset    = 12 // in the RETH and in the AtomicETH
 	operandOffset = 24 // of a FETCH_ADD
-	payloadOffset = 28 // of a WRITE Only
+	bthLen        = 12
+	rethLen       = 16
+	immediateLen  = 4
 	icrcLen       = 4
 
 	ackReqBit = 0x80 // in the byte at psnOffset

@@ -18,6 +18,8 @@ type shares struct {
 	first crc.Table64   // of the body's first word; with Repeat, of the repeated one
 	rest  []crc.Table64 // of its other words
 
+	immediate *crc.Table32 // of the immediate data as a number, or nil
+
 	products simd.Products // the same, for the SIMD routines that multiply
 }
 
@@ -28,6 +30,7 @@ var sharesCache = struct {
 
 func sharesOf(shape Shape) *shares {
 	const mostShapes = 256 // each takes 20 KiB or more; a template keeps its own when the cache is cleared
+	shape.Length = 0       // it is the same in every frame
 	sharesCache.Lock()
 	defer sharesCache.Unlock()
 	s := sharesCache.byShape[shape]
@@ -44,18 +47,27 @@ func sharesOf(shape Shape) *shares {
 func newShares(shape Shape) *shares {
 	size := int(shape.Size)
 	afterBody := padLen(size)
-	beforeBody := payloadOffset - addrOffset - 8
 	if shape.Opcode == roce.FetchAdd {
 		afterBody = 8
-		beforeBody = operandOffset - addrOffset - 8
 	}
-	afterAddr := beforeBody + size + afterBody
+	afterBTH := shape.bodyOffset() - bthLen + size + afterBody
+	// The share of a big-endian number of four bytes that so many more follow.
+	number := func(after int) *crc.Table32 {
+		return crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+after) })
+	}
+
 	s := new(shares)
-	s.psn = *crc.NewTable32(func(v uint32) uint32 { return crc.Skip(bits.ReverseBytes32(v), 4+8+afterAddr) })
+	s.psn = *number(afterBTH)
 	s.products.PSN = &s.psn[0]
-	s.addr = *crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterAddr) })
-	s.products.Masks[0] = ^uint64(0)
-	s.products.Multipliers[0] = uint64(crc.Multiplier(afterAddr))
+	// Where there is no address it has no share, and the body is written over it.
+	if shape.hasAddress() {
+		s.addr = *crc.NewTable64(func(v uint64) uint32 { return crc.Skip(crc.Word(0, v), afterBTH-8) })
+		s.products.Masks[0] = ^uint64(0)
+		s.products.Multipliers[0] = uint64(crc.Multiplier(afterBTH - 8))
+	}
+	if shape.Opcode.Is(roce.HasImmediate) {
+		s.immediate = number(size + afterBody)
+	}
 
 	// The share of a word that fills the body from one offset to another.
 	filling := func(from, to int) crc.Table64 {

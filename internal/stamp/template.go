@@ -1,12 +1,16 @@
 package stamp
 
 import (
+	"github.com/rocegen/rocegen/internal/crc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
 )
 
 // Slack is how many bytes past the end of a frame Stamp may overwrite.
 const Slack = 20
+
+// LeastStride is how many bytes Stamp may write for even the shortest frame.
+const LeastStride = simd.HeaderLen
 
 // Template stamps out the frames of one queue pair and one Shape.
 //
@@ -25,17 +29,18 @@ type Template struct {
 func NewTemplate(f *roce.Flow, dest roce.QPN, rkey roce.RKey, shape Shape) *Template {
 	p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: roce.DefaultPKey, DestQP: dest}}
 	shape.Expand(&p, make([]byte, shape.RecordLen()), rkey, make([]byte, shape.Size))
-	frame := roce.Encode(nil, f, &p)
+	return templateOf(roce.Encode(nil, f, &p), f.HeaderLen(), shape)
+}
+
+// templateOf takes a frame whose PSN, address and body are zero, with its BTH at bthAt.
+func templateOf(frame []byte, bthAt int, shape Shape) *Template {
 	t := &Template{shape: shape, shares: sharesOf(shape)}
 	t.frame = simd.Frame{
-		PSNAt: f.HeaderLen() + psnOffset, BodyAt: f.HeaderLen() + payloadOffset, ICRCAt: len(frame) - icrcLen,
+		PSNAt: bthAt + psnOffset, BodyAt: bthAt + shape.bodyOffset(), ICRCAt: len(frame) - icrcLen,
 		RecordLen: shape.RecordLen(), Whole: !shape.Repeat,
 	}
 	if !shape.Repeat || shape.Size%8 == 0 { // no single product gives the share of a repeated word that is cut
 		t.frame.Products = &t.shares.products
-	}
-	if shape.Opcode == roce.FetchAdd {
-		t.frame.BodyAt = f.HeaderLen() + operandOffset
 	}
 	t.icrc = le.Uint32(frame[t.frame.ICRCAt:])
 	copy(t.frame.Header[:], frame[:t.frame.ICRCAt])
@@ -50,14 +55,40 @@ func (t *Template) FrameLen() int { return t.frame.ICRCAt + icrcLen }
 
 // Stamp writes one frame for each record, stride bytes apart in dst, with
 // consecutive PSNs from psn. With ackReq the last frame asks for an ACK. Every
-// frame, the last included, owns stride bytes: at least FrameLen()+Slack.
+// frame, the last included, owns stride bytes: at least FrameLen()+Slack, and
+// at least LeastStride.
 func (t *Template) Stamp(dst []byte, stride int, records []byte, psn roce.PSN, ackReq bool) {
+	dst = t.stampRecords(dst, stride, records, psn, ackReq)
+	if t.shape.Repeat {
+		t.fillPayloads(dst, stride, records)
+	}
+}
+
+// StampPayloads is Stamp for payloads that lie elsewhere, one for each record. The
+// shape has Repeat, and the words of the records are zero.
+func (t *Template) StampPayloads(dst []byte, stride int, records []byte, payloads [][]byte, psn roce.PSN, ackReq bool) {
+	dst = t.stampRecords(dst, stride, records, psn, ackReq)
+	for i, payload := range payloads {
+		frame := dst[i*stride:]
+		padded := frame[t.frame.BodyAt:t.frame.ICRCAt]
+		clear(padded[copy(padded, payload):])
+		t.addShare(frame, crc.Update(0, padded))
+	}
+}
+
+func (t *Template) addShare(frame []byte, share uint32) {
+	icrc := frame[t.frame.ICRCAt:][:icrcLen]
+	le.PutUint32(icrc, le.Uint32(icrc)^share)
+}
+
+// stampRecords writes all but a repeated payload, and returns the slots that it used.
+func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce.PSN, ackReq bool) []byte {
 	n := len(records) / t.frame.RecordLen
 	if n == 0 {
-		return
+		return nil
 	}
 	// The routines below check no bounds, so these two lines do it for them.
-	_ = dst[:stride][t.FrameLen()+Slack-1]
+	_ = dst[:stride][max(t.FrameLen()+Slack, LeastStride)-1]
 	dst = dst[:n*stride]
 	for i := 0; i < n; {
 		// The share of the PSN's upper bytes holds until the low byte wraps.
@@ -70,8 +101,8 @@ func (t *Template) Stamp(dst []byte, stride int, records []byte, psn roce.PSN, a
 		}
 		i += run
 	}
-	if t.shape.Repeat {
-		t.fillPayloads(dst, stride, records)
+	if t.shares.immediate != nil {
+		t.addImmediates(dst, stride, records)
 	} else if t.shape.Opcode == roce.FetchAdd && t.frame.ICRCAt > simd.HeaderLen {
 		for at := t.frame.BodyAt + 8; at < len(dst); at += stride {
 			le.PutUint64(dst[at:], 0) // the compare field lies beyond the template
@@ -80,7 +111,18 @@ func (t *Template) Stamp(dst []byte, stride int, records []byte, psn roce.PSN, a
 	if ackReq {
 		last := dst[(n-1)*stride:]
 		last[t.frame.PSNAt] |= ackReqBit
-		le.PutUint32(last[t.frame.ICRCAt:], le.Uint32(last[t.frame.ICRCAt:])^t.shares.psn[3][ackReqBit])
+		t.addShare(last, t.shares.psn[3][ackReqBit])
+	}
+	return dst
+}
+
+func (t *Template) addImmediates(dst []byte, stride int, records []byte) {
+	for len(dst) > 0 {
+		immediate := le.Uint32(records[RecordBody:])
+		be.PutUint32(dst[t.frame.BodyAt-immediateLen:], immediate)
+		t.addShare(dst, t.shares.immediate.Of(immediate))
+		dst = dst[stride:]
+		records = records[t.frame.RecordLen:]
 	}
 }
 
@@ -93,7 +135,9 @@ func (t *Template) fillPayloads(dst []byte, stride int, records []byte) {
 	end := t.frame.BodyAt + int(t.shape.Size)
 	for len(dst) > 0 {
 		Fill(dst[t.frame.BodyAt:end], le.Uint64(records[RecordBody:]))
-		clear(dst[end:t.frame.ICRCAt])
+		if end < t.frame.ICRCAt {
+			clear(dst[end:t.frame.ICRCAt])
+		}
 		dst = dst[stride:]
 		records = records[t.frame.RecordLen:]
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -54,15 +55,27 @@ func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN
 	rkey := roce.RKey(rng.Uint32())
 	ackReq := rng.IntN(2) == 0
 	template := NewTemplate(&flow, dest, rkey, shape)
-	stride := template.FrameLen() + Slack
+	stride := max(template.FrameLen()+Slack, LeastStride)
 	records := randomBytes(rng, n*shape.RecordLen())
 	got := bytes.Repeat([]byte{0xa5}, (n+1)*stride)
-	template.Stamp(got, stride, records, psn, ackReq)
+	var payloads [][]byte
+	if shape.Repeat && !shape.Opcode.Is(roce.HasImmediate) && rng.IntN(2) == 0 {
+		for record := range slices.Chunk(records, shape.RecordLen()) {
+			clear(record[RecordBody:])
+			payloads = append(payloads, randomBytes(rng, int(shape.Size)))
+		}
+		template.StampPayloads(got, stride, records, payloads, psn, ackReq)
+	} else {
+		template.Stamp(got, stride, records, psn, ackReq)
+	}
 	for i := range n {
 		p := roce.Packet{BTH: roce.BTH{
 			MigReq: true, PKey: roce.DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1,
 		}}
 		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
+		if payloads != nil {
+			p.Payload = payloads[i]
+		}
 		if want := roce.Encode(nil, &flow, &p); !bytes.Equal(got[i*stride:][:template.FrameLen()], want) {
 			t.Fatalf("%v, %+v, frame %d of %d:\n got %x\nwant %x",
 				simd.InUse(), shape, i, n, got[i*stride:][:template.FrameLen()], want)
@@ -76,9 +89,9 @@ func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN
 func TestStampEqualsEncodeAtEverySize(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for size := uint16(1); size <= uint16(roce.MaxMTU); size++ {
-		checkStamp(t, rng, Shape{roce.WriteOnly, true, size}, 3, roce.Mask24-1)
+		checkStamp(t, rng, Shape{Opcode: roce.WriteOnly, Repeat: true, Size: size}, 3, roce.Mask24-1)
 		for n := 1; size <= MaxInline && n < 12; n++ {
-			checkStamp(t, rng, Shape{roce.WriteOnly, false, size}, n, roce.Mask24-4)
+			checkStamp(t, rng, Shape{Opcode: roce.WriteOnly, Size: size}, n, roce.Mask24-4)
 		}
 	}
 }
@@ -86,15 +99,33 @@ func TestStampEqualsEncodeAtEverySize(t *testing.T) {
 func TestStampEqualsEncode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shape := rapid.SampledFrom([]Shape{
-			{roce.FetchAdd, false, 8}, {roce.WriteOnly, false, 4}, {roce.WriteOnly, false, 8},
-			{roce.WriteOnly, false, 16},
-			{roce.WriteOnly, false, 20}, {roce.WriteOnly, false, 32}, {roce.WriteOnly, false, 64},
-			{roce.WriteOnly, true, 256},
+			{Opcode: roce.FetchAdd, Size: 8}, {Opcode: roce.WriteOnly, Size: 4}, {Opcode: roce.WriteOnly, Size: 8},
+			{Opcode: roce.WriteOnly, Size: 16},
+			{Opcode: roce.WriteOnly, Size: 20}, {Opcode: roce.WriteOnly, Size: 32}, {Opcode: roce.WriteOnly, Size: 64},
+			{Opcode: roce.WriteOnly, Repeat: true, Size: 256},
 		}).Draw(t, "shape")
 		psn := roce.PSN(0).Add(rapid.IntRange(-1<<23, 1<<23).Draw(t, "psn"))
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		checkStamp(t, rng, shape, rapid.IntRange(1, 700).Draw(t, "frames"), psn)
 	})
+}
+
+func TestStampEqualsEncodeForEveryOpcode(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for op := roce.SendFirst; op <= roce.WriteOnlyImmediate; op++ {
+		for _, size := range []int{1, 3, 4, 5, 8, 9, 16, 100, 256, 1021, 4096} {
+			shape := Repeated(op, size)
+			if op == roce.WriteFirst {
+				shape.Length = rng.Uint32()
+			}
+			for n := 1; n < 6; n++ {
+				checkStamp(t, rng, shape, n, roce.Mask24-2)
+			}
+		}
+	}
+	for n := 1; n < 40; n++ {
+		checkStamp(t, rng, AtomicAnswers, n, roce.Mask24-2)
+	}
 }
 
 func TestFill(t *testing.T) {
@@ -115,7 +146,7 @@ func TestFill(t *testing.T) {
 
 func TestStampAllocatesNothing(t *testing.T) {
 	flow := randomFlow(rand.New(rand.NewPCG(1, 2)))
-	template := NewTemplate(&flow, 17, 1, Shape{roce.WriteOnly, false, 8})
+	template := NewTemplate(&flow, 17, 1, Shape{Opcode: roce.WriteOnly, Size: 8})
 	dst := make([]byte, 64*256)
 	records := make([]byte, 64*16)
 	if n := testing.AllocsPerRun(10, func() { template.Stamp(dst, 256, records, 0, true) }); n != 0 {
@@ -126,7 +157,7 @@ func TestStampAllocatesNothing(t *testing.T) {
 func BenchmarkStamp(b *testing.B) {
 	const batch, ring = 256, 2048
 	flow := roce.Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParseAddr("192.0.2.2")}
-	template := NewTemplate(&flow, 17, 1, Shape{roce.WriteOnly, false, 8})
+	template := NewTemplate(&flow, 17, 1, Shape{Opcode: roce.WriteOnly, Size: 8})
 	dst := make([]byte, ring*128)
 	records := randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
 	for _, level := range simd.Levels {

@@ -9,7 +9,7 @@ import (
 // Each visits the reports of a workload that never has to wait, one at a time,
 // until it ends or visit fails. A report is valid until visit returns.
 func Each(w Workload, l *dta.Layout, visit func(r *dta.Report) error) error {
-	source := w.Open(l, NewShare(l.Primitive, 0, Shard{}, []bool{true}))
+	source := w.Open(l, NewShare(l.Primitive, 0, Shard{}, []int{0}, 0))
 	var batch Batch
 	var r dta.Report
 	for more := true; more; {

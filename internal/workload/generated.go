@@ -3,8 +3,6 @@ package workload
 import (
 	"cmp"
 	"math"
-	"math/rand/v2"
-	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
@@ -22,8 +20,9 @@ const (
 // DistributionNames lists the names of the distributions, by value.
 var DistributionNames = []string{"sequential", "uniform", "zipf"}
 
-// ZipfExponent makes key k come up in proportion to (k+1)^-ZipfExponent.
-const ZipfExponent = 1.1
+var drawers = [...]func(seed, modulus uint64) drawer{
+	Sequential: drawSequential, Uniform: drawUniform, Zipf: drawZipf,
+}
 
 // Generated is a workload that follows from its fields. With sequential keys,
 // report i is:
@@ -56,181 +55,119 @@ func (g *Generated) modulus(l *dta.Layout) uint64 {
 
 // Keyspace implements Workload.
 func (g *Generated) Keyspace(l *dta.Layout) uint64 {
-	switch {
-	case g.Keys == Zipf:
-		return 0 // the popular keys are neighbours, and must not share a block
-	case g.Keys == Sequential && g.Count > 0:
-		return min(g.modulus(l), g.Count/l.Primitive.ReportsPerKey())
+	const fewestForBlocks = 1 << 16
+	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks {
+		return 0
 	}
-	return g.modulus(l)
+	keys := cmp.Or(g.Count, math.MaxUint64) / l.Primitive.ReportsPerKey()
+	return max(1, min(g.modulus(l), keys))
 }
 
 // Open implements Workload.
 func (g *Generated) Open(l *dta.Layout, share *Share) Source {
 	end := cmp.Or(g.Count, math.MaxUint64)
-	if !slices.Contains(share.Mine, true) {
+	if share.Empty() {
 		end = 0
 	}
-	if l.Primitive.Traits().Lists {
+	traits := l.Primitive.Traits()
+	if traits.Lists {
 		return newListSource(l, max(1, g.Lists), end, share)
 	}
-	s := &keySource{layout: *l, width: l.Width(), share: share, modulus: g.modulus(l), end: end}
-	s.data = make([]byte, mostBatch*s.width)
-	random := rand.New(rand.NewPCG(g.Seed, 0))
-	switch g.Keys {
-	case Uniform:
-		s.draw = func() uint64 { return random.Uint64N(s.modulus) }
-	case Zipf:
-		s.draw = rand.NewZipf(random, ZipfExponent, 1, s.modulus-1).Uint64
+	s := &generator{
+		layout: *l, draw: drawers[g.Keys](g.Seed, g.modulus(l)), end: end,
+		width: l.Width(), data: make([]byte, mostBatch*l.Width()), constant: traits.ConstantSample,
 	}
-	traits := l.Primitive.Traits()
-	if traits.ConstantSample {
-		l.Sample(s.data, 0, 1)
-	}
+	l.Sample(s.data, 0, 1)
 	if traits.Paths {
 		s.hops = make([]uint8, mostBatch+dta.Hops)
 		for i := range s.hops {
 			s.hops[i] = uint8(i%dta.Hops + 1)
 		}
+		s.sequential = g.Keys == Sequential
+		s.modulus = g.modulus(l)
 	}
-	return s
+	if share.inBlocks && !share.whole() {
+		return &blockSource{generator: s, share: share, modulus: g.modulus(l), perKey: l.Primitive.ReportsPerKey()}
+	}
+	return deal(s, share)
 }
 
-// mostBatch is the most reports in one Batch. It is a whole number of paths.
-const mostBatch = 1280
+// generator makes the reports of every primitive that has keys.
+type generator struct {
+	layout   dta.Layout
+	draw     drawer
+	position uint64
+	end      uint64
 
-// keySource generates every primitive but Append.
-type keySource struct {
-	layout    dta.Layout
-	width     int
-	share     *Share
-	modulus   uint64
-	draw      func() uint64 // nil for sequential keys
-	drawn     uint32        // the last key drawn
-	next, end uint64
+	keys     [mostBatch + 2*dta.Hops]uint32
+	width    int
+	data     []byte
+	constant bool // data never changes
 
-	keys  [mostBatch + 2*dta.Hops]uint32
-	first int // of the batch in keys, after the hops that are past
-	data  []byte
-	hops  []uint8
+	// For a primitive with paths.
+	hops       []uint8
+	pathKeys   [mostBatch/dta.Hops + 2]uint32
+	sequential bool
+	modulus    uint64
 }
 
-func (s *keySource) Position() uint64 { return s.next }
+func (s *generator) Position() uint64 { return s.position }
 
-func (s *keySource) Next(b *Batch, limit uint64, n int) bool {
+func (s *generator) next(r *dta.Reports, limit uint64, n int) bool {
 	limit = min(limit, s.end)
-	n = int(min(uint64(n), mostBatch, limit-min(limit, s.next)))
-	b.OneQP = s.draw == nil
-	if b.OneQP {
-		n = s.sequentialKeys(limit, n)
+	n = int(min(uint64(n), mostBatch, limit-min(limit, s.position)))
+	*r = dta.Reports{Keys: s.keys[:n], Data: s.data[:n*s.width], Width: s.width}
+	if s.hops == nil {
+		s.draw(r.Keys, s.position)
 	} else {
-		s.drawKeys(n)
+		into := int(s.position % dta.Hops)
+		s.drawPaths((into + n + dta.Hops - 1) / dta.Hops)
+		r.Keys = s.keys[into:][:n]
+		r.Hops = s.hops[into:][:n]
 	}
-	b.Reports = dta.Reports{Keys: s.keys[s.first:][:n], Data: s.data[:n*s.width], Width: s.width}
-	if !s.layout.Primitive.Traits().ConstantSample {
-		s.layout.Sample(b.Data, s.next, 1)
+	if !s.constant {
+		s.layout.Sample(r.Data, s.position, 1)
 	}
-	if s.hops != nil {
-		b.Hops = s.hops[s.next%dta.Hops:][:n]
-	}
-	s.next += uint64(n)
-	return s.next < s.end
+	s.position += uint64(n)
+	return s.position < s.end
 }
 
-// sequentialKeys moves past the blocks of others, and writes up to n keys of one
-// block of ours.
-func (s *keySource) sequentialKeys(limit uint64, n int) int {
+// drawPaths writes the keys of n paths, each once for every hop.
+func (s *generator) drawPaths(n int) {
+	path := s.position / dta.Hops
+	if first := path % s.modulus; s.sequential && first+uint64(n) <= s.modulus {
+		countPaths(s.keys[:n*dta.Hops], uint32(first))
+		return
+	}
+	s.draw(s.pathKeys[:n], path)
+	for i, key := range s.pathKeys[:n] {
+		*(*[dta.Hops]uint32)(s.keys[i*dta.Hops:]) = [dta.Hops]uint32{key, key, key, key, key}
+	}
+}
+
+// blockSource generates sequential keys, and skips the blocks of others.
+type blockSource struct {
+	*generator
+	share           *Share
+	modulus, perKey uint64
+}
+
+func (s *blockSource) Next(b *Batch, limit uint64, n int) bool {
 	const mostSkips = 1024
-	per := s.layout.Primitive.ReportsPerKey()
+	limit = min(limit, s.end)
 	for range mostSkips {
-		if s.next >= limit {
+		if s.position >= limit {
 			break
 		}
-		key := s.next / per % s.modulus
-		into := s.next % per
-		run := min(limit-s.next, min(s.share.blockRest(uint32(key)), s.modulus-key)*per-into)
-		if s.share.QP(uint32(key)) < 0 {
-			s.next += run
-			continue
+		key := s.position / s.perKey % s.modulus
+		keys := min(s.share.blockRest(uint32(key)), s.modulus-key)
+		blockEnd := s.position + min(limit-s.position, keys*s.perKey-s.position%s.perKey)
+		b.QP = s.share.QP(uint32(key))
+		if b.QP >= 0 {
+			return s.next(&b.Reports, blockEnd, n)
 		}
-		n = int(min(uint64(n), run))
-		if per == 1 {
-			count(s.keys[:n], uint32(key))
-		} else {
-			countPaths(s.keys[:int(into)+n+dta.Hops-1], uint32(key))
-			s.first = int(into)
-		}
-		return n
+		s.position = blockEnd
 	}
-	return 0
-}
-
-func (s *keySource) drawKeys(n int) {
-	for i := range n {
-		if s.hops == nil || (s.next+uint64(i))%dta.Hops == 0 {
-			s.drawn = uint32(s.draw())
-		}
-		s.keys[i] = s.drawn
-	}
-}
-
-// listSource generates Append. It serves one list at a time, in turn, as the
-// order between lists means nothing.
-type listSource struct {
-	layout     dta.Layout
-	lists, end uint64
-	cursors    []listCursor // of our lists
-	turn       int
-	keys       [mostBatch]uint32
-	data       [mostBatch * 4]byte
-}
-
-type listCursor struct {
-	list uint32
-	next uint64 // the number of the list's next report
-}
-
-func newListSource(l *dta.Layout, lists int, end uint64, share *Share) *listSource {
-	s := &listSource{layout: *l, lists: uint64(lists), end: end}
-	for list := range uint32(lists) {
-		if share.QP(list) >= 0 {
-			s.cursors = append(s.cursors, listCursor{list, uint64(list)})
-		}
-	}
-	return s
-}
-
-func (s *listSource) Position() uint64 {
-	least := s.end
-	for _, c := range s.cursors {
-		least = min(least, c.next)
-	}
-	return least
-}
-
-func (s *listSource) Next(b *Batch, limit uint64, n int) bool {
-	*b = Batch{OneQP: true}
-	limit = min(limit, s.end)
-	for range s.cursors {
-		c := &s.cursors[s.turn]
-		s.turn = (s.turn + 1) % len(s.cursors)
-		if c.next >= limit {
-			continue
-		}
-		n = int(min(uint64(n), mostBatch, (limit-c.next-1)/s.lists+1))
-		if s.keys[0] != c.list {
-			s.keys[0] = c.list
-			for filled := 1; filled < len(s.keys); filled *= 2 {
-				copy(s.keys[filled:], s.keys[:filled])
-			}
-		}
-		b.Reports = dta.Reports{Keys: s.keys[:n], Data: s.data[:4*n], Width: 4}
-		s.layout.Sample(b.Data, c.next, s.lists)
-		c.next += uint64(n) * s.lists
-		if c.next < s.end {
-			return true
-		}
-		break
-	}
-	return s.Position() < s.end
+	*b = Batch{}
+	return s.position < s.end
 }

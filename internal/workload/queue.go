@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -12,35 +13,27 @@ import (
 // bounded, allocates nothing once it has grown, and outlives the runs that read
 // it: a later run goes on where the last one stopped.
 type Queue struct {
+	chain   chain
 	readers []*queueReader
 	limit   int
+	pushed  atomic.Uint64
 	room    chan struct{} // a reader has taken reports
 	closed  atomic.Bool
+
+	mutex sync.Mutex
+	free  []*chunk
 }
 
-// backlog is reports in columns, cut into runs that agree in all else.
-type backlog struct {
-	dta.Reports
-	runs []run
-}
-
-type run struct {
-	length, copies int
-	immediate      bool
-}
-
-// queueReader has two backlogs, and swaps them when it has read its own.
+// queueReader is one worker's place in a queue.
 type queueReader struct {
 	queue *Queue
-	held  atomic.Int64 // reports in both
 	wake  atomic.Pointer[func()]
+	read  atomic.Uint64 // over all runs
 
-	mutex   sync.Mutex
-	filling backlog
-
-	own      backlog
-	rest     backlog // what is unread of own
-	position uint64
+	chunk  *chunk
+	at     int
+	opened uint64 // what read was when the run began
+	_      [64]byte
 }
 
 // NewQueue returns a queue of limit reports for a sender with that many workers.
@@ -58,17 +51,18 @@ func (*Queue) Keyspace(*dta.Layout) uint64 { return 0 }
 // Open implements Workload.
 func (q *Queue) Open(_ *dta.Layout, share *Share) Source {
 	r := q.readers[share.Worker]
-	r.position = 0
+	r.opened = r.read.Load()
 	r.wake.Store(&share.Wake)
-	return r
+	return deal(r, share)
 }
 
 // Len returns how many reports the slowest worker has yet to read.
-func (q *Queue) Len() (n int) {
+func (q *Queue) Len() int {
+	least := uint64(math.MaxUint64)
 	for _, r := range q.readers {
-		n = max(n, int(r.held.Load()))
+		least = min(least, r.read.Load())
 	}
-	return n
+	return int(q.pushed.Load() - least)
 }
 
 // Room returns how many more reports the queue should be given.
@@ -93,72 +87,73 @@ func (q *Queue) Push(batch *dta.Reports) {
 	if batch.Len() == 0 {
 		return
 	}
-	for _, r := range q.readers {
-		r.mutex.Lock()
-		r.filling.add(batch)
-		r.held.Add(int64(batch.Len()))
-		r.mutex.Unlock()
-		r.notify()
-	}
+	q.pushed.Add(uint64(batch.Len())) // first, so that no reader is ever ahead of it
+	q.chain.add(*batch, q.getChunk)
+	q.notify()
 }
 
-func (b *backlog) add(batch *dta.Reports) {
-	b.Keys = append(b.Keys, batch.Keys...)
-	b.Data = append(b.Data, batch.Data...)
-	b.Hops = append(b.Hops, batch.Hops...)
-	b.Width = batch.Width
-	last := len(b.runs) - 1
-	if last >= 0 && b.runs[last].copies == batch.Copies && b.runs[last].immediate == batch.Immediate {
-		b.runs[last].length += batch.Len()
-	} else {
-		b.runs = append(b.runs, run{batch.Len(), batch.Copies, batch.Immediate})
+func (q *Queue) getChunk(like *dta.Reports) *chunk {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(q.free) == 0 {
+		q.free = append(q.free, newChunk(like))
+	}
+	c := q.free[len(q.free)-1]
+	q.free = q.free[:len(q.free)-1]
+	c.published.Store(0)
+	c.next.Store(nil)
+	c.readers.Store(int64(len(q.readers)))
+	return c
+}
+
+func (q *Queue) leave(c *chunk) {
+	if c.readers.Add(-1) == 0 {
+		q.mutex.Lock()
+		defer q.mutex.Unlock()
+		q.free = append(q.free, c)
 	}
 }
 
 // Close ends the workload after the reports that it holds.
 func (q *Queue) Close() {
 	q.closed.Store(true)
+	q.notify()
+}
+
+func (q *Queue) notify() {
 	for _, r := range q.readers {
-		r.notify()
+		if wake := r.wake.Load(); wake != nil {
+			(*wake)()
+		}
 	}
 }
 
-func (r *queueReader) notify() {
-	if wake := r.wake.Load(); wake != nil {
-		(*wake)()
-	}
-}
+func (r *queueReader) Position() uint64 { return r.read.Load() - r.opened }
 
-func (r *queueReader) Position() uint64 { return r.position }
-
-func (r *queueReader) Next(b *Batch, limit uint64, n int) bool {
-	*b = Batch{}
-	closed := r.queue.closed.Load() // before held, or a last Push could be missed
-	if r.held.Load() == 0 {
-		return !closed
+func (r *queueReader) next(batch *dta.Reports, limit uint64, n int) bool {
+	q := r.queue
+	closed := q.closed.Load() // before the count, or a last Push could be missed
+	if r.chunk == nil {
+		r.chunk = q.chain.first.Load()
+	} else if next := r.chunk.next.Load(); r.at == chunkLen && next != nil {
+		q.leave(r.chunk)
+		r.chunk = next
+		r.at = 0
 	}
-	if len(r.rest.runs) == 0 {
-		r.own.Reset()
-		r.own.runs = r.own.runs[:0]
-		r.mutex.Lock()
-		r.own, r.filling = r.filling, r.own
-		r.mutex.Unlock()
-		r.rest = r.own
+	*batch = dta.Reports{}
+	if r.chunk != nil {
+		r.chunk.read(batch, r.at, due(r.Position(), limit, n))
 	}
-	first := &r.rest.runs[0]
-	n = int(min(uint64(min(n, first.length)), limit-min(limit, r.position)))
-	r.rest.Cut(n, &b.Reports)
-	b.Copies = first.copies
-	b.Immediate = first.immediate
-	first.length -= n
-	if first.length == 0 {
-		r.rest.runs = r.rest.runs[1:]
+	if batch.Len() == 0 {
+		return !closed || r.read.Load() < q.pushed.Load()
 	}
-	r.position += uint64(n)
-	r.held.Add(int64(-n))
-	select {
-	case r.queue.room <- struct{}{}:
-	default:
+	r.at += batch.Len()
+	r.read.Add(uint64(batch.Len()))
+	if q.Len() <= q.limit/2 {
+		select {
+		case q.room <- struct{}{}:
+		default:
+		}
 	}
 	return true
 }

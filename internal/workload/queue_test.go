@@ -14,12 +14,15 @@ func TestQueueKeepsItsOrderAndItsBound(t *testing.T) {
 	done := make(chan uint32)
 	for worker := range 2 {
 		wake := make(chan struct{}, 1)
-		source := q.Open(nil, &Share{Worker: worker, Wake: func() {
+		share := whole(dta.Postcard)
+		share.Worker = worker
+		share.Wake = func() {
 			select {
 			case wake <- struct{}{}:
 			default:
 			}
-		}})
+		}
+		source := q.Open(nil, share)
 		go func() {
 			var b Batch
 			var next uint32

@@ -3,7 +3,6 @@ package drive
 import (
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +24,7 @@ type followed struct {
 
 func (f *followed) Open(l *dta.Layout, share *workload.Share) workload.Source {
 	source := f.Workload.Open(l, share)
-	if slices.Contains(share.Mine, true) {
+	if !share.Empty() {
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
 		f.sources = append(f.sources, source)

@@ -128,6 +128,9 @@ func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("map the %v store of %d bytes: %w", l.Primitive, l.Len(), err)
 	}
+	if fd < 0 { // keys are scattered, so small pages would each cost a miss of the TLB
+		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a wish
+	}
 	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping}, nil
 }
 

@@ -4,6 +4,7 @@
 package hub
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -158,35 +159,43 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 		d.handOver(frames)
 	}
 	kept = frames[:0]
-	var lastFirst, lastSecond datapath.Claim
-	var lastOwner *port // of those claims; frames come in runs
-	var locked *port    // whose inbox we hold
+	var locked *port // whose inbox we hold
 	h.mutex.RLock()
 	defer h.mutex.RUnlock()
-	for _, frame := range frames {
-		dst, first, second := link.Classify(frame)
+	for rest := frames; len(rest) > 0; {
+		run := rest[:runLen(rest)]
+		rest = rest[len(run):]
+		dst, first, second := link.Classify(run[0])
 		if !slices.Contains(h.config.Addresses, dst) {
 			continue
 		}
-		if first != lastFirst || second != lastSecond {
-			lastFirst, lastSecond = first, second
-			lastOwner = h.owner(home, source, first, second, datapath.ClaimRest())
-		}
-		switch lastOwner {
+		switch owner := h.owner(home, source, first, second, datapath.ClaimRest()); owner {
 		case nil:
 		case home:
-			kept = append(kept, frame)
+			kept = append(kept, run...)
 		default:
-			if locked != lastOwner { // one lock for a run of frames
+			if locked != owner { // one lock for a run of frames
 				locked.unlockInbox()
-				locked = lastOwner
+				locked = owner
 				locked.inbox.mutex.Lock()
 			}
-			locked.inbox.add(frame)
+			for _, frame := range run {
+				locked.inbox.add(frame)
+			}
 		}
 	}
 	locked.unlockInbox()
 	return kept
+}
+
+// runLen returns how many frames, from the first, surely have the same claims.
+func runLen(frames [][]byte) int {
+	start := link.Deciding(frames[0])
+	n := 1
+	for start != nil && n < len(frames) && len(frames[n]) == len(frames[0]) && bytes.HasPrefix(frames[n], start) {
+		n++
+	}
+	return n
 }
 
 // owner returns the port that gets a frame which the claims cover, the best first.

@@ -24,6 +24,9 @@ func main() {
 	countPaths()
 	wholePaths()
 	slots()
+	draw()
+	pick()
+	prefetch()
 	cpuid()
 	Generate()
 }

@@ -2,6 +2,7 @@ package inject
 
 import (
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -21,14 +22,46 @@ type Port struct {
 	Counts Counts
 
 	rules   []Rule
-	random  []*rand.Rand // one for each rule
+	draws   []draws // one for each rule
 	seen    [len(classNames)]uint64
 	in, out direction
 	frame   roce.Frame
 
-	slots datapath.Slots
+	slots datapath.Slots // of the last Reserve
 	size  int
 	sent  int // of out.frames
+}
+
+// draws decides which frames a rule's probability hits, one draw for each.
+type draws struct {
+	source *rand.PCG
+	below  uint64 // a draw of 53 bits that is less hits
+	misses int    // drawn ahead
+	hit    bool   // follows those
+}
+
+// spared returns how many of the next n frames come before the first that is hit.
+func (d *draws) spared(n int) int {
+	if d.below == 0 {
+		return n
+	}
+	for d.misses < n && !d.hit {
+		d.hit = d.source.Uint64()<<11>>11 < d.below
+		if !d.hit {
+			d.misses++
+		}
+	}
+	return min(n, d.misses)
+}
+
+// next moves past one frame, and reports whether it is hit.
+func (d *draws) next() bool {
+	if d.spared(1) == 1 {
+		d.misses = max(0, d.misses-1)
+		return false
+	}
+	d.hit = false
+	return true
 }
 
 // direction is the frames on their way in, or out.
@@ -46,7 +79,8 @@ func (p *Plan) Wrap(port datapath.Port, index int, isCollector bool) *Port {
 	w.in.toCollector = isCollector
 	w.out.toCollector = !isCollector
 	for i := range p.Rules {
-		w.random = append(w.random, rand.New(rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))))
+		source := rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))
+		w.draws = append(w.draws, draws{source: source, below: uint64(math.Ceil(p.Rules[i].Probability * (1 << 53)))})
 	}
 	return w
 }
@@ -74,6 +108,36 @@ func (l *direction) reset() {
 	l.frames = l.frames[:0]
 }
 
+func (l *direction) classOf(f *roce.Frame) Class {
+	switch {
+	case f.DestQP == cm.QP:
+		return CM
+	case l.toCollector && !f.Opcode.Is(roce.IsResponse):
+		return Data
+	}
+	return Reply
+}
+
+// spare moves past as many of n frames of a class as no rule hits, and returns how many.
+func (w *Port) spare(class Class, n int) int {
+	for i, rule := range w.rules {
+		if rule.Class != class {
+			continue
+		}
+		n = w.draws[i].spared(n)
+		if rule.At > w.seen[class] {
+			n = int(min(uint64(n), rule.At-w.seen[class]-1))
+		}
+	}
+	for i, rule := range w.rules {
+		if rule.Class == class {
+			w.draws[i].misses = max(0, w.draws[i].misses-n)
+		}
+	}
+	w.seen[class] += uint64(n)
+	return n
+}
+
 // pass takes one frame, which it may change, into a direction.
 func (w *Port) pass(l *direction, frame []byte) {
 	f := &w.frame
@@ -81,16 +145,11 @@ func (w *Port) pass(l *direction, frame []byte) {
 		l.emit(frame)
 		return
 	}
-	class := Reply
-	if f.DestQP == cm.QP {
-		class = CM
-	} else if l.toCollector && !f.Opcode.Is(roce.IsResponse) {
-		class = Data
-	}
+	class := l.classOf(f)
 	w.seen[class]++
 	var hit [len(faultNames)]bool
 	for i, rule := range w.rules {
-		if rule.Class == class && (w.random[i].Float64() < rule.Probability || rule.At == w.seen[class]) {
+		if rule.Class == class && (w.draws[i].next() || rule.At == w.seen[class]) {
 			hit[rule.Fault] = true
 		}
 	}
@@ -133,23 +192,28 @@ func markECN(ip []byte) {
 	ip[1] |= 3
 }
 
-// Reserve lends memory of its own, as the faults change the number of frames.
+// Reserve implements datapath.Port. The frames of one Commit are of one class.
 func (w *Port) Reserve(n, size int) datapath.Slots {
 	w.drain()
 	if len(w.out.frames) > 0 {
 		return datapath.Slots{}
 	}
 	w.size = size
-	w.slots.Stride = max(128, size+datapath.Slack)
-	w.slots.Mem = slices.Grow(w.slots.Mem[:0], n*w.slots.Stride)[:n*w.slots.Stride]
+	w.slots = w.Port.Reserve(n, size)
 	return w.slots
 }
 
-// Commit implements datapath.Port.
+// Commit leaves the frames before the first fault where they are. The others are
+// copied, as faults change the number of frames.
 func (w *Port) Commit(n int) {
-	for i := range n {
+	spared := 0
+	if n > 0 && w.out.held == nil && roce.Parse(w.slots.At(0)[:w.size], &w.frame) == roce.Accepted {
+		spared = w.spare(w.out.classOf(&w.frame), n)
+	}
+	for i := spared; i < n; i++ {
 		w.pass(&w.out, w.slots.At(i)[:w.size])
 	}
+	w.Port.Commit(spared)
 }
 
 func (w *Port) drain() {

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/workload"
+)
+
+// The measurements in this file run the product inside this process, to time one
+// part of it alone.
+
+func init() {
+	for name, p := range map[string]dta.Primitive{"keywrite": dta.KeyWrite, "keyincrement": dta.KeyIncrement} {
+		baselines["sender-alone-"+name] = func() (float64, error) { return takeTurns(p, senderSide) }
+		baselines["collector-alone-"+name] = func() (float64, error) { return takeTurns(p, collectorSide) }
+	}
+	baselines["api-writes"] = apiWrites
+}
+
+const senderSide, collectorSide = 0, 1
+
+// duet is a sender and a collector that take turns on one thread, and hand each other
+// their frames without a copy. So each has an ideal peer, and its own time is known.
+type duet struct{ sides [2]*duetSide }
+
+// duetSide is the network, the link, the port and the scheduler of one of them.
+type duetSide struct {
+	datapath.Port // the methods that are never called
+	duet          *duet
+	peer          *duetSide
+	arena         link.Arena
+	frames        [][]byte
+	worker        *endpoint.Worker
+	busy          time.Duration
+}
+
+func (s *duetSide) Open([]netip.Addr, int) (datapath.Link, error) { return s, nil }
+func (s *duetSide) Ports() []datapath.Port                        { return []datapath.Port{s} }
+func (*duetSide) Info() datapath.Info                             { return datapath.Info{} }
+func (*duetSide) Close() error                                    { return nil }
+func (s *duetSide) Reserve(n, size int) datapath.Slots            { return s.arena.Reserve(n, size) }
+func (s *duetSide) Commit(n int)                                  { s.arena.Commit(n) }
+func (*duetSide) Flush() (int, error)                             { return 0, nil }
+func (s *duetSide) Receive() [][]byte                             { return s.frames }
+func (*duetSide) Claim(datapath.Claim) error                      { return nil }
+func (*duetSide) Claimed(datapath.Claim) bool                     { return false }
+func (*duetSide) Release(datapath.Claim)                          {}
+func (*duetSide) Counters() datapath.Counters                     { return datapath.Counters{} }
+func (*duetSide) Status() error                                   { return nil }
+func (*duetSide) Wake()                                           {}
+func (*duetSide) Now() clock.Time                                 { return clock.Now() }
+func (*duetSide) Seed() uint64                                    { return rand.Uint64() }
+func (s *duetSide) Start(w *endpoint.Worker)                      { s.worker = w }
+
+func (s *duetSide) Await(_ context.Context, done <-chan struct{}) error {
+	for {
+		select {
+		case <-done:
+			return nil
+		default:
+		}
+		for _, side := range s.duet.sides {
+			side.turn()
+		}
+	}
+}
+
+func (s *duetSide) turn() {
+	if s.worker == nil {
+		return
+	}
+	s.frames = s.frames[:0]
+	for from := &s.peer.arena; from.Pending() > 0; from.Completed++ {
+		s.frames = append(s.frames, from.Buffer(from.Completed))
+	}
+	start := clock.Now()
+	s.worker.Turn(start)
+	s.busy += clock.Now().Sub(start)
+}
+
+// takeTurns sends random keys reliably, and returns the frames for each second that
+// one side was busy.
+func takeTurns(p dta.Primitive, timed int) (float64, error) {
+	const reports = 4_000_000
+	ctx := context.Background()
+	d := new(duet)
+	for i := range d.sides {
+		d.sides[i] = &duetSide{duet: d, arena: link.NewHeapArena()}
+	}
+	d.sides[0].peer = d.sides[1]
+	d.sides[1].peer = d.sides[0]
+	options := func(side int, address netip.Addr) station.Options {
+		return station.Options{Network: d.sides[side], Scheduler: d.sides[side], SrcIP: address}
+	}
+	c, err := collector.Start(ctx, collector.Options{Link: options(collectorSide, lab.CollectorIPv4)})
+	if err != nil {
+		return 0, err
+	}
+	c.Stores.ByPort[p.Port()].Prefault()
+	s, err := sender.Open(ctx, lab.CollectorIPv4.String(), sender.Options{
+		Link: options(senderSide, lab.SenderIPv4), DCQCN: true,
+	})
+	if err != nil {
+		return 0, err
+	}
+	stream, err := s.Connect(ctx, sender.StreamOptions{Shape: sender.Shape{Primitive: p}})
+	if err != nil {
+		return 0, err
+	}
+	d.sides[timed].busy = 0
+	err = stream.Run(ctx, sender.Load{Workload: &workload.Generated{Keys: workload.Uniform, Count: reports}})
+	return float64(c.Summary().FramesExecuted) / d.sides[timed].busy.Seconds(), err
+}
+
+// apiWrites calls Sender.Write with 8 bytes at a time, and counts until the last is acknowledged.
+func apiWrites() (float64, error) {
+	const writes, slots = 3_000_000, 1 << 20
+	ctx := context.Background()
+	network := rocegen.Link{Network: new(rocegen.Network)}
+	c, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: network, Slots: slots})
+	if err != nil {
+		return 0, err
+	}
+	s, err := rocegen.Dial(ctx, c.Address().String(), rocegen.Options{Link: network, Primitive: rocegen.Plain})
+	if err != nil {
+		return 0, err
+	}
+	var data [8]byte
+	start := time.Now()
+	for i := uint64(0); i < writes && err == nil; i++ {
+		binary.LittleEndian.PutUint64(data[:], i)
+		err = s.Write(ctx, i*0x9e3779b9%slots*8, data[:])
+	}
+	err = errors.Join(err, s.Flush(ctx))
+	return float64(s.Counters().FramesAcked) / time.Since(start).Seconds(), err
+}

@@ -1,0 +1,262 @@
+package endpoint
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// target is a server with one connection to a region, which follows its WRITEs.
+type target struct {
+	*pair
+	conn    *Conn
+	region  rc.Region
+	watched []int // the offset of each byte that the watcher was told of
+}
+
+func (g *target) Request(clock.Time, uint16, Peer) (*Offer, *cm.Rejection) {
+	return &Offer{Region: &g.region}, nil
+}
+
+func (g *target) Writing(offset, length int) {
+	for i := range length {
+		g.watched = append(g.watched, offset+i)
+	}
+}
+
+func (*target) Written() {}
+
+const regionAddr, regionKey, regionLen = 0x10000, 7, 4096
+
+// newTarget returns a target that takes runs at once, or with plain each frame by itself.
+func newTarget(t *testing.T, f roce.Flow, plain, lenient, watched bool) *target {
+	g := &target{pair: newPair(t)}
+	access := rc.RemoteWrite | rc.RemoteAtomic
+	g.region = rc.Region{Addr: regionAddr, RKey: regionKey, Access: access, Mem: make([]byte, regionLen)}
+	if watched {
+		g.region.Watcher = g
+	}
+	first := roce.PSN(roce.Mask24 - 50)
+	g.server.config.Listen.Listener = g
+	g.server.config.Listen.FirstPSN = &first
+	g.server.config.Lenient = lenient
+	if plain {
+		g.server.matching = nil
+	}
+	params := reliable
+	params.Flow = f
+	var err error
+	g.conn, err = g.client.Connect(g.now, params, 1337, cm.DefaultProfile(), time.Second)
+	check(t, err)
+	g.exchange()
+	return g
+}
+
+// hostileFrames returns runs of good frames, with now and then one that is wrong
+// or merely different.
+func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN) (frames [][]byte) {
+	rarely := func() bool { return random.IntN(150) == 0 }
+	for range 1 + random.IntN(5) {
+		size := [...]int{1, 4, 7, 8, 8, 20, 72, 73}[random.IntN(8)]
+		adding := random.IntN(4) == 0
+		var offset uint64
+		for range random.IntN(200) {
+			offset += uint64(size)
+			if random.IntN(4) == 0 || offset > regionLen-80 {
+				offset = 8 * random.Uint64N(regionLen/8-10)
+			}
+			p := roce.Packet{
+				BTH:     roce.BTH{Opcode: roce.WriteOnly, DestQP: dest, PKey: roce.DefaultPKey, PSN: psn},
+				RETH:    roce.RETH{Addr: regionAddr + offset, RKey: regionKey, Length: uint32(size)},
+				Payload: make([]byte, size),
+			}
+			for i := range p.Payload {
+				p.Payload[i] = byte(random.Uint32())
+			}
+			p.AckReq = random.IntN(40) == 0
+			if adding {
+				p.Opcode = roce.FetchAdd
+				p.Payload = nil
+				p.Atomic = roce.AtomicETH{Addr: regionAddr + offset&^7, RKey: regionKey, SwapAdd: random.Uint64()}
+			}
+			good := roce.Encode(nil, &f, &p)
+			if rarely() {
+				frames = append(frames, spoil(random, f, p))
+			}
+			frames = append(frames, good)
+			psn = psn.Add(1)
+		}
+	}
+	return frames
+}
+
+// spoil returns a frame with one thing changed, under a valid ICRC or not.
+func spoil(random *rand.Rand, f roce.Flow, p roce.Packet) []byte {
+	switch random.IntN(8) {
+	case 0:
+		p.RETH.Addr = regionAddr + regionLen - random.Uint64N(9)
+		p.Atomic.Addr = p.RETH.Addr
+	case 1:
+		p.RETH.Addr = regionAddr - 1 - random.Uint64N(8)
+		p.Atomic.Addr = p.RETH.Addr
+	case 2:
+		f.TrafficClass |= 3
+	case 3:
+		p.PSN = p.PSN.Add(random.IntN(5) - 2)
+	case 4, 5:
+		frame := roce.Encode(nil, &f, &p)
+		frame[random.IntN(len(frame))] ^= 1 << random.IntN(8)
+		return frame
+	default:
+		frame := roce.Encode(nil, &f, &p)
+		end := len(frame) - 4
+		frame[f.HeaderLen()+random.IntN(end-f.HeaderLen())] ^= 1 << random.IntN(8)
+		ip := 14
+		if f.VLAN.Present {
+			ip += 4
+		}
+		return binary.LittleEndian.AppendUint32(frame[:end], roce.ICRC(frame[ip:end], false))
+	}
+	return roce.Encode(nil, &f, &p)
+}
+
+func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (executed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	simd.Use(simd.Levels[random.IntN(len(simd.Levels))])
+	f := flow
+	f.VLAN.Present = random.IntN(2) == 0
+	if random.IntN(2) == 0 {
+		f.Src = netip.MustParseAddr("2001:db8::1")
+		f.Dst = netip.MustParseAddr("2001:db8::2")
+	}
+	lenient := random.IntN(4) == 0
+	watched := random.IntN(2) == 0
+	quick := newTarget(t, f, false, lenient, watched)
+	plain := newTarget(t, f, true, lenient, watched)
+	frames := hostileFrames(random, f, quick.conn.RemoteQPN, quick.conn.Requester.PSN())
+	for batch := range slices.Chunk(frames, 1+random.IntN(250)) {
+		for _, g := range []*target{quick, plain} {
+			g.serverPort.inbox = batch
+			g.server.Turn(g.now)
+		}
+	}
+	switch {
+	case !bytes.Equal(quick.region.Mem, plain.region.Mem) || !slices.Equal(quick.watched, plain.watched):
+		t.Errorf("seed %d: the regions were written differently", seed)
+	case quick.server.counters != plain.server.counters:
+		t.Errorf("seed %d: counters\n%+v, not\n%+v", seed, quick.server.counters, plain.server.counters)
+	case !slices.EqualFunc(quick.serverPort.sent, plain.serverPort.sent, bytes.Equal):
+		t.Errorf("seed %d: the answers differ", seed)
+	}
+	for _, answer := range quick.serverPort.sent {
+		parse(t, answer)
+	}
+	if quick.server.conns[0].matcher != (stamp.Matcher{}) {
+		return quick.server.counters.Outcomes[rc.Executed]
+	}
+	return 0
+}
+
+func TestRunsAreReceivedAsSingleFramesAre(t *testing.T) {
+	var executed uint64
+	for seed := range uint64(1000) {
+		executed += checkRunsEqualSingleFrames(t, seed)
+	}
+	if executed < 100_000 {
+		t.Errorf("only %d frames were executed where runs were matched", executed)
+	}
+}
+
+func FuzzRuns(f *testing.F) {
+	f.Add(uint64(1))
+	f.Fuzz(func(t *testing.T, seed uint64) { checkRunsEqualSingleFrames(t, seed) })
+}
+
+// Whatever a message is made into on its way out, its frames are the plain encoder's.
+func TestMessagesLeaveAsThePlainEncoderWouldSendThem(t *testing.T) {
+	const mtu = int(roce.MinMTU)
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		p := newPair(t)
+		c := p.blind(5, 0)
+		c.SetRKey(regionKey)
+		p.client.Turn(p.now)
+		p.clientPort.take()
+		var want []roce.Packet
+		for range 10 {
+			m := rc.Message{
+				Operation: rc.Operation(random.IntN(2)), HasImmediate: random.IntN(3) == 0,
+				Length: 1 + random.IntN(mtu<<random.IntN(4)),
+			}
+			own := random.IntN(2) == 0
+			for range 1 + random.IntN(8) {
+				m.Addr = random.Uint64()
+				m.Word = random.Uint64()
+				m.Immediate = uint32(m.Word)
+				payload := bytes.Repeat(binary.LittleEndian.AppendUint64(nil, m.Word), m.Length/8+1)[:m.Length]
+				if own {
+					payload[random.IntN(m.Length)]++
+					m.Data = payload
+				}
+				c.Requester.Post(&m)
+				want = append(want, plainPackets(&m, payload)...)
+			}
+		}
+		for range want {
+			p.clientPort.room = 1 + random.IntN(12)
+			p.client.Turn(p.now)
+		}
+		for i, packet := range want {
+			packet.PSN = roce.PSN(i + 1)
+			if frame := roce.Encode(nil, &flow, &packet); !bytes.Equal(p.clientPort.sent[i], frame) {
+				t.Fatalf("seed %d, frame %d:\n got %x\nwant %x", seed, i, p.clientPort.sent[i], frame)
+			}
+		}
+	}
+}
+
+func plainPackets(m *rc.Message, payload []byte) (packets []roce.Packet) {
+	opcodes := map[rc.Operation][6]roce.Opcode{
+		rc.Send: {roce.SendMiddle, roce.SendFirst, roce.SendLast, roce.SendOnly, roce.SendLastImmediate,
+			roce.SendOnlyImmediate},
+		rc.Write: {
+			roce.WriteMiddle, roce.WriteFirst, roce.WriteLast, roce.WriteOnly, roce.WriteLastImmediate,
+			roce.WriteOnlyImmediate,
+		},
+	}[m.Operation]
+	pieces := slices.Collect(slices.Chunk(payload, int(roce.MinMTU)))
+	for i, piece := range pieces {
+		kind := 0
+		if i == 0 {
+			kind++
+		}
+		last := i == len(pieces)-1
+		if last {
+			kind += 2
+		}
+		if last && m.HasImmediate {
+			kind += 2
+		}
+		packets = append(packets, roce.Packet{
+			BTH: roce.BTH{
+				Opcode: opcodes[kind], DestQP: 5, PKey: roce.DefaultPKey, MigReq: true,
+				Solicited: last && m.HasImmediate,
+			},
+			RETH:      roce.RETH{Addr: m.Addr, RKey: regionKey, Length: uint32(m.Length)},
+			Immediate: m.Immediate,
+			Payload:   piece,
+		})
+	}
+	return packets
+}

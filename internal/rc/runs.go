@@ -1,0 +1,132 @@
+package rc
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// This file is the responder's quick way. It does for a run of frames what Handle
+// and Next do for each, and leaves to them every frame that is not simply executed.
+
+// Expected returns the PSN of the next request to execute.
+func (r *Responder) Expected() roce.PSN { return r.config.PSN }
+
+// Prefetch asks for the memory that a run will change.
+func (r *Responder) Prefetch(run *stamp.Run) {
+	region := r.config.Region
+	simd.Prefetch(region.Mem, region.Addr, run.Records, run.Shape.RecordLen())
+}
+
+// HandleRun executes the first frames of a run, and returns how many. The run
+// follows a frame that was executed, with the same shape and rkey.
+func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
+	if run.Shape.Opcode == roce.FetchAdd {
+		return r.addRun(run)
+	}
+	if r.replies.full() {
+		return 0
+	}
+	region := r.config.Region
+	size := int(run.Shape.Size)
+	recordLen := run.Shape.RecordLen()
+	if region.Watcher == nil {
+		executed = region.writeRecords(run.Records, recordLen, size)
+	} else {
+		executed = region.writeWatched(run.Records, recordLen, size)
+	}
+	r.config.PSN = r.config.PSN.Add(executed)
+	r.msn = (r.msn + roce.MSN(executed)) & roce.Mask24
+	if run.AckReq && executed == run.Frames {
+		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
+	}
+	return executed
+}
+
+// offsetOf returns where a record's size bytes go, unless that is outside the region.
+func (r *Region) offsetOf(record []byte, size int) (offset uint64, ok bool) {
+	addr := binary.BigEndian.Uint64(record)
+	return addr - r.Addr, addr >= r.Addr && addr-r.Addr <= uint64(len(r.Mem)-size)
+}
+
+func (r *Region) writeRecords(records []byte, recordLen, size int) (written int) {
+	for ; len(records) > 0; records = records[recordLen:] {
+		offset, ok := r.offsetOf(records, size)
+		switch {
+		case !ok:
+			return written
+		case size == 8:
+			*(*[8]byte)(r.Mem[offset:]) = [8]byte(records[stamp.RecordBody:])
+		default:
+			copy(r.Mem[offset:], records[stamp.RecordBody:][:size])
+		}
+		written++
+	}
+	return written
+}
+
+// writeWatched shows the watcher adjoining WRITEs as one.
+func (r *Region) writeWatched(records []byte, recordLen, size int) (written int) {
+	const slotLen = 4 // a watcher rounds each WRITE up to whole slots
+	for len(records) > 0 {
+		first, ok := r.offsetOf(records, size)
+		if !ok {
+			break
+		}
+		n := 1
+		for ; n*recordLen < len(records) && size%slotLen == 0; n++ {
+			if offset, ok := r.offsetOf(records[n*recordLen:], size); !ok || offset != first+uint64(n*size) {
+				break
+			}
+		}
+		r.Watcher.Writing(int(first), n*size)
+		written += r.writeRecords(records[:n*recordLen], recordLen, size)
+		r.Watcher.Written()
+		records = records[n*recordLen:]
+	}
+	return written
+}
+
+func (r *Responder) addRun(run *stamp.Run) (executed int) {
+	region := r.config.Region
+	for record := range slices.Chunk(run.Records, run.Shape.RecordLen()) {
+		offset, ok := region.offsetOf(record, 8)
+		if !ok || offset%8 != 0 || r.replies.full() {
+			break
+		}
+		operands := roce.AtomicETH{SwapAdd: binary.BigEndian.Uint64(record[stamp.RecordBody:])}
+		r.finishAtomic(region.atomic(int(offset), roce.FetchAdd, &operands))
+		executed++
+	}
+	return executed
+}
+
+// AtomicAnswers returns how many of the next answers, up to most, are atomic ACKs
+// with consecutive PSNs.
+func (r *Responder) AtomicAnswers(most int) (n int) {
+	waiting := r.replies.replies[r.replies.head:]
+	for n < min(most, len(waiting)) && waiting[n].opcode == roce.AtomicAcknowledge {
+		if waiting[n].psn != waiting[0].psn.Add(n) {
+			break
+		}
+		n++
+	}
+	return n
+}
+
+// TakeAtomicAnswers fills records of the shape stamp.AtomicAnswers with that many
+// of them, which are then on their way. It returns the first PSN.
+func (r *Responder) TakeAtomicAnswers(records []byte) roce.PSN {
+	q := &r.replies
+	psn := q.replies[q.head].psn
+	for record := range slices.Chunk(records, stamp.AtomicAnswers.RecordLen()) {
+		a := &q.replies[q.head]
+		binary.BigEndian.PutUint32(record[stamp.RecordBody:], uint32(a.aeth.Syndrome)<<24|uint32(a.aeth.MSN))
+		binary.BigEndian.PutUint64(record[stamp.RecordBody+4:], a.original)
+		q.pop()
+	}
+	return psn
+}
