@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
@@ -69,6 +70,9 @@ func (c *demoCommand) run(ctx context.Context) error {
 	if c.options.Link.Backend == inMemory {
 		c.options.Link.Backend = ""
 		c.options.Link.Network = new(rocegen.Network)
+		if c.options.Link.CPUs == nil {
+			c.options.Link.CPUs = allowedCPUs()
+		}
 	} else if !lab.Privileged() {
 		return c.runInUserNamespace(ctx)
 	}
@@ -146,6 +150,8 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if s.Link.Network != nil {
 		o.Link.Network = s.Link.Network
 		o.Link.Address = lab.CollectorIPv4
+		o.Link.CPUs = allowedCPUs()
+		slices.Reverse(o.Link.CPUs)
 	}
 	if s.Link.Backend == rocegen.Packet {
 		o.Link.Backend = rocegen.Packet
@@ -164,6 +170,18 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	}
 	o.Slots = 1 << bits.Len64(max(least, min(want, most), slotsEach)-1)
 	return o
+}
+
+// allowedCPUs returns those that this process may run on.
+func allowedCPUs() (cpus []int) {
+	var set unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &set) // with none, the kernel places the workers
+	for cpu := 0; len(cpus) < set.Count(); cpu++ {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
 }
 
 func (c *demoCommand) wire() lab.Wire {

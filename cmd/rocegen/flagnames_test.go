@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 )
 
@@ -96,6 +97,8 @@ func TestFlagOfJoinsRealFieldsToRealFlags(t *testing.T) {
 		"Options":          {reflect.TypeFor[rocegen.Options](), "send"},
 		"Load":             {reflect.TypeFor[rocegen.Load](), "send"},
 		"CollectorOptions": {reflect.TypeFor[rocegen.CollectorOptions](), "collect"},
+		"Search":           {reflect.TypeFor[bench.Search](), "bench"},
+		"Gate":             {reflect.TypeFor[bench.Gate](), "bench"},
 		"StoreOptions":     {reflect.TypeFor[rocegen.StoreOptions](), "query"},
 	}
 	root := newRoot()

@@ -32,6 +32,8 @@ type Config struct {
 	// Admit, if set, is asked before each request is looked at; false drops it. The
 	// request arrived between since and now, which lie far apart after a stall.
 	Admit func(since, now clock.Time) bool
+	// Plain has every frame parsed by itself. Tests hold the quick way equal to that.
+	Plain bool
 	// Listen, if set, makes the endpoint accept connections.
 	Listen *Listen
 }
@@ -66,7 +68,7 @@ type Endpoint struct {
 	message  cm.Message
 	mad      [cm.MessageLen]byte
 	madPSN   roce.PSN
-	matching *stamp.Scratch // nil unless the endpoint listens
+	matching *stamp.Scratch // made when it is first needed
 	answers  []byte
 
 	pending    int        // buffers that the device holds
@@ -81,16 +83,13 @@ type Endpoint struct {
 
 // New returns an endpoint whose QPNs, PSNs and IDs follow from the seed.
 func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
-	var matching *stamp.Scratch
 	if c.Listen != nil {
 		err := errors.Join(c.Port.Claim(datapath.ClaimRequests()), c.Port.Claim(datapath.ClaimRest()))
 		if err != nil {
 			return nil, err
 		}
-		matching = new(stamp.Scratch)
 	}
 	return &Endpoint{
-		matching:  matching,
 		config:    c,
 		port:      c.Port,
 		random:    rand.New(rand.NewPCG(seed, 0)),

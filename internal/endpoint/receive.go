@@ -54,35 +54,11 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 				e.counters.Drops[drop]++
 			} else if e.counters.Outcomes[rc.Executed] > executed {
 				frames = frames[e.receiveRuns(c, b, frames):]
+			} else if f.Opcode == roce.AtomicAcknowledge {
+				frames = frames[e.receiveAnswers(now, c, b, frames):]
 			}
 		}
 	}
-}
-
-// receiveRuns executes the frames that differ from one that has just been executed
-// only in PSN, address and payload, and returns how many that were.
-func (e *Endpoint) receiveRuns(c *Conn, executed []byte, frames [][]byte) (taken int) {
-	f := &e.frame
-	if len(frames) == 0 || e.matching == nil || e.config.Admit != nil || f.CongestionExperienced() ||
-		!c.matcher.Follow(executed, f, frames[0]) {
-		return 0
-	}
-	for taken < len(frames) {
-		run := c.matcher.Extract(e.matching, frames[taken:], c.responder.Expected())
-		c.responder.Prefetch(&run)
-		c.matcher.Confirm(e.matching, frames[taken:], &run, e.config.Lenient)
-		n := c.responder.HandleRun(&run)
-		if n == 0 {
-			break
-		}
-		taken += n
-	}
-	e.counters.Outcomes[rc.Executed] += uint64(taken)
-	e.counters.Bytes += uint64(taken * len(f.Payload))
-	if c.responder.Pending() {
-		e.markReady(c)
-	}
-	return taken
 }
 
 func (e *Endpoint) connFor(f *roce.Frame) *Conn {

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -51,9 +52,8 @@ func newTarget(t *testing.T, f roce.Flow, plain, lenient, watched bool) *target 
 	g.server.config.Listen.Listener = g
 	g.server.config.Listen.FirstPSN = &first
 	g.server.config.Lenient = lenient
-	if plain {
-		g.server.matching = nil
-	}
+	g.server.config.Plain = plain
+	g.client.config.Plain = plain
 	params := reliable
 	params.Flow = f
 	var err error
@@ -175,6 +175,42 @@ func TestRunsAreReceivedAsSingleFramesAre(t *testing.T) {
 	}
 	if executed < 100_000 {
 		t.Errorf("only %d frames were executed where runs were matched", executed)
+	}
+}
+
+func TestRunsOfAtomicAnswersAreReceivedAsSingleOnesAre(t *testing.T) {
+	const frames = 200
+	for seed := range uint64(200) {
+		var counts [2]string
+		for i := range counts {
+			g := newTarget(t, flow, i == 1, false, false)
+			random := rand.New(rand.NewPCG(seed, 0))
+			q := g.conn.Requester
+			first := q.PSN()
+			g.conn.SetRKey(regionKey)
+			clear(q.Reserve(stamp.Shape{Opcode: roce.WriteOnly, Size: 8}, frames))
+			g.client.Turn(g.now)
+			back := g.server.conns[0].Flow
+			for n := range frames + 3 {
+				p := roce.Packet{Original: random.Uint64(), AETH: roce.AETH{Syndrome: roce.ACK, MSN: roce.MSN(n)}}
+				p.BTH = roce.BTH{
+					Opcode: roce.AtomicAcknowledge, PKey: roce.DefaultPKey, DestQP: g.conn.LocalQPN, PSN: first.Add(n),
+				}
+				frame := roce.Encode(nil, &back, &p)
+				if random.IntN(100) == 0 {
+					frame = spoil(random, back, p)
+				}
+				g.clientPort.inbox = append(g.clientPort.inbox, frame)
+			}
+			g.client.Turn(g.now)
+			counts[i] = fmt.Sprint(q.Counters, q.Err(), g.client.counters.Drops, g.client.counters.Malformed)
+			if q.Acked == 0 && q.Err() == nil {
+				t.Errorf("seed %d: nothing was acknowledged", seed)
+			}
+		}
+		if counts[0] != counts[1] {
+			t.Errorf("seed %d: %s, not %s", seed, counts[0], counts[1])
+		}
 	}
 }
 

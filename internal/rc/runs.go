@@ -4,12 +4,13 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
 
-// This file is the responder's quick way. It does for a run of frames what Handle
+// This file is the quick way of both halves. It does for a run of frames what Handle
 // and Next do for each, and leaves to them every frame that is not simply executed.
 
 // Expected returns the PSN of the next request to execute.
@@ -53,16 +54,29 @@ func (r *Region) offsetOf(record []byte, size int) (offset uint64, ok bool) {
 }
 
 func (r *Region) writeRecords(records []byte, recordLen, size int) (written int) {
-	for ; len(records) > 0; records = records[recordLen:] {
-		offset, ok := r.offsetOf(records, size)
-		switch {
-		case !ok:
-			return written
-		case size == 8:
-			*(*[8]byte)(r.Mem[offset:]) = [8]byte(records[stamp.RecordBody:])
-		default:
-			copy(r.Mem[offset:], records[stamp.RecordBody:][:size])
+	if size == 8 {
+		return writeWords(r.Mem, r.Addr, records)
+	}
+	for record := range slices.Chunk(records, recordLen) {
+		offset, ok := r.offsetOf(record, size)
+		if !ok {
+			break
 		}
+		copy(r.Mem[offset:], record[stamp.RecordBody:][:size])
+		written++
+	}
+	return written
+}
+
+// writeWords is writeRecords for the usual slot, which takes one store.
+func writeWords(mem []byte, base uint64, records []byte) (written int) {
+	const recordLen = stamp.RecordBody + 8
+	for ; len(records) >= recordLen; records = records[recordLen:] {
+		addr := binary.BigEndian.Uint64(records)
+		if addr < base || addr-base > uint64(len(mem)-8) {
+			break
+		}
+		binary.LittleEndian.PutUint64(mem[addr-base:], binary.LittleEndian.Uint64(records[stamp.RecordBody:]))
 		written++
 	}
 	return written
@@ -129,4 +143,21 @@ func (r *Responder) TakeAtomicAnswers(records []byte) roce.PSN {
 		q.pop()
 	}
 	return psn
+}
+
+// HandleAnswers takes the first atomic ACKs of a run, and returns how many. The last
+// of them says all that the others do. The run follows one that Handle has taken.
+func (r *Requester) HandleAnswers(now clock.Time, run *stamp.Run) (taken int) {
+	if r.err != nil || r.probe.purpose != noProbe || run.PSN != r.psn(r.acked) {
+		return 0
+	}
+	recordLen := run.Shape.RecordLen()
+	for taken < min(run.Frames, int(r.next-r.acked)) {
+		if !roce.Syndrome(run.Records[taken*recordLen+stamp.RecordBody]).IsACK() {
+			break
+		}
+		taken++
+	}
+	r.advance(now, r.acked+uint64(taken))
+	return taken
 }

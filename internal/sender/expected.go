@@ -7,6 +7,9 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
@@ -23,6 +26,11 @@ type expectation struct {
 	mutex sync.Mutex
 	books map[uint64]*book
 	last  *book // nearly every region is one book
+	// writers is for a shared region. It has, by page, for each byte that was written,
+	// contested or one more than the index of its queue pair.
+	writers map[*page]*[pageLen]uint16
+	spare   []page
+	made    int // pages
 }
 
 // pageLen is also the length of one READ.
@@ -37,9 +45,6 @@ type book struct {
 type page struct {
 	want    [pageLen]byte
 	touched [pageLen / 8]uint8 // a bit for each byte
-	// writers is there if the region is shared. It has, for each byte that was
-	// written, contested or one more than the index of its queue pair.
-	writers *[pageLen]uint16
 }
 
 // contested bytes got values from different queue pairs, between which there is no order.
@@ -54,9 +59,26 @@ func (e *expectation) page(index uint64) *page {
 	}
 	p := &e.last.pages[index%bookPages]
 	if *p == nil {
-		*p = new(page)
+		*p = e.newPage()
 	}
 	return *p
+}
+
+// newPage takes pages from ever larger slabs. Keys are scattered, so the kernel is
+// asked for huge pages there, each of which saves hundreds of misses of the TLB.
+func (e *expectation) newPage() *page {
+	const hugeFrom, largest, smallPage = 256, 1024, 4096
+	if len(e.spare) == 0 {
+		e.spare = make([]page, min(1+e.made, largest))
+		e.made += len(e.spare)
+		if len(e.spare) >= hugeFrom {
+			slab := unsafe.Slice((*byte)(unsafe.Pointer(&e.spare[0])), len(e.spare)*int(unsafe.Sizeof(page{})))
+			_ = unix.Madvise(slab[:len(slab)&^(smallPage-1)], unix.MADV_HUGEPAGE) // only a wish
+		}
+	}
+	p := &e.spare[0]
+	e.spare = e.spare[1:]
+	return p
 }
 
 // pages returns the indices of the pages that are kept, in order.
@@ -86,7 +108,11 @@ func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
 	if b.Shape.Repeat {
 		repeated = make([]byte, roce.MaxMTU)[:size]
 	}
-	for i := b.Frames - fresh; i < b.Frames; i++ {
+	from := b.Frames - fresh
+	if b.Shape == wordWrites && !e.shared {
+		from += e.writeWords(b.Records[from*recordLen:])
+	}
+	for i := from; i < b.Frames; i++ {
 		record := b.Records[i*recordLen:]
 		offset := be.Uint64(record) - e.base
 		body := record[stamp.RecordBody:]
@@ -98,14 +124,35 @@ func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
 		case b.Shape.Repeat:
 			stamp.Fill(repeated, le.Uint64(body))
 			e.write(writer, offset, repeated)
-		case size == 8 && offset%8 == 0 && !e.shared:
-			p := e.page(offset / pageLen)
-			le.PutUint64(p.want[offset%pageLen:], le.Uint64(body))
-			p.touched[offset%pageLen/8] = 0xff
 		default:
 			e.write(writer, offset, body[:size])
 		}
 	}
+}
+
+var wordWrites = stamp.Shape{Opcode: roce.WriteOnly, Size: 8}
+
+// writeWords is write for the first records of the usual slot, and returns how many.
+// Its loop is short, so that many of its misses of the cache overlap.
+func (e *expectation) writeWords(records []byte) (done int) {
+	const recordLen = stamp.RecordBody + 8
+	for ; len(records) >= recordLen; records = records[recordLen:] {
+		offset := be.Uint64(records) - e.base
+		if offset%8 != 0 {
+			break
+		}
+		var p *page
+		if index := offset / pageLen; e.last != nil && index/bookPages == e.last.number {
+			p = e.last.pages[index%bookPages]
+		}
+		if p == nil {
+			p = e.page(offset / pageLen)
+		}
+		le.PutUint64(p.want[offset%pageLen&^7:], le.Uint64(records[stamp.RecordBody:]))
+		p.touched[offset%pageLen/8] = 0xff
+		done++
+	}
+	return done
 }
 
 func (e *expectation) write(writer uint16, offset uint64, data []byte) {
@@ -117,7 +164,7 @@ func (e *expectation) write(writer uint16, offset uint64, data []byte) {
 			p.touched[at/8] |= uint8(1<<min(8, from+n-at&^7) - 1<<(at%8))
 		}
 		if e.shared {
-			p.noteWriter(writer, from, n)
+			e.noteWriter(p, writer, from, n)
 		}
 		offset += uint64(n)
 		data = data[n:]
@@ -126,15 +173,17 @@ func (e *expectation) write(writer uint16, offset uint64, data []byte) {
 
 // noteWriter lets a second writer spoil a byte for good. Even if it writes the same
 // value now, its earlier or later ones may land in any order with the first's.
-func (p *page) noteWriter(writer uint16, from, n int) {
-	if p.writers == nil {
-		p.writers = new([pageLen]uint16)
+func (e *expectation) noteWriter(p *page, writer uint16, from, n int) {
+	writers := e.writers[p]
+	if writers == nil {
+		writers = new([pageLen]uint16)
+		e.writers[p] = writers
 	}
-	for i, was := range p.writers[from : from+n] {
+	for i, was := range writers[from : from+n] {
 		if was == 0 {
-			p.writers[from+i] = writer
+			writers[from+i] = writer
 		} else if was != writer {
-			p.writers[from+i] = contested
+			writers[from+i] = contested
 		}
 	}
 }
@@ -163,7 +212,8 @@ type comparison struct {
 
 func (e *expectation) compare(index uint64, held []byte, c *comparison) {
 	p := e.page(index)
-	if p.writers == nil && bytes.Equal(held, p.want[:len(held)]) {
+	writers := e.writers[p]
+	if writers == nil && bytes.Equal(held, p.want[:len(held)]) {
 		for _, touched := range &p.touched {
 			c.Compared += uint64(bits.OnesCount8(touched))
 		}
@@ -172,7 +222,7 @@ func (e *expectation) compare(index uint64, held []byte, c *comparison) {
 	for i, b := range held {
 		switch {
 		case p.touched[i/8]>>(i%8)&1 == 0:
-		case p.writers != nil && p.writers[i] == contested:
+		case writers != nil && writers[i] == contested:
 			c.Contested++
 		case b == p.want[i]:
 			c.Compared++

@@ -40,7 +40,7 @@ func (st *Stream) expectationOf(qp *queuePair) (e *expectation, isNew bool) {
 	}
 	e = &expectation{
 		base: qp.region.Addr, length: st.regionLen(qp, &qp.target),
-		reader: qp, books: map[uint64]*book{},
+		reader: qp, books: map[uint64]*book{}, writers: map[*page]*[pageLen]uint16{},
 	}
 	st.expected = append(st.expected, e)
 	return e, true

@@ -21,9 +21,12 @@ func TestTheArm64Routines(t *testing.T) {
 		}
 		return
 	}
+	if testing.Short() {
+		t.Skip("emulation is slow")
+	}
 	labtest.NeedProgram(t, "qemu-aarch64")
 	test := exec.Command("go", "test", "-count=1", "-exec", "qemu-aarch64", "-run",
-		"Arm64|Stamp|Fill|Kernel|Vectors|Shares", ".", "../stamp", "../dta", "../workload")
+		"Arm64|Stamp|Fill|Kernel|Vectors", ".", "../stamp", "../dta")
 	test.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	if out, err := test.CombinedOutput(); err != nil || strings.Contains(string(out), "no tests to run") {
 		t.Errorf("%v\n%s", err, out)

@@ -75,7 +75,7 @@ type Frame struct {
 	RecordLen             int
 	// Products is nil if multiplying cannot give the ICRC.
 	Products *Products
-	// Whole says that a record's body is all of the frame's payload or operand.
+	// Whole says that a record's body is all of a WRITE Only's payload, or a FETCH_ADD's operand.
 	Whole bool
 
 	stride int

@@ -1519,6 +1519,97 @@ next:
 	VZEROUPPER
 	RET
 
+// func match(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·match(SB), NOSPLIT, $0-56
+	MOVQ    frames+0(FP), AX
+	MOVQ    n+8(FP), CX
+	MOVQ    length+16(FP), DX
+	MOVQ    other+24(FP), BX
+	MOVQ    stride+32(FP), SI
+	MOVQ    size+40(FP), DI
+	SUBQ    $0x20, DI
+	MOVQ    $0x00000020, R8
+	CMPQ    DI, R8
+	CMOVQLT DI, R8
+	MOVQ    $0x00000040, R9
+	CMPQ    DI, R9
+	CMOVQLT DI, R9
+	MOVQ    $0x00000060, R10
+	CMPQ    DI, R10
+	CMOVQLT DI, R10
+
+next:
+	CMPQ    8(AX), DX
+	JNE     done
+	MOVQ    (AX), DI
+	VPXOR   Y0, Y0, Y0
+	VMOVDQU (DI), Y1
+	VPXOR   (BX), Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU (DI)(R8*1), Y1
+	VPXOR   (BX)(R8*1), Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU (DI)(R9*1), Y1
+	VPXOR   (BX)(R9*1), Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU (DI)(R10*1), Y1
+	VPXOR   (BX)(R10*1), Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VPTEST  Y0, Y0
+	JNZ     done
+	ADDQ    $0x18, AX
+	ADDQ    SI, BX
+	DECQ    CX
+	JNZ     next
+
+done:
+	MOVQ CX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func gather(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
+// Requires: AVX, CMOV
+TEXT ·gather(SB), NOSPLIT, $0-56
+	MOVQ    frames+0(FP), AX
+	MOVQ    n+8(FP), CX
+	MOVQ    length+16(FP), DX
+	MOVQ    other+24(FP), BX
+	MOVQ    stride+32(FP), SI
+	MOVQ    size+40(FP), DI
+	SUBQ    $0x20, DI
+	MOVQ    $0x00000020, R8
+	CMPQ    DI, R8
+	CMOVQLT DI, R8
+	MOVQ    $0x00000040, R9
+	CMPQ    DI, R9
+	CMOVQLT DI, R9
+	MOVQ    $0x00000060, R10
+	CMPQ    DI, R10
+	CMOVQLT DI, R10
+
+next:
+	CMPQ    8(AX), DX
+	JNE     done
+	MOVQ    (AX), DI
+	VMOVDQU (DI), Y0
+	VMOVDQU Y0, (BX)
+	VMOVDQU (DI)(R8*1), Y0
+	VMOVDQU Y0, (BX)(R8*1)
+	VMOVDQU (DI)(R9*1), Y0
+	VMOVDQU Y0, (BX)(R9*1)
+	VMOVDQU (DI)(R10*1), Y0
+	VMOVDQU Y0, (BX)(R10*1)
+	ADDQ    $0x18, AX
+	ADDQ    SI, BX
+	DECQ    CX
+	JNZ     next
+
+done:
+	MOVQ CX, left+48(FP)
+	VZEROUPPER
+	RET
+
 // func extendedFeatures() uint32
 // Requires: CPUID
 TEXT ·extendedFeatures(SB), NOSPLIT, $0-4

@@ -2,7 +2,9 @@ package stamp
 
 import (
 	"bytes"
+	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
@@ -26,7 +28,7 @@ type Scratch struct {
 	frames  [MatchLen * matchStride]byte
 }
 
-const matchStride = simd.HeaderLen + MaxInline + icrcLen + Slack
+const matchStride = simd.HeaderLen + MaxInline + icrcLen + Slack // three cache lines
 
 // Follow prepares for the frames behind one that has been parsed and accepted. It
 // reports false if the next is not like that one, or the kind cannot be matched.
@@ -39,6 +41,9 @@ func (m *Matcher) Follow(frame []byte, parsed *roce.Frame, next []byte) bool {
 	case shape.Opcode == roce.FetchAdd:
 		shape.Size = 8
 		rkey = parsed.Atomic.RKey
+	case shape.Opcode == roce.AtomicAcknowledge:
+		shape = AtomicAnswers
+		rkey = 0
 	case shape.Opcode != roce.WriteOnly || shape.Size == 0 || shape.Size > MaxInline:
 		return false
 	}
@@ -76,36 +81,48 @@ type Run struct {
 // trusted before Confirm.
 func (m *Matcher) Extract(s *Scratch, frames [][]byte, psn roce.PSN) Run {
 	t := m.template
-	run := Run{Shape: t.shape, PSN: psn}
-	frameLen := t.FrameLen()
-	size := int(t.shape.Size)
 	records := s.records[:]
-	for _, frame := range frames[:min(len(frames), MatchLen)] {
-		if len(frame) != frameLen {
-			break
-		}
-		fields := (*[12]byte)(frame[t.frame.PSNAt:])
-		word := be.Uint32(fields[:])
-		if word&^(ackReqBit<<24) != uint32(psn)&roce.Mask24 {
-			break
-		}
-		record := (*[16]byte)(records)
-		copy(record[:RecordBody], fields[addrOffset-psnOffset:])
-		if size <= 8 { // the pad and the ICRC make up the word
-			*(*[8]byte)(record[RecordBody:]) = [8]byte(frame[t.frame.BodyAt:])
-		} else {
-			copy(records[RecordBody:], frame[t.frame.BodyAt:][:size])
-		}
-		records = records[t.frame.RecordLen:]
-		psn++
-		run.Frames++
-		if word>>24 != 0 {
-			run.AckReq = true
-			break
+	recordLen := t.frame.RecordLen
+	n := extractWords(records, recordLen, frames[:min(len(frames), MatchLen)], t.FrameLen(), t.frame.PSNAt,
+		t.frame.BodyAt, psn)
+	if size := int(t.shape.Size); size > 8 {
+		for i, frame := range frames[:n] {
+			copy(records[i*recordLen+RecordBody:], frame[t.frame.BodyAt:][:size])
 		}
 	}
-	run.Records = s.records[:run.Frames*t.frame.RecordLen]
-	return run
+	return Run{
+		Shape: t.shape, Frames: n, Records: records[:n*recordLen], PSN: psn,
+		AckReq: n > 0 && frames[n-1][t.frame.PSNAt] != 0,
+	}
+}
+
+// extractWords takes the address and the first word of the body from the frames that
+// have the next PSNs, up to the first that asks for an ACK. It returns their number.
+// The pad and the ICRC make up a word of a shorter body.
+//
+//go:noinline
+func extractWords(records []byte, recordLen int, frames [][]byte, frameLen, psnAt, bodyAt int, psn roce.PSN) int {
+	// With these bounds, the length of a frame is all that the loop has to check.
+	if psnAt+4+RecordBody > frameLen || bodyAt+8 > frameLen || len(frames)*recordLen > len(records) {
+		return 0
+	}
+	to := unsafe.Pointer(&records[0])
+	for i, b := range frames {
+		if len(b) != frameLen {
+			return i
+		}
+		frame := unsafe.Pointer(unsafe.SliceData(b))
+		word := bits.ReverseBytes32(load32(frame, psnAt))
+		if word&^(ackReqBit<<24) != (uint32(psn)+uint32(i))&roce.Mask24 {
+			return i
+		}
+		store64(to, i*recordLen, load64(frame, psnAt+4))
+		store64(to, i*recordLen+RecordBody, load64(frame, bodyAt))
+		if word>>24 != 0 {
+			return i + 1
+		}
+	}
+	return len(frames)
 }
 
 // Confirm cuts a run to the frames that match. With anyICRC that field is left out.
@@ -116,12 +133,9 @@ func (m *Matcher) Confirm(s *Scratch, frames [][]byte, run *Run, anyICRC bool) {
 		compared -= icrcLen
 	}
 	t.Stamp(s.frames[:], matchStride, run.Records, run.PSN, run.AckReq)
-	for i, frame := range frames[:run.Frames] {
-		if !bytes.Equal(frame[:compared], s.frames[i*matchStride:][:compared]) {
-			run.Frames = i
-			run.Records = run.Records[:i*t.frame.RecordLen]
-			run.AckReq = false
-			return
-		}
+	if n := simd.Matching(frames[:run.Frames], t.FrameLen(), s.frames[:], matchStride, compared); n < run.Frames {
+		run.Frames = n
+		run.Records = run.Records[:n*t.frame.RecordLen]
+		run.AckReq = false
 	}
 }

@@ -36,8 +36,11 @@ func NewTemplate(f *roce.Flow, dest roce.QPN, rkey roce.RKey, shape Shape) *Temp
 func templateOf(frame []byte, bthAt int, shape Shape) *Template {
 	t := &Template{shape: shape, shares: sharesOf(shape)}
 	t.frame = simd.Frame{
-		PSNAt: bthAt + psnOffset, BodyAt: bthAt + shape.bodyOffset(), ICRCAt: len(frame) - icrcLen,
-		RecordLen: shape.RecordLen(), Whole: !shape.Repeat,
+		PSNAt:     bthAt + psnOffset,
+		BodyAt:    bthAt + shape.bodyOffset(),
+		ICRCAt:    len(frame) - icrcLen,
+		RecordLen: shape.RecordLen(),
+		Whole:     !shape.Repeat && (shape.Opcode == roce.WriteOnly || shape.Opcode == roce.FetchAdd),
 	}
 	if !shape.Repeat || shape.Size%8 == 0 { // no single product gives the share of a repeated word that is cut
 		t.frame.Products = &t.shares.products

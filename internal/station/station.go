@@ -170,10 +170,11 @@ func (s *Station) startTrace(ctx context.Context) *trace.Log {
 	return log
 }
 
-// placeWorkers returns the CPUs of each worker. Workers in memory are not pinned.
+// placeWorkers returns the CPUs of each worker. Workers in memory are pinned only
+// where the user says.
 func (s *Station) placeWorkers(isCollector bool) ([][]int, error) {
 	o := &s.Options
-	if o.Network != nil {
+	if o.Network != nil && len(o.CPUs) == 0 {
 		return make([][]int, len(o.Queues)), nil
 	}
 	return host.Place(host.Workers{

@@ -22,7 +22,7 @@ func deal(from mixed, share *Share) Source {
 	// A hand is long enough for a full burst of frames, unless the hands together
 	// would then leave the cache. It is a whole number of paths, and an odd multiple
 	// of 16, so that hands do not start in the same sets of the cache.
-	const longest, shortest, together = 720, 80, 48 << 10
+	const longest, shortest, together = 720, 80, 256 << 10
 	hand := max(shortest, min(longest, together/max(1, len(share.qps))))
 	hand = (hand/shortest - 1 | 1) * shortest
 	d := &dealer{from: from, share: share, more: true, handLen: hand, counts: make([]int, len(share.qps))}

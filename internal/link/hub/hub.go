@@ -4,7 +4,6 @@
 package hub
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/claim"
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // Filter is told of claims, so that it can keep other frames away early.
@@ -179,9 +179,7 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 				locked = owner
 				locked.inbox.mutex.Lock()
 			}
-			for _, frame := range run {
-				locked.inbox.add(frame)
-			}
+			locked.inbox.add(run)
 		}
 	}
 	locked.unlockInbox()
@@ -191,11 +189,10 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 // runLen returns how many frames, from the first, surely have the same claims.
 func runLen(frames [][]byte) int {
 	start := link.Deciding(frames[0])
-	n := 1
-	for start != nil && n < len(frames) && len(frames[n]) == len(frames[0]) && bytes.HasPrefix(frames[n], start) {
-		n++
+	if start == nil {
+		return 1
 	}
-	return n
+	return 1 + simd.Matching(frames[1:], len(frames[0]), start, 0, len(start))
 }
 
 // owner returns the port that gets a frame which the claims cover, the best first.

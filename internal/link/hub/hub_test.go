@@ -230,12 +230,23 @@ func TestHandingOverDoesNotCutABatchShort(t *testing.T) {
 	}
 }
 
+// receiveAll counts frames until a short batch says that none is left.
+func receiveAll(p datapath.Port) (frames int) {
+	for {
+		n := len(p.Receive())
+		frames += n
+		if n < datapath.FullBatch {
+			return frames
+		}
+	}
+}
+
 func TestAFloodForAnotherPortDoesNotHoldReceive(t *testing.T) {
 	r := newRig(t)
 	labtest.Check(t, r.b.Claim(datapath.ClaimQP(6)))
 	r.queues[0].flood = data(6, 0)
 	expect(t, r.a)
-	if n := len(r.b.Receive()); n != ringSize {
+	if n := receiveAll(r.b); n != ringSize {
 		t.Errorf("one Receive read %d frames of a ring of %d", n, ringSize)
 	}
 }
@@ -248,7 +259,7 @@ func TestAFullInboxCostsACounterAndThenRecovers(t *testing.T) {
 		labtest.Check(t, r.b.Claim(datapath.ClaimQP(5)))
 		room := min(inboxFrames, inboxBytes/len(frame))
 		r.Deliver(slices.Repeat([][]byte{frame}, room+extra), 0)
-		if n, c := len(r.b.Receive()), r.b.Counters(); n != room || c.RxDropped != extra {
+		if n, c := receiveAll(r.b), r.b.Counters(); n != room || c.RxDropped != extra {
 			t.Errorf("%d frames where %d fit, and %+v", n, room, c)
 		}
 		r.Deliver([][]byte{frame}, 0)

@@ -1,8 +1,11 @@
 package hub
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // The most that an inbox holds. Frames past either limit are dropped and counted.
@@ -14,25 +17,46 @@ const (
 // copies holds copies of frames, laid end to end.
 type copies struct {
 	bytes []byte
-	ends  []int
+	runs  []run
+	count int // of the frames that have not been handed out
+
+	// Where handing out has come to.
+	at, run int
 }
 
-func (c *copies) add(frame []byte) {
-	c.bytes = append(c.bytes, frame...)
-	c.ends = append(c.ends, len(c.bytes))
+// run is some frames of one length.
+type run struct{ size, count int }
+
+// add copies frames of one length.
+func (c *copies) add(frames [][]byte) {
+	size := len(frames[0])
+	at := len(c.bytes)
+	c.bytes = slices.Grow(c.bytes, size*len(frames))[:at+size*len(frames)]
+	simd.Gather(c.bytes[at:], frames, size)
+	c.runs = append(c.runs, run{size, len(frames)})
+	c.count += len(frames)
 }
 
-func (c *copies) reset() {
-	c.bytes = c.bytes[:0]
-	c.ends = c.ends[:0]
-}
+func (c *copies) reset() { *c = copies{bytes: c.bytes[:0], runs: c.runs[:0]} }
 
-// appendTo appends the frames, which are valid until the next reset.
-func (c *copies) appendTo(frames [][]byte) [][]byte {
-	start := 0
-	for _, end := range c.ends {
-		frames = append(frames, c.bytes[start:end:end])
-		start = end
+// handOut appends the next n frames, which are valid until the next reset.
+func (c *copies) handOut(frames [][]byte, n int) [][]byte {
+	c.count -= n
+	for n > 0 {
+		r := &c.runs[c.run]
+		some := min(n, r.count)
+		rest := c.bytes[c.at:]
+		frames = slices.Grow(frames, some)[:len(frames)+some]
+		for i, out := 0, frames[len(frames)-some:]; i < len(out); i++ {
+			out[i] = rest[:r.size:r.size]
+			rest = rest[r.size:]
+		}
+		c.at += some * r.size
+		r.count -= some
+		n -= some
+		if r.count == 0 {
+			c.run++
+		}
 	}
 	return frames
 }
@@ -46,13 +70,16 @@ type inbox struct {
 	dropped atomic.Uint64
 }
 
-// add copies a frame in. The caller holds the mutex.
-func (in *inbox) add(frame []byte) {
-	if len(in.waiting.bytes)+len(frame) > inboxBytes || len(in.waiting.ends) == inboxFrames {
-		in.dropped.Add(1)
-		return
+// add copies frames of one length in. The caller holds the mutex.
+func (in *inbox) add(frames [][]byte) {
+	room := min(inboxFrames-in.waiting.count, (inboxBytes-len(in.waiting.bytes))/len(frames[0]))
+	if room < len(frames) {
+		in.dropped.Add(uint64(len(frames) - room))
+		frames = frames[:room]
 	}
-	in.waiting.add(frame)
+	if len(frames) > 0 {
+		in.waiting.add(frames)
+	}
 }
 
 // take moves the waiting frames into c, whose old memory the inbox fills next.

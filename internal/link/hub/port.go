@@ -68,26 +68,34 @@ func (p *port) receiveOwn() [][]byte {
 	// After a ring's worth it has seen all that was there at the start.
 	p.gathered.reset()
 	for seen := len(arrived); ; seen += len(arrived) {
-		for _, frame := range kept {
-			p.gathered.add(frame)
+		for i := range kept {
+			p.gathered.add(kept[i : i+1])
 		}
 		drained := len(arrived) < datapath.FullBatch || seen >= p.hub.config.RxBuffers
-		if drained || len(p.gathered.ends) >= datapath.FullBatch {
+		if drained || p.gathered.count >= datapath.FullBatch {
 			break
 		}
 		arrived = p.Queue.Receive()
 		kept = p.hub.sort(arrived, p, 0)
 	}
-	p.frames = p.gathered.appendTo(p.frames[:0])
+	p.frames = p.gathered.handOut(p.frames[:0], p.gathered.count)
 	return p.frames
 }
 
 func (p *port) Receive() [][]byte {
 	frames := p.receiveOwn()
-	if p.inbox.filled.Load() {
+	if p.taken.count == 0 && p.inbox.filled.Load() {
 		p.inbox.take(&p.taken)
+	}
+	if n := p.taken.count; n > 0 {
+		// A long backlog goes out in pieces, so that the first are answered while the
+		// sender goes on. No piece is short, as more may have come meanwhile.
+		const piece = 256
+		if n >= piece+datapath.FullBatch {
+			n = piece
+		}
 		p.frames = append(p.frames[:0], frames...)
-		p.frames = p.taken.appendTo(p.frames)
+		p.frames = p.taken.handOut(p.frames, n)
 		frames = p.frames
 	}
 	p.received += uint64(len(frames))
@@ -115,6 +123,9 @@ func (p *port) Claimed(c datapath.Claim) bool {
 }
 
 func (p *port) Wait(timeout time.Duration) {
+	if p.taken.count > 0 {
+		return
+	}
 	p.fds[0] = unix.PollFd{Fd: int32(p.FD()), Events: unix.POLLIN}
 	p.bell.wait(p.fds[:], max(0, timeout))
 }

@@ -27,6 +27,8 @@ func main() {
 	draw()
 	pick()
 	prefetch()
+	eachFrame("match", match)
+	eachFrame("gather", gather)
 	cpuid()
 	Generate()
 }

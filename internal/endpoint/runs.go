@@ -1,0 +1,62 @@
+package endpoint
+
+import (
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
+)
+
+// After a frame has gone the plain way, those behind it that differ only in PSN,
+// address and payload are checked and handled together: see stamp.Matcher.
+
+// follows reports whether the frames may start with a run behind e.frame, whose
+// bytes are given.
+func (e *Endpoint) follows(c *Conn, parsed []byte, frames [][]byte) bool {
+	if len(frames) == 0 || e.config.Plain || e.config.Admit != nil || e.frame.CongestionExperienced() {
+		return false
+	}
+	if e.matching == nil {
+		e.matching = new(stamp.Scratch)
+	}
+	return c.matcher.Follow(parsed, &e.frame, frames[0])
+}
+
+// receiveRuns is for a request that was executed. It returns how many frames it took.
+func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken int) {
+	if !e.follows(c, parsed, frames) {
+		return 0
+	}
+	for taken < len(frames) {
+		run := c.matcher.Extract(e.matching, frames[taken:], c.responder.Expected())
+		c.responder.Prefetch(&run)
+		c.matcher.Confirm(e.matching, frames[taken:], &run, e.config.Lenient)
+		n := c.responder.HandleRun(&run)
+		if n == 0 {
+			break
+		}
+		taken += n
+	}
+	e.counters.Outcomes[rc.Executed] += uint64(taken)
+	e.counters.Bytes += uint64(taken * len(e.frame.Payload))
+	if c.responder.Pending() {
+		e.markReady(c)
+	}
+	return taken
+}
+
+// receiveAnswers is for an atomic ACK. It returns how many frames it took.
+func (e *Endpoint) receiveAnswers(now clock.Time, c *Conn, parsed []byte, frames [][]byte) (taken int) {
+	if !e.follows(c, parsed, frames) {
+		return 0
+	}
+	for taken < len(frames) {
+		run := c.matcher.Extract(e.matching, frames[taken:], e.frame.PSN.Add(1+taken))
+		c.matcher.Confirm(e.matching, frames[taken:], &run, e.config.Lenient)
+		n := c.Requester.HandleAnswers(now, &run)
+		if n == 0 {
+			break
+		}
+		taken += n
+	}
+	return taken
+}
