@@ -55,6 +55,9 @@ type Load struct {
 	// Input is a file of reports, in place of generated ones: CSV, JSON Lines or a
 	// capture. "-" is standard input.
 	Input string
+	// Loop holds the reports of Input in memory, and repeats them until Count or
+	// Duration is reached, or for ten seconds. It holds up to 16,777,216 reports.
+	Loop bool
 	// Keys is Sequential by default. Keyspace, if not 0, is what they are taken modulo.
 	Keys     Keys
 	Keyspace uint64
@@ -103,7 +106,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		},
 		Duration: within(&c, "Load.Duration", l.Duration, longest),
 	}
-	if l.Count == 0 && l.Input == "" {
+	if l.Count == 0 && (l.Input == "" || l.Loop) {
 		p.Duration = cmp.Or(p.Duration, defaultDuration)
 	}
 	switch {
@@ -111,6 +114,8 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
 	case l.RateUnit == LinkShare && l.Rate > 1:
 		c.fault("Load.Rate is a share of the link from 0 to 1, not %v", l.Rate)
+	case l.Input == "" && l.Loop:
+		c.fault("Load.Loop repeats the reports of a file; give Load.Input")
 	case l.Input == "":
 	case stream.Primitive == dta.Write:
 		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name %s",
@@ -126,7 +131,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		Size: stream.Size, Lists: max(1, stream.Lists),
 	}
 	p.Input, c.err = input.Open(ctx, l.Input, input.Options{
-		Spec: spec, Count: l.Count, Copies: stream.Copies, Notice: config.Link.Notice,
+		Spec: spec, Count: l.Count, Loop: l.Loop, Copies: stream.Copies, Notice: config.Link.Notice,
 	})
 	return p, c.err
 }
@@ -158,16 +163,24 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 				return err
 			}
 		}
-		const ahead = 1 << 14
-		queue = workload.NewQueue(len(s.link.Station.Workers), ahead)
-		load.Workload = queue
+		if plan.Input.Loops() {
+			loop, _, err := plan.Input.Hold(ctx)
+			if err != nil {
+				return err
+			}
+			load.Workload = loop
+		} else {
+			const ahead = 1 << 16
+			queue = workload.NewQueue(len(s.link.Station.Workers), ahead)
+			load.Workload = queue
+		}
 	}
 	run, err := s.stream.Start(ctx, load)
 	if err != nil {
 		return err
 	}
 	var inputErr error
-	if plan.Input != nil {
+	if queue != nil {
 		if err := plan.Input.Fill(run.Stopping(), queue); !errors.Is(err, run.Stopping().Err()) {
 			inputErr = err
 		}

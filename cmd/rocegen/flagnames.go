@@ -15,6 +15,7 @@ var flagOf = map[string]string{
 	"Options.Window":                  "--window",
 	"Options.Congestion":              "--cc",
 	"Load.Input":                      "--input",
+	"Load.Loop":                       "--loop",
 	"Load.Keys":                       "--keys",
 	"Load.Keyspace":                   "--keyspace",
 	"Load.Count":                      "--count",

@@ -41,6 +41,7 @@ type reportCommand struct {
 	options  reporter.Options
 	header   headerForm
 	port     uint16
+	link     reportLink
 	out      output
 }
 
@@ -50,8 +51,9 @@ func newReportCommand() *cobra.Command {
 		Use:   "report ADDRESS[:PORT]",
 		Short: "Send DTA reports over UDP, as a reporter switch does",
 		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. " +
-			"It needs no privileges. Without\n" +
-			"--retransmit nothing tells whether a report arrived: keep --rate within what the translator takes.",
+			"The default back end, a UDP socket,\n" +
+			"needs no privileges. The flags from --backend on read no ROCEGEN_ variable.\n" +
+			"Without --retransmit nothing tells whether a report arrived: keep --rate within what the translator takes.",
 		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n" +
 			"  rocegen report 192.0.2.1 --primitive append --lists 4 --count 10k --retransmit",
 		Args: cobra.ExactArgs(1),
@@ -64,22 +66,20 @@ func newReportCommand() *cobra.Command {
 	o := &c.options
 	group(cmd, "Report", func(f *pflag.FlagSet) {
 		f.VarP(count(&c.port, 1, math.MaxUint16), "port", "p", "UDP port (default 40040)")
-		f.Var(address(&o.From), "src-ip", "the address of this host to send from")
+		f.Var(address(&c.shape.Link.Address), "src-ip", "the address to send from; a socket needs one of this host")
 		f.Var(choice(&c.header, []string{"long", "short"}), "header", "the long header has a sequence number")
 		f.BoolVar(&o.Immediate, "immediate", false, "ask that the collector be notified of each report")
 		f.BoolVar(&o.Retransmit, "retransmit", false, "number the reports, and send each until the translator has it")
 		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout",
-			"with --retransmit, how long the translator may confirm nothing")
+			"how long the link may be down, or the translator may confirm nothing under --retransmit")
 	})
+	c.link.register(cmd, &c.shape.Link)
 	c.out.register(cmd)
 	return cmd
 }
 
-// reports visits a workload's reports until it or ctx ends.
-type reports func(ctx context.Context, v input.Visitor) error
-
 // source returns the reports, and how long to send them.
-func (c *reportCommand) source(ctx context.Context) (reports, hook.Plan, error) {
+func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan, error) {
 	p := primitiveOf(c.shape.Primitive)
 	switch {
 	case p == dta.Write:
@@ -88,10 +88,19 @@ func (c *reportCommand) source(ctx context.Context) (reports, hook.Plan, error) 
 		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
 	c.workload.warn()
-	c.shape.Link.Log = stderr.notice
+	c.shape.Link.Timeout = c.options.Timeout
+	c.shape.Congestion = rocegen.CongestionOff // nothing answers a mark, so the frames are not ECN-capable
+	if err := c.link.prepare(c.workload.command, &c.shape, &c.out); err != nil {
+		return nil, hook.Plan{}, err
+	}
 	config, err := hook.Configure(&c.shape)
 	if err != nil {
 		return nil, hook.Plan{}, err
+	}
+	c.options.From = config.Link.SrcIP
+	c.options.Copies = cmp.Or(c.shape.Redundancy, p.DefaultCopies())
+	if c.link.onDatapath() {
+		c.options.Link = &config.Link
 	}
 	hook.Of(&c.workload.load).AnyPrimitive = !given(c.workload.command, "primitive")
 	plan, err := hook.PlanLoad(ctx, &c.workload.load, &config)
@@ -100,13 +109,22 @@ func (c *reportCommand) source(ctx context.Context) (reports, hook.Plan, error) 
 	case err != nil:
 		return nil, plan, err
 	case plan.Input == nil:
-		return func(_ context.Context, v input.Visitor) error {
-			return workload.Each(&plan.Generated, &layout, v.Report)
-		}, plan, nil
+		return batchesOf(&plan.Generated, &layout), plan, nil
 	case p.Sized() && !plan.Input.IsCapture():
 		err = plan.Input.SettleSize(ctx, layout.Size)
 	}
-	return plan.Input.Each, plan, err
+	if err != nil || !plan.Input.Loops() {
+		return plan.Input.Each, plan, err
+	}
+	var loop *workload.Loop
+	loop, layout.Primitive, err = plan.Input.Hold(ctx)
+	return batchesOf(loop, &layout), plan, err
+}
+
+func batchesOf(w workload.Workload, l *dta.Layout) reporter.Source {
+	return func(_ context.Context, v input.Batches) error {
+		return workload.EachBatch(w, l, func(batch *dta.Reports) error { return v.Batch(l.Primitive, batch) })
+	}
 }
 
 func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Reporter, error) {
@@ -119,7 +137,10 @@ func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Repo
 		return nil, err
 	}
 	c.options.Short = c.header == headerShort
-	return reporter.Dial(netip.AddrPortFrom(addr, cmp.Or(c.port, port)), c.options)
+	if err := c.link.open(); err != nil {
+		return nil, err
+	}
+	return reporter.Dial(ctx, netip.AddrPortFrom(addr, cmp.Or(c.port, port)), c.options)
 }
 
 func (c *reportCommand) run(ctx context.Context, target string) error {
@@ -131,9 +152,8 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 		r, err = c.dial(ctx, target)
 	}
 	if err != nil {
-		return finish(&c.out, &summary, &summary.Error, nil, ignoreInterruption(err))
+		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
 	}
-	defer r.Close()
 	sending, end := context.WithCancel(ctx)
 	defer end()
 	if load.Duration > 0 {
@@ -145,15 +165,9 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 		return fmt.Sprintf("%s reports  %sreports/s  %s resent", units.Grouped(summary.Reports),
 			perSecond(summary.Reports-before, elapsed), units.Grouped(summary.Retransmits))
 	})
-	copies := uint8(cmp.Or(c.shape.Redundancy, primitiveOf(c.shape.Primitive).DefaultCopies()))
-	err = each(sending, input.Visitor{Pause: func() error {
-		return r.Flush(sending)
-	}, Report: func(report *dta.Report) error {
-		report.Copies = cmp.Or(report.Copies, copies)
-		return r.Send(sending, report)
-	}})
-	err = errors.Join(ignoreInterruption(err), r.Flush(sending))
+	sourceErr, flushErr := r.Run(sending, each)
 	stop()
+	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()), c.link.close(ctx))
 	summary = r.Summary()
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",

@@ -55,11 +55,13 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.StringVar(&w.load.Input, "input", "",
 			"take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
+		f.BoolVar(&w.load.Loop, "loop", false,
+			"hold the reports of --input in memory, up to 16Mi, and repeat them until --count or --duration is reached")
 	})
 	group(cmd, "Pace", func(f *pflag.FlagSet) {
 		f.VarP(count(&w.load.Count, 1, math.MaxInt64), "count", "n", "reports to send")
 		f.VarP(duration(&w.load.Duration, time.Microsecond), "duration", "D",
-			"how long to send (default: 10s, unless there is a count or an input)")
+			"how long to send (default: 10s, unless there is a count, or an input without --loop)")
 		f.Var(rate(&w.load), "rate",
 			"reports a second (1M), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link (50%)")
 		f.Var(named(&w.load.Pattern, pace.PatternNames), "pattern", "how --rate spreads reports over time")

@@ -103,6 +103,9 @@ func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
 	}, nil
 }
 
+// Port returns the port, for code on the worker that sends frames of its own.
+func (e *Endpoint) Port() datapath.Port { return e.port }
+
 // Add has a task run from the next turn on.
 func (e *Endpoint) Add(t Task) { e.tasks = append(e.tasks, t) }
 

@@ -6,15 +6,25 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// Each visits the reports of a workload that never has to wait, one at a time,
-// until it ends or visit fails. A report is valid until visit returns.
-func Each(w Workload, l *dta.Layout, visit func(r *dta.Report) error) error {
+// EachBatch visits the reports of a workload that never has to wait, until it ends
+// or visit fails. A batch is valid until visit returns.
+func EachBatch(w Workload, l *dta.Layout, visit func(batch *dta.Reports) error) error {
 	source := w.Open(l, NewShare(l.Primitive, 0, Shard{}, []int{0}, 0))
 	var batch Batch
-	var r dta.Report
 	for more := true; more; {
 		const few = 64 // lists take turns by the batch
 		more = source.Next(&batch, math.MaxUint64, few)
+		if err := visit(&batch.Reports); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Each is EachBatch for one report at a time.
+func Each(w Workload, l *dta.Layout, visit func(r *dta.Report) error) error {
+	var r dta.Report
+	return EachBatch(w, l, func(batch *dta.Reports) error {
 		for i, key := range batch.Keys {
 			r = dta.Report{Primitive: l.Primitive, Key: key, Data: batch.Data[i*batch.Width:][:batch.Width]}
 			if batch.Hops != nil {
@@ -24,6 +34,6 @@ func Each(w Workload, l *dta.Layout, visit func(r *dta.Report) error) error {
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }

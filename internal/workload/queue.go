@@ -180,6 +180,9 @@ func (g *Gatherer) Add(r *dta.Report) {
 	}
 }
 
+// Batch returns what was added, for a caller that appends more reports of the same kind.
+func (g *Gatherer) Batch() *dta.Reports { return &g.batch }
+
 // Flush pushes what was added.
 func (g *Gatherer) Flush() {
 	g.Queue.Push(&g.batch)

@@ -2,13 +2,34 @@ package reporter
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"time"
 
-	"golang.org/x/net/ipv4"
+	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
 )
+
+// afterInterrupted is the longest wait once the context has ended.
+const afterInterrupted = time.Second
+
+// listenForAnswers opens a socket of the host, whichever way the reports leave.
+func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(own, dta.GapPort)))
+	switch {
+	case errors.Is(err, unix.EADDRNOTAVAIL):
+		return nil, usage.Errorf("--retransmit reads the translator's answers through the host, which does not own %v; "+
+			"give --src-ip an address of the host, or drop --retransmit", own)
+	case err != nil:
+		return nil, fmt.Errorf("%w; the translator's answers go to that port, "+
+			"so each reporter with --retransmit needs its own --src-ip", err)
+	}
+	return conn, nil
+}
 
 // confirm sends a batch's reports again until the translator has them all.
 //
@@ -16,16 +37,18 @@ import (
 // But it answers any report out of sequence with its last good number, so the
 // batch's last report is sent twice, and no new one goes out until that number is
 // the batch's last.
-func (r *Reporter) confirm(ctx context.Context, batch []ipv4.Message) error {
+func (r *Reporter) confirm(ctx context.Context, batch []datagram) error {
 	const (
-		askEvery         = 20 * time.Millisecond
-		afterInterrupted = time.Second
+		askEvery = 20 * time.Millisecond
 		// quiet is how long the answers to one gap are given to come in.
 		quiet = time.Millisecond
 	)
 	patience := r.options.Timeout
 	for moved := time.Now(); ; {
-		if _, err := r.write(batch[len(batch)-1:]); err != nil {
+		if _, err := r.wire.write(ctx, batch[len(batch)-1:]); err != nil {
+			return err
+		}
+		if err := r.wire.drain(ctx); err != nil {
 			return err
 		}
 		var answered bool
@@ -58,7 +81,7 @@ func (r *Reporter) confirm(ctx context.Context, batch []ipv4.Message) error {
 		}
 		if answered {
 			r.resent.Add(uint64(len(batch)))
-			if _, err := r.write(batch); err != nil {
+			if _, err := r.wire.write(ctx, batch); err != nil {
 				return err
 			}
 		}

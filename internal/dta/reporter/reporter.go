@@ -4,34 +4,61 @@
 package reporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/ipv4"
-	"golang.org/x/sys/unix"
-
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
 )
 
-// batchLen is the most reports in a system call, and the most that are not
-// confirmed. That must stay within half of the 256 sequence numbers.
-const batchLen = 128
+const (
+	// batchLen is the most reports that are handed to the wire at once.
+	batchLen = 256
+	// mostUnconfirmed must stay within half of the 256 sequence numbers.
+	mostUnconfirmed = 128
+)
+
+// datagram is a report's UDP payload. Zeros follow it, up to a whole number of words.
+type datagram struct {
+	bytes  [(dta.MaxReportLen + 7) &^ 7]byte
+	length int
+}
+
+// wire is the way by which datagrams leave: a socket, or the datapath.
+type wire interface {
+	// run calls send, from which alone write and drain are called.
+	run(send func())
+	// write returns how many datagrams it took, which is all unless it fails.
+	write(ctx context.Context, batch []datagram) (int, error)
+	// drain waits until what was written has left.
+	drain(ctx context.Context) error
+	source() netip.Addr
+	// headerLen is what a frame has before its datagram.
+	headerLen() int
+	// speed is that of the link in bits a second, or 0 if that is not known.
+	speed() float64
+	Close() error
+}
 
 // Options describes a reporter.
 type Options struct {
 	// From, if valid, is the address to send from.
-	From     netip.Addr
+	From netip.Addr
+	// Link, if set, sends through the datapath in place of a UDP socket.
+	Link     *station.Options
 	Schedule pace.Schedule
+	// Copies is the redundancy of reports that have none of their own.
+	Copies int
 	// Short chooses the header without a sequence number.
 	Short     bool
 	Immediate bool
@@ -46,79 +73,111 @@ type Options struct {
 type Reporter struct {
 	options Options
 	to      netip.AddrPort
-	conn    *net.UDPConn
-	batched *ipv4.PacketConn // its batches work for IPv6 too
-	answers *net.UDPConn     // with Retransmit
+	wire    wire
+	answers *net.UDPConn // with Retransmit
 
-	pacer      *pace.Pacer
-	taken, due uint64
-	messages   [batchLen]ipv4.Message
-	pending    int
-	refused    bool
+	pacer             *pace.Pacer
+	taken, due        uint64
+	batch             []datagram
+	pending           int // of the batch
+	undrained, failed bool
 
 	sent, confirmed, resent atomic.Uint64
 	started, ended          atomic.Int64
 }
 
-// Dial opens the sockets.
-func Dial(to netip.AddrPort, o Options) (r *Reporter, err error) {
+// Dial opens the way to a translator.
+func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err error) {
 	if o.Short && o.Retransmit {
 		return nil, usage.Errorf("--retransmit needs the sequence number of the long header; drop --header short")
 	}
-	r = &Reporter{options: o, to: to}
-	r.conn, err = net.DialUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(o.From, 0)),
-		net.UDPAddrFromAddrPort(to))
+	r = &Reporter{options: o, to: to, batch: make([]datagram, batchLen)}
+	if o.Link == nil {
+		r.wire, err = dialSocket(o.From, to, o.Notice)
+	} else {
+		r.wire, err = dialFrames(ctx, to, *o.Link)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot send to %v: %w; check the address, --src-ip and `ip route`", to, err)
+		return nil, err
 	}
 	if o.Retransmit {
-		own := *r.conn.LocalAddr().(*net.UDPAddr)
-		own.Port = dta.GapPort
-		if r.answers, err = net.ListenUDP("udp", &own); err != nil {
-			return nil, errors.Join(fmt.Errorf("%w; the translator's answers go to that port, "+
-				"so each reporter with --retransmit needs its own --src-ip", err), r.conn.Close())
+		r.batch = r.batch[:mostUnconfirmed]
+		if r.answers, err = listenForAnswers(r.wire.source()); err != nil {
+			return nil, errors.Join(err, r.wire.Close())
 		}
-	}
-	r.batched = ipv4.NewPacketConn(r.conn)
-	for i := range r.messages {
-		r.messages[i].Buffers = [][]byte{make([]byte, 0, dta.MaxReportLen)}
 	}
 	return r, nil
 }
 
-// Close closes the sockets. It does not flush.
+// Close closes the sockets and the link.
 func (r *Reporter) Close() error {
 	if r.answers != nil {
-		return errors.Join(r.answers.Close(), r.conn.Close())
+		return errors.Join(r.answers.Close(), r.wire.Close())
 	}
-	return r.conn.Close()
+	return r.wire.Close()
 }
 
-// Send waits until the report is due, and adds it to the batch. It sets the
-// report's header.
-func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
-	o := &r.options
-	report.Long = !o.Short
-	report.Retransmittable = o.Retransmit
-	report.Sequence = 0
-	report.Immediate = report.Immediate || o.Immediate
-	if o.Retransmit {
-		report.Sequence = uint8(r.taken + 1)
+// Source visits reports until they or ctx end.
+type Source func(ctx context.Context, v input.Batches) error
+
+// Run sends the reports of a source, each when it is due. It returns the source's
+// error, and that of sending what the source gave last.
+func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr error) {
+	r.wire.run(func() {
+		sourceErr = each(ctx, input.Batches{
+			Batch: func(p dta.Primitive, batch *dta.Reports) error { return r.send(ctx, p, batch) },
+			Pause: func() error { return r.flush(ctx) },
+		})
+		flushErr = r.flush(ctx)
+	})
+	return sourceErr, flushErr
+}
+
+func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Reports) error {
+	if reports.Len() == 0 {
+		return ctx.Err()
 	}
+	o := &r.options
+	form := dta.FormOf(&dta.Report{
+		Primitive: p, Long: !o.Short, Retransmittable: o.Retransmit, Immediate: reports.Immediate || o.Immediate,
+		Copies: uint8(cmp.Or(reports.Copies, o.Copies)), Data: reports.Data[:reports.Width],
+	})
 	if r.pacer == nil {
-		rate, err := r.reportRate(len(report.Append(nil)))
+		rate, err := r.reportRate(form.Len())
 		if err != nil {
 			return err
 		}
 		r.started.Store(int64(clock.Now()))
 		r.pacer = pace.New(o.Schedule, rate, clock.Now())
 	}
-	for r.taken >= r.due {
+	for i := range reports.Keys {
+		if r.taken >= r.due {
+			if err := r.awaitDue(ctx); err != nil {
+				return err
+			}
+		}
+		r.taken++
+		d := &r.batch[r.pending]
+		*d = datagram{length: form.Len()}
+		form.Put(d.bytes[:], reports, i, uint8(r.taken))
+		r.pending++
+		if r.pending == len(r.batch) {
+			if err := cmp.Or(r.handOver(ctx), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// awaitDue waits until the next report is due.
+func (r *Reporter) awaitDue(ctx context.Context) error {
+	for {
 		r.due = r.pacer.Due(clock.Now(), r.taken)
 		if r.taken < r.due {
-			break
+			return nil
 		}
-		if err := r.Flush(ctx); err != nil {
+		if err := r.flush(ctx); err != nil {
 			return err
 		}
 		now := clock.Now()
@@ -128,75 +187,54 @@ func (r *Reporter) Send(ctx context.Context, report *dta.Report) error {
 		case <-time.After(r.pacer.Wake(now, r.taken).Sub(now)):
 		}
 	}
-	buffer := &r.messages[r.pending].Buffers[0]
-	*buffer = report.Append((*buffer)[:0])
-	r.taken++
-	r.pending++
-	if r.pending < batchLen {
-		return nil
-	}
-	if err := r.Flush(ctx); err != nil {
-		return err
-	}
-	return ctx.Err()
 }
 
 // reportRate returns the rate in reports a second, for reports of that length.
 func (r *Reporter) reportRate(length int) (float64, error) {
-	const ethernet, udp, shortest = 14, 8, 60
-	ip := 20
 	rate := r.options.Schedule.Rate
-	if r.to.Addr().Is6() {
-		ip = 40
-	}
-	bits := float64(8 * (max(shortest, ethernet+ip+udp+length) + roce.WireOverhead))
+	bits := float64(8 * (max(shortestFrame, r.wire.headerLen()+length) + roce.WireOverhead))
 	switch rate.Unit {
 	case pace.Bits:
 		return rate.Value / bits, nil
 	case pace.LinkShare:
-		path, err := route.Find(route.Request{Dst: r.to.Addr()})
-		if err != nil || path.Wire.Speed == 0 {
+		speed := r.wire.speed()
+		if speed == 0 {
 			return 0, usage.Errorf("the link to %v does not tell its speed, so --rate cannot be a share of it; "+
 				"give a bit rate such as 1Gbps", r.to.Addr())
 		}
-		return rate.Value * float64(path.Wire.Speed) / bits, nil
+		return rate.Value * speed / bits, nil
 	}
 	return rate.Value, nil
 }
 
-// Flush sends the batch and, with Retransmit, waits until all of it is confirmed.
+// handOver writes the batch and, with Retransmit, waits until all of it is confirmed.
 // The end of ctx shortens that wait.
-func (r *Reporter) Flush(ctx context.Context) error {
-	batch := r.messages[:r.pending]
+func (r *Reporter) handOver(ctx context.Context) error {
+	batch := r.batch[:r.pending]
 	r.pending = 0
 	if len(batch) == 0 {
 		return nil
 	}
-	n, err := r.write(batch)
+	n, err := r.wire.write(ctx, batch)
 	r.sent.Add(uint64(n))
 	if err == nil && r.options.Retransmit {
 		err = r.confirm(ctx, batch)
 	}
 	r.ended.Store(int64(clock.Now()))
+	r.failed = err != nil
+	r.undrained = true
 	return err
 }
 
-func (r *Reporter) write(batch []ipv4.Message) (sent int, _ error) {
-	for sent < len(batch) {
-		n, err := r.batched.WriteBatch(batch[sent:], 0)
-		sent += max(0, n)
-		switch {
-		case errors.Is(err, unix.ECONNREFUSED): // of an earlier datagram
-			if !r.refused {
-				r.options.Notice(fmt.Sprintf(
-					"nothing listens on UDP %v, so reports are being lost; start `rocegen translate` there", r.to))
-			}
-			r.refused = true
-		case err != nil:
-			return sent, fmt.Errorf("send reports to %v: %w; check the address and `ip route`", r.to, err)
-		}
+// flush is handOver, and waits until all has left.
+func (r *Reporter) flush(ctx context.Context) error {
+	if err := r.handOver(ctx); err != nil || r.failed || !r.undrained {
+		return err
 	}
-	return sent, nil
+	r.undrained = false
+	err := r.wire.drain(ctx)
+	r.ended.Store(int64(clock.Now()))
+	return err
 }
 
 // Summary is what a reporter has done, as --json prints it.

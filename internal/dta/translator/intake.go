@@ -39,24 +39,31 @@ func (in *intake) take(batch []link.Datagram) {
 	defer in.mutex.Unlock()
 	var r dta.Report
 	var told gap // a run of reports behind one gap needs one answer
-	for i := range batch {
-		d := &batch[i]
+	for len(batch) > 0 {
+		d := &batch[0]
+		batch = batch[1:]
 		if dta.ParseReport(d.Payload, &r) != nil {
 			in.counts.malformed++
 			continue
 		}
-		if !r.Retransmittable {
-			in.place(&r)
-			continue
-		}
-		if last := in.reporters.last(d.From); r.Sequence != last+1 {
-			in.counts.outOfSequence++
-			if told != (gap{d.From, last}) {
-				told = gap{d.From, last}
-				in.answer(d.From.Addr(), last)
+		if r.Retransmittable {
+			if last := in.reporters.last(d.From); r.Sequence != last+1 {
+				in.counts.outOfSequence++
+				if told != (gap{d.From, last}) {
+					told = gap{d.From, last}
+					in.answer(d.From.Addr(), last)
+				}
+				continue
 			}
-		} else if in.place(&r) { // else the gap makes the reporter send it again
-			in.reporters.set(d.From, r.Sequence)
+		}
+		to, settled := in.place(&r)
+		alike := 0
+		if to != nil {
+			alike = to.addAlike(d, &r, batch)
+			batch = batch[alike:]
+		}
+		if r.Retransmittable && settled { // else the gap makes the reporter send it again
+			in.reporters.set(d.From, r.Sequence+uint8(alike))
 		}
 	}
 	for _, to := range in.touched {
@@ -71,8 +78,9 @@ type gap struct {
 	lastGood uint8
 }
 
-// place queues or rejects a report, or else returns false: there was no room.
-func (in *intake) place(r *dta.Report) bool {
+// place queues a report and returns where, or rejects it. Either settles it, but a
+// lack of room does not.
+func (in *intake) place(r *dta.Report) (_ *inlet, settled bool) {
 	inlets := in.inlets[r.Primitive]
 	index := uint32(0)
 	if r.Primitive.Traits().Lists {
@@ -80,12 +88,12 @@ func (in *intake) place(r *dta.Report) bool {
 	}
 	if index >= uint32(len(inlets)) || inlets[index].width == 0 {
 		in.counts.noStore++
-		return true
+		return nil, true
 	}
 	to := inlets[index]
 	if len(r.Data) != to.width {
 		in.counts.wrongSize++
-		return true
+		return nil, true
 	}
 	if !to.touched {
 		to.touched = true
@@ -94,12 +102,59 @@ func (in *intake) place(r *dta.Report) bool {
 	}
 	if to.room == 0 || in.closed {
 		in.counts.noRoom++
-		return false
+		return nil, false
 	}
 	to.room--
 	to.accepted++
 	to.Add(r)
-	return true
+	return to, true
+}
+
+// addAlike follows a report that was just added, from the datagram first, with those at
+// the start of rest that have its form and are in sequence. It returns their number.
+func (to *inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datagram) int {
+	rest = rest[:min(len(rest), to.room)]
+	if len(rest) == 0 || len(rest[0].Payload) != len(first.Payload) || rest[0].Payload[0] != first.Payload[0] {
+		return 0 // mixed traffic does not pay for a form
+	}
+	form := dta.FormOf(r)
+	if r.Retransmittable {
+		for i := range rest {
+			if d := &rest[i]; d.From != first.From || !form.Fits(d.Payload) ||
+				form.Sequence(d.Payload) != r.Sequence+uint8(i+1) {
+				rest = rest[:i]
+				break
+			}
+		}
+	}
+	n := gather(&form, rest, to.Batch())
+	to.room -= n
+	to.accepted += uint64(n)
+	return n
+}
+
+// gather appends the datagrams to a batch while they fit a form, and returns how many did.
+func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) (n int) {
+	keys := to.Keys
+	data := to.Data
+	for ; n < len(datagrams) && form.Fits(datagrams[n].Payload); n++ {
+		b := datagrams[n].Payload
+		if hop, has := form.Hop(b); has {
+			if hop < 1 || hop > dta.Hops {
+				break
+			}
+			to.Hops = append(to.Hops, hop)
+		}
+		keys = append(keys, form.Key(b))
+		if value := form.Data(b); len(value) == 4 { // the usual length needs no call
+			data = append(data, value[0], value[1], value[2], value[3])
+		} else {
+			data = append(data, value...)
+		}
+	}
+	to.Keys = keys
+	to.Data = data
+	return n
 }
 
 // mostReporters is how many other reporters may be heard before a silent one is

@@ -20,6 +20,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -73,10 +74,10 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 		return nil, err
 	}
 	t.intake.answer = t.socket.answer
-	link := t.config.Options
-	link.Link.RxBuffers = ringLen
-	link.Wait = 0 // it would also wait for stores that a running collector lacks
-	if t.sender, err = sender.Open(ctx, host, link); err != nil {
+	options := t.config.Options
+	options.Link.RxBuffers = ringLen
+	options.Wait = 0 // it would also wait for stores that a running collector lacks
+	if t.sender, err = sender.Open(ctx, host, options); err != nil {
 		return nil, errors.Join(err, t.socket.conn.Close())
 	}
 	err = t.connect(ctx)
@@ -164,12 +165,15 @@ func (t *Translator) divert() (err error) {
 	if listens.IsValid() && listens != own && (!listens.IsUnspecified() || listens.Is4() && own.Is6()) {
 		return nil
 	}
-	t.release, err = t.sender.Station.Divert(t.Address().Port(), t.intake.take)
+	t.release, err = t.sender.Station.Divert(t.Address().Port(), t.Take)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
 	return err
 }
+
+// Take translates datagrams that have arrived. Any goroutine may call it.
+func (t *Translator) Take(batch []link.Datagram) { t.intake.take(batch) }
 
 // Address returns where the socket listens.
 func (t *Translator) Address() netip.AddrPort { return t.socket.address() }
@@ -193,7 +197,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	defer abandon()
 
 	var receiving, feeding sync.WaitGroup
-	receiving.Go(func() { t.socket.serve(t.intake.take) })
+	receiving.Go(func() { t.socket.serve(t.Take) })
 	errs := make([]error, len(t.outlets))
 	for i, out := range t.outlets {
 		feeding.Go(func() {

@@ -7,6 +7,7 @@ package input
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -37,6 +38,12 @@ type Visitor struct {
 	// Report's argument is valid until it returns. A row leaves Copies 0.
 	Report func(r *dta.Report) error
 	// Pause, if set, is called before each read that may have to wait.
+	Pause func() error
+}
+
+// Batches is a Visitor that takes many reports at once.
+type Batches struct {
+	Batch BatchVisitor
 	Pause func() error
 }
 
@@ -81,30 +88,34 @@ func Find(path string) (*File, error) {
 
 // Read visits the file's reports from its start, until it or ctx ends.
 func (f *File) Read(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
-	s := &source{ctx: ctx, file: f, pause: v.Pause, buffer: make([]byte, MaxLine)}
-	if f.path == "-" {
-		s.open = os.Stdin
-		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
-	}
 	var refused error
+	s := f.open(ctx, v.Pause)
 	stats, err := Parse(s, spec, func(r *dta.Report) error {
 		refused = v.Report(r)
 		return refused
 	})
-	if s.open != nil && s.open != os.Stdin {
-		_ = s.open.Close() // it was only read
+	return stats, s.close(refused, err)
+}
+
+// readBatches is Read for up to most reports, in batches. Those before a fault are visited too.
+func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batches) (Stats, error) {
+	var refused error
+	out := &batcher{left: most, visit: func(p dta.Primitive, batch *dta.Reports) error {
+		refused = v.Batch(p, batch)
+		return refused
+	}}
+	s := f.open(ctx, func() error {
+		if err := out.flush(); err != nil || v.Pause == nil {
+			return err
+		}
+		return v.Pause()
+	})
+	stats, err := parseBatches(s, spec, out)
+	if out.left == 0 { // what follows the count is no fault
+		s.stopped = nil
+		err = nil
 	}
-	switch {
-	case refused != nil:
-		return stats, refused
-	case s.stopped != nil:
-		return stats, s.stopped
-	case errors.As(err, new(*placeError)):
-		return stats, usage.Errorf("%s, %w", f.Name, err)
-	case err != nil:
-		return stats, usage.Errorf("%s: %w", f.Name, err)
-	}
-	return stats, nil
+	return stats, s.close(refused, err)
 }
 
 // placeError is a fault at a place in the input.
@@ -114,30 +125,46 @@ func (e *placeError) Error() string { return e.place + ": " + e.cause }
 
 // Parse tells the format from the first bytes, and visits each report.
 func Parse(from io.Reader, spec Spec, visit func(*dta.Report) error) (stats Stats, err error) {
+	err = readAny(from, &spec, &stats, nil, func(r *dta.Report) error {
+		stats.Reports[r.Primitive]++
+		return visit(r)
+	})
+	return stats, err
+}
+
+// parseBatches is Parse into a batcher, and much faster on regular lines.
+func parseBatches(from io.Reader, spec Spec, out *batcher) (stats Stats, err error) {
+	visit := out.visit
+	out.visit = func(p dta.Primitive, batch *dta.Reports) error {
+		stats.Reports[p] += uint64(batch.Len())
+		return visit(p, batch)
+	}
+	err = readAny(from, &spec, &stats, out, out.add)
+	err = cmp.Or(out.flush(), err)
+	return stats, err
+}
+
+func readAny(from io.Reader, spec *Spec, stats *Stats, direct *batcher, visit func(*dta.Report) error) error {
 	in := bufio.NewReaderSize(from, MaxLine)
 	start, err := peek(in)
 	if bytes.HasPrefix(start, []byte{0x1f, 0x8b}) {
 		if from, err = gzip.NewReader(in); err != nil {
-			return stats, fmt.Errorf("unpack it with gzip: %w", err)
+			return fmt.Errorf("unpack it with gzip: %w", err)
 		}
 		in = bufio.NewReaderSize(from, MaxLine)
 		start, err = peek(in)
-	}
-	count := func(r *dta.Report) error {
-		stats.Reports[r.Primitive]++
-		return visit(r)
 	}
 	switch {
 	case err != nil:
 	case len(start) == sniffLen && capture.Recognise(start):
 		stats.Capture = true
-		err = readCapture(in, &spec, &stats, count)
+		err = readCapture(in, spec, stats, visit)
 	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
 		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
 	default:
-		err = readText(decode(in, start), &spec, count)
+		err = readText(decode(in, start), spec, visit, direct)
 	}
-	return stats, err
+	return err
 }
 
 const sniffLen = 4

@@ -1,8 +1,8 @@
 package input
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,13 +28,16 @@ type Options struct {
 	Spec
 	// Count, if not 0, is the most reports to take.
 	Count uint64
+	// Loop says that the reports will be held in memory, which limits their number.
+	Loop bool
 	// Copies, if not 0, overrides the redundancy of a capture's reports.
 	Copies int
 	// Notice is told what was left out.
 	Notice func(text string)
 }
 
-var errEnough = errors.New("the count is reached")
+// MostLooped is the most reports that a loop holds.
+const MostLooped = 1 << 24
 
 // Open finds an input and, if it can be read twice, checks all of it. So a fault
 // in a file is found before anything is sent.
@@ -52,10 +55,10 @@ func (r *Reports) check(ctx context.Context) (err error) {
 		return nil
 	}
 	r.shortest = math.MaxInt
-	r.stats, err = r.read(ctx, Visitor{Report: func(report *dta.Report) error {
-		if report.Primitive.Sized() {
-			r.shortest = min(r.shortest, len(report.Data))
-			r.widest = max(r.widest, len(report.Data))
+	r.stats, err = r.read(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
+		if p.Sized() {
+			r.shortest = min(r.shortest, batch.Width)
+			r.widest = max(r.widest, batch.Width)
 		}
 		return nil
 	}})
@@ -80,29 +83,24 @@ func (r *Reports) SettleSize(ctx context.Context, size int) error {
 }
 
 // read visits the reports, up to the count.
-func (r *Reports) read(ctx context.Context, v Visitor) (Stats, error) {
-	visit := v.Report
-	var taken uint64
-	v.Report = func(report *dta.Report) error {
-		if r.options.Copies != 0 {
-			report.Copies = uint8(r.options.Copies)
+func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
+	o := &r.options
+	visit := v.Batch
+	taken := 0
+	v.Batch = func(p dta.Primitive, batch *dta.Reports) error {
+		taken += batch.Len()
+		if o.Loop && taken > MostLooped {
+			return usage.Errorf("%s has more than the %s reports that Load.Loop holds in memory; "+
+				"shorten it, or drop Load.Loop", r.file.Name, units.Grouped(MostLooped))
 		}
-		err := visit(report)
-		taken++
-		if taken == r.options.Count && err == nil {
-			return errEnough
-		}
-		return err
+		batch.Copies = cmp.Or(o.Copies, batch.Copies)
+		return visit(p, batch)
 	}
-	stats, err := r.file.Read(ctx, r.options.Spec, v)
-	if errors.Is(err, errEnough) {
-		err = nil
-	}
-	return stats, err
+	return r.file.readBatches(ctx, o.Spec, cmp.Or(o.Count, math.MaxUint64), v)
 }
 
 // Each visits the reports, and tells what it left out.
-func (r *Reports) Each(ctx context.Context, v Visitor) error {
+func (r *Reports) Each(ctx context.Context, v Batches) error {
 	stats, err := r.read(ctx, v)
 	if skipped := stats.Skipped(r.file); skipped != "" {
 		r.options.Notice(skipped)
@@ -125,20 +123,33 @@ func (s *Stats) Skipped(file *File) string {
 // Fill pushes the reports into a queue, as fast as that is read, until they or
 // ctx end. What it read before an error is pushed too.
 func (r *Reports) Fill(ctx context.Context, queue *workload.Queue) error {
-	const batch = 4096
-	gathered := workload.Gatherer{Queue: queue}
-	defer gathered.Flush()
-	flush := func() error {
-		gathered.Flush()
-		return queue.Await(ctx)
-	}
-	added := 0
-	return r.Each(ctx, Visitor{Pause: flush, Report: func(report *dta.Report) error {
-		gathered.Add(report)
-		added++
-		if added%batch == 0 {
-			return flush()
+	return r.Each(ctx, Batches{Batch: func(_ dta.Primitive, batch *dta.Reports) error {
+		queue.Push(batch)
+		if queue.Room() > 0 {
+			return nil
 		}
+		return queue.Await(ctx)
+	}})
+}
+
+// Loops reports whether the reports are to be repeated.
+func (r *Reports) Loops() bool { return r.options.Loop }
+
+// Hold reads the reports into a workload that repeats them up to the count, and
+// returns their primitive. They must have one, and data of one length.
+func (r *Reports) Hold(ctx context.Context) (*workload.Loop, dta.Primitive, error) {
+	loop := &workload.Loop{Count: r.options.Count}
+	primitive := r.options.Primitive
+	width := 0
+	err := r.Each(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
+		if width != 0 && (p != primitive || batch.Width != width) {
+			return usage.Errorf("%s has reports of several primitives or sizes, and Load.Loop repeats one kind; "+
+				"give Options.Primitive, or filter the capture", r.file.Name)
+		}
+		primitive = p
+		width = batch.Width
+		loop.Push(batch)
 		return nil
 	}})
+	return loop, primitive, err
 }

@@ -26,6 +26,7 @@ type rows struct {
 	cells       [3]cell // in the order of wanted
 	report      dta.Report
 	data        [28]byte
+	emitted     bool // the present line was a report
 }
 
 func (r *rows) names() string { return strings.Join(r.wanted, ",") }
@@ -42,6 +43,7 @@ func (r *rows) emit(line int) error {
 			return at(line, c.column, "%v", err)
 		}
 	}
+	r.emitted = true
 	return r.visit(&r.report)
 }
 

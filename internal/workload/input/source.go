@@ -2,7 +2,11 @@ package input
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
+
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // source reads a file so that the end of a context stops even a read that waits.
@@ -17,6 +21,33 @@ type source struct {
 	stopped error
 }
 
+func (f *File) open(ctx context.Context, pause func() error) *source {
+	s := &source{ctx: ctx, file: f, pause: pause, buffer: make([]byte, MaxLine)}
+	if f.path == "-" {
+		s.open = os.Stdin
+		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
+	}
+	return s
+}
+
+// close returns the error of the whole reading, given the visitor's and the parser's.
+func (s *source) close(refused, err error) error {
+	if s.open != nil && s.open != os.Stdin {
+		_ = s.open.Close() // it was only read
+	}
+	switch {
+	case refused != nil:
+		return refused
+	case s.stopped != nil:
+		return s.stopped
+	case errors.As(err, new(*placeError)):
+		return usage.Errorf("%s, %w", s.file.Name, err)
+	case err != nil:
+		return usage.Errorf("%s: %w", s.file.Name, err)
+	}
+	return nil
+}
+
 func (s *source) Read(b []byte) (int, error) {
 	if s.stopped == nil {
 		s.stopped = s.ctx.Err()
@@ -26,6 +57,9 @@ func (s *source) Read(b []byte) (int, error) {
 	}
 	if s.stopped != nil {
 		return 0, s.stopped
+	}
+	if s.file.Regular && s.open != nil { // it never waits for a writer
+		return s.open.Read(b)
 	}
 	type result struct {
 		file *os.File

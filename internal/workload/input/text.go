@@ -74,7 +74,8 @@ func at(line, column int, format string, args ...any) error {
 	return &placeError{fmt.Sprintf("line %d, column %d", line, column), fmt.Sprintf(format, args...)}
 }
 
-func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
+// readText visits the rows. If visit adds them to a batcher, regular lines may go to that directly.
+func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error, direct *batcher) error {
 	traits := spec.Primitive.Traits()
 	r := &rows{spec: spec, visit: visit, all: []string{traits.KeyName()}}
 	if traits.Paths {
@@ -87,8 +88,10 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
 	}
 	l := &lines{in: bufio.NewReaderSize(in, MaxLine)}
 	t := &table{rows: r, lines: l}
+	regular := &bulk{spec: spec, out: direct}
 	var isJSON bool
 	for {
+		r.emitted = false
 		line, err := l.next()
 		if errors.Is(err, io.EOF) {
 			return t.end()
@@ -103,6 +106,14 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error) error {
 			err = r.object(line, l.number)
 		default:
 			err = t.line(line)
+		}
+		if err == nil && r.emitted && direct != nil && !spec.KeysOnly {
+			if wanted := regular.wantsForm(); wanted && isJSON {
+				regular.ofObject(r, line)
+			} else if wanted {
+				regular.ofRow(t, line)
+			}
+			err = regular.read(l)
 		}
 		if err != nil {
 			return err

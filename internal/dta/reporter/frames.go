@@ -1,0 +1,124 @@
+package reporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// frames is the wire through the datapath. It has the station's one worker to itself.
+type frames struct {
+	station   *station.Station
+	port      datapath.Port
+	flow      roce.Flow
+	to        netip.AddrPort
+	templates [dta.MaxReportLen + 1]*template // by the length of the datagram
+	pending   int                             // buffers that the device holds
+	movedAt   clock.Time                      // when the port last took a frame or gave a buffer back
+}
+
+func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*frames, error) {
+	if len(o.Queues) > 1 {
+		return nil, usage.Errorf("a reporter keeps its reports in order, so it uses one queue; " +
+			"give Link.Queues one, and run a reporter for each")
+	}
+	s, err := station.Dial(ctx, to.Addr().String(), o)
+	if err != nil {
+		return nil, err
+	}
+	f := &frames{station: s, port: s.Workers[0].Endpoint.Port(), flow: s.Flow(), to: to}
+	if f.flow.DstMAC, err = s.Resolve(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	// A translator keeps a sequence number for each source port, so a new run needs a new one.
+	const firstDynamic, dynamic = 49152, 16384
+	f.flow.SrcPort = firstDynamic + rand.N[uint16](dynamic)
+	return f, nil
+}
+
+func (f *frames) run(send func())    { f.station.Workers[0].Call(func(clock.Time) { send() }) }
+func (f *frames) source() netip.Addr { return f.flow.Src.WithZone(f.to.Addr().Zone()) }
+func (f *frames) headerLen() int     { return f.flow.HeaderLen() }
+func (f *frames) speed() float64     { return float64(f.station.Path.Wire.Speed) }
+
+func (f *frames) Close() error {
+	if counters, _ := f.station.Counters(); counters.Port.TxDropped > 0 {
+		f.station.Options.Notice(fmt.Sprintf("the interface dropped %s of the frames; lower Load.Rate",
+			units.Grouped(counters.Port.TxDropped)))
+	}
+	return f.station.Close()
+}
+
+func (f *frames) write(ctx context.Context, batch []datagram) (sent int, err error) {
+	for sent < len(batch) {
+		rest := batch[sent:]
+		length := rest[0].length
+		if f.templates[length] == nil {
+			if f.templates[length], err = newTemplate(&f.flow, f.to.Port(), length); err != nil {
+				return sent, err
+			}
+		}
+		t := f.templates[length]
+		slots := f.port.Reserve(len(rest), t.frameLen)
+		n := 0
+		for room := slots.Len(); n < room && rest[n].length == length; n++ {
+			t.stamp(slots.At(n), &rest[n])
+		}
+		f.port.Commit(n)
+		sent += n
+		if n > 0 && n < slots.Len() {
+			continue // another length follows, and shares the flush
+		}
+		if err := f.flush(ctx, n > 0); err != nil {
+			return sent, err
+		}
+	}
+	return sent, nil
+}
+
+func (f *frames) drain(ctx context.Context) error {
+	f.movedAt = clock.Now()
+	for f.pending > 0 {
+		if err := f.flush(ctx, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// flush flushes the port once. While nothing moves it sleeps a little, and in the end fails.
+func (f *frames) flush(ctx context.Context, committed bool) error {
+	const eagerFor, lazily = 200 * time.Microsecond, time.Millisecond
+	before := f.pending
+	var err error
+	if f.pending, err = f.port.Flush(); err != nil && !errors.Is(err, datapath.ErrLinkDown) {
+		return err
+	}
+	now := clock.Now()
+	if committed || f.pending < before {
+		f.movedAt = now
+	}
+	patience := f.station.Options.Timeout
+	if ctx.Err() != nil {
+		patience = min(patience, afterInterrupted)
+	}
+	switch stalled := now.Sub(f.movedAt); {
+	case stalled >= patience:
+		return errors.Join(f.port.Status(),
+			fmt.Errorf("the interface has taken no frame for %v; check the cable and `ip link`", patience))
+	case stalled >= eagerFor:
+		f.port.Wait(min(stalled, lazily))
+	}
+	return nil
+}
