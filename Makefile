@@ -33,7 +33,7 @@ lint:
 	$(TOOLS)/golangci-lint run ./...
 
 bench: deps build
-	@sh .ci/install netsniff-ng
+	@sh .ci/install netsniff-ng dpdk-dev librte-net-af-xdp23 librte-mempool-ring23
 	go run ./bench/speed $(BENCHFLAGS)
 
 # Fails if a command of the benchmark is more than 5% slower than in the released binary.
