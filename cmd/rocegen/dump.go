@@ -78,7 +78,7 @@ func newDumpCommand() *cobra.Command {
 		f.BoolVar(&c.summary, "summary", false, "follow the connections and say what went wrong")
 		f.StringVar(&c.profile, "profile", "",
 			"write the parameters of the first REQ to `FILE`, for connect and send; - is standard output")
-		f.BoolVar(&c.reports, "reports", false, "with --json, print DTA reports too")
+		f.BoolVar(&c.reports, "reports", false, "with --json, print DTA reports, pause frames and ICMP errors too")
 	})
 	c.out.register(cmd)
 	return cmd
@@ -169,13 +169,14 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 		if c.start.IsZero() {
 			c.start = captured.Time
 		}
-		if f.Read(captured) == decode.Other {
+		kind := f.Read(captured)
+		if kind == decode.Other || kind == decode.Pause { // these have no address to filter by
 			return visit(&f)
 		}
 		if !c.filter.Passes(&f) {
 			return nil
 		}
-		if err := visit(&f); err != nil {
+		if err := visit(&f); err != nil || kind == decode.Undelivered {
 			return err
 		}
 		passed++
@@ -201,12 +202,12 @@ func (c *dumpCommand) flush() (err error) {
 
 func (c *dumpCommand) print(ctx context.Context) error {
 	const flushAt = 64 << 10
-	var printed, reports uint64
+	var printed, hidden uint64
 	err := c.each(ctx, func(f *decode.Frame) error {
 		switch {
-		case f.Kind == decode.Other:
-		case f.Kind == decode.Report && c.out.json && !c.reports:
-			reports++
+		case f.Kind == decode.Other || f.Kind == decode.Pause && !c.filter.Empty():
+		case f.Kind != decode.RoCE && c.out.json && !c.reports:
+			hidden++
 		default:
 			printed++
 			c.format(f)
@@ -219,8 +220,8 @@ func (c *dumpCommand) print(ctx context.Context) error {
 	err = errors.Join(c.flush(), err)
 	switch {
 	case err != nil || printed > 0:
-	case reports > 0:
-		stderr.notice("no RoCE frames, but DTA reports; --reports prints them")
+	case hidden > 0:
+		stderr.notice("no RoCE frames, but DTA reports, pause frames or ICMP errors; --reports prints them")
 	default:
 		stderr.notice("no RoCE frames to show; check the filters, and note that a NIC hides offloaded traffic from " +
 			"its interface")
@@ -272,6 +273,9 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	}
 	result.Unread = c.stoppedEarly
 	result.Finish()
+	for i := range result.Findings {
+		result.Findings[i].Text = inFlagTerms(result.Findings[i].Text)
+	}
 	if c.out.json {
 		if err != nil {
 			result.Error = err.Error()

@@ -3,6 +3,7 @@
 package decode
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"strings"
 
@@ -21,7 +22,11 @@ const (
 	Other Kind = iota
 	RoCE
 	Report // a datagram to the port of DTA reports
+	Pause
+	Undelivered // an ICMP error; the embedded Frame is the RoCE frame that it quotes
 )
+
+const udpLen, icrcLen = 8, 4
 
 // Check is the verdict on an ICRC.
 type Check string
@@ -31,6 +36,7 @@ const (
 	OK        Check = "ok"
 	Bad       Check = "bad"
 	Truncated Check = "truncated"
+	Unchecked Check = "unchecked" // on native InfiniBand
 )
 
 // Frame is a decoded frame. It points into the captured one.
@@ -46,39 +52,88 @@ type Frame struct {
 	// extension headers, a CM message.
 	HasBTH, HasHeaders, HasCM bool
 	CM                        cm.Message
-	report                    dta.Report
+	// Like is the opcode whose traits and headers the frame has. It differs from Opcode for
+	// those that package roce does not define.
+	Like   roce.Opcode
+	Pauses Pauses    // of a Pause
+	ICMP   ICMPError // of an Undelivered
+
+	report         dta.Report
+	srcLID, dstLID uint16
+	// transportLen is the length of Transport on the wire, and headerLen that of its headers.
+	transportLen, headerLen int
+	variant                 []byte // see readAs
 }
 
-// Read decodes c into f, and returns its kind.
+// Read decodes c into f, and returns its kind. It takes the tunnels off c.
 func (f *Frame) Read(c *capture.Frame) Kind {
-	const bthLen = 12
-	verdict := roce.ParseNetwork(c.EtherType, c.Network, &f.Frame)
+	c.Unwrap()
 	f.Captured = c
-	f.Kind = RoCE
 	f.Fault = ""
-	f.HasBTH = len(f.Transport) >= bthLen
+	f.HasBTH = false
 	f.HasHeaders = false
 	f.HasCM = false
+	f.srcLID = 0
+	f.dstLID = 0
+	var verdict roce.Verdict
+	if c.InfiniBand {
+		verdict = f.parseInfiniBand(c.Network)
+	} else {
+		verdict = f.parseNetwork(c.EtherType, c.Network)
+	}
 	switch {
-	case verdict == roce.NotRoCE:
+	case verdict != roce.NotRoCE:
+		f.readRoCE(verdict)
+	case f.readPause():
+		f.Kind = Pause
+	case f.readICMP(c):
+		f.Kind = Undelivered
+	default:
 		f.readReport()
-		return f.Kind
-	case verdict == roce.Truncated:
+	}
+	return f.Kind
+}
+
+// parseNetwork is roce.ParseNetwork, and notes the length that the headers announce.
+func (f *Frame) parseNetwork(etherType uint16, ip []byte) roce.Verdict {
+	verdict := roce.ParseNetwork(etherType, ip, &f.Frame)
+	if verdict == roce.NotRoCE {
+		return verdict
+	}
+	length := int(binary.BigEndian.Uint16(ip[4:])) // of what follows an IPv6 header or a GRH
+	if f.Src.Is4() {
+		length = int(binary.BigEndian.Uint16(ip[2:])) - int(ip[0]&0xf)*4
+	}
+	if !f.V1 {
+		length -= udpLen
+	}
+	f.transportLen = length - icrcLen
+	return verdict
+}
+
+func (f *Frame) readRoCE(verdict roce.Verdict) {
+	f.Kind = RoCE
+	switch {
+	case verdict == roce.Truncated: // whatever the record says, as mirrors and sniffers cut frames and do not tell
 		f.Check = Truncated
-		if !c.Cut {
-			f.Fault = "shorter_than_ip_length"
-		}
+	case f.Captured.InfiniBand:
+		f.Check = Unchecked
 	case f.ValidICRC():
 		f.Check = OK
 	default:
 		f.Check = Bad
 	}
-	if verdict != roce.Accepted && verdict != roce.Truncated {
+	f.HasBTH = len(f.Transport) >= bthLen
+	if f.HasBTH {
+		f.Like = layouts[f.Opcode].like
+		f.headerLen = f.Opcode.HeaderLen()
+		verdict = f.readVariant(verdict)
+	}
+	if verdict != roce.Accepted && f.Check != Truncated {
 		f.Fault = verdict.String()
 	}
 	f.HasHeaders = f.HasBTH && f.Payload != nil
 	f.HasCM = f.HasHeaders && f.DestQP == cm.QP && f.Opcode == roce.UD|roce.SendOnly && f.CM.Decode(f.Payload) == nil
-	return RoCE
 }
 
 func (f *Frame) readReport() {
@@ -102,19 +157,7 @@ func (f *Frame) readReport() {
 // PayloadLen returns the length of the payload on the wire, which for a frame
 // that the snap length cut is more than was captured. It needs HasHeaders.
 func (f *Frame) PayloadLen() int {
-	if f.Check != Truncated {
-		return len(f.Payload)
-	}
-	const icrcLen = 4
-	ip := f.Captured.Network
-	length := int(ip[4])<<8 | int(ip[5]) // of what follows an IPv6 header or a GRH
-	if f.Src.Is4() {
-		length = (int(ip[2])<<8 | int(ip[3])) - int(ip[0]&0xf)*4
-	}
-	if !f.V1 {
-		length -= 8
-	}
-	return max(0, length-f.Opcode.HeaderLen()-int(f.Transport[1]>>4&3)-icrcLen)
+	return max(0, f.transportLen-f.headerLen-int(f.Transport[1]>>4&3))
 }
 
 // Dump appends the captured bytes in hexadecimal, with dots for all that is not
@@ -134,8 +177,8 @@ func Ethernet(w *fields.Writer, data []byte) {
 	var c capture.Frame
 	var f Frame
 	c.SetEthernet(data, len(data))
-	switch {
-	case f.Read(&c) == Other:
+	switch kind := f.Read(&c); {
+	case kind != RoCE && kind != Report:
 		w.Text("name", "not RoCE")
 	case w.JSON:
 		f.Fields(w)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"net/netip"
+	"strings"
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/decode/fields"
@@ -44,9 +45,16 @@ var headers = [...]struct {
 
 // Fields appends the transport's fields, and of the lower layers the addresses.
 func (f *Frame) Fields(w *fields.Writer) {
+	if f.Kind == Pause {
+		w.Group("pause")
+		f.pauseFields(w)
+		w.End()
+		return
+	}
 	if w.JSON {
-		w.Addr("src", f.Src)
-		w.Addr("dst", f.Dst)
+		hostField(w, "src", f.From())
+		hostField(w, "dst", f.To())
+		f.tunnelField(w)
 		if f.Fault != "" {
 			w.Text("malformed", f.Fault)
 		}
@@ -59,9 +67,15 @@ func (f *Frame) Fields(w *fields.Writer) {
 		w.End()
 		return
 	}
+	if f.Kind == Undelivered {
+		w.Group("undelivered")
+		f.icmpFields(w)
+		w.End()
+		return
+	}
 	if f.HasBTH {
 		w.Hex("opcode", uint64(f.Opcode))
-		w.Text("name", f.Opcode.String())
+		w.Text("name", OpcodeName(f.Opcode))
 		w.Hex("qp", uint64(f.DestQP))
 		w.Uint("psn", uint64(f.PSN))
 		w.Bool("ack_req", f.AckReq)
@@ -71,8 +85,13 @@ func (f *Frame) Fields(w *fields.Writer) {
 		return
 	}
 	w.Uint("payload_len", uint64(f.PayloadLen()))
+	if row := &layouts[f.Opcode]; row.field != "" {
+		w.Group(row.group)
+		w.Hex(row.field, f.extraWord())
+		w.End()
+	}
 	for i := range headers {
-		if h := &headers[i]; f.Opcode.Is(h.trait) {
+		if h := &headers[i]; f.Like.Is(h.trait) {
 			w.Group(h.name)
 			h.write(w, &f.Packet)
 			w.End()
@@ -82,6 +101,20 @@ func (f *Frame) Fields(w *fields.Writer) {
 		w.Group("cm")
 		cmFields(w, &f.CM)
 		w.End()
+	}
+}
+
+func hostField(w *fields.Writer, name string, h Host) {
+	if h.IP.IsValid() {
+		w.Addr(name, h.IP)
+	} else {
+		w.Text(name, h.String())
+	}
+}
+
+func (f *Frame) tunnelField(w *fields.Writer) {
+	if tunnels := f.Captured.Tunnels; len(tunnels) > 0 {
+		w.Text("tunnel", strings.Join(tunnels, ","))
 	}
 }
 
@@ -108,6 +141,15 @@ func (f *Frame) Details(w *fields.Writer) {
 	if f.Kind != RoCE {
 		return
 	}
+	if f.Src.IsValid() {
+		f.networkFields(w)
+	}
+	if f.HasBTH {
+		f.transportFields(w)
+	}
+}
+
+func (f *Frame) networkFields(w *fields.Writer) {
 	w.Group("network")
 	w.Uint("dscp", uint64(f.TrafficClass>>2))
 	w.Uint("ecn", uint64(f.TrafficClass&3))
@@ -117,14 +159,14 @@ func (f *Frame) Details(w *fields.Writer) {
 	} else {
 		w.Hex("flow_label", uint64(f.FlowLabel))
 	}
-	w.Bool("rocev1", f.V1)
+	w.Bool("rocev1", f.V1 && !f.Captured.InfiniBand)
 	if !f.V1 {
 		w.Uint("src_port", uint64(f.SrcPort))
 	}
 	w.End()
-	if !f.HasBTH {
-		return
-	}
+}
+
+func (f *Frame) transportFields(w *fields.Writer) {
 	w.Group("transport")
 	w.Bool("solicited", f.Solicited)
 	w.Bool("mig_req", f.MigReq)

@@ -17,6 +17,9 @@ type Filter struct {
 	Hosts   []netip.Addr // either end
 }
 
+// Empty reports whether the filter lets everything through.
+func (c *Filter) Empty() bool { return c.QPs == nil && c.Opcodes == nil && c.Hosts == nil }
+
 // Passes reports whether the filter lets f through.
 func (c *Filter) Passes(f *Frame) bool {
 	return (c.QPs == nil || f.HasBTH && slices.Contains(c.QPs, f.DestQP)) &&
@@ -29,19 +32,7 @@ func ParseOpcodes(text string) (found []roce.Opcode, err error) {
 	if n, err := units.ParseCount(text, 0, 0xff); err == nil {
 		return []roce.Opcode{roce.Opcode(n)}, nil
 	}
-	part := strings.ToUpper(strings.ReplaceAll(text, "-", "_"))
-	for n := range 256 {
-		op := roce.Opcode(n)
-		if !op.Known() {
-			continue
-		}
-		if op.String() == part {
-			return []roce.Opcode{op}, nil
-		}
-		if part != "" && strings.Contains(op.String(), part) {
-			found = append(found, op)
-		}
-	}
+	found = opcodesNamed(strings.ToUpper(strings.ReplaceAll(text, "-", "_")))
 	if found == nil {
 		return nil, fmt.Errorf("no opcode is named %q; expected a number up to 255, "+
 			"a name such as RC_RDMA_WRITE_ONLY, or a part such as write", text)

@@ -8,22 +8,33 @@ import (
 
 // Line appends the gist of the frame as text, starting with a space.
 func (f *Frame) Line(w *fields.Writer) {
-	w.B = f.Src.AppendTo(append(w.B, ' '))
-	w.B = f.Dst.AppendTo(append(w.B, " > "...))
+	if f.Kind == Pause {
+		w.Plain(" pause")
+		f.pauseFields(w)
+		return
+	}
+	w.B = f.From().appendTo(append(w.B, ' '))
+	w.B = f.To().appendTo(append(w.B, " > "...))
+	f.tunnelField(w)
 	for _, tag := range f.Captured.VLANs {
 		w.Uint("vlan", uint64(tag&0xfff))
 	}
-	if f.V1 {
+	if f.Captured.InfiniBand {
+		w.Plain(" InfiniBand")
+	} else if f.V1 {
 		w.Plain(" RoCEv1")
 	}
 	switch {
 	case f.Kind == Report:
 		w.Plain(" DTA report")
 		f.reportFields(w)
+	case f.Kind == Undelivered:
+		w.Plain(" undelivered")
+		f.icmpFields(w)
 	case f.HasCM:
 		f.cmLine(w)
 	case f.HasBTH:
-		w.B = append(append(w.B, ' '), f.Opcode.String()...)
+		w.B = append(append(w.B, ' '), OpcodeName(f.Opcode)...)
 		w.Hex("qp", uint64(f.DestQP))
 		w.Uint("psn", uint64(f.PSN))
 		if f.HasHeaders {
@@ -36,13 +47,16 @@ func (f *Frame) Line(w *fields.Writer) {
 	if f.Fault != "" {
 		w.Text("malformed", f.Fault)
 	}
-	if f.Kind == RoCE && f.Check != OK {
+	if f.Kind == RoCE && f.Check != OK && f.Check != Unchecked {
 		w.Text("icrc", string(f.Check))
 	}
 }
 
 func (f *Frame) headersLine(w *fields.Writer) {
-	op := f.Opcode
+	op := f.Like
+	if row := &layouts[f.Opcode]; row.field != "" {
+		w.Hex(row.field, f.extraWord())
+	}
 	for _, h := range headers {
 		if op.Is(h.trait) && h.trait != roce.HasAETH {
 			h.write(w, &f.Packet)

@@ -43,6 +43,14 @@ type Frame struct {
 	VLANs []uint16
 	// SrcMAC and DstMAC are nil where the link type does not record them.
 	SrcMAC, DstMAC []byte
+	// InfiniBand says that Network is a native frame, from its local route header on.
+	InfiniBand bool
+	// Interface tells apart the places where the capture recorded frames. The number means nothing else.
+	Interface uint64
+	// Tunnels names what Unwrap took off, outermost first.
+	Tunnels []string
+
+	restored []byte // holds Network if Unwrap had to rewrite it
 }
 
 // Reader reads the frames of a capture in order. All its errors but io.EOF match

@@ -47,12 +47,14 @@ func (f *Frame) SetEthernet(data []byte, length int) { f.set(linkEthernet, data,
 
 func (f *Frame) set(link linkType, data []byte, length int) {
 	*f = Frame{
-		Number: f.Number,
-		Time:   f.Time,
-		Data:   data,
-		Length: max(length, len(data)),
-		Cut:    length > len(data),
-		VLANs:  f.VLANs[:0],
+		Number:   f.Number,
+		Time:     f.Time,
+		Data:     data,
+		Length:   max(length, len(data)),
+		Cut:      length > len(data),
+		VLANs:    f.VLANs[:0],
+		Tunnels:  f.Tunnels[:0],
+		restored: f.restored,
 	}
 	switch link {
 	case linkEthernet:
@@ -62,14 +64,20 @@ func (f *Frame) set(link linkType, data []byte, length int) {
 	case linkCooked:
 		if len(data) >= 16 {
 			f.cooked(be.Uint16(data[14:]), int(be.Uint16(data[4:])), data[6:], data[16:])
+			f.Interface = uint64(be.Uint16(data)) // only the direction is recorded
 		}
 	case linkCooked2:
 		if len(data) >= 20 {
 			f.cooked(be.Uint16(data), int(data[11]), data[12:], data[20:])
+			f.Interface = uint64(be.Uint32(data[4:]))<<8 | uint64(data[10]) // the index and the direction
 		}
 	case linkERF:
 		f.erf(data)
 	}
+	f.untag()
+}
+
+func (f *Frame) untag() {
 	for isVLAN(f.EtherType) && len(f.Network) >= 4 {
 		f.VLANs = append(f.VLANs, be.Uint16(f.Network))
 		f.EtherType = be.Uint16(f.Network[2:])
@@ -115,6 +123,7 @@ func (f *Frame) erf(b []byte) {
 		return
 	}
 	kind := b[8]
+	f.Interface = uint64(b[9] & 3)
 	length := int(be.Uint16(b[14:]))
 	b = b[headerLen:]
 	for last := kind; last&more != 0; b = b[extensionLen:] {
@@ -127,6 +136,9 @@ func (f *Frame) erf(b []byte) {
 	case 2, 11, 16, 20: // Ethernet, after two bytes of padding
 		b = b[min(2, len(b)):]
 		f.ethernet(b)
+	case 21:
+		f.InfiniBand = true
+		f.Network = b
 	case 22, 23: // IPv4 and IPv6
 		f.rawIP(b)
 	default:

@@ -173,5 +173,6 @@ func (p *pcapng) packet(kind uint32, b []byte) error {
 		return p.damaged("a record length of %d bytes exceeds its block", captured)
 	}
 	p.frame.set(s.link, data[:captured], length)
+	p.frame.Interface |= uint64(index) << 48 // above what a link header tells
 	return nil
 }

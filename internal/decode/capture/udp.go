@@ -15,7 +15,7 @@ type Datagram struct {
 // UDP returns the datagram that the frame holds, if it holds one that is no
 // fragment and follows the IP header directly.
 func (f *Frame) UDP() (d Datagram, ok bool) {
-	const protocolUDP, fragmentBits, udpLen = 17, 0x3fff, 8
+	const protocolUDP, fragmentBits = 17, 0x3fff
 	var src, dst netip.Addr
 	b := f.Network
 	switch {

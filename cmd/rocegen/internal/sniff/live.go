@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/decode/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/nic"
@@ -21,20 +22,28 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// filter passes what may be RoCE or a report. The kernel has taken off one VLAN
-// tag; a frame with another is left to the decoder.
+// filter passes what may be RoCE, a report, a tunnel, an ICMP error or a pause frame. Of IP it drops only TCP, and
+// UDP to other ports. The kernel has taken off one VLAN tag; a frame with another is left to the decoder.
 var filter = []bpf.Instruction{
 	bpf.LoadAbsolute{Off: 12, Size: 2},
-	bpf.JumpIf{Val: roce.EtherTypeV1, SkipTrue: 10},
-	bpf.JumpIf{Val: link.EtherTypeVLAN, SkipTrue: 9},
-	bpf.JumpIf{Val: unix.ETH_P_8021AD, SkipTrue: 8},
+	bpf.JumpIf{Val: roce.EtherTypeV1, SkipTrue: 17},
+	bpf.JumpIf{Val: decode.EtherTypeMACControl, SkipTrue: 16},
+	bpf.JumpIf{Val: link.EtherTypeVLAN, SkipTrue: 15},
+	bpf.JumpIf{Val: unix.ETH_P_8021AD, SkipTrue: 14},
 	bpf.JumpIf{Val: link.EtherTypeIPv6, SkipTrue: 4},
-	bpf.JumpIf{Val: link.EtherTypeIPv4, SkipFalse: 7},
+	bpf.JumpIf{Val: link.EtherTypeIPv4, SkipFalse: 13},
+	// For either IP, load the length of the header into X and the protocol into A.
 	bpf.LoadMemShift{Off: 14},
+	bpf.LoadAbsolute{Off: 14 + 9, Size: 1},
+	bpf.Jump{Skip: 2},
+	bpf.LoadConstant{Dst: bpf.RegX, Val: 40},
+	bpf.LoadAbsolute{Off: 14 + 6, Size: 1},
+	bpf.JumpIf{Val: unix.IPPROTO_TCP, SkipTrue: 7},
+	bpf.JumpIf{Val: unix.IPPROTO_UDP, SkipFalse: 5},
 	bpf.LoadIndirect{Off: 14 + 2, Size: 2},
-	bpf.Jump{Skip: 1},
-	bpf.LoadAbsolute{Off: 14 + 40 + 2, Size: 2},
-	bpf.JumpIf{Val: roce.UDPPort, SkipTrue: 1},
+	bpf.JumpIf{Val: roce.UDPPort, SkipTrue: 3},
+	bpf.JumpIf{Val: capture.VXLANPort, SkipTrue: 2},
+	bpf.JumpIf{Val: capture.LinuxVXLANPort, SkipTrue: 1},
 	bpf.JumpIf{Val: dta.ReportPort, SkipFalse: 1},
 	afpacket.Accept,
 	afpacket.Reject,

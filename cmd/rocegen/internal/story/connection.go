@@ -1,7 +1,7 @@
 package story
 
 import (
-	"net/netip"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/decode"
@@ -11,17 +11,28 @@ import (
 
 // side is one end of a connection as CM messages name it.
 type side struct {
-	host netip.Addr
+	host decode.Host
 	id   cm.CommID
+}
+
+type queuePair struct {
+	host decode.Host
+	qp   roce.QPN
+}
+
+// startKey names a connection by the first PSN of its client.
+type startKey struct {
+	hosts
+	psn roce.PSN
 }
 
 // Connection is one REQ and what came of it.
 type Connection struct {
-	Frame  uint64     `json:"frame"`
-	Client netip.Addr `json:"client"`
-	Server netip.Addr `json:"server"`
-	Port   uint16     `json:"port"`
-	MTU    roce.MTU   `json:"path_mtu"`
+	Frame  uint64      `json:"frame"`
+	Client decode.Host `json:"client"`
+	Server decode.Host `json:"server"`
+	Port   uint16      `json:"port"`
+	MTU    roce.MTU    `json:"path_mtu"`
 	// State is requested, rejected, accepted, established or disconnected.
 	State string `json:"state"`
 	// Each side sends first the PSN that the other advertised.
@@ -32,27 +43,33 @@ type Connection struct {
 	// Region is what a DTA collector offered in its first SEND.
 	Region *Region `json:"region,omitempty"`
 
-	requests, replies tally
+	requests, replies wait
+	closed            time.Time // of the first DREQ or DREP
+	transaction       uint64
+	strayReplies      tally // REPs with another transaction ID
+	pkey              uint16
+	reliable          bool // the REQ asks for RC
+	clientResources   uint8
 	delayed, ready    bool
 	rejection         tally
 	reason            cm.Reason
-	rejecter          netip.Addr
+	rejecter          decode.Host
 	toServer          *Flow
 }
 
 // follow moves a connection on by a CM message.
 func (s *Story) follow(f *decode.Frame) {
 	m := &f.CM
-	c := s.connections[side{f.Src, m.LocalID}]
+	c := s.connections[side{f.From(), m.LocalID}]
 	if c == nil && m.Type != cm.REQ {
-		c = s.connections[side{f.Dst, m.RemoteID}]
+		c = s.connections[side{f.To(), m.RemoteID}]
 	}
 	switch {
 	case m.Type == cm.REQ:
 		s.request(f, c)
 	case c == nil && m.Type == cm.REJ && len(s.Findings) < most:
 		s.find("rejected", f.Captured.Number, "%v rejected a connection with %v: %v; %s",
-			f.Src, f.Dst, m.Rejection.Reason, m.Rejection.Reason.Advice())
+			f.From(), f.To(), m.Rejection.Reason, m.Rejection.Reason.Advice())
 	case c == nil:
 	case m.Type == cm.MRA:
 		c.delayed = true
@@ -60,43 +77,54 @@ func (s *Story) follow(f *decode.Frame) {
 		c.rejection.add(f)
 		c.State = "rejected"
 		c.reason = m.Rejection.Reason
-		c.rejecter = f.Src
+		c.rejecter = f.From()
 	case m.Type == cm.REP:
 		c.replies.add(f)
+		if m.Transaction != c.transaction {
+			c.strayReplies.add(f)
+		}
 		if c.replies.count == 1 {
 			s.accept(c, &m.Reply)
 		}
 	case m.Type == cm.RTU:
 		c.ready = true
-		if c.State == "accepted" {
+		if c.State == "accepted" || c.State == "requested" {
 			c.State = "established"
 		}
 	default:
 		c.State = "disconnected"
+		if c.closed.IsZero() {
+			c.closed = f.Captured.Time
+		}
 	}
 }
 
 // request starts a connection, unless the REQ repeats that of c.
 func (s *Story) request(f *decode.Frame, c *Connection) {
 	r := &f.CM.Request
-	if c == nil || c.ClientQPN != r.QPN || c.ServerPSN != r.PSN || c.Server != f.Dst || c.State == "disconnected" {
+	if c == nil || c.ClientQPN != r.QPN || c.ServerPSN != r.PSN || c.Server != f.To() || c.State == "disconnected" {
 		if len(s.Connections) >= most {
 			s.unfollowed.add(f)
 			return
 		}
 		c = &Connection{
 			Frame:     f.Captured.Number,
-			Client:    f.Src,
-			Server:    f.Dst,
+			Client:    f.From(),
+			Server:    f.To(),
 			MTU:       r.MTU,
 			State:     "requested",
 			ClientQPN: r.QPN,
 			ServerPSN: r.PSN,
+
+			pkey:            r.PKey,
+			reliable:        r.Transport == 0,
+			clientResources: r.ResponderResources,
 		}
 		c.Port, _ = r.Service.Port()
-		s.connections[side{f.Src, f.CM.LocalID}] = c
+		s.connections[side{f.From(), f.CM.LocalID}] = c
 		s.Connections = append(s.Connections, c)
 	}
+	c.transaction = f.CM.Transaction
 	c.requests.add(f)
 }
 
@@ -104,12 +132,17 @@ func (s *Story) accept(c *Connection, r *cm.Reply) {
 	c.State = "accepted"
 	c.ServerQPN = r.QPN
 	c.ClientPSN = r.PSN
-	there := s.newFlow(flowKey{c.Client, c.Server, c.ServerQPN})
-	back := s.newFlow(flowKey{c.Server, c.Client, c.ClientQPN})
+	there := s.newFlow(flowKey{hosts{c.Client, c.Server}, c.ServerQPN})
+	back := s.newFlow(flowKey{hosts{c.Server, c.Client}, c.ClientQPN})
 	if back == nil {
 		return
 	}
 	c.toServer = there
+	s.byFirstPSN[startKey{hosts{c.Client, c.Server}, c.ClientPSN}] = c
+	s.owners[queuePair{c.Server, c.ServerQPN}] = c
+	s.owners[queuePair{c.Client, c.ClientQPN}] = c
+	there.grant = int(r.ResponderResources)
+	back.grant = int(c.clientResources)
 	there.peer = back
 	there.connection = c
 	there.next = c.ClientPSN

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -46,18 +45,25 @@ func (s *Story) Finish() {
 		flow.total()
 		s.judgeFrames(flow)
 		s.judgeRequests(flow)
+		if !s.Unread {
+			s.judgeSilence(flow)
+		}
 	}
+	s.judgeFabric()
 	s.findAny("truncated", s.truncated, "frame",
-		"truncated by the snap length, with no ICRC to check; capture with `tcpdump -s 0`")
-	s.findAny("malformed", s.malformed, "frame", "malformed (the first: %s); a receiver drops or refuses such frames",
-		s.firstFault)
+		"truncated by a snap length, a sniffer or a mirror, with no ICRC to check; capture with `tcpdump -s 0`")
+	s.findAny("seen_twice", s.copies, "frame",
+		"recorded again on another interface or at another hop, and counted once in the flows")
+	s.findAny("malformed", s.malformed, "frame", "malformed (the first: %s)", s.firstFault)
 	s.findAny("limit", s.unfollowed, "frame",
 		"not followed, past the limit of %d flows or connections; narrow the capture with --host", most)
 	if s.Unread {
 		s.find("limit", s.Frames,
 			"reading stopped here, at --count or ROCEGEN_COUNT, so requests that are still open are not judged")
 	}
-	slices.SortStableFunc(s.Findings, func(a, b Finding) int { return cmp.Compare(a.Frame, b.Frame) })
+	slices.SortStableFunc(s.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Frame, b.Frame), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Text, b.Text))
+	})
 }
 
 func (s *Story) judgeConnection(c *Connection) {
@@ -66,52 +72,69 @@ func (s *Story) judgeConnection(c *Connection) {
 	case c.State == "rejected":
 		s.find("rejected", c.rejection.first, "%v rejected %s: %v; %s", c.rejecter, name, c.reason, c.reason.Advice())
 	case s.Unread:
+	case c.State == "requested" && !c.requests.overdue(s.span.last):
 	case c.State == "requested" && c.delayed:
 		s.find("unanswered", c.Frame,
-			"%s got an MRA but no REP: the host has the request, and its program did not accept it", name)
+			"%s got an MRA but no REP: the host has the request, and its program has not accepted it", name)
 	case c.State == "requested":
-		s.find("unanswered", c.Frame, "%s got no answer to %s: the server may be down, "+
-			"unable to resolve the client's address, or past its only connection",
-			name, counted(c.requests.count, "REQ"))
-	case c.replies.count > 0 && !c.ready:
-		s.find("no_rtu", c.replies.first, "%s got %s and no RTU: the client may not have heard the reply",
-			name, counted(c.replies.count, "REP"))
+		s.find("unanswered", c.Frame, "%s got no answer to %s; check that the server is up, "+
+			"can resolve the client's address, and has a connection to spare", name, counted(c.requests.count, "REQ"))
+	case c.State == "accepted" && c.replies.overdue(s.span.last), !c.ready && c.replies.count >= enoughTries:
+		s.find("no_rtu", c.replies.first, "%s got %s and no RTU", name, counted(c.replies.count, "REP"))
 	}
+	s.findAny("wrong_transaction", c.strayReplies, "REP", "for %s without the transaction ID of its REQ", name)
 }
 
 func (flow *Flow) String() string {
 	return fmt.Sprintf("from %v to %v QP %#x", flow.Src, flow.Dst, flow.QP)
 }
 
-var nakCauses = map[roce.Syndrome]string{
-	roce.RNRNAK: "the responder had no receive posted for a SEND or for immediate data",
-	roce.NAKSequence: "a frame was lost or skipped, and the responder drops all that follow until " +
-		"that PSN comes",
-	roce.NAKInvalidRequest: "the operation is not granted, or its length, padding or alignment is wrong; " +
-		"the queue pair is dead",
-	roce.NAKRemoteAccess:    "the rkey is wrong, or the address lies outside the region; the queue pair is dead",
-	roce.NAKRemoteOperation: "the responder failed to carry out the request; the queue pair is dead",
+// nakMeanings is what each NAK says by itself.
+var nakMeanings = map[roce.Syndrome]string{
+	roce.RNRNAK:             "the responder had no receive posted for a SEND or for immediate data",
+	roce.NAKSequence:        "the responder got a later PSN while it expected that one",
+	roce.NAKInvalidRequest:  "the operation is not granted, or its length, padding or alignment is wrong",
+	roce.NAKRemoteAccess:    "the rkey is wrong, or the address lies outside the region",
+	roce.NAKRemoteOperation: "the responder failed to carry out the request",
+}
+
+// causeOfNAK returns the rule that the refused request broke, if the capture shows it, or else the NAK's meaning.
+func (flow *Flow) causeOfNAK(syndrome roce.Syndrome, psn roce.PSN) string {
+	if flow.peer != nil {
+		for _, b := range flow.peer.breaches {
+			if b.nak == syndrome && b.psn == psn {
+				return fmt.Sprintf("frame %d came with %s", b.first, b.how)
+			}
+		}
+	}
+	return cmp.Or(nakMeanings[syndrome], "the code is not defined")
 }
 
 func (s *Story) judgeFrames(flow *Flow) {
 	c := &flow.icrc
-	s.findAny("icrc_zero", c.zero, "frame", "%v with an ICRC of 0: the sender computes none, "+
-		"and a NIC drops such frames in silence unless its check is off", flow)
+	s.findAny("icrc_zero", c.zero, "frame", "%v with an ICRC of 0: the sender computes none", flow)
 	if c.mended == c.wrong.count {
 		s.findAny("source_port_rewritten", c.wrong, "frame",
 			"%v with an ICRC that is valid under UDP source port %d, not %d: "+
 				"the sniffer or a NAT rewrote the source port",
 			flow, c.actual, c.seen)
 	} else {
-		s.findAny("icrc_bad", c.wrong, "frame", "%v with a bad ICRC: a NIC drops such frames in silence", flow)
+		s.findAny("icrc_bad", c.wrong, "frame", "%v with a bad ICRC", flow)
 	}
-	s.findAny("qkey", flow.wrongQKey, "CM message",
-		"%v with a Q_Key other than %#x: such messages are dropped in silence", flow, cm.QKey)
+	for _, b := range flow.breaches {
+		if !b.doubtful {
+			s.findAny(b.kind, b.tally, "frame", "%v with %s", flow, b.how)
+		}
+	}
 	s.findAny("ecn", flow.marked, "frame", "%v marked by a congested switch", flow)
-	s.findAny("cnp", flow.cnps, "CNP", "%v: the path is congested, and that queue pair is asked to slow down", flow)
+	cause := "that queue pair is asked to slow down, as if the path were congested"
+	if flow.NAKs >= flow.CNPs {
+		cause = "there are as many NAKs, and some NICs send a CNP with each"
+	}
+	s.findAny("cnp", flow.cnps, "CNP", "%v: %s", flow, cause)
 	for syndrome, n := range flow.naks {
 		s.find("nak", n.first, "%v %v at PSN %d, %s: %s",
-			syndrome, flow, n.psn, counted(n.count, "time"), cmp.Or(nakCauses[syndrome], "the code is not defined"))
+			syndrome, flow, n.psn, counted(n.count, "time"), flow.causeOfNAK(syndrome, n.psn))
 	}
 }
 
@@ -126,19 +149,14 @@ func (s *Story) judgeRequests(flow *Flow) {
 			"the first request %v has PSN %d, not %d: each side starts with the PSN that the other advertised",
 			flow, flow.firstPSN, want)
 	}
+	if o := flow.owner; o != nil && c == nil && flow.started && len(flow.back.responders) == 0 {
+		s.find("wrong_source", flow.first, "the requests %v name a queue pair of the connection from %v to %v",
+			flow, o.Client, o.Server)
+	}
 	s.findAny("gap", flow.gaps, "gap", "in the PSNs %v: frames were lost before the capture point, "+
 		"skipped by the sender or missed by the sniffer", flow)
-	s.findAny("resend", flow.resends, "frame",
-		"%v resent, with a PSN behind the latest: the responder executes each PSN once", flow)
-	open := flow.next.Sub(flow.acknowledged)
-	switch {
-	case s.Unread || !flow.reliable || flow.refused || open <= 0:
-	case flow.lastSend.count > 0 && flow.lastSendPSN.Sub(flow.acknowledged) >= 0:
-		s.find("send_unacknowledged", flow.lastSend.first, "the SEND %v with PSN %d, sent %s, was never acknowledged: "+
-			"when its retries run out that queue pair fails, and ignores WRITEs in silence",
-			flow, flow.lastSendPSN, counted(flow.lastSend.count, "time"))
-	default:
-		s.find("unacknowledged", flow.lastFrame, "%s %v, from %d on, never acknowledged in this capture",
-			counted(uint64(open), "PSN"), flow, flow.acknowledged)
-	}
+	s.findAny("resend", flow.resends, "frame", "%v resent, with a PSN behind the latest", flow)
+	s.findAny("reordered", flow.reordered, "frame", "%v reordered: first seen just after a later PSN", flow)
+	s.findAny("psn_inside_read", flow.insideRead, "new request",
+		"%v on a PSN that a READ used up: a READ takes one for each frame of its response", flow)
 }

@@ -1,22 +1,29 @@
 package story
 
 import (
-	"net/netip"
-
-	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/roce"
 )
 
+type hosts struct{ src, dst decode.Host }
+
 type flowKey struct {
-	src, dst netip.Addr
-	qp       roce.QPN
+	hosts
+	qp roce.QPN
+}
+
+// direction is what all the flows from one host to another have in common.
+type direction struct {
+	searching   int // flows that are probing for a PSN
+	heard       bool
+	responders  []*Flow // those with responses and no handshake
+	sequenceNAK uint64  // the number of their latest such frame
 }
 
 // Flow is the frames from one host to one queue pair of another.
 type Flow struct {
-	Src          netip.Addr        `json:"src"`
-	Dst          netip.Addr        `json:"dst"`
+	Src          decode.Host       `json:"src"`
+	Dst          decode.Host       `json:"dst"`
 	QP           roce.QPN          `json:"qp"`
 	Frames       uint64            `json:"frames"`
 	PayloadBytes uint64            `json:"payload_bytes"`
@@ -31,26 +38,23 @@ type Flow struct {
 	// Touched spans the memory that requests with the first rkey named.
 	Touched *Region `json:"touched,omitempty"`
 
-	span       span
-	opcodes    map[roce.Opcode]uint64
-	connection *Connection // nil if the capture has no handshake
-	peer       *Flow       // the other direction, or nil
+	span        span
+	first       uint64 // the number of its first frame
+	opcodes     map[roce.Opcode]uint64
+	connection  *Connection // nil if the capture has no handshake
+	peer        *Flow       // the other direction, or nil
+	forth, back *direction
+	point       point // where its latest frame was recorded
+	grant       int   // how many READs and atomics the handshake lets it have open
+	// owner is the connection of another host that held the queue pair when this flow began, or nil.
+	owner *Connection
 
-	// The requests of this flow.
-	started, reliable bool
-	firstPSN, next    roce.PSN
-	slack             int      // further PSNs that a READ at an unknown MTU may have taken
-	acknowledged      roce.PSN // the first PSN that is not acknowledged
-	refused           bool     // a NAK has ended the queue pair
-	lastSend          tally    // the latest SEND and its repeats
-	lastSendPSN       roce.PSN
-	lastFrame         uint64
-	gaps, resends     tally
-	wrongStart        tally
-
-	naks                    map[roce.Syndrome]*nak
-	cnps, marked, wrongQKey tally
-	icrc                    icrcs
+	requests
+	answers      answers
+	breaches     []*breach
+	naks         map[roce.Syndrome]*nak
+	cnps, marked tally
+	icrc         icrcs
 }
 
 type nak struct {
@@ -62,6 +66,7 @@ type nak struct {
 func (flow *Flow) count(f *decode.Frame) {
 	flow.Frames++
 	if flow.opcodes == nil {
+		flow.first = f.Captured.Number
 		flow.opcodes = map[roce.Opcode]uint64{}
 	}
 	flow.opcodes[f.Opcode]++
@@ -75,66 +80,9 @@ func (flow *Flow) count(f *decode.Frame) {
 	if f.CongestionExperienced() {
 		flow.marked.add(f)
 	}
-	if f.HasCM && f.DETH.QKey != cm.QKey {
-		flow.wrongQKey.add(f)
-	}
-}
-
-// request follows the PSNs of the flow's requests, and notes gaps, resends and the memory that they touch.
-func (flow *Flow) request(f *decode.Frame) {
-	if f.HasHeaders && f.Opcode == roce.WriteOnly && f.RETH.Length == 0 && (!flow.started || f.PSN.Sub(flow.next) < 0) {
-		return // a probe for the responder's PSN
-	}
-	if !flow.started {
-		if flow.connection != nil && f.PSN != flow.next {
-			flow.wrongStart.add(f)
-		}
-		flow.started = true
-		flow.reliable = f.Opcode.Transport() != roce.UC
-		flow.firstPSN = f.PSN
-		flow.next = f.PSN
-		flow.acknowledged = f.PSN
-	}
-	flow.lastFrame = f.Captured.Number
-	ahead := f.PSN.Sub(flow.next)
-	if f.Opcode.Is(roce.IsSend) && f.Opcode.Is(roce.EndsMessage) {
-		if ahead >= 0 {
-			flow.lastSend = tally{}
-			flow.lastSendPSN = f.PSN
-		}
-		if f.PSN == flow.lastSendPSN {
-			flow.lastSend.add(f)
-		}
-	}
-	if ahead < 0 {
-		flow.resends.add(f)
-		return
-	}
-	if ahead > flow.slack {
-		flow.gaps.add(f)
-	}
-	flow.advance(f)
-	if f.HasHeaders && f.Opcode.Is(roce.HasRETH) {
-		flow.touch(Region{f.RETH.Addr, uint64(f.RETH.Length), f.RETH.RKey})
-	} else if f.HasHeaders && f.Opcode.Is(roce.HasAtomicETH) {
-		flow.touch(Region{f.Atomic.Addr, 8, f.Atomic.RKey})
-	}
-}
-
-// advance moves the expected PSN past a request. A READ takes one PSN for each frame of its response.
-func (flow *Flow) advance(f *decode.Frame) {
-	flow.next = f.PSN.Add(1)
-	flow.slack = 0
-	if f.Opcode != f.Opcode.Transport()|roce.ReadRequest {
-		return
-	}
-	switch c := flow.connection; {
-	case !f.HasHeaders:
-		flow.slack = roce.Mask24
-	case c != nil && c.MTU.Valid():
-		flow.next = f.PSN.Add(c.MTU.Frames(int(f.RETH.Length)))
-	default:
-		flow.slack = roce.MinMTU.Frames(int(f.RETH.Length)) - 1
+	flow.forth.heard = true
+	if f.Fault == "" {
+		flow.apply(frameRules, f)
 	}
 }
 
@@ -148,26 +96,30 @@ func (flow *Flow) touch(r Region) {
 	}
 }
 
-// respond notes a response, and what it confirms of the requester, if that is known.
-func (flow *Flow) respond(f *decode.Frame, requester *Flow) {
-	confirmed := f.PSN.Add(1)
-	fatal := false
-	syndrome := f.AETH.Syndrome
-	if f.HasHeaders && f.Opcode.Is(roce.HasAETH) && !syndrome.IsACK() {
-		if syndrome.IsRNR() {
-			syndrome = roce.RNRNAK
-		}
-		flow.noteNAK(f, syndrome)
-		confirmed = f.PSN
-		fatal = syndrome != roce.RNRNAK && syndrome != roce.NAKSequence
+// respond notes a response, and what it confirms.
+func (flow *Flow) respond(f *decode.Frame) {
+	if !flow.answers.heard && flow.peer == nil {
+		flow.forth.responders = append(flow.forth.responders, flow)
 	}
-	if requester == nil {
+	syndrome := f.AETH.Syndrome
+	if !f.HasHeaders || !f.Like.Is(roce.HasAETH) || syndrome.IsACK() {
+		flow.answers.confirm(f.PSN.Add(1), f.Captured.Time)
 		return
 	}
-	requester.refused = requester.refused || fatal
-	if confirmed.Sub(requester.acknowledged) > 0 {
-		requester.acknowledged = confirmed
+	flow.answers.confirm(f.PSN, f.Captured.Time)
+	switch {
+	case syndrome.IsRNR():
+		syndrome = roce.RNRNAK
+	case syndrome == roce.NAKSequence && flow.answersSearch():
+		flow.NAKs++
+		return
+	case syndrome == roce.NAKSequence:
+		flow.answers.sequenceNAK = f.Captured.Number
+		flow.forth.sequenceNAK = f.Captured.Number
+	default:
+		flow.answers.refused = true
 	}
+	flow.noteNAK(f, syndrome)
 }
 
 func (flow *Flow) noteNAK(f *decode.Frame, syndrome roce.Syndrome) {
@@ -183,12 +135,13 @@ func (flow *Flow) noteNAK(f *decode.Frame, syndrome roce.Syndrome) {
 
 // total fills in the exported figures.
 func (flow *Flow) total() {
+	flow.closeHoles(len(flow.holes))
 	flow.Gaps = flow.gaps.count
 	flow.Resends = flow.resends.count
 	flow.CNPs = flow.cnps.count
 	flow.Opcodes = map[string]uint64{}
 	for op, n := range flow.opcodes {
-		flow.Opcodes[op.String()] = n
+		flow.Opcodes[decode.OpcodeName(op)] = n
 	}
 	flow.Seconds = flow.span.seconds()
 	if flow.Seconds > 0 {

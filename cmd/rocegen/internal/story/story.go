@@ -1,11 +1,14 @@
 // Package story owns the summary of a capture: it follows connections and queue
 // pairs through the frames, and says in plain words what went wrong.
 //
+// A finding needs evidence in the capture: a frame that breaks a rule (rules.go), an
+// answer that says so, or a silence that the capture outlasts (silence.go). What lies
+// before the first frame or after the last is unknown, and is never held against anyone.
+//
 // Memory grows with the queue pairs, up to a limit, and not with the frames.
 package story
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/decode"
@@ -30,10 +33,15 @@ type Story struct {
 	span        span
 	connections map[side]*Connection
 	flows       map[flowKey]*Flow
-	unpaired    map[[2]netip.Addr][]*Flow // requesters whose answers have not been found
-	// Frames that are cut, malformed or past the limits.
-	truncated, malformed, unfollowed tally
-	firstFault                       string
+	directions  map[hosts]*direction
+	owners      map[queuePair]*Connection
+	byFirstPSN  map[startKey]*Connection
+	pauses      map[pauseKey]tally
+	undelivered map[icmpKey]tally
+	recent      recent
+	// Frames that are cut, malformed, recorded twice or past the limits.
+	truncated, malformed, copies, unfollowed tally
+	firstFault                               string
 }
 
 // Region is a stretch of remote memory.
@@ -46,10 +54,12 @@ type Region struct {
 // tally counts frames and remembers the number of the first.
 type tally struct{ count, first uint64 }
 
-func (t *tally) add(f *decode.Frame) {
+func (t *tally) add(f *decode.Frame) { t.addNumber(f.Captured.Number) }
+
+func (t *tally) addNumber(frame uint64) {
 	t.count++
 	if t.count == 1 {
-		t.first = f.Captured.Number
+		t.first = frame
 	}
 }
 
@@ -71,7 +81,9 @@ func (s *span) seconds() float64 { return s.last.Sub(s.first).Seconds() }
 func New() *Story {
 	return &Story{
 		Connections: []*Connection{}, Flows: []*Flow{}, Findings: []Finding{},
-		connections: map[side]*Connection{}, flows: map[flowKey]*Flow{}, unpaired: map[[2]netip.Addr][]*Flow{},
+		connections: map[side]*Connection{}, flows: map[flowKey]*Flow{}, directions: map[hosts]*direction{},
+		owners: map[queuePair]*Connection{}, byFirstPSN: map[startKey]*Connection{},
+		pauses: map[pauseKey]tally{}, undelivered: map[icmpKey]tally{},
 	}
 }
 
@@ -79,12 +91,21 @@ func New() *Story {
 func (s *Story) Add(f *decode.Frame) {
 	s.Frames++
 	s.span.add(f.Captured.Time)
-	if f.Kind == decode.Report {
+	switch f.Kind {
+	case decode.RoCE:
+		s.addRoCE(f)
+	case decode.Report:
 		s.Reports++
+	case decode.Pause:
+		s.notePause(f)
+	case decode.Undelivered:
+		key := icmpKey{hosts{f.From(), f.To()}, f.ICMP}
+		tallyIn(s, s.undelivered, key, f)
+	case decode.Other:
 	}
-	if f.Kind != decode.RoCE {
-		return
-	}
+}
+
+func (s *Story) addRoCE(f *decode.Frame) {
 	s.RoCEFrames++
 	if f.Fault != "" {
 		s.malformed.add(f)
@@ -97,7 +118,7 @@ func (s *Story) Add(f *decode.Frame) {
 	if !f.HasBTH {
 		return
 	}
-	key := flowKey{f.Src, f.Dst, f.DestQP}
+	key := flowKey{hosts{f.From(), f.To()}, f.DestQP}
 	flow := s.flows[key]
 	if flow == nil {
 		flow = s.newFlow(key)
@@ -106,18 +127,19 @@ func (s *Story) Add(f *decode.Frame) {
 			return
 		}
 	}
+	if s.recent.isCopy(flow, f) {
+		s.copies.add(f)
+		return
+	}
 	flow.count(f)
-	switch {
+	switch transport := f.Opcode.Transport(); {
 	case f.HasCM:
 		s.follow(f)
-	case !f.Opcode.Known() || f.Opcode == roce.CNP || f.Opcode.Transport() == roce.UD:
-	case f.Opcode.Is(roce.IsResponse):
-		flow.respond(f, s.requester(flow, f.PSN))
+	case !f.Like.Known() || f.Opcode == roce.CNP:
+	case transport == roce.UD || transport == roce.RD: // many senders share such a queue pair, each with its PSNs
+	case f.Like.Is(roce.IsResponse):
+		flow.respond(f)
 	default:
-		if !flow.started && flow.peer == nil {
-			hosts := [2]netip.Addr{f.Src, f.Dst}
-			s.unpaired[hosts] = append(s.unpaired[hosts], flow)
-		}
 		flow.noteGreeting(f)
 		flow.request(f)
 	}
@@ -128,26 +150,21 @@ func (s *Story) newFlow(key flowKey) *Flow {
 	if len(s.Flows) >= most {
 		return nil
 	}
-	flow := &Flow{Src: key.src, Dst: key.dst, QP: key.qp}
+	flow := &Flow{
+		Src: key.src, Dst: key.dst, QP: key.qp,
+		forth: s.direction(key.hosts), back: s.direction(hosts{key.dst, key.src}),
+	}
+	if c := s.owners[queuePair{key.dst, key.qp}]; c != nil && c.State == "established" {
+		flow.owner = c
+	}
 	s.flows[key] = flow
 	s.Flows = append(s.Flows, flow)
 	return flow
 }
 
-// requester returns the flow that a response answers, or nil. Where the capture
-// has no handshake, it is the latest flow the other way that has used the PSN.
-func (s *Story) requester(responses *Flow, psn roce.PSN) *Flow {
-	const mostTried = 1024
-	if responses.peer != nil {
-		return responses.peer
+func (s *Story) direction(h hosts) *direction {
+	if s.directions[h] == nil {
+		s.directions[h] = new(direction)
 	}
-	candidates := s.unpaired[[2]netip.Addr{responses.Dst, responses.Src}]
-	for i := len(candidates) - 1; i >= max(0, len(candidates)-mostTried); i-- {
-		if c := candidates[i]; c.peer == nil && psn.Sub(c.firstPSN) >= -1 && psn.Sub(c.next) <= c.slack {
-			c.peer = responses
-			responses.peer = c
-			break
-		}
-	}
-	return responses.peer
+	return s.directions[h]
 }

@@ -24,17 +24,22 @@ type host struct {
 
 var (
 	clientAddr = netip.MustParseAddr("192.0.2.1")
-	client     = host{roce.Flow{Src: clientAddr, Dst: clientAddr.Next(), SrcPort: 50001}, 0x22}
-	server     = host{roce.Flow{Src: clientAddr.Next(), Dst: clientAddr, SrcPort: 50002}, 0x11}
+	client     = host{roce.Flow{Src: clientAddr, Dst: clientAddr.Next(), SrcPort: 50001, HopLimit: 64}, 0x22}
+	server     = host{roce.Flow{Src: clientAddr.Next(), Dst: clientAddr, SrcPort: 50002, HopLimit: 64}, 0x11}
 )
 
 func (h host) send(op roce.Opcode, psn roce.PSN) []byte { return h.packet(op, psn, roce.ACK, 8) }
 
 func (h host) packet(op roce.Opcode, psn roce.PSN, syndrome roce.Syndrome, length uint32) []byte {
+	var payload []byte
+	if op.Is(roce.IsWrite) {
+		payload = make([]byte, length)
+	}
 	return roce.Encode(nil, &h.flow, &roce.Packet{
-		BTH:  roce.BTH{Opcode: op, DestQP: h.qp, PSN: psn},
-		AETH: roce.AETH{Syndrome: syndrome},
-		RETH: roce.RETH{Length: length},
+		Payload: payload,
+		BTH:     roce.BTH{Opcode: op, DestQP: h.qp, PSN: psn, PKey: roce.DefaultPKey, AckReq: true},
+		AETH:    roce.AETH{Syndrome: syndrome},
+		RETH:    roce.RETH{Length: length},
 	})
 }
 
@@ -43,11 +48,35 @@ func (h host) message(m cm.Message) []byte {
 	return roce.Encode(nil, &h.flow, &p)
 }
 
+var (
+	req = client.message(cm.Message{Type: cm.REQ, LocalID: 1, Request: cm.Request{QPN: server.qp, PSN: 500, MTU: 1024}})
+	rep = server.message(cm.Message{Type: cm.REP, LocalID: 2, RemoteID: 1, Reply: cm.Reply{QPN: client.qp, PSN: 100}})
+	rtu = client.message(cm.Message{Type: cm.RTU, LocalID: 1, RemoteID: 2})
+	// muchLater is a frame that is not RoCE, and comes after a long silence.
+	muchLater = []byte{}
+)
+
+func expect(t *testing.T, s *Story, wantKinds, wantText string) {
+	t.Helper()
+	var kinds, texts []string
+	for _, f := range s.Findings {
+		kinds = append(kinds, f.Kind)
+		texts = append(texts, f.Text)
+	}
+	if strings.Join(kinds, " ") != wantKinds || !strings.Contains(strings.Join(texts, " "), wantText) {
+		t.Errorf("want %q with %q, got %q: %q", wantKinds, wantText, kinds, texts)
+	}
+}
+
 func tell(frames ...[]byte) *Story {
 	s := New()
+	now := capturetest.Start
 	for i, data := range frames {
 		var f decode.Frame
-		c := capture.Frame{Number: uint64(i + 1)}
+		if len(data) == 0 {
+			now = now.Add(patience)
+		}
+		c := capture.Frame{Number: uint64(i + 1), Time: now}
 		c.SetEthernet(data, len(data))
 		f.Read(&c)
 		s.Add(&f)
@@ -58,11 +87,6 @@ func tell(frames ...[]byte) *Story {
 
 func TestFindings(t *testing.T) {
 	const write, ack, last = roce.WriteOnly, roce.Acknowledge, roce.Mask24
-	req := client.message(cm.Message{
-		Type: cm.REQ, LocalID: 1, Request: cm.Request{QPN: server.qp, PSN: 500, MTU: 1024},
-	})
-	rep := server.message(cm.Message{Type: cm.REP, LocalID: 2, RemoteID: 1, Reply: cm.Reply{QPN: client.qp, PSN: 100}})
-	rtu := client.message(cm.Message{Type: cm.RTU, LocalID: 1, RemoteID: 2})
 	changed := func(frame []byte, at int, to uint16) []byte {
 		binary.BigEndian.PutUint16(frame[(at+len(frame))%len(frame):], to)
 		return frame
@@ -82,14 +106,14 @@ func TestFindings(t *testing.T) {
 			req, rep, rtu, client.packet(roce.ReadRequest, 100, 0, 4096), client.send(write, 105),
 			server.send(ack, 105),
 		}},
-		{"unanswered", "2 REQs", [][]byte{req, req}},
-		{"no_rtu", "2 REPs", [][]byte{req, rep, rep}},
+		{"unanswered", "2 REQs", [][]byte{req, req, muchLater}},
+		{"no_rtu", "2 REPs", [][]byte{req, rep, rep, muchLater}},
 		{"send_unacknowledged", "PSN 500, sent 1 time", [][]byte{
-			req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 100),
+			req, rep, rtu, server.send(roce.SendOnly, 500), client.send(ack, 100), muchLater,
 		}},
 		{"wrong_first_psn", "500, not 100", [][]byte{req, rep, rtu, client.send(write, 500), server.send(ack, 500)}},
-		{"unacknowledged", "2 PSNs", [][]byte{
-			client.send(write, 1), server.send(ack, 1), client.send(write, 2), client.send(write, 3),
+		{"unacknowledged", "with PSN 3", [][]byte{
+			client.send(write, 1), server.send(ack, 1), client.send(write, 2), client.send(write, 3), muchLater,
 		}},
 		{"nak resend", "no receive", [][]byte{
 			client.send(roce.SendOnly, 1), server.packet(ack, 1, roce.RNRNAK+3, 0), client.send(roce.SendOnly, 1),
@@ -100,14 +124,7 @@ func TestFindings(t *testing.T) {
 		{"source_port_rewritten", "port 50001, not 4791", [][]byte{sniffed(1), sniffed(2), sniffed(3)}},
 		{"icrc_bad", "2 frames", [][]byte{sniffed(1), changed(sniffed(2), 56, 1)}},
 	} {
-		var kinds, texts []string
-		for _, f := range tell(c.frames...).Findings {
-			kinds = append(kinds, f.Kind)
-			texts = append(texts, f.Text)
-		}
-		if strings.Join(kinds, " ") != c.kinds || !strings.Contains(strings.Join(texts, " "), c.text) {
-			t.Errorf("want %q with %q, got %q: %q", c.kinds, c.text, kinds, texts)
-		}
+		expect(t, tell(c.frames...), c.kinds, c.text)
 	}
 }
 

@@ -89,6 +89,59 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 	}
 }
 
+func TestTunnelsAndInfiniBandAgreeWithTshark(t *testing.T) {
+	labtest.NeedProgram(t, "tshark")
+	var tunnelled [][]byte
+	var names []string
+	for name, frame := range capturetest.Tunnelled(writeFrame(77, "8 bytes.")) {
+		tunnelled = append(tunnelled, frame)
+		names = append(names, strings.Fields(name)[0])
+	}
+	type decoded struct {
+		Frame, Opcode, QP, PSN uint64
+		RETH                   struct{ Addr, RKey, Len uint64 }
+	}
+	tunnels := write(t, capturetest.Pcap(tunnelled...))
+	for file, frames := range map[string]int{
+		tunnels: len(tunnelled), capturetest.Recorded("cases/erspan2"): 4, capturetest.Recorded("cases/vxlan"): 4,
+		capturetest.Recorded("cases/native-infiniband"): 2, capturetest.Recorded("cases/dc-write"): 1,
+	} {
+		var want []decoded
+		command := "tshark -r " + file + tsharkFields +
+			" -e infiniband.reth.va -e infiniband.reth.r_key -e infiniband.reth.dmalen"
+		for line := range strings.Lines(labtest.Shell(t, nil, command)) {
+			var f decoded
+			const zerosForAnACK = " 0 0 0"
+			_, err := fmt.Sscan(line+zerosForAnACK, &f.Frame, &f.Opcode, &f.QP, &f.PSN,
+				&f.RETH.Addr, &f.RETH.RKey, &f.RETH.Len)
+			labtest.Check(t, err)
+			want = append(want, f)
+		}
+		got := lines[decoded](t, labtest.Run(t, nil, "dump --json", file).OK().Stdout)
+		if len(got) != frames || !slices.Equal(got, want) {
+			t.Errorf("%s:\n got %v\nwant %v", file, got, want)
+		}
+	}
+	for i, f := range lines[struct{ Tunnel, ICRC string }](t, labtest.Run(t, nil, "dump --json", tunnels).OK().Stdout) {
+		if f.Tunnel != names[i] || f.ICRC != "ok" {
+			t.Errorf("%s: %+v", names[i], f)
+		}
+	}
+}
+
+func TestPauseFramesAgreeWithTshark(t *testing.T) {
+	labtest.NeedProgram(t, "tshark")
+	file := capturetest.Recorded("cases/pfc")
+	got := labtest.Run(t, nil, "dump", file).OK().Stdout
+	want := labtest.Shell(t, nil, "tshark -Y macc.cbfc.enbv.c3==1 -T fields -e macc.cbfc.pause_time.c3 -r "+file)
+	if n := strings.Count(got, "quanta_priority_3=65535\n"); n != 20 || n != strings.Count(want, "65535") {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+	if len(dump(t, file)) != 4 || len(dump(t, "--reports", file)) != 24 {
+		t.Error("in JSON, pause frames must show with --reports alone")
+	}
+}
+
 // The forms above are our own writing. These are Wireshark's.
 func TestCapturesThatEditcapWrote(t *testing.T) {
 	labtest.NeedProgram(t, "editcap")
@@ -107,6 +160,7 @@ func TestSummaryOfThePublicCaptures(t *testing.T) {
 	want := map[string][]string{
 		"rxe-nak.pcap":          {"2 gaps", "NAK 0x60", "NAK 0x61", "NAK 0x62"},
 		"rxe-rej.pcap":          {"port 1338: REJ 8"},
+		"rej.pcap":              {"check --port"},
 		"linlinw5-rdma_cm.pcap": {"2 connections", "client QPN 0x3d", "client QPN 0x3e", "findings: none"},
 		"write.pcap":            {"1 connection", "findings: none"},
 	}
