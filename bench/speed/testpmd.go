@@ -61,8 +61,9 @@ func (r *rig) testpmdRows() []comparison {
 // a second. That begins a while after ready is called.
 func testpmd(n *lab.Namespace, cpu int, mode, counter string, ready func()) (rate float64, err error) {
 	const window = 500 * time.Millisecond
-	cmd := exec.Command("dpdk-testpmd", strings.Fields(fmt.Sprintf(
-		"--lcores 0@%d,1@%d --no-pci --no-huge --no-shconf --no-telemetry -m 512 --vdev net_af_xdp0,iface=%s -- "+
+	cmd := exec.Command("stdbuf", strings.Fields(fmt.Sprintf( // testpmd buffers what it writes to a pipe
+		"-oL dpdk-testpmd --lcores 0@%d,1@%d --no-pci --no-huge --no-shconf --no-telemetry -m 512 "+
+			"--vdev net_af_xdp0,iface=%s -- "+
 			"--interactive --auto-start --forward-mode=%s --txpkts=82 --tx-ip=%v,%v --total-num-mbufs=16384",
 		1-cpu, cpu, lab.Interface, mode, lab.SenderIPv4, lab.CollectorIPv4))...)
 	in, inErr := cmd.StdinPipe()
@@ -74,7 +75,7 @@ func testpmd(n *lab.Namespace, cpu int, mode, counter string, ready func()) (rat
 	if err := n.Start(cmd); err != nil {
 		return 0, err
 	}
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(20*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
 	var log strings.Builder
 	lines := bufio.NewScanner(out)
 	figure := regexp.MustCompile(counter + `:\s+(\d+)`)
