@@ -91,7 +91,8 @@ func translatorAlone() (float64, error) {
 		for batch := range slices.Chunk(datagrams, batchLen) {
 			t.Take(batch)
 		}
-		for s := t.Summary(); s.Reports+s.ReportsDropped+s.ReportsRejected < round*distinct; { // keep within the backlog
+		// Waiting for the round before keeps the reports within the backlog.
+		for s := t.Summary(); s.Reports+s.ReportsDropped+s.ReportsRejected < round*distinct; {
 			s = t.Summary()
 		}
 	}

@@ -53,7 +53,8 @@ func newReportCommand() *cobra.Command {
 		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. " +
 			"The default back end, a UDP socket,\n" +
 			"needs no privileges. The flags from --backend on read no ROCEGEN_ variable.\n" +
-			"Without --retransmit nothing tells whether a report arrived: keep --rate within what the translator takes.",
+			"Without --retransmit nothing tells whether a report arrived: " +
+			"keep --rate within what the translator takes.",
 		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n" +
 			"  rocegen report 192.0.2.1 --primitive append --lists 4 --count 10k --retransmit",
 		Args: cobra.ExactArgs(1),

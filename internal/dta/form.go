@@ -60,8 +60,11 @@ func (*Form) Sequence(b []byte) uint8 { return b[sequenceAt] }
 // Key returns a datagram's key.
 func (f *Form) Key(b []byte) uint32 { return be.Uint32(b[f.keyAt : f.keyAt+keyLen]) }
 
-// Hop returns a datagram's hop, if its primitive has any.
-func (f *Form) Hop(b []byte) (hop uint8, has bool) { return b[f.dataAt-1], f.paths }
+// HasHop reports whether the datagrams have a hop.
+func (f *Form) HasHop() bool { return f.paths }
+
+// Hop returns a datagram's hop.
+func (f *Form) Hop(b []byte) uint8 { return b[f.dataAt-1] }
 
 // Data returns a datagram's data.
 func (f *Form) Data(b []byte) []byte { return b[f.dataAt:] }

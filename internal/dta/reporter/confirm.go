@@ -22,8 +22,8 @@ func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(own, dta.GapPort)))
 	switch {
 	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return nil, usage.Errorf("--retransmit reads the translator's answers through the host, which does not own %v; "+
-			"give --src-ip an address of the host, or drop --retransmit", own)
+		return nil, usage.Errorf("--retransmit reads the translator's answers through the host, "+
+			"which does not own %v; give --src-ip an address of the host, or drop --retransmit", own)
 	case err != nil:
 		return nil, fmt.Errorf("%w; the translator's answers go to that port, "+
 			"so each reporter with --retransmit needs its own --src-ip", err)

@@ -24,7 +24,10 @@ func TestFramesHoldTheirReportAndARightChecksum(t *testing.T) {
 	kinds := []struct {
 		primitive dta.Primitive
 		width     int
-	}{{dta.KeyWrite, 4}, {dta.KeyWrite, 12}, {dta.KeyWrite, 28}, {dta.Append, 4}, {dta.KeyIncrement, 8}, {dta.Postcard, 4}}
+	}{
+		{dta.KeyWrite, 4}, {dta.KeyWrite, 12}, {dta.KeyWrite, 28},
+		{dta.Append, 4}, {dta.KeyIncrement, 8}, {dta.Postcard, 4},
+	}
 	for i := range 3000 {
 		kind := kinds[i%len(kinds)]
 		r := dta.Report{

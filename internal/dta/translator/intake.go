@@ -2,6 +2,7 @@ package translator
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -134,27 +135,45 @@ func (to *inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datag
 }
 
 // gather appends the datagrams to a batch while they fit a form, and returns how many did.
-func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) (n int) {
-	keys := to.Keys
-	data := to.Data
-	for ; n < len(datagrams) && form.Fits(datagrams[n].Payload); n++ {
-		b := datagrams[n].Payload
-		if hop, has := form.Hop(b); has {
-			if hop < 1 || hop > dta.Hops {
-				break
-			}
-			to.Hops = append(to.Hops, hop)
-		}
-		keys = append(keys, form.Key(b))
-		if value := form.Data(b); len(value) == 4 { // the usual length needs no call
-			data = append(data, value[0], value[1], value[2], value[3])
-		} else {
-			data = append(data, value...)
+// It takes a column at a time, as such short loops stay in registers.
+func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) int {
+	for i := range datagrams {
+		if !form.Fits(datagrams[i].Payload) {
+			datagrams = datagrams[:i]
+			break
 		}
 	}
-	to.Keys = keys
-	to.Data = data
-	return n
+	for i := 0; form.HasHop() && i < len(datagrams); i++ {
+		hop := form.Hop(datagrams[i].Payload)
+		if hop < 1 || hop > dta.Hops {
+			datagrams = datagrams[:i]
+			break
+		}
+		to.Hops = append(to.Hops, hop)
+	}
+	keys := extend(&to.Keys, len(datagrams))
+	data := extend(&to.Data, len(datagrams)*to.Width)
+	for i := range keys {
+		keys[i] = form.Key(datagrams[i].Payload)
+	}
+	if to.Width == 4 { // the usual length needs no call
+		for i := range datagrams {
+			b := datagrams[i].Payload
+			*(*[4]byte)(data[4*i : 4*i+4]) = [4]byte(b[len(b)-4:])
+		}
+		return len(datagrams)
+	}
+	for i := range datagrams {
+		copy(data[i*to.Width:], form.Data(datagrams[i].Payload))
+	}
+	return len(datagrams)
+}
+
+// extend lengthens a column by n, and returns the new part.
+func extend[T uint32 | byte](column *[]T, n int) []T {
+	at := len(*column)
+	*column = slices.Grow(*column, n)[:at+n]
+	return (*column)[at:]
 }
 
 // mostReporters is how many other reporters may be heard before a silent one is

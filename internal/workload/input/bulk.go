@@ -3,7 +3,6 @@ package input
 import (
 	"encoding/binary"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -107,7 +106,11 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 	at := 0
 	for i := range f.steps {
 		s := &f.steps[i]
-		if at+stepReach > len(b) || binary.LittleEndian.Uint64(b[at:at+wordLen])&s.mask != s.text {
+		if at+stepReach > len(b) {
+			return 0
+		}
+		reach := (*[stepReach]byte)(b[at : at+stepReach])
+		if binary.LittleEndian.Uint64(reach[:])&s.mask != s.text {
 			return 0
 		}
 		at += s.length
@@ -121,7 +124,7 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 		if s.gap >= gapNone {
 			continue
 		}
-		text := (*[3 * wordLen]byte)(b[at:])
+		text := (*[3 * wordLen]byte)(reach[s.length&15:]) // the mask spares a bounds check
 		n, length := leadingDigits(binary.LittleEndian.Uint64(text[:]))
 		if length == wordLen {
 			low, more := leadingDigits(binary.LittleEndian.Uint64(text[wordLen:]))
@@ -134,8 +137,13 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 			}
 		}
 		const mostDigits = 19 // more could overflow
-		if length == 0 || length > mostDigits || n < limits[s.gap].least || n > limits[s.gap].most ||
-			f.strictZeros && text[0] == '0' && length > 1 {
+		if length == 0 || length > mostDigits || s.bare && text[0] == '0' && length > 1 {
+			return 0
+		}
+		if next := text[length]; (next == '.' || next|0x20 == 'x') && !s.bare {
+			n, length = otherNumber(text)
+		}
+		if length == 0 || n < limits[s.gap].least || n > limits[s.gap].most {
 			return 0
 		}
 		numbers[s.gap] = n
@@ -151,6 +159,40 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 	return 0
 }
 
+// otherNumber reads up to 16 hexadecimal digits after 0x, or an IPv4 address without
+// padding. It returns the length, which is 0 for anything else.
+func otherNumber(text *[3 * wordLen]byte) (n uint64, length int) {
+	if text[0] == '0' && text[1]|0x20 == 'x' {
+		const prefix, longest = 2, 18
+		for length = prefix; length < longest && hexValues[text[length]] > 0; length++ {
+			n = n<<4 | uint64(hexValues[text[length]]-1)
+		}
+		if length == prefix {
+			return 0, 0
+		}
+		return n, length
+	}
+	for part := range 4 {
+		octet, digits := leadingDigits(binary.LittleEndian.Uint64(text[length:]))
+		if digits == 0 || octet > math.MaxUint8 || digits > 1 && text[length] == '0' ||
+			part < 3 && text[length+digits] != '.' {
+			return 0, 0
+		}
+		n = n<<8 | octet
+		length += digits + 1
+	}
+	return n, length - 1
+}
+
+// hexValues holds one more than the value of each hexadecimal digit, and else 0.
+var hexValues = func() (values [256]uint8) {
+	for value := range uint8(16) {
+		values["0123456789abcdef"[value]] = value + 1
+		values["0123456789ABCDEF"[value]] = value + 1
+	}
+	return values
+}()
+
 var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
 // leadingDigits returns the value and the count of the decimal digits that a
@@ -158,7 +200,9 @@ var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 func leadingDigits(word uint64) (n uint64, count int) {
 	const each = 0x0101010101010101
 	word ^= '0' * each
-	count = bits.TrailingZeros64((word+0x76*each|word)&(0x80*each)) >> 3
+	others := (word + 0x76*each | word) & (0x80 * each) // the top bit of each byte that is no digit
+	// Adding up the bytes before the first of those is faster than a bit scan on AMD.
+	count = int((others - 1) &^ others >> 7 & each * each >> 56)
 	word <<= uint(64 - 8*count)
 	// Neighbours join to numbers of two digits, then of four and of eight.
 	word = word * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff

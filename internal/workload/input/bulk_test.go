@@ -24,11 +24,12 @@ var specs = []Spec{
 }
 
 // layouts are a header and a row, in which K is the key, H the hop, V the value, T text and N any number.
+// A is a key as an address, and X a hexadecimal value.
 var layouts = [][2]string{
 	{"", "K,H,V"}, {"key,hop,value", "K,H,V"}, {"", "K H V"}, {"value hop key", "V  H  K"}, {"", "K;H;V\r"},
 	{"key,hop,value\r", `"K", "H", V` + "\r"}, {"note\tvalue\thop\tkey\tmore", "T\tV\tH\tK\tT"},
 	{"key|note|hop|value|n", `K|"T|T"|H|V|N`}, {"note,key,hop,value,more", "T, K, H, V, T"},
-	{"", `{"key":K,"hop":H,"value":V}`},
+	{"", `{"key":K,"hop":H,"value":V}`}, {"key,hop,value", "A,H,X"}, {"", `{"key":"A","hop":H,"value":"X"}`},
 	{"", ` { "t": "T", "Value" : "V" ,"n":N,"o":{"key":[1]},"hop":H,"ok":true, "key": K } ` + "\r"},
 }
 
@@ -48,20 +49,25 @@ func sample(random *rand.Rand, spec Spec, layout [2]string, lines, damageEvery i
 		}
 	}
 	damage := []string{
-		"", "0", "9", "00", "99999999999", "18446744073709551616", "\"", "'", "\\", ",", ";", " ", "\t", "\r", "\n", "\x00",
-		"\x1a", "\ufeff", "\xff", "\xb0", ":", "/", "#", "# ", "-", ".", ".0", "e1", "0x", "=\"", "}", "{", "|", "\u00a0",
+		"", "0", "9", "00", "99999999999", "18446744073709551616", "\"", "'", "\\", ",", ";", " ",
+		"\t", "\r", "\n", "\x00", "\x1a",
+		"\ufeff", "\xff", "\xb0", ":", "/", "#", "# ", "-", ".", ".0", "e1", "0x", "=\"", "}", "{", "|", "\u00a0",
 	}
 	text := []byte(header + "\n")
 	for range lines {
 		start := len(text)
 		for i, c := range []byte(row) {
 			switch {
-			case c == 'K' && spec.Primitive == dta.Append:
+			case (c == 'K' || c == 'A') && spec.Primitive == dta.Append:
 				text = fmt.Append(text, random.IntN(2))
 			case c == 'V' && row[min(i+1, len(row)-1)] == 'a':
 				text = append(text, c)
 			case c == 'V' && (spec.Primitive == dta.KeyIncrement || spec.Size > 4):
 				text = fmt.Append(text, random.Uint64()>>(1+random.IntN(63)))
+			case c == 'X':
+				text = fmt.Appendf(text, []string{"%#x", "0X%09X"}[random.IntN(2)], random.Uint32()>>random.IntN(32))
+			case c == 'A':
+				text = fmt.Appendf(text, "%d.%d.%d.%d", random.IntN(5), random.IntN(256), random.IntN(256), 100+i)
 			case c == 'K', c == 'V':
 				text = fmt.Append(text, random.Uint32()>>random.IntN(32))
 			case c == 'H':
@@ -194,6 +200,9 @@ func TestALoopRepeatsUpToTheCount(t *testing.T) {
 }
 
 func TestALoopHasALimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads 33 million rows")
+	}
 	const lines = 1 << 16
 	text := strings.Repeat(gzipped(strings.Repeat("1,2\n", lines)), MostLooped/lines)
 	if _, err := open(t, text, Options{Loop: true}); err != nil {
@@ -215,7 +224,8 @@ func BenchmarkBulk(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				out := &batcher{left: lines, visit: func(dta.Primitive, *dta.Reports) error { return nil }}
-				if stats, _ := parseBatches(bytes.NewReader(text), keyWrites, out); stats.Reports[dta.KeyWrite] != lines {
+				stats, _ := parseBatches(bytes.NewReader(text), keyWrites, out)
+				if stats.Reports[dta.KeyWrite] != lines {
 					b.Fatal(stats)
 				}
 			}

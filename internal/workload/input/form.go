@@ -10,10 +10,8 @@ import (
 // form is what the regular lines of an input have in common: fixed text, with gaps
 // for cells. Any line of a form means the same to the plain reader as to the bulk one.
 type form struct {
-	steps []step
-	// strictZeros refuses a number with a leading zero, as JSON does.
-	strictZeros bool
-	delimiter   byte
+	steps     []step
+	delimiter byte
 }
 
 // step is up to eight bytes of fixed text, and the gap behind them.
@@ -21,6 +19,8 @@ type step struct {
 	text, mask uint64 // little-endian
 	length     int
 	gap        gap
+	// bare says that a number is one of JSON, which is decimal and has no leading zero.
+	bare bool
 }
 
 // gap is what may stand between two pieces of fixed text.
@@ -88,7 +88,7 @@ func (f *form) ofRow(t *table, line []byte) {
 
 // ofObject takes the form of a line of JSON that was a report.
 func (f *form) ofObject(r *rows, line []byte) {
-	*f = form{steps: f.steps[:0], strictZeros: true}
+	*f = form{steps: f.steps[:0]}
 	done := 0
 	for end := bytes.IndexByte(line, '{'); line[end] != '}'; {
 		colon := end + 1 + tokenEnd(line[end+1:])
@@ -104,11 +104,13 @@ func (f *form) ofObject(r *rows, line []byte) {
 		} else if startsNumber(line[from:]) {
 			then = gapNumber
 		}
-		if i := slices.IndexFunc(r.wanted, func(wanted string) bool { return strings.EqualFold(wanted, name) }); i >= 0 {
+		isName := func(wanted string) bool { return strings.EqualFold(wanted, name) }
+		if i := slices.IndexFunc(r.wanted, isName); i >= 0 {
 			then = gapOf(r.wanted[i])
 		}
 		if then != gapNone {
 			f.add(line[done:from], then)
+			f.steps[len(f.steps)-1].bare = line[from-1] != '"'
 			done = to
 		}
 	}

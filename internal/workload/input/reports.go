@@ -141,6 +141,8 @@ func (r *Reports) Hold(ctx context.Context) (*workload.Loop, dta.Primitive, erro
 	loop := &workload.Loop{Count: r.options.Count}
 	primitive := r.options.Primitive
 	width := 0
+	held := 0
+	var short []dta.Reports // all the batches, if they are fewer reports than a full one
 	err := r.Each(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		if width != 0 && (p != primitive || batch.Width != width) {
 			return usage.Errorf("%s has reports of several primitives or sizes, and Load.Loop repeats one kind; "+
@@ -149,7 +151,21 @@ func (r *Reports) Hold(ctx context.Context) (*workload.Loop, dta.Primitive, erro
 		primitive = p
 		width = batch.Width
 		loop.Push(batch)
+		held += batch.Len()
+		if held < batchLen {
+			kept := *batch
+			kept.Keys = slices.Clone(batch.Keys)
+			kept.Data = slices.Clone(batch.Data)
+			kept.Hops = slices.Clone(batch.Hops)
+			short = append(short, kept)
+		}
 		return nil
 	}})
+	// A batch ends where the loop does, so a short input is held many times over.
+	for total := held; total > 0 && total < batchLen; total += held {
+		for i := range short {
+			loop.Push(&short[i])
+		}
+	}
 	return loop, primitive, err
 }

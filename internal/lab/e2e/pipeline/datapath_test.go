@@ -22,12 +22,15 @@ func TestReportsThroughTheDatapath(t *testing.T) {
 			pair := labtest.Pair(t, lab.Wire{})
 			socket := listen(t, pair.Collector, "", 40040)
 			pcap := filepath.Join(t.TempDir(), "sent.pcap")
-			labtest.Run(t, pair.Sender, "report", flags, "--header short --loop -n 3 --input", input, "--pcap", pcap).OK()
+			labtest.Run(t, pair.Sender, "report", flags,
+				"--header short --loop -n 3 --input", input, "--pcap", pcap).OK()
 			socket.expect("01 00 02 de ad be ef 00 00 00 01")
 			socket.expect("01 00 02 00 00 00 07 ff ff ff ff")
 			socket.expect("01 00 02 de ad be ef 00 00 00 01")
-			good := labtest.Shell(t, pair.Sender, "tshark -o udp.check_checksum:true -o ip.check_checksum:true -r "+pcap+
-				" -Y 'udp.checksum.status == 1 && (ipv6 || ip.checksum.status == 1)' -T fields -e udp.dstport 2>/dev/null")
+			good := labtest.Shell(t, pair.Sender,
+				"tshark -o udp.check_checksum:true -o ip.check_checksum:true -r "+pcap+
+					" -Y 'udp.checksum.status == 1 && (ipv6 || ip.checksum.status == 1)'"+
+					" -T fields -e udp.dstport 2>/dev/null")
 			if got := fmt.Sprint(strings.Fields(good)); got != "[40040 40040 40040]" {
 				t.Error(got)
 			}
