@@ -57,6 +57,18 @@ func TestAnInsertedSegmentRoutingHeaderIsTakenOut(t *testing.T) {
 	}
 }
 
+func TestATunnelCutAtAnyByteIsNeverMalformed(t *testing.T) {
+	for name, frame := range capturetest.Tunnelled(capturetest.Frames(t, capturetest.Recorded("cases/flush"))[2]) {
+		for n := range frame {
+			got := line(frame[:n:n])
+			known := strings.Contains(got, "not RoCE") || strings.Contains(got, "icrc=truncated")
+			if !known || strings.Contains(got, "malformed") {
+				t.Errorf("%s, %d bytes: %s", name, n, got)
+			}
+		}
+	}
+}
+
 // FuzzCapture requires valid JSON of every frame of any capture, whatever its link type and tunnels.
 func FuzzCapture(f *testing.F) {
 	for _, name := range []string{"native-infiniband", "dc-write", "flush", "hop-limit", "pfc"} {

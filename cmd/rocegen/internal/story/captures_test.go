@@ -63,7 +63,7 @@ func TestCases(t *testing.T) {
 		"vxlan":               {4, "gap nak", "NAK 0x60"},
 		"pfc":                 {4, "pause", "20 pause frames on priority 3"},
 		"dma-length":          {4, "dma_length", "DMA length is 64, and whose payload comes to 8"},
-		"pkey-zero":           {4, "pkey", "P_Key 0x0000"},
+		"pkey-zero":           {4, "pkey", "P_Key of 0"},
 		"hop-limit":           {4, "hop_limit", "dropped by 192.0.2.254"},
 		"reads-over-grant":    {7, "nak", "3 READs or atomics open at once, where the handshake grants 2"},
 	} {

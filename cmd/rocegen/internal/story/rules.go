@@ -84,7 +84,7 @@ func checkPKey(flow *Flow, f *decode.Frame) string {
 	switch c := flow.connection; {
 	case f.Opcode == roce.CNP:
 	case f.PKey&partition == 0:
-		return fmt.Sprintf("P_Key %#04x, which names no partition", f.PKey)
+		return "a P_Key of 0, which names no partition"
 	case c != nil && c.pkey&partition != 0 && (c.pkey^f.PKey)&partition != 0:
 		return fmt.Sprintf("P_Key %#04x, where the REQ has %#04x", f.PKey, c.pkey)
 	}

@@ -107,7 +107,11 @@ func beforeProbes(frames [][]byte, cut int) int {
 
 // The cuts are written with a millisecond between frames, so that a stall of this machine is no silence.
 func TestALossFreeRunHasNoFindingWhereverItIsCut(t *testing.T) {
-	const runs, cuts = 40, 5
+	const cuts = 5
+	runs := 40
+	if testing.Short() {
+		runs = 10
+	}
 	judged := 0
 	for seed := range uint64(runs) {
 		rng := rand.New(rand.NewPCG(seed, 7))
