@@ -108,6 +108,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 		FirstPSN:       o.FirstPSN,
 	}
 	options.Link.Trace = extras.Trace
+	options.Habits = extras.Habits
 	within(&c, "CollectorOptions.ReceiveRate", math.Abs(o.ReceiveRate), math.MaxFloat64)
 	within(&c, "CollectorOptions.FirstPSN", *cmp.Or(o.FirstPSN, new(roce.PSN)), roce.Mask24)
 	if err := cmp.Or(c.err, ctx.Err()); err != nil {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -175,6 +177,7 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 			load.Workload = queue
 		}
 	}
+	behind := s.stream.Progress().Behind
 	run, err := s.stream.Start(ctx, load)
 	if err != nil {
 		return err
@@ -188,7 +191,18 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 	}
 	s.failed = run.Wait()
 	s.interrupted = ctx.Err() != nil
+	s.tellShortfall(behind)
 	return cmp.Or(errors.Join(inputErr, s.failed), ctx.Err())
+}
+
+// tellShortfall says so if the pace of the last run has lost more than 1% of its time.
+func (s *Sender) tellShortfall(behindBefore time.Duration) {
+	done := s.stream.Progress()
+	if s.failed == nil && (done.Behind-behindBefore).Seconds() > 0.01*done.Seconds() {
+		summary := s.Summary()
+		s.config.Link.Notice(fmt.Sprintf("the run fell short of Load.Rate: %sreports/s of the %sreports/s asked for",
+			units.SI(summary.ReportsPerSecond), units.SI(summary.OfferedReportsPerSecond)))
+	}
 }
 
 // Send does all that `rocegen send` does. It checks the options and an input file,

@@ -29,7 +29,9 @@ type Report struct {
 // queuedRun is a run that sends what its queue is given, until that is closed.
 type queuedRun struct {
 	workload.Gatherer
-	run    *sender.Run
+	run *sender.Run
+	// end is what the stream's count of reports will be when it has taken all that was added.
+	end    uint64
 	closed bool
 }
 
@@ -53,6 +55,7 @@ func (s *Sender) Report(ctx context.Context, reports ...Report) error {
 			s.queued.Add(&report)
 		}
 		s.queued.Flush()
+		s.queued.end += uint64(len(some))
 	}
 	return s.usable()
 }
@@ -116,9 +119,10 @@ func (s *Sender) startQueued() error {
 	}
 	const backlog = 1 << 16
 	queue := workload.NewQueue(len(s.link.Station.Workers), backlog)
+	before := s.stream.Progress().Reports
 	run, err := s.stream.Start(context.Background(), sender.Load{Workload: queue})
 	if err == nil {
-		s.queued = &queuedRun{Gatherer: workload.Gatherer{Queue: queue}, run: run}
+		s.queued = &queuedRun{Gatherer: workload.Gatherer{Queue: queue}, run: run, end: before}
 	}
 	return err
 }
@@ -131,6 +135,9 @@ func (s *Sender) finishQueued(ctx context.Context) error {
 		return err
 	}
 	s.failed = s.queued.run.Wait()
+	if s.failed != nil {
+		s.stranded.Add(s.queued.end - s.stream.Progress().Reports)
+	}
 	s.queued = nil
 	return s.failed
 }

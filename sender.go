@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
@@ -24,9 +25,10 @@ type Sender struct {
 	link      *sender.Sender
 	stream    *sender.Stream
 
-	queued      *queuedRun // nil between a Flush and the next Report
-	failed      error      // final
-	interrupted bool       // a Send was cut short, perhaps inside a message
+	queued      *queuedRun    // nil between a Flush and the next Report
+	stranded    atomic.Uint64 // reports that were still queued when a run failed
+	failed      error         // final
+	interrupted bool          // a Send was cut short, perhaps inside a message
 	closed      bool
 	data        [dta.MaxReportLen]byte
 }

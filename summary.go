@@ -33,6 +33,12 @@ type Summary struct {
 	Transport string        `json:"transport"`
 
 	Reports uint64 `json:"reports"`
+	// ReportsAbandoned is how many of those were not wholly sent, as the run was stopped or
+	// failed first.
+	ReportsAbandoned uint64 `json:"reports_abandoned"`
+	// PathsEvicted counts the paths that were written before they were whole, since another
+	// flow needed their row of the cache.
+	PathsEvicted uint64 `json:"paths_evicted,omitempty"`
 	// FramesSent counts each data frame once, and is the sum of the next three.
 	FramesSent        uint64 `json:"frames_sent"`
 	FramesAcked       uint64 `json:"frames_acked"` // known to be executed
@@ -53,11 +59,17 @@ type Summary struct {
 	// Injected counts the faults of Link.Inject.
 	Injected map[string]uint64 `json:"injected,omitempty"`
 
-	// Seconds is from the first report to the last acknowledgement.
+	// Seconds is from the first report to the last acknowledgement, or to the end of the
+	// time that a rate gave the reports, if that is later.
 	Seconds          float64 `json:"seconds"`
 	FramesPerSecond  float64 `json:"frames_per_second"`
 	ReportsPerSecond float64 `json:"reports_per_second"`
-	WireGbps         float64 `json:"wire_gbps"`
+	// OfferedReportsPerSecond is what the last Load with a Rate asked for.
+	OfferedReportsPerSecond float64 `json:"offered_reports_per_second,omitempty"`
+	// WireGbps has all overhead and resent frames. PayloadGbps has only the payload that is
+	// known to have been executed or read.
+	WireGbps    float64 `json:"wire_gbps"`
+	PayloadGbps float64 `json:"payload_gbps"`
 	// Verified is nil unless a verification has compared something.
 	Verified *bool `json:"verified,omitempty"`
 }
@@ -66,7 +78,10 @@ type Summary struct {
 func (s *Sender) Summary() Summary {
 	switch {
 	case s.stream != nil:
-		return Summary(s.stream.Summary())
+		summary := Summary(s.stream.Summary())
+		summary.Reports += s.stranded.Load()
+		summary.ReportsAbandoned += s.stranded.Load()
+		return summary
 	case s.link != nil:
 		return Summary(s.link.Summary(sender.Progress{}))
 	}

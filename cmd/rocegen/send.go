@@ -166,6 +166,12 @@ func printSummary(w io.Writer, s *rocegen.Summary) {
 	n := units.Grouped
 	row(w, "back end", "%s; %s transport; queue pairs: %d", describeMode(s.Backend, s.Mode), s.Transport, s.QueuePairs)
 	row(w, "reports", "%s in %.3f s", n(s.Reports), s.Seconds)
+	if s.ReportsAbandoned > 0 {
+		row(w, "abandoned", "%s of those reports, which were not wholly sent", n(s.ReportsAbandoned))
+	}
+	if s.PathsEvicted > 0 {
+		row(w, "evicted", "%s paths were written before they were whole", n(s.PathsEvicted))
+	}
 	row(w, "frames", "%s sent: %s acknowledged, %s lost, %s unconfirmed",
 		n(s.FramesSent), n(s.FramesAcked), n(s.FramesLost), n(s.FramesUnconfirmed))
 	row(w, "rate", "%sreports/s, %sframes/s, %sb/s on the wire",

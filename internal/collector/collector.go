@@ -45,6 +45,8 @@ type Options struct {
 	MaxConnections int
 	// FirstPSN, if set, is the first PSN of every sender, to try a wrap.
 	FirstPSN *roce.PSN
+	// Habits make it answer as other responders do.
+	Habits rc.Habits
 }
 
 // Collector is a running collector.
@@ -79,6 +81,7 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		Lenient: o.IgnoreICRC,
 		Listen: &endpoint.Listen{
 			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
+			Habits: o.Habits,
 		},
 	}
 	if o.MaxRate > 0 {

@@ -66,6 +66,9 @@ func (w *AppendWriter) keep(values []byte) {
 	w.kept = append(w.buffer[:len(w.kept)], values...)
 }
 
+// Kept implements Writer.
+func (w *AppendWriter) Kept() int { return len(w.kept) / valueLen }
+
 // Expire implements Writer: a partial batch waits out one whole interval.
 func (w *AppendWriter) Expire() {
 	if w.aged {

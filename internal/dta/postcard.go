@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/crc32"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -108,6 +109,7 @@ type row struct {
 	key     uint32
 	present uint8 // a bit for each hop
 	copies  uint8
+	reports uint16 // that have gone into it
 	values  [pathLen]byte
 }
 
@@ -117,7 +119,20 @@ type postcardWriter struct {
 	target Target
 	queue  *rc.Requester
 	// cache holds only the rows in use, so that a thousand writers stay small.
-	cache map[uint16]row
+	cache   map[uint16]row
+	kept    int // postcards in the cache
+	evicted uint64
+}
+
+func (w *postcardWriter) Kept() int { return w.kept }
+
+// Evicted returns how many paths a writer has had to write before they were whole,
+// since another flow needed their row.
+func Evicted(w Writer) uint64 {
+	if postcards, ok := w.(*postcardWriter); ok {
+		return postcards.evicted
+	}
+	return 0
 }
 
 var pathShape = writeShape(pathLen)
@@ -195,12 +210,17 @@ func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int)
 	index := uint16(c >> 32 % cacheRows)
 	r, used := w.cache[index]
 	if used && r.key != key {
+		w.evicted++
 		w.post(&r)
 		r = row{}
 	}
 	r.key = key
 	r.copies = uint8(copies)
 	r.present |= 1 << hop
+	if r.reports < math.MaxUint16 {
+		r.reports++
+		w.kept++
+	}
 	copy(r.values[hop*valueLen:], value)
 	if r.present == allHops {
 		w.post(&r)
@@ -215,6 +235,7 @@ func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int)
 }
 
 func (w *postcardWriter) post(r *row) {
+	w.kept -= int(r.reports)
 	records := w.queue.Reserve(pathShape, int(r.copies))
 	keys := [Hops]uint32{r.key}
 	fillPaths(records, &w.target, int(r.copies), keys[:], r.values[:])

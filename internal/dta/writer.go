@@ -82,6 +82,8 @@ type Writer interface {
 	Expire()
 	// Flush writes all that is kept.
 	Flush()
+	// Kept returns how many reports are kept.
+	Kept() int
 }
 
 // NewWriter returns the writer for a target.
@@ -89,11 +91,12 @@ func NewWriter(t Target, q *rc.Requester) Writer { return primitives[t.Primitive
 
 func writeShape(size int) stamp.Shape { return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)} }
 
-// keepsNothing is the Expire and Flush of a writer that keeps nothing back.
+// keepsNothing is what is common to the writers that keep nothing back.
 type keepsNothing struct{}
 
-func (keepsNothing) Expire() {}
-func (keepsNothing) Flush()  {}
+func (keepsNothing) Expire()   {}
+func (keepsNothing) Flush()    {}
+func (keepsNothing) Kept() int { return 0 }
 
 func (t *Target) copiesOf(r *Reports) int {
 	if r.Copies != 0 {

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,21 +35,25 @@ type Conn struct {
 	LocalQPN, RemoteQPN roce.QPN
 	// PeerPSN is the first PSN that the peer sends.
 	PeerPSN roce.PSN
+	// AnsweredQPN, if not 0, is another queue pair that the peer sent an ACK to while
+	// the one that was given to Attach had had none.
+	AnsweredQPN roce.QPN
 
-	endpoint  *Endpoint
-	templates [4]*stamp.Template // the last shapes sent, the latest first
-	matcher   stamp.Matcher
-	rkey      roce.RKey
-	deadline  clock.Time
-	isReady   bool
-	removed   bool
-	state     cm.State
-	index     int // in Endpoint.conns
-	responder *rc.Responder
-	notifier  rc.Notifier
-	transport rc.Config
-	greeting  []byte
-	openedAt  clock.Time
+	endpoint    *Endpoint
+	templates   [4]*stamp.Template // the last shapes sent, the latest first
+	matcher     stamp.Matcher
+	rkey        roce.RKey
+	deadline    clock.Time
+	isReady     bool
+	removed     bool
+	numberGiven bool
+	state       cm.State
+	index       int // in Endpoint.conns
+	responder   *rc.Responder
+	notifier    rc.Notifier
+	transport   rc.Config
+	greeting    []byte
+	openedAt    clock.Time
 }
 
 // Params describes the local side of an outgoing connection.
@@ -85,7 +90,8 @@ func (e *Endpoint) Connect(
 // Attach takes up a queue pair that is already connected to remote. With an
 // identity it also hears that connection's DREQ. If p has no LocalQPN and the
 // transport expects answers, the first ACK from the peer tells it; until then the
-// endpoint takes all RoCE frames for its address.
+// endpoint takes all RoCE frames for its address. It does so too for a LocalQPN
+// without an identity, which may be wrong.
 func (e *Endpoint) Attach(
 	now clock.Time, p Params, remote roce.QPN, peerPSN roce.PSN, identity *cm.Identity,
 ) (*Conn, error) {
@@ -98,7 +104,8 @@ func (e *Endpoint) Attach(
 	if err := e.add(c); err != nil {
 		return nil, err
 	}
-	if p.LocalQPN == 0 && p.Transport.Transport.AwaitsAcks() {
+	c.numberGiven = p.LocalQPN != 0
+	if identity == nil && e.unnumbered == nil && p.Transport.Transport.AwaitsAcks() {
 		if err := e.port.Claim(datapath.ClaimRest()); err != nil {
 			e.Remove(c)
 			return nil, err
@@ -128,11 +135,9 @@ func (e *Endpoint) newConn(now clock.Time, p *Params, peerPSN roce.PSN) *Conn {
 		endpoint: e, openedAt: now, transport: p.Transport, deadline: clock.Never,
 		responder: rc.NewResponder(rc.ResponderConfig{MTU: p.Transport.MTU, PSN: peerPSN, Receiver: p.Receiver}),
 	}
-	// The low numbers are those that the host's own RDMA devices hand out, and the
-	// highest is for multicast.
-	const lowest = 1 << 20
+	qpns := cmp.Or(e.config.QPNs, AllQPNs)
 	for c.LocalQPN == 0 {
-		qpn := roce.QPN(lowest + e.random.Uint32N(roce.Mask24-lowest))
+		qpn := qpns.First + roce.QPN(e.random.Uint32N(qpns.Count))
 		if claim := datapath.ClaimQP(uint32(qpn)); !e.port.Claimed(claim) {
 			c.LocalQPN = qpn
 		}
@@ -228,6 +233,9 @@ func (e *Endpoint) startRequester(c *Conn) {
 	if c.transport.Pool == nil {
 		c.transport.Pool = &e.pool
 	}
+	response := roce.Packet{BTH: roce.BTH{Opcode: roce.ReadResponseMiddle}}
+	c.transport.ResponseOverhead = c.Flow.HeaderLen() + response.Len() + roce.WireOverhead
+	c.transport.Seed = e.random.Uint32()
 	c.Requester = rc.NewRequester(c.transport)
 	c.Requester.OnPost = c.Kick
 }

@@ -36,9 +36,8 @@ type Counters struct {
 	Drops     [noDrop]uint64
 	Outcomes  [rc.NumOutcomes]uint64
 
-	Bytes     uint64 // of payload executed
-	WireBytes uint64 // of requests sent, resent ones too, with preamble, FCS and gap
-	CNPsSent  uint64
+	Bytes    uint64 // of payload executed
+	CNPsSent uint64
 
 	Connections uint64 // accepted and established
 	Open        uint64 // of those, how many still are
@@ -68,7 +67,6 @@ func (c *Counters) Add(d *Counters) {
 	add(c.Drops[:], d.Drops[:])
 	add(c.Outcomes[:], d.Outcomes[:])
 	c.Bytes += d.Bytes
-	c.WireBytes += d.WireBytes
 	c.CNPsSent += d.CNPsSent
 	c.Connections += d.Connections
 	c.Open += d.Open

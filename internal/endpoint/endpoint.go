@@ -34,9 +34,21 @@ type Config struct {
 	Admit func(since, now clock.Time) bool
 	// Plain has every frame parsed by itself. Tests hold the quick way equal to that.
 	Plain bool
+	// QPNs is what our queue pairs are numbered from, by default AllQPNs.
+	QPNs QPNRange
 	// Listen, if set, makes the endpoint accept connections.
 	Listen *Listen
 }
+
+// QPNRange is some consecutive queue pair numbers.
+type QPNRange struct {
+	First roce.QPN
+	Count uint32
+}
+
+// AllQPNs leaves out the low numbers, which the host's own RDMA devices hand out, and
+// the highest, which is for multicast.
+var AllQPNs = QPNRange{First: 1 << 20, Count: roce.Mask24 - 1<<20}
 
 // Task runs once a turn until it is done. It returns when it next needs a turn
 // of its own accord; it also gets one after every frame sent or received.

@@ -35,6 +35,7 @@ type Listen struct {
 	Listener        Listener
 	// FirstPSN, if set, is what every REP advertises in place of a random PSN.
 	FirstPSN *roce.PSN
+	Habits   rc.Habits
 }
 
 // Listener decides on connect requests.
@@ -140,6 +141,7 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	resources := req.InitiatorDepth
 	c.responder = rc.NewResponder(rc.ResponderConfig{
 		MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver,
+		Habits: e.config.Listen.Habits,
 	})
 	reply := cm.Reply{
 		QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC),

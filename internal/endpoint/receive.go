@@ -63,8 +63,13 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 
 func (e *Endpoint) connFor(f *roce.Frame) *Conn {
 	c := e.unnumbered
-	if c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) && e.byQPN[f.DestQP] == nil {
-		e.number(f.DestQP)
+	if c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) {
+		switch {
+		case f.DestQP == c.LocalQPN || e.byQPN[f.DestQP] == nil && !c.numberGiven:
+			e.number(f.DestQP)
+		case e.byQPN[f.DestQP] == nil:
+			c.AnsweredQPN = f.DestQP
+		}
 	}
 	return e.byQPN[f.DestQP]
 }
@@ -101,6 +106,9 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 	}
 	outcome := c.responder.Handle(now, &f.Packet, unpadded)
 	e.counters.Outcomes[outcome]++
+	if listen := e.config.Listen; outcome == rc.Gap && listen != nil && listen.Habits.CNPWithNAK {
+		e.sendCNP(c)
+	}
 	if outcome == rc.Executed {
 		e.counters.Bytes += uint64(len(f.Payload))
 	}

@@ -109,7 +109,13 @@ func (e *Endpoint) sendBurst(now clock.Time, c *Conn, b *rc.Burst) bool {
 		return e.sendRecords(now, c, b)
 	}
 	b.Packet.RETH.RKey = c.rkey
-	return e.sendPacket(c, &b.Packet)
+	if !e.sendPacket(c, &b.Packet) {
+		return false
+	}
+	if b.CarriesData() {
+		c.Requester.WireBytes += uint64(c.Flow.HeaderLen() + b.Packet.Len() + roce.WireOverhead)
+	}
+	return true
 }
 
 // sendRecords stamps as much of the burst as the port has room for, and
@@ -132,7 +138,7 @@ func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
 		template.StampPayloads(slots.Mem, slots.Stride, b.Records, b.Payloads, b.Packet.PSN, b.Packet.AckReq)
 	}
 	e.port.Commit(b.Frames)
-	e.counters.WireBytes += uint64(b.Frames * (template.FrameLen() + roce.WireOverhead))
+	c.Requester.WireBytes += uint64(b.Frames * (template.FrameLen() + roce.WireOverhead))
 	return true
 }
 
@@ -151,11 +157,7 @@ func (e *Endpoint) sendPacket(c *Conn, p *roce.Packet) bool {
 	p.DestQP = c.RemoteQPN
 	p.PKey = roce.DefaultPKey
 	p.MigReq = p.Opcode != roce.CNP
-	size := e.encode(&c.Flow, p)
-	if size > 0 && !p.Opcode.Is(roce.IsResponse) {
-		e.counters.WireBytes += uint64(size + roce.WireOverhead)
-	}
-	return size > 0
+	return e.encode(&c.Flow, p) > 0
 }
 
 // encode queues one frame and returns its length, or 0 if the port is full.

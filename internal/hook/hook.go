@@ -72,6 +72,8 @@ type Collector struct {
 	Trace trace.Options
 	// Prefault, if not 0, is the port of a store whose pages are all mapped at once.
 	Prefault uint16
+	// Habits make it answer as other responders do, for tests.
+	Habits rc.Habits
 	// Serving is shown the link of a collector that has started.
 	Serving func(iface string, addresses []netip.Addr, mtu int)
 }

@@ -7,11 +7,12 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// A probe is a WRITE of no bytes with a PSN that the responder does not expect,
-// so it writes nothing and uses up no PSN. One that is behind is answered with an
-// ACK of the latest PSN. One that is ahead is answered with a NAK of the expected
-// PSN, but only once until the responder gets that PSN. No data is sent while a
-// probe is open.
+// A probe is a WRITE of no bytes, so it writes nothing. One whose PSN is ahead is
+// answered with a NAK of the expected PSN, but only once until the responder gets
+// that PSN. One that is behind is acknowledged as a duplicate: by most responders
+// with their latest PSN, and by some with the probe's own, which tells nothing. A
+// probe is sent far behind, so that its answer also tells the two kinds apart. No
+// data is sent while a probe is open.
 //
 // Soft-RoCE's "latest" leaves out READs, and is 0xffffff on a queue pair that has
 // executed nothing. So the ACK is no more than a lower bound; the NAK is exact.
@@ -24,7 +25,11 @@ type probe struct {
 	// answerFrom is the earliest that an ACK can answer this purpose's probes, and
 	// not one of an earlier purpose.
 	answerFrom clock.Time
-	lastAt     clock.Time // when a probe of any purpose was last sent
+	behind     roce.PSN // of the last probe that was far behind
+	// For a responder that echoes: see echoProbe.
+	closing bool       // a closing probe has been sent
+	sweep   int        // frames of a sweep that are yet to be sent
+	lastAt  clock.Time // when a probe of any purpose was last sent
 }
 
 type purpose uint8
@@ -37,6 +42,9 @@ const (
 	spending         // use up a PSN that an earlier probe may yet hit
 )
 
+// farBehind is how far a probe is behind the first PSN that is not acknowledged.
+const farBehind = 1 << 20
+
 // nothingExecuted is Soft-RoCE's latest PSN before its first frame.
 const nothingExecuted roce.PSN = roce.Mask24
 
@@ -48,7 +56,9 @@ func (r *Requester) startProbe(p purpose) {
 	r.probe.due = true
 }
 
-func (r *Requester) endProbe(doubt bool) { r.probe = probe{doubt: doubt, lastAt: r.probe.lastAt} }
+func (r *Requester) endProbe(doubt bool) {
+	r.probe = probe{doubt: doubt, lastAt: r.probe.lastAt, behind: r.probe.behind}
+}
 
 // Settle asks the requester to learn the fate of every frame now, rather than
 // when its timer runs out. Call it when there is nothing more to send. It reports
@@ -57,7 +67,8 @@ func (r *Requester) Settle(now clock.Time) bool { return r.policy.settle(r, now)
 
 // Locate asks an idle requester to go on from whichever PSN the responder
 // expects; it is idle again when it knows. Unless anywhere, it only catches up
-// with a responder that admits to being ahead, which provokes no NAK.
+// with a responder that admits to being ahead, which provokes no NAK unless the
+// responder is one that echoes.
 func (r *Requester) Locate(now clock.Time, anywhere bool) {
 	r.aimed = nil
 	r.probe = probe{purpose: checking, due: true, hint: r.PSN()}
@@ -72,6 +83,10 @@ func (r *Requester) Locate(now clock.Time, anywhere bool) {
 // expects. Each that hit has used that PSN up.
 func (r *Requester) Aimed() int { return len(r.aimed) }
 
+// Echoes reports whether the responder was found to acknowledge a duplicate with
+// its own PSN.
+func (r *Requester) Echoes() bool { return r.echoes }
+
 // StopLocating gives up on Locate and keeps the present PSN.
 func (r *Requester) StopLocating() {
 	r.endProbe(false)
@@ -80,22 +95,38 @@ func (r *Requester) StopLocating() {
 }
 
 func (r *Requester) probeBurst() *Burst {
-	psn := r.psn(r.acked).Add(-1)
-	if r.probe.purpose == locating {
+	psn := r.psn(r.acked).Add(-farBehind)
+	switch {
+	case r.probe.purpose == locating:
 		// Of two opposite PSNs one is ahead. If that brings no NAK the responder has
 		// spent its one, so later rounds first try to hit the PSN that it expects.
 		const quarter = 1 << 22
-		psn = [...]roce.PSN{psn.Add(quarter), psn.Add(3 * quarter), r.probe.hint, r.PSN()}[r.probe.sent%4]
-	}
-	if r.probe.purpose == spending {
+		last := r.psn(r.acked).Add(-1)
+		psn = [...]roce.PSN{last.Add(quarter), last.Add(3 * quarter), r.probe.hint, r.PSN()}[r.probe.sent%4]
+	case r.probe.purpose == spending:
 		psn = r.PSN()
+	case r.probe.purpose == settling && r.echoes:
+		psn = r.echoProbe()
 	}
 	r.burst = Burst{Frames: 1, probe: true}
-	r.burst.Packet.BTH = roce.BTH{Opcode: roce.WriteOnly, AckReq: true, PSN: psn}
+	r.burst.Packet.BTH = roce.BTH{Opcode: roce.WriteOnly, AckReq: r.probe.sweep == 0, PSN: psn}
 	return &r.burst
 }
 
+// isEcho reports whether an ACK has the PSN of a probe that was far behind.
+func (r *Requester) isEcho(psn roce.PSN) bool {
+	return r.probe.lastAt != 0 && psn == r.probe.behind && psn != nothingExecuted
+}
+
 func (r *Requester) probeSent(now clock.Time) {
+	if r.probe.sweep > 0 {
+		r.probe.sweep--
+		return
+	}
+	r.probe.closing = r.probe.purpose == settling && r.echoes
+	if psn := r.burst.Packet.PSN; psn == r.psn(r.acked).Add(-farBehind) {
+		r.probe.behind = psn
+	}
 	if r.probe.purpose == locating && r.probe.sent%4 >= 2 {
 		r.aimed = append(r.aimed, r.burst.Packet.PSN)
 	}
@@ -122,6 +153,10 @@ func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
 		}
 		moved++
 	case syndrome == roce.NAKSequence:
+	case r.probe.purpose == checking && r.isEcho(psn):
+		r.echoes = true
+		r.startProbe(locating)
+		return
 	case r.probe.purpose == locating:
 		r.probe.hint = psn.Add(1)
 		return

@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -43,6 +44,8 @@ const chunkLen = 8192
 type Pool struct {
 	free    [][]byte
 	waiting int // frames that are posted and have never been sent
+	// progressAt is when any of the requesters last had a frame acknowledged.
+	progressAt clock.Time
 
 	// For the one burst that is being sent.
 	records  [mostMessageFrames * repeatRecordLen]byte
@@ -69,6 +72,14 @@ type work struct {
 
 func (w *work) isRead() bool   { return w.records == nil && w.message.Operation == Read }
 func (w *work) isAtomic() bool { return w.records != nil && w.shape.Opcode == roce.FetchAdd }
+
+// needsReceive reports whether the responder must have posted a receive for the work.
+func (w *work) needsReceive() bool {
+	if w.records != nil {
+		return w.shape.Opcode.Is(roce.IsSend | roce.HasImmediate)
+	}
+	return w.message.Operation == Send || w.message.HasImmediate
+}
 
 // sendQueue is a ring of work, in the order posted.
 type sendQueue struct {

@@ -31,7 +31,7 @@ func (q *replyQueue) full() bool {
 
 func (q *replyQueue) push(a reply) {
 	// An ACK covers all before it, so a waiting one is simply brought up to date.
-	if n := len(q.replies); n > q.head && a.isACK() && q.replies[n-1].isACK() {
+	if n := len(q.replies); n > q.head && a.isACK() && q.replies[n-1].isACK() && a.psn.Sub(q.replies[n-1].psn) >= 0 {
 		q.replies[n-1] = a
 		return
 	}

@@ -27,13 +27,18 @@ type Config struct {
 	Patience time.Duration
 	// RoundTrip, if not 0, is a guess that serves until the first is measured.
 	RoundTrip time.Duration
+	// ResponseOverhead is what a frame of a READ's response takes on the wire, beside its payload.
+	ResponseOverhead int
+	// Seed spreads the time-outs of sharers, which would else all resend at once.
+	Seed uint32
 	// DCQCN slows the requester down on congestion notifications.
 	DCQCN bool
 	// Pool may be shared between the requesters of one goroutine.
 	Pool *Pool
 }
 
-// Counters tell what became of the data frames. READs and probes are not data.
+// Counters tell what became of the data frames. Probes are not data. A READ counts
+// as the frames of its response.
 type Counters struct {
 	Sent        uint64 // for the first time
 	Acked       uint64 // known to be executed
@@ -45,6 +50,10 @@ type Counters struct {
 	Timeouts    uint64
 	CNPs        uint64
 	Strays      uint64 // responses to frames that were never sent
+	Overtaken   uint64 // those of them that were ACKs, as when another sender uses the queue pair
+	// PayloadBytes is of the frames that are Sent. WireBytes is all that the data took on
+	// the wire, with resent frames, preamble, FCS and gap; the owner adds what it sends.
+	PayloadBytes, WireBytes uint64
 }
 
 // Add adds d to c.
@@ -59,6 +68,9 @@ func (c *Counters) Add(d *Counters) {
 	c.Timeouts += d.Timeouts
 	c.CNPs += d.CNPs
 	c.Strays += d.Strays
+	c.Overtaken += d.Overtaken
+	c.PayloadBytes += d.PayloadBytes
+	c.WireBytes += d.WireBytes
 }
 
 // Unconfirmed returns the frames that are neither known executed nor known lost.
@@ -86,16 +98,19 @@ type Requester struct {
 	// OnLatency, if set, is handed the samples that Time asked for.
 	OnLatency func(time.Duration)
 
-	transport   Transport
-	policy      policy
-	mtu         roce.MTU
-	outstanding int
-	patience    time.Duration
-	queue       sendQueue
-	window      window
-	timer       roundTrip
-	congestion  congestion
-	err         error
+	transport        Transport
+	policy           policy
+	mtu              roce.MTU
+	outstanding      int
+	patience         time.Duration
+	queue            sendQueue
+	window           window
+	timer            roundTrip
+	congestion       congestion
+	receives         receiveWindow
+	spacing          spacing
+	responseOverhead int
+	err              error
 
 	// PSNs are counted from base, so that they do not wrap.
 	base  roce.PSN
@@ -103,20 +118,25 @@ type Requester struct {
 	next  uint64
 	high  uint64 // one past the highest ever sent
 
-	asked       uint64 // one past the last frame that had AckReq
-	askedAt     clock.Time
-	progressAt  clock.Time // when acked last moved, or frames went out after a rest
-	ackedAt     clock.Time
-	timeoutAt   clock.Time
-	holdUntil   clock.Time // after an RNR NAK
-	retries     int        // time-outs since progressAt
-	rnrs        int        // RNR NAKs since progressAt
-	stripping   bool       // see StripImmediates
-	readGapAt   uint64     // acked+1 when we last went back for READ data
-	probe       probe
-	aimed       []roce.PSN // of the probes that Locate has aimed
-	stopwatches []stopwatch
-	burst       Burst
+	asked          uint64 // one past the last frame that had AckReq
+	askedAt        clock.Time
+	progressAt     clock.Time // when acked last moved, or frames went out after a rest
+	ackedAt        clock.Time
+	timeoutAt      clock.Time
+	holdUntil      clock.Time // after an RNR NAK
+	retries        int        // time-outs since progressAt
+	rnrs           int        // RNR NAKs since progressAt
+	stripping      bool       // see StripImmediates
+	readGapAt      uint64     // acked+1 when we last went back for READ data
+	wentBackTo     uint64     // acked+1 when a transport that does not resend last went back
+	probe          probe
+	echoes         bool       // the responder acknowledges a duplicate with its own PSN
+	presumedLostTo uint64     // the end of the frames that a probe's answer has called lost
+	sweeps         uint64     // that no acknowledged PSN has been set against yet
+	doubtful       uint64     // frames whose PSN a sweep may have taken
+	aimed          []roce.PSN // of the probes that Locate has aimed
+	stopwatches    []stopwatch
+	burst          Burst
 }
 
 // NewRequester returns a requester with nothing posted.
@@ -125,17 +145,19 @@ func NewRequester(c Config) *Requester {
 		c.Pool = new(Pool)
 	}
 	return &Requester{
-		transport:   c.Transport,
-		policy:      transports[c.Transport].policy,
-		mtu:         c.MTU,
-		outstanding: max(1, c.Outstanding),
-		patience:    c.Patience,
-		base:        c.PSN,
-		queue:       sendQueue{pool: c.Pool},
-		window:      newWindow(c.Window, c.Sharers),
-		timer:       roundTrip{guess: c.RoundTrip},
-		congestion:  congestion{enabled: c.DCQCN},
-		timeoutAt:   clock.Never,
+		transport:        c.Transport,
+		policy:           transports[c.Transport].policy,
+		mtu:              c.MTU,
+		outstanding:      max(1, c.Outstanding),
+		patience:         c.Patience,
+		base:             c.PSN,
+		queue:            sendQueue{pool: c.Pool},
+		window:           newWindow(c.Window, c.Sharers),
+		timer:            roundTrip{guess: c.RoundTrip, spread: c.Sharers > 1, random: c.Seed},
+		congestion:       congestion{enabled: c.DCQCN},
+		receives:         newReceiveWindow(),
+		responseOverhead: c.ResponseOverhead,
+		timeoutAt:        clock.Never,
 	}
 }
 
@@ -197,9 +219,31 @@ func (r *Requester) Signal(immediate uint32) {
 	r.Post(&m)
 }
 
-// Abandon forgets the frames that have never been sent, even in the middle of a
-// message. Nothing may be posted afterwards.
-func (r *Requester) Abandon() { r.cut(r.queue.tail - r.Unsent()) }
+// Abandon forgets the frames that have never been sent. It reports whether that
+// breaks off a message, after which nothing may be posted. A READ is never broken off.
+func (r *Requester) Abandon() (broken bool) {
+	q := &r.queue
+	end := q.tail - r.Unsent()
+	for i := range q.count {
+		if w := q.at(i); w.records == nil && w.first < end && end < w.end {
+			broken = true
+		}
+	}
+	r.cut(end)
+	return broken
+}
+
+// Restore puts back the counts from before some work that is not to be counted.
+func (r *Requester) Restore(c Counters, ackedAt clock.Time) {
+	r.Counters = c
+	r.ackedAt = ackedAt
+}
+
+// Posted returns how many frames have been posted, less those that were abandoned.
+func (r *Requester) Posted() uint64 { return r.queue.tail }
+
+// RoundTrip returns a time within which nearly every answer comes.
+func (r *Requester) RoundTrip() time.Duration { return r.timer.longest() }
 
 func (r *Requester) cut(end uint64) {
 	r.queue.cut(end)

@@ -56,6 +56,17 @@ type ResponderConfig struct {
 	Resources int
 	// Receiver may be nil, which posts no receive.
 	Receiver Receiver
+	Habits   Habits
+}
+
+// Habits are ways of other responders, which tests give to this one.
+type Habits struct {
+	// EchoDuplicates acknowledges a duplicate with its own PSN, as FPGA stacks do.
+	EchoDuplicates bool
+	// CNPWithNAK sends a CNP with each NAK, as a ConnectX does with slow restart on.
+	CNPWithNAK bool
+	// Credits, if set, returns the code of the credits that an ACK tells of.
+	Credits func() roce.Syndrome
 }
 
 // rnrDelay asks for 1.28 ms.
@@ -239,7 +250,11 @@ func (r *Responder) endMessage() {
 }
 
 func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
-	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: roce.ACK, MSN: r.msn}}
+	syndrome := roce.ACK
+	if credits := r.config.Habits.Credits; credits != nil {
+		syndrome = credits()
+	}
+	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: syndrome, MSN: r.msn}}
 }
 
 func (r *Responder) read(p *roce.Packet) Outcome {
@@ -307,6 +322,8 @@ func (r *Responder) answerAtomic(result atomicResult) {
 
 func (r *Responder) answerDuplicate(p *roce.Packet) {
 	switch {
+	case p.Opcode.Is(roce.IsSend|roce.IsWrite) && r.config.Habits.EchoDuplicates:
+		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	case p.Opcode.Is(roce.IsSend | roce.IsWrite):
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
 	case p.Opcode == roce.ReadRequest && r.config.Resources > 0:

@@ -36,21 +36,29 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		}
 	case ahead < 0 || r.probe.purpose == settling && r.acked == 0 && p.PSN == nothingExecuted && at >= r.high:
 		if syndrome.IsACK() {
-			r.handleStandstill(now)
+			r.handleStandstill(now, p.PSN)
 		}
+	case r.probe.closing && at == r.next && syndrome.IsACK():
+		r.handleClosed(now)
 	case at > r.high || at == r.high && syndrome != roce.NAKSequence:
 		r.Strays++
+		if syndrome.IsACK() && p.PSN != nothingExecuted {
+			r.Overtaken++
+		}
 	case fatal:
 		r.advance(now, at)
 		r.refused(&NAKError{syndrome, p.PSN})
 	case syndrome.IsRNR():
 		r.handleRNR(now, at, syndrome)
+	case syndrome == roce.NAKSequence && at+1 == r.wentBackTo:
+		// The PSN has gone to a new frame since, and this NAK is about the old one.
 	case syndrome == roce.NAKSequence:
 		r.advance(now, at)
 		r.handleGap(now)
 	case p.Opcode.Is(roce.HasPayload):
 		r.handleReadData(now, at, p.Payload)
 	default:
+		r.receives.acknowledged(syndrome, int(at+1-r.acked))
 		r.advance(now, at+1)
 	}
 }
@@ -76,6 +84,7 @@ func (r *Requester) progress(now clock.Time, to, data uint64) {
 	r.next = max(r.next, to)
 	r.asked = max(r.asked, to)
 	r.progressAt = now
+	r.queue.pool.progressAt = now
 	r.retries = 0
 	r.rnrs = 0
 	if data > 0 {
@@ -106,6 +115,7 @@ func (r *Requester) handleRNR(now clock.Time, at uint64, syndrome roce.Syndrome)
 	r.RNRs++
 	r.advance(now, at)
 	r.rnrs++
+	r.receives.refused()
 	if r.rnrs > 1 && now.Sub(r.progressAt) >= r.patience {
 		r.refused(ErrNotReady)
 		return
@@ -134,7 +144,8 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 	if w.message.Data != nil {
 		copy(w.message.Data[offset:], payload)
 	}
-	r.progress(now, at+1, 0)
+	r.WireBytes += uint64(r.responseOverhead + len(payload))
+	r.progress(now, at+1, 1)
 }
 
 // StripImmediates acts on a responder that has sent two RNR NAKs in a row, or has

@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -16,7 +17,11 @@ type roundTrip struct {
 	// backoff is how often the time-out has been doubled since the last sample. A
 	// time-out that is too short spoils every sample, so progress alone must not
 	// undo the doubling.
-	backoff int
+	backoff   int
+	expiredAt clock.Time // or 0, if there has been progress since
+
+	spread bool
+	random uint32
 }
 
 func (t *roundTrip) measured() bool { return t.least > 0 }
@@ -31,11 +36,24 @@ func (t *roundTrip) start(now clock.Time, end uint64) {
 func (t *roundTrip) cancel() { t.end = 0 }
 
 func (t *roundTrip) acknowledged(now clock.Time, upTo uint64) (sample time.Duration, ok bool) {
-	if t.end == 0 || upTo < t.end {
+	// An ACK that comes one round trip after a time-out answers what was sent then. So
+	// the time-out was right, and frames or ACKs are being lost.
+	sinceExpiry := now.Sub(t.expiredAt)
+	known := cmp.Or(t.least, t.guess)
+	answersRetry := t.expiredAt != 0 && sinceExpiry >= known/4 && sinceExpiry <= t.longest()
+	t.expiredAt = 0
+	switch {
+	case t.end != 0 && upTo >= t.end:
+		sample = max(1, now.Sub(t.sentAt))
+		t.end = 0
+	case answersRetry && !t.measured():
+		sample = max(1, sinceExpiry)
+	case answersRetry:
+		t.backoff = 0
+		return 0, false
+	default:
 		return 0, false
 	}
-	sample = max(1, now.Sub(t.sentAt))
-	t.end = 0
 	t.backoff = 0
 	if !t.measured() {
 		t.smoothed = sample
@@ -50,10 +68,12 @@ func (t *roundTrip) acknowledged(now clock.Time, upTo uint64) (sample time.Durat
 
 // expired notes a time-out, the given number in a row. On a path that is known
 // to lose frames it says nothing about the round trip.
-func (t *roundTrip) expired(retries int) {
+func (t *roundTrip) expired(now clock.Time, retries int) {
+	t.expiredAt = now
+	t.random = t.random*1664525 + 1013904223
 	// The next ACK may answer a probe, and so make the round trip look longer. That
 	// is better than knowing nothing of it, but not than knowing something.
-	if t.measured() {
+	if t.measured() || t.guess > 0 {
 		t.cancel()
 	}
 	if !t.lossy {
@@ -92,5 +112,9 @@ func (t *roundTrip) timeout(retries int) time.Duration {
 	}
 	first := max(floor, t.smoothed+t.longest())
 	doubled := first << min(max(retries, t.backoff), mostDoublings)
-	return max(first, min(doubled, ceiling))
+	timeout := max(first, min(doubled, ceiling))
+	if t.spread {
+		timeout += timeout * time.Duration(t.random>>24) / 256
+	}
+	return timeout
 }

@@ -1,6 +1,9 @@
 package rc
 
-import "github.com/rocegen/rocegen/internal/clock"
+import (
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/roce"
+)
 
 // tofino does what DTA's switch does: after a loss it gives the PSNs of the lost
 // frames to new ones. Unlike the switch, it counts what was lost, and probes
@@ -25,11 +28,19 @@ func (tofino) executed(r *Requester, now clock.Time, to uint64) {
 	if to == r.acked {
 		return
 	}
-	r.progress(now, to, to-r.acked)
+	// Each sweep may have taken the PSN of a data frame, which cannot be told from
+	// one that was executed.
+	doubtful := min(r.sweeps, to-r.acked)
+	r.sweeps -= doubtful
+	r.doubtful += doubtful
+	r.progress(now, to, to-r.acked-doubtful)
 	r.countLost()
 	switch {
 	case r.probe.purpose != settling:
 	case r.next > to:
+		r.probe.due = true
+	case r.echoes && r.probe.closing:
+		// The closing probe has the PSN that is expected now, so it has to be seen through.
 		r.probe.due = true
 	default:
 		r.endProbe(r.probe.doubt)
@@ -37,6 +48,7 @@ func (tofino) executed(r *Requester, now clock.Time, to uint64) {
 }
 
 func (tofino) wentBack(r *Requester) {
+	r.wentBackTo = r.acked + 1
 	r.endProbe(true)
 	r.timeoutAt = clock.Never
 	r.countLost()
@@ -46,7 +58,7 @@ func (tofino) timedOut(r *Requester) { r.startProbe(settling) }
 
 func (tofino) settle(r *Requester, now clock.Time) bool {
 	inFlight := r.next > r.acked
-	if r.queue.count > 0 || r.probe.purpose != noProbe || !inFlight && !r.probe.doubt {
+	if r.queue.count > 0 || r.probe.purpose != noProbe || !inFlight && (!r.probe.doubt || r.echoes) {
 		return false
 	}
 	r.startProbe(settling)
@@ -64,21 +76,70 @@ func (tofino) settle(r *Requester, now clock.Time) bool {
 // that it executes, whichever frame that was, so the count stays true when NAKs
 // are lost or frames overtake each other.
 func (r *Requester) countLost() {
-	r.Lost = r.Counters.Sent - min(r.Counters.Sent, r.Acked+r.next-r.acked)
+	r.Lost = r.Counters.Sent - min(r.Counters.Sent, r.Acked+r.doubtful+r.next-r.acked)
+}
+
+// echoProbe returns the PSN of the next probe for a responder that echoes. Such a one
+// cannot be asked where it is. So the frames in flight are closed with a probe that has
+// the next PSN: its ACK covers them all, and a gap gives a NAK. If that NAK was spent
+// and lost, nothing comes. A sweep then goes down through all PSNs in flight, and so
+// hits the expected one, after which the closing probe gets its answer.
+func (r *Requester) echoProbe() roce.PSN {
+	if r.probe.sweep > 0 {
+		return r.psn(r.acked + uint64(r.probe.sweep) - 1)
+	}
+	return r.PSN()
+}
+
+// repeatProbe has an open probe sent again, now and then behind a sweep.
+func (r *Requester) repeatProbe() {
+	const sweepEvery = 2
+	r.probe.due = true
+	if r.probe.closing && r.probe.sweep == 0 && r.retries%sweepEvery == 0 && r.next > r.acked {
+		r.probe.sweep = int(r.next - r.acked)
+		r.sweeps++
+	}
+}
+
+// handleClosed takes the ACK of a closing probe, which has used up a PSN.
+func (r *Requester) handleClosed(now clock.Time) {
+	r.advance(now, r.next)
+	r.base = r.base.Add(1)
+	r.endProbe(false)
+	r.timeoutAt = clock.Never
+	r.retries = 0
 }
 
 // handleStandstill takes an ACK that brings no progress. As the answer to a probe,
 // it shows that the frames sent before the probe will not be executed.
-func (r *Requester) handleStandstill(now clock.Time) {
-	if r.probe.purpose != settling || r.probe.sent == 0 || r.probe.due || now < r.probe.answerFrom {
+func (r *Requester) handleStandstill(now clock.Time, psn roce.PSN) {
+	switch {
+	case r.probe.purpose != settling || r.echoes:
+		return
+	case r.isEcho(psn):
+		r.echoes = true
+		r.probe.due = true
+		// What was taken for the answer to an earlier probe was then an old ACK.
+		r.next = max(r.next, r.presumedLostTo)
+		return
+	// Only a probe's own answer counts: not an older ACK that was overtaken.
+	case r.probe.sent == 0 || r.probe.due || now < r.probe.answerFrom || !r.isLatest(psn):
 		return
 	}
 	lost := r.next > r.acked
 	if lost {
 		r.Gaps++
+		r.presumedLostTo = max(r.presumedLostTo, r.next)
 		r.timer.lossy = true
 	}
 	r.goBack()
 	r.probe.doubt = lost
 	r.retries = 0
+}
+
+// isLatest reports whether a responder that has executed nothing new would answer a
+// probe with that PSN. READs and probes leave Soft-RoCE's latest PSN some way behind,
+// but an echo is further still.
+func (r *Requester) isLatest(psn roce.PSN) bool {
+	return psn == nothingExecuted || r.psn(r.acked).Sub(psn) < farBehind
 }

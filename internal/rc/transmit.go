@@ -29,6 +29,9 @@ type Burst struct {
 	read  bool
 }
 
+// CarriesData reports whether the burst is neither a probe nor the request of a READ.
+func (b *Burst) CarriesData() bool { return !b.probe && !b.read }
+
 // Next returns at most limit frames to send now, or nil. It changes nothing:
 // call Sent once they are on their way, or call Next again with a lower limit.
 // The burst is valid until the next call on any requester of the same Pool.
@@ -46,7 +49,7 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	}
 	w := q.at(q.cursor)
 	room, askAfter := r.allowance(w)
-	n := min(limit, room, askAfter, r.congestion.allowance(now))
+	n := min(limit, room, askAfter, r.congestion.allowance(now), r.spacing.allowance(now))
 	timed := r.nextStopwatch()
 	if timed != nil {
 		n = min(n, int(timed.end-q.pos))
@@ -86,6 +89,13 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 	askAfter = max(1, size/4)
 	switch {
 	case !r.transport.AwaitsAcks():
+	case r.transport.Resends() && w.needsReceive():
+		frames := r.receives.size()
+		if w.records == nil {
+			frames *= int(w.end - w.first)
+		}
+		room = min(room, frames-inFlight)
+		askAfter = min(askAfter, max(1, frames/4))
 	case w.isAtomic():
 		room = min(room, r.outstanding-inFlight)
 	case w.isRead() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
@@ -122,6 +132,7 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 	r.retire()
 	q.pool.waiting -= fresh
 	r.congestion.sent(now, b.psns)
+	r.spacing.sent(now, fresh)
 	if timed := r.nextStopwatch(); timed != nil && timed.end <= q.pos {
 		timed.end = r.next
 		timed.out = true
@@ -136,11 +147,17 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 			r.timer.start(now, r.next)
 		}
 	}
-	if b.read {
-		return 0
-	}
 	r.Counters.Sent += uint64(fresh)
-	r.Retransmits += uint64(b.Frames - fresh)
+	r.Retransmits += uint64(b.psns - fresh)
+	switch {
+	case b.read && fresh > 0:
+		r.PayloadBytes += uint64(b.Packet.RETH.Length)
+		return 0
+	case b.Records != nil:
+		r.PayloadBytes += uint64(fresh * int(b.Shape.Size))
+	default:
+		r.PayloadBytes += uint64(fresh * len(b.Packet.Payload))
+	}
 	return fresh
 }
 
@@ -154,7 +171,7 @@ func (r *Requester) Deadline(now clock.Time) clock.Time {
 		if r.holdUntil > now {
 			return r.holdUntil
 		}
-		deadline = min(deadline, r.congestion.deadline(now))
+		deadline = min(deadline, r.congestion.deadline(now), r.spacing.deadline(now))
 	}
 	return deadline
 }
@@ -167,18 +184,20 @@ func (r *Requester) Tick(now clock.Time) {
 	// A process that was stopped for a while has not tried at all, so time alone
 	// does not end the retries.
 	const leastRetries = 2
-	if now.Sub(r.progressAt) >= r.patience && r.retries >= leastRetries {
+	// Nor is a responder silent that is merely too busy with the other queue pairs.
+	heardAt := max(r.progressAt, r.queue.pool.progressAt)
+	if now.Sub(heardAt) >= r.patience && r.retries >= leastRetries {
 		r.err = ErrNoAnswer
 		return
 	}
 	r.retries++
-	r.timer.expired(r.retries)
+	r.timer.expired(now, r.retries)
 	r.timeoutAt = now.Add(r.timer.timeout(r.retries))
-	if giveUpAt := r.progressAt.Add(r.patience); giveUpAt > now {
+	if giveUpAt := heardAt.Add(r.patience); giveUpAt > now {
 		r.timeoutAt = min(r.timeoutAt, giveUpAt)
 	}
 	if r.probe.purpose != noProbe {
-		r.probe.due = true
+		r.repeatProbe()
 		return
 	}
 	r.policy.timedOut(r)

@@ -23,7 +23,7 @@ func newWindow(fixed, sharers int) window {
 	// The sharers' frames meet in one receive ring, so they divide these.
 	const floor, initial, ceiling = 32, 512, MaxWindow
 	share := func(frames, least int) int { return max(least, frames/max(1, sharers)) }
-	return window{size: share(initial, 4), floor: share(floor, 4), ceiling: share(ceiling, 64), doubling: true}
+	return window{size: share(initial, 4), floor: share(floor, 1), ceiling: share(ceiling, 64), doubling: true}
 }
 
 func (w *window) adapt(sample, least time.Duration, inFlight int) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 )
 
 // The end of a run: the feeder takes no more reports, and waits for its queue
@@ -12,9 +13,11 @@ import (
 func (f *feeder) startDraining() {
 	f.draining = true
 	f.run.stop()
+	f.feed.pacedUntil = min(f.pacer.End(f.source.Position()), f.stopAt)
+	f.feed.behind += f.pacer.WrittenOff
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
-		qp.writer.Flush()
+		qp.write(0, dta.Writer.Flush)
 	}
 }
 
@@ -32,25 +35,36 @@ func (f *feeder) drain(now clock.Time) bool {
 		return true
 	case now.Sub(f.interruptedAt) >= 2*finishFor:
 		return true
+	case len(f.busy) > 0 && f.overdue(now):
+		return true
 	}
 	return f.err != nil && f.linkError(now) != nil
+}
+
+// overdue reports whether a run has outstayed its duration. A transport that does not
+// resend has only a probe to wait for, which its requester's patience bounds.
+func (f *feeder) overdue(now clock.Time) bool {
+	const roundTrips = 3
+	late := now.Sub(f.stopAt) - 2*finishFor
+	return f.stream.sender.options.Transport.Resends() && f.stopAt != clock.Never &&
+		late >= roundTrips*f.busy[0].conn.Requester.RoundTrip()
 }
 
 // drained reports whether a queue pair has nothing more to tell.
 func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.conn.Requester
 	if !qp.usable() {
-		if !q.Idle() || !qp.writes.empty() {
+		if !q.Idle() || !qp.writes.empty() || q.Overtaken > 0 {
 			f.fail(now, f.stream.sender.failure(qp))
 		}
+		qp.abandon()
 		return true
 	}
 	if !qp.writes.empty() {
 		return false
 	}
-	if now.Sub(f.interruptedAt) >= finishFor && q.Unsent() > 0 {
-		qp.abandoned = true
-		q.Abandon()
+	if now.Sub(f.stopAt) >= finishFor {
+		qp.abandon()
 	}
 	if q.Settle(now) {
 		qp.conn.Kick()
@@ -68,6 +82,7 @@ func (f *feeder) leave(qp *queuePair) {
 
 func (f *feeder) end(now clock.Time) {
 	for _, qp := range f.busy {
+		qp.abandon()
 		f.leave(qp)
 	}
 	f.feed.running = false
@@ -77,6 +92,7 @@ func (f *feeder) end(now clock.Time) {
 	// A failure may have come to light too late to stop the run, as a fatal NAK in
 	// the blind transport can.
 	for _, qp := range f.feed.qps {
+		qp.conn.Requester.Space(0)
 		if qp.conn.Requester.Err() != nil {
 			f.fail(now, f.stream.sender.failure(qp))
 		}

@@ -71,6 +71,10 @@ func (s *Sender) failure(qp *queuePair) error {
 	linkStatus := qp.worker.LinkStatus()
 	var nak *rc.NAKError
 	switch err := q.Err(); {
+	case err == nil && q.Overtaken > 0:
+		return fmt.Errorf("%s acknowledges PSNs that we never sent, so another sender is using the queue pair, "+
+			"and frames that seemed acknowledged are %w; give each sender a connection of its own",
+			name, ErrUnconfirmed)
 	case err == nil:
 		return fmt.Errorf("%s %w (DREQ); it may be stopping or at its limit of connections: "+
 			"read its log and run again", name, ErrDisconnected)
@@ -100,7 +104,7 @@ func nakAdvice(syndrome roce.Syndrome) string {
 			"check Options.RegionLength and Options.Remote, or connect again if the collector restarted"
 	case roce.NAKInvalidRequest:
 		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold " +
-			"(lower Options.Outstanding), or its path MTU is smaller (lower Link.MTU)"
+			"(lower Options.Outstanding), or its path MTU and ours differ (give its own as Link.MTU)"
 	}
 	return "the collector failed to carry out the request; read its log"
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -14,8 +15,9 @@ const (
 	// checkEvery is how often all queue pairs are looked at: for failures, and for
 	// partial batches, which so wait between one and two of these.
 	checkEvery = 50 * time.Millisecond
-	// After an interruption, what is posted has finishFor to go out. The rest is
-	// then abandoned, and what is in flight has as long again to be acknowledged.
+	// After an interruption or the end of a duration, what is posted has finishFor to go
+	// out. The rest is then abandoned, and what is in flight has as long again to be
+	// acknowledged; after a duration also a few round trips.
 	finishFor = time.Second
 	// timeEvery bounds the latency samples, each of which costs an ACK.
 	timeEvery = 100 * time.Microsecond
@@ -75,6 +77,7 @@ func (f *feeder) begin() {
 	}
 	for _, qp := range f.feed.qps {
 		qp.conn.Requester.OnLatency = onLatency
+		qp.conn.Requester.Space(f.run.spacing)
 	}
 }
 
@@ -90,9 +93,13 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 	if f.interruptedAt == clock.Never && f.run.interrupted.Err() != nil {
 		f.interrupt(now)
 	}
+	if now >= f.checkAt || f.feed.changed {
+		f.feed.changed = false
+		f.check(now)
+	}
 	if now >= f.checkAt {
 		f.checkAt = now.Add(checkEvery)
-		f.check(now)
+		f.expire()
 	}
 	if !f.draining {
 		wake = f.post(now)
@@ -132,8 +139,11 @@ func (f *feeder) check(now clock.Time) {
 	} else {
 		f.fail(now, f.stream.feedError(now, f.feed))
 	}
+}
+
+func (f *feeder) expire() {
 	for _, qp := range f.feed.qps {
-		qp.writer.Expire()
+		qp.write(0, dta.Writer.Expire)
 		f.spareImmediates(qp)
 	}
 }
@@ -206,7 +216,7 @@ func (f *feeder) write(now clock.Time, qp *queuePair) {
 	}
 	f.feed.reports += uint64(f.batch.Len())
 	qp.signals = qp.signals || f.batch.Immediate
-	qp.writer.Write(&f.batch.Reports)
+	qp.write(f.batch.Len(), func(w dta.Writer) { w.Write(&f.batch.Reports) })
 	if f.run.load.Latency != nil && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(max(1, f.source.Position()) - 1)

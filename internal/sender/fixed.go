@@ -3,7 +3,6 @@ package sender
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
@@ -47,14 +46,33 @@ func (f fixed) connect(ctx context.Context, st *Stream) error {
 		return err
 	}
 	// WRITEs with a PSN that is behind are acknowledged and thrown away, so ask
-	// first. Silence may mean that it is ahead, which the first WRITE will show.
-	const askFor = 500 * time.Millisecond
-	psn, found, err := s.locate(ctx, st.qps[0], false, s.Now().Add(askFor))
-	if err == nil && found && psn != f.remote.PSN {
+	// first. Silence may be a responder that ignores probes, which the first WRITE will show.
+	askFor := s.timeout() / 3
+	qp := st.qps[0]
+	psn, found, err := s.locate(ctx, qp, false, s.Now().Add(askFor))
+	var echoes bool
+	var aimed int
+	var answered roce.QPN
+	qp.worker.Call(func(clock.Time) {
+		echoes = qp.conn.Requester.Echoes()
+		answered = qp.conn.AnsweredQPN
+		aimed = qp.conn.Requester.Aimed()
+	})
+	name := s.name(st.options.Port)
+	switch {
+	case err != nil:
+		return err
+	case found && (psn.Sub(f.remote.PSN) < 0 || psn.Sub(f.remote.PSN) > min(1, aimed)): // a probe may have used ours
 		return fmt.Errorf("%s is %w: its queue pair expects PSN %d, not %d, so nothing was sent; "+
-			"give psn=%[3]d in Options.Remote", s.name(st.options.Port), ErrUnsuitable, psn, f.remote.PSN)
+			"give psn=%[3]d in Options.Remote", name, ErrUnsuitable, psn, f.remote.PSN)
+	case !found && echoes:
+		return fmt.Errorf("%s is %w: it acknowledges any old PSN, and does not tell which it expects, so nothing "+
+			"was sent; reset its queue pair, and check the psn of Options.Remote", name, ErrUnsuitable)
+	case !found && answered != 0:
+		return fmt.Errorf("%s is %w: its ACKs arrive for queue pair %d, not for %d, so nothing was sent; "+
+			"give that as Options.LocalQPN, or leave it out", name, ErrUnsuitable, answered, st.options.LocalQPN)
 	}
-	return err
+	return nil
 }
 
 // attachRow adopts queue pairs with consecutive QPNs, from that of the remote.

@@ -67,6 +67,10 @@ func (o *StreamOptions) Check(with *Options) error {
 		if err := o.checkOneQueuePair(); err != nil {
 			return err
 		}
+		if len(with.Link.Queues) > 1 && o.QPs == 0 && !o.Primitive.Traits().Lists && o.connector() == DTA.Connector() {
+			return usage.Errorf("Options.LocalQPN names one queue pair, and each of Link.Queues would have its own; " +
+				"drop one of them")
+		}
 	}
 	return cmp.Or(o.connector().check(o, with), o.check(o.Verify))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -32,13 +33,25 @@ type queuePair struct {
 	writer dta.Writer
 	writes writeQueue
 
-	abandoned bool // posted frames were never sent
-	signals   bool // a report has asked for immediate data
-	stripped  bool // and the collector would not take it
+	ledger          ledger
+	abandonedFrames uint64
+	broken          bool // a message was broken off, so nothing more can be sent
+	// frozen, if set, stands for the requester's counts while it READs for a verification.
+	frozen *frozen
+
+	signals  bool // a report has asked for immediate data
+	stripped bool // and the collector would not take it
 }
 
 func (qp *queuePair) usable() bool {
-	return qp.conn.Requester.Err() == nil && qp.conn.State() == cm.Established
+	q := qp.conn.Requester
+	return q.Err() == nil && q.Overtaken == 0 && qp.conn.State() == cm.Established
+}
+
+// frozen is what a queue pair had done with data.
+type frozen struct {
+	rc.Counters
+	ackedAt clock.Time
 }
 
 // disconnect ends a connection that the stream has not adopted.

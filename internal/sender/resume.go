@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -67,6 +68,11 @@ func (r resumed) connect(ctx context.Context, st *Stream) error {
 	s := st.sender
 	saved := r.saved
 	st.LeaveOpen()
+	if saved.inMessage() {
+		return fmt.Errorf("the saved connection is %w: an earlier run may have ended inside a message of several "+
+			"frames, where any other frame would end the connection, so nothing was sent; run `rocegen connect` again",
+			ErrUnsuitable)
+	}
 	flow, err := s.flow(ctx)
 	if err != nil {
 		return err
@@ -90,14 +96,14 @@ func (r resumed) connect(ctx context.Context, st *Stream) error {
 		return fmt.Errorf("%s is %w on the saved connection, so its PSN is unknown and nothing was sent; "+
 			"it may have restarted or hit a fatal NAK: run `rocegen connect` again", s.name(qp.port), ErrSilent)
 	}
-	if err != nil || !st.options.Primitive.Traits().Lists {
-		return err
+	if err == nil && st.options.Primitive.Traits().Lists {
+		err = r.findHead(qp, psn)
 	}
-	if err := r.findHead(qp, psn); err != nil {
-		return err
+	if err == nil {
+		st.beforeLongMessage = saved.enterMessage
+		st.beforeClose = func() error { return r.save(qp) }
 	}
-	st.beforeClose = func() error { return r.saveHead(qp) }
-	return nil
+	return err
 }
 
 // mark returns nil for nil.
@@ -134,14 +140,24 @@ func (r resumed) findHead(qp *queuePair, psn roce.PSN) error {
 	return writeJSON(path, &at)
 }
 
-func (r resumed) saveHead(qp *queuePair) error {
-	at := listProgress{Version: ConnectionVersion, Head: *qp.head}
+// save notes in the folder how the stream has left the connection.
+func (r resumed) save(qp *queuePair) (err error) {
+	at := listProgress{Version: ConnectionVersion, Head: *cmp.Or(qp.head, new(uint64))}
+	var betweenMessages bool
 	qp.worker.Call(func(clock.Time) {
+		idle := qp.conn.Requester.Idle()
+		betweenMessages = idle && !qp.broken
 		at.PSN = qp.conn.Requester.PSN()
-		at.Running = !qp.conn.Requester.Idle() || qp.abandoned
+		at.Running = !idle || qp.abandonedFrames > 0
 		if list, ok := qp.writer.(*dta.AppendWriter); ok {
 			at.Head = list.Head()
 		}
 	})
-	return writeJSON(filepath.Join(r.saved.dir, progressFile), &at)
+	if betweenMessages && r.saved.inMessage() {
+		err = os.Remove(filepath.Join(r.saved.dir, inMessageFile))
+	}
+	if qp.head == nil {
+		return err
+	}
+	return errors.Join(err, writeJSON(filepath.Join(r.saved.dir, progressFile), &at))
 }

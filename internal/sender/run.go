@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
@@ -28,6 +30,7 @@ type Load struct {
 type Run struct {
 	stream  *Stream
 	load    Load
+	spacing float64 // frames a second within a message, or 0
 	feeders []*feeder
 	jobs    []*endpoint.Job
 	// interrupted ends with the context of Start, or when one worker fails.
@@ -55,7 +58,18 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := &Run{stream: st, load: load}
+	if st.broken() {
+		return nil, usage.Errorf("an earlier load ended in the middle of a message, so the connection takes no more")
+	}
+	run := &Run{stream: st, load: load, spacing: st.spacing(load.Schedule.Pattern, rate)}
+	if err := st.announce(uint64(st.Layout().Size)); err != nil {
+		return nil, err
+	}
+	if rate > 0 {
+		st.mutex.Lock()
+		st.offered = rate / float64(max(1, st.options.Shard.Count))
+		st.mutex.Unlock()
+	}
 	run.interrupted, run.interrupt = context.WithCancel(ctx)
 	run.stopping, run.stop = context.WithCancel(run.interrupted)
 	start := st.sender.Now()
@@ -66,6 +80,32 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 		run.jobs = append(run.jobs, f.feed.worker.Go(run.interrupted, f.turn))
 	}
 	return run, nil
+}
+
+// spacing returns the rate for the frames of messages that each take a while at a
+// steady rate. It is a little higher, so that a message which was held up catches up.
+func (st *Stream) spacing(pattern pace.Pattern, reportsPerSecond float64) float64 {
+	const mostMessages, headroom = 1000, 1.01
+	if pattern != pace.Steady || reportsPerSecond > mostMessages ||
+		st.Layout().Size <= int(st.sender.options.Link.MTU) {
+		return 0
+	}
+	return headroom * reportsPerSecond * st.FramesPerReport()
+}
+
+// announce is told the length of messages that are about to be posted.
+func (st *Stream) announce(length uint64) error {
+	before := st.beforeLongMessage
+	if before == nil || length <= uint64(st.sender.options.Link.MTU) {
+		return nil
+	}
+	st.beforeLongMessage = nil
+	return before()
+}
+
+// broken is for the time between two runs.
+func (st *Stream) broken() bool {
+	return slices.ContainsFunc(st.qps, func(qp *queuePair) bool { return qp.broken })
 }
 
 // Stopping returns a context that ends when the run takes no more reports.
@@ -106,7 +146,7 @@ func (r *Run) Wait() error {
 // run that lost its connection.
 func (st *Stream) Unsent() (frames uint64) {
 	for _, qp := range st.qps {
-		qp.worker.Call(func(clock.Time) { frames += qp.conn.Requester.Unsent() })
+		qp.worker.Call(func(clock.Time) { frames += qp.abandonedFrames })
 	}
 	return frames
 }

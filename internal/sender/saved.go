@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
@@ -25,7 +27,9 @@ const (
 	ConnectionVersion = 1
 	connectionFile    = "connection.json"
 	progressFile      = "progress.json"
-	previousFolder    = "previous"
+	// inMessageFile is empty. It is there while the collector may be inside a message.
+	inMessageFile  = "in-message"
+	previousFolder = "previous"
 )
 
 // Connection is an open connection, as connection.json holds it.
@@ -78,6 +82,7 @@ type Saved struct {
 	Connection
 	dir  string
 	lock *folder.Lock
+	name io.Closer // keeps a copy of the folder from being used at the same time
 }
 
 func (c *Connection) bootstrapFiles() map[string]uint64 {
@@ -102,7 +107,7 @@ func PrepareFolder(dir string) (*Saved, error) {
 }
 
 func (s *Saved) setAside() error {
-	names := []string{connectionFile, progressFile}
+	names := []string{connectionFile, progressFile, inMessageFile}
 	for name := range s.bootstrapFiles() {
 		names = append(names, name)
 	}
@@ -170,10 +175,26 @@ func OpenFolder(dir string) (*Saved, error) {
 		err = usage.Errorf("%s has no valid address, queue pair, path MTU or store; "+
 			"make it anew with `rocegen connect`", path)
 	}
+	if err == nil {
+		s.name, err = folder.TakeName(fmt.Sprintf("connection/%v/%d/%d", s.Collector, s.QPN, s.RemoteID))
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		err = fmt.Errorf("another rocegen is using a copy of the connection in %s, and a connection takes one sender "+
+			"at a time; make one for each with `rocegen connect`", dir)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (s *Saved) inMessage() bool {
+	_, err := os.Stat(filepath.Join(s.dir, inMessageFile))
+	return err == nil
+}
+
+func (s *Saved) enterMessage() error {
+	return folder.WriteFile(filepath.Join(s.dir, inMessageFile), nil)
 }
 
 func (c *Connection) valid() bool {
@@ -190,6 +211,9 @@ func (c *Connection) valid() bool {
 func (s *Saved) Close() error {
 	if s == nil {
 		return nil
+	}
+	if s.name != nil {
+		_ = s.name.Close() // it holds no data
 	}
 	return s.lock.Release()
 }

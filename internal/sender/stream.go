@@ -33,10 +33,13 @@ type Stream struct {
 	imaginedSlots uint64        // takes the place of a region's length
 	extra         []*queuePair  // carry no data, and are ended with the stream
 	beforeClose   func() error
-	leaveOpen     bool
+	// beforeLongMessage is called before the first message of several frames.
+	beforeLongMessage func() error
+	leaveOpen         bool
 
 	mutex    sync.Mutex
 	verified *bool
+	offered  float64 // reports a second, in the last run that had a rate
 }
 
 // feed is one worker's queue pairs of a stream, and what it has fed them over all
@@ -50,6 +53,9 @@ type feed struct {
 	reports        uint64
 	started, ended clock.Time // of the data; 0 until known
 	unsentAt       clock.Time
+	pacedUntil     clock.Time    // the end of the time that the reports were given
+	behind         time.Duration // that the pace has lost for good
+	changed        bool          // a connection has changed its state
 	running        bool
 	held           time.Duration
 	_              [64]byte // keeps two workers' counts off one cache line
@@ -125,6 +131,7 @@ func (st *Stream) params(f *feed, flow roce.Flow, count int) endpoint.Params {
 func (st *Stream) adopt(qp *queuePair) {
 	qp.worker.Call(func(clock.Time) {
 		qp.conn.SetRKey(qp.region.RKey)
+		qp.conn.OnChange = func(clock.Time, *endpoint.Conn) { qp.feed.changed = true }
 		qp.feed.qps = append(qp.feed.qps, qp)
 	})
 	st.qps = append(st.qps, qp)

@@ -1,10 +1,12 @@
 package sender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
@@ -12,7 +14,14 @@ import (
 type Progress struct {
 	rc.Counters
 	Reports uint64
-	QPs     int
+	// Abandoned is how many of the reports were not wholly sent.
+	Abandoned    uint64
+	PathsEvicted uint64
+	QPs          int
+	// Behind is the time that the slowest worker's pace has lost for good.
+	Behind time.Duration
+	// PacedUntil is when the time that the reports were given ends, or 0.
+	PacedUntil clock.Time
 	// Held is how long workers had reports that a queue pair could not take until
 	// the collector answered.
 	Held time.Duration
@@ -30,14 +39,20 @@ func (p *Progress) Add(d *Progress) {
 	}
 	p.Counters.Add(&d.Counters)
 	p.Reports += d.Reports
+	p.Abandoned += d.Abandoned
+	p.PathsEvicted += d.PathsEvicted
+	p.Behind = max(p.Behind, d.Behind)
+	p.PacedUntil = max(p.PacedUntil, d.PacedUntil)
 	p.QPs += d.QPs
 	p.Held += d.Held
 	p.UnsentAt = max(p.UnsentAt, d.UnsentAt)
 	p.Ended = max(p.Ended, d.Ended)
 }
 
-// Seconds returns the time from Started to Ended, which is never 0.
-func (p *Progress) Seconds() float64 { return max(p.Ended.Sub(p.Started), time.Microsecond).Seconds() }
+// Seconds returns the time that rates are taken over, which is never 0.
+func (p *Progress) Seconds() float64 {
+	return max(max(p.Ended, p.PacedUntil).Sub(p.Started), time.Microsecond).Seconds()
+}
 
 // Progress returns the stream's counts over all its runs.
 func (st *Stream) Progress() (sum Progress) {
@@ -50,10 +65,14 @@ func (st *Stream) Progress() (sum Progress) {
 func (f *feed) progress(now clock.Time) *Progress {
 	p := &Progress{
 		Reports: f.reports, QPs: len(f.qps), Held: f.held, UnsentAt: f.unsentAt, Started: f.started, Ended: f.ended,
+		Behind: f.behind, PacedUntil: f.pacedUntil,
 	}
 	for _, qp := range f.qps {
-		p.Counters.Add(&qp.conn.Requester.Counters)
-		p.Ended = max(p.Ended, qp.conn.Requester.AckedAt())
+		done := cmp.Or(qp.frozen, &frozen{qp.conn.Requester.Counters, qp.conn.Requester.AckedAt()})
+		p.Counters.Add(&done.Counters)
+		p.Ended = max(p.Ended, done.ackedAt)
+		p.Abandoned += qp.ledger.abandoned
+		p.PathsEvicted += dta.Evicted(qp.writer)
 	}
 	switch {
 	case f.reports == 0:
@@ -71,6 +90,8 @@ type Summary struct {
 	Transport string        `json:"transport"`
 
 	Reports           uint64 `json:"reports"`
+	ReportsAbandoned  uint64 `json:"reports_abandoned"`
+	PathsEvicted      uint64 `json:"paths_evicted,omitempty"`
 	FramesSent        uint64 `json:"frames_sent"`
 	FramesAcked       uint64 `json:"frames_acked"`
 	FramesLost        uint64 `json:"frames_lost"`
@@ -88,11 +109,13 @@ type Summary struct {
 	Dropped        map[string]uint64 `json:"dropped,omitempty"`
 	Injected       map[string]uint64 `json:"injected,omitempty"`
 
-	Seconds          float64 `json:"seconds"`
-	FramesPerSecond  float64 `json:"frames_per_second"`
-	ReportsPerSecond float64 `json:"reports_per_second"`
-	WireGbps         float64 `json:"wire_gbps"`
-	Verified         *bool   `json:"verified,omitempty"`
+	Seconds                 float64 `json:"seconds"`
+	FramesPerSecond         float64 `json:"frames_per_second"`
+	ReportsPerSecond        float64 `json:"reports_per_second"`
+	OfferedReportsPerSecond float64 `json:"offered_reports_per_second,omitempty"`
+	WireGbps                float64 `json:"wire_gbps"`
+	PayloadGbps             float64 `json:"payload_gbps"`
+	Verified                *bool   `json:"verified,omitempty"`
 }
 
 // Summary adds the link's counts to the progress of the sender's streams. It may
@@ -107,6 +130,8 @@ func (s *Sender) Summary(p Progress) Summary {
 		Mode:              s.Station.Info.Mode,
 		Transport:         s.options.Transport.String(),
 		Reports:           p.Reports,
+		ReportsAbandoned:  p.Abandoned,
+		PathsEvicted:      p.PathsEvicted,
 		FramesSent:        p.Sent,
 		FramesAcked:       p.Acked,
 		FramesLost:        p.Lost,
@@ -125,8 +150,10 @@ func (s *Sender) Summary(p Progress) Summary {
 	if p.Reports > 0 {
 		summary.Seconds = p.Seconds()
 		summary.FramesPerSecond = float64(p.Sent) / summary.Seconds
-		summary.ReportsPerSecond = float64(p.Reports) / summary.Seconds
-		summary.WireGbps = 8 * float64(link.WireBytes) / summary.Seconds / 1e9
+		summary.ReportsPerSecond = float64(p.Reports-p.Abandoned) / summary.Seconds
+		summary.WireGbps = 8 * float64(p.WireBytes) / summary.Seconds / 1e9
+		executed := float64(p.PayloadBytes) * float64(p.Acked) / float64(max(1, p.Sent))
+		summary.PayloadGbps = 8 * executed / summary.Seconds / 1e9
 	}
 	return summary
 }
@@ -137,5 +164,6 @@ func (st *Stream) Summary() Summary {
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
 	summary.Verified = st.verified
+	summary.OfferedReportsPerSecond = st.offered
 	return summary
 }

@@ -60,7 +60,10 @@ func (st *Stream) read(ctx context.Context, e *expectation, pages []uint64, use 
 			return err
 		}
 	}
-	qp.worker.Call(func(clock.Time) { q.SetTransport(rc.Reliable) })
+	qp.worker.Call(func(clock.Time) {
+		q.SetTransport(rc.Reliable)
+		qp.frozen = &frozen{q.Counters, q.AckedAt()}
+	})
 	buffer := make([]byte, atOnce*pageLen)
 	held := func(i int, index uint64) []byte { return buffer[i*pageLen:][:min(pageLen, e.length-index*pageLen)] }
 	for some := range slices.Chunk(pages, atOnce) {
@@ -85,7 +88,11 @@ func (st *Stream) read(ctx context.Context, e *expectation, pages []uint64, use 
 			use(index, held(i, index))
 		}
 	}
-	qp.worker.Call(func(clock.Time) { q.SetTransport(s.options.Transport) })
+	qp.worker.Call(func(clock.Time) {
+		q.SetTransport(s.options.Transport)
+		q.Restore(qp.frozen.Counters, qp.frozen.ackedAt)
+		qp.frozen = nil
+	})
 	return nil
 }
 

@@ -63,6 +63,9 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
 			s.options.Transport, s.options.Link.MTU)
 	}
+	if err := st.announce(size); err != nil {
+		return err
+	}
 	q := &qp.writes
 	if !q.started {
 		q.started = true

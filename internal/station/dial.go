@@ -66,7 +66,11 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 		}
 		s.closers = append(s.closers, s.neighbours)
 	}
-	return s.startWorkers(ctx, endpoint.Config{})
+	var config endpoint.Config
+	if wired {
+		config.QPNs = s.reserveQPNs()
+	}
+	return s.startWorkers(ctx, config)
 }
 
 func checkWire(p *route.Path, o *Options) error {

@@ -92,7 +92,7 @@ func addCounts(to *map[string]uint64, from map[string]uint64) {
 // of the counts over the longest of the times.
 func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 	sum := &stored.Sent{Header: h, Workload: parts[0].Sent.Workload}
-	gigabits := 0.0
+	var gigabits, payloadGigabits float64
 	verified := true
 	compared := 0
 	for _, part := range parts {
@@ -102,6 +102,10 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		join(&sum.Transport, s.Transport)
 		join(&sum.Error, shardError(s.Shard, s.Error))
 		sum.Reports += s.Reports
+		sum.ReportsAbandoned += s.ReportsAbandoned
+		sum.PathsEvicted += s.PathsEvicted
+		sum.OfferedReportsPerSecond += s.OfferedReportsPerSecond
+		payloadGigabits += s.PayloadGbps * s.Seconds
 		sum.FramesSent += s.FramesSent
 		sum.FramesAcked += s.FramesAcked
 		sum.FramesLost += s.FramesLost
@@ -128,8 +132,9 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 	}
 	if sum.Seconds > 0 {
 		sum.FramesPerSecond = float64(sum.FramesSent) / sum.Seconds
-		sum.ReportsPerSecond = float64(sum.Reports) / sum.Seconds
+		sum.ReportsPerSecond = float64(sum.Reports-sum.ReportsAbandoned) / sum.Seconds
 		sum.WireGbps = gigabits / sum.Seconds
+		sum.PayloadGbps = payloadGigabits / sum.Seconds
 	}
 	return sum
 }

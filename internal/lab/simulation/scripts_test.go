@@ -28,6 +28,8 @@ var scripts = []struct {
 	{"operations", operations},
 	{"tofino", tofino},
 	{"interruption", interruption},
+	{"duration", duration},
+	{"stale PSN", stalePSN},
 	{"eviction", eviction},
 	{"resume", resume},
 	{"reconnection", reconnection},
@@ -135,9 +137,11 @@ func tofino(s *site) error {
 	}
 	done := st.Progress()
 	s.quiesce()
-	executed := s.collector.Summary().FramesExecuted
+	executed := s.collector.Summary().BytesExecuted / 8 // probes have no bytes
 	return cmp.Or(
-		require(done.Acked == executed && done.Lost == done.Sent-executed, "%d were executed: %+v", executed, done),
+		require(done.Acked <= executed && executed <= done.Sent-done.Lost, "%d were executed: %+v", executed, done),
+		// Only a responder that echoes can leave a doubt, and only if a NAK is lost.
+		require(done.Unconfirmed() == 0 || s.habits.EchoDuplicates && !lossless, "%+v", done),
 		require(!lossless || done.Lost == 0, "a path without loss lost frames: %+v", done))
 }
 
@@ -163,13 +167,81 @@ func interruption(s *site) error {
 	took := s.Now().Sub(stopped)
 	done := st.Progress()
 	executed := sum(s.collector)
-	if errors.Is(err, sender.ErrUnconfirmed) && done.Acked < done.Sent && took >= 2*time.Second {
+	if errors.Is(err, sender.ErrUnconfirmed) && took >= 2*time.Second {
 		err = nil
 	}
 	return cmp.Or(err,
 		require(took <= 2100*time.Millisecond, "the drain took %v", took),
-		require(done.Acked <= executed && executed <= done.Sent, "%d were executed: %+v", executed, done),
-		require(done.Sent+st.Unsent() <= done.Reports, "%+v", done))
+		balanced(done, executed))
+}
+
+// duration sends to a collector that is far too slow, and requires an end within two
+// seconds and a few round trips, with every report accounted for.
+func duration(s *site) error {
+	o := increments
+	o.QPs = s.pick(1, 3)
+	st, err := s.connected(collector.Options{MaxRate: 50}, sender.Options{}, o)
+	if err != nil {
+		return err
+	}
+	load := count(0)
+	load.Duration = 1 + s.Below(300*time.Millisecond)
+	began := s.Now()
+	err = st.Run(s.ctx, load)
+	late := s.Now().Sub(began) - load.Duration
+	done := st.Progress()
+	if errors.Is(err, sender.ErrUnconfirmed) && late >= 2*time.Second {
+		err = nil
+	}
+	s.quiesce()
+	// A handshake that lost messages makes the round trip look up to 1.5 s long.
+	return cmp.Or(err, balanced(done, sum(s.collector)),
+		require(late < 2*time.Second+3*(3*time.Second+s.roundTrip), "it ended %v late", late))
+}
+
+// stalePSN gives a sender a fixed queue pair that another has used since. No report
+// may be acknowledged that is not executed.
+func stalePSN(s *site) error {
+	return s.withoutFaults(func() error {
+		if err := s.startCollector(collector.Options{}); err != nil {
+			return err
+		}
+		first, _, err := s.open(1, sender.Options{})
+		if err != nil {
+			return err
+		}
+		st, err := first.Connect(s.ctx, increments)
+		if err != nil {
+			return err
+		}
+		c, err := st.Describe()
+		used := s.pick(0, 1, 2, 50)
+		if used > 0 {
+			err = errors.Join(err, st.Run(s.ctx, count(used)))
+		}
+		s.quiesce()
+		st.LeaveOpen()
+		if err := errors.Join(err, st.Close(), first.Close()); err != nil {
+			return err
+		}
+		second, _, err := s.open(1, sender.Options{})
+		if err != nil {
+			return err
+		}
+		o := increments
+		o.Connector = sender.Fixed(sender.Remote{
+			QPN: c.QPN, PSN: c.PSN, Region: dta.Region{Addr: c.Addr, Len: c.Len, RKey: c.RKey},
+		})
+		st, err = second.Connect(s.ctx, o)
+		if used > 0 && errors.Is(err, sender.ErrUnsuitable) {
+			return nil
+		}
+		if err == nil {
+			err = st.Run(s.ctx, count(100))
+		}
+		return cmp.Or(err, require(sum(s.collector) == uint64(used+100), "%d of %d were executed",
+			sum(s.collector), used+100))
+	})
 }
 
 // eviction has a third sender push out the one that has been idle longest, which
@@ -250,7 +322,12 @@ func resume(s *site) error {
 		if err != nil {
 			return err
 		}
-		if st, err = next.Connect(s.ctx, o); err != nil {
+		st, err = next.Connect(s.ctx, o)
+		if errors.Is(err, sender.ErrSilent) && s.habits.EchoDuplicates {
+			// Such a responder cannot be found once its NAK is spent. Then nothing may be sent.
+			return require(sum(s.collector) == before, "a resume that failed has sent reports")
+		}
+		if err != nil {
 			return err
 		}
 		reports := 1 + s.Random.IntN(40)
@@ -327,7 +404,7 @@ func reconnection(s *site) error {
 		executed := sum(serving)
 		taken += done.Reports
 		err = cmp.Or(err,
-			require(done.Acked <= executed && executed <= done.Sent, "%d were executed: %+v", executed, done),
+			balanced(done, executed),
 			require(round == 0 || executed == done.Reports, "%d were executed: %+v", executed, done),
 			st.Close())
 	}

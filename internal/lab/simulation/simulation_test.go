@@ -37,8 +37,8 @@ func TestRandomFaultSchedules(t *testing.T) {
 			return nil
 		})
 		if err != nil {
-			t.Fatalf("seed %d, %s, round trip %v: %v\nout  %+v\nback %+v",
-				seed, script.name, s.roundTrip, err, *s.out, *s.back)
+			t.Fatalf("seed %d, %s, round trip %v: %v\nout  %+v\nback %+v\n%+v",
+				seed, script.name, s.roundTrip, err, *s.out, *s.back, s.habits)
 		}
 	}
 	t.Logf("%d NAKs, %d duplicates", naks, duplicates)
@@ -69,7 +69,8 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 		"r.advance(now, at)\n\t\tr.handleGap", "r.advance(now, min(at+1, r.high))\n\t\tr.handleGap",
 	},
 	{"the feeder drops its last batch", "sender/feeder.go", "(f.more || f.batch.Len() > 0)", "f.more"},
-	{"the feeder keeps partial batches", "sender/drain.go", "qp.writer.Flush()", "qp.writer.Expire()"},
+	{"the feeder keeps partial batches", "sender/drain.go", "dta.Writer.Flush", "dta.Writer.Expire"},
+	{"the sender forgets what it abandons", "sender/ledger.go", "l.abandoned +=", "_ ="},
 	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
@@ -26,6 +27,7 @@ type site struct {
 	ctx       context.Context
 	roundTrip time.Duration
 	out, back *Wire
+	habits    rc.Habits
 
 	collector     *collector.Collector
 	collectorHost *Host
@@ -37,6 +39,7 @@ func newSite(seed uint64) *site {
 	s.roundTrip = s.RoundTrip()
 	s.out = s.FaultyWire(s.roundTrip)
 	s.back = s.FaultyWire(s.roundTrip)
+	s.habits.EchoDuplicates = s.Random.IntN(3) == 0
 	return s
 }
 
@@ -70,6 +73,7 @@ func (s *site) startCollector(o collector.Options) (err error) {
 	o.Stores = store.Options{Slots: slots, Lists: 2}
 	first := roce.PSN(0).Add(-s.Random.IntN(100)) // most connections cross the wrap
 	o.FirstPSN = &first
+	o.Habits = s.habits
 	if s.collector, err = collector.Start(s.ctx, o); err == nil {
 		s.collectors = append(s.collectors, s.collector)
 	}
@@ -102,6 +106,14 @@ func sum(c *collector.Collector) (total uint64) {
 		total += binary.NativeEndian.Uint64(counter)
 	}
 	return total
+}
+
+// balanced holds a stream of increments to its ledger: each report was abandoned or
+// sent, and each frame that was sent is acknowledged, lost or unconfirmed as it says.
+func balanced(done sender.Progress, executed uint64) error {
+	return require(done.Reports == done.Abandoned+done.Sent && done.Acked <= executed &&
+		executed <= done.Sent-done.Lost,
+		"%d were executed: %+v", executed, done)
 }
 
 // require returns an error unless something holds.

@@ -102,7 +102,9 @@ func (p *Pacer) Due(now clock.Time, taken uint64) uint64 {
 	if p.pattern != Poisson {
 		return (uint64(gaps)/p.burst + 1) * p.burst
 	}
-	for ; p.nextAt <= gaps; p.arrived++ {
+	// At a rate that no sender reaches, drawing all that is due would take longer than sending.
+	const mostAhead = 1 << 16
+	for ; p.nextAt <= gaps && p.arrived < taken+mostAhead; p.arrived++ {
 		p.lastAt = p.nextAt
 		p.nextAt += p.random.ExpFloat64()
 	}
@@ -123,6 +125,14 @@ func (p *Pacer) At(i uint64) clock.Time {
 	}
 	const longest = 1 << 62
 	return p.origin.Add(time.Duration(min(math.Ceil(gaps/p.rate), longest)))
+}
+
+// End returns when the time of the first n reports is over, or 0 without a rate. A
+// rate is true over that time, also where they all left in one burst at its start.
+func (p *Pacer) End(n uint64) clock.Time {
+	evenly := *p
+	evenly.burst = 1
+	return evenly.At(n)
 }
 
 // Wake returns when to come back for report i.
