@@ -160,8 +160,9 @@ func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
 	case r.probe.purpose == locating:
 		r.probe.hint = psn.Add(1)
 		return
-	case psn == nothingExecuted:
-		moved = 0
+	case psn == nothingExecuted && moved >= 0: // it may also be a true PSN, which only a NAK can tell
+		r.startProbe(locating)
+		return
 	default:
 		moved = max(0, moved+1)
 	}
