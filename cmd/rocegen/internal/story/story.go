@@ -33,6 +33,7 @@ type Story struct {
 	span        span
 	connections map[side]*Connection
 	flows       map[flowKey]*Flow
+	latest      *Flow // saves a look-up, as frames come in runs
 	directions  map[hosts]*direction
 	owners      map[queuePair]*Connection
 	byFirstPSN  map[startKey]*Connection
@@ -119,7 +120,10 @@ func (s *Story) addRoCE(f *decode.Frame) {
 		return
 	}
 	key := flowKey{hosts{f.From(), f.To()}, f.DestQP}
-	flow := s.flows[key]
+	flow := s.latest
+	if flow == nil || flow.QP != key.qp || flow.Src != key.src || flow.Dst != key.dst {
+		flow = s.flows[key]
+	}
 	if flow == nil {
 		flow = s.newFlow(key)
 		if flow == nil {
@@ -127,6 +131,7 @@ func (s *Story) addRoCE(f *decode.Frame) {
 			return
 		}
 	}
+	s.latest = flow
 	if s.recent.isCopy(flow, f) {
 		s.copies.add(f)
 		return
@@ -158,6 +163,7 @@ func (s *Story) newFlow(key flowKey) *Flow {
 		flow.owner = c
 	}
 	s.flows[key] = flow
+	s.latest = flow
 	s.Flows = append(s.Flows, flow)
 	return flow
 }
