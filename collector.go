@@ -74,6 +74,12 @@ type CollectorSummary struct {
 	// Injected counts the faults of Link.Inject.
 	Injected map[string]uint64 `json:"injected,omitempty"`
 	Seconds  float64           `json:"seconds"`
+	// ViaOtherQueues counts frames that came in through NIC queues with no worker, in
+	// copy mode. If there were any, Steering is the shell command that prevents that.
+	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
+	Steering       string `json:"steering_command,omitempty"`
+	// DroppedInNIC counts frames that the NIC had no room for, the host's own included.
+	DroppedInNIC uint64 `json:"frames_dropped_in_nic"`
 }
 
 // CollectorCounters tell what a Collector has done.

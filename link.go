@@ -63,6 +63,8 @@ type Link struct {
 	Backend   Backend
 	// Queues lists NIC queues, with one worker each. The default is queue 0.
 	Queues []int
+	// AllQueues takes the place of Queues: as many as the NIC has and there are CPUs for.
+	AllQueues bool
 	// Address is our own. By default it is the interface's, or a new IPv6 address
 	// on a Network.
 	Address netip.Addr
@@ -101,6 +103,7 @@ func (l *Link) options(c *checker) station.Options {
 		Backend:   choose[backend.Kind](c, "Link.Backend", backend.Names, l.Backend),
 		ZeroCopy:  choose[xsk.ZeroCopy](c, "Link.ZeroCopy", xsk.ZeroCopyNames, l.ZeroCopy),
 		Queues:    l.Queues,
+		AllQueues: l.AllQueues,
 		CPUs:      l.CPUs,
 		BusyPoll:  l.BusyPoll,
 		SrcIP:     l.Address.Unmap(),
@@ -114,6 +117,9 @@ func (l *Link) options(c *checker) station.Options {
 		Timeout:   within(c, "Link.Timeout", l.Timeout, longest),
 		Pcap:      l.Record,
 		Notice:    l.log,
+	}
+	if l.AllQueues && len(l.Queues) > 0 {
+		c.fault("Link.AllQueues takes the place of Link.Queues; give one of them")
 	}
 	for _, queue := range l.Queues {
 		within(c, "each of Link.Queues", queue, math.MaxInt16)

@@ -82,6 +82,9 @@ func (s *Sender) dial(ctx context.Context) (err error) {
 	if s.link, err = sender.Open(ctx, s.collector, s.config.Options); err != nil {
 		return err
 	}
+	if s.extras.Opened != nil {
+		s.extras.Opened(s.link.Station.Info)
+	}
 	s.stream, err = s.link.Connect(ctx, s.config.Stream)
 	return err
 }

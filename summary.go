@@ -58,6 +58,12 @@ type Summary struct {
 	Dropped        map[string]uint64 `json:"dropped,omitempty"`
 	// Injected counts the faults of Link.Inject.
 	Injected map[string]uint64 `json:"injected,omitempty"`
+	// ViaOtherQueues counts frames that came in through NIC queues with no worker, in
+	// copy mode. If there were any, Steering is the shell command that prevents that.
+	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
+	Steering       string `json:"steering_command,omitempty"`
+	// DroppedInNIC counts frames that the NIC had no room for, the host's own included.
+	DroppedInNIC uint64 `json:"frames_dropped_in_nic"`
 
 	// Seconds is from the first report to the last acknowledgement, or to the end of the
 	// time that a rate gave the reports, if that is later.

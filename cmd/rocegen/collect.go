@@ -144,5 +144,6 @@ func printCollectSummary(w io.Writer, s *rocegen.CollectorSummary) {
 		n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
 	row(w, "answered", "%s NAKs, %s CNPs", n(s.NAKs), n(s.CNPs))
 	countsRow(w, "dropped", s.Dropped)
+	arrivalRows(w, s.ViaOtherQueues, s.Steering, s.DroppedInNIC)
 	countsRow(w, "injected", s.Injected)
 }

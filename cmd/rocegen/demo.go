@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -145,7 +146,10 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	p := primitiveOf(s.Primitive)
 	o := rocegen.CollectorOptions{
 		Lists: max(1, s.Lists), Hash: s.Hash,
-		Link: rocegen.Link{Interface: lab.Interface, Queues: s.Link.Queues, VLAN: s.Link.VLAN, Log: stderr.notice},
+		Link: rocegen.Link{
+			Interface: lab.Interface, Queues: s.Link.Queues, AllQueues: s.Link.AllQueues, VLAN: s.Link.VLAN,
+			Log: stderr.notice,
+		},
 	}
 	if s.Link.Network != nil {
 		o.Link.Network = s.Link.Network
@@ -186,6 +190,9 @@ func allowedCPUs() (cpus []int) {
 
 func (c *demoCommand) wire() lab.Wire {
 	w := lab.Wire{Queues: 1, MTU: 1500}
+	if c.options.Link.AllQueues {
+		w.Queues = max(1, runtime.NumCPU()/2) // the collector takes as many cores
+	}
 	for _, queue := range c.options.Link.Queues {
 		w.Queues = max(w.Queues, queue+1)
 	}

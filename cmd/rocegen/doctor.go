@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
+	"github.com/rocegen/rocegen/internal/station"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -16,25 +17,33 @@ func init() { commands = append(commands, newDoctorCommand) }
 func newDoctorCommand() *cobra.Command {
 	var flags senderFlags
 	var out output
+	var attach bool
 	cmd := &cobra.Command{
 		Use:   "doctor [COLLECTOR]",
 		Short: "Check this host and the path to a collector, and say how to fix them",
 		Long: "doctor changes no setting. To a collector it sends a few pings, " +
 			"and a connect request for a port where\n" +
-			"nothing listens, so the collector's own ports stay unused. The exit status is 1 if a check fails.",
-		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2",
+			"nothing listens, so the collector's own ports stay unused. The exit status is 1 if a check fails.\n" +
+			"Give it the flags of the run that you plan, and it tells which mode that run would get.",
+		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2\n  rocegen doctor 192.0.2.2 --attach --dscp 26",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			host, err := flags.host(args)
 			if err != nil {
 				return err
 			}
+			if attach { // a link that was reset takes as long to return as in a run
+				flags.options.Link.Log = stderr.notice
+				if !given(cmd, "timeout") {
+					flags.options.Link.Timeout = station.DefaultTimeout
+				}
+			}
 			var result struct {
 				OK     bool           `json:"ok"`
 				Checks []doctor.Check `json:"checks"`
 				Error  string         `json:"error,omitempty"`
 			}
-			err = doctor.Examine(cmd.Context(), host, flags.options.Link, func(c doctor.Check) {
+			err = doctor.Examine(cmd.Context(), host, flags.options.Link, attach, func(c doctor.Check) {
 				c.Detail = inFlagTerms(c.Detail)
 				result.Checks = append(result.Checks, c)
 				if !out.json {
@@ -51,6 +60,12 @@ func newDoctorCommand() *cobra.Command {
 		f.StringVar(&flags.collector, "collector", "",
 			"the collector's `ADDRESS` or host name, in place of the argument")
 	})
+	registerClass(cmd, &flags.options.Link)
+	registerDatapath(cmd, &flags.options.Link)
+	group(cmd, "Datapath", func(f *pflag.FlagSet) {
+		f.BoolVar(&attach, "attach", false, "open the back end as a run would and probe through it; this resets some links")
+	})
+	ignoreEnvironment(cmd, "pcp", "dscp", "ecn", "backend", "zerocopy", "queue", "cpus", "busy-poll")
 	out.register(cmd)
 	return cmd
 }

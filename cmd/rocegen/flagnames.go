@@ -35,6 +35,8 @@ var flagOf = map[string]string{
 	"Link.Interface":                  "--iface",
 	"Link.Backend":                    "--backend",
 	"Link.Queues":                     "--queue",
+	"Link.AllQueues":                  "--queue all",
+	"Link.BusyPoll":                   "--busy-poll",
 	"Link.CPUs":                       "--cpus",
 	"Link.ZeroCopy":                   "--zerocopy",
 	"Link.Address":                    "--src-ip",

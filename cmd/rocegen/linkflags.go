@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/station/inject"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -41,29 +43,66 @@ func registerPath(cmd *cobra.Command, o *rocegen.Link) {
 	})
 }
 
-func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
-	registerPath(cmd, o)
-	o.Log = stderr.notice
-	o.Timeout = station.DefaultTimeout
-	l.traceFrames = trace.DefaultInFull
+// registerClass adds the flags that choose the traffic class.
+func registerClass(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Network", func(f *pflag.FlagSet) {
 		f.Var(count(&o.PCP, 0, 7), "pcp", "802.1Q priority")
 		f.Var(count(&o.DSCP, 0, 63), "dscp", "differentiated services code point")
 		f.Var(optional(&o.ECN, func(bits *uint8) *flagValue {
 			return count(bits, 0, 3)
 		}), "ecn", "ECN bits (default: 2 under congestion control, else 0)")
-		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout", "how long to bear silence or a link that is down")
 	})
+}
+
+// registerDatapath adds the flags that choose the back end and its workers.
+func registerDatapath(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Backend, backend.Names), "backend",
 			"xdp, asavie, packet or null; auto takes the first of xdp and packet that works")
 		f.Var(named(&o.ZeroCopy, xsk.ZeroCopyNames), "zerocopy",
 			"require fails when the kernel will not grant zero-copy")
-		f.Var(parsed("LIST", &o.Queues, host.ParseList), "queue",
-			"NIC queues, such as 0-7, with one pinned worker each (default 0)")
+		f.Var(queues(o), "queue",
+			"NIC queues, such as 0-7, with one pinned worker each; all takes as many as there are cores for (default 0)")
 		f.Var(parsed("LIST", &o.CPUs, host.ParseList), "cpus", "the CPU of each worker (default: near the NIC)")
 		f.BoolVar(&o.BusyPoll, "busy-poll", false, "drive the queues from the workers, which then never sleep")
 	})
+}
+
+// queues is a flag that takes a list of queues, or all.
+func queues(o *rocegen.Link) *flagValue {
+	return &flagValue{kind: "LIST", set: func(text string) (err error) {
+		o.AllQueues = text == "all"
+		o.Queues = nil
+		if !o.AllQueues {
+			o.Queues, err = host.ParseList(text)
+		}
+		return err
+	}}
+}
+
+// arrivalRows prints what happened to frames before a worker saw them. A handshake's few
+// frames on another queue cost nothing, so they get no advice.
+func arrivalRows(w io.Writer, viaOtherQueues uint64, steering string, droppedInNIC uint64) {
+	const worthSteering = 100
+	if viaOtherQueues >= worthSteering {
+		row(w, "queues", "%s frames came in through queues with no worker, in copy mode; `%s` changes that",
+			units.Grouped(viaOtherQueues), steering)
+	}
+	if droppedInNIC > 0 {
+		row(w, "NIC", "%s frames dropped for lack of room, the host's own included", units.Grouped(droppedInNIC))
+	}
+}
+
+func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
+	registerPath(cmd, o)
+	o.Log = stderr.notice
+	o.Timeout = station.DefaultTimeout
+	l.traceFrames = trace.DefaultInFull
+	registerClass(cmd, o)
+	group(cmd, "Network", func(f *pflag.FlagSet) {
+		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout", "how long to bear silence or a link that is down")
+	})
+	registerDatapath(cmd, o)
 	group(cmd, "Debugging", func(f *pflag.FlagSet) {
 		f.StringVar(&l.pcap.path, "pcap", "", "record both directions in `FILE`; - is standard output")
 		f.StringVar(&l.trace.path, "trace", "",

@@ -180,6 +180,7 @@ func printSummary(w io.Writer, s *rocegen.Summary) {
 		row(w, "trouble", "%s NAKs (%s RNR), %s time-outs, %s frames resent, %s CNPs, %s frames dropped by this host",
 			n(s.NAKs), n(s.RNRNAKs), n(s.Timeouts), n(s.Retransmits), n(s.CNPs), n(s.DroppedLocally))
 	}
+	arrivalRows(w, s.ViaOtherQueues, s.Steering, s.DroppedInNIC)
 	countsRow(w, "injected", s.Injected)
 	countsRow(w, "ignored", s.Dropped)
 	switch {

@@ -26,17 +26,23 @@ type Summary struct {
 	Dropped  map[string]uint64 `json:"dropped"`
 	Injected map[string]uint64 `json:"injected,omitempty"`
 	Seconds  float64           `json:"seconds"`
+	// These three are those of station.Arrivals.
+	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
+	Steering       string `json:"steering_command,omitempty"`
+	DroppedInNIC   uint64 `json:"frames_dropped_in_nic"`
 }
 
 // Summary may be called from any goroutine, also after Close.
 func (c *Collector) Summary() Summary {
 	n, injected := c.Station.Counters()
+	arrivals := c.Station.Arrivals()
 	return Summary{
 		Backend: c.Station.Info.Backend, Mode: c.Station.Info.Mode,
 		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected, Evicted: n.Evicted,
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
 		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
 		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,
+		ViaOtherQueues: arrivals.ViaOtherQueues, Steering: arrivals.Steering, DroppedInNIC: arrivals.DroppedInNIC,
 		Seconds: c.Station.Workers[0].Now().Sub(c.started).Seconds(),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/rc"
@@ -52,6 +53,8 @@ type Sender struct {
 	Memory func(port uint16) []byte
 	// Opening is called when all has been checked, right before the link is opened.
 	Opening func() error
+	// Opened is told what the link is, once it is open.
+	Opened func(datapath.Info)
 	// Connected is called by Send before it sends, and ended when it has.
 	Connected func(Connection) (ended func())
 	// Saved is shown what Connect has written to its folder.

@@ -52,6 +52,8 @@ type Workers struct {
 	CPUs []int
 	// Collector says that they are a collector's, and not a sender's.
 	Collector bool
+	// BusyPoll says that they drive their queues themselves, so interrupts do not matter.
+	BusyPoll bool
 	// Notice is told if workers have to share a CPU.
 	Notice func(text string)
 }
@@ -59,25 +61,39 @@ type Workers struct {
 // Place returns the CPUs of each worker; a worker with none is not to be pinned.
 // Without a choice by the user, each gets one near the NIC: a sender's from the first
 // upwards and a collector's from the last downwards, so that the two stay apart on
-// one host.
+// one host. They keep off the CPUs that take their queues' interrupts, where the kernel
+// does its share of the work on each frame.
 func Place(w Workers) ([][]int, error) {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(unix.Getpid(), &set) != nil {
+	allowed := AllowedCPUs()
+	if allowed == nil {
 		return make([][]int, len(w.Queues)), nil
 	}
-	var allowed, near []int
+	var near []int
+	var interrupts map[int]int
+	if w.Interface != nil && w.Interface.Bus != "" {
+		near, _ = ParseList(w.Interface.DeviceFile("local_cpulist")) // without the file, no CPU is near
+		if !w.BusyPoll {
+			interrupts = w.Interface.InterruptCPUs()
+		}
+	}
+	return w.place(allowed, near, interrupts)
+}
+
+// AllowedCPUs returns the CPUs on which the process may run, or nil if that is unknown.
+func AllowedCPUs() (allowed []int) {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(unix.Getpid(), &set) != nil {
+		return nil
+	}
 	for cpu := range mostListed {
 		if set.IsSet(cpu) {
 			allowed = append(allowed, cpu)
 		}
 	}
-	if w.Interface != nil && w.Interface.Bus != "" {
-		near, _ = ParseList(w.Interface.DeviceFile("local_cpulist")) // without the file, no CPU is near
-	}
-	return w.place(allowed, near)
+	return allowed
 }
 
-func (w *Workers) place(allowed, near []int) ([][]int, error) {
+func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, error) {
 	for _, cpu := range w.CPUs {
 		if !slices.Contains(allowed, cpu) {
 			return nil, usage.Errorf("Link.CPUs names CPU %d, on which this process may not run; "+
@@ -86,7 +102,7 @@ func (w *Workers) place(allowed, near []int) ([][]int, error) {
 	}
 	cpus := w.CPUs
 	if len(cpus) == 0 {
-		cpus = w.choose(allowed, near)
+		cpus = w.avoid(w.choose(allowed, near), interrupts)
 	}
 	if len(cpus) < len(w.Queues) {
 		w.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more Link.CPUs",
@@ -97,6 +113,31 @@ func (w *Workers) place(allowed, near []int) ([][]int, error) {
 		placed[i] = []int{cpus[i%len(cpus)]}
 	}
 	return placed, nil
+}
+
+// avoid reorders the CPUs so that the workers take those first that serve none of their
+// interrupts. If those are too few, a worker at least keeps off its own queue's.
+func (w *Workers) avoid(cpus []int, interrupts map[int]int) []int {
+	serves := func(queue, cpu int) bool {
+		interrupted, known := interrupts[queue]
+		return known && interrupted == cpu
+	}
+	var quiet, loud []int
+	for _, cpu := range cpus {
+		if slices.ContainsFunc(w.Queues, func(queue int) bool { return serves(queue, cpu) }) {
+			loud = append(loud, cpu)
+		} else {
+			quiet = append(quiet, cpu)
+		}
+	}
+	cpus = slices.Concat(quiet, loud)
+	for i, queue := range w.Queues[:min(len(w.Queues), len(cpus))] {
+		if serves(queue, cpus[i]) {
+			next := (i + 1) % len(cpus)
+			cpus[i], cpus[next] = cpus[next], cpus[i]
+		}
+	}
+	return cpus
 }
 
 // choose returns the allowed CPUs of the NIC's node, or all the allowed ones if those

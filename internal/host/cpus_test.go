@@ -24,7 +24,7 @@ func TestWorkersGoNearTheNICAndApartFromTheOtherEnd(t *testing.T) {
 	} {
 		var notice string
 		c.workers.Notice = func(text string) { notice = text }
-		placed, err := c.workers.place(allowed, near)
+		placed, err := c.workers.place(allowed, near, nil)
 		if got := fmt.Sprint(placed, err, notice); !strings.Contains(got, c.want) {
 			t.Errorf("%+v gave %s", c.workers, got)
 		}

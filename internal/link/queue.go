@@ -9,6 +9,13 @@ import "github.com/rocegen/rocegen/datapath"
 // taken a few frames out of it.
 const Batch = 4 * datapath.FullBatch
 
+// Listener is a Link that also receives on NIC queues that have no port.
+type Listener interface {
+	// Overheard returns how many frames have come in that way. Any goroutine may call
+	// it, also after Close.
+	Overheard() uint64
+}
+
 // Queue is what a back end provides: one socket on one NIC queue. Package hub makes
 // ports of queues. The first five methods keep the contract of datapath.Port, except
 // that Receive returns frames whoever claimed them, and RxFrames is left to the hub.

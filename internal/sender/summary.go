@@ -108,6 +108,10 @@ type Summary struct {
 	DroppedLocally uint64            `json:"frames_dropped_locally"`
 	Dropped        map[string]uint64 `json:"dropped,omitempty"`
 	Injected       map[string]uint64 `json:"injected,omitempty"`
+	// These three are those of station.Arrivals.
+	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
+	Steering       string `json:"steering_command,omitempty"`
+	DroppedInNIC   uint64 `json:"frames_dropped_in_nic"`
 
 	Seconds                 float64 `json:"seconds"`
 	FramesPerSecond         float64 `json:"frames_per_second"`
@@ -125,6 +129,7 @@ func (s *Sender) Summary(p Progress) Summary {
 	if !s.options.Transport.AwaitsAcks() {
 		p.Lost = min(link.Port.TxDropped, p.Sent)
 	}
+	arrivals := s.Station.Arrivals()
 	summary := Summary{
 		Backend:           s.Station.Info.Backend,
 		Mode:              s.Station.Info.Mode,
@@ -146,6 +151,9 @@ func (s *Sender) Summary(p Progress) Summary {
 		DroppedLocally:    link.Port.TxDropped,
 		Dropped:           link.Dropped(),
 		Injected:          injected,
+		ViaOtherQueues:    arrivals.ViaOtherQueues,
+		Steering:          arrivals.Steering,
+		DroppedInNIC:      arrivals.DroppedInNIC,
 	}
 	if p.Reports > 0 {
 		summary.Seconds = p.Seconds()

@@ -10,7 +10,6 @@ import (
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -40,8 +39,7 @@ func Dial(ctx context.Context, host string, o Options) (*Station, error) {
 
 func (s *Station) dial(ctx context.Context, host string) (err error) {
 	o := &s.Options
-	wired := o.Network == nil && o.Backend != backend.Null
-	if wired {
+	if o.wired() {
 		s.Path, err = FindPath(ctx, host, o)
 		if err == nil {
 			err = checkWire(s.Path, o)
@@ -55,12 +53,11 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 	if err := s.fitMTU(s.Path.Dst.Is6()); err != nil {
 		return err
 	}
-	const rxBuffers = 1024 // for ACKs
 	s.Addresses = []netip.Addr{s.Path.Src}
-	if err := s.openLink(ctx, cmp.Or(o.RxBuffers, rxBuffers)); err != nil {
+	if err := s.openLink(ctx, o.asSender()); err != nil {
 		return err
 	}
-	if wired {
+	if o.wired() {
 		if s.neighbours, err = route.OpenNeighbours(s.Path); err != nil {
 			return err
 		}
@@ -73,11 +70,19 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 	return s.startWorkers(ctx, config)
 }
 
+func (o *Options) asSender() role {
+	const forAcks = 1024
+	return role{rxBuffers: cmp.Or(o.RxBuffers, forAcks)}
+}
+
 func checkWire(p *route.Path, o *Options) error {
 	switch {
 	case p.Local && o.DstMAC == nil:
 		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; "+
 			"put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
+	case p.Wire.Kind == "vrf":
+		return usage.Errorf("%s is a VRF, which carries no frames; name one of its members with Link.Interface",
+			p.Wire.Name)
 	case !p.Wire.Ethernet:
 		return usage.Errorf("%s is not an Ethernet interface; name one with Link.Interface", p.Wire.Name)
 	}

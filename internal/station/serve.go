@@ -3,9 +3,14 @@ package station
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
@@ -45,15 +50,20 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 	} else if err := s.findInterface(); err != nil {
 		return err
 	}
+	if o.wired() {
+		if err := s.holdAddresses(); err != nil {
+			return err
+		}
+	}
 	if err := s.fitMTU(!slices.ContainsFunc(s.Addresses, netip.Addr.Is4)); err != nil {
 		return err
 	}
-	// Enough for the windows of some senders, within 16 MiB a queue.
+	// Enough for the windows of some senders, within 16 MiB a queue in copy mode.
 	rxBuffers := 8192
 	if o.MTU > roce.MaxMTU/4 {
 		rxBuffers /= 2
 	}
-	if err := s.openLink(ctx, rxBuffers); err != nil {
+	if err := s.openLink(ctx, role{rxBuffers: rxBuffers, yield: true}); err != nil {
 		return err
 	}
 	if s.Path.Foreign {
@@ -68,6 +78,24 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 	return s.startWorkers(ctx, config)
 }
 
+// holdAddresses keeps a second collector off the station's addresses, as the two would
+// share out each sender's frames. A lock is a socket with an abstract name, which belongs
+// to the network namespace and ends with the process.
+func (s *Station) holdAddresses() error {
+	for _, addr := range s.Addresses {
+		lock, err := net.ListenPacket("unixgram", fmt.Sprintf("@rocegen/collect/%d/%v", s.Path.Wire.Index, addr))
+		if errors.Is(err, unix.EADDRINUSE) {
+			return fmt.Errorf("%v on %s is %w by another collector; stop it, or give each a Link.Address of its own",
+				addr, s.Path.Routed.Name, datapath.ErrBusy)
+		}
+		if err != nil {
+			return fmt.Errorf("reserve %v for this collector: %w", addr, err)
+		}
+		s.closers = append(s.closers, lock)
+	}
+	return nil
+}
+
 func (s *Station) findInterface() error {
 	o := &s.Options
 	switch {
@@ -80,14 +108,19 @@ func (s *Station) findInterface() error {
 	if err != nil {
 		return err
 	}
-	prefixes, err := iface.Addresses()
+	s.Path, err = route.On(iface)
+	if err != nil {
+		return err
+	}
+	prefixes, err := s.Path.Routed.Addresses()
 	if err != nil {
 		return err
 	}
 	for _, prefix := range prefixes {
-		s.Addresses = append(s.Addresses, prefix.Addr())
+		if !slices.Contains(s.Addresses, prefix.Addr()) {
+			s.Addresses = append(s.Addresses, prefix.Addr())
+		}
 	}
-	s.Path = &route.Path{Routed: iface}
 	if o.SrcIP.IsValid() {
 		s.Path.Foreign = !slices.Contains(s.Addresses, o.SrcIP)
 		s.Addresses = []netip.Addr{o.SrcIP}

@@ -21,6 +21,7 @@ import (
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/host"
+	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/record"
@@ -46,6 +47,8 @@ type Network interface {
 type Options struct {
 	Interface string
 	Queues    []int
+	// AllQueues takes the place of Queues: as many as the NIC has and there are CPUs for.
+	AllQueues bool
 	CPUs      []int
 	Backend   backend.Kind
 	ZeroCopy  xsk.ZeroCopy
@@ -91,6 +94,8 @@ type Station struct {
 	neighbours *route.Neighbours
 	closers    []io.Closer
 	faults     []*inject.Port
+	drops      *nic.Drops // nil without a wire
+	vacate     func()     // tells the Go scheduler that the workers have ended
 }
 
 func newStation(o Options) (*Station, error) {
@@ -104,7 +109,7 @@ func newStation(o Options) (*Station, error) {
 		o.Notice = func(string) {}
 	}
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
-	return &Station{Options: o}, nil
+	return &Station{Options: o, vacate: func() {}}, nil
 }
 
 // fitMTU settles the path MTU.
@@ -137,22 +142,44 @@ func (s *Station) Flow() roce.Flow {
 	}
 }
 
-func (s *Station) openLink(ctx context.Context, rxBuffers int) (err error) {
+// role is what a sender's link and a collector's differ in.
+type role struct {
+	rxBuffers int
+	yield     bool
+}
+
+func (s *Station) linkConfig(r role) backend.Config {
+	const linkHeaders = 14 + 4
 	o := &s.Options
+	o.settleQueues(s.Path.Wire)
+	return backend.Config{
+		Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses,
+		ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll, Yield: r.yield,
+		RxBuffers: r.rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true),
+		Patience: o.Timeout, Notice: o.Notice,
+	}
+}
+
+func (s *Station) openLink(ctx context.Context, r role) (err error) {
+	o := &s.Options
+	config := s.linkConfig(r)
 	if o.Network != nil {
 		s.link, err = o.Network.Open(s.Addresses, len(o.Queues))
 	} else {
-		const linkHeaders = 14 + 4
-		s.link, err = backend.Open(ctx, backend.Config{
-			Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses,
-			ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll,
-			RxBuffers: rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true),
-			Patience: o.Timeout, Notice: o.Notice, Trace: s.startTrace(ctx),
-		})
+		config.Trace = s.startTrace(ctx)
+		s.link, err = backend.Open(ctx, config)
 	}
+	if err != nil {
+		return err
+	}
+	s.Info = s.link.Info()
+	s.closers = append(s.closers, s.link)
+	if !o.wired() {
+		return nil
+	}
+	s.drops, err = nic.CountDrops(s.Path.Wire)
 	if err == nil {
-		s.Info = s.link.Info()
-		s.closers = append(s.closers, s.link)
+		s.closers = append(s.closers, s.drops)
 	}
 	return err
 }
@@ -178,7 +205,8 @@ func (s *Station) placeWorkers(isCollector bool) ([][]int, error) {
 		return make([][]int, len(o.Queues)), nil
 	}
 	return host.Place(host.Workers{
-		Interface: s.Path.Wire, Queues: o.Queues, CPUs: o.CPUs, Collector: isCollector, Notice: o.Notice,
+		Interface: s.Path.Wire, Queues: o.Queues, CPUs: o.CPUs, Collector: isCollector, BusyPoll: o.BusyPoll,
+		Notice: o.Notice,
 	})
 }
 
@@ -188,6 +216,9 @@ func (s *Station) startWorkers(ctx context.Context, config endpoint.Config) erro
 	cpus, err := s.placeWorkers(config.Listen != nil)
 	if err != nil {
 		return err
+	}
+	if o.Scheduler == nil {
+		s.vacate = host.Occupy(len(o.Queues))
 	}
 	var pcap *record.Pcap
 	if o.Pcap != nil {
@@ -238,6 +269,7 @@ func (s *Station) Close() (err error) {
 	for _, worker := range s.Workers {
 		worker.Stop()
 	}
+	s.vacate()
 	for _, closer := range slices.Backward(s.closers) {
 		err = errors.Join(err, closer.Close())
 	}

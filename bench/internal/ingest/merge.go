@@ -117,6 +117,8 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		sum.Timeouts += s.Timeouts
 		sum.CNPs += s.CNPs
 		sum.DroppedLocally += s.DroppedLocally
+		sum.ViaOtherQueues += s.ViaOtherQueues
+		sum.DroppedInNIC += s.DroppedInNIC
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
 		sum.QueuePairs += s.QueuePairs

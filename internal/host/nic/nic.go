@@ -28,6 +28,7 @@ type Interface struct {
 	Up       bool
 	Carrier  bool
 	Ethernet bool
+	Kind     string // as `ip link add` names it, such as bond or vrf; device for hardware
 	Driver   string
 	Bus      string // such as a PCI address; empty for a virtual interface
 	Queues   int
@@ -36,6 +37,8 @@ type Interface struct {
 	// or 0.
 	Parent int
 	VLAN   uint16
+	// Bond and VRF are the index of the bond or the VRF that it is a member of, or 0.
+	Bond, VRF int
 	// Program is the ID of the attached XDP program, or 0.
 	Program uint32
 }
@@ -79,6 +82,7 @@ func Describe(link netlink.Link) *Interface {
 		Up:       a.Flags&net.FlagUp != 0,
 		Carrier:  a.RawFlags&unix.IFF_LOWER_UP != 0,
 		Ethernet: a.EncapType == "ether",
+		Kind:     link.Type(),
 		Driver:   link.Type(),
 		Queues:   max(1, a.NumRxQueues),
 	}
@@ -86,6 +90,12 @@ func Describe(link netlink.Link) *Interface {
 	if vlan, ok := link.(*netlink.Vlan); ok && a.NetNsID < 0 {
 		i.Parent = a.ParentIndex
 		i.VLAN = uint16(vlan.VlanId)
+	}
+	switch a.Slave.(type) {
+	case *netlink.BondSlave:
+		i.Bond = a.MasterIndex
+	case *netlink.VrfSlave:
+		i.VRF = a.MasterIndex
 	}
 	if a.Xdp != nil {
 		i.Program = a.Xdp.ProgId

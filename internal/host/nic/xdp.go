@@ -1,6 +1,9 @@
 package nic
 
 import (
+	"strconv"
+
+	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -8,38 +11,105 @@ import (
 
 // XDPSupport is what a driver tells the kernel that it can do.
 type XDPSupport struct {
-	// Native says that the driver itself runs programs that redirect.
-	Native   bool
-	ZeroCopy bool
+	// Reported is false before Linux 6.3, and then the rest says nothing.
+	Reported bool
+	// Basic says that the driver itself runs programs, and Native that they can redirect.
+	Basic, Native bool
+	ZeroCopy      bool
+	// Chains says that a zero-copy frame may span buffers.
+	Chains bool
 }
 
-// XDPSupport asks the netdev family of generic netlink, which came with Linux 6.3.
-func (i *Interface) XDPSupport() (support XDPSupport, known bool) {
+// Survey is all that decides how AF_XDP would run on an interface.
+type Survey struct {
+	*Interface
+	XDPSupport
+	Linux Version
+	// RxRing is the number of descriptors in each of the NIC's receive rings, or 0.
+	RxRing int
+	// Merging lists the offloads that are on and merge received packets, as
+	// `ethtool -K` names them.
+	Merging []string
+	// VFs is the number of virtual functions.
+	VFs int
+	// Members lists the members of a bond.
+	Members []string
+}
+
+// Survey asks the kernel. What it does not tell stays zero.
+func (i *Interface) Survey() *Survey {
+	s := &Survey{Interface: i, XDPSupport: i.xdpSupport(), Linux: runningVersion()}
+	s.VFs, _ = strconv.Atoi(i.DeviceFile("sriov_numvfs"))
+	if i.Kind == "bond" {
+		links, _ := netlink.LinkList()
+		for _, link := range links {
+			if link.Attrs().MasterIndex == i.Index {
+				s.Members = append(s.Members, link.Attrs().Name)
+			}
+		}
+	}
+	tool, err := ethtool.NewEthtool()
+	if err != nil {
+		return s
+	}
+	defer tool.Close()
+	if ring, err := tool.GetRing(i.Name); err == nil {
+		s.RxRing = int(ring.RxPending)
+	}
+	if i.Habits().RefusesMerging {
+		features, _ := tool.Features(i.Name)
+		for _, name := range []string{"rx-lro", "rx-gro-hw"} {
+			if features[name] {
+				s.Merging = append(s.Merging, name)
+			}
+		}
+	}
+	return s
+}
+
+// xdpSupport asks the netdev family of generic netlink.
+func (i *Interface) xdpSupport() (support XDPSupport) {
 	const (
 		commandGet        = 1
 		familyVersion     = 1
 		attributeIndex    = 1
 		attributeFeatures = 3
+		attributeSegments = 4
+		basic             = 1 << 0
 		redirect          = 1 << 1
 		zeroCopy          = 1 << 3
 	)
 	family, err := netlink.GenlFamilyGet("netdev")
 	if err != nil {
-		return support, false
+		return support
 	}
 	request := nl.NewNetlinkRequest(int(family.ID), 0)
 	index := nl.NewRtAttr(attributeIndex, nl.Uint32Attr(uint32(i.Index)))
 	request.AddRawData(append([]byte{commandGet, familyVersion, 0, 0}, index.Serialize()...))
 	answers, err := request.Execute(unix.NETLINK_GENERIC, 0)
 	if err != nil || len(answers) == 0 || len(answers[0]) < nl.SizeofGenlmsg {
-		return support, false
+		return support
 	}
-	attributes, _ := nl.ParseRouteAttr(answers[0][nl.SizeofGenlmsg:])
-	for _, a := range attributes {
-		if a.Attr.Type == attributeFeatures && len(a.Value) == 8 {
-			features := nl.NativeEndian().Uint64(a.Value)
-			return XDPSupport{Native: features&redirect != 0, ZeroCopy: features&zeroCopy != 0}, true
+	message := answers[0][nl.SizeofGenlmsg:]
+	if value := attribute(message, attributeFeatures); len(value) == 8 {
+		features := nl.NativeEndian().Uint64(value)
+		support = XDPSupport{
+			Reported: true, Basic: features&basic != 0, Native: features&redirect != 0, ZeroCopy: features&zeroCopy != 0,
 		}
 	}
-	return support, false
+	if value := attribute(message, attributeSegments); len(value) == 4 {
+		support.Chains = nl.NativeEndian().Uint32(value) > 1
+	}
+	return support
+}
+
+// attribute returns the value of a netlink message's first attribute of that type, or nil.
+func attribute(message []byte, kind uint16) []byte {
+	attributes, _ := nl.ParseRouteAttr(message)
+	for _, a := range attributes {
+		if a.Attr.Type&nl.NLA_TYPE_MASK == kind {
+			return a.Value
+		}
+	}
+	return nil
 }

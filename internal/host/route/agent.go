@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
@@ -24,8 +25,14 @@ type Agent struct {
 	path      Path
 	addresses []netip.Addr
 	socket    *os.File
-	nextHop   atomic.Pointer[[6]byte]
+	nextHop   atomic.Pointer[sighting]
 	done      sync.WaitGroup
+}
+
+// sighting is when the next hop last spoke, and from which MAC address.
+type sighting struct {
+	mac [6]byte
+	at  time.Time
 }
 
 // neighbourFilter passes ARP and ICMPv6.
@@ -74,10 +81,11 @@ func (a *Agent) Close() error {
 	return a.socket.Close()
 }
 
-// heard returns the MAC address of the next hop, if it has spoken since the last call.
-func (a *Agent) heard() (mac [6]byte, ok bool) {
-	if heard := a.nextHop.Swap(nil); heard != nil {
-		return *heard, true
+// heard returns the MAC address of the next hop, if it has spoken since then. One answer
+// serves all who wait for it.
+func (a *Agent) heard(since time.Time) (mac [6]byte, ok bool) {
+	if last := a.nextHop.Load(); last != nil && !last.at.Before(since) {
+		return last.mac, true
 	}
 	return mac, false
 }
@@ -112,8 +120,7 @@ func (a *Agent) handle(frame []byte) {
 
 func (a *Agent) learn(addr netip.Addr, mac []byte) {
 	if addr == a.path.NextHop && len(mac) == 6 {
-		heard := [6]byte(mac)
-		a.nextHop.Store(&heard)
+		a.nextHop.Store(&sighting{mac: [6]byte(mac), at: time.Now()})
 	}
 }
 

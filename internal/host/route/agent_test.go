@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
@@ -51,7 +52,7 @@ func TestTheAgentHearsWithOrWithoutATagAndSendsWithIt(t *testing.T) {
 				t.Fatalf("asked for %v on VLAN %d, it sent %x", ours, askerVLAN, frame)
 			}
 			asker.handle(frame)
-			if heard, _ := asker.heard(); heard != mac {
+			if heard, _ := asker.heard(time.Time{}); heard != mac {
 				t.Errorf("%v is at %x", ours, heard)
 			}
 		}

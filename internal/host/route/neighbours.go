@@ -55,7 +55,7 @@ func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [
 	start := time.Now()
 	var asked time.Time
 	for time.Since(start) < patience {
-		if mac, ok := n.look(); ok {
+		if mac, ok := n.look(start); ok {
 			return mac, nil
 		}
 		if time.Since(asked) >= askEvery {
@@ -108,9 +108,9 @@ func State(p *Path) string {
 	return "none"
 }
 
-func (n *Neighbours) look() (mac [6]byte, ok bool) {
+func (n *Neighbours) look(since time.Time) (mac [6]byte, ok bool) {
 	if n.agent != nil {
-		mac, ok = n.agent.heard()
+		mac, ok = n.agent.heard(since)
 		if ok || n.handle == nil {
 			return mac, ok
 		}

@@ -6,6 +6,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +36,10 @@ type Request struct {
 
 // Path is how frames reach a destination. Its addresses have no zone.
 type Path struct {
-	// Routed is the interface that the routing table or the caller named.
+	// Routed is the interface that the routing table or the caller named, or the bond
+	// of which the caller named a member.
 	Routed *nic.Interface
-	// Wire carries the frames: Routed, or its parent if it is a VLAN interface.
+	// Wire carries the frames: Routed, its parent if it is a VLAN interface, or that member.
 	Wire              *nic.Interface
 	Src, Dst, NextHop netip.Addr
 	SrcMAC            [6]byte
@@ -51,6 +53,16 @@ type Path struct {
 	// Foreign says that the kernel will not speak for Src on this wire: it does not
 	// own the address, or the VLAN or the MAC address is not the interface's.
 	Foreign bool
+}
+
+// On starts a path on an interface that the caller has named. A member of a bond carries
+// the frames, and the bond has the addresses, the routes and the neighbours.
+func On(named *nic.Interface) (*Path, error) {
+	if named == nil || named.Bond == 0 {
+		return &Path{Routed: named}, nil
+	}
+	bond, err := nic.ByIndex(named.Bond)
+	return &Path{Routed: bond, Wire: named}, err
 }
 
 // Lookup turns an address or a host name into an address. With src valid, a name
@@ -84,20 +96,13 @@ func Find(r Request) (*Path, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Path{Routed: named, Src: r.Src.Unmap().WithZone(""), Dst: r.Dst.WithZone("")}
-	p.NextHop = p.Dst
-	p.Local, err = owned(p.Dst)
+	p, err := On(named)
 	if err != nil {
 		return nil, err
 	}
-	if p.Src.IsValid() {
-		ours, err := owned(p.Src)
-		if err != nil {
-			return nil, err
-		}
-		p.Foreign = !ours
-	}
-	if err := p.consultTable(); err != nil {
+	p.Src = r.Src.Unmap().WithZone("")
+	p.Dst = r.Dst.WithZone("")
+	if err := p.route(); err != nil {
 		return nil, err
 	}
 	if !p.Src.IsValid() {
@@ -139,13 +144,23 @@ func (r *Request) namedInterface() (*nic.Interface, error) {
 	return nic.ByName(name)
 }
 
-func owned(addr netip.Addr) (bool, error) {
+// owner returns the interface that has an address, by preference one in the given VRF,
+// or nil.
+func owner(addr netip.Addr, vrf int) (found *nic.Interface, err error) {
 	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
-		return false, fmt.Errorf("list this host's addresses: %w", err)
+		return nil, fmt.Errorf("list this host's addresses: %w", err)
 	}
-	listed := slices.ContainsFunc(all, func(a netlink.Addr) bool { return fromIP(a.IP) == addr })
-	return listed || addr.IsLoopback(), nil
+	for _, a := range all {
+		if fromIP(a.IP) != addr {
+			continue
+		}
+		found, err = nic.ByIndex(a.LinkIndex)
+		if err != nil || found.VRF == vrf {
+			break
+		}
+	}
+	return found, err
 }
 
 func fromIP(ip net.IP) netip.Addr {
@@ -153,26 +168,74 @@ func fromIP(ip net.IP) netip.Addr {
 	return addr.Unmap()
 }
 
-// consultTable fills in what the caller left open. An interface that was named
-// needs no route: the destination is then taken to be on its link.
-func (p *Path) consultTable() (err error) {
-	var options netlink.RouteGetOptions
+// route fills in what the caller left open, as the kernel would for a socket.
+func (p *Path) route() error {
+	// The look-up is confined to a named interface or VRF, or else to the source's VRF.
+	var within int
 	if p.Routed != nil {
-		options.OifIndex = p.Routed.Index
+		within = p.Routed.Index
 	}
+	if p.Src.IsValid() {
+		holder, err := owner(p.Src, 0)
+		if err != nil {
+			return err
+		}
+		p.Foreign = holder == nil && !p.Src.IsLoopback()
+		if holder != nil && within == 0 {
+			within = holder.VRF
+		}
+	}
+	if p.Routed != nil && p.Routed.Kind == "vrf" {
+		p.Routed = nil
+	}
+	named := p.Routed
+	chosen := p.Src.IsValid()
+	if err := p.consultTable(named, within); err != nil {
+		return err
+	}
+	if !chosen && !p.Src.IsValid() {
+		p.Src = addressToward(p.Dst, p.Routed)
+	}
+	if !chosen && p.Src.IsValid() { // a rule may go by the source
+		if err := p.consultTable(named, within); err != nil {
+			return err
+		}
+	}
+	holder, err := owner(p.Dst, p.Routed.VRF)
+	p.Local = p.Dst.IsLoopback() || holder != nil && (holder.VRF == p.Routed.VRF || holder.VRF == p.Routed.Index)
+	return err
+}
+
+// addressToward returns the interface's first address of dst's family and scope, if it has one.
+func addressToward(dst netip.Addr, iface *nic.Interface) netip.Addr {
+	prefixes, _ := iface.Addresses()
+	for _, prefix := range prefixes {
+		if addr := prefix.Addr(); addr.Is4() == dst.Is4() && addr.IsLinkLocalUnicast() == dst.IsLinkLocalUnicast() {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// consultTable looks the destination up once, within the interface of that index unless
+// it is 0. An interface that was named needs no route: the destination is then taken to
+// be on its link.
+func (p *Path) consultTable(named *nic.Interface, within int) (err error) {
+	p.NextHop = p.Dst
+	options := netlink.RouteGetOptions{OifIndex: within}
 	if p.Src.IsValid() && !p.Foreign {
 		options.SrcAddr = p.Src.AsSlice()
 	}
 	routes, err := netlink.RouteGetWithOptions(p.Dst.AsSlice(), &options)
 	if err != nil || len(routes) == 0 {
-		if p.Routed != nil {
+		if named != nil {
 			return p.checkUp()
 		}
 		return fmt.Errorf("%v is %w: this host has no route to it (%w); "+
 			"add one, or name the interface with Link.Interface", p.Dst, ErrUnreachable, err)
 	}
 	found := routes[0]
-	if p.Routed == nil {
+	if named == nil {
 		p.Routed, err = nic.ByIndex(found.LinkIndex)
 		if err != nil {
 			return err
@@ -203,7 +266,7 @@ func (p *Path) Attach(srcMAC net.HardwareAddr, vlan uint16) (err error) {
 	if err := p.checkUp(); err != nil {
 		return err
 	}
-	p.Wire = p.Routed
+	p.Wire = cmp.Or(p.Wire, p.Routed)
 	p.VLAN = p.Routed.VLAN
 	p.SrcMAC = p.Routed.MAC
 	if p.Routed.Parent != 0 {

@@ -44,24 +44,26 @@ var flagsMutex sync.Mutex
 
 // Open binds a socket to one queue.
 func Open(c xsk.Config) (*Socket, error) {
-	if c.MultiBuffer() {
-		return nil, fmt.Errorf("Link.Backend asavie cannot carry frames of %d bytes, which span buffers; "+
-			"use Link.MTU 2048 or Link.Backend xdp", c.LargestFrame)
+	if c.CopyLayout.Chained {
+		return nil, fmt.Errorf("Link.Backend asavie cannot carry frames of over %d bytes, which span buffers; "+
+			"use Link.MTU 2048 or Link.Backend xdp", xsk.PageChunk-xsk.Headroom)
 	}
 	s := new(Socket)
-	err := c.Negotiate(func(mode uint16) (err error) {
+	var layout xsk.Layout
+	err := c.Negotiate(func(mode uint16, tried xsk.Layout) (err error) {
+		layout = tried
 		flagsMutex.Lock()
 		defer flagsMutex.Unlock()
 		xdp.DefaultSocketFlags = mode
-		s.socket, err = xdp.NewSocket(c.Interface.Index, c.Queue, &xdp.SocketOptions{
-			NumFrames: c.Bytes() / c.Chunk(), FrameSize: c.Chunk(),
-			FillRingNumDescs: c.RxBuffers, RxRingNumDescs: c.RxBuffers,
+		s.socket, err = xdp.NewSocket(c.Interface.Index, layout.FirstQueue+c.Queue, &xdp.SocketOptions{
+			NumFrames: layout.Bytes() / layout.Chunk, FrameSize: layout.Chunk,
+			FillRingNumDescs: layout.RxBuffers, RxRingNumDescs: layout.RxBuffers,
 			TxRingNumDescs: link.TxRing, CompletionRingNumDescs: link.TxRing,
 		})
 		// The library registers the UMEM, maps the rings and binds in one call.
 		c.Step("bind", err, trace.Text("iface", c.Interface.Name), xsk.BindFlags(mode),
-			trace.Int("umem_bytes", c.Bytes()), trace.Int("chunk", c.Chunk()),
-			trace.Int("tx", link.TxRing), trace.Int("rx", c.RxBuffers))
+			trace.Int("umem_bytes", layout.Bytes()), trace.Int("chunk", layout.Chunk),
+			trace.Int("tx", link.TxRing), trace.Int("rx", layout.RxBuffers))
 		if err != nil {
 			return withErrno(err)
 		}
@@ -74,9 +76,9 @@ func Open(c xsk.Config) (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	txBuffers := s.socket.GetFrame(xdp.Desc{Len: uint32(c.TxBytes())})
-	s.arena = link.NewArena(txBuffers, make([]link.Descriptor, link.TxRing), c.Chunk())
-	for at := c.TxBytes(); at < c.Bytes(); at += c.Chunk() {
+	txBuffers := s.socket.GetFrame(xdp.Desc{Len: uint32(layout.TxBytes())})
+	s.arena = link.NewArena(txBuffers, make([]link.Descriptor, link.TxRing), layout.Chunk)
+	for at := layout.TxBytes(); at < layout.Bytes(); at += layout.Chunk {
 		s.lent = append(s.lent, xdp.Desc{Addr: uint64(at)})
 	}
 	s.refill()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
@@ -32,6 +33,8 @@ type Config struct {
 	RxBuffers int
 	// LargestFrame is the length of the longest frame to send or receive.
 	LargestFrame int
+	// Yield is that of steer.Config: it lets other programs on the host have RoCE too.
+	Yield bool
 	// Patience is how long to wait for carrier.
 	Patience time.Duration
 	// Notice is told why Auto fell back, and of other things worth knowing.
@@ -41,12 +44,14 @@ type Config struct {
 
 	// refuseLonger makes the ports refuse to send more than LargestFrame.
 	refuseLonger bool
+	// survey, if set, stands in for what the kernel says of the interface.
+	survey *nic.Survey
 }
 
 // Open opens a link in the network namespace of the calling thread, and waits
 // until it has carrier.
 func Open(ctx context.Context, c Config) (datapath.Link, error) {
-	if err := c.check(); err != nil {
+	if err := c.Check(); err != nil {
 		return nil, err
 	}
 	parts, err := c.openQueues()
@@ -59,7 +64,7 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 		}
 	}
 	parts.Addresses = c.Addresses
-	parts.RxBuffers = c.RxBuffers
+	parts.RxBuffers = max(parts.RxBuffers, c.RxBuffers)
 	if c.refuseLonger {
 		parts.LargestFrame = c.LargestFrame
 	}
@@ -70,7 +75,8 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 	return h, nil
 }
 
-func (c *Config) check() error {
+// Check returns what is wrong with the choice of back end and queues.
+func (c *Config) Check() error {
 	row := table[c.Kind]
 	if c.ZeroCopy == xsk.ZeroCopyRequire && !row.zeroCopy {
 		return usage.Errorf("Link.Backend %v has no zero-copy mode; "+
@@ -114,13 +120,10 @@ func (c *Config) openAs(kind Kind) (hub.Config, error) {
 }
 
 func (c *Config) noticeRDMADevice() {
-	device := c.Interface.RDMADevice()
-	if device == "" {
-		return
+	if device, cure := c.Interface.RoCERival(); device != "" {
+		c.Notice(fmt.Sprintf("%s has the RDMA device %s, which may consume the replies on UDP 4791; "+
+			"if none come, run `%s`", c.Interface.Name, device, strings.Join(cure, "` and `")))
 	}
-	c.Notice(fmt.Sprintf("%s has the RDMA device %s, which may consume the replies on UDP 4791; if none come, run "+
-		"`devlink dev param set pci/%s name enable_roce value false cmode driverinit` "+
-		"and `devlink dev reload pci/%[3]s`", c.Interface.Name, device, c.Interface.Bus))
 }
 
 // watch gives the parts the state of the interface, and waits until it has carrier.

@@ -84,6 +84,7 @@ var exportedTerms = strings.NewReplacer(
 	"Link.Backend asavie", "Options.Asavie",
 	"or Link.Backend xdp", "or leave Options.Asavie off",
 	"Link.MTU 2048", "an Options.LargestFrame of at most 3840",
+	"Link.Interface", "Options.Interface",
 	"Link.Queues", "Options.Queues",
 	"Link.ZeroCopy auto", "ZeroCopyAuto",
 )

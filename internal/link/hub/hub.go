@@ -35,6 +35,9 @@ type Config struct {
 	// Listeners are the NIC queues without a port, which only receive. One goroutine
 	// serves them all.
 	Listeners []link.Queue
+	// Origins is set if there is one listener for many NIC queues. It returns the queue
+	// of each frame of that listener's last Receive.
+	Origins func() []int
 	// RxBuffers is the most frames that can wait in a queue.
 	RxBuffers int
 	// LargestFrame is the longest frame that a port agrees to send, or 0 for
@@ -58,6 +61,7 @@ type Hub struct {
 	diversion atomic.Pointer[diversion]
 
 	listenerDrops atomic.Uint64
+	overheard     atomic.Uint64
 	stop          bell
 	listening     sync.WaitGroup
 	closeOnce     sync.Once
@@ -109,10 +113,16 @@ func (h *Hub) Close() (err error) {
 }
 
 // Close closes the parts, for a back end that fails before it has a hub.
-func (c *Config) Close() (err error) {
-	for _, queue := range slices.Concat(c.Queues, c.Listeners) {
-		err = errors.Join(err, queue.Close())
+func (c *Config) Close() error {
+	// The kernel waits for an RCU grace period to close a socket, and they can share one.
+	queues := slices.Concat(c.Queues, c.Listeners)
+	failures := make([]error, len(queues))
+	var closing sync.WaitGroup
+	for i, queue := range queues {
+		closing.Go(func() { failures[i] = queue.Close() })
 	}
+	closing.Wait()
+	err := errors.Join(failures...)
 	for _, closer := range c.Closers {
 		err = errors.Join(err, closer())
 	}
@@ -209,6 +219,27 @@ func (h *Hub) owner(home *port, source int, claims ...datapath.Claim) *port {
 	return nil
 }
 
+// Overheard implements link.Listener.
+func (h *Hub) Overheard() uint64 { return h.overheard.Load() }
+
+// overhear delivers the frames of a listener.
+func (h *Hub) overhear(frames [][]byte, listener int) {
+	h.overheard.Add(uint64(len(frames)))
+	if h.config.Origins == nil {
+		h.Deliver(frames, listener)
+		return
+	}
+	for origins := h.config.Origins(); len(origins) > 0; {
+		n := 1
+		for n < len(origins) && origins[n] == origins[0] {
+			n++
+		}
+		h.Deliver(frames[:n], origins[0])
+		frames = frames[n:]
+		origins = origins[n:]
+	}
+}
+
 // listen serves the queues that no port sends on.
 func (h *Hub) listen() {
 	listeners := h.config.Listeners
@@ -223,7 +254,7 @@ func (h *Hub) listen() {
 			if fds[i].Revents == 0 {
 				continue
 			}
-			h.Deliver(queue.Receive(), i)
+			h.overhear(queue.Receive(), i)
 			total := queue.Counters().RxDropped
 			h.listenerDrops.Add(total - dropped[i])
 			dropped[i] = total

@@ -10,8 +10,8 @@ import (
 
 // The most that an inbox holds. Frames past either limit are dropped and counted.
 const (
-	inboxBytes  = 8 << 20
-	inboxFrames = 1 << 16
+	inboxBytes  = 16 << 20
+	inboxFrames = 1 << 17
 )
 
 // copies holds copies of frames, laid end to end.

@@ -1,6 +1,7 @@
 package steer
 
 import (
+	"fmt"
 	"math/bits"
 
 	"github.com/cilium/ebpf"
@@ -8,14 +9,17 @@ import (
 
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/claim"
+	"github.com/rocegen/rocegen/internal/link/spill"
 )
 
-// Fields of struct xdp_md, and the verdict that leaves a frame to the host.
+// Fields of struct xdp_md, and the verdicts.
 const (
 	contextData    = 0
 	contextDataEnd = 4
 	contextQueue   = 16
-	xdpPass        = 2
+
+	xdpDrop = 1
+	xdpPass = 2
 )
 
 // Registers that live across helper calls, and the stack slots for map keys.
@@ -23,9 +27,15 @@ const (
 	context = asm.R6 // the struct xdp_md
 	cursor  = asm.R7
 	end     = asm.R8
+	scope   = asm.R9 // the address's value in its map
+
+	// Once the frame is judged, two of them are free again.
+	length = cursor
+	record = end
 
 	addressKey = -16
 	claimKey   = -24
+	tupleKey   = -64 // a struct bpf_sock_tuple for IPv6
 )
 
 // asLoaded returns a big-endian 16-bit field as a little-endian load of it reads.
@@ -86,7 +96,9 @@ func (a *assembler) copyAddress(from, to, n int16) {
 }
 
 // assemble writes the program. It is link.Classify, in eBPF.
-func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
+func (p *Program) assemble() asm.Instructions {
+	addresses := p.addresses
+	claims := p.claims
 	var a assembler
 	a.emit(
 		asm.Mov.Reg(context, asm.R1),
@@ -99,28 +111,34 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 	a.lookUp(addresses, addressKey)
 	a.emit(
 		asm.JEq.Imm(asm.R0, 0, "pass"),
-		asm.LoadMem(asm.R2, asm.R0, 0, asm.Word),
-		asm.JEq.Imm(asm.R2, everything, "redirect"),
+		asm.LoadMem(scope, asm.R0, 0, asm.Word),
+		asm.JEq.Imm(scope, everything, "redirect"),
 	)
 
-	a.need(link.BTHEnd, "pass")
+	a.need(link.BTHEnd, "unclaimed")
 	a.loadWord(link.OffsetQP)
 	a.emit(asm.And.Imm(asm.R2, 0xffffff), asm.JNE.Imm(asm.R2, link.CMQP, "queue pair"))
-	a.need(link.CMEnd, "pass")
+	a.need(link.CMEnd, "unclaimed")
 	a.expect(link.OffsetCMType, asm.Half, asLoaded(link.CMTypeREQ), "connection")
 	a.emit(asm.Mov.Imm(asm.R2, 0))
 	a.redirectIfClaimed(claims, claim.Requests)
-	a.emit(asm.Ja.Label("pass"))
+	a.emit(asm.Ja.Label("unclaimed"))
 
 	a.label("connection")
 	a.loadWord(link.OffsetCMID)
 	a.redirectIfClaimed(claims, claim.Connection)
-	a.expect(link.OffsetCMType, asm.Half, asLoaded(link.CMTypeDREQ), "pass")
+	a.expect(link.OffsetCMType, asm.Half, asLoaded(link.CMTypeDREQ), "unclaimed")
 	a.loadWord(link.OffsetDREQQP)
 	a.emit(asm.RSh.Imm(asm.R2, 8))
 
 	a.label("queue pair")
 	a.redirectIfClaimed(claims, claim.QP)
+
+	a.label("unclaimed")
+	if p.config.Yield {
+		a.emit(asm.JNE.Imm(scope, unlessHeard, "pass"))
+		a.redirectUnlessHeard()
+	}
 	a.emit(asm.Ja.Label("pass"))
 
 	a.label("datagram")
@@ -133,15 +151,92 @@ func assemble(addresses, claims, sockets *ebpf.Map) asm.Instructions {
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())
 
-	a.label("redirect") // or pass, on a queue that has no socket
+	a.label("redirect")
 	a.emit(
-		asm.LoadMapPtr(asm.R1, sockets.FD()),
+		asm.LoadMapPtr(asm.R1, p.sockets.FD()),
 		asm.LoadMem(asm.R2, context, contextQueue, asm.Word),
 		asm.Mov.Imm(asm.R3, xdpPass),
 		asm.FnRedirectMap.Call(),
-		asm.Return(),
 	)
+	if p.Spill != nil {
+		a.emit(asm.JNE.Imm(asm.R0, xdpPass, "return")) // the queue has a socket
+		a.spill(p.Spill)
+	}
+	a.emit(asm.Return().WithSymbol("return"))
 	return a.Instructions
+}
+
+// redirectUnlessHeard goes on if a socket of the host has UDP port 4791 on any address.
+// It asks for IPv6, as such a socket serves both families or has a twin that does.
+func (a *assembler) redirectUnlessHeard() {
+	const tupleLen, portsAt, ownNamespace = 36, 32, -1
+	for at := int16(0); at < tupleLen; at += 4 {
+		a.emit(asm.StoreImm(asm.RFP, tupleKey+at, 0, asm.Word))
+	}
+	a.emit(
+		asm.StoreImm(asm.RFP, tupleKey+portsAt+2, int64(asLoaded(link.UDPPort)), asm.Half),
+		asm.Mov.Reg(asm.R1, context),
+		asm.Mov.Reg(asm.R2, asm.RFP),
+		asm.Add.Imm(asm.R2, tupleKey),
+		asm.Mov.Imm(asm.R3, tupleLen),
+		asm.Mov.Imm(asm.R4, ownNamespace),
+		asm.Mov.Imm(asm.R5, 0),
+		asm.FnSkLookupUdp.Call(),
+		asm.JEq.Imm(asm.R0, 0, "redirect"),
+		asm.Mov.Reg(asm.R1, asm.R0),
+		asm.FnSkRelease.Call(),
+	)
+}
+
+// spill copies the frame into the ring, or counts it as dropped, and leaves the verdict
+// in R0. The verifier wants a record's size to be a constant, so there is a branch for
+// each of a few: an ACK or a small WRITE, a CM message, and the path MTUs.
+func (a *assembler) spill(ring *spill.Ring) {
+	a.emit(
+		asm.Mov.Reg(asm.R1, context),
+		asm.FnXdpGetBuffLen.Call(),
+		asm.Mov.Reg(length, asm.R0),
+		asm.JLT.Imm(length, link.EthernetLen, "drop"),
+	)
+	for _, size := range []int32{128, 384, 640, 1152, 2176, 4224, link.LargestFrame} {
+		larger := fmt.Sprint("over ", size)
+		a.emit(
+			asm.JGT.Imm(length, size, larger),
+			asm.LoadMapPtr(asm.R1, ring.Records.FD()),
+			asm.Mov.Imm(asm.R2, spill.OffsetFrame+size),
+			asm.Mov.Imm(asm.R3, 0),
+			asm.FnRingbufReserve.Call(),
+			asm.JEq.Imm(asm.R0, 0, "full"),
+			asm.Ja.Label("copy"),
+		)
+		a.label(larger)
+	}
+
+	a.label("full")
+	a.emit(asm.StoreImm(asm.RFP, claimKey, 0, asm.Word))
+	a.lookUp(ring.Drops, claimKey)
+	a.emit(
+		asm.JEq.Imm(asm.R0, 0, "drop"),
+		asm.Mov.Imm(asm.R1, 1),
+		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
+		asm.Ja.Label("drop"),
+
+		asm.Mov.Reg(record, asm.R0).WithSymbol("copy"),
+		asm.StoreMem(record, spill.OffsetLength, length, asm.Word),
+		asm.LoadMem(asm.R1, context, contextQueue, asm.Word),
+		asm.StoreMem(record, spill.OffsetQueue, asm.R1, asm.Word),
+		asm.Mov.Reg(asm.R1, context),
+		asm.Mov.Imm(asm.R2, 0),
+		asm.Mov.Reg(asm.R3, record),
+		asm.Add.Imm(asm.R3, spill.OffsetFrame),
+		asm.Mov.Reg(asm.R4, length),
+		asm.FnXdpLoadBytes.Call(), // it cannot fail for the frame's own length
+		asm.Mov.Reg(asm.R1, record),
+		asm.Mov.Imm(asm.R2, 0),
+		asm.FnRingbufSubmit.Call(),
+
+		asm.Mov.Imm(asm.R0, xdpDrop).WithSymbol("drop"),
+	)
 }
 
 // findUDP moves the cursor to the UDP header and leaves the destination address,

@@ -1,6 +1,7 @@
 // Package steer owns the XDP program and its attachment. The program sends the
 // RoCEv2 frames that a Port has claimed to the AF_XDP socket of the queue on
-// which they arrive, and passes everything else to the host.
+// which they arrive, or to the spill ring if that queue has none. It passes everything
+// else to the host.
 //
 // It is assembled in Go, so building needs no C compiler. It hangs on a bpf_link
 // that is never pinned, so the kernel detaches it when the process ends, however
@@ -20,30 +21,55 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/claim"
+	"github.com/rocegen/rocegen/internal/link/spill"
 )
 
 // Values of the address map: which frames for the address are ours.
 const (
 	claimedOnly = 0
 	everything  = 1
+	unlessHeard = 2 // the claimed, and the rest unless the host listens on UDP 4791
 )
 
-const mostClaims = 1 << 15
+// claimsOfAPort is room for the most connections that a port keeps, at two claims each,
+// and as many again for those that are being set up or ended.
+const claimsOfAPort = 1 << 15
+
+// Config says which program to load.
+type Config struct {
+	// Addresses are those whose frames it looks at.
+	Addresses []netip.Addr
+	// Queues is the number of NIC queues, and Ports that of the link's ports.
+	Queues, Ports int
+	// Fragments makes it accept frames that span buffers, which takes Linux 5.18.
+	Fragments bool
+	// SpillBytes, if not 0, is the size of a ring for the frames of queues that have no
+	// socket. That takes Linux 5.18 too. Without it, such frames go to the host.
+	SpillBytes int
+	// Yield makes datapath.ClaimRest leave its frames to the host for as long as a socket
+	// there has UDP port 4791, as Soft-RoCE and the packet back end do.
+	Yield bool
+}
 
 // Program is a loaded XDP program with its maps. It implements hub.Filter.
 type Program struct {
-	own                        []netip.Addr
+	// Spill is nil without Config.SpillBytes. It is the caller's to close.
+	Spill *spill.Ring
+
+	config                     Config
 	addresses, claims, sockets *ebpf.Map
 	program                    *ebpf.Program
 	link                       link.Link
 }
 
-// Load loads a program for frames to the given addresses. With fragments it
-// accepts frames that span buffers, which takes Linux 5.18.
-func Load(addresses []netip.Addr, queues int, fragments bool) (*Program, error) {
-	p := &Program{own: addresses}
-	if err := p.load(queues, fragments); err != nil {
+// Load loads a program.
+func Load(c Config) (*Program, error) {
+	p := &Program{config: c}
+	if err := p.load(); err != nil {
 		_ = p.Close()
+		if p.Spill != nil {
+			_ = p.Spill.Close()
+		}
 		if errors.Is(err, unix.EPERM) {
 			return nil, fmt.Errorf("%w: loading the XDP program takes CAP_BPF and CAP_NET_ADMIN; "+
 				"run as root, or use Link.Backend packet", datapath.ErrPermission)
@@ -53,34 +79,40 @@ func Load(addresses []netip.Addr, queues int, fragments bool) (*Program, error) 
 	return p, nil
 }
 
-func (p *Program) load(queues int, fragments bool) (err error) {
+func (p *Program) load() (err error) {
+	c := &p.config
 	p.addresses, err = ebpf.NewMap(&ebpf.MapSpec{
-		Name: "rocegen_addrs", Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(max(1, len(p.own))),
+		Name: "rocegen_addrs", Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(max(1, len(c.Addresses))),
 	})
 	if err != nil {
 		return err
 	}
 	p.claims, err = ebpf.NewMap(&ebpf.MapSpec{
-		Name: "rocegen_claims", Type: ebpf.Hash, KeySize: 8, ValueSize: 1, MaxEntries: mostClaims,
+		Name: "rocegen_claims", Type: ebpf.Hash, KeySize: 8, ValueSize: 1, MaxEntries: uint32(c.Ports * claimsOfAPort),
 		Flags: unix.BPF_F_NO_PREALLOC,
 	})
 	if err != nil {
 		return err
 	}
 	p.sockets, err = ebpf.NewMap(&ebpf.MapSpec{
-		Name: "rocegen_socks", Type: ebpf.XSKMap, KeySize: 4, ValueSize: 4, MaxEntries: uint32(queues),
+		Name: "rocegen_socks", Type: ebpf.XSKMap, KeySize: 4, ValueSize: 4, MaxEntries: uint32(c.Queues),
 	})
 	if err != nil {
 		return err
+	}
+	if c.SpillBytes > 0 {
+		p.Spill, err = spill.New(c.SpillBytes)
+		if err != nil {
+			return err
+		}
 	}
 	if err := p.setAddresses(claimedOnly); err != nil {
 		return err
 	}
 	spec := &ebpf.ProgramSpec{
-		Name: "rocegen", Type: ebpf.XDP, AttachType: ebpf.AttachXDP, License: "MIT",
-		Instructions: assemble(p.addresses, p.claims, p.sockets),
+		Name: "rocegen", Type: ebpf.XDP, AttachType: ebpf.AttachXDP, License: "MIT", Instructions: p.assemble(),
 	}
-	if fragments {
+	if c.Fragments {
 		spec.Flags = unix.BPF_F_XDP_HAS_FRAGS
 	}
 	p.program, err = ebpf.NewProgram(spec)
@@ -88,7 +120,7 @@ func (p *Program) load(queues int, fragments bool) (err error) {
 }
 
 func (p *Program) setAddresses(scope uint32) error {
-	for _, addr := range p.own {
+	for _, addr := range p.config.Addresses {
 		if err := p.addresses.Put(addr.As16(), scope); err != nil {
 			return err
 		}
@@ -96,8 +128,9 @@ func (p *Program) setAddresses(scope uint32) error {
 	return nil
 }
 
-// Attach puts the program on the interface's XDP hook.
-func (p *Program) Attach(iface *nic.Interface) (err error) {
+// Attach puts the program on the interface's XDP hook. If the driver refuses it, the
+// error gives likelyCause, as the kernel tells a bpf_link no more than an errno.
+func (p *Program) Attach(iface *nic.Interface, likelyCause string) (err error) {
 	// The hook of a process that has just been killed takes a moment to come free.
 	const tries, pause = 15, 20 * time.Millisecond
 	for range tries {
@@ -107,7 +140,6 @@ func (p *Program) Attach(iface *nic.Interface) (err error) {
 		}
 		time.Sleep(pause)
 	}
-	const largestPlainMTU = 1500
 	switch {
 	case err == nil:
 		return nil
@@ -117,13 +149,8 @@ func (p *Program) Attach(iface *nic.Interface) (err error) {
 	case errors.Is(err, unix.EPERM):
 		return fmt.Errorf("%w: attaching to %s takes CAP_NET_ADMIN; run as root, or use Link.Backend packet",
 			datapath.ErrPermission, iface.Name)
-	case iface.MTU > largestPlainMTU:
-		return fmt.Errorf("attach the XDP program to %s: %w; driver %s may not take XDP at MTU %d: "+
-			"lower it with `ip link set %[1]s mtu 1500`, or use Link.Backend packet",
-			iface.Name, err, iface.Driver, iface.MTU)
 	}
-	return fmt.Errorf("attach the XDP program to %s (driver %s): %w; Link.Backend packet needs none",
-		iface.Name, iface.Driver, err)
+	return fmt.Errorf("attach the XDP program to %s: %w; %s; Link.Backend packet needs none", iface.Name, err, likelyCause)
 }
 
 // Occupant names the XDP program on an interface, as far as the caller may know.
@@ -151,10 +178,13 @@ func (p *Program) Register(queue, fd int) error {
 
 // Claim makes the program redirect the frames of c.
 func (p *Program) Claim(c datapath.Claim) (err error) {
-	if c == datapath.ClaimRest() {
-		err = p.setAddresses(everything)
-	} else {
+	switch {
+	case c != datapath.ClaimRest():
 		err = p.claims.Put(claim.Key(c).Code(), uint8(1))
+	case p.config.Yield:
+		err = p.setAddresses(unlessHeard)
+	default:
+		err = p.setAddresses(everything)
 	}
 	if err != nil {
 		return fmt.Errorf("update the XDP program's claims: %w", err)

@@ -32,78 +32,49 @@ type Config struct {
 	Interface *nic.Interface
 	Queue     int
 	ZeroCopy  ZeroCopy
-	// RxBuffers is a power of two.
-	RxBuffers int
-	// LargestFrame is the length of the longest frame to send or receive.
-	LargestFrame int
-	// ReceiveOnly leaves out the TX ring and its buffers.
-	ReceiveOnly bool
+	// CopyLayout and ZeroCopyLayout are the buffers in each mode.
+	CopyLayout, ZeroCopyLayout Layout
 	// BusyPoll makes the socket's system calls drive the queue, not interrupts.
 	BusyPoll bool
 	// Trace, if not nil, is told each step of the set-up.
 	Trace *trace.Log
 }
 
-const (
-	smallChunk = 2048
-	pageChunk  = 4096 // a chunk is at most a page
-	rxHeadroom = unix.XDP_PACKET_HEADROOM
-	hugePage   = 2 << 20
+// optionTxBudget is XDP_MAX_TX_SKB_BUDGET of Linux 6.17.
+const optionTxBudget = 9
 
-	// optionTxBudget is XDP_MAX_TX_SKB_BUDGET of Linux 6.17.
-	optionTxBudget = 9
-)
-
-// Chunk returns the size of the UMEM's chunks.
-func (c *Config) Chunk() int {
-	if c.LargestFrame+rxHeadroom <= smallChunk {
-		return smallChunk
-	}
-	return pageChunk
+// NoZeroCopy returns the error of a run that requires zero-copy and cannot have it.
+func NoZeroCopy(iface *nic.Interface, why error) error {
+	return fmt.Errorf("%w on %s: %w; Link.ZeroCopy auto allows copy mode", datapath.ErrNoZeroCopy, iface.Name, why)
 }
-
-// MultiBuffer reports whether a frame may span chunks.
-func (c *Config) MultiBuffer() bool { return c.LargestFrame+rxHeadroom > pageChunk }
-
-// TxBytes returns the size of the transmit buffers, which come first in the UMEM.
-func (c *Config) TxBytes() int {
-	if c.ReceiveOnly {
-		return 0
-	}
-	return link.TxRing / 2 * c.Chunk()
-}
-
-// Bytes returns the size of the UMEM.
-func (c *Config) Bytes() int { return c.TxBytes() + c.RxBuffers*c.Chunk() }
 
 // Negotiate calls open, which makes and binds a new socket each time, with
 // XDP_ZEROCOPY and XDP_COPY as c allows, and explains a failure. It never
 // leaves the choice to the kernel, which would fall back in silence.
-func (c *Config) Negotiate(open func(mode uint16) error) error {
+func (c *Config) Negotiate(open func(mode uint16, layout Layout) error) error {
 	RaiseMemoryLimit()
 	// The kernel frees a closed socket's queue and memory a little later.
-	patiently := func(mode uint16) error {
+	patiently := func(mode uint16, layout Layout) error {
 		const tries, pause = 50, 20 * time.Millisecond
-		err := open(mode)
+		err := open(mode, layout)
 		for try := 1; try < tries && (errors.Is(err, unix.EBUSY) || errors.Is(err, unix.ENOBUFS)); try++ {
 			time.Sleep(pause)
-			err = open(mode)
+			err = open(mode, layout)
 		}
 		return err
 	}
 	if c.ZeroCopy != ZeroCopyOff {
-		err := patiently(unix.XDP_ZEROCOPY)
+		err := patiently(unix.XDP_ZEROCOPY, c.ZeroCopyLayout)
 		refused := errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOMEM)
 		if !refused {
-			return c.explain(err)
+			return c.explain(err, c.ZeroCopyLayout)
 		}
 		if c.ZeroCopy == ZeroCopyRequire {
-			return fmt.Errorf("%w on %s by its driver, %s (%w); "+
-				"`rocegen devices` shows which interfaces offer it, and Link.ZeroCopy auto allows copy mode",
-				datapath.ErrNoZeroCopy, c.Interface.Name, c.Interface.Driver, err)
+			return NoZeroCopy(c.Interface, fmt.Errorf("its driver, %s, refused (%w); "+
+				"`rocegen devices` shows which interfaces offer it", c.Interface.Driver, err))
 		}
 	}
-	return c.explain(patiently(unix.XDP_COPY))
+	return c.explain(patiently(unix.XDP_COPY, c.CopyLayout), c.CopyLayout)
 }
 
 // RaiseMemoryLimit lifts the limit on locked memory as far as it may. That can
@@ -120,7 +91,7 @@ func RaiseMemoryLimit() {
 	}
 }
 
-func (c *Config) explain(err error) error {
+func (c *Config) explain(err error, layout Layout) error {
 	name := c.Interface.Name
 	switch {
 	case err == nil:
@@ -133,13 +104,13 @@ func (c *Config) explain(err error) error {
 		_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit)
 		return fmt.Errorf("%w: queue %d needs %d bytes of locked memory and RLIMIT_MEMLOCK is %d "+
 			"for all queues together; raise it with `ulimit -l`, or grant CAP_IPC_LOCK",
-			datapath.ErrPermission, c.Queue, c.Bytes(), limit.Cur)
+			datapath.ErrPermission, c.Queue, layout.Bytes(), limit.Cur)
 	case errors.Is(err, unix.EBUSY):
 		return fmt.Errorf("queue %d of %s is %w: another process may hold it with an AF_XDP socket; "+
 			"stop that process, or use Link.Backend packet", c.Queue, name, datapath.ErrBusy)
-	case errors.Is(err, unix.EINVAL) && c.MultiBuffer():
-		return fmt.Errorf("AF_XDP on %s: %w; frames of %d bytes take multi-buffer AF_XDP (Linux 6.6): "+
-			"use Link.MTU 2048 or Link.Backend packet", name, err, c.LargestFrame)
+	case errors.Is(err, unix.EINVAL) && layout.Chained:
+		return fmt.Errorf("AF_XDP on %s: %w; frames of over %d bytes take multi-buffer AF_XDP (Linux 6.6): "+
+			"use Link.MTU 2048 or Link.Backend packet", name, err, PageChunk-Headroom)
 	}
 	return fmt.Errorf("AF_XDP on queue %d of %s (driver %s): %w; try Link.Backend packet",
 		c.Queue, name, c.Interface.Driver, err)

@@ -13,8 +13,8 @@ import (
 // Open binds a socket to one queue. An XDP program should be attached first:
 // some drivers send nothing in zero-copy mode without one.
 func Open(c Config) (s *Socket, err error) {
-	err = c.Negotiate(func(mode uint16) error {
-		s = &Socket{fd: -1, config: c}
+	err = c.Negotiate(func(mode uint16, layout Layout) error {
+		s = &Socket{fd: -1, config: c, layout: layout}
 		err := s.open(mode)
 		if err != nil {
 			_ = s.Close()
@@ -37,30 +37,31 @@ func (s *Socket) open(mode uint16) (err error) {
 	if err := s.mapMemory(); err != nil {
 		return fmt.Errorf("allocate the UMEM: %w", err)
 	}
-	region := unix.XDPUmemReg{Addr: address(s.umem), Len: uint64(len(s.umem)), Size: uint32(c.Chunk())}
+	region := unix.XDPUmemReg{Addr: address(s.umem), Len: uint64(len(s.umem)), Size: uint32(s.layout.Chunk)}
 	err = setOption(s.fd, unix.XDP_UMEM_REG, &region)
-	c.Step("umem", err, trace.Int("bytes", len(s.umem)), trace.Int("chunk", c.Chunk()))
+	c.Step("umem", err, trace.Int("bytes", len(s.umem)), trace.Int("chunk", s.layout.Chunk))
 	if err != nil {
 		return fmt.Errorf("register the UMEM: %w", err)
 	}
 	err = s.mapRings()
 	c.Step("rings", err, trace.Int("tx", len(s.tx.entries)), trace.Int("completion", len(s.completion.entries)),
-		trace.Int("rx", c.RxBuffers), trace.Int("fill", c.RxBuffers))
+		trace.Int("rx", s.layout.RxBuffers), trace.Int("fill", s.layout.RxBuffers))
 	if err != nil {
 		return fmt.Errorf("set up the rings: %w", err)
 	}
-	s.arena = link.NewArena(s.umem[:c.TxBytes()], s.tx.entries, c.Chunk())
+	s.arena = link.NewArena(s.umem[:s.layout.TxBytes()], s.tx.entries, s.layout.Chunk)
 	for i := range s.fill.entries {
-		s.fill.entries[i] = uint64(c.TxBytes() + i*c.Chunk())
+		s.fill.entries[i] = uint64(s.layout.TxBytes() + i*s.layout.Chunk)
 	}
-	s.filled = uint32(c.RxBuffers)
+	s.filled = uint32(s.layout.RxBuffers)
 	s.fill.producer.Store(s.filled)
 
 	flags := mode | unix.XDP_USE_NEED_WAKEUP
-	if c.MultiBuffer() {
+	if s.layout.Chained {
 		flags |= unix.XDP_USE_SG
 	}
-	err = unix.Bind(s.fd, &unix.SockaddrXDP{Flags: flags, Ifindex: uint32(c.Interface.Index), QueueID: uint32(c.Queue)})
+	queue := uint32(s.layout.FirstQueue + c.Queue)
+	err = unix.Bind(s.fd, &unix.SockaddrXDP{Flags: flags, Ifindex: uint32(c.Interface.Index), QueueID: queue})
 	c.Step("bind", err, trace.Text("iface", c.Interface.Name), BindFlags(flags))
 	if err != nil {
 		return fmt.Errorf("bind: %w", err)
@@ -69,14 +70,16 @@ func (s *Socket) open(mode uint16) (err error) {
 	return err
 }
 
-// mapMemory takes reserved huge pages if there are some, else transparent ones.
+// mapMemory takes reserved huge pages of 2 MiB if there are some, else transparent ones.
+// It names their size, as the system's default may be 1 GiB.
 func (s *Socket) mapMemory() (err error) {
+	const hugePage = 2 << 20
 	const access = unix.PROT_READ | unix.PROT_WRITE
 	const private = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
-	size := s.config.Bytes()
+	size := s.layout.Bytes()
 	whole := (size + hugePage - 1) &^ (hugePage - 1)
 	if size >= hugePage {
-		s.mapping, _ = unix.Mmap(-1, 0, whole, access, private|unix.MAP_HUGETLB)
+		s.mapping, _ = unix.Mmap(-1, 0, whole, access, private|unix.MAP_HUGETLB|unix.MAP_HUGE_2MB)
 	}
 	if s.mapping == nil {
 		s.mapping, err = unix.Mmap(-1, 0, whole+hugePage, access, private)
@@ -87,13 +90,17 @@ func (s *Socket) mapMemory() (err error) {
 	toBoundary := -address(s.mapping) & (hugePage - 1)
 	s.umem = s.mapping[toBoundary:][:size]
 	_ = unix.Madvise(s.umem, unix.MADV_HUGEPAGE) // only advice
+	if node, known := s.config.Interface.Node(); known {
+		// No page is there yet: registering the UMEM faults them in.
+		s.config.Step("numa", preferNode(s.mapping, node), trace.Int("node", node))
+	}
 	return nil
 }
 
 func (s *Socket) mapRings() error {
-	rx := s.config.RxBuffers
+	rx := s.layout.RxBuffers
 	tx := link.TxRing
-	if s.config.ReceiveOnly {
+	if s.layout.ReceiveOnly {
 		tx = 0
 	}
 	for _, size := range []setting{

@@ -61,6 +61,14 @@ func getOption[T option](fd, name int, value *T) error {
 		uintptr(unsafe.Pointer(value)), uintptr(unsafe.Pointer(&size)), 0))
 }
 
+// preferNode asks for the pages of a mapping to come from a NUMA node while it has some.
+func preferNode(mapping []byte, node int) error {
+	mask := make([]uint64, node/64+2) // the kernel ignores the last bit
+	mask[node/64] = 1 << (node % 64)
+	return errorOf(unix.Syscall6(unix.SYS_MBIND, uintptr(address(mapping)), uintptr(len(mapping)), unix.MPOL_PREFERRED,
+		uintptr(unsafe.Pointer(&mask[0])), uintptr(64*len(mask)), 0))
+}
+
 func errorOf(_, _ uintptr, errno unix.Errno) error {
 	if errno != 0 {
 		return errno

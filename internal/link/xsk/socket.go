@@ -23,6 +23,7 @@ import (
 type Socket struct {
 	fd      int
 	config  Config
+	layout  Layout
 	mode    datapath.Mode
 	mapping []byte
 	umem    []byte
@@ -154,7 +155,7 @@ func (s *Socket) Receive() [][]byte {
 	}
 	s.frames = s.frames[:0]
 	s.joined = s.joined[:0]
-	chunkMask := uint64(s.config.Chunk() - 1)
+	chunkMask := uint64(s.layout.Chunk - 1)
 	start := 0 // in joined, of the frame that is being put together
 	for ; s.lent < arrived && len(s.frames) < link.Batch; s.lent++ {
 		d := *s.rx.at(s.consumed + s.lent)
@@ -179,7 +180,7 @@ func (s *Socket) Receive() [][]byte {
 // Rings implements trace.Queue.
 func (s *Socket) Rings() trace.Rings {
 	r := trace.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
-	if !s.config.ReceiveOnly {
+	if !s.layout.ReceiveOnly {
 		r.Arena = &s.arena
 		r.Producer = s.published
 		r.Consumer = s.tx.consumer.Load()

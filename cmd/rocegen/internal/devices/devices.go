@@ -12,8 +12,11 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/steer"
+	"github.com/rocegen/rocegen/internal/link/xsk"
+	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -36,6 +39,9 @@ type Device struct {
 	NativeXDP  *bool          `json:"native_xdp,omitempty"`
 	ZeroCopy   *bool          `json:"zerocopy,omitempty"`
 	XDPProgram string         `json:"xdp_program,omitempty"`
+	// Mode is what a run is expected to get, and Hindrance why not one that the driver has.
+	Mode      datapath.Mode `json:"mode,omitempty"`
+	Hindrance string        `json:"hindrance,omitempty"`
 
 	// For an interface, RDMADevice names the device that has a port on it.
 	RDMADevice string `json:"rdma_device,omitempty"`
@@ -80,14 +86,28 @@ func describe(i *nic.Interface) Device {
 		d.Driver = "loopback"
 	}
 	d.Addresses, _ = i.Addresses() // an interface that has just gone has none
-	if support, known := i.XDPSupport(); known {
-		d.NativeXDP = &support.Native
-		d.ZeroCopy = &support.ZeroCopy
+	if forecast, err := station.Foresee(i, station.Options{}); err == nil {
+		d.expect(forecast)
 	}
 	if i.Program != 0 {
 		d.XDPProgram = steer.Occupant(i.Index)
 	}
 	return d
+}
+
+func (d *Device) expect(f *station.Forecast) {
+	if f.Survey.Reported {
+		d.NativeXDP = &f.Survey.Native
+		d.ZeroCopy = &f.Survey.ZeroCopy
+	}
+	mode, why := f.Plan.Mode(xsk.ZeroCopyAuto)
+	if !f.Survey.Ethernet || why == nil && !f.Survey.Reported { // there only an attach can tell
+		return
+	}
+	d.Mode = mode
+	if why != nil && (mode == datapath.ModePacket || f.Survey.ZeroCopy) {
+		d.Hindrance = strings.ReplaceAll(why.Error(), "Link.Interface", "--iface")
+	}
 }
 
 func node(text string) *int {
@@ -133,6 +153,9 @@ func (d *Device) describeInterface() string {
 		if !prefix.Addr().IsLinkLocalUnicast() {
 			parts = append(parts, prefix.String())
 		}
+	}
+	if d.Hindrance != "" {
+		parts = append(parts, fmt.Sprintf("runs in %s mode (%s)", d.Mode, d.Hindrance))
 	}
 	return strings.Join(parts, ", ")
 }

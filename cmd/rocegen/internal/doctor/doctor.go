@@ -1,6 +1,6 @@
 // Package doctor owns the checks of a host and of its path to a collector. Each
-// failure comes with the command that mends it. Nothing here changes a setting or
-// attaches a program, which on some NICs would reset the link.
+// failure comes with the command that mends it. Nothing here changes a setting. A
+// program is attached only on request, as on many NICs that resets the link.
 package doctor
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -52,6 +53,7 @@ type examination struct {
 	ctx     context.Context
 	link    rocegen.Link
 	options station.Options // the link with its defaults
+	attach  bool
 	tell    func(Check)
 	failed  []string
 }
@@ -70,14 +72,17 @@ func (e *examination) note(name string, c Check) bool {
 }
 
 // Examine tells each check as it is made, and returns an error if any failed.
-// Without a host it sends nothing.
-func Examine(ctx context.Context, host string, link rocegen.Link, tell func(Check)) error {
+// Without a host it sends nothing. With attach it opens the link as a run would.
+func Examine(ctx context.Context, host string, link rocegen.Link, attach bool, tell func(Check)) error {
 	config, err := hook.Configure(&rocegen.Options{Link: link})
 	if err != nil {
 		return err
 	}
 	o := config.Link
-	e := &examination{ctx: ctx, link: link, options: o, tell: tell}
+	if o.Backend == backend.Null {
+		return usage.Errorf("Link.Backend null uses no interface, so there is nothing to check")
+	}
+	e := &examination{ctx: ctx, link: link, options: o, attach: attach, tell: tell}
 	var path *route.Path
 	var routeErr error
 	if host != "" {
@@ -90,15 +95,27 @@ func Examine(ctx context.Context, host string, link rocegen.Link, tell func(Chec
 	if err != nil {
 		return err
 	}
+	if attach && host == "" && len(interfaces) > 1 {
+		return usage.Errorf("--attach resets some links, so it wants to be told which: " +
+			"name a collector, or give Link.Interface")
+	}
+	forecasts, err := foresee(interfaces, o)
+	if err != nil {
+		return err
+	}
 	e.note("privileges", privileges())
-	e.note("locked memory", lockedMemory())
+	e.note("locked memory", e.lockedMemory(forecasts))
 	e.note("kernel", kernel())
 	if len(interfaces) == 0 {
 		e.note("driver", verdict(Fail, "this host has no Ethernet interface").fix("rocegen demo"))
 	}
 	carrier := true
-	for _, iface := range interfaces {
-		carrier = e.examineInterface(iface, len(interfaces) == 1)
+	for _, f := range forecasts {
+		carrier = e.examineInterface(f, len(forecasts) == 1)
+		if attach && host == "" {
+			info, err := f.Try(ctx)
+			e.note("attach", attached(f.Survey.Name, info, err))
+		}
 	}
 	if host != "" {
 		e.examinePath(host, path, routeErr, carrier)
@@ -110,6 +127,22 @@ func Examine(ctx context.Context, host string, link rocegen.Link, tell func(Chec
 		return fmt.Errorf("failed checks: %s", strings.Join(e.failed, ", "))
 	}
 	return nil
+}
+
+// foresee leaves out the interfaces that the options do not fit, unless that is all of them.
+func foresee(interfaces []*nic.Interface, o station.Options) (forecasts []*station.Forecast, misfit error) {
+	for _, iface := range interfaces {
+		f, err := station.Foresee(iface, o)
+		if err != nil {
+			misfit = err
+			continue
+		}
+		forecasts = append(forecasts, f)
+	}
+	if len(forecasts) > 0 {
+		return forecasts, nil
+	}
+	return nil, misfit
 }
 
 // candidates returns the interface that a run would use, or else all that it might.

@@ -5,13 +5,12 @@ import (
 	"os"
 	"strings"
 
-	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/link/xsk"
+	"github.com/rocegen/rocegen/internal/station"
 )
 
 func capable(capability int) bool {
@@ -50,24 +49,30 @@ func privileges() Check {
 	}
 }
 
-func lockedMemory() Check {
+// lockedMemory judges the limit against the most that a run on any of the interfaces locks.
+func (e *examination) lockedMemory(forecasts []*station.Forecast) Check {
+	var need uint64
+	for _, f := range forecasts {
+		if mode, _ := e.expect(f); mode != datapath.ModePacket {
+			need = max(need, uint64(f.Plan.LockedBytes(mode)))
+		}
+	}
 	if capable(unix.CAP_IPC_LOCK) {
-		return verdict(OK, "CAP_IPC_LOCK lifts the limit")
+		return verdict(OK, "CAP_IPC_LOCK lifts the limit; a sender locks %d KiB", need>>10)
 	}
 	xsk.RaiseMemoryLimit() // of this process, as a run does
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
 		return verdict(Skip, "the limit cannot be read: %v", err)
 	}
-	sender := xsk.Config{RxBuffers: 1024, LargestFrame: 1500}
-	switch need := uint64(sender.Bytes()); {
+	switch {
 	case limit.Cur == unix.RLIM_INFINITY:
-		return verdict(OK, "there is no limit")
+		return verdict(OK, "there is no limit; a sender locks %d KiB", need>>10)
 	case limit.Cur < need:
-		return verdict(Fail, "the limit is %d KiB, and AF_XDP needs %d KiB for each queue",
+		return verdict(Fail, "the limit is %d KiB, and a sender locks %d KiB",
 			limit.Cur>>10, need>>10).fix("sudo prlimit --pid $$ --memlock=unlimited")
 	default:
-		return verdict(OK, "the limit of %d KiB holds %d of a sender's queues", limit.Cur>>10, limit.Cur/need)
+		return verdict(OK, "the limit of %d KiB holds the %d KiB that a sender locks", limit.Cur>>10, need>>10)
 	}
 }
 
@@ -80,7 +85,7 @@ func kernel() Check {
 	if err == nil {
 		_ = unix.Close(fd)
 		var program *steer.Program
-		if program, err = steer.Load(nil, 1, false); err == nil {
+		if program, err = steer.Load(steer.Config{Queues: 1, Ports: 1}); err == nil {
 			_ = program.Close()
 			return verdict(OK, "%s has AF_XDP and accepts the XDP program", release)
 		}
@@ -94,85 +99,4 @@ func kernel() Check {
 	}
 	return verdict(Fail, "%s cannot run the xdp back end (%v), which takes Linux 5.15 with CONFIG_XDP_SOCKETS",
 		release, err).fix("rocegen send --backend packet")
-}
-
-// examineInterface returns whether the interface has carrier. The faults of one
-// that a run might not use at all are only warnings.
-func (e *examination) examineInterface(iface *nic.Interface, chosen bool) bool {
-	for _, c := range []struct {
-		name  string
-		check func(*nic.Interface) Check
-	}{{"driver", driver}, {"xdp hook", xdpHook}, {"carrier", carrier}, {"pause", pause}} {
-		if !chosen && !iface.Up && c.name != "carrier" {
-			continue
-		}
-		result := c.check(iface)
-		if !chosen && result.Status == Fail {
-			result.Status = Warn
-		}
-		e.note(c.name, result)
-	}
-	return iface.Carrier
-}
-
-func driver(i *nic.Interface) Check {
-	name := i.Name + " (" + i.Driver + ")"
-	support, known := i.XDPSupport()
-	switch device := i.RDMADevice(); {
-	case !i.Ethernet:
-		return verdict(Fail, "%s is not an Ethernet interface; name another with --iface", name).fix("rocegen devices")
-	case device != "":
-		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, device).
-			fix("sudo devlink dev param set pci/%s name enable_roce value false cmode driverinit && sudo devlink "+
-				"dev reload pci/%[1]s", i.Bus)
-	case !known:
-		return verdict(OK, "%s; a kernel before 6.3 does not report XDP support, so see the mode that a run prints",
-			name)
-	case support.ZeroCopy:
-		return verdict(OK, "%s has native XDP with zero-copy", name)
-	case support.Native:
-		return verdict(OK, "%s has native XDP, in copy mode only", name)
-	}
-	return verdict(Warn, "%s has no native XDP, so frames take the slower generic path; another interface may have it",
-		name).fix("rocegen devices")
-}
-
-func xdpHook(i *nic.Interface) Check {
-	if i.Program == 0 {
-		return verdict(OK, "that of %s is free", i.Name)
-	}
-	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet back end; "+
-		"stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).
-		fix("sudo ip link set %s xdp off", i.Name)
-}
-
-func carrier(i *nic.Interface) Check {
-	switch {
-	case !i.Up:
-		return verdict(Fail, "%s is down", i.Name).fix("sudo ip link set %s up", i.Name)
-	case !i.Carrier:
-		return verdict(Fail, "%s has no carrier; check the cable, and that the port at its other end is up",
-			i.Name).fix("sudo ethtool --negotiate %s", i.Name)
-	}
-	return verdict(OK, "%s is up", i.Name)
-}
-
-func pause(i *nic.Interface) Check {
-	var settings ethtool.Pause
-	tool, err := ethtool.NewEthtool()
-	if err == nil {
-		defer tool.Close()
-		settings, err = tool.GetPause(i.Name)
-	}
-	switch {
-	case errors.Is(err, unix.EOPNOTSUPP):
-		return verdict(OK, "%s has no pause settings", i.Name)
-	case err != nil:
-		return verdict(Skip, "those of %s cannot be read: %v", i.Name, err)
-	case settings.RxPause == 0:
-		return verdict(Warn, "%s ignores pause frames, so unless priority flow control is on, "+
-			"a busy collector or switch drops what it cannot take", i.Name).
-			fix("sudo ethtool -A %s rx on tx on", i.Name)
-	}
-	return verdict(OK, "%s heeds pause frames", i.Name)
 }

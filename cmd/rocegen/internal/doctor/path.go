@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/station"
@@ -109,14 +111,26 @@ func (e *examination) probe(p *route.Path) Check {
 		return verdict(Skip, "it needs CAP_NET_RAW")
 	}
 	o := rocegen.Options{Link: e.link, Port: probePort, QueuePairs: 1, Settle: -1}
-	o.Link.Backend = rocegen.Packet
-	o.Link.MTU = int(roce.MinMTU)
-	o.Link.Interface = p.Routed.Name
+	o.Link.Interface = cmp.Or(o.Link.Interface, p.Routed.Name)
+	var opened datapath.Info
+	if e.attach {
+		hook.Of(&o).Opened = func(info datapath.Info) {
+			opened = info
+			e.note("attach", attached(p.Wire.Name, info, nil))
+		}
+	} else {
+		o.Link.Backend = rocegen.Packet
+		o.Link.ZeroCopy = ""
+		o.Link.MTU = int(roce.MinMTU)
+	}
 	hook.Of(&o).Bare = true
 	asked := false
 	hook.Of(&o).OnEvent = func(string) { asked = true }
 	s, err := rocegen.Dial(e.ctx, p.Dst.String(), o)
 	switch {
+	case e.attach && opened.Mode == "":
+		e.note("attach", attached(p.Wire.Name, opened, err))
+		return verdict(Skip, "it needs an open link")
 	case !asked:
 		return verdict(Skip, "%v", err)
 	case err == nil:

@@ -47,7 +47,12 @@ func OfSender(s rocegen.Summary) []Sample {
 		Counter("cnps", "Congestion notifications that a sender received, or a collector sent.", s.CNPs),
 		Gauge("qps", "Queue pairs of the sender.", float64(s.QueuePairs)),
 		dropped(s.Dropped),
+		droppedInNIC(s.DroppedInNIC),
 	}
+}
+
+func droppedInNIC(n uint64) Sample {
+	return Counter("frames_dropped_in_nic", "Frames that the NIC had no room for, the host's own included.", n)
 }
 
 // OfCollector returns the figures of a collector.
@@ -62,6 +67,7 @@ func OfCollector(s rocegen.CollectorSummary) []Sample {
 		Counter("naks", "NAKs that a sender received, or a collector sent.", s.NAKs),
 		Counter("cnps", "Congestion notifications that a sender received, or a collector sent.", s.CNPs),
 		dropped(s.Dropped),
+		droppedInNIC(s.DroppedInNIC),
 	}
 }
 

@@ -249,7 +249,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 					t.Errorf("%+v in %s", got, r.Stdout)
 				}
 			}
-			if len(checks) != 11 {
+			if len(checks) != 14 {
 				t.Errorf("%d checks", len(checks))
 			}
 		})

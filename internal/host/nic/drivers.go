@@ -1,0 +1,128 @@
+package nic
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/vishvananda/netlink"
+)
+
+// Driver is what a driver does and the kernel does not report. It was read in the
+// source of Linux 6.1, 6.12 and 7.3; docs/nics.md has the same for people. A zero
+// field means the cautious default.
+type Driver struct {
+	// Deaf says why an AF_XDP socket hears nothing, though attach and bind succeed.
+	Deaf string
+	// PlainMTU is the largest link MTU at which a frame fits one buffer of the driver.
+	PlainMTU int
+	// Jumbo says that it takes XDP above PlainMTU, with a program that accepts fragments.
+	Jumbo bool
+	// RefusesMerging says that it takes no XDP while the NIC merges received packets,
+	// and RefusesVFs while it has virtual functions.
+	RefusesMerging, RefusesVFs bool
+	// OtherRefusal is a cause of a failed attach that cannot be seen beforehand, with
+	// its cure. IFACE stands for the interface.
+	OtherRefusal string
+
+	// Granule is the unit to which the NIC rounds a zero-copy receive buffer down.
+	Granule int
+	// CorruptsChains has the kernels that, in zero-copy mode, corrupt a packet of
+	// several buffers when they pass it to the host.
+	CorruptsChains Span
+	// WithholdsCompletions has those that keep the last sent buffers until more follow.
+	WithholdsCompletions Span
+	// SecondQueueSet has those that number the zero-copy queues after the ordinary ones.
+	SecondQueueSet Span
+	// NoBusyPoll has those on which a socket's system calls do not drive its queue.
+	NoBusyPoll Span
+
+	// HashesAddressesOnly says that RSS ignores UDP ports unless it is told otherwise.
+	HashesAddressesOnly bool
+	// RoCESwitch is the cmode of the devlink parameter enable_roce, if it has one.
+	RoCESwitch string
+	// IWARP says that its RDMA device leaves UDP 4791 alone.
+	IWARP bool
+
+	// drops picks the frames that the NIC had no room for from the link's statistics,
+	// and dropStatistic names more of them in `ethtool -S`.
+	drops         func(*netlink.LinkStatistics) uint64
+	dropStatistic string
+}
+
+const (
+	threeKiBMTU = 3046 // what a buffer of 3,072 bytes holds, beside two VLAN tags
+	pageMTU     = 3498 // what a page holds, beside the headroom and the kernel's own data
+	kernelUnit  = 128  // the kernel itself rounds a buffer down to this
+
+)
+
+var (
+	before73 = Span{Until: Version{7, 3}}
+	since73  = Span{From: Version{7, 3}, Until: Version{Major: math.MaxInt}}
+)
+
+func missed(s *netlink.LinkStatistics) uint64     { return s.RxMissedErrors }
+func overflowed(s *netlink.LinkStatistics) uint64 { return s.RxFifoErrors } // includes the missed
+
+var drivers = map[string]Driver{
+	"igb": {HashesAddressesOnly: true, drops: overflowed},
+	"igc": {PlainMTU: 1500, HashesAddressesOnly: true, drops: overflowed},
+	"ixgbe": {
+		RefusesMerging: true, RefusesVFs: true, HashesAddressesOnly: true, NoBusyPoll: since73,
+		OtherRefusal:  "it takes none while DCB is on: run `dcb pfc set dev IFACE prio-pfc all:off`",
+		dropStatistic: "rx_no_dma_resources",
+	},
+	"ixgbevf": {Deaf: "its driver runs XDP programs, but cannot redirect a frame to a socket"},
+	"i40e":    {Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73, IWARP: true},
+	"ice": {
+		Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, RoCESwitch: "runtime",
+		WithholdsCompletions: Span{From: Version{5, 18}, Until: Version{6, 0}},
+	},
+	"mlx5_core": {
+		PlainMTU: pageMTU, Jumbo: true, RefusesMerging: true, Granule: kernelUnit, RoCESwitch: "driverinit",
+		SecondQueueSet: Span{Until: Version{6, 1}},
+	},
+	"bnxt_en": {
+		PlainMTU: pageMTU, Jumbo: true, RoCESwitch: "permanent",
+		OtherRefusal: "it needs a spare TX ring for each queue: take fewer with `ethtool -L IFACE combined N`",
+	},
+	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, Granule: kernelUnit},
+	"veth":       {PlainMTU: pageMTU, Jumbo: true},
+	"hv_netvsc": {
+		Deaf: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
+	},
+	"bonding": {Deaf: "a bond runs the program on its members, whose frames reach no socket of its own"},
+}
+
+// Habits returns what is known of the interface's driver.
+func (i *Interface) Habits() Driver {
+	d, known := drivers[i.Driver]
+	d.Jumbo = d.Jumbo || !known // only an attach can tell
+	d.PlainMTU = cmp.Or(d.PlainMTU, threeKiBMTU)
+	d.Granule = cmp.Or(d.Granule, 1024)
+	if d.drops == nil {
+		d.drops = missed
+	}
+	return d
+}
+
+// RoCERival returns the RDMA device that may consume the interface's frames on UDP
+// 4791, or "", and the commands that stop it.
+func (i *Interface) RoCERival() (device string, cure []string) {
+	habits := i.Habits()
+	device = i.RDMADevice()
+	if device == "" || habits.IWARP {
+		return "", nil
+	}
+	set := fmt.Sprintf("devlink dev param set pci/%s name enable_roce value false cmode %s", i.Bus, habits.RoCESwitch)
+	switch habits.RoCESwitch {
+	case "runtime":
+		return device, []string{set}
+	case "driverinit":
+		return device, []string{set, "devlink dev reload pci/" + i.Bus}
+	case "permanent": // where the firmware has it at all, it takes a restart
+		return device, []string{"modprobe -r bnxt_re"}
+	}
+	return device, []string{"modprobe -r RDMA_DRIVER"}
+}

@@ -1,0 +1,141 @@
+// Package spill owns the ring that takes the frames of all the NIC queues that have no
+// socket. It is a BPF ring buffer, into which the XDP program copies them.
+//
+// A socket on each of 128 queues would need locked memory for a whole burst on each, and
+// the kernel takes an RCU grace period to close one. This ring is shared, and packs its
+// frames by their length.
+package spill
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/trace"
+)
+
+// A record, as the program writes it: two words in the host's order, and then the frame.
+const (
+	OffsetLength = 0
+	OffsetQueue  = 4
+	OffsetFrame  = 8
+)
+
+// Ring implements link.Queue, and only receives.
+type Ring struct {
+	// Records is the ring buffer, and Drops an array whose one number counts the frames
+	// that found it full.
+	Records, Drops *ebpf.Map
+
+	ours, theirs []byte         // the page that we may write, and those that we only read
+	consumer     *atomic.Uint64 // we write it
+	producer     *atomic.Uint64 // the kernel writes it
+	data         []byte         // mapped twice in a row, so no record wraps
+	position     uint64         // past the records of the last Receive
+	received     uint32
+	frames       [][]byte
+	queues       []int
+}
+
+// New returns a ring of size bytes, a power of two.
+func New(size int) (*Ring, error) {
+	r := new(Ring)
+	if err := r.open(size); err != nil {
+		return nil, errors.Join(fmt.Errorf("make the ring for the other queues: %w", err), r.Close())
+	}
+	return r, nil
+}
+
+func (r *Ring) open(size int) (err error) {
+	r.Records, err = ebpf.NewMap(&ebpf.MapSpec{Name: "rocegen_spill", Type: ebpf.RingBuf, MaxEntries: uint32(size)})
+	if err != nil {
+		return err
+	}
+	r.Drops, err = ebpf.NewMap(&ebpf.MapSpec{
+		Name: "rocegen_drops", Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 1,
+	})
+	if err != nil {
+		return err
+	}
+	page := os.Getpagesize()
+	r.ours, err = unix.Mmap(r.FD(), 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return err
+	}
+	r.theirs, err = unix.Mmap(r.FD(), int64(page), page+2*size, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return err
+	}
+	r.consumer = (*atomic.Uint64)(unsafe.Pointer(&r.ours[0]))
+	r.producer = (*atomic.Uint64)(unsafe.Pointer(&r.theirs[0]))
+	r.data = r.theirs[page:]
+	return nil
+}
+
+// Receive implements link.Queue. The frames must not be written to. The ring polls
+// readable until a later Receive has given them back.
+func (r *Ring) Receive() [][]byte {
+	r.consumer.Store(r.position)
+	r.frames = r.frames[:0]
+	r.queues = r.queues[:0]
+	mask := uint64(len(r.data)/2 - 1)
+	for end := r.producer.Load(); r.position != end && len(r.frames) < link.Batch; {
+		record := r.data[r.position&mask:]
+		header := (*atomic.Uint32)(unsafe.Pointer(&record[0])).Load()
+		if header&unix.BPF_RINGBUF_BUSY_BIT != 0 {
+			break
+		}
+		// The program discards no record, so the header is the size, a multiple of 8.
+		r.position += uint64(unix.BPF_RINGBUF_HDR_SZ + header)
+		record = record[unix.BPF_RINGBUF_HDR_SZ:]
+		length := binary.NativeEndian.Uint32(record[OffsetLength:])
+		r.frames = append(r.frames, record[OffsetFrame:][:length:length])
+		r.queues = append(r.queues, int(binary.NativeEndian.Uint32(record[OffsetQueue:])))
+	}
+	r.received += uint32(len(r.frames))
+	return r.frames
+}
+
+// Queues returns the NIC queue of each frame of the last Receive.
+func (r *Ring) Queues() []int { return r.queues }
+
+// Counters implements link.Queue.
+func (r *Ring) Counters() (c datapath.Counters) {
+	_ = r.Drops.Lookup(uint32(0), &c.RxDropped) // an array has every key
+	return c
+}
+
+// Rings implements trace.Queue. It counts frames, as the other rings do.
+func (r *Ring) Rings() trace.Rings {
+	return trace.Rings{RxProducer: r.received, RxConsumer: r.received}
+}
+
+// FD implements link.Queue.
+func (r *Ring) FD() int { return r.Records.FD() }
+
+// Reserve implements link.Queue, and has no slots.
+func (*Ring) Reserve(int, int) datapath.Slots { return datapath.Slots{} }
+
+// Commit implements link.Queue.
+func (*Ring) Commit(int) {}
+
+// Flush implements link.Queue.
+func (*Ring) Flush() (pending int, err error) { return 0, nil }
+
+// Close implements link.Queue.
+func (r *Ring) Close() (err error) {
+	for _, mapping := range [][]byte{r.ours, r.theirs} {
+		if mapping != nil {
+			err = errors.Join(err, unix.Munmap(mapping))
+		}
+	}
+	return errors.Join(err, r.Records.Close(), r.Drops.Close())
+}
