@@ -35,7 +35,7 @@ var flagOf = map[string]string{
 	"Link.Interface":                  "--iface",
 	"Link.Backend":                    "--backend",
 	"Link.Queues":                     "--queue",
-	"Link.AllQueues":                  "--queue all",
+	"Link.AllQueues":                  "--queue",
 	"Link.BusyPoll":                   "--busy-poll",
 	"Link.CPUs":                       "--cpus",
 	"Link.ZeroCopy":                   "--zerocopy",

@@ -1,7 +1,7 @@
 #!/bin/bash
 # build.sh KIND OUT COLLECTOR.C makes OUT/vmlinuz and OUT/initramfs.cpio from
 # Debian's packages, and installs nothing. KIND "stable" takes this release's
-# kernel; "zerocopy" takes one whose virtio-net driver has zero-copy AF_XDP.
+# kernel; "zerocopy" takes one whose virtio-net and igb drivers have zero-copy AF_XDP.
 set -euo pipefail
 kind=$1 out=$2 source=$3
 work=$(mktemp -d)
@@ -39,10 +39,11 @@ export LD_LIBRARY_PATH=$libs:$work/unpacked/lib/x86_64-linux-gnu
 gcc -O2 -Wall -Werror -o root/bin/collector "$source" -Iunpacked/usr/include -L"$libs" -Wl,-rpath-link,"$LD_LIBRARY_PATH" -lrdmacm -libverbs
 cp "$(find unpacked -name busybox -type f -path '*bin*')" unpacked/usr/bin/ib_write_bw "$(PATH=$PATH:/usr/sbin:/sbin command -v rdma)" root/bin/
 cp "$(PATH=$PATH:/usr/sbin:/sbin command -v ip)" root/bin/real-ip
+cp "$(PATH=$PATH:/usr/sbin:/sbin command -v ethtool)" root/bin/
 # No program names these two: they are opened at run time.
 cp "$libs"/libibverbs/librxe-rdmav*.so "$(gcc -print-file-name=libgcc_s.so.1)" root/lib/
 echo 'driver rxe' >root/etc/libibverbs.d/rxe.driver
-ldd root/bin/{collector,ib_write_bw,rdma,real-ip} | awk '$2 == "=>" { print $3 }' | sort -u | xargs cp -L -t root/lib
+ldd root/bin/{collector,ib_write_bw,rdma,real-ip,ethtool} | awk '$2 == "=>" { print $3 }' | sort -u | xargs cp -L -t root/lib
 cp -L /lib64/ld-linux-x86-64.so.2 root/lib64/
 unset LD_LIBRARY_PATH
 
@@ -57,6 +58,9 @@ add_module() {
 	echo "$name" >>root/modules/order
 }
 for module in virtio_pci virtio_net crc32_generic rdma_rxe rdma_ucm 8021q xsk_diag; do add_module $module; done
+if [ "$kind" = zerocopy ]; then
+	for module in igb bonding macvlan vrf; do add_module $module; done
+fi
 
 cat >root/init <<'INIT'
 #!/bin/busybox sh

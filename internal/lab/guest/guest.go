@@ -25,12 +25,16 @@ type Config struct {
 	Tap       string
 	// Host is the last byte of the guest's MAC address.
 	Host uint8
+	// IGB makes eth0 an emulated Intel 82576 in place of a virtio NIC. The guest then has
+	// two CPUs, and so two queues, and one huge page of 1 GiB, which is its default size.
+	// It takes the kernel ZeroCopy.
+	IGB bool
 	// Programs are static binaries to put in the guest's /bin.
 	Programs []string
 }
 
 // Guest is a running guest with a shell on its console. It has busybox, iproute2's
-// rdma and ip (as real-ip), perftest's ib_write_bw and the example collector.
+// rdma and ip (as real-ip), ethtool, perftest's ib_write_bw and the example collector.
 type Guest struct {
 	qemu    *exec.Cmd
 	console io.Writer
@@ -61,6 +65,11 @@ func Boot(c Config) (*Guest, error) {
 		lines: make(chan string, 1024),
 		qemu:  qemuCommand(c, filepath.Join(dir, "vmlinuz"), initramfs),
 	}
+	if c.IGB {
+		if g.qemu, err = igbCommand(c, filepath.Join(dir, "vmlinuz"), initramfs); err != nil {
+			return nil, err
+		}
+	}
 	if g.console, err = g.qemu.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -85,6 +94,8 @@ func Boot(c Config) (*Guest, error) {
 	return g, nil
 }
 
+const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check"
+
 func qemuCommand(c Config, vmlinuz, initramfs string) *exec.Cmd {
 	device := fmt.Sprintf("virtio-net-pci,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)
 	if c.Kernel == ZeroCopy {
@@ -96,8 +107,21 @@ func qemuCommand(c Config, vmlinuz, initramfs string) *exec.Cmd {
 		"-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2",
 		"-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", vmlinuz, "-initrd", initramfs,
-		"-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check",
+		"-append", kernelArguments,
 		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap, "-device", device)
+}
+
+func igbCommand(c Config, vmlinuz, initramfs string) (*exec.Cmd, error) {
+	qemu, err := newerQEMU()
+	if err != nil {
+		return nil, err
+	}
+	return exec.Command(qemu, "-M", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64,+pdpe1gb", "-smp", "2",
+		"-m", "4096", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+		"-kernel", vmlinuz, "-initrd", initramfs,
+		"-append", kernelArguments+" default_hugepagesz=1G hugepagesz=1G hugepages=1",
+		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap,
+		"-device", fmt.Sprintf("igb,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)), nil
 }
 
 // Run runs one line of shell in the guest and returns what it printed. A status

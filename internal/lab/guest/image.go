@@ -25,6 +25,9 @@ const (
 //go:embed build.sh
 var buildScript string
 
+//go:embed qemu.sh
+var qemuScript string
+
 // Root returns the top folder of the source tree.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
@@ -39,12 +42,28 @@ func image(kernel Kernel) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	sources := sha256.Sum256(append(text, buildScript...))
+	return cached(fmt.Sprintf("guest-%s-%.6x", kernel, sources), "initramfs.cpio", func(dir string) *exec.Cmd {
+		return exec.Command("bash", "-c", buildScript, "build.sh", string(kernel), dir, source)
+	})
+}
+
+// newerQEMU returns the path of a QEMU that emulates an igb NIC.
+func newerQEMU() (string, error) {
+	dir, err := cached(fmt.Sprintf("qemu-%.6x", sha256.Sum256([]byte(qemuScript))), "qemu", func(dir string) *exec.Cmd {
+		return exec.Command("bash", "-c", qemuScript, "qemu.sh", dir)
+	})
+	return filepath.Join(dir, "qemu"), err
+}
+
+// cached returns a folder of the user's cache. It runs build unless the folder has the
+// file that build writes last.
+func cached(name, last string, build func(dir string) *exec.Cmd) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		cache = os.TempDir()
 	}
-	sources := sha256.Sum256(append(text, buildScript...))
-	dir := filepath.Join(cache, "rocegen", fmt.Sprintf("guest-%s-%.6x", kernel, sources))
+	dir := filepath.Join(cache, "rocegen", name)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
@@ -56,11 +75,10 @@ func image(kernel Kernel) (string, error) {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil { // test binaries run side by side
 		return "", err
 	}
-	if _, err := os.Stat(filepath.Join(dir, "initramfs.cpio")); err == nil {
+	if _, err := os.Stat(filepath.Join(dir, last)); err == nil {
 		return dir, nil
 	}
-	build := exec.Command("bash", "-c", buildScript, "build.sh", string(kernel), dir, source)
-	if out, err := build.CombinedOutput(); err != nil {
+	if out, err := build(dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the guest from Debian's packages (`make deps` installs the tools): %w\n%s",
 			err, out)
 	}

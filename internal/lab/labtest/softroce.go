@@ -43,13 +43,21 @@ func BootGuest(
 	t testing.TB, sw *lab.Namespace, kernel guest.Kernel, host uint8, mtu int, programs ...string,
 ) *guest.Guest {
 	t.Helper()
+	return Boot(t, guest.Config{Kernel: kernel, Namespace: sw, Host: host, Programs: programs}, mtu)
+}
+
+// Boot is BootGuest for any guest. It fills in the tap.
+func Boot(t testing.TB, c guest.Config, mtu int) *guest.Guest {
+	t.Helper()
 	NeedProgram(t, "qemu-system-x86_64")
-	tap := fmt.Sprint("tap", host)
-	addresses := lab.Host(host)
+	sw := c.Namespace
+	tap := fmt.Sprint("tap", c.Host)
+	c.Tap = tap
+	addresses := lab.Host(c.Host)
 	// The long queue takes an unpaced burst.
 	Shell(t, sw, fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master br0 mtu %d txqueuelen 10000 up",
 		tap, mtu))
-	g, err := guest.Boot(guest.Config{Kernel: kernel, Namespace: sw, Tap: tap, Host: host, Programs: programs})
+	g, err := guest.Boot(c)
 	Check(t, err)
 	_, err = g.Run(fmt.Sprintf("real-ip link set eth0 mtu %d up && real-ip addr add %v dev eth0 && "+
 		"real-ip addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1]))
