@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -50,4 +51,32 @@ func FuzzParseList(f *testing.F) {
 			t.Errorf("%q gave %v", text, list)
 		}
 	})
+}
+
+func TestWorkersKeepOffTheirInterrupts(t *testing.T) {
+	interrupts := map[int]int{0: 0, 1: 1, 2: 2, 3: 3}
+	for want, w := range map[string]Workers{
+		"[[1]]":             {Queues: []int{0}},
+		"[[2] [3]]":         {Queues: []int{0, 1}},
+		"[[2]]":             {Queues: []int{3}, Collector: true},
+		"[[3] [0] [1]]":     {Queues: []int{0, 1, 2}},
+		"[[1] [0] [3] [2]]": {Queues: []int{0, 1, 2, 3}},
+		"[[0]]":             {Queues: []int{0}, CPUs: []int{0}},
+	} {
+		if placed, err := w.place([]int{0, 1, 2, 3}, nil, interrupts); fmt.Sprint(placed) != want {
+			t.Errorf("%+v gave %v, %v", w, placed, err)
+		}
+	}
+}
+
+func TestOneProcessorIsLeftOver(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "")
+	before := runtime.GOMAXPROCS(0)
+	defer runtime.GOMAXPROCS(before)
+	defer Occupy(before)()
+	Occupy(2)()
+	Occupy(2)()
+	if now := runtime.GOMAXPROCS(0); now != before+3 {
+		t.Errorf("%d processors for %d workers", now, before+2)
+	}
 }

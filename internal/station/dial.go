@@ -64,7 +64,7 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 		s.closers = append(s.closers, s.neighbours)
 	}
 	var config endpoint.Config
-	if wired {
+	if o.wired() {
 		config.QPNs = s.reserveQPNs()
 	}
 	return s.startWorkers(ctx, config)

@@ -43,6 +43,7 @@ func TestTheAgentHearsWithOrWithoutATagAndSendsWithIt(t *testing.T) {
 		for _, askerVLAN := range []uint16{0, 5} {
 			agent, answer := detached(t, Path{SrcMAC: mac, VLAN: 5}, ours)
 			asker, question := detached(t, Path{SrcMAC: [6]byte{2}, VLAN: askerVLAN, NextHop: ours})
+			asked := time.Now()
 			asker.solicit(ours.Next(), ours)
 			agent.handle(question())
 			frame := answer()
@@ -52,8 +53,13 @@ func TestTheAgentHearsWithOrWithoutATagAndSendsWithIt(t *testing.T) {
 				t.Fatalf("asked for %v on VLAN %d, it sent %x", ours, askerVLAN, frame)
 			}
 			asker.handle(frame)
-			if heard, _ := asker.heard(time.Time{}); heard != mac {
-				t.Errorf("%v is at %x", ours, heard)
+			for lookUp := range 2 { // one answer serves all who wait
+				if heard, _ := asker.heard(asked); heard != mac {
+					t.Errorf("for look-up %d, %v is at %x", lookUp, ours, heard)
+				}
+			}
+			if _, ok := asker.heard(time.Now().Add(time.Nanosecond)); ok {
+				t.Error("an old answer serves a new look-up")
 			}
 		}
 	}

@@ -1,0 +1,118 @@
+package nic
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netlink/nl"
+)
+
+// fakeFiles points sysfs and procfs at a folder with these files.
+func fakeFiles(t *testing.T, files map[string]string) {
+	root := t.TempDir()
+	for name, content := range files {
+		path := filepath.Join(root, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(content+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	devices := PCIDevices
+	interrupts := Interrupts
+	PCIDevices = root
+	Interrupts = root
+	t.Cleanup(func() {
+		PCIDevices = devices
+		Interrupts = interrupts
+	})
+}
+
+func TestInterruptsAreFoundByEachDriversName(t *testing.T) {
+	files := map[string]string{}
+	for number, interrupt := range map[string][2]string{
+		"30": {"eth1", "0"}, "31": {"ice-eth1-TxRx-12", "4"}, "32": {"mlx5_comp3@pci:0000:3b:00.0", "5"},
+		"33": {"virtio0-input.1", "6"}, "34": {"virtio0-output.2", "7"}, "35": {"eth1-TxRx-0", "0-7"},
+	} {
+		files["bus/msi_irqs/"+number] = "msix"
+		files[number+"/"+interrupt[0]] = ""
+		files[number+"/effective_affinity_list"] = interrupt[1]
+	}
+	fakeFiles(t, files)
+	if got := (&Interface{Bus: "bus"}).InterruptCPUs(); !maps.Equal(got, map[int]int{12: 4, 3: 5, 1: 6}) {
+		t.Error(got)
+	}
+}
+
+func TestEachDriverHasItsOwnWayToTurnRoCEOff(t *testing.T) {
+	fakeFiles(t, map[string]string{"bus/infiniband/rdma0": ""})
+	const set = "devlink dev param set pci/bus name enable_roce value false cmode "
+	for driver, want := range map[string]string{
+		"mlx5_core": set + "driverinit; devlink dev reload pci/bus", "ice": set + "runtime",
+		"bnxt_en": "modprobe -r bnxt_re", "i40e": "",
+	} {
+		if _, cure := (&Interface{Driver: driver, Bus: "bus"}).RoCERival(); strings.Join(cure, "; ") != want {
+			t.Errorf("%s: %q", driver, cure)
+		}
+	}
+}
+
+func TestSteering(t *testing.T) {
+	for _, c := range []struct {
+		driver string
+		queues []int
+		want   string
+	}{
+		{"ice", []int{1, 0}, "ethtool -X eth1 equal 2"},
+		{"ice", []int{1, 3}, "ethtool -X eth1 weight 0 1 0 1"},
+		{"ixgbe", []int{0}, "ethtool -X eth1 equal 1"},
+		{"ixgbe", []int{0, 1}, "ethtool -X eth1 equal 2 && ethtool -N eth1 rx-flow-hash udp4 sdfn && " +
+			"ethtool -N eth1 rx-flow-hash udp6 sdfn"},
+	} {
+		if got := (&Interface{Name: "eth1", Driver: c.driver}).SteerTo(c.queues); got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
+	}
+}
+
+func TestDropsSurviveAResetOfTheCounters(t *testing.T) {
+	d := Drops{reading: 100}
+	for _, total := range []uint64{100, 107, 2, 5} {
+		d.note(total)
+	}
+	if d.Count() != 12 {
+		t.Error(d.Count())
+	}
+}
+
+// ieee is what mlx5 answers with PFC on priority 3, and DSCP 26 mapped to it.
+func ieee() []byte {
+	table := nl.NewRtAttr(dcbApplications, nil)
+	table.AddRtAttr(1, append([]byte{dcbSelectorDSCP, 3}, nl.Uint16Attr(26)...))
+	table.AddRtAttr(1, append([]byte{3, 5}, nl.Uint16Attr(4791)...)) // by UDP port
+	return append(nl.NewRtAttr(dcbPFC, append([]byte{8, 1 << 3}, make([]byte, 134)...)).Serialize(), table.Serialize()...)
+}
+
+func TestPFC(t *testing.T) {
+	p := parsePFC(ieee())
+	if !slices.Equal(p.Lossless, []uint8{3}) || len(p.ByDSCP) != 1 || p.Priority(26, 0) != 3 || p.Priority(0, 3) != 0 {
+		t.Errorf("%+v", p)
+	}
+	if got := (PFC{}).Priority(26, 4); got != 4 {
+		t.Errorf("by the tag: %d", got)
+	}
+}
+
+func FuzzPFC(f *testing.F) {
+	f.Add(ieee())
+	f.Fuzz(func(t *testing.T, message []byte) {
+		if p := parsePFC(message); len(p.Lossless) > 8 {
+			t.Errorf("%+v", p)
+		}
+	})
+}
