@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/folder"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link/backend"
@@ -79,11 +79,10 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 }
 
 // holdAddresses keeps a second collector off the station's addresses, as the two would
-// share out each sender's frames. A lock is a socket with an abstract name, which belongs
-// to the network namespace and ends with the process.
+// share out each sender's frames.
 func (s *Station) holdAddresses() error {
 	for _, addr := range s.Addresses {
-		lock, err := net.ListenPacket("unixgram", fmt.Sprintf("@rocegen/collect/%d/%v", s.Path.Wire.Index, addr))
+		lock, err := folder.TakeName(fmt.Sprintf("collect/%d/%v", s.Path.Wire.Index, addr))
 		if errors.Is(err, unix.EADDRINUSE) {
 			return fmt.Errorf("%v on %s is %w by another collector; stop it, or give each a Link.Address of its own",
 				addr, s.Path.Routed.Name, datapath.ErrBusy)

@@ -29,7 +29,7 @@ func (i *Interface) indirectionTable() []uint32 {
 	if err != nil {
 		return nil
 	}
-	defer unix.Close(fd)
+	defer func() { _ = unix.Close(fd) }()
 	table := &struct {
 		command, size uint32
 		entries       [longest]uint32

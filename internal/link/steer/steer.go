@@ -66,10 +66,7 @@ type Program struct {
 func Load(c Config) (*Program, error) {
 	p := &Program{config: c}
 	if err := p.load(); err != nil {
-		_ = p.Close()
-		if p.Spill != nil {
-			_ = p.Spill.Close()
-		}
+		p.discard()
 		if errors.Is(err, unix.EPERM) {
 			return nil, fmt.Errorf("%w: loading the XDP program takes CAP_BPF and CAP_NET_ADMIN; "+
 				"run as root, or use Link.Backend packet", datapath.ErrPermission)
@@ -77,6 +74,23 @@ func Load(c Config) (*Program, error) {
 		return nil, fmt.Errorf("load the XDP program: %w; Link.Backend packet needs none", err)
 	}
 	return p, nil
+}
+
+// Verify returns the error of Load, and keeps nothing.
+func Verify(c Config) error {
+	p, err := Load(c)
+	if err == nil {
+		p.discard()
+	}
+	return err
+}
+
+// discard closes a program that was never attached, with its ring.
+func (p *Program) discard() {
+	_ = p.Close()
+	if p.Spill != nil {
+		_ = p.Spill.Close()
+	}
 }
 
 func (p *Program) load() (err error) {

@@ -105,7 +105,7 @@ func Examine(ctx context.Context, host string, link rocegen.Link, attach bool, t
 	}
 	e.note("privileges", privileges())
 	e.note("locked memory", e.lockedMemory(forecasts))
-	e.note("kernel", kernel())
+	e.note("kernel", kernel(forecasts))
 	if len(interfaces) == 0 {
 		e.note("driver", verdict(Fail, "this host has no Ethernet interface").fix("rocegen demo"))
 	}

@@ -77,16 +77,19 @@ func (e *examination) lockedMemory(forecasts []*station.Forecast) Check {
 }
 
 // kernel makes a socket and loads the program, but binds and attaches neither.
-func kernel() Check {
+func kernel(forecasts []*station.Forecast) Check {
+	fullest := steer.Config{Queues: 1, Ports: 1, Yield: true}
+	if len(forecasts) > 0 {
+		fullest.SpillBytes = forecasts[0].Plan.SpillBytes
+	}
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only for a bad pointer
 	release := "Linux " + unix.ByteSliceToString(name.Release[:])
 	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		_ = unix.Close(fd)
-		var program *steer.Program
-		if program, err = steer.Load(steer.Config{Queues: 1, Ports: 1}); err == nil {
-			_ = program.Close()
+		err = steer.Verify(fullest)
+		if err == nil {
 			return verdict(OK, "%s has AF_XDP and accepts the XDP program", release)
 		}
 	}

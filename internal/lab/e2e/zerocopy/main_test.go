@@ -5,6 +5,7 @@ package zerocopy
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/lab/guest"
@@ -44,6 +45,10 @@ func TestDebiansKernelAndAVLANInterface(t *testing.T) {
 	_, err := sender.Run(fmt.Sprintf("real-ip link add link eth0 name tagged up type vlan id %d && real-ip addr add "+
 		"198.51.100.4/24 dev tagged", labtest.PeerVLAN))
 	labtest.Check(t, err)
+	out, err := sender.Run("rocegen doctor -i eth0") // its verifier is older than the host's
+	if err != nil || !strings.Contains(out, "accepts the XDP program") {
+		t.Errorf("%v: %s", err, out)
+	}
 	deliver(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
 	deliver(t, sender, peer, labtest.PeerVLANAddr+" --zerocopy off", "copy", 1001)
 	deliver(t, sender, peer, labtest.PeerVLANAddr+" --backend packet", "packet", 1001)
