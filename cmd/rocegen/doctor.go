@@ -63,7 +63,8 @@ func newDoctorCommand() *cobra.Command {
 	registerClass(cmd, &flags.options.Link)
 	registerDatapath(cmd, &flags.options.Link)
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
-		f.BoolVar(&attach, "attach", false, "open the back end as a run would and probe through it; this resets some links")
+		f.BoolVar(&attach, "attach", false,
+			"open the back end as a run would and probe through it; this resets some links")
 	})
 	ignoreEnvironment(cmd, "pcp", "dscp", "ecn", "backend", "zerocopy", "queue", "cpus", "busy-poll")
 	out.register(cmd)

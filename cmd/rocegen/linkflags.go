@@ -62,7 +62,7 @@ func registerDatapath(cmd *cobra.Command, o *rocegen.Link) {
 		f.Var(named(&o.ZeroCopy, xsk.ZeroCopyNames), "zerocopy",
 			"require fails when the kernel will not grant zero-copy")
 		f.Var(queues(o), "queue",
-			"NIC queues, such as 0-7, with one pinned worker each; all takes as many as there are cores for (default 0)")
+			"NIC queues, such as 0-7, with one pinned worker each; all takes one for each core (default 0)")
 		f.Var(parsed("LIST", &o.CPUs, host.ParseList), "cpus", "the CPU of each worker (default: near the NIC)")
 		f.BoolVar(&o.BusyPoll, "busy-poll", false, "drive the queues from the workers, which then never sleep")
 	})

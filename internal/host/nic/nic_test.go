@@ -90,12 +90,13 @@ func TestDropsSurviveAResetOfTheCounters(t *testing.T) {
 	}
 }
 
-// ieee is what mlx5 answers with PFC on priority 3, and DSCP 26 mapped to it.
+// ieee is a driver's answer with PFC on priority 3, and DSCP 26 mapped to it.
 func ieee() []byte {
 	table := nl.NewRtAttr(dcbApplications, nil)
 	table.AddRtAttr(1, append([]byte{dcbSelectorDSCP, 3}, nl.Uint16Attr(26)...))
 	table.AddRtAttr(1, append([]byte{3, 5}, nl.Uint16Attr(4791)...)) // by UDP port
-	return append(nl.NewRtAttr(dcbPFC, append([]byte{8, 1 << 3}, make([]byte, 134)...)).Serialize(), table.Serialize()...)
+	settings := nl.NewRtAttr(dcbPFC, append([]byte{8, 1 << 3}, make([]byte, 134)...))
+	return append(settings.Serialize(), table.Serialize()...)
 }
 
 func TestPFC(t *testing.T) {

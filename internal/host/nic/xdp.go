@@ -94,7 +94,8 @@ func (i *Interface) xdpSupport() (support XDPSupport) {
 	if value := attribute(message, attributeFeatures); len(value) == 8 {
 		features := nl.NativeEndian().Uint64(value)
 		support = XDPSupport{
-			Reported: true, Basic: features&basic != 0, Native: features&redirect != 0, ZeroCopy: features&zeroCopy != 0,
+			Reported: true, Basic: features&basic != 0, Native: features&redirect != 0,
+			ZeroCopy: features&zeroCopy != 0,
 		}
 	}
 	if value := attribute(message, attributeSegments); len(value) == 4 {

@@ -138,7 +138,8 @@ func (s *steered) openListeners() error {
 			continue
 		}
 		socket, err := xsk.Open(xsk.Config{
-			Interface: s.Interface, Queue: queue, ZeroCopy: xsk.ZeroCopyOff, CopyLayout: s.plan.Listener, Trace: s.Trace,
+			Interface: s.Interface, Queue: queue, ZeroCopy: xsk.ZeroCopyOff, CopyLayout: s.plan.Listener,
+			Trace: s.Trace,
 		})
 		if err != nil {
 			return err

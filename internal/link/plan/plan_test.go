@@ -36,7 +36,8 @@ func linux(major, minor int) nic.Version { return nic.Version{Major: major, Mino
 
 func (m model) survey(version nic.Version, mtu int) *nic.Survey {
 	s := &nic.Survey{
-		Interface: &nic.Interface{Name: "eth1", Driver: m.driver, MTU: mtu, Queues: 64}, Linux: version, RxRing: m.rxRing,
+		Interface: &nic.Interface{Name: "eth1", Driver: m.driver, MTU: mtu, Queues: 64},
+		Linux:     version, RxRing: m.rxRing,
 	}
 	if !version.Before(linux(6, 3)) {
 		s.XDPSupport = nic.XDPSupport{
@@ -116,7 +117,7 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 		{"igb", linux(7, 3), 1500, nil, "zerocopy <nil>"},
 		{"igc", linux(7, 3), 1501, nil, "packet igc takes no XDP program at a link MTU of 1501"},
 		{"mlx5_core", linux(6, 12), 3498, nil, "zerocopy <nil>"},
-		{"mlx5_core", linux(6, 12), 4200, nil, "holds a link MTU of 3498 and not 4200: run `ip link set eth1 mtu 3498`"},
+		{"mlx5_core", linux(6, 12), 4200, nil, "MTU of 3498 and not 4200: run `ip link set eth1 mtu 3498`"},
 		{"mlx5_core", linux(5, 15), 1500, nil, "zerocopy <nil>"},
 		{"mlx5_core", linux(5, 15), 9000, nil, "packet mlx5_core takes no XDP program at a link MTU of 9000"},
 		{
@@ -142,7 +143,8 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 		}
 	}
 	for driver, want := range map[string]string{"ixgbe": "dcb pfc set dev eth1", "bnxt_en": "ethtool -L eth1"} {
-		if got := For(model{driver: driver}.survey(linux(7, 3), 1500), sender).ExplainAttach(); !strings.Contains(got, want) {
+		got := For(model{driver: driver}.survey(linux(7, 3), 1500), sender).ExplainAttach()
+		if !strings.Contains(got, want) {
 			t.Errorf("%s: %s", driver, got)
 		}
 	}

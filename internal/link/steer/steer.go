@@ -164,7 +164,8 @@ func (p *Program) Attach(iface *nic.Interface, likelyCause string) (err error) {
 		return fmt.Errorf("%w: attaching to %s takes CAP_NET_ADMIN; run as root, or use Link.Backend packet",
 			datapath.ErrPermission, iface.Name)
 	}
-	return fmt.Errorf("attach the XDP program to %s: %w; %s; Link.Backend packet needs none", iface.Name, err, likelyCause)
+	return fmt.Errorf("attach the XDP program to %s: %w; %s; Link.Backend packet needs none",
+		iface.Name, err, likelyCause)
 }
 
 // Occupant names the XDP program on an interface, as far as the caller may know.

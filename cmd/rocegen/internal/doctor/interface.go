@@ -78,7 +78,8 @@ func (e *examination) xdpHook(f *station.Forecast) Check {
 	case i.Program == 0:
 		return verdict(OK, "that of %s is free", i.Name)
 	case e.options.Backend == backend.Packet:
-		return verdict(OK, "that of %s is held by %s, and the packet back end needs none", i.Name, steer.Occupant(i.Index))
+		return verdict(OK, "that of %s is held by %s, and the packet back end needs none",
+			i.Name, steer.Occupant(i.Index))
 	}
 	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet back end; "+
 		"stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).

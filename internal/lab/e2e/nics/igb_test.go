@@ -63,7 +63,8 @@ func (l igbLab) collect(args string) (stop func() labtest.Summary) {
 	l.Helper()
 	l.run(": >/tmp/log; (TERM=dumb rocegen collect --json --slots 64Ki" + patient + args +
 		" & echo $! >/tmp/pid; wait $!; echo $? >/tmp/status) >/tmp/log 2>&1 & " +
-		"until grep -q ^ready /tmp/log || [ -s /tmp/status ]; do usleep 100000; done; cat /tmp/log; [ ! -s /tmp/status ]")
+		"until grep -q ^ready /tmp/log || [ -s /tmp/status ]; do usleep 100000; done; " +
+		"cat /tmp/log; [ ! -s /tmp/status ]")
 	return func() labtest.Summary {
 		l.Helper()
 		return l.summary(l.run("kill $(cat /tmp/pid); until [ -s /tmp/status ]; do usleep 100000; done; " +
@@ -121,8 +122,8 @@ func TestAnIntelNIC(t *testing.T) {
 		name string
 		run  func(igbLab)
 	}{
-		{"zero-copy", zeroCopy}, {"steering", steering}, {"overflow", overflow}, {"doctor", doctor}, {"link MTU 2000", mediumMTU},
-		{"jumbo", jumbo}, {"macvlan", macvlan}, {"VRF", vrf}, {"bond", bond},
+		{"zero-copy", zeroCopy}, {"steering", steering}, {"overflow", overflow}, {"doctor", doctor},
+		{"link MTU 2000", mediumMTU}, {"jumbo", jumbo}, {"macvlan", macvlan}, {"VRF", vrf}, {"bond", bond},
 	} {
 		passed := t.Run(step.name, func(t *testing.T) {
 			labtest.Collect(t, net.Collector, "--slots 64Ki")
@@ -173,7 +174,8 @@ func steering(l igbLab) {
 
 func doctor(l igbLab) {
 	holds(l.T, l.run("rocegen doctor 192.0.2.2 --attach --timeout 20s"), "would get zerocopy mode",
-		"opened on eth0, in zerocopy mode", "a sender locks 8192 KiB", "no worker on eth0 would share", "passes both ways")
+		"opened on eth0, in zerocopy mode", "a sender locks 8192 KiB", "no worker on eth0 would share",
+		"passes both ways")
 	// One of the two CPUs has the interrupt.
 	holds(l.T, l.run("rocegen doctor -i eth0 --cpus 0; rocegen doctor -i eth0 --cpus 1"), "with that queue's interrupt")
 }

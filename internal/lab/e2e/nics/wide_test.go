@@ -103,8 +103,8 @@ func TestQueueAllTakesAQueueForEachCore(t *testing.T) {
 	for _, queues := range []int{1, 64} {
 		pair := labtest.Pair(t, lab.Wire{Queues: queues})
 		labtest.Collect(t, pair.Collector, "--slots 1Ki --queue all")
-		if s := labtest.Run(t, pair.Sender, send, "-n 1000 --queue all").Delivered(2000); s.QPs != min(queues,
-			runtime.NumCPU()) {
+		s := labtest.Run(t, pair.Sender, send, "-n 1000 --queue all").Delivered(2000)
+		if s.QPs != min(queues, runtime.NumCPU()) {
 			t.Errorf("%d queue pairs on %d queues", s.QPs, queues)
 		}
 	}
@@ -141,7 +141,8 @@ func TestAbandonedConnectionsLeaveRoomForNewOnes(t *testing.T) {
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Mi --queue 0-5")
 	const senders = 17 // of 1,024 queue pairs, with two claims each: over 32,768
 	for i := range senders {
-		sender := labtest.Start(t, pair.Sender, send, "--qps 1024 --rate 10 -D 1m --interval 10ms --queue", fmt.Sprint(i%6))
+		sender := labtest.Start(t, pair.Sender, send, "--qps 1024 --rate 10 -D 1m --interval 10ms",
+			fmt.Sprint("--queue ", i%6))
 		labtest.Eventually(t, "it sends", func() bool { return sender.Stdout() != "" })
 		sender.Signal(syscall.SIGKILL).Wait()
 	}
@@ -174,10 +175,12 @@ func TestDoctorAttachesOnlyOnRequest(t *testing.T) {
 	}
 	holds(t, labtest.Run(t, pair.Sender, "doctor 192.0.2.2 --attach --dscp 26").OK().Stdout,
 		"the xdp back end opened on eth1, in copy mode", "RoCE passes both ways")
-	labtest.Eventually(t, "the probe has the class", func() bool { return strings.Contains(capture.Stdout(), `"dscp":26`) })
+	labtest.Eventually(t, "the probe has the class", func() bool {
+		return strings.Contains(capture.Stdout(), `"dscp":26`)
+	})
 	holds(t, labtest.Run(t, pair.Sender, "doctor -i eth1 --attach").OK().Stdout, "opened on eth1, in copy mode")
-	holds(t, labtest.Run(t, pair.Sender, "doctor 192.0.2.2 --attach --zerocopy require").Fails(1, "mode, attach").Stdout,
-		"would not start", "its driver, veth")
+	refused := labtest.Run(t, pair.Sender, "doctor 192.0.2.2 --attach --zerocopy require").Fails(1, "mode, attach")
+	holds(t, refused.Stdout, "would not start", "its driver, veth")
 	if s := collector.Stop().OK().Summary(); s.Connections != 0 {
 		t.Errorf("the doctor used up %d connections", s.Connections)
 	}
