@@ -25,6 +25,9 @@ type Driver struct {
 	// its cure. IFACE stands for the interface.
 	OtherRefusal string
 
+	// NoEarlyZeroCopy says that it had no zero-copy mode before Linux 6.3. From then on
+	// the kernel tells.
+	NoEarlyZeroCopy bool
 	// Granule is the unit to which the NIC rounds a zero-copy receive buffer down.
 	Granule int
 	// CorruptsChains has the kernels that, in zero-copy mode, corrupt a packet of
@@ -66,7 +69,7 @@ func missed(s *netlink.LinkStatistics) uint64     { return s.RxMissedErrors }
 func overflowed(s *netlink.LinkStatistics) uint64 { return s.RxFifoErrors } // includes the missed
 
 var drivers = map[string]Driver{
-	"igb": {HashesAddressesOnly: true, drops: overflowed},
+	"igb": {NoEarlyZeroCopy: true, HashesAddressesOnly: true, drops: overflowed},
 	"igc": {PlainMTU: 1500, HashesAddressesOnly: true, drops: overflowed},
 	"ixgbe": {
 		RefusesMerging: true, RefusesVFs: true, HashesAddressesOnly: true, NoBusyPoll: since73,
@@ -84,11 +87,11 @@ var drivers = map[string]Driver{
 		SecondQueueSet: Span{Until: Version{6, 1}},
 	},
 	"bnxt_en": {
-		PlainMTU: pageMTU, Jumbo: true, RoCESwitch: "permanent",
+		PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, RoCESwitch: "permanent",
 		OtherRefusal: "it needs a spare TX ring for each queue: take fewer with `ethtool -L IFACE combined N`",
 	},
-	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, Granule: kernelUnit},
-	"veth":       {PlainMTU: pageMTU, Jumbo: true},
+	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit},
+	"veth":       {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true},
 	"hv_netvsc": {
 		Deaf: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
 	},

@@ -48,8 +48,14 @@ func image(kernel Kernel) (string, error) {
 	})
 }
 
-// newerQEMU returns the path of a QEMU that emulates an igb NIC.
+// newerQEMU returns the path of a QEMU that emulates an igb NIC: the installed one, or
+// else one from Debian's backports.
 func newerQEMU() (string, error) {
+	const installed = "qemu-system-x86_64"
+	devices, _ := exec.Command(installed, "-device", "help").Output() // without it, there are none
+	if strings.Contains(string(devices), `"igb"`) {
+		return installed, nil
+	}
 	dir, err := cached(fmt.Sprintf("qemu-%.6x", sha256.Sum256([]byte(qemuScript))), "qemu", func(dir string) *exec.Cmd {
 		return exec.Command("bash", "-c", qemuScript, "qemu.sh", dir)
 	})

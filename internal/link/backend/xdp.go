@@ -166,8 +166,8 @@ func (s *steered) explainMode(survey *nic.Survey) {
 	case zeroCopy && s.BusyPoll && survey.Habits().NoBusyPoll.Has(survey.Linux):
 		s.Notice(fmt.Sprintf("on %v, %s lets no socket drive its queue, so Link.BusyPoll only keeps the workers awake",
 			survey.Linux, survey.Driver))
-	case zeroCopy || s.ZeroCopy == xsk.ZeroCopyOff:
-	case s.plan.NoZeroCopy != nil && (survey.ZeroCopy || !survey.Reported && survey.Bus != ""):
+	case zeroCopy || s.ZeroCopy == xsk.ZeroCopyOff || s.plan.CopyOnly:
+	case s.plan.NoZeroCopy != nil:
 		s.Notice(fmt.Sprintf("%s runs in the slower copy mode: %v", survey.Name, s.plan.NoZeroCopy))
 	case survey.ZeroCopy:
 		s.Notice(fmt.Sprintf("%s runs in the slower copy mode: %s refused zero-copy; `dmesg` may have its reason",

@@ -384,3 +384,33 @@ func TestCloseClosesEverythingOnce(t *testing.T) {
 		}
 	}
 }
+
+// slowQueue closes only when all of its group are closing, as sockets that share an RCU
+// grace period do.
+type slowQueue struct {
+	*null.Queue
+	closing *sync.WaitGroup
+}
+
+func (q slowQueue) Close() error {
+	q.closing.Done()
+	q.closing.Wait()
+	return nil
+}
+
+func TestQueuesCloseTogether(t *testing.T) {
+	var c Config
+	var closing sync.WaitGroup
+	for range 4 {
+		closing.Add(1)
+		c.Queues = append(c.Queues, slowQueue{closing: &closing})
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- c.Close() }()
+	select {
+	case err := <-closed:
+		labtest.Check(t, err)
+	case <-time.After(30 * time.Second):
+		t.Fatal("they close one after the other")
+	}
+}

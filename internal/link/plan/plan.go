@@ -43,6 +43,8 @@ type Plan struct {
 	NoAttach *Hindrance
 	// NoZeroCopy, if set, says why zero-copy mode must not be tried.
 	NoZeroCopy *Hindrance
+	// CopyOnly says that the driver has no zero-copy mode at all, so no setting helps.
+	CopyOnly bool
 
 	// Fragments says that the program has to accept frames that span buffers.
 	Fragments bool
@@ -145,8 +147,9 @@ func (p *Plan) planZeroCopy(w Wish) {
 	refuse := func(cure, format string, args ...any) {
 		p.NoZeroCopy = &Hindrance{Cause: fmt.Sprintf(format, args...), Cure: cure}
 	}
+	p.CopyOnly = !s.ZeroCopy && (s.Reported || habits.NoEarlyZeroCopy)
 	switch {
-	case s.Reported && !s.ZeroCopy:
+	case p.CopyOnly:
 		refuse("", "its driver, %s, has none; `rocegen devices` shows which interfaces offer it", s.Driver)
 	case habits.WithholdsCompletions.Has(s.Linux):
 		refuse("", "on %v, %s keeps sent buffers back, which would stall a run; %v does not",

@@ -105,7 +105,7 @@ func (d *Device) expect(f *station.Forecast) {
 		return
 	}
 	d.Mode = mode
-	if why != nil && (mode == datapath.ModePacket || f.Survey.ZeroCopy) {
+	if why != nil && (mode == datapath.ModePacket || !f.Plan.CopyOnly) {
 		d.Hindrance = strings.ReplaceAll(why.Error(), "Link.Interface", "--iface")
 	}
 }

@@ -112,7 +112,7 @@ func (e *examination) mode(f *station.Forecast) Check {
 		return verdict(OK, "a run on %s would get %s mode", s.Name, mode)
 	case required || mode == datapath.ModePacket && e.options.Backend != backend.Auto:
 		c = verdict(Fail, "a run on %s would not start: %s", s.Name, why.Cause)
-	case mode == datapath.ModeCopy && s.Reported && !s.ZeroCopy:
+	case mode == datapath.ModeCopy && f.Plan.CopyOnly:
 		return verdict(OK, "a run on %s would get copy mode, as %s has no zero-copy", s.Name, s.Driver)
 	default:
 		c = verdict(Warn, "a run on %s would get the slower %s mode: %s", s.Name, mode, why.Cause)
