@@ -27,8 +27,11 @@ import (
 // Search describes a search. Every field may be left zero.
 type Search struct {
 	// Trial is how long each rate is offered: one second by default, and at least
-	// 10 ms. The trial that confirms the answer is twice as long.
+	// 10 ms. The trial that confirms the answer is twice as long, and at least a second.
 	Trial time.Duration
+	// Repeat is the number of searches for each workload, up to 100: one by default.
+	// The answer is their median, or the lower of the two in the middle.
+	Repeat int
 	// Loss is the share of frames that a trial may lose and still pass, below 1.
 	Loss float64
 	// Sweep has dimensions such as "size=8,64,1024", and every combination of their

@@ -34,6 +34,7 @@ func TestWhatASearchCannotHonourIsRefusedByName(t *testing.T) {
 		"Load.Pattern":       {load: rocegen.Load{Pattern: rocegen.Poisson, Rate: 1}},
 		"Load.Rate":          {load: rocegen.Load{Rate: -1}},
 		"Search.Trial":       {search: bench.Search{Trial: time.Millisecond}},
+		"Search.Repeat":      {search: bench.Search{Repeat: -1}},
 		"Search.Loss":        {search: bench.Search{Loss: math.NaN()}},
 		"Search.Sweep":       {search: bench.Search{Sweep: []string{"colour=red"}}},
 	} {
@@ -53,11 +54,13 @@ func read(t *testing.T, text []byte) *bench.Result {
 	return results[0]
 }
 
-// passedAt returns the result of a shard whose one trial passed.
+// passedAt returns the result of a shard whose first trial passed and whose second lost frames.
 func passedAt(t *testing.T, shard string, rate int) *bench.Result {
 	return read(t, fmt.Appendf(nil, `{"version":1,"command":"bench","shard":%q,"workload":{"primitive":"write"},
-		"max_lossless_frames_per_second":%d,"trials":[{"verdict":"pass","seconds":1,
-		"offered_frames_per_second":%[2]d,"achieved_frames_per_second":%[2]d}]}`, shard, rate))
+		"max_lossless_frames_per_second":%d,"confirmed":true,"limited_by":"collector",
+		"trials":[{"verdict":"pass","seconds":1,
+		"offered_frames_per_second":%[2]d,"achieved_frames_per_second":%[2]d},
+		{"verdict":"loss","seconds":1,"offered_frames_per_second":%[2]d0}]}`, shard, rate))
 }
 
 func TestAMergedResultIsReadBackAndGated(t *testing.T) {

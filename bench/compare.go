@@ -12,11 +12,12 @@ import (
 )
 
 // Gate is what every answer of a result must reach. The zero Gate passes all.
+// Any other fails a rate that is not confirmed, and a spread that straddles it.
 type Gate struct {
 	// MinRate is in frames a second.
 	MinRate float64
 	// MaxRegression, if set, is the share of the earlier rate that may be lost, below
-	// 1. Only Compare uses it.
+	// 1. Only Compare uses it, and fails it unless the collector limited both results.
 	MaxRegression *float64
 }
 

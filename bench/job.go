@@ -37,6 +37,7 @@ type job struct {
 // newJob checks all that can be checked before anything is opened.
 func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search) (*job, error) {
 	s.Trial = cmp.Or(s.Trial, hook.DefaultTrial)
+	s.Repeat = cmp.Or(s.Repeat, 1)
 	if err := refuse(&o, &load, &s); err != nil {
 		return nil, err
 	}
@@ -65,6 +66,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 			Cases:    cases,
 			Keys:     plan.Generated,
 			Trial:    s.Trial,
+			Repeat:   s.Repeat,
 			Loss:     s.Loss,
 			Ceiling:  plan.Schedule.Rate,
 			Windowed: o.Window > 0 || o.Outstanding > 0,
@@ -96,6 +98,10 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 		return usage.Errorf("a search offers steady load; drop Load.Pattern")
 	case s.Trial < hook.ShortestTrial || s.Trial > longestTrial:
 		return usage.Errorf("Search.Trial is from %v to %v, not %v", hook.ShortestTrial, longestTrial, s.Trial)
+	case s.Repeat < 1 || s.Repeat > hook.MaxRepeat:
+		return usage.Errorf("Search.Repeat is from 1 to %d, not %d", hook.MaxRepeat, s.Repeat)
+	case s.Repeat > 1 && hook.Of(o).Shard.Count > 1:
+		return usage.Errorf("many senders climb their ladder once; drop Search.Repeat")
 	case s.Loss < 0 || s.Loss >= 1 || math.IsNaN(s.Loss):
 		return usage.Errorf("Search.Loss is at least 0 and below 1, not %v", s.Loss)
 	}
@@ -149,6 +155,9 @@ func (j *job) method() ingest.Method {
 	o := &j.trials
 	m := ingest.Method{
 		TrialSeconds: o.Trial.Seconds(), Loss: o.Loss, Ceiling: j.extras.Rate, Steps: o.Stream.Shard.Count > 1,
+	}
+	if o.Repeat > 1 {
+		m.Repeat = o.Repeat
 	}
 	if m.Ceiling == "" && o.Ceiling.Value > 0 {
 		m.Ceiling = fmt.Sprintf("%g %s", o.Ceiling.Value, pace.UnitNames[o.Ceiling.Unit])

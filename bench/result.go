@@ -36,6 +36,8 @@ type Answer struct {
 	// Confirmed says that a longer trial passed at this rate, and Noisy that trials
 	// contradicted each other.
 	Confirmed, Noisy bool
+	// Spread is the lowest and the highest FramesPerSecond of several searches. It is zero for one.
+	Spread [2]float64
 }
 
 // Result is the result of a search, or a stored one of `rocegen send`, which has no
@@ -107,6 +109,7 @@ func (r *Result) Answers() (answers []Answer) {
 			Evidence:         p.Evidence,
 			Confirmed:        p.Confirmed,
 			Noisy:            p.Noisy,
+			Spread:           p.Spread,
 		})
 	}
 	return answers

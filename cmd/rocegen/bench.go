@@ -49,7 +49,9 @@ func newBenchCommand() *cobra.Command {
 	}
 	group(cmd, "Search", func(f *pflag.FlagSet) {
 		f.Var(duration(&c.search.Trial, hook.ShortestTrial), "trial",
-			"length of a trial; the confirming one is twice as long")
+			"length of a trial; the confirming one is twice as long, and at least 1s")
+		f.Var(count(&c.search.Repeat, 1, hook.MaxRepeat), "repeat",
+			"search this many times, and answer with the median and the spread (default 1)")
 		f.Var(parsed("PERCENT", &c.search.Loss, parsePercent), "loss",
 			"the share of frames that a trial may lose, such as 0.01% (default: none)")
 		f.Var(rate(&c.workload.load), "rate",

@@ -31,7 +31,7 @@ func parsePercent(text string) (float64, error) {
 
 func registerMinRate(f *pflag.FlagSet, gate *bench.Gate) {
 	parse := func(text string) (float64, error) { return units.ParsePositive(strings.TrimSuffix(text, "pps")) }
-	f.Var(parsed("RATE", &gate.MinRate, parse), "min-rate", "exit 1 if the answer is below this many frames a second")
+	f.Var(parsed("RATE", &gate.MinRate, parse), "min-rate", "exit 1 unless this many frames a second are confirmed")
 }
 
 func newCompareCommand() *cobra.Command {
@@ -70,7 +70,7 @@ func newCompareCommand() *cobra.Command {
 		f.Var(optional(&gate.MaxRegression, func(to *float64) *flagValue {
 			return parsed("PERCENT", to, parsePercent)
 		}), "max-regression",
-			"exit 1 if the rate fell by more than this, such as 5%")
+			"exit 1 if the rate fell by more than this, such as 5%, or if the results cannot show that it did not")
 	})
 	out.register(cmd)
 	return cmd

@@ -67,6 +67,7 @@ var flagOf = map[string]string{
 	"Options.Profile":                 "--profile",
 	"Options.Verify":                  "--verify",
 	"Search.Trial":                    "--trial",
+	"Search.Repeat":                   "--repeat",
 	"Search.Loss":                     "--loss",
 	"Search.Sweep":                    "--sweep",
 	"Gate.MinRate":                    "--min-rate",

@@ -61,3 +61,6 @@ type Result struct {
 	// Answers prints what the trials add up to, and Table the trials before that.
 	Answers, Table func(w io.Writer)
 }
+
+// MaxRepeat is the most searches for one workload.
+const MaxRepeat = 100

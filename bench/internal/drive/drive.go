@@ -27,6 +27,8 @@ type Options struct {
 	Cases  []Case
 	Keys   workload.Generated
 	Trial  time.Duration
+	// Repeat is the number of searches for each case, at least 1.
+	Repeat int
 	// Loss is the share of frames that a trial may lose.
 	Loss float64
 	// Ceiling is the highest rate of all senders together, or zero.
@@ -143,18 +145,22 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(*ingest.P
 	const rest, timetableRest = 30 * time.Millisecond, 400 * time.Millisecond
 	at := start
 	finished := 0
-	for i, c := range b.options.Cases {
+	searches := len(b.Points) * b.options.Repeat
+	for search := range searches {
+		i := search / b.options.Repeat
+		c := b.options.Cases[i]
 		st, _, err := b.prepare(ctx, c)
 		if err != nil {
 			return err
 		}
 		p := &b.Points[i]
 		plan := b.plan(c, p)
-		for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials) {
+		first := len(p.Trials)
+		for step, more := plan.Next(nil); more; step, more = plan.Next(p.Trials[first:]) {
 			b.setStatus(hook.Status{
 				Workload:   i,
 				Workloads:  len(b.Points),
-				Done:       (float64(i) + plan.Done(p.Trials)) / float64(len(b.Points)),
+				Done:       (float64(search) + plan.Done(p.Trials[first:])) / float64(searches),
 				Rate:       step.Rate,
 				Confirming: step.Confirming,
 				Trials:     finished,
@@ -171,6 +177,7 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(*ingest.P
 			if b.options.Stream.Shard.Count > 1 {
 				at = at.Add(step.Duration + timetableRest)
 			}
+			t.Search = search % b.options.Repeat
 			p.Trials = append(p.Trials, t)
 			finished++
 			p.Conclude(false)

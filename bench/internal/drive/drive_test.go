@@ -26,19 +26,31 @@ func TestCasesLeaveOutWhatDoesNotApply(t *testing.T) {
 
 func TestPauseCountersOfSeveralDrivers(t *testing.T) {
 	for name, counts := range map[string]bool{
-		"rx_pause_ctrl_phy":       true,
-		"rx_prio3_pause":          true,
-		"port.link_xoff_rx":       true,
-		"rx_flow_control_xoff":    true,
-		"rx_pfc_ena_frames_pri3":  true,
-		"tx_pause_ctrl_phy":       false,
-		"rx_prio3_pause_duration": false,
-		"port.link_xon_rx":        false,
-		"rx_packets":              false,
+		"rx_pause_ctrl_phy":          true,
+		"rx_prio3_pause":             true,
+		"port.link_xoff_rx":          true,
+		"rx_flow_control_xoff":       true,
+		"rx_pfc_ena_frames_pri3":     true,
+		"tx_pause_ctrl_phy":          false,
+		"rx_prio3_pause_duration":    false,
+		"port.link_xon_rx":           false,
+		"rx_prio4_pause":             false,
+		"rx_pfc_ena_frames_pri0":     false,
+		"port.rx_priority_5_xoff_rx": false,
+		"rx_pb_1_pxoff":              false,
+		"rx_packets":                 false,
 	} {
-		if got := countPauses(map[string]uint64{name: 1}) == 1; got != counts {
+		if got := countPauses(nil, map[string]uint64{name: 1}, 3) == 1; got != counts {
 			t.Errorf("%s counts: %t", name, got)
 		}
+	}
+}
+
+func TestATotalOfAnotherPrioritysPausesIsNoPushBack(t *testing.T) {
+	before := map[string]uint64{"rx_prio3_pause": 7, "rx_pause_ctrl_phy": 7}
+	after := map[string]uint64{"rx_prio3_pause": 7, "rx_prio4_pause": 5, "rx_pause_ctrl_phy": 12}
+	if ours, theirs := countPauses(before, after, 3), countPauses(before, after, 4); ours != 0 || theirs != 5 {
+		t.Error(ours, theirs)
 	}
 }
 

@@ -19,24 +19,46 @@ var (
 	pauseName    = regexp.MustCompile(`pause|xoff|pfc`)
 	receivedName = regexp.MustCompile(`(^|[._])rx([._]|$)`)
 	notFrames    = regexp.MustCompile(`duration|transition|storm|xon|_us$`)
+	priorityName = regexp.MustCompile(`(?:pri|prio|priority|pb|tc|pfc)_?([0-7])(?:[._]|$)`)
 	cpuModel     = regexp.MustCompile(`(?m)^model name\s*: (.*)$`)
 )
 
-// pauseFrames returns a number that rises when the interface is asked to pause.
-// It stays 0 if the driver does not count that.
-func pauseFrames(iface string) uint64 {
-	statistics, _ := ethtool.Stats(iface)
-	return countPauses(statistics)
+// watchPauses returns a function that tells how often the station's frames have since
+// been asked to pause. That stays 0 if the driver does not count it.
+func watchPauses(s *station.Station) (since func() uint64) {
+	name := s.Path.Wire.Name
+	priority := s.Path.Wire.PFC().Priority(s.Options.DSCP, s.Options.PCP)
+	before, _ := ethtool.Stats(name)
+	return func() uint64 {
+		after, _ := ethtool.Stats(name)
+		return countPauses(before, after, priority)
+	}
 }
 
-func countPauses(statistics map[string]uint64) (sum uint64) {
-	for name, n := range statistics {
+// countPauses returns the pause frames for one priority between two readings. A port pauses
+// by priority or as a whole, so where a priority's counter rose, the others are only totals.
+func countPauses(before, after map[string]uint64, priority uint8) uint64 {
+	var whole, byPriority, ours uint64
+	for name, n := range after {
+		rose := rise(before[name], n)
 		name = strings.ToLower(name)
-		if pauseName.MatchString(name) && receivedName.MatchString(name) && !notFrames.MatchString(name) {
-			sum += n
+		if !pauseName.MatchString(name) || !receivedName.MatchString(name) || notFrames.MatchString(name) {
+			continue
+		}
+		named := priorityName.FindStringSubmatch(name)
+		if named == nil {
+			whole += rose
+			continue
+		}
+		byPriority += rose
+		if named[1][0]-'0' == priority {
+			ours += rose
 		}
 	}
-	return sum
+	if byPriority > 0 {
+		return ours
+	}
+	return whole
 }
 
 // Setup describes this host and its link. What cannot be found out stays empty.

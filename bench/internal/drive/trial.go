@@ -66,7 +66,7 @@ func (b *Bench) trial(
 		},
 	}
 
-	pauses := pauseFrames(station.Path.Wire.Name)
+	pauses := watchPauses(station)
 	before := st.Progress()
 	linkBefore, _ := station.Counters()
 	t := ingest.Trial{
@@ -92,8 +92,10 @@ func (b *Bench) trial(
 	t.Acked = after.Acked - before.Acked
 	t.Lost = rise(before.Lost, after.Lost)
 	t.Gaps = after.Gaps - before.Gaps
+	t.Unconfirmed = rise(t.Acked+t.Lost, t.Sent)
+	t.NAKs = after.NAKs - before.NAKs
 	t.CNPs = after.CNPs - before.CNPs
-	t.Pauses = rise(pauses, pauseFrames(station.Path.Wire.Name))
+	t.Pauses = pauses()
 	t.DroppedLocally = link.Port.TxDropped - linkBefore.Port.TxDropped
 	t.RepliesDropped = link.Port.RxDropped - linkBefore.Port.RxDropped
 	t.AfterGap = rise(max(t.Gaps, t.DroppedLocally), t.Lost)

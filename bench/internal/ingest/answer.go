@@ -22,29 +22,76 @@ type Answer struct {
 	Confirmed bool `json:"confirmed"`
 	// Noisy says that trials contradicted each other, so that Range matters.
 	Noisy bool `json:"noisy"`
+	// Spread is the lowest and the highest answer of several searches, of which Frames is the median.
+	Spread [2]float64 `json:"spread_frames_per_second,omitzero"`
 }
 
 // Conclude sets the answer from the trials. finished says that the plan ran to
 // its end: only then is anyone named as the limit.
 func (p *Point) Conclude(finished bool) {
-	b := bracketOf(p.Trials)
+	var answers []Answer
+	first := 0
+	for i, t := range p.Trials {
+		if t.Search != p.Trials[first].Search {
+			answers = append(answers, p.answer(p.Trials[first:i], true))
+			first = i
+		}
+	}
+	p.Answer = p.answer(p.Trials[first:], finished)
+	p.Searches = nil
+	if len(answers) > 0 {
+		p.Searches = slices.Concat(answers, []Answer{p.Answer})
+		p.Answer = median(p.Searches)
+	}
+}
+
+// median returns the middle answer, or the lower of two, with the doubts of all.
+func median(answers []Answer) Answer {
+	sorted := slices.SortedStableFunc(slices.Values(answers), func(a, b Answer) int {
+		return cmp.Compare(a.Frames, b.Frames)
+	})
+	middle := sorted[(len(sorted)-1)/2]
+	m := middle
+	m.Spread = [2]float64{sorted[0].Frames, sorted[len(sorted)-1].Frames}
+	for _, a := range sorted {
+		m.Confirmed = m.Confirmed && a.Confirmed
+		m.Noisy = m.Noisy || a.Noisy
+		if a.LimitedBy != middle.LimitedBy {
+			m.LimitedBy = Unknown
+			m.Evidence = "the searches disagree: " + middle.Evidence + ", but " + a.Evidence
+		}
+	}
+	return m
+}
+
+// extremes returns the lowest and the highest answer of one search or of several.
+func (a *Answer) extremes() (lowest, highest float64) {
+	if a.Spread[1] == 0 {
+		return a.Frames, a.Frames
+	}
+	return a.Spread[0], a.Spread[1]
+}
+
+// answer returns what the trials of one search add up to.
+func (p *Point) answer(trials []Trial, finished bool) Answer {
+	b := bracketOf(trials)
 	a := Answer{LimitedBy: Unknown}
-	a.Frames, a.Confirmed = bestRate(p.Trials, b)
+	a.Frames, a.Confirmed = bestRate(trials, b)
 	a.Range = [2]float64{a.Frames, max(a.Frames, b.low)}
 	if b.high != nil {
 		a.Range[1] = b.high.Offered
 	}
 	// Near the knee, which is the rate where failures begin, a trial may go either way without any noise.
 	const near = 1.05
-	a.Noisy = slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Verdict != Pass && t.Offered*near < b.low })
+	a.Noisy = slices.ContainsFunc(trials, func(t Trial) bool { return t.Verdict != Pass && t.Offered*near < b.low })
 	a.Evidence = "the run ended early, so the rate is only a lower bound"
 	if finished {
-		a.LimitedBy, a.Evidence = blame(p.Trials, a.Frames)
+		a.LimitedBy, a.Evidence = blame(trials, a.Frames)
 	}
 	// One of many senders passes by keeping to the timetable, even if few of the
 	// keys were its own. It may not claim more than it sent.
 	var achieved float64
-	for _, t := range p.Trials {
+	for _, t := range trials {
 		if t.Verdict == Pass {
 			achieved = max(achieved, t.Achieved)
 		}
@@ -57,7 +104,7 @@ func (p *Point) Conclude(finished bool) {
 		a.Reports = a.Frames / p.FramesPerReport
 	}
 	a.WireGbps = a.Frames * p.BitsPerFrame / 1e9
-	p.Answer = a
+	return a
 }
 
 // bestRate returns the rate of the last trial if that confirmed it. Otherwise it returns the highest rate that passed

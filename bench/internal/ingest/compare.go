@@ -4,31 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rocegen/rocegen/internal/stored"
-	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
-
-// Gate is what a result must reach. The zero Gate passes all.
-type Gate struct {
-	// MinRate is in frames a second.
-	MinRate float64
-	// MaxRegression is the share of the earlier rate that may be lost.
-	MaxRegression *float64
-}
-
-// Check returns why a result fails the gate's MinRate.
-func (g Gate) Check(r *Result) (failures []string) {
-	if g.MinRate > 0 && r.Incomplete {
-		return []string{"the result is incomplete, so it cannot pass Gate.MinRate"}
-	}
-	for _, p := range r.Points() {
-		if p.Frames < g.MinRate {
-			failures = append(failures, fmt.Sprintf("%v: %sframes/s is below Gate.MinRate %sframes/s (limited by: %s)",
-				p.Workload, units.SI(p.Frames), units.SI(g.MinRate), p.LimitedBy))
-		}
-	}
-	return failures
-}
 
 // Side is one result's part of a Difference.
 type Side struct {
@@ -87,15 +64,12 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 	for i, was := range before.Bench.Points() {
 		is := after.Bench.Points()[i]
 		d := Difference{Workload: is.Workload, Before: sideOf(&was), After: sideOf(&is)}
-		change := is.Frames/was.Frames - 1
 		if was.Frames >= 1 {
-			const rounding = 1e-9
+			change := is.Frames/was.Frames - 1
 			d.Change = &change
-			if gate.MaxRegression != nil && -change > *gate.MaxRegression+rounding {
-				c.Failures = append(c.Failures,
-					fmt.Sprintf("%v: the rate fell by %.1f%%, more than Gate.MaxRegression %g%%",
-						is.Workload, -100*change, 100**gate.MaxRegression))
-			}
+		}
+		if why := gate.regression(&was.Answer, &is.Answer); why != "" {
+			c.Failures = append(c.Failures, fmt.Sprintf("%v: %s", is.Workload, why))
 		}
 		if was.LimitedBy != Collector || is.LimitedBy != Collector {
 			c.Notes = append(c.Notes,

@@ -172,6 +172,9 @@ func mergeBench(h stored.Header, parts []Stored) *Result {
 			p.Trials[step] = mergeTrials(together)
 		}
 		p.Conclude(!sum.Incomplete)
+		// The senders cannot agree on a rate to try again, so a step must be long enough by itself.
+		best := p.Best()
+		p.Confirmed = best != nil && best.Seconds >= leastConfirm.Seconds()
 	}
 	sum.SetPoints(points)
 	return &sum
@@ -193,6 +196,8 @@ func mergeTrials(trials []Trial) Trial {
 		sum.AfterGap += t.AfterGap
 		sum.DroppedLocally += t.DroppedLocally
 		sum.RepliesDropped += t.RepliesDropped
+		sum.Unconfirmed += t.Unconfirmed
+		sum.NAKs += t.NAKs
 		sum.CNPs += t.CNPs
 		sum.Pauses += t.Pauses
 		sum.DrainSeconds = max(sum.DrainSeconds, t.DrainSeconds)

@@ -37,6 +37,8 @@ type Method struct {
 	Loss float64 `json:"loss_allowed"`
 	// Ceiling is the highest rate to offer, as it was given.
 	Ceiling string `json:"rate,omitempty"`
+	// Repeat is the number of searches for each workload, if it is more than one.
+	Repeat int `json:"repeat,omitempty"`
 	// Steps says that the rates follow a fixed ladder, and not a search.
 	Steps bool `json:"steps,omitempty"`
 }
@@ -48,6 +50,8 @@ type Point struct {
 	FramesPerReport float64 `json:"frames_per_report"`
 	BitsPerFrame    float64 `json:"wire_bits_per_frame"`
 	Trials          []Trial `json:"trials"`
+	// Searches has the answer of each search, if there were several.
+	Searches []Answer `json:"searches,omitempty"`
 }
 
 // Result is the result of bench. Its own Point is the first of a sweep.

@@ -28,13 +28,16 @@ const (
 	resolution = 1.02
 	growth     = 4
 
-	// These three are times, in multiples of the length of a trial.
+	// These two are times, in multiples of the length of a trial.
 	confirmLength = 2  // the length of a confirming trial
 	narrowBudget  = 18 // when narrowing ends
-	wholeBudget   = 25 // when the search ends
+
+	// leastConfirm is the shortest trial that confirms a rate. The 20 ms of backlog
+	// that any trial may leave behind are 2% of it.
+	leastConfirm = time.Second
 )
 
-// Search narrows down the highest rate that passes, after RFC 2544.
+// Search narrows down the highest rate that passes, in a way modelled on RFC 2544.
 //
 // Noise can fail a trial but cannot pass one. So a pass overrules every failure
 // at or below its rate, and a failure is believed only once it has come twice and
@@ -112,19 +115,28 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 		}
 		confirming = len(trials)
 	}
-	// Each failure to confirm takes a longer step down.
-	backOff := []float64{1, 0.985, 0.97, 0.93, 0.85, 0.7, 0.5}
-	const leastTries = 2
-	tries := len(trials) - confirming
 	low := bracketOf(trials).low
-	failures := len(slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
-		return stalled(&t, trials)
-	}))
-	if low == 0 || tries == len(backOff) || tries > 0 && trials[len(trials)-1].Verdict == Pass ||
-		tries >= leastTries && s.spent(trials)+confirmLength > wholeBudget {
+	if low == 0 || confirming < len(trials) && trials[len(trials)-1].Verdict == Pass {
 		return Step{}, false
 	}
-	return Step{Rate: low * backOff[failures], Duration: confirmLength * s.Trial, Confirming: true}, true
+	rate := backOff(low, slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
+		return stalled(&t, trials)
+	}))
+	step := Step{Rate: rate, Duration: max(confirmLength*s.Trial, leastConfirm), Confirming: true}
+	return step, rate >= min(leastRate, low/2)
+}
+
+// backOff returns the rate to confirm after some failures to do so. Each takes a longer step down.
+func backOff(rate float64, failures []Trial) float64 {
+	steps := []float64{0.985, 0.985, 0.96, 0.92, 0.82, 0.7, 0.5}
+	sameRate := func(a, b Trial) bool { return a.Offered == b.Offered }
+	for i, t := range slices.CompactFunc(failures, sameRate) {
+		rate *= steps[min(i, len(steps)-1)]
+		if t.Verdict == Loss && t.Delivered > 0.9*rate { // a mild overload shows what can be taken
+			rate = min(rate, 0.99*t.Delivered)
+		}
+	}
+	return rate
 }
 
 // narrow returns the next rate, or 0 when it is time to confirm.

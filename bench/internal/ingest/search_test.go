@@ -83,7 +83,7 @@ func TestNoiseGivesARangeAndNoFalseKnee(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		limit := 20e3 * math.Pow(100, random.Float64())
 		p, seconds := rig{collector: limit, sender: 1e9, buffer: 0.02, noise: 0.1, random: random}.run(t, search)
-		if p.Frames > 1.021*limit || seconds > 27 {
+		if p.Frames > 1.021*limit || !p.Confirmed || seconds > 40 {
 			t.Fatalf("seed %d: %+v for a limit of %g, in %g s", seed, p.Answer, limit, seconds)
 		}
 		if p.Frames > 0.95*limit {
@@ -115,7 +115,7 @@ func TestASenderThatStallsIsNotTakenForTheLimit(t *testing.T) {
 		if p.Frames > 0.95*limit && p.LimitedBy == Collector {
 			near++
 		}
-		if best := p.Best(); seconds > 27 || p.Frames > 0 && best.Achieved < 0.99*p.Frames {
+		if best := p.Best(); seconds > 70 || p.Frames > 0 && best.Achieved < 0.99*p.Frames {
 			t.Fatalf("seed %d: %+v in %g s", seed, p.Answer, seconds)
 		}
 	}
@@ -189,6 +189,10 @@ func TestJudge(t *testing.T) {
 		{Short, Rules{}, Trial{DrainSeconds: 0.1}, 0, 0.98},
 		{Pushback, Rules{}, Trial{Pauses: 3}, 0, 0.5},
 		{Pushback, Rules{}, Trial{CNPs: 3}, 0, 1},
+		{Pass, Rules{Loss: 0.001}, Trial{Gaps: 3, NAKs: 3, CNPs: 3}, 10, 1},
+		{Pushback, Rules{Loss: 0.001}, Trial{Gaps: 3, NAKs: 3, CNPs: 4}, 10, 1},
+		{LocalLoss, Rules{}, Trial{Gaps: 2, DroppedLocally: 2, NAKs: 2, CNPs: 2}, 90, 1},
+		{Loss, Rules{Loss: 0.001}, Trial{Unconfirmed: 1}, 1, 1},
 		{Backlog, Rules{}, Trial{DrainSeconds: 0.03}, 0, 1},
 		{Waiting, Rules{}, Trial{HeldSeconds: 0.4}, 0, 0.5},
 		{Windowed, Rules{Windowed: true}, Trial{HeldSeconds: 0.4}, 0, 0.5},

@@ -90,6 +90,8 @@ func TestResultsThatDoNotBelongTogetherAreRefused(t *testing.T) {
 func TestGate(t *testing.T) {
 	before := shardResult("", 1, Pass, Pass, Loss)
 	after := shardResult("", 1, Pass, Loss)
+	before.Bench.Confirmed = true
+	after.Bench.Confirmed = true
 	half := 0.5
 	less := 0.49
 	for _, c := range []struct {

@@ -58,6 +58,8 @@ type Trial struct {
 	// Confirming marks a longer trial at the rate that the search found.
 	Confirming bool    `json:"confirming,omitempty"`
 	Verdict    Verdict `json:"verdict"`
+	// Search counts, from 0, which of several searches the trial belongs to.
+	Search int `json:"search,omitempty"`
 
 	Offered   float64 `json:"offered_frames_per_second"`
 	Achieved  float64 `json:"achieved_frames_per_second"`
@@ -67,11 +69,14 @@ type Trial struct {
 	Acked uint64 `json:"frames_acked"`
 	Lost  uint64 `json:"frames_lost"`
 	Gaps  uint64 `json:"gaps"`
+	// Unconfirmed counts the frames that are known neither as executed nor as lost.
+	Unconfirmed uint64 `json:"frames_unconfirmed"`
 	// AfterGap counts the lost frames, except the first of each gap and those dropped locally. A responder discards
 	// them unseen, whether or not it had room.
 	AfterGap       uint64 `json:"frames_discarded_after_gap"`
 	DroppedLocally uint64 `json:"frames_dropped_locally"`
 	RepliesDropped uint64 `json:"replies_dropped_locally"`
+	NAKs           uint64 `json:"naks"`
 	CNPs           uint64 `json:"cnps"`
 	Pauses         uint64 `json:"pause_frames"`
 	// DrainSeconds is how long ACKs went on after the trial, less the round trip.
@@ -82,6 +87,10 @@ type Trial struct {
 	Latency   Latency  `json:"latency_us"`
 	Histogram []Bucket `json:"latency_histogram_ns,omitempty"`
 }
+
+// pushedBack reports whether the sender was asked to slow down. Some NICs send a CNP
+// with every NAK, which tells of that NAK and not of congestion.
+func (t *Trial) pushedBack() bool { return t.CNPs > t.NAKs || t.Pauses > 0 }
 
 // Rules is what Judge needs to know besides the counts.
 type Rules struct {
@@ -105,7 +114,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		// It shows in the time that it takes to empty.
 		drainShare, leastDrain = 0.02, 0.02
 	)
-	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent)
+	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent) || t.Unconfirmed > 0
 	short := reached < leastReached
 	late := t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
 	// A virtual link may carry more than its stated speed, and is then not full.
@@ -113,9 +122,9 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 	// The wait for answers counts if it explains at least half of the shortfall.
 	held := t.HeldSeconds >= (1-reached)*t.Seconds/2
 	switch {
-	case t.CNPs+t.Pauses > 0 && !lossy:
+	case t.pushedBack() && !lossy:
 		return Pushback
-	case lossy && t.DroppedLocally >= max(1, t.Gaps) && t.CNPs+t.Pauses == 0: // local drops explain every gap
+	case lossy && t.DroppedLocally >= max(1, t.Gaps) && !t.pushedBack(): // local drops explain every gap
 		return LocalLoss
 	case lossy:
 		return Loss
@@ -140,7 +149,7 @@ func (t *Trial) Evidence() string {
 	reached := fmt.Sprintf("the sender reached %sframes/s", units.SI(t.Achieved))
 	switch t.Verdict {
 	case Loss:
-		return at + fmt.Sprintf("%s of %s frames were not executed, in %s gaps; this host dropped %s",
+		return at + fmt.Sprintf("%s of %s frames were not acknowledged, in %s gaps; this host dropped %s",
 			n(t.Sent-min(t.Sent, t.Acked)), n(t.Sent), n(t.Gaps), n(t.DroppedLocally))
 	case Pushback:
 		return at + fmt.Sprintf("%s pause frames and %s CNPs came back", n(t.Pauses), n(t.CNPs))

@@ -16,7 +16,9 @@ const plotLeft, plotRight, plotTop, plotBottom = 62, 500, 10, 250
 
 // chart is a plot with all its positions worked out, for the template to draw.
 type chart struct {
-	Title, XLabel  string
+	Title, XLabel string
+	// Hollow is what a hollow dot means.
+	Hollow         string
 	XTicks, YTicks []tick
 	Series         []series
 	// Knee is the X position of the highest rate without loss, or 0.
@@ -82,7 +84,7 @@ func timeAxis(least, most float64) (a axis, ticks []tick) {
 	return a, ticks
 }
 
-// charts returns delivered against offered rate, and latency against load.
+// charts returns delivered against offered rate, and loss and latency against load.
 func charts(p *ingest.Point) []chart {
 	if len(p.Trials) == 0 {
 		return nil
@@ -114,18 +116,28 @@ func charts(p *ingest.Point) []chart {
 		return s
 	}
 	rate := chart{Title: "Delivered against offered rate, in frames/s", XLabel: "offered frames/s", XTicks: xTicks}
+	rate.Hollow = "failed trial"
 	if p.Frames > 0 {
 		rate.Knee = x.at(p.Frames)
 	}
 	latency := rate
+	loss := rate
 	var y axis
 	y, rate.YTicks = rateAxis(mostSent, plotBottom, plotTop)
 	rate.Series = []series{
 		plot("sent", "grey", y, whole, func(t *ingest.Trial) float64 { return t.Achieved }),
 		plot("delivered", "blue", y, whole, func(t *ingest.Trial) float64 { return t.Delivered }),
 	}
+	mostLost := 0.0
+	for _, t := range trials {
+		mostLost = max(mostLost, percentLost(&t))
+	}
+	loss.Title = "Loss against load, in percent of the frames sent"
+	y, loss.YTicks = rateAxis(mostLost, plotBottom, plotTop)
+	percent := func(value float64) string { return fmt.Sprintf("%.3g%%", value) }
+	loss.Series = []series{plot("lost", "orange", y, percent, percentLost)}
 	if slowest <= 0 {
-		return []chart{rate}
+		return []chart{rate, loss}
 	}
 	latency.Title = "Latency from due time to ACK, against load"
 	y, latency.YTicks = timeAxis(fastest, slowest)
@@ -135,5 +147,9 @@ func charts(p *ingest.Point) []chart {
 		plot("p99", "orange", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P99 }),
 		plot("p50", "blue", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P50 }),
 	}
-	return []chart{rate, latency}
+	return []chart{rate, loss, latency}
+}
+
+func percentLost(t *ingest.Trial) float64 {
+	return 100 * float64(t.Sent-min(t.Sent, t.Acked)) / float64(max(1, t.Sent))
 }

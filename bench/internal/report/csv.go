@@ -44,6 +44,7 @@ func CSV(r *ingest.Result) ([]byte, error) {
 			{"cnps", text(t.CNPs)}, {"pause_frames", text(t.Pauses)},
 			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)},
 			{"max_us", real(t.Latency.Max)},
+			{"confirmed", text(p.Confirmed)}, {"search", text(t.Search)},
 		}
 	}
 	var rows [][]string

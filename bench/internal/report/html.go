@@ -20,16 +20,17 @@ type page struct {
 	Criterion, Why string
 	Headings       []string
 	Sections       []section
+	SweepCharts    []chart
 	Facts          []stored.Setting
 }
 
 // section is one workload.
 type section struct {
 	ingest.Point
-	Caveat  string
-	Latency ingest.Latency
-	Charts  []chart
-	Rows    [][]string
+	Caveat, Doubt, SpreadText string
+	Latency                   ingest.Latency
+	Charts                    []chart
+	Rows                      [][]string
 	// FrameBar and ReportBar are percentages of the sweep's highest rates.
 	FrameBar, ReportBar float64
 }
@@ -37,6 +38,7 @@ type section struct {
 // HTML returns the report. It has no script and refers to nothing outside itself.
 func HTML(r *ingest.Result) ([]byte, error) {
 	view := page{Result: r, Criterion: criterion(r), Why: incomplete(r), Headings: trialHeadings, Facts: facts(r)}
+	view.SweepCharts = sweepCharts(r.Sweep)
 	mostFrames := 1.0
 	mostReports := 1.0
 	for _, p := range r.Points() {
@@ -45,11 +47,13 @@ func HTML(r *ingest.Result) ([]byte, error) {
 	}
 	for _, p := range r.Points() {
 		s := section{
-			Point:     p,
-			Caveat:    caveat(r, &p),
-			Charts:    charts(&p),
-			FrameBar:  100 * p.Frames / mostFrames,
-			ReportBar: 100 * p.Reports / mostReports,
+			Point:      p,
+			Caveat:     caveat(r, &p),
+			Doubt:      doubt(&p),
+			SpreadText: spread(&p),
+			Charts:     charts(&p),
+			FrameBar:   100 * p.Frames / mostFrames,
+			ReportBar:  100 * p.Reports / mostReports,
 		}
 		if best := p.Best(); best != nil {
 			s.Latency = best.Latency

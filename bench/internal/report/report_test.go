@@ -20,6 +20,25 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	}
 }
 
+func TestASweepIsDrawnAndItsDoubtsAreMarked(t *testing.T) {
+	var r ingest.Result
+	for i, size := range []int{8, 64, 1024} {
+		p := ingest.Point{Trials: []ingest.Trial{{Offered: 100, Sent: 100, Acked: 75}}}
+		p.Workload.Primitive = "write"
+		p.Workload.Size = size
+		p.Answer = ingest.Answer{Frames: 90, LimitedBy: ingest.Collector, Confirmed: i > 0}
+		r.Sweep = append(r.Sweep, p)
+	}
+	page, err := HTML(&r)
+	for text, want := range map[string]int{
+		`<tr class="doubtful">`: 1, "<figcaption>Rate against": 1, "size=1024: 90 frames/s": 1, "lost 25%": 3,
+	} {
+		if got := bytes.Count(page, []byte(text)); err != nil || got != want {
+			t.Errorf("%q comes %d times: %v", text, got, err)
+		}
+	}
+}
+
 // merge shows results from files, which may hold anything.
 func FuzzStoredResultsRender(f *testing.F) {
 	f.Add(`{}`)

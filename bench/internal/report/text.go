@@ -71,11 +71,39 @@ func Heading(w io.Writer, workload stored.Workload) {
 // Row prints one trial.
 func Row(w io.Writer, t *ingest.Trial) { printCells(w, trialCells(t)) }
 
+// wide is the ratio of the ends of a range from which it is worth a warning.
+const wide = 1.1
+
+// doubt returns in a few words why an answer may not be the collector's limit, or "".
+func doubt(p *ingest.Point) string {
+	switch {
+	case !p.Confirmed:
+		return "not confirmed"
+	case p.LimitedBy != ingest.Collector:
+		return "only a lower bound"
+	case p.Spread[1] > wide*p.Spread[0]:
+		return "wide spread"
+	case p.Noisy || p.Range[1] > wide*p.Range[0]:
+		return "noisy"
+	}
+	return ""
+}
+
+// spread describes the answers of several searches, and is "" for one.
+func spread(p *ingest.Point) string {
+	if len(p.Searches) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s to %s frames/s in %d searches, of which the rate is the median",
+		whole(p.Spread[0]), whole(p.Spread[1]), len(p.Searches))
+}
+
 // caveat returns why an answer needs care, or "".
 func caveat(r *ingest.Result, p *ingest.Point) string {
 	between := fmt.Sprintf("the limit lies between %s and %s frames/s", whole(p.Range[0]), whole(p.Range[1]))
-	const wide = 1.1
 	switch {
+	case p.Range[1] <= p.Range[0] && !p.Confirmed && p.Frames > 0 && !r.Method.Steps:
+		return "not confirmed by a longer trial"
 	case p.Range[1] <= p.Range[0]:
 		return ""
 	case r.Method.Steps:
@@ -103,6 +131,7 @@ func Answers(w io.Writer, r *ingest.Result) {
 		row("workload", p.Workload.String())
 		row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
 			whole(p.Frames), criterion(r), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
+		row("spread", spread(&p))
 		row("limited by", fmt.Sprintf("%s: %s", p.LimitedBy, p.Evidence))
 		row("range", caveat(r, &p))
 	}

@@ -34,7 +34,12 @@ func TestSearchFindsALimitOnTheWire(t *testing.T) {
 	if s := collector.Stop().OK().Summary(); s.Connections != 1 || s.Executed != r.acked() {
 		t.Errorf("the trials have %d frames acknowledged, and the collector says %+v", r.acked(), s)
 	}
-	labtest.Run(t, nil, "bench compare --max-regression 0", dir+"/a.json", dir+"/a.json").OK()
+	same := labtest.Run(t, nil, "bench compare --max-regression 0", dir+"/a.json", dir+"/a.json")
+	if r.Confirmed && r.LimitedBy == "collector" {
+		same.OK()
+	} else {
+		same.Fails(1, "inconclusive")
+	}
 	labtest.Run(t, nil, "bench compare --min-rate 7k", dir+"/a.json", dir+"/a.json").Fails(1, "below --min-rate")
 }
 
@@ -97,7 +102,7 @@ func TestSweepsKeepOneConnectionAndRender(t *testing.T) {
 	}
 	page := render("r.html")
 	if strings.Contains(page.Stderr, "CONSOLE") || strings.Contains(page.Stdout, "<img") ||
-		strings.Count(page.Stdout, "<svg") != 8 || !strings.Contains(page.Stdout, "&lt;script&gt;") {
+		strings.Count(page.Stdout, "<svg") != 14 || !strings.Contains(page.Stdout, "&lt;script&gt;") {
 		t.Errorf("%s\n%s", page.Stderr, page.Stdout)
 	}
 	labtest.Check(t, os.WriteFile(dir+"/bad.html", []byte(read(t, dir+"/r.html")+"<img src=x.png>"), 0o666))

@@ -1,0 +1,73 @@
+package ingest
+
+import (
+	"fmt"
+
+	"github.com/rocegen/rocegen/internal/units"
+)
+
+// Gate is what a result must reach. The zero Gate passes all. Any other passes only
+// what has been shown: a confirmed rate, with its whole spread on the right side.
+type Gate struct {
+	// MinRate is in frames a second.
+	MinRate float64
+	// MaxRegression is the share of the earlier rate that may be lost.
+	MaxRegression *float64
+}
+
+// Check returns why a result fails the gate's MinRate.
+func (g Gate) Check(r *Result) (failures []string) {
+	if g.MinRate > 0 && r.Incomplete {
+		return []string{"the result is incomplete, so it cannot pass Gate.MinRate"}
+	}
+	for _, p := range r.Points() {
+		if why := g.shortfall(&p.Answer); why != "" {
+			failures = append(failures, fmt.Sprintf("%v: %s", p.Workload, why))
+		}
+	}
+	return failures
+}
+
+// shortfall returns why an answer does not pass MinRate, or "".
+func (g Gate) shortfall(a *Answer) string {
+	lowest, highest := a.extremes()
+	switch {
+	case g.MinRate == 0:
+	case highest < g.MinRate:
+		return fmt.Sprintf("%sframes/s is below Gate.MinRate %sframes/s (limited by: %s)",
+			units.SI(a.Frames), units.SI(g.MinRate), a.LimitedBy)
+	case !a.Confirmed:
+		return "inconclusive: no long trial confirmed the rate, so it cannot pass Gate.MinRate"
+	case lowest < g.MinRate:
+		return fmt.Sprintf("inconclusive: the searches gave %sto %sframes/s, on both sides of Gate.MinRate",
+			units.SI(lowest), units.SI(highest))
+	}
+	return ""
+}
+
+// regression returns why a change does not pass MaxRegression, or "".
+func (g Gate) regression(was, is *Answer) string {
+	if g.MaxRegression == nil {
+		return ""
+	}
+	const rounding = 1e-9
+	kept := 1 - *g.MaxRegression - rounding
+	wasLowest, wasHighest := was.extremes()
+	isLowest, isHighest := is.extremes()
+	switch {
+	case isHighest < kept*wasLowest:
+		return fmt.Sprintf("the rate fell by %.1f%%, more than Gate.MaxRegression %g%%",
+			100*(1-is.Frames/was.Frames), 100**g.MaxRegression)
+	case !was.Confirmed || !is.Confirmed:
+		return "inconclusive: a rate was not confirmed by a long trial, so Gate.MaxRegression cannot be checked"
+	case was.LimitedBy != Collector || is.LimitedBy != Collector:
+		return fmt.Sprintf("inconclusive: Gate.MaxRegression needs two runs that the collector limited, "+
+			"and the limits were %s, then %s; drop Load.Rate, or give the sender more queues",
+			was.LimitedBy, is.LimitedBy)
+	case isLowest < kept*wasHighest:
+		return fmt.Sprintf("inconclusive: the searches gave %sto %sframes/s before and %sto %sframes/s after, "+
+			"on both sides of Gate.MaxRegression; use quieter hosts or a longer Search.Trial",
+			units.SI(wasLowest), units.SI(wasHighest), units.SI(isLowest), units.SI(isHighest))
+	}
+	return ""
+}

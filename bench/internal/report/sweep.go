@@ -1,0 +1,78 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/stored"
+)
+
+// dimensions are the settings that a sweep can vary, as a workload's text names them.
+var dimensions = []string{"primitive", "size", "redundancy", "batch", "qps"}
+
+// split returns a workload's value in one dimension, or "", and its other settings.
+func split(w stored.Workload, dimension string) (value, rest string) {
+	var others []string
+	for word := range strings.FieldsSeq("primitive=" + w.String()) {
+		if text, found := strings.CutPrefix(word, dimension+"="); found {
+			value = text
+		} else {
+			others = append(others, strings.TrimPrefix(word, "primitive="))
+		}
+	}
+	return value, strings.Join(others, " ")
+}
+
+// sweepCharts returns the rate against each setting that varies.
+func sweepCharts(points []ingest.Point) (all []chart) {
+	for _, dimension := range dimensions {
+		c := sweepChart(points, dimension)
+		// Primitives differ in their other settings too, so no line joins them.
+		joined := slices.ContainsFunc(c.Series, func(s series) bool { return len(s.Dots) > 1 })
+		if len(c.XTicks) > 1 && (joined || dimension == "primitive") {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// sweepChart has the values evenly spaced in the order of the sweep, and a line for
+// each combination of the other settings.
+func sweepChart(points []ingest.Point, dimension string) chart {
+	c := chart{Title: "Rate against " + dimension + ", in frames/s", XLabel: dimension, Hollow: "doubtful"}
+	var values []string
+	most := 0.0
+	for _, p := range points {
+		most = max(most, p.Frames)
+		if value, _ := split(p.Workload, dimension); value != "" && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	x := axis{low: -0.5, high: float64(len(values)) - 0.5, from: plotLeft, to: plotRight}
+	for i, value := range values {
+		c.XTicks = append(c.XTicks, tick{x.at(float64(i)), value})
+	}
+	var y axis
+	y, c.YTicks = rateAxis(most, plotBottom, plotTop)
+	colours := []string{"blue", "orange", "purple", "grey"}
+	for _, p := range points {
+		value, rest := split(p.Workload, dimension)
+		if value == "" || len(p.Trials) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(c.Series, func(s series) bool { return s.Name == rest })
+		if i < 0 {
+			i = len(c.Series)
+			c.Series = append(c.Series, series{Name: rest, Class: colours[i%len(colours)]})
+		}
+		d := dot{
+			X: x.at(float64(slices.Index(values, value))), Y: y.at(p.Frames), Failed: doubt(&p) != "",
+			Tip: fmt.Sprintf("%v: %s frames/s", p.Workload, whole(p.Frames)),
+		}
+		c.Series[i].Dots = append(c.Series[i].Dots, d)
+		c.Series[i].Line += fmt.Sprintf("%g,%g ", d.X, d.Y)
+	}
+	return c
+}
