@@ -32,8 +32,7 @@ const (
 	confirmLength = 2  // the length of a confirming trial
 	narrowBudget  = 18 // when narrowing ends
 
-	// leastConfirm is the shortest trial that confirms a rate. The 20 ms of backlog
-	// that any trial may leave behind are 2% of it.
+	// leastConfirm is the shortest trial that confirms a rate. leastDrain is 2% of it.
 	leastConfirm = time.Second
 )
 
@@ -119,7 +118,7 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 	if low == 0 || confirming < len(trials) && trials[len(trials)-1].Verdict == Pass {
 		return Step{}, false
 	}
-	rate := backOff(low, slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
+	rate := s.backOff(low, slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
 		return stalled(&t, trials)
 	}))
 	step := Step{Rate: rate, Duration: max(confirmLength*s.Trial, leastConfirm), Confirming: true}
@@ -127,14 +126,16 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 }
 
 // backOff returns the rate to confirm after some failures to do so. Each takes a longer step down.
-func backOff(rate float64, failures []Trial) float64 {
+func (s Search) backOff(rate float64, failures []Trial) float64 {
 	steps := []float64{0.985, 0.985, 0.96, 0.92, 0.82, 0.7, 0.5}
 	sameRate := func(a, b Trial) bool { return a.Offered == b.Offered }
 	for i, t := range slices.CompactFunc(failures, sameRate) {
-		rate *= steps[min(i, len(steps)-1)]
-		if t.Verdict == Loss && t.Delivered > 0.9*rate { // a mild overload shows what can be taken
-			rate = min(rate, 0.99*t.Delivered)
+		step := steps[min(i, len(steps)-1)]
+		if i == 0 && t.Verdict == Loss && t.Delivered < 0.98*t.Achieved {
+			// That is overload, which a buffer hid from the short trials. It hides less of a long one.
+			step = min(step, (1+leastDrain/t.Seconds)/(1+leastDrain/s.Trial.Seconds()))
 		}
+		rate *= step
 	}
 	return rate
 }

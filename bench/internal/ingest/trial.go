@@ -105,6 +105,9 @@ type Rules struct {
 // leastReached is the share of its rate that a trial must reach.
 const leastReached = 0.99
 
+// leastDrain is the seconds of backlog that any trial may leave behind.
+const leastDrain = 0.02
+
 // Judge returns a trial's verdict. reached is the share of the reports that were
 // due which the sender took.
 func (r Rules) Judge(t *Trial, reached float64) Verdict {
@@ -112,7 +115,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		fullLink = 0.97
 		// A queue in the collector hides an overload for as long as it has room.
 		// It shows in the time that it takes to empty.
-		drainShare, leastDrain = 0.02, 0.02
+		drainShare = 0.02
 	)
 	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent) || t.Unconfirmed > 0
 	short := reached < leastReached

@@ -132,7 +132,7 @@ func charts(p *ingest.Point) []chart {
 	for _, t := range trials {
 		mostLost = max(mostLost, percentLost(&t))
 	}
-	loss.Title = "Loss against load, in percent of the frames sent"
+	loss.Title = "Loss against load, in percent of frames"
 	y, loss.YTicks = rateAxis(mostLost, plotBottom, plotTop)
 	percent := func(value float64) string { return fmt.Sprintf("%.3g%%", value) }
 	loss.Series = []series{plot("lost", "orange", y, percent, percentLost)}
