@@ -57,7 +57,7 @@ func newBenchCommand() *cobra.Command {
 		f.Var(rate(&c.workload.load), "rate",
 			"offer at most this: reports a second (1M), frames a second (1Mpps), "+
 				"a bit rate (10Gbps) or a share of the link (50%)")
-		f.Var(&flagValue{kind: "NAME=LIST", set: c.addSweep}, "sweep",
+		f.Var(&flagValue{kind: "NAME=LIST", adds: true, set: c.addSweep}, "sweep",
 			"search for each value of primitive, size, redundancy, batch or qps, as in size=8,64,1024; "+
 				"repeat it for every combination")
 		registerMinRate(f, &c.gate)
@@ -167,12 +167,12 @@ func (c *benchCommand) report(r *bench.Result, err error) error {
 		if err == nil {
 			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
 		}
-		return finish(&c.out, r, extras.Error, nil, cmp.Or(err, c.gate.Check(r)))
+		return finish(&c.out, r, extras.Error, nil, cmp.Or(err, atGate(c.gate.Check(r))))
 	}
 	if err != nil {
 		*extras.Error = inFlagTerms(err.Error())
 	}
-	err = errors.Join(err, c.files.write(r), c.gate.Check(r))
+	err = errors.Join(err, c.files.write(r), atGate(c.gate.Check(r)))
 	return finish(&c.out, r, extras.Error, extras.Answers, err)
 }
 

@@ -62,7 +62,7 @@ func newCompareCommand() *cobra.Command {
 			}
 			extras := hook.Of(c)
 			extras.Reword(inFlagTerms)
-			return finish(&out, c, extras.Error, func(w io.Writer) { fmt.Fprint(w, c) }, c.Err())
+			return finish(&out, c, extras.Error, func(w io.Writer) { fmt.Fprint(w, c) }, atGate(c.Err()))
 		},
 	}
 	group(cmd, "Gate", func(f *pflag.FlagSet) {

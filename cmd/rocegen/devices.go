@@ -21,7 +21,7 @@ func newDevicesCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			list, err := devices.List()
-			table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
+			table := tabwriter.NewWriter(escaping{stdout}, 0, 0, 2, ' ', 0)
 			for _, d := range list {
 				if !out.json {
 					fmt.Fprintf(table, "%s\t%s\t%s\n", d.Name, d.State, d.Description)

@@ -47,7 +47,7 @@ func newDoctorCommand() *cobra.Command {
 				c.Detail = inFlagTerms(c.Detail)
 				result.Checks = append(result.Checks, c)
 				if !out.json {
-					printCheck(stdout, c)
+					printCheck(escaping{stdout}, c)
 				}
 			})
 			result.OK = err == nil

@@ -68,7 +68,7 @@ func newDumpCommand() *cobra.Command {
 		f.VarP(count(&c.count, 1, math.MaxInt64), "count", "n", "stop after this many frames have passed the filters")
 		qpn := func(to *roce.QPN) *flagValue { return count(to, 0, roce.Mask24) }
 		f.Var(list(&c.filter.QPs, qpn), "qp", "only frames to these queue pairs")
-		f.Var(&flagValue{kind: "LIST", set: c.addOpcodes}, "opcode",
+		f.Var(&flagValue{kind: "LIST", adds: true, set: c.addOpcodes}, "opcode",
 			"only these opcodes: numbers, names, or parts of names such as write")
 		f.Var(list[netip.Addr](&c.filter.Hosts, address), "host", "only frames from or to these addresses")
 	})
@@ -86,7 +86,7 @@ func newDumpCommand() *cobra.Command {
 
 // list is a flag of items with commas between them. It may be repeated.
 func list[T any](to *[]T, item func(*T) *flagValue) *flagValue {
-	return &flagValue{kind: "LIST", set: func(text string) error {
+	return &flagValue{kind: "LIST", adds: true, set: func(text string) error {
 		for part := range strings.SplitSeq(text, ",") {
 			var value T
 			if err := item(&value).Set(strings.TrimSpace(part)); err != nil {
@@ -280,7 +280,7 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 		if err != nil {
 			result.Error = err.Error()
 		}
-		return errors.Join(err, printJSON(result))
+		return errors.Join(err, printResult(&result, err))
 	}
 	w := bufio.NewWriter(stdout)
 	result.Print(w)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,53 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+// notFlags are the variables that set no flag: the tests' folder of captures, and the mark
+// of a process that has started itself again.
+var notFlags = []string{"ROCEGEN_CAPTURES", "ROCEGEN_IN_USER_NAMESPACE"}
+
+// variables returns the variable of each flag of a command and of those below it.
+func variables(cmd *cobra.Command) (names []string) {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { names = append(names, environmentName(f.Name)) })
+	for _, sub := range cmd.Commands() {
+		names = append(names, variables(sub)...)
+	}
+	return names
+}
+
+// unknownVariables returns a warning for each ROCEGEN_ variable that no command knows.
+func unknownVariables(root *cobra.Command) (warnings []string) {
+	known := variables(root)
+	for _, setting := range os.Environ() {
+		name, value, _ := strings.Cut(setting, "=")
+		if !strings.HasPrefix(name, "ROCEGEN_") || value == "" ||
+			slices.Contains(known, name) || slices.Contains(notFlags, name) {
+			continue
+		}
+		warning := "no command knows the variable " + name
+		if near := nearest(name, known); near != "" {
+			warning += "; did you mean " + near + "?"
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings
+}
+
+// nearest returns the known name that cobra would suggest for a mistyped command, or "".
+func nearest(name string, known []string) string {
+	var speller cobra.Command
+	for _, word := range known {
+		speller.AddCommand(&cobra.Command{Use: word, Run: func(*cobra.Command, []string) {}})
+	}
+	const mostEdits = 2
+	for edits := range mostEdits + 1 {
+		speller.SuggestionsMinimumDistance = edits
+		if near := speller.SuggestionsFor(name); len(near) > 0 {
+			return near[0]
+		}
+	}
+	return ""
 }
 
 // given reports whether a flag was typed or came from the environment.

@@ -115,7 +115,7 @@ func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
 
 // faults is a flag whose values add up.
 func faults(to *string) *flagValue {
-	return &flagValue{kind: "FAULTS", set: func(text string) error {
+	return &flagValue{kind: "FAULTS", adds: true, set: func(text string) error {
 		*to = strings.TrimPrefix(*to+","+text, ",")
 		return new(inject.Plan).Add(text)
 	}}

@@ -29,6 +29,7 @@ var commands []func() *cobra.Command
 func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
+	defer stderr.flush()
 	ctx := catchSignals()
 	stdout.interrupted = ctx.Done()
 	root := newRoot()
@@ -40,6 +41,9 @@ func run(args []string) int {
 		}
 		started = err == nil
 		if started {
+			for _, warning := range unheeded(cmd, args) {
+				stderr.notice(warning)
+			}
 			err = checkClashes(cmd.Flags())
 		}
 		return err
@@ -59,7 +63,7 @@ func run(args []string) int {
 	case errors.As(err, &status):
 		return int(status)
 	case !started:
-		fmt.Fprintf(os.Stderr, "rocegen: %s; see `%s --help`\n",
+		fmt.Fprintf(escaping{stderr}, "rocegen: %s; see `%s --help`\n",
 			strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		return exitUsage
 	}
@@ -82,7 +86,8 @@ func newRoot() *cobra.Command {
 		Long: "rocegen connects to an RDMA collector with RDMA-CM and streams RDMA WRITE telemetry to it from any\n" +
 			"Linux host, as the Tofino translator of Direct Telemetry Access (DTA) does.\n\n" +
 			"Every flag can also be set as ROCEGEN_<FLAG>; the flag wins. The exit status is 0 for success,\n" +
-			"1 for a failed run and 2 for wrong usage or unreadable input.",
+			"1 for a failed run and 2 for wrong usage or unreadable input. A warning tells of a flag that cannot\n" +
+			"have its effect, a value that a later one replaces, and a variable that no command knows.",
 		Example: "  rocegen demo\n  rocegen send 192.0.2.2 --count 1M",
 
 		SilenceErrors:     true,

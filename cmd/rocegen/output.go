@@ -1,12 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,56 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/rocegen/rocegen/internal/units"
 )
-
-// messages is standard error. On a terminal its last line may be a live one,
-// which messages push aside; a pipe gets plain lines only.
-type messages struct {
-	mutex    sync.Mutex
-	terminal bool
-	showing  bool
-}
-
-var stderr = &messages{terminal: term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"}
-
-const eraseLine = "\r\x1b[K"
-
-// line prints a line as it is.
-func (m *messages) line(text string) {
-	m.show("")
-	fmt.Fprintln(os.Stderr, text)
-}
-
-// notice prints a message under the program's name.
-func (m *messages) notice(text string) { m.line("rocegen: " + inFlagTerms(text)) }
-
-// show replaces the live line. It does nothing on a pipe.
-func (m *messages) show(text string) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.terminal && (m.showing || text != "") {
-		if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 && len(text) >= width {
-			text = text[:width-1] // a line that wraps cannot be erased
-		}
-		fmt.Fprint(os.Stderr, eraseLine+text)
-		m.showing = text != ""
-	}
-}
-
-// live keeps the live line up to date from render, until stop is called.
-func (m *messages) live(render func(elapsed time.Duration) string) (stop func()) {
-	if !m.terminal {
-		return func() {}
-	}
-	stopTicking := every(250*time.Millisecond, func(elapsed time.Duration) { m.show(render(elapsed)) })
-	return func() {
-		stopTicking()
-		m.show("")
-	}
-}
 
 // every calls tick at intervals, with the time since the last call, until stop is called.
 func every(interval time.Duration, tick func(elapsed time.Duration)) (stop func()) {
@@ -102,9 +55,9 @@ func (o *output) register(cmd *cobra.Command) {
 
 func (o *output) writer() io.Writer {
 	if o.taken {
-		return os.Stderr
+		return escaping{stderr}
 	}
-	return stdout
+	return escaping{stdout}
 }
 
 // printJSON prints one object on one line.
@@ -112,6 +65,21 @@ func printJSON[T any](value T) error {
 	encoder := json.NewEncoder(stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// printResult prints the object of a run that ended with err, and adds the kind of that error.
+func printResult[T any](result *T, err error) error {
+	if err == nil {
+		return printJSON(result)
+	}
+	var object bytes.Buffer
+	encoder := json.NewEncoder(&object)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	fields := bytes.TrimSuffix(object.Bytes(), []byte("}\n")) // they include error, so a comma may follow
+	return printJSON(json.RawMessage(fmt.Appendf(fields, `,"error_kind":%q}`, errorKind(err))))
 }
 
 // finish prints the result of a run that may have failed, and returns its error.
@@ -123,7 +91,7 @@ func finish[T any](o *output, result *T, errorField *string, text func(w io.Writ
 	switch {
 	case isUsage(err) && text == nil:
 	case o.json:
-		return errors.Join(err, printJSON(result))
+		return errors.Join(err, printResult(result, err))
 	case text != nil:
 		text(o.writer())
 	}

@@ -88,7 +88,6 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1:
 		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
-	c.workload.warn()
 	c.shape.Link.Timeout = c.options.Timeout
 	c.shape.Congestion = rocegen.CongestionOff // nothing answers a mark, so the frames are not ECN-capable
 	if err := c.link.prepare(c.workload.command, &c.shape, &c.out); err != nil {

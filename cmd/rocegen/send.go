@@ -96,7 +96,6 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 	if err := c.prepare(&c.out); err != nil {
 		return rocegen.Summary{}, err
 	}
-	c.workload.warn()
 	load := c.workload.load
 	hook.Of(&load).Latency = c.metrics.latency()
 	hook.Of(&c.options).Connected = func(connection hook.Connection) (ended func()) {

@@ -18,7 +18,9 @@ type flagValue struct {
 	kind    string // as the help shows it
 	text    string
 	choices []string
-	set     func(text string) error
+	// adds says that a repeated flag adds to its earlier values.
+	adds bool
+	set  func(text string) error
 }
 
 func (v *flagValue) Type() string   { return v.kind }

@@ -79,13 +79,6 @@ func rate(to *rocegen.Load) *flagValue {
 	}}
 }
 
-// warn tells of flags that have no effect.
-func (w *workloadFlags) warn() {
-	if w.load.Pattern != rocegen.Bursts && given(w.command, "burst") {
-		stderr.notice("--burst does nothing without --pattern burst")
-	}
-}
-
 // primitiveOf returns the row of the table for a library option that has been checked.
 func primitiveOf(name rocegen.Primitive) dta.Primitive {
 	return dta.Primitive(max(0, slices.Index(dta.PrimitiveNames, string(name))))

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"syscall"
+
+	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/folder"
+)
+
+// errorKinds gives the word of error_kind, which scripts depend on. The first row that
+// matches counts, so causes stand before their consequences.
+var errorKinds = []struct {
+	kind string
+	err  error
+}{
+	{"permission", rocegen.ErrPermission},
+	{"permission", fs.ErrPermission},
+	{"busy", datapath.ErrBusy},
+	{"busy", folder.ErrLocked},
+	{"busy", syscall.EADDRINUSE},
+	{"invalid", rocegen.ErrInvalid},
+	{"link", datapath.ErrLinkDown},
+	{"link", datapath.ErrLinkGone},
+	{"unreachable", rocegen.ErrUnreachable},
+	{"rejected", rocegen.ErrRejected},
+	{"refused", rocegen.ErrRefused},
+	{"refused", syscall.ECONNREFUSED},
+	{"disconnected", rocegen.ErrDisconnected},
+	{"silent", rocegen.ErrSilent},
+	{"unsuitable", rocegen.ErrUnsuitable},
+	{"unsuitable", datapath.ErrNoZeroCopy},
+	{"different", rocegen.ErrDifferent},
+	{"unconfirmed", rocegen.ErrUnconfirmed},
+	{"no_space", syscall.ENOSPC},
+	{"interrupted", context.Canceled},
+}
+
+// gateFailure is a result that did not pass a gate of bench.
+type gateFailure struct{ error }
+
+func (g gateFailure) Unwrap() error { return g.error }
+
+func atGate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return gateFailure{err}
+}
+
+func errorKind(err error) string {
+	for _, row := range errorKinds {
+		if errors.Is(err, row.err) {
+			return row.kind
+		}
+	}
+	if errors.As(err, new(gateFailure)) {
+		return "gate"
+	}
+	return "failed"
+}
