@@ -145,7 +145,10 @@ func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue u
 	if s := c.running.Stores.ByPort[p.Port()]; s != nil {
 		copies := cmp.Or(max(0, redundancy), p.DefaultCopies())
 		q := dta.Query{Copies: min(copies, dta.MaxCopies), MaxValue: cmp.Or(maxValue, dta.DefaultMaxValue)}
-		s.Layout.Look(s.Mem, q, key, &a)
+		q.Guards = s.Guards
+		if s.Touch(func() { s.Layout.Look(s.Mem, &q, key, &a) }) != nil { // Wait and Close tell why
+			return dta.Answer{Key: key}
+		}
 	}
 	return a
 }
@@ -157,15 +160,13 @@ func (c *Collector) Query(p Primitive, key uint32, redundancy int) Answer {
 	if check.err != nil || primitive.Traits().Copies == 0 {
 		return Answer{Key: key}
 	}
-	a := c.look(primitive, key, redundancy, 0)
-	a.Data = bytes.Clone(a.Data)
-	return Answer(a)
+	return Answer(c.look(primitive, key, redundancy, 0))
 }
 
 // KeyWrite returns the data that was last reported for a key.
 func (c *Collector) KeyWrite(key uint32, redundancy int) (data []byte, found bool) {
 	a := c.look(dta.KeyWrite, key, redundancy, 0)
-	return bytes.Clone(a.Data), a.Found
+	return a.Data, a.Found
 }
 
 // KeyIncrement returns the sum for a key. Keys that share all their slots with
@@ -191,19 +192,19 @@ func (c *Collector) Path(key uint32, redundancy int, maxValue uint32) map[uint8]
 func (c *Collector) List(list int) (values []uint32) {
 	s := c.running.Stores.ByPort[dta.Append.Port()+uint16(list)]
 	if s != nil && list >= 0 && list < dta.MaxLists {
-		values, _, _ = s.List().Read(nil, 0, int(s.Layout.Slots))
+		_ = s.Touch(func() { values, _, _ = s.List().Read(nil, 0, int(s.Layout.Slots)) }) // as in look
 	}
 	return values
 }
 
 // Memory returns a copy of the region on an RDMA-CM port, or nil. A Plain sender
 // writes to that of port 1337 by default.
-func (c *Collector) Memory(port uint16) []byte {
+func (c *Collector) Memory(port uint16) (memory []byte) {
 	if s := c.running.Stores.ByPort[port]; s != nil {
 		c.running.Quiesce()
-		return bytes.Clone(s.Mem)
+		_ = s.Touch(func() { memory = bytes.Clone(s.Mem) }) // as in look
 	}
-	return nil
+	return memory
 }
 
 // Counters returns the counts so far. It works after Close too.

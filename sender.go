@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/link/record"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -98,7 +99,7 @@ func (s *Sender) release(ctx context.Context) (err error) {
 	}
 	if s.link != nil {
 		incomplete := s.link.Close()
-		if incomplete != nil && ctx.Err() != nil {
+		if ctx.Err() != nil && record.OnlyStalled(incomplete) {
 			s.config.Link.Notice(incomplete.Error())
 			incomplete = nil
 		}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/units"
@@ -66,6 +66,7 @@ type Store struct {
 	query   dta.Query
 	answers []Answer
 	data    []byte // of the answers
+	checked clock.Time
 }
 
 // OpenStore opens a store for what `rocegen query` does.
@@ -94,6 +95,7 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
+	s.query.Guards = s.store.Guards
 	return s, nil
 }
 
@@ -131,7 +133,7 @@ func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) 
 	return nil, errors.Join(err, file.Close())
 }
 
-// read runs f, and turns a fault in the mapping of a file that has shrunk into an error.
+// read runs f, unless the file has been cut, replaced or removed.
 func (s *Store) read(lists bool, f func()) (err error) {
 	switch {
 	case s.store == nil:
@@ -140,16 +142,18 @@ func (s *Store) read(lists bool, f func()) (err error) {
 		return usage.Errorf("%s is a %v store: Entries reads a list, and Query the other stores",
 			s.path, s.store.Layout.Primitive)
 	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		fault := recover()
-		if _, inMapping := fault.(interface{ Addr() uintptr }); inMapping {
-			err = usage.Errorf("%s was cut short while it was being read; query it again", s.path)
-		} else if fault != nil {
-			panic(fault)
+	const checkEvery = 100 * time.Millisecond
+	if now := clock.Now(); s.checked == 0 || now.Sub(s.checked) > checkEvery {
+		if err = s.store.Check(); err == nil {
+			s.checked = now
 		}
-	}()
-	f()
+	}
+	if err == nil {
+		err = s.store.Touch(f)
+	}
+	if err != nil {
+		return usage.Errorf("%w; query it again", err)
+	}
 	return nil
 }
 
@@ -157,19 +161,15 @@ func (s *Store) read(lists bool, f func()) (err error) {
 // next call. Many keys at once are faster, as their waits for memory overlap.
 func (s *Store) Query(keys ...uint32) ([]Answer, error) {
 	s.answers = slices.Grow(s.answers[:0], len(keys))[:len(keys)]
-	s.data = s.data[:0]
 	err := s.read(false, func() {
 		l := &s.store.Layout
+		s.data = slices.Grow(s.data[:0], len(keys)*l.Size)
 		for i, key := range keys {
 			if i%dta.PrefetchKeys == 0 {
 				l.Prefetch(s.store.Mem, keys[i:min(len(keys), i+dta.PrefetchKeys)], s.query.Copies)
 			}
-			a := &s.answers[i]
-			l.Look(s.store.Mem, s.query, key, (*dta.Answer)(a))
-			if a.Data != nil {
-				s.data = append(s.data, a.Data...)
-				a.Data = s.data[len(s.data)-len(a.Data) : len(s.data) : len(s.data)]
-			}
+			s.query.Room = s.data[i*l.Size : i*l.Size : (i+1)*l.Size]
+			l.Look(s.store.Mem, &s.query, key, (*dta.Answer)(&s.answers[i]))
 		}
 	})
 	if err != nil {
@@ -202,9 +202,18 @@ func (s *Store) Entries(ctx context.Context, follow bool, visit func([]Answer) e
 		end = math.MaxUint64
 	}
 	var values []uint32
+	var reached uint64
 	for err == nil && from < end {
 		var next, missed uint64
-		err = s.read(true, func() { values, next, missed = list.Read(values[:0], from, int(min(listChunk, end-from))) })
+		var newest uint64
+		err = s.read(true, func() {
+			values, next, missed = list.Read(values[:0], from, int(min(listChunk, end-from)))
+			newest = list.End()
+		})
+		if err == nil && newest < reached {
+			return usage.Errorf("%s was overwritten with an older list while it was in use; query it again", s.path)
+		}
+		reached = newest
 		if missed > 0 && s.options.Log != nil {
 			s.options.Log(fmt.Sprintf("overrun: %s values of list %d were overwritten before they could be read; "+
 				"a collector with more CollectorOptions.Slots keeps them longer", units.Grouped(missed),

@@ -14,6 +14,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/link/record"
 	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/station"
@@ -148,9 +149,9 @@ func (l *linkFlags) close(ctx context.Context) error {
 	return noticeIfInterrupted(ctx, errors.Join(l.pcap.close(), l.trace.close()))
 }
 
-// noticeIfInterrupted makes a failure to close a notice if the user cut the run short.
+// noticeIfInterrupted makes a recording's stalled reader a notice if the user cut the run short.
 func noticeIfInterrupted(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
+	if ctx.Err() != nil && record.OnlyStalled(err) {
 		stderr.notice(err.Error())
 		return nil
 	}

@@ -171,6 +171,7 @@ func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *
 			return nil
 		},
 	})
+	err = cmp.Or(err, stats.Barren(file, p))
 	if skipped := stats.Skipped(file); skipped != "" {
 		stderr.notice(skipped)
 	}

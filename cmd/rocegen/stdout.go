@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/rocegen/rocegen/internal/link/record"
 )
 
 // results is standard output. It remembers its first failure, so that no result is
@@ -21,8 +23,6 @@ type results struct {
 }
 
 var stdout = new(results)
-
-var errStalled = errors.New("its reader has stalled")
 
 func (r *results) Write(b []byte) (int, error) {
 	const patience = time.Second
@@ -43,7 +43,7 @@ func (r *results) Write(b []byte) (int, error) {
 		select {
 		case err = <-done:
 		case <-time.After(patience):
-			err = errStalled
+			err = record.ErrStalled
 		}
 	}
 	if err != nil {

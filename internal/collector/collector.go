@@ -60,6 +60,10 @@ type Collector struct {
 	started  clock.Time
 	stopOnce sync.Once
 	stopErr  error
+
+	harmMutex sync.Mutex
+	harm      error // the first that befell a store
+	harmTold  bool
 }
 
 // service is a store on its port.
@@ -78,7 +82,7 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 	}
 	c := &Collector{services: map[uint16]*service{}, receiver: receiver{bucket: newBucket(o.ReceiveRate)}}
 	config := endpoint.Config{
-		Lenient: o.IgnoreICRC,
+		Lenient: o.IgnoreICRC, Fault: c.fault,
 		Listen: &endpoint.Listen{
 			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
 			Habits: o.Habits,
@@ -94,6 +98,9 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 	var err error
 	if c.Stores, err = store.Create(o.Stores); err != nil {
 		return nil, err
+	}
+	for _, path := range c.Stores.Restored {
+		o.Link.Notice(path + " was missing, and starts empty")
 	}
 	for port, s := range c.Stores.ByPort {
 		c.services[port] = newService(s)
@@ -113,6 +120,10 @@ func newService(s *store.Store) *service {
 		Addr: 1<<addressBits | rand.Uint64N(1<<addressBits)>>pageBits<<pageBits, RKey: roce.RKey(rand.Uint32()),
 		Access: rc.RemoteWrite | rc.RemoteRead | rc.RemoteAtomic, Mem: s.Mem,
 	}}
+	if s.Layout.Guarded() {
+		slotLen := s.Layout.SlotLen()
+		v.region.Write = func(offset int, b []byte) { s.Guards.Write(s.Mem, slotLen, offset, b) }
+	}
 	if s.Layout.Primitive.Traits().Lists {
 		v.list = &list{List: s.List()}
 	}
@@ -138,7 +149,7 @@ func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*e
 	return offer, nil
 }
 
-// Wait returns nil when ctx ends, or an error when the interface is gone.
+// Wait returns nil when ctx ends, or an error when the interface or a store is gone.
 func (c *Collector) Wait(ctx context.Context) error {
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
@@ -148,6 +159,9 @@ func (c *Collector) Wait(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 			if err := c.Station.Workers[0].LinkStatus(); errors.Is(err, datapath.ErrLinkGone) {
+				return err
+			}
+			if err := c.checkStores(); err != nil {
 				return err
 			}
 		}
@@ -169,8 +183,13 @@ func (c *Collector) Stop() error {
 	return c.stopErr
 }
 
-// Close is Stop, and closes the stores.
-func (c *Collector) Close() error { return errors.Join(c.Stop(), c.Stores.Close()) }
+// Close is Stop, and closes the stores. It reports harm to them that Wait has not.
+func (c *Collector) Close() error {
+	err := errors.Join(c.Stop(), c.checkStores())
+	c.harmMutex.Lock()
+	defer c.harmMutex.Unlock()
+	return errors.Join(err, c.Stores.Close())
+}
 
 // receiver counts SENDs and immediate data, and keeps neither.
 type receiver struct {

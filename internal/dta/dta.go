@@ -84,7 +84,7 @@ type primitive struct {
 	// place returns the hash of a key's copy n, and query looks the key up. Both
 	// are nil if Copies is 0.
 	place func(h Hash, key uint32, n int) uint32
-	query func(mem []byte, l *Layout, q Query, a *Answer)
+	query func(mem []byte, l *Layout, q *Query, a *Answer)
 }
 
 // primitives is filled by the file of each primitive.

@@ -29,7 +29,7 @@ func init() {
 			}
 		},
 		place: Hash.Of,
-		query: func(mem []byte, l *Layout, q Query, a *Answer) {
+		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
 			a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Copies)
 		},
 	})

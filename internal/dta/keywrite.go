@@ -26,8 +26,8 @@ func init() {
 		cost:   costOfCopies,
 		sample: sampleKeyWrites,
 		place:  Hash.Of,
-		query: func(mem []byte, l *Layout, q Query, a *Answer) {
-			a.Data, a.Found = QueryKeyWrite(mem, l, a.Key, q.Copies)
+		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
+			a.Data, a.Found = QueryKeyWrite(mem, l, a.Key, q)
 			if len(a.Data) == valueLen {
 				a.Value = uint64(be.Uint32(a.Data))
 			}
@@ -94,21 +94,25 @@ func hashKeyWrites(batch []placed, keys []uint32, data []byte, size int) {
 }
 
 // QueryKeyWrite returns the most frequent data among the key's copies whose
-// checksum matches; of equally frequent ones, that of the lowest copy. The
-// result points into mem.
-func QueryKeyWrite(mem []byte, l *Layout, key uint32, copies int) (data []byte, found bool) {
+// checksum matches; of equally frequent ones, that of the lowest copy.
+func QueryKeyWrite(mem []byte, l *Layout, key uint32, q *Query) (data []byte, found bool) {
+	var slots [MaxCopies]slotCopy
 	var matches [MaxCopies][]byte
 	count := 0
 	checksum := Checksum(key)
 	first := firstCopy(checksum)
-	for n := range copies {
-		slot := l.slot(mem, l.Hash.place(key, first, n))
+	for n := range q.Copies {
+		slot := slots[n].read(mem, l, q.Guards, l.Hash.place(key, first, n))
 		if le.Uint32(slot) == checksum && (checksum != 0 || !allZero(slot)) {
 			matches[count] = slot[checksumLen:]
 			count++
 		}
 	}
+	if count == 0 {
+		return nil, false
+	}
 	best := 0
+	winner := 0
 	for i := 0; count-i > best; i++ {
 		votes := 1
 		for _, other := range matches[i+1 : count] {
@@ -117,11 +121,11 @@ func QueryKeyWrite(mem []byte, l *Layout, key uint32, copies int) (data []byte, 
 			}
 		}
 		if votes > best {
-			data = matches[i]
+			winner = i
 			best = votes
 		}
 	}
-	return data, count > 0
+	return append(q.Room[:0], matches[winner]...), true
 }
 
 func allZero(b []byte) bool { return len(bytes.TrimLeft(b, "\x00")) == 0 }

@@ -40,9 +40,9 @@ func init() {
 			_, _, c := hashPath(key)
 			return pathCopies.place(key, uint32(c>>32), n)
 		},
-		query: func(mem []byte, l *Layout, q Query, a *Answer) {
+		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
 			var path Path
-			path, a.Found = QueryPostcard(mem, l, a.Key, q.Copies, q.MaxValue)
+			path, a.Found = QueryPostcard(mem, l, a.Key, q)
 			a.Hops = path.Values
 			a.HasHop = path.Present
 		},
@@ -266,21 +266,22 @@ type Path struct {
 }
 
 // QueryPostcard returns the flow's path from the copy that has the most hops,
-// among those in which every value is at most maxValue. Another flow's slot
+// among those in which every value is at most q.MaxValue. Another flow's slot
 // unmasks to values that are almost never all in range.
-func QueryPostcard(mem []byte, l *Layout, key uint32, copies int, maxValue uint32) (best Path, found bool) {
+func QueryPostcard(mem []byte, l *Layout, key uint32, q *Query) (best Path, found bool) {
 	first, masks := PathHashes(key)
 	most := 0
-	for n := range copies {
+	for n := range q.Copies {
 		var path Path
-		slot := l.slot(mem, pathCopies.place(key, first, n))
+		var room slotCopy
+		slot := room.read(mem, l, q.Guards, pathCopies.place(key, first, n))
 		hops := 0
 		for hop, mask := range masks {
 			raw := be.Uint32(slot[hop*valueLen:])
 			if raw == 0 {
 				continue
 			}
-			if raw^mask > maxValue {
+			if raw^mask > q.MaxValue {
 				hops = 0
 				break
 			}

@@ -160,7 +160,7 @@ func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
 	expect := func(frames int, key uint32, want string) {
 		t.Helper()
 		n := len(w.execute())
-		path, _ := QueryPostcard(w.mem, &w.Layout, key, 1, DefaultMaxValue)
+		path, _ := QueryPostcard(w.mem, &w.Layout, key, &Query{Copies: 1, MaxValue: DefaultMaxValue})
 		if n != frames || fmt.Sprint(path.Values) != want {
 			t.Errorf("%d frames, and key %d has %v", n, key, path)
 		}
@@ -190,7 +190,7 @@ func TestQueriesWeighTheCopies(t *testing.T) {
 			}
 			copy(l.slot(mem, l.Hash.Of(7, n)), append(le.AppendUint32(nil, checksum), byte(vote)))
 		}
-		data, found := QueryKeyWrite(mem, l, 7, 4)
+		data, found := QueryKeyWrite(mem, l, 7, &Query{Copies: 4})
 		if string(bytes.TrimRight(data, "\x00")) != want || found != (want != "") {
 			t.Errorf("%s: %q", votes, data)
 		}
@@ -225,7 +225,7 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 				if i%PrefetchKeys == 0 {
 					l.Prefetch(mem, keys[i%len(keys):][:PrefetchKeys], 2)
 				}
-				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], 2); ok {
+				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], &Query{Copies: 2}); ok {
 					found++
 				}
 			}
@@ -244,7 +244,7 @@ func TestCopiesOfNeighbouringPathsKeepApart(t *testing.T) {
 		}
 		w.execute()
 		for key := range uint32(flows) {
-			path, found := QueryPostcard(w.mem, &w.Layout, key, MaxCopies, DefaultMaxValue)
+			path, found := QueryPostcard(w.mem, &w.Layout, key, &Query{Copies: MaxCopies, MaxValue: DefaultMaxValue})
 			if !found || path.Values[0] != key*Hops+1 {
 				t.Fatalf("%v: flow %d has %v", hash, key, path)
 			}

@@ -2,12 +2,16 @@ package dta
 
 import "runtime"
 
-// Query says how a store was written.
+// Query says how a store is written, and how to read it.
 type Query struct {
 	// Copies is the redundancy, from 1 to MaxCopies.
 	Copies int
 	// MaxValue is the highest value that a hop can have.
 	MaxValue uint32
+	// Guards are those of a store that may be written meanwhile.
+	Guards *Guards
+	// Room is where an answer's Data goes, if it fits.
+	Room []byte
 }
 
 // Answer is what a store holds for a key.
@@ -15,15 +19,14 @@ type Answer struct {
 	Key   uint32
 	Found bool
 	// Value is a sum, a list's value, or data of four bytes read as big-endian.
-	Value uint64
-	// Data points into the store.
+	Value  uint64
 	Data   []byte
 	Hops   [Hops]uint32
 	HasHop [Hops]bool
 }
 
 // Look puts in a what the store holds for a key. It is not for lists.
-func (l *Layout) Look(mem []byte, q Query, key uint32, a *Answer) {
+func (l *Layout) Look(mem []byte, q *Query, key uint32, a *Answer) {
 	*a = Answer{Key: key}
 	primitives[l.Primitive].query(mem, l, q, a)
 }

@@ -38,6 +38,9 @@ type Config struct {
 	QPNs QPNRange
 	// Listen, if set, makes the endpoint accept connections.
 	Listen *Listen
+	// Fault, if set, is told the address of a memory fault on a Thread, as a mapped file
+	// causes when it shrinks. If it returns true the worker ends, and not the process.
+	Fault func(addr uintptr) bool
 }
 
 // QPNRange is some consecutive queue pair numbers.

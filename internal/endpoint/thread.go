@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 
@@ -41,6 +42,10 @@ func (t Thread) run(w *Worker) {
 	unpin := pin(t.CPUs)
 	defer unpin()
 	e := w.Endpoint
+	if e.config.Fault != nil {
+		debug.SetPanicOnFault(true)
+		defer w.endOnFault()
+	}
 	for {
 		now := clock.Now()
 		next, running := w.Turn(now)
@@ -56,6 +61,21 @@ func (t Thread) run(w *Worker) {
 			e.port.Wait(0)
 		}
 	}
+}
+
+// endOnFault is deferred. The turn that faulted is unfinished, so no other follows it.
+func (w *Worker) endOnFault() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	e := w.Endpoint
+	if fault, ok := cause.(interface{ Addr() uintptr }); !ok || !e.config.Fault(fault.Addr()) {
+		panic(cause)
+	}
+	e.counters.Port = e.port.Counters()
+	e.stopped = true
+	w.end(clock.Now())
 }
 
 // pin ties the goroutine to a thread and that to the CPUs, until undo is called.

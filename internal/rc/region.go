@@ -28,6 +28,8 @@ type Region struct {
 	Mem    []byte
 	// Watcher may be nil.
 	Watcher Watcher
+	// Write, if set, puts the bytes of WRITEs at an offset of Mem, in place of a copy.
+	Write func(offset int, b []byte)
 }
 
 // Watcher follows the WRITEs to a region.
@@ -36,6 +38,14 @@ type Watcher interface {
 	Writing(offset, length int)
 	// Written is called when that WRITE is complete, before it is acknowledged.
 	Written()
+}
+
+func (r *Region) write(offset int, b []byte) {
+	if r.Write != nil {
+		r.Write(offset, b)
+		return
+	}
+	copy(r.Mem[offset:], b)
 }
 
 // open returns the offset of a range that the peer may use in the given way.

@@ -205,7 +205,7 @@ func (r *Responder) write(now clock.Time, p *roce.Packet) Outcome {
 		if region.Watcher != nil && r.open == 0 {
 			region.Watcher.Writing(r.offset, r.remain)
 		}
-		copy(region.Mem[r.offset:], p.Payload)
+		region.write(r.offset, p.Payload)
 		r.offset += size
 		r.remain -= size
 		if last && region.Watcher != nil {

@@ -54,7 +54,7 @@ func (r *Region) offsetOf(record []byte, size int) (offset uint64, ok bool) {
 }
 
 func (r *Region) writeRecords(records []byte, recordLen, size int) (written int) {
-	if size == 8 {
+	if size == 8 && r.Write == nil {
 		return writeWords(r.Mem, r.Addr, records)
 	}
 	for record := range slices.Chunk(records, recordLen) {
@@ -62,7 +62,7 @@ func (r *Region) writeRecords(records []byte, recordLen, size int) (written int)
 		if !ok {
 			break
 		}
-		copy(r.Mem[offset:], record[stamp.RecordBody:][:size])
+		r.write(int(offset), record[stamp.RecordBody:][:size])
 		written++
 	}
 	return written

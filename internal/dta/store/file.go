@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"math/rand/v2"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +37,8 @@ const (
 	atSlots     = 24 // 8
 	atCursor    = 64 // a list's cursor: 24
 	usedLen     = 88
+	atBeat      = 88   // 8: see Check
+	atGuards    = 2048 // dta.Guards: 2048
 )
 
 // Store is one store, mapped into memory.
@@ -43,6 +47,10 @@ type Store struct {
 	// Mem is what senders write to. It is valid until Close.
 	Mem     []byte
 	mapping []byte
+	// Guards is nil for an image.
+	Guards *dta.Guards
+	file   *os.File // nil for a store in memory
+	beat   uint64   // 0 unless this is the writer
 }
 
 // CheckLayout says why a store cannot have this layout.
@@ -100,12 +108,12 @@ func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
 // Open maps a store file for reading. A collector may be writing to it.
 func Open(path string) (*Store, error) { return open(path, os.O_RDONLY) }
 
-func open(path string, flag int) (*Store, error) {
+func open(path string, flag int) (s *Store, err error) {
 	file, err := os.OpenFile(path, flag|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	defer file.Close()
+	defer closeOnError(file, &err)
 	header := make([]byte, usedLen)
 	n, _ := io.ReadFull(file, header)
 	length, _ := file.Seek(0, io.SeekEnd)
@@ -120,7 +128,21 @@ func open(path string, flag int) (*Store, error) {
 			return nil, err
 		}
 	}
-	return mapStore(int(file.Fd()), layout, access, unix.MAP_SHARED)
+	if s, err = mapStore(int(file.Fd()), layout, access, unix.MAP_SHARED); err != nil {
+		return nil, err
+	}
+	s.file = file
+	if flag == os.O_RDWR {
+		s.Guards.Repair(s.Mem, &s.Layout)
+		s.setBeat(rand.Uint64()>>1 + 1)
+	}
+	return s, nil
+}
+
+func closeOnError(file *os.File, err *error) {
+	if *err != nil {
+		_ = file.Close() // nothing was written through it
+	}
 }
 
 func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
@@ -131,7 +153,8 @@ func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
 	if fd < 0 { // keys are scattered, so small pages would each cost a miss of the TLB
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a wish
 	}
-	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping}, nil
+	guards := (*dta.Guards)(unsafe.Pointer(&mapping[atGuards]))
+	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping, Guards: guards}, nil
 }
 
 // reserve takes the disk space now. A write to a hole in a mapping on a full
@@ -189,4 +212,12 @@ func create(path string, l dta.Layout) (*Store, error) {
 func (s *Store) Prefault() { _ = unix.Madvise(s.mapping, unix.MADV_POPULATE_WRITE) }
 
 // Close unmaps the store.
-func (s *Store) Close() error { return unix.Munmap(s.mapping) }
+func (s *Store) Close() (err error) {
+	if s.beat != 0 && s.Check() == nil {
+		s.setBeat(0)
+	}
+	if s.file != nil {
+		err = s.file.Close()
+	}
+	return errors.Join(err, unix.Munmap(s.mapping))
+}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +47,9 @@ func Path(dir string, p dta.Primitive, list int) string {
 type Set struct {
 	// ByPort holds each store under its RDMA-CM port.
 	ByPort map[uint16]*Store
-	lock   *folder.Lock
+	// Restored lists the files that were missing from among the folder's stores, and are new and empty.
+	Restored []string
+	lock     *folder.Lock
 }
 
 type planned struct {
@@ -54,6 +57,12 @@ type planned struct {
 	port   uint16
 	layout dta.Layout
 	exists bool
+}
+
+// impliedBy reports whether a folder that has the other store must once have had p.
+func (p *planned) impliedBy(other planned) bool {
+	lists := p.layout.Primitive.Traits().Lists
+	return other.exists && (!lists || other.layout.Primitive == p.layout.Primitive && other.port > p.port)
 }
 
 // Create opens the stores of a folder and adds those that are missing. If it
@@ -88,6 +97,9 @@ func Create(o Options) (_ *Set, err error) {
 		default:
 			s, err = create(p.path, p.layout)
 			created = append(created, p.path)
+			if slices.ContainsFunc(plan, p.impliedBy) {
+				set.Restored = append(set.Restored, p.path)
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -135,13 +147,14 @@ func (o Options) plan() ([]planned, error) {
 	return plan, nil
 }
 
-func (o *Options) listsPresent(p dta.Primitive) (n int) {
-	for ; o.Dir != "" && n < dta.MaxLists; n++ {
-		if _, err := os.Stat(Path(o.Dir, p, n)); err != nil {
-			break
+// listsPresent returns one more than the folder's highest list.
+func (o *Options) listsPresent(p dta.Primitive) int {
+	for n := dta.MaxLists; o.Dir != "" && n > 0; n-- {
+		if _, err := os.Stat(Path(o.Dir, p, n-1)); err == nil {
+			return n
 		}
 	}
-	return n
+	return 0
 }
 
 // adopt fills the open options from an existing store, and refuses a conflict.

@@ -12,12 +12,12 @@ import (
 
 // OpenImage maps the raw memory of another collector for reading. Its length gives
 // the layout's slots. An image has no cursor, so it is no List.
-func OpenImage(path string, l dta.Layout) (*Store, error) {
+func OpenImage(path string, l dta.Layout) (_ *Store, err error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	defer file.Close()
+	defer closeOnError(file, &err)
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		return nil, usage.Errorf("%s is no regular file; save the image to one", path)
@@ -38,5 +38,5 @@ func OpenImage(path string, l dta.Layout) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("map %s: %w", path, err)
 	}
-	return &Store{Layout: l, Mem: mapping, mapping: mapping}, nil
+	return &Store{Layout: l, Mem: mapping, mapping: mapping, file: file}, nil
 }

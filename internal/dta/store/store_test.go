@@ -104,11 +104,11 @@ func FuzzOpen(f *testing.F) {
 		defer s.Close()
 		switch l := &s.Layout; l.Primitive {
 		case dta.KeyWrite:
-			dta.QueryKeyWrite(s.Mem, l, 1, dta.MaxCopies)
+			dta.QueryKeyWrite(s.Mem, l, 1, &dta.Query{Copies: dta.MaxCopies})
 		case dta.KeyIncrement:
 			dta.QueryKeyIncrement(s.Mem, l, 1, dta.MaxCopies)
 		case dta.Postcard:
-			dta.QueryPostcard(s.Mem, l, 1, dta.MaxCopies, dta.DefaultMaxValue)
+			dta.QueryPostcard(s.Mem, l, 1, &dta.Query{Copies: dta.MaxCopies, MaxValue: dta.DefaultMaxValue})
 		default:
 			if values, _, _ := s.List().Read(nil, s.List().Oldest(), 1<<20); uint64(len(values)) > l.Slots {
 				t.Errorf("%d values from %d slots", len(values), l.Slots)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -21,6 +22,9 @@ const (
 
 // ErrIncomplete is matched by the error of a recording that lacks records.
 var ErrIncomplete = errors.New("the recording is incomplete")
+
+// ErrStalled is matched too if that is because its reader did not read.
+var ErrStalled = errors.New("its reader stalled")
 
 // Spool passes records to a writer from a goroutine of its own, so that a slow
 // reader costs records and not traffic.
@@ -135,11 +139,25 @@ func (s *Spool) Close() error {
 				return fmt.Errorf("%w: %w", ErrIncomplete, err)
 			}
 			if s.missed > 0 {
-				return fmt.Errorf("%w: its reader stalled, and %d %s were left out", ErrIncomplete, s.missed, s.noun)
+				return fmt.Errorf("%w: %w, and %d %s were left out", ErrIncomplete, ErrStalled, s.missed, s.noun)
 			}
 			return nil
 		case <-time.After(stalledAfter):
 		}
 	}
-	return fmt.Errorf("%w: its reader stalled, and the last %s were left out", ErrIncomplete, s.noun)
+	return fmt.Errorf("%w: %w, and the last %s were left out", ErrIncomplete, ErrStalled, s.noun)
+}
+
+// OnlyStalled reports whether all that err tells of is readers that stalled or left.
+// An interruption excuses that, as it often reaches the reader too.
+func OnlyStalled(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			if part != ErrIncomplete && !OnlyStalled(part) { //nolint:errorlint // it walks the tree itself
+				return false
+			}
+		}
+		return true
+	}
+	return errors.Is(err, ErrStalled) || errors.Is(err, syscall.EPIPE)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,9 @@ const (
 	// mostSpanned is how many lines one row may have in its quoted cells.
 	mostSpanned = 1000
 )
+
+// groupedNumber matches thousands that no one would write as a cell of their own, as in 1,037.
+var groupedNumber = regexp.MustCompile(`^\s*[1-9]\d{0,2}(,\d{3})*,0\d\d(,\d{3})*\s*$`)
 
 // table reads CSV. encoding/csv would need to be told the delimiter, and bounds
 // neither lines nor cells.
@@ -120,6 +124,14 @@ func (t *table) line(line []byte) error {
 	} else if len(t.fields) > t.width {
 		return at(number, t.width+1, "the row has %d cells and the header %d; write numbers without commas, "+
 			"and put text that has one in quotes", len(t.fields), t.width)
+	}
+	if t.spec.KeysOnly && t.header == nil && len(t.fields) > 1 && groupedNumber.Match(line) {
+		return at(number, 1, "%.30q looks like one number with commas; write keys without them, "+
+			"or name the columns in a header row", line)
+	}
+	t.primitive.text = nil
+	if column := t.primitive.column; column > 0 && column <= len(t.fields) {
+		t.primitive.text = t.fields[column-1]
 	}
 	for i, column := range t.columns {
 		t.cells[i] = cell{column: column + 1}

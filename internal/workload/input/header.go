@@ -85,6 +85,7 @@ func (t *table) readHeader(line []byte) (found bool, _ error) {
 	}
 	t.columns = columns
 	t.header = names
+	t.primitive.column = slices.Index(names, "primitive") + 1
 	t.width = len(names)
 	t.titles = nil
 	return true, nil

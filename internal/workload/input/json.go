@@ -21,6 +21,7 @@ func (r *rows) object(line []byte, number int) error {
 			"%v; JSON Lines has one whole object on each line, as `jq -c .` writes it", err)
 	}
 	r.cells = [...]cell{{column: 1}, {column: 1}, {column: 1}}
+	r.primitive = cell{}
 	var seen [len(r.cells)]bool
 	start := bytes.IndexByte(line, '{') + 1
 	for {
@@ -38,6 +39,9 @@ func (r *rows) object(line []byte, number int) error {
 				return at(number, r.cells[i].column, "the object has two members named %s; remove one", r.wanted[i])
 			}
 			seen[i] = true
+		}
+		if isName("primitive") {
+			r.primitive = cell{unquote(line[colon+1 : end]), colon + 2}
 		}
 		start = end + 1
 		if line[end] == '}' {

@@ -62,11 +62,16 @@ func (r *Reports) check(ctx context.Context) (err error) {
 		}
 		return nil
 	}})
-	if err == nil && r.stats.Capture && slices.Max(r.stats.Reports[:]) == 0 {
-		return usage.Errorf("%s has no %v report to UDP port %d, and %d of other primitives; "+
-			"check the capture and Options.Primitive", r.file.Name, r.options.Primitive, dta.ReportPort, r.stats.Others)
+	return cmp.Or(err, r.stats.Barren(r.file, r.options.Primitive))
+}
+
+// Barren returns an error if the file was a capture with no report to visit.
+func (s *Stats) Barren(file *File, p dta.Primitive) error {
+	if !s.Capture || slices.Max(s.Reports[:]) > 0 {
+		return nil
 	}
-	return err
+	return usage.Errorf("%s has no %v report to UDP port %d, and %d of other primitives; "+
+		"check the capture and the primitive", file.Name, p, dta.ReportPort, s.Others)
 }
 
 // IsCapture reports whether the check found a capture.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -26,7 +27,10 @@ type rows struct {
 	cells       [3]cell // in the order of wanted
 	report      dta.Report
 	data        [28]byte
-	emitted     bool // the present line was a report
+	// exemplary says that the present line was a report, and that others of its form need no further look.
+	exemplary bool
+	// primitive is the present line's cell of that name.
+	primitive cell
 }
 
 func (r *rows) names() string { return strings.Join(r.wanted, ",") }
@@ -34,6 +38,13 @@ func (r *rows) names() string { return strings.Join(r.wanted, ",") }
 // emit visits the report in r.cells.
 func (r *rows) emit(line int) error {
 	r.report = dta.Report{Primitive: r.spec.Primitive}
+	if c := r.primitive; len(c.text) > 0 && !r.spec.KeysOnly {
+		name := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(string(c.text)))
+		if name != r.spec.Primitive.String() && slices.Contains(dta.PrimitiveNames, name) {
+			return at(line, c.column, "this is a %s report, and Options.Primitive is %v; "+
+				"a run takes the rows of one primitive, so split the file", name, r.spec.Primitive)
+		}
+	}
 	for i, name := range r.wanted {
 		c := &r.cells[i]
 		if len(c.text) == 0 {
@@ -43,7 +54,7 @@ func (r *rows) emit(line int) error {
 			return at(line, c.column, "%v", err)
 		}
 	}
-	r.emitted = true
+	r.exemplary = r.primitive.column == 0
 	return r.visit(&r.report)
 }
 

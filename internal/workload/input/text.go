@@ -91,7 +91,7 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error, direct *b
 	regular := &bulk{spec: spec, out: direct}
 	var isJSON bool
 	for {
-		r.emitted = false
+		r.exemplary = false
 		line, err := l.next()
 		if errors.Is(err, io.EOF) {
 			return t.end()
@@ -107,7 +107,7 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error, direct *b
 		default:
 			err = t.line(line)
 		}
-		if err == nil && r.emitted && direct != nil && !spec.KeysOnly {
+		if err == nil && r.exemplary && direct != nil && !spec.KeysOnly {
 			if wanted := regular.wantsForm(); wanted && isJSON {
 				regular.ofObject(r, line)
 			} else if wanted {
