@@ -172,9 +172,23 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",
 			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
-		if summary.Confirmed != nil {
-			row(w, "confirmed", "%s, with %s resent",
-				units.Grouped(*summary.Confirmed), units.Grouped(summary.Retransmits))
-		}
+		printDelivery(w, &summary)
 	}, err)
+}
+
+func printDelivery(w io.Writer, s *reporter.Summary) {
+	if s.NoListener {
+		row(w, "lost", "some or all, as nothing listened")
+	}
+	if s.Confirmed == nil {
+		row(w, "confirmed", "none: only --retransmit tells whether a report arrived")
+		return
+	}
+	row(w, "confirmed", "%s, with %s resent", units.Grouped(*s.Confirmed), units.Grouped(s.Retransmits))
+	if s.Rejected+s.Unconfirmed > 0 {
+		row(w, "the rest", "%s rejected, %s unconfirmed", units.Grouped(s.Rejected), units.Grouped(s.Unconfirmed))
+	}
+	if s.Unproven {
+		row(w, "unproven", "this translator's eight-bit answers cannot prove that it took each report once")
+	}
 }

@@ -14,10 +14,16 @@ const (
 // MaxReportLen is the length of the longest report.
 const MaxReportLen = 36
 
+// MaxDatagramLen is the length of the longest report with its tag.
+const MaxDatagramLen = tagLen + MaxReportLen
+
 // Report is one UDP datagram from a reporter. All of it is big-endian: an opcode,
 // in the long form a sequence number, flags, and the primitive's fields. There is
 // no version field; opcode and length tell the forms apart.
 type Report struct {
+	// Tag, if Tagged, comes before the report.
+	Tag    Tag
+	Tagged bool
 	// Primitive is any but Write.
 	Primitive Primitive
 	// Long says that the header has a sequence number.
@@ -27,6 +33,9 @@ type Report struct {
 	Immediate bool
 	// Retransmittable, in the long form, asks the translator to check Sequence.
 	Retransmittable bool
+	// Opening, with Retransmittable, asks rocegen's translator for its ID in place of
+	// taking the report. To all others it is a reserved flag.
+	Opening bool
 	// Copies is the redundancy of Key-Write and Key-Increment.
 	Copies uint8
 	// Key is for Append the list.
@@ -40,7 +49,7 @@ type Report struct {
 const (
 	flagImmediate       = 0x80
 	flagRetransmittable = 0x40
-	flagGap             = 0x80
+	flagOpening         = 0x20
 	keyLen              = 4
 )
 
@@ -55,10 +64,16 @@ var (
 // ParseReport reads a UDP payload into r, whose Data then points into b. It
 // allocates nothing. Reserved flags are ignored, as the switch ignores them.
 func ParseReport(b []byte, r *Report) error {
+	*r = Report{}
+	if len(b) > tagLen && b[0] == tagMark {
+		r.Tagged = true
+		r.Tag = parseTag(b)
+		b = b[tagLen:]
+	}
 	if len(b) == 0 || b[0] < 1 || b[0] > uint8(Write) {
 		return errOpcode
 	}
-	*r = Report{Primitive: Primitive(b[0] - 1)}
+	r.Primitive = Primitive(b[0] - 1)
 	traits := r.Primitive.Traits()
 	// What a short header and the fields before the data leave is a multiple of
 	// four, and one more in the long form.
@@ -76,6 +91,7 @@ func ParseReport(b []byte, r *Report) error {
 		r.Long = true
 		r.Sequence = b[0]
 		r.Retransmittable = b[1]&flagRetransmittable != 0
+		r.Opening = r.Retransmittable && b[1]&flagOpening != 0
 		b = b[1:]
 	}
 	r.Immediate = b[0]&flagImmediate != 0
@@ -113,6 +129,12 @@ func (r *Report) Append(b []byte) []byte {
 	}
 	if r.Long && r.Retransmittable {
 		flags |= flagRetransmittable
+		if r.Opening {
+			flags |= flagOpening
+		}
+	}
+	if r.Tagged {
+		b = r.Tag.Append(b)
 	}
 	traits := KeyWrite.Traits() // an unknown opcode, crafted for a test, gets this layout
 	if r.Primitive < Write {
@@ -131,16 +153,4 @@ func (r *Report) Append(b []byte) []byte {
 		b = append(b, r.Hop)
 	}
 	return append(b, r.Data...)
-}
-
-// AppendGap appends a translator's answer to a retransmittable report that is out
-// of sequence: the number of the last one that it took, and a flag.
-func AppendGap(b []byte, lastGood uint8) []byte { return append(b, lastGood, flagGap) }
-
-// ParseGap undoes AppendGap.
-func ParseGap(b []byte) (lastGood uint8, ok bool) {
-	if len(b) < 2 || b[1]&flagGap == 0 {
-		return 0, false
-	}
-	return b[0], true
 }

@@ -18,6 +18,13 @@ var reportVectors = map[string]Report{
 	"01 80 08 00000001 0102030405060708090a0b0c": {
 		Immediate: true, Copies: 8, Key: 1, Data: unhex("0102030405060708090a0b0c"),
 	},
+	"02 00 60 00000003 00000009": {
+		Primitive: Append, Long: true, Retransmittable: true, Opening: true, Key: 3, Data: unhex("00000009"),
+	},
+	"d7 00000001 0000000000000002 00000103 02 03 40 00000003 00000009": {
+		Tagged: true, Tag: Tag{Translator: 1, Run: 2, Number: 0x103},
+		Primitive: Append, Long: true, Sequence: 3, Retransmittable: true, Key: 3, Data: unhex("00000009"),
+	},
 	"02 00 00000003 00000009": {Primitive: Append, Key: 3, Data: unhex("00000009")},
 	"02 ff c0 00000003 00000009": {
 		Primitive:       Append,

@@ -43,6 +43,9 @@ type Report struct {
 	// Numbers are big-endian.
 	Data []byte
 
+	// The tag of rocegen's reporter is kept, so that the report serializes as it came.
+	tag     dta.Tag
+	tagged  bool
 	residue residue
 }
 
@@ -63,7 +66,7 @@ func (r *Report) DecodeFromBytes(data []byte, _ gopacket.DecodeFeedback) error {
 	}
 	*r = Report{
 		BaseLayer:       layers.BaseLayer{Contents: data},
-		Opcode:          ReportOpcode(data[0]),
+		Opcode:          ReportOpcode(d.Primitive + 1),
 		Long:            d.Long,
 		Sequence:        d.Sequence,
 		Retransmittable: d.Retransmittable,
@@ -72,7 +75,10 @@ func (r *Report) DecodeFromBytes(data []byte, _ gopacket.DecodeFeedback) error {
 		Key:             d.Key,
 		Hop:             d.Hop,
 		Data:            d.Data,
+		tag:             d.Tag,
+		tagged:          d.Tagged,
 	}
+	d.Opening = false // the residue keeps it, as it does any reserved flag
 	r.residue.keep(data, d.Append(nil))
 	return nil
 }
@@ -90,6 +96,8 @@ func (r *Report) SerializeTo(b gopacket.SerializeBuffer, _ gopacket.SerializeOpt
 		Key:             r.Key,
 		Hop:             r.Hop,
 		Data:            r.Data,
+		Tag:             r.tag,
+		Tagged:          r.tagged,
 	}
 	encoded := d.Append(nil)
 	if len(encoded) != len(r.residue) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -31,74 +32,49 @@ func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
 	return conn, nil
 }
 
-// confirm sends a batch's reports again until the translator has them all.
-//
-// A translator acknowledges nothing, and 256 lost reports in a row look like none.
-// But it answers any report out of sequence with its last good number, so the
-// batch's last report is sent twice, and no new one goes out until that number is
-// the batch's last.
-func (r *Reporter) confirm(ctx context.Context, batch []datagram) error {
-	const (
-		askEvery = 20 * time.Millisecond
-		// quiet is how long the answers to one gap are given to come in.
-		quiet = time.Millisecond
-	)
-	patience := r.options.Timeout
-	for moved := time.Now(); ; {
-		if _, err := r.wire.write(ctx, batch[len(batch)-1:]); err != nil {
+// confirm joins the confirmer to the wire and the clock, until it is done with a batch.
+func (r *Reporter) confirm(ctx context.Context, batch []Datagram) error {
+	c := r.confirmer
+	c.Offer(clock.Now(), batch)
+	defer r.publish()
+	for !c.Idle() {
+		r.publish()
+		if ctx.Err() != nil {
+			c.Hurry(afterInterrupted)
+		}
+		due, err := c.Turn(clock.Now())
+		if err != nil {
+			return fmt.Errorf("the translator at %v %w", r.to, err)
+		}
+		if _, err := r.wire.write(ctx, due); err != nil {
 			return err
 		}
 		if err := r.wire.drain(ctx); err != nil {
 			return err
 		}
-		var answered bool
-		for wait := askEvery; ; wait = quiet {
-			lastGood, ok := r.awaitAnswer(wait)
-			if !ok {
-				break
-			}
-			taken := int(lastGood - uint8(r.confirmed.Load()))
-			if taken > len(batch) {
-				break // an old answer, or a translator that has lost count
-			}
-			answered = true
-			batch = batch[taken:]
-			if taken > 0 {
-				r.confirmed.Add(uint64(taken))
-				moved = time.Now()
-			}
-			if len(batch) == 0 {
-				return nil
-			}
-		}
-		if ctx.Err() != nil {
-			patience = min(patience, afterInterrupted)
-		}
-		if time.Since(moved) > patience {
-			return fmt.Errorf("the translator at %v has confirmed no report for %v, and %d are unconfirmed; "+
-				"check that it runs, has not restarted, has its collector, and can reach UDP port %d here",
-				r.to, patience, len(batch), dta.GapPort)
-		}
-		if answered {
-			r.resent.Add(uint64(len(batch)))
-			if _, err := r.wire.write(ctx, batch); err != nil {
-				return err
-			}
-		}
+		r.hear()
+	}
+	return nil
+}
+
+// hear waits for one answer, or for the confirmer's next turn. It takes an answer from any
+// address, since a switch answers in the collector's name or its own.
+func (r *Reporter) hear() {
+	// A read whose deadline has passed would leave an answer that is already there.
+	const atLeast = time.Millisecond
+	var b [64]byte
+	wait := max(atLeast, r.confirmer.Wake().Sub(clock.Now()))
+	_ = r.answers.SetReadDeadline(time.Now().Add(wait)) // the socket is open
+	if n, err := r.answers.Read(b[:]); err == nil {
+		r.confirmer.Hear(clock.Now(), b[:n])
 	}
 }
 
-// awaitAnswer takes an answer from any address, since a switch answers in the
-// collector's name or its own.
-func (r *Reporter) awaitAnswer(wait time.Duration) (lastGood uint8, ok bool) {
-	var b [64]byte
-	_ = r.answers.SetReadDeadline(time.Now().Add(wait)) // the socket is open
-	for !ok {
-		n, err := r.answers.Read(b[:])
-		if err != nil {
-			return 0, false
-		}
-		lastGood, ok = dta.ParseGap(b[:n])
+// publish shows the confirmer's counts to Summary.
+func (r *Reporter) publish() {
+	ledger := r.confirmer.Ledger
+	if before := r.ledger.Swap(&ledger); ledger.Unproven && !before.Unproven {
+		r.options.Notice(fmt.Sprintf("the translator at %v answers with DTA's eight bits alone, which cannot prove "+
+			"delivery: a late datagram, a restart or a rejected report may go unnoticed", r.to))
 	}
-	return lastGood, true
 }

@@ -23,9 +23,9 @@ type frames struct {
 	port      datapath.Port
 	flow      roce.Flow
 	to        netip.AddrPort
-	templates [dta.MaxReportLen + 1]*template // by the length of the datagram
-	pending   int                             // buffers that the device holds
-	movedAt   clock.Time                      // when the port last took a frame or gave a buffer back
+	templates [dta.MaxDatagramLen + 1]*template // by the length of the datagram
+	pending   int                               // buffers that the device holds
+	movedAt   clock.Time                        // when the port last took a frame or gave a buffer back
 }
 
 func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*frames, error) {
@@ -49,6 +49,7 @@ func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*fra
 
 func (f *frames) run(send func())    { f.station.Workers[0].Call(func(clock.Time) { send() }) }
 func (f *frames) source() netip.Addr { return f.flow.Src.WithZone(f.to.Addr().Zone()) }
+func (*frames) refused() bool        { return false } // ICMP goes to the host
 func (f *frames) headerLen() int     { return f.flow.HeaderLen() }
 func (f *frames) speed() float64     { return float64(f.station.Path.Wire.Speed) }
 
@@ -60,7 +61,7 @@ func (f *frames) Close() error {
 	return f.station.Close()
 }
 
-func (f *frames) write(ctx context.Context, batch []datagram) (sent int, err error) {
+func (f *frames) write(ctx context.Context, batch []Datagram) (sent int, err error) {
 	for sent < len(batch) {
 		rest := batch[sent:]
 		length := rest[0].length

@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync/atomic"
@@ -28,20 +30,31 @@ const (
 	mostUnconfirmed = 128
 )
 
-// datagram is a report's UDP payload. Zeros follow it, up to a whole number of words.
-type datagram struct {
-	bytes  [(dta.MaxReportLen + 7) &^ 7]byte
+// Datagram is a report's UDP payload. Zeros follow it, up to a whole number of words.
+type Datagram struct {
+	bytes  [(dta.MaxDatagramLen + 7) &^ 7]byte
 	length int
 }
+
+// DatagramOf returns the datagram of a report.
+func DatagramOf(r *dta.Report) (d Datagram) {
+	d.length = len(r.Append(d.bytes[:0]))
+	return d
+}
+
+// Bytes returns the UDP payload.
+func (d *Datagram) Bytes() []byte { return d.bytes[:d.length] }
 
 // wire is the way by which datagrams leave: a socket, or the datapath.
 type wire interface {
 	// run calls send, from which alone write and drain are called.
 	run(send func())
 	// write returns how many datagrams it took, which is all unless it fails.
-	write(ctx context.Context, batch []datagram) (int, error)
+	write(ctx context.Context, batch []Datagram) (int, error)
 	// drain waits until what was written has left.
 	drain(ctx context.Context) error
+	// refused reports whether the destination has said that nothing listens there.
+	refused() bool
 	source() netip.Addr
 	// headerLen is what a frame has before its datagram.
 	headerLen() int
@@ -74,16 +87,20 @@ type Reporter struct {
 	options Options
 	to      netip.AddrPort
 	wire    wire
-	answers *net.UDPConn // with Retransmit
+	// With Retransmit:
+	answers   *net.UDPConn
+	confirmer *Confirmer
 
 	pacer             *pace.Pacer
 	taken, due        uint64
-	batch             []datagram
+	batch             []Datagram
 	pending           int // of the batch
 	undrained, failed bool
 
-	sent, confirmed, resent atomic.Uint64
-	started, ended          atomic.Int64
+	sent           atomic.Uint64
+	ledger         atomic.Pointer[Ledger] // with Retransmit
+	noListener     atomic.Bool
+	started, ended atomic.Int64
 }
 
 // Dial opens the way to a translator.
@@ -91,7 +108,7 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	if o.Short && o.Retransmit {
 		return nil, usage.Errorf("--retransmit needs the sequence number of the long header; drop --header short")
 	}
-	r = &Reporter{options: o, to: to, batch: make([]datagram, batchLen)}
+	r = &Reporter{options: o, to: to, batch: make([]Datagram, batchLen)}
 	if o.Link == nil {
 		r.wire, err = dialSocket(o.From, to, o.Notice)
 	} else {
@@ -102,6 +119,8 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	}
 	if o.Retransmit {
 		r.batch = r.batch[:mostUnconfirmed]
+		r.confirmer = NewConfirmer(rand.Uint64(), o.Timeout)
+		r.ledger.Store(&Ledger{})
 		if r.answers, err = listenForAnswers(r.wire.source()); err != nil {
 			return nil, errors.Join(err, r.wire.Close())
 		}
@@ -130,6 +149,12 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 		})
 		flushErr = r.flush(ctx)
 	})
+	if !r.options.Retransmit {
+		r.noListener.Store(r.wire.refused())
+	} else if rejected := r.confirmer.Rejected; rejected > 0 {
+		flushErr = errors.Join(flushErr, fmt.Errorf("the translator at %v rejected %d of the reports; "+
+			"it has no store or list for them, or its store has another size of data", r.to, rejected))
+	}
 	return sourceErr, flushErr
 }
 
@@ -158,8 +183,8 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		}
 		r.taken++
 		d := &r.batch[r.pending]
-		*d = datagram{length: form.Len()}
-		form.Put(d.bytes[:], reports, i, uint8(r.taken))
+		*d = Datagram{length: form.Len()}
+		form.Put(d.bytes[:], reports, i, 0) // the confirmer numbers it
 		r.pending++
 		if r.pending == len(r.batch) {
 			if err := cmp.Or(r.handOver(ctx), ctx.Err()); err != nil {
@@ -215,10 +240,13 @@ func (r *Reporter) handOver(ctx context.Context) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	n, err := r.wire.write(ctx, batch)
-	r.sent.Add(uint64(n))
-	if err == nil && r.options.Retransmit {
+	var err error
+	if r.options.Retransmit {
 		err = r.confirm(ctx, batch)
+	} else {
+		var n int
+		n, err = r.wire.write(ctx, batch)
+		r.sent.Add(uint64(n))
 	}
 	r.ended.Store(int64(clock.Now()))
 	r.failed = err != nil
@@ -240,8 +268,16 @@ func (r *Reporter) flush(ctx context.Context) error {
 // Summary is what a reporter has done, as --json prints it.
 type Summary struct {
 	Reports uint64 `json:"reports"`
-	// Confirmed is there with Retransmit. UDP tells nothing else of delivery.
-	Confirmed        *uint64 `json:"reports_confirmed,omitempty"`
+	// Confirmed is there with Retransmit. UDP tells nothing else of delivery. With Rejected
+	// and Unconfirmed it adds up to Reports.
+	Confirmed   *uint64 `json:"reports_confirmed,omitempty"`
+	Rejected    uint64  `json:"reports_rejected,omitempty"`
+	Unconfirmed uint64  `json:"reports_unconfirmed,omitempty"`
+	// Unproven is that of Ledger.
+	Unproven bool `json:"unproven,omitempty"`
+	// NoListener says that, without Retransmit, the destination refused reports.
+	NoListener bool `json:"no_listener,omitempty"`
+
 	Retransmits      uint64  `json:"retransmits"`
 	Seconds          float64 `json:"seconds"`
 	ReportsPerSecond float64 `json:"reports_per_second"`
@@ -250,10 +286,12 @@ type Summary struct {
 
 // Summary may be called from any goroutine.
 func (r *Reporter) Summary() Summary {
-	s := Summary{Reports: r.sent.Load(), Retransmits: r.resent.Load()}
-	confirmed := r.confirmed.Load()
-	if r.options.Retransmit {
-		s.Confirmed = &confirmed
+	s := Summary{Reports: r.sent.Load(), NoListener: r.noListener.Load()}
+	if l := r.ledger.Load(); l != nil {
+		s = Summary{
+			Reports: l.Reports, Confirmed: &l.Confirmed, Rejected: l.Rejected, Unconfirmed: l.Unconfirmed(),
+			Unproven: l.Unproven, Retransmits: l.Resent,
+		}
 	}
 	if s.Reports > 0 {
 		s.Seconds = max(time.Duration(r.ended.Load()-r.started.Load()), time.Microsecond).Seconds()

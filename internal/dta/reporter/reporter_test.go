@@ -44,7 +44,7 @@ func TestFramesHoldTheirReportAndARightChecksum(t *testing.T) {
 		if r.Retransmittable {
 			r.Sequence = sequence
 		}
-		d := datagram{length: form.Len()}
+		d := Datagram{length: form.Len()}
 		batch := dta.Reports{Keys: []uint32{r.Key}, Hops: []uint8{r.Hop}, Data: r.Data, Width: kind.width}
 		form.Put(d.bytes[:], &batch, 0, sequence)
 

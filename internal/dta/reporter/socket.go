@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"time"
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
@@ -21,7 +22,7 @@ type socket struct {
 	batched  *ipv4.PacketConn // its batches work for IPv6 too
 	messages [batchLen]ipv4.Message
 	notice   func(text string)
-	refused  bool
+	unheard  bool // the destination has said that nothing listens
 }
 
 func dialSocket(from netip.Addr, to netip.AddrPort, notice func(string)) (*socket, error) {
@@ -49,23 +50,37 @@ func (s *socket) speed() float64 {
 	return float64(path.Wire.Speed)
 }
 
-func (s *socket) write(_ context.Context, batch []datagram) (sent int, _ error) {
+func (s *socket) write(_ context.Context, batch []Datagram) (sent int, _ error) {
 	for i := range batch {
-		s.messages[i].Buffers[0] = batch[i].bytes[:batch[i].length]
+		s.messages[i].Buffers[0] = batch[i].Bytes()
 	}
 	for sent < len(batch) {
 		n, err := s.batched.WriteBatch(s.messages[sent:len(batch)], 0)
 		sent += max(0, n)
 		switch {
 		case errors.Is(err, unix.ECONNREFUSED): // of an earlier datagram
-			if !s.refused {
-				s.notice(fmt.Sprintf(
-					"nothing listens on UDP %v, so reports are being lost; start `rocegen translate` there", s.to))
-			}
-			s.refused = true
+			s.noteUnheard()
 		case err != nil:
 			return sent, fmt.Errorf("send reports to %v: %w; check the address and `ip route`", s.to, err)
 		}
 	}
 	return sent, nil
+}
+
+func (s *socket) noteUnheard() {
+	if !s.unheard {
+		s.notice(fmt.Sprintf(
+			"nothing listens on UDP %v, so reports are being lost; start `rocegen translate` there", s.to))
+	}
+	s.unheard = true
+}
+
+// refused waits a moment for the ICMP error that the last datagrams may bring.
+func (s *socket) refused() bool {
+	const moment = 10 * time.Millisecond
+	_ = s.SetReadDeadline(time.Now().Add(moment)) // the socket is open
+	if _, err := s.Read(make([]byte, 1)); errors.Is(err, unix.ECONNREFUSED) {
+		s.noteUnheard()
+	}
+	return s.unheard
 }

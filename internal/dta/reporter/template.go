@@ -66,12 +66,12 @@ func newTemplate(f *roce.Flow, port uint16, length int) (*template, error) {
 }
 
 // stamp writes a datagram's frame into a slot, which has at least 128 bytes.
-func (t *template) stamp(slot []byte, d *datagram) {
+func (t *template) stamp(slot []byte, d *Datagram) {
 	*(*[len(t.header)]byte)(slot) = t.header
 	payload := (*[len(d.bytes)]byte)(slot[t.headerLen:])
 	// A ones' complement sum may be taken in wider words, and in either byte order.
 	sum := t.sum
-	for i := 0; i < len(d.bytes); i += 8 {
+	for i := 0; i < d.length; i += 8 {
 		word := binary.LittleEndian.Uint64(d.bytes[i:])
 		binary.LittleEndian.PutUint64(payload[i:], word)
 		sum += word>>32 + word&0xffffffff

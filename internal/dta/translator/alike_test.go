@@ -16,7 +16,7 @@ var widths = [dta.Write]int{dta.KeyWrite: 12, dta.Append: 4, dta.KeyIncrement: 8
 
 // outcome returns all that follows from some datagrams, when they come in batches of a length.
 func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
-	in := intake{answer: func(to netip.Addr, lastGood uint8) { facts = append(facts, fmt.Sprint(to, lastGood)) }}
+	in := Intake{answer: func(to netip.Addr, a dta.Reply) { facts = append(facts, fmt.Sprint(to, a)) }}
 	for p, width := range widths {
 		for range 2 { // only Append uses its second
 			queue := workload.NewQueue(1, 100)
@@ -24,7 +24,7 @@ func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
 		}
 	}
 	for batch := range slices.Chunk(datagrams, batchLen) {
-		in.take(batch)
+		in.Take(batch)
 	}
 	facts = append(slices.Compact(facts), fmt.Sprint(in.counts, in.reporters))
 	for p, inlets := range in.inlets {

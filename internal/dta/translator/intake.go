@@ -20,26 +20,56 @@ type inlet struct {
 	accepted uint64
 }
 
-// intake sorts datagrams into inlets. It does no I/O but for answer.
-type intake struct {
-	answer func(reporter netip.Addr, lastGood uint8)
+// Intake sorts datagrams into inlets. It does no I/O and reads no clock.
+type Intake struct {
+	id     uint32
+	answer func(reporter netip.Addr, a dta.Reply)
 
 	mutex     sync.Mutex
 	inlets    [dta.Write][]*inlet // by primitive and list
 	touched   []*inlet
-	reporters sequences
+	reporters memory[netip.AddrPort, uint8] // the last good number of those without tags
+	runs      memory[uint64, receipt]
+	told      gap // in this batch; the reports behind one gap need one answer
 	closed    bool
 	counts    intakeCounts
 }
 
+// receipt is how many reports of a run are settled, and how many of those were rejected.
+type receipt struct{ settled, rejected uint32 }
+
+// NewIntake returns an intake with no store. Its ID must be random, so that reporters can
+// tell it from the one before. Take calls answer, which must not wait.
+func NewIntake(id uint32, answer func(reporter netip.Addr, a dta.Reply)) *Intake {
+	return &Intake{id: id, answer: answer}
+}
+
+// Serve adds a primitive's store, or its next list, whose data has that width. It is for
+// a caller that drains the backlog itself, and comes before Take.
+func (in *Intake) Serve(p dta.Primitive, width int, b *Backlog) {
+	in.inlets[p] = append(in.inlets[p], &inlet{Gatherer: workload.Gatherer{Queue: b.Queue}, width: width})
+}
+
+// Accepted returns how many reports were queued.
+func (in *Intake) Accepted() (reports uint64) {
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	for _, inlets := range in.inlets {
+		for _, to := range inlets {
+			reports += to.accepted
+		}
+	}
+	return reports
+}
+
 type intakeCounts struct{ malformed, noStore, wrongSize, noRoom, outOfSequence uint64 }
 
-// take handles a batch. Any goroutine may call it.
-func (in *intake) take(batch []link.Datagram) {
+// Take handles a batch. Any goroutine may call it.
+func (in *Intake) Take(batch []link.Datagram) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	var r dta.Report
-	var told gap // a run of reports behind one gap needs one answer
+	in.told = gap{}
 	for len(batch) > 0 {
 		d := &batch[0]
 		batch = batch[1:]
@@ -47,13 +77,17 @@ func (in *intake) take(batch []link.Datagram) {
 			in.counts.malformed++
 			continue
 		}
+		if r.Tagged {
+			in.takeTagged(d.From, &r)
+			continue
+		}
+		if r.Opening {
+			in.refuse(d.From, dta.Reply{Receipt: true, Last: dta.Tag{Translator: in.id}})
+			continue
+		}
 		if r.Retransmittable {
 			if last := in.reporters.last(d.From); r.Sequence != last+1 {
-				in.counts.outOfSequence++
-				if told != (gap{d.From, last}) {
-					told = gap{d.From, last}
-					in.answer(d.From.Addr(), last)
-				}
+				in.refuse(d.From, dta.Reply{LastGood: last})
 				continue
 			}
 		}
@@ -76,12 +110,43 @@ func (in *intake) take(batch []link.Datagram) {
 
 type gap struct {
 	reporter netip.AddrPort
-	lastGood uint8
+	answer   dta.Reply
+}
+
+// refuse drops a report that is out of sequence, and answers it.
+func (in *Intake) refuse(from netip.AddrPort, a dta.Reply) {
+	in.counts.outOfSequence++
+	if in.told != (gap{from, a}) {
+		in.told = gap{from, a}
+		in.answer(from.Addr(), a)
+	}
+}
+
+// takeTagged settles a report if it is the next of its run. One that was meant for an
+// earlier translator is never taken, since that one may have taken it.
+func (in *Intake) takeTagged(from netip.AddrPort, r *dta.Report) {
+	run := in.runs.last(r.Tag.Run)
+	if r.Tag.Translator != in.id || r.Tag.Number != run.settled+1 {
+		in.refuse(from, dta.Reply{
+			LastGood: uint8(run.settled), Receipt: true, Rejected: run.rejected,
+			Last: dta.Tag{Translator: in.id, Run: r.Tag.Run, Number: run.settled},
+		})
+		return
+	}
+	to, settled := in.place(r)
+	if !settled {
+		return
+	}
+	run.settled++
+	if to == nil {
+		run.rejected++
+	}
+	in.runs.set(r.Tag.Run, run)
 }
 
 // place queues a report and returns where, or rejects it. Either settles it, but a
 // lack of room does not.
-func (in *intake) place(r *dta.Report) (_ *inlet, settled bool) {
+func (in *Intake) place(r *dta.Report) (_ *inlet, settled bool) {
 	inlets := in.inlets[r.Primitive]
 	index := uint32(0)
 	if r.Primitive.Traits().Lists {
@@ -180,20 +245,21 @@ func extend[T uint32 | byte](column *[]T, n int) []T {
 // forgotten.
 const mostReporters = 1 << 16
 
-// sequences holds the number of each reporter's last good report, in two
-// generations, so that its size is bounded. A new reporter has 0.
-type sequences struct{ recent, older map[netip.AddrPort]uint8 }
+// memory holds how far each reporter has come, in two generations, so that its size is
+// bounded. A new reporter has the zero value.
+type memory[Reporter comparable, Place uint8 | receipt] struct{ recent, older map[Reporter]Place }
 
-func (s *sequences) last(reporter netip.AddrPort) uint8 {
-	if n, ok := s.recent[reporter]; ok {
-		return n
+func (m *memory[Reporter, Place]) last(reporter Reporter) Place {
+	if place, ok := m.recent[reporter]; ok {
+		return place
 	}
-	return s.older[reporter]
+	return m.older[reporter]
 }
 
-func (s *sequences) set(reporter netip.AddrPort, n uint8) {
-	if s.recent == nil || len(s.recent) == mostReporters {
-		s.recent, s.older = map[netip.AddrPort]uint8{}, s.recent
+func (m *memory[Reporter, Place]) set(reporter Reporter, place Place) {
+	if m.recent == nil || len(m.recent) == mostReporters {
+		m.older = m.recent
+		m.recent = map[Reporter]Place{}
 	}
-	s.recent[reporter] = n
+	m.recent[reporter] = place
 }

@@ -17,7 +17,7 @@ func reporter(n int) netip.AddrPort {
 func TestAFullQueueMakesAGap(t *testing.T) {
 	var answers []uint8
 	to := &inlet{Gatherer: workload.Gatherer{Queue: workload.NewQueue(1, 300)}, width: 4}
-	in := intake{answer: func(_ netip.Addr, lastGood uint8) { answers = append(answers, lastGood) }}
+	in := Intake{answer: func(_ netip.Addr, a dta.Reply) { answers = append(answers, a.LastGood) }}
 	in.inlets[dta.Append] = []*inlet{to}
 	var batch []link.Datagram
 	for i := range 310 { // the numbers wrap
@@ -26,7 +26,7 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 		}
 		batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
-	in.take(batch)
+	in.Take(batch)
 	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) ||
 		!slices.Equal(answers, []uint8{300 % 256}) {
 		t.Errorf("%d queued, %+v, answers %v", to.Queue.Len(), in.counts, answers)
@@ -34,7 +34,7 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 }
 
 func TestOnlySilentReportersAreForgotten(t *testing.T) {
-	var s sequences
+	var s memory[netip.AddrPort, uint8]
 	for n := 1; n < 3*mostReporters; n++ {
 		s.set(reporter(n), 1)
 		if n%1000 == 1 {

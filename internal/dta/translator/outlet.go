@@ -10,7 +10,6 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // The pauses between two attempts to reach a store: one that was lost, and one
@@ -26,7 +25,8 @@ type outlet struct {
 	name       string
 	options    sender.StreamOptions
 	inlet      inlet
-	width      int // of what the inlet's queue holds
+	backlog    *Backlog // around the inlet's queue
+	width      int      // of what the inlet's queue holds
 	refused    bool
 
 	mutex  sync.Mutex // never taken by a worker
@@ -54,7 +54,8 @@ func (o *outlet) connect(ctx context.Context) error {
 	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
 		o.width = layout.Width()
 		o.past.stranded = o.inlet.accepted - o.past.Reports
-		o.inlet.Queue = workload.NewQueue(len(t.sender.Station.Workers), t.options.Backlog)
+		o.backlog = NewBacklog(len(t.sender.Station.Workers), t.options.Backlog)
+		o.inlet.Queue = o.backlog.Queue
 		if t.intake.closed {
 			o.inlet.Queue.Close()
 		}
@@ -83,7 +84,8 @@ func (o *outlet) refuse(err error) {
 func (o *outlet) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
-			err := o.stream.Run(sending, sender.Load{Workload: o.inlet.Queue, Latency: o.translator.options.Latency})
+			err := o.stream.Run(sending, sender.Load{Workload: o.backlog, Latency: o.translator.options.Latency})
+			o.backlog.Reclaim()
 			o.retire()
 			if stopping.Err() != nil {
 				return nil // the summary tells what is unconfirmed
@@ -124,14 +126,9 @@ func (o *outlet) retire() {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	progress := o.stream.Progress()
-	in := &o.translator.intake
 	o.past.Add(&progress)
 	o.stream = nil
 	o.past.unsent += unsent
-	in.mutex.Lock()
-	defer in.mutex.Unlock()
-	waiting := o.inlet.accepted - o.past.Reports
-	o.past.stranded = max(o.past.stranded, waiting-min(waiting, uint64(o.inlet.Queue.Len())))
 }
 
 func (o *outlet) counts() (c outletCounts, connected bool) {

@@ -41,7 +41,7 @@ type socket struct {
 	vectors [socketBatch]unix.Iovec
 	names   [socketBatch]unix.RawSockaddrInet6
 	// A longer datagram is cut to a length that no report has.
-	buffers [socketBatch][dta.MaxReportLen + 1]byte
+	buffers [socketBatch][dta.MaxDatagramLen + 1]byte
 	batch   [socketBatch]link.Datagram
 }
 
@@ -139,7 +139,7 @@ func (s *socket) drops() (n uint32, err error) {
 
 // answer tells a reporter of a gap. It never waits: the reporter's next report
 // brings another answer.
-func (s *socket) answer(reporter netip.Addr, lastGood uint8) {
+func (s *socket) answer(reporter netip.Addr, a dta.Reply) {
 	var to unix.Sockaddr
 	if s.address().Addr().Is4() && reporter.Is4() {
 		to = &unix.SockaddrInet4{Addr: reporter.As4(), Port: dta.GapPort}
@@ -147,5 +147,5 @@ func (s *socket) answer(reporter netip.Addr, lastGood uint8) {
 		zone, _ := strconv.Atoi(reporter.Zone())
 		to = &unix.SockaddrInet6{Addr: reporter.As16(), Port: dta.GapPort, ZoneId: uint32(zone)}
 	}
-	s.control(func(fd int) { _ = unix.Sendto(fd, dta.AppendGap(nil, lastGood), unix.MSG_DONTWAIT, to) })
+	s.control(func(fd int) { _ = unix.Sendto(fd, a.Append(nil), unix.MSG_DONTWAIT, to) })
 }

@@ -8,7 +8,8 @@ import (
 )
 
 // Summary is what a translator has done, as --json prints it. Reports, rejected,
-// dropped and queued add up to all that arrived; at the end none is queued.
+// dropped and queued add up to all that arrived; at the end none is queued. Of the
+// reports, those abandoned were not wholly sent when their connection ended.
 type Summary struct {
 	rocegen.Summary
 	ReportsRejected uint64 `json:"reports_rejected"`
@@ -30,7 +31,7 @@ type Summary struct {
 func (t *Translator) Summary() Summary {
 	var s Summary
 	var progress sender.Progress
-	var stranded, accepted uint64
+	var stranded uint64
 	for _, out := range t.outlets {
 		c, connected := out.counts()
 		progress.Add(&c.Progress)
@@ -43,11 +44,9 @@ func (t *Translator) Summary() Summary {
 	}
 	s.Summary = rocegen.Summary(t.sender.Summary(progress))
 
+	accepted := t.intake.Accepted()
 	t.intake.mutex.Lock()
 	counts := t.intake.counts
-	for _, out := range t.outlets {
-		accepted += out.inlet.accepted
-	}
 	t.intake.mutex.Unlock()
 
 	t.mutex.Lock()

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"sync"
@@ -50,7 +51,7 @@ type Translator struct {
 	config  sender.Config
 	sender  *sender.Sender
 	socket  *socket
-	intake  intake
+	intake  *Intake
 	outlets []*outlet
 	// release is set if reports also come through AF_XDP.
 	release func()
@@ -64,6 +65,7 @@ type Translator struct {
 // reaches none. Call Run next.
 func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
 	t := &Translator{options: o}
+	t.intake = NewIntake(rand.Uint32(), func(to netip.Addr, a dta.Reply) { t.socket.answer(to, a) })
 	if t.config, err = hook.Configure(&o.Sender); err != nil {
 		return nil, err
 	}
@@ -73,7 +75,6 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	if t.socket, err = listen(o.Listen); err != nil {
 		return nil, err
 	}
-	t.intake.answer = t.socket.answer
 	options := t.config.Options
 	options.Link.RxBuffers = ringLen
 	options.Wait = 0 // it would also wait for stores that a running collector lacks
@@ -173,7 +174,7 @@ func (t *Translator) divert() (err error) {
 }
 
 // Take translates datagrams that have arrived. Any goroutine may call it.
-func (t *Translator) Take(batch []link.Datagram) { t.intake.take(batch) }
+func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
 
 // Address returns where the socket listens.
 func (t *Translator) Address() netip.AddrPort { return t.socket.address() }

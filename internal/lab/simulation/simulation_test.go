@@ -71,6 +71,9 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	{"the feeder drops its last batch", "sender/feeder.go", "(f.more || f.batch.Len() > 0)", "f.more"},
 	{"the feeder keeps partial batches", "sender/drain.go", "dta.Writer.Flush", "dta.Writer.Expire"},
 	{"the sender forgets what it abandons", "sender/ledger.go", "l.abandoned +=", "_ ="},
+	{"the reporter believes an earlier run", "dta/reporter/confirmer.go", "a.Last.Run != c.run", "a.Last.Run == 0"},
+	{"the translator takes its forerunner's reports", "dta/translator/intake.go", "r.Tag.Translator != in.id || ", ""},
+	{"the translator forgets what a run held", "dta/translator/backlog.go", "s.lent != nil", "false"},
 	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
 }
 

@@ -65,10 +65,12 @@ func TestTranslateToTheStockCollector(t *testing.T) {
 	peer.CollectStock("1337:2048 1338:1024 1339:1024 1340:1024 1341:1024")
 	translator := translate(t, peer.Sender)
 	for _, flags := range []string{
-		"-n 290", "-n 300 --immediate", "-n 1001 --primitive append --lists 4", "-n 7 --primitive postcard",
-		"-n 2 --primitive keyincrement",
+		"-n 290", "-n 300 --immediate", "-n 1001 --primitive append --lists 4",
 	} {
 		labtest.Run(t, peer.Sender, report, "--retransmit", flags).OK()
+	}
+	for _, flags := range []string{"-n 7 --primitive postcard", "-n 2 --primitive keyincrement"} {
+		labtest.Run(t, peer.Sender, report, "--retransmit", flags).Fails(1, "rejected")
 	}
 	translator.Await("posts no receive")
 	result := translator.Stop().OK()

@@ -250,3 +250,21 @@ func TestWhatALostCollectorNeverGotIsCounted(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 }
+
+func TestWhatWasNotTakenIsNotConfirmed(t *testing.T) {
+	type reported struct {
+		Confirmed  uint64 `json:"reports_confirmed"`
+		Rejected   uint64 `json:"reports_rejected"`
+		NoListener bool   `json:"no_listener"`
+	}
+	r := newRig(t, "--slots 256")
+	if s := labtest.Decode[reported](r.run(report, "-n 1").OK()); s != (reported{NoListener: true}) {
+		t.Errorf("%+v", s)
+	}
+	translator := translate(t, r.Sender, "--primitives append --lists 1")
+	result := r.run(report, "--primitive append --lists 2 -n 300 --retransmit").Fails(1, "rejected 150")
+	if s := labtest.Decode[reported](result); s != (reported{Confirmed: 150, Rejected: 150}) {
+		t.Errorf("%+v", s)
+	}
+	peerTook(t, translator, 150)
+}
