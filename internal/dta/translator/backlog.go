@@ -2,6 +2,7 @@ package translator
 
 import (
 	"math"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -33,15 +34,19 @@ func (b *Backlog) Open(layout *dta.Layout, share *workload.Share) workload.Sourc
 // Reclaim is called after each run.
 func (b *Backlog) Reclaim() {
 	b.reclaimed = workload.NewQueue(len(b.sources), math.MaxInt)
-	for _, s := range b.sources {
-		if s == nil {
-			continue
-		}
+	sources := slices.DeleteFunc(slices.Clone(b.sources), func(s *backlogSource) bool { return s == nil })
+	var furthest uint64
+	for _, s := range sources {
 		if s.lent != nil {
 			b.reclaimed.Push(&s.lent.Reports)
 		}
 		b.takeBack(s.reclaimed, math.MaxUint64)
 		b.takeBack(s.queued, 0) // with none due, it gives only what it has read ahead
+		furthest = max(furthest, s.queued.Position())
+	}
+	// The next connection may share the keys out differently, so all workers go on from one place.
+	for _, s := range sources {
+		b.takeBack(s.queued, furthest)
 	}
 	clear(b.sources)
 	b.reclaimed.Close()
