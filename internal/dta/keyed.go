@@ -76,3 +76,9 @@ func placeMixed(records unsafe.Pointer, stride int, keys []placed, base, slotLen
 		le.PutUint64(record[stamp.RecordBody:], k.word)
 	}
 }
+
+// Cover adds the memory of a writer whose reports are dealt out by key.
+func Cover(l *simd.Lines, w Writer) {
+	keyed, _ := w.(*keyedWriter)
+	simd.Cover(l, keyed)
+}

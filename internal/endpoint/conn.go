@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -291,6 +292,17 @@ func (c *Conn) Dead() bool { return c.responder.Dead() }
 func (c *Conn) SetRKey(rkey roce.RKey) {
 	c.rkey = rkey
 	clear(c.templates[:])
+}
+
+// Cover adds the memory that every burst of an established connection uses.
+func (c *Conn) Cover(l *simd.Lines) {
+	simd.Cover(l, &c.Requester)
+	simd.Cover(l, &c.endpoint)
+	simd.Cover(l, &c.isReady)
+	simd.Cover(l, &c.responder)
+	simd.Cover(l, c.templates[0])
+	c.responder.Cover(l)
+	c.Requester.Cover(l)
 }
 
 // Kick tells the loop that the requester may have something to send. Posting

@@ -3,6 +3,7 @@ package rc
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -161,3 +162,12 @@ func (r *Requester) HandleAnswers(now clock.Time, run *stamp.Run) (taken int) {
 	r.advance(now, r.acked+uint64(taken))
 	return taken
 }
+
+// Cover adds the memory that every burst uses.
+func (r *Requester) Cover(l *simd.Lines) {
+	simd.Cover(l, r)
+	simd.Cover(l, unsafe.SliceData(r.queue.ring))
+}
+
+// Cover adds the memory that Pending reads.
+func (r *Responder) Cover(l *simd.Lines) { simd.Cover(l, &r.replies) }

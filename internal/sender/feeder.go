@@ -2,11 +2,14 @@ package sender
 
 import (
 	"cmp"
+	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
@@ -35,6 +38,9 @@ type feeder struct {
 	batch   workload.Batch
 	perTurn int  // reports that make a full batch of frames
 	more    bool // the source has not ended
+	// ahead holds for a queue pair the state of the worker's next one. Many of them do
+	// not fit in the cache, and they mostly take their turns in order.
+	ahead []simd.Lines
 
 	begun, draining bool
 	busy            []*queuePair // while draining, those that are not idle yet
@@ -100,6 +106,7 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 	if now >= f.checkAt {
 		f.checkAt = now.Add(checkEvery)
 		f.expire()
+		f.lookAhead()
 	}
 	if !f.draining {
 		wake = f.post(now)
@@ -148,6 +155,32 @@ func (f *feeder) expire() {
 	}
 }
 
+func (f *feeder) lookAhead() {
+	const fitInCache = 32
+	if len(f.feed.qps) <= fitInCache {
+		return
+	}
+	if f.ahead == nil {
+		f.ahead = make([]simd.Lines, len(f.stream.qps))
+	}
+	next := f.feed.qps[0]
+	for i, qp := range slices.Backward(f.stream.qps) {
+		if qp.feed != f.feed {
+			continue
+		}
+		lines := f.ahead[i][:0]
+		simd.Cover(&lines, &next.conn)
+		simd.Cover(&lines, &next.writer)
+		simd.Cover(&lines, &next.ledger)
+		simd.Cover(&lines, &next.signals)
+		simd.Cover(&lines, unsafe.SliceData(next.ledger.entries))
+		dta.Cover(&lines, next.writer)
+		next.conn.Cover(&lines)
+		f.ahead[i] = lines
+		next = qp
+	}
+}
+
 // spareImmediates gives up on notifying a collector that posts no receive, as
 // DTA's own does not, rather than let one report hold up all the others.
 func (f *feeder) spareImmediates(qp *queuePair) {
@@ -179,6 +212,9 @@ func (f *feeder) post(now clock.Time) (wake clock.Time) {
 		if !qp.conn.Requester.Hungry() {
 			f.noteUnsent(now, qp)
 			return clock.Never // an ACK or room in the port brings the next turn
+		}
+		if f.ahead != nil {
+			f.ahead[f.batch.QP].Prefetch()
 		}
 		budget -= f.batch.Len()
 		f.write(now, qp)
