@@ -122,6 +122,12 @@ func (d *dealer) round(limit uint64) {
 
 // place deals the keys of the picks until a hand has no room, and returns how many.
 func (d *dealer) place() int {
+	if len(d.counts) == 1 { // nothing is to be sorted, and a count kept in memory would only slow the loop
+		n := min(len(d.picks), d.handLen-d.counts[0])
+		placeInOrder(d.hands.Keys, d.places[:], d.counts[0], d.in.Keys, d.picks[:n])
+		d.counts[0] += n
+		return n
+	}
 	if !d.share.inBlocks {
 		return placeOnArcs(d.hands.Keys, d.places[:], d.counts, d.handLen, d.in.Keys, d.picks, d.share.arcs,
 			d.share.firstArc)
@@ -137,6 +143,16 @@ func (d *dealer) place() int {
 		d.counts[hand]++
 	}
 	return len(d.picks)
+}
+
+//go:noinline
+func placeInOrder(hand, places []uint32, first int, keys, picks []uint32) {
+	places = places[:len(picks)]
+	hand = hand[first:][:len(picks)]
+	for i, pick := range picks {
+		hand[i] = keys[pick]
+		places[i] = uint32(first + i)
+	}
 }
 
 //go:noinline
