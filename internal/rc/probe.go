@@ -29,6 +29,8 @@ type probe struct {
 	// For a responder that echoes: see echoProbe.
 	closing bool       // a closing probe has been sent
 	sweep   int        // frames of a sweep that are yet to be sent
+	swept   bool       // a sweep has begun
+	filling bool       // no frame in flight can be executed any more: see fillGap
 	lastAt  clock.Time // when a probe of any purpose was last sent
 }
 
@@ -111,6 +113,11 @@ func (r *Requester) probeBurst() *Burst {
 	r.burst = Burst{Frames: 1, probe: true}
 	r.burst.Packet.BTH = roce.BTH{Opcode: roce.WriteOnly, AckReq: r.probe.sweep == 0, PSN: psn}
 	return &r.burst
+}
+
+// admitsNothing reports whether an ACK may be Soft-RoCE's answer to a probe before its first frame.
+func (r *Requester) admitsNothing(psn roce.PSN) bool {
+	return r.probe.purpose == settling && !r.echoes && r.acked == 0 && psn == nothingExecuted
 }
 
 // isEcho reports whether an ACK has the PSN of a probe that was far behind.

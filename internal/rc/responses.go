@@ -34,7 +34,7 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		if fatal {
 			r.err = &NAKError{syndrome, p.PSN}
 		}
-	case ahead < 0 || r.probe.purpose == settling && r.acked == 0 && p.PSN == nothingExecuted && at >= r.high:
+	case ahead < 0 || r.admitsNothing(p.PSN) && at >= r.high:
 		if syndrome.IsACK() {
 			r.handleStandstill(now, p.PSN)
 		}
@@ -52,6 +52,8 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		r.handleRNR(now, at, syndrome)
 	case syndrome == roce.NAKSequence && at+1 == r.wentBackTo:
 		// The PSN has gone to a new frame since, and this NAK is about the old one.
+	case syndrome == roce.NAKSequence && r.probe.swept && at < r.next:
+		r.fillGap(now, at)
 	case syndrome == roce.NAKSequence:
 		r.advance(now, at)
 		r.handleGap(now)

@@ -33,7 +33,11 @@ func (tofino) executed(r *Requester, now clock.Time, to uint64) {
 	doubtful := min(r.sweeps, to-r.acked)
 	r.sweeps -= doubtful
 	r.doubtful += doubtful
-	r.progress(now, to, to-r.acked-doubtful)
+	data := to - r.acked - doubtful
+	if r.probe.filling {
+		data = 0
+	}
+	r.progress(now, to, data)
 	r.countLost()
 	switch {
 	case r.probe.purpose != settling:
@@ -85,7 +89,10 @@ func (r *Requester) countLost() {
 // and lost, nothing comes. A sweep then goes down through all PSNs in flight, and so
 // hits the expected one, after which the closing probe gets its answer.
 func (r *Requester) echoProbe() roce.PSN {
-	if r.probe.sweep > 0 {
+	switch {
+	case r.probe.filling:
+		return r.PSN().Add(-r.probe.sweep)
+	case r.probe.sweep > 0:
 		return r.psn(r.acked + uint64(r.probe.sweep) - 1)
 	}
 	return r.PSN()
@@ -97,8 +104,26 @@ func (r *Requester) repeatProbe() {
 	r.probe.due = true
 	if r.probe.closing && r.probe.sweep == 0 && r.retries%sweepEvery == 0 && r.next > r.acked {
 		r.probe.sweep = int(r.next - r.acked)
-		r.sweeps++
+		r.probe.swept = true
+		if !r.probe.filling {
+			r.sweeps++
+		}
 	}
+}
+
+// fillGap takes a NAK that comes after a sweep has begun. The frames from its PSN on are
+// lost. But the sweep may yet use their PSNs up, and a new frame with one of those would
+// be acknowledged and not executed. So probes use them all up, in rising order.
+func (r *Requester) fillGap(now clock.Time, at uint64) {
+	r.advance(now, at)
+	if !r.probe.filling {
+		r.Gaps++
+		r.timer.lossy = true
+	}
+	r.sweeps = 0
+	r.probe.filling = true
+	r.probe.sweep = int(r.next - r.acked)
+	r.probe.due = true
 }
 
 // handleClosed takes the ACK of a closing probe, which has used up a PSN.

@@ -47,6 +47,16 @@ func TestRandomFaultSchedules(t *testing.T) {
 	}
 }
 
+// In these schedules a responder echoes, and a closing probe has the last PSN before the
+// wrap, or a NAK crosses a sweep.
+func TestRareSchedulesOfTofino(t *testing.T) {
+	for _, seed := range []uint64{673, 1595, 3681} {
+		if err := newSite(seed).play(tofino); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
 func TestASeedDecidesTheWholeSchedule(t *testing.T) {
 	for seed := range uint64(100) {
 		var ends [2]string
