@@ -3,12 +3,13 @@ package rocegen_test
 import (
 	"flag"
 	"fmt"
-	"go/build"
 	"go/importer"
 	"go/token"
 	"go/types"
+	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,8 +23,12 @@ var exportedAPI = sync.OnceValue(func() (lines []string) {
 	const libraries = `{{if and (ne .Name "main") .GoFiles}}{{.ImportPath}}{{end}}`
 	out, err := exec.Command("go", "list", "-f", libraries, "./...").Output()
 	check(err)
-	build.Default.CgoEnabled = false // the importer would run cgo, and leave its files behind
-	from := importer.ForCompiler(token.NewFileSet(), "source", nil)
+	// Reading what the compiler wrote is many times quicker than checking the source again.
+	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		file, err := exec.Command("go", "list", "-export", "-f", "{{.Export}}", path).Output()
+		check(err)
+		return os.Open(strings.TrimSpace(string(file)))
+	})
 	for name := range strings.FieldsSeq(string(out)) {
 		if !strings.Contains(name, "/internal/") {
 			p, err := from.Import(name)
@@ -31,8 +36,14 @@ var exportedAPI = sync.OnceValue(func() (lines []string) {
 			lines = append(lines, describe(p)...)
 		}
 	}
+	for i, line := range lines {
+		lines[i] = madeUpResult.ReplaceAllString(line, "$1")
+	}
 	return lines
 })
+
+// madeUpResult matches the name that the compiler gives the result of a function that ranges over another.
+var madeUpResult = regexp.MustCompile(`\(#rv\d+ (\w+)\)`)
 
 // requireListing fails for each line of a listing that this tree lacks, and returns the listing.
 func requireListing(t *testing.T, path string) []string {

@@ -199,7 +199,8 @@ func (c *Collector) List(list int) (values []uint32) {
 
 // Memory returns a copy of the region on an RDMA-CM port, or nil. A Plain sender
 // writes to that of port 1337 by default.
-func (c *Collector) Memory(port uint16) (memory []byte) {
+func (c *Collector) Memory(port uint16) []byte {
+	var memory []byte
 	if s := c.running.Stores.ByPort[port]; s != nil {
 		c.running.Quiesce()
 		_ = s.Touch(func() { memory = bytes.Clone(s.Mem) }) // as in look

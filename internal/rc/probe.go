@@ -29,7 +29,8 @@ type probe struct {
 	// For a responder that echoes: see echoProbe.
 	closing bool       // a closing probe has been sent
 	sweep   int        // frames of a sweep that are yet to be sent
-	swept   bool       // a sweep has begun
+	rounds  int        // of sweeping
+	sweptTo uint64     // one past the highest PSN that a sweep has had
 	filling bool       // no frame in flight can be executed any more: see fillGap
 	lastAt  clock.Time // when a probe of any purpose was last sent
 }
@@ -127,6 +128,7 @@ func (r *Requester) isEcho(psn roce.PSN) bool {
 
 func (r *Requester) probeSent(now clock.Time) {
 	if r.probe.sweep > 0 {
+		r.probe.sweptTo = max(r.probe.sweptTo, r.acked+uint64(r.probe.sweep))
 		r.probe.sweep--
 		return
 	}

@@ -52,7 +52,7 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		r.handleRNR(now, at, syndrome)
 	case syndrome == roce.NAKSequence && at+1 == r.wentBackTo:
 		// The PSN has gone to a new frame since, and this NAK is about the old one.
-	case syndrome == roce.NAKSequence && r.probe.swept && at < r.next:
+	case syndrome == roce.NAKSequence && at < r.probe.sweptTo:
 		r.fillGap(now, at)
 	case syndrome == roce.NAKSequence:
 		r.advance(now, at)

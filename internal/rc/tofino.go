@@ -38,6 +38,7 @@ func (tofino) executed(r *Requester, now clock.Time, to uint64) {
 		data = 0
 	}
 	r.progress(now, to, data)
+	r.probe.sweep = min(r.probe.sweep, int(r.next-to))
 	r.countLost()
 	switch {
 	case r.probe.purpose != settling:
@@ -86,7 +87,7 @@ func (r *Requester) countLost() {
 // echoProbe returns the PSN of the next probe for a responder that echoes. Such a one
 // cannot be asked where it is. So the frames in flight are closed with a probe that has
 // the next PSN: its ACK covers them all, and a gap gives a NAK. If that NAK was spent
-// and lost, nothing comes. A sweep then goes down through all PSNs in flight, and so
+// and lost, nothing comes. A sweep then goes down through the PSNs in flight, and so
 // hits the expected one, after which the closing probe gets its answer.
 func (r *Requester) echoProbe() roce.PSN {
 	switch {
@@ -98,20 +99,24 @@ func (r *Requester) echoProbe() roce.PSN {
 	return r.PSN()
 }
 
-// repeatProbe has an open probe sent again, now and then behind a sweep.
+// repeatProbe has an open probe sent again, now and then behind a sweep. The first sweeps
+// are short: the expected PSN is mostly the lowest, and a responder that drops what
+// comes too fast would never see the end of a long one.
 func (r *Requester) repeatProbe() {
-	const sweepEvery = 2
+	const sweepEvery, growthBits, mostBits = 2, 6, 24
 	r.probe.due = true
-	if r.probe.closing && r.probe.sweep == 0 && r.retries%sweepEvery == 0 && r.next > r.acked {
-		r.probe.sweep = int(r.next - r.acked)
-		r.probe.swept = true
-		if !r.probe.filling {
-			r.sweeps++
-		}
+	if !r.probe.closing || r.probe.sweep > 0 || r.retries%sweepEvery != 0 || r.next == r.acked {
+		return
+	}
+	r.probe.sweep = int(r.next - r.acked)
+	if !r.probe.filling {
+		r.probe.sweep = min(r.probe.sweep, 1<<min(mostBits, growthBits*r.probe.rounds))
+		r.probe.rounds++
+		r.sweeps++
 	}
 }
 
-// fillGap takes a NAK that comes after a sweep has begun. The frames from its PSN on are
+// fillGap takes a NAK of a PSN that a sweep has had. The frames from its PSN on are
 // lost. But the sweep may yet use their PSNs up, and a new frame with one of those would
 // be acknowledged and not executed. So probes use them all up, in rising order.
 func (r *Requester) fillGap(now clock.Time, at uint64) {
@@ -121,6 +126,8 @@ func (r *Requester) fillGap(now clock.Time, at uint64) {
 		r.timer.lossy = true
 	}
 	r.sweeps = 0
+	r.next = r.probe.sweptTo
+	r.countLost()
 	r.probe.filling = true
 	r.probe.sweep = int(r.next - r.acked)
 	r.probe.due = true
