@@ -87,6 +87,9 @@ func (s *Sender) dial(ctx context.Context) (err error) {
 		s.extras.Opened(s.link.Station.Info)
 	}
 	s.stream, err = s.link.Connect(ctx, s.config.Stream)
+	if err == nil && s.extras.Memory != nil {
+		s.stream.Prefault()
+	}
 	return err
 }
 

@@ -81,6 +81,16 @@ func (e *expectation) newPage() *page {
 	return p
 }
 
+func (e *expectation) prefault() {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for index := range (e.length + pageLen - 1) / pageLen {
+		if p := e.page(index); *p == (page{}) { // a baseline stays
+			*p = page{}
+		}
+	}
+}
+
 // pages returns the indices of the pages that are kept, in order.
 func (e *expectation) pages() (indices []uint64) {
 	for _, number := range slices.Sorted(maps.Keys(e.books)) {
@@ -148,8 +158,10 @@ func (e *expectation) writeWords(records []byte) (done int) {
 		if p == nil {
 			p = e.page(offset / pageLen)
 		}
-		le.PutUint64(p.want[offset%pageLen&^7:], le.Uint64(records[stamp.RecordBody:]))
-		p.touched[offset%pageLen/8] = 0xff
+		// Indexing p would first read its start, to check for nil: one more miss of the TLB.
+		at := offset % pageLen
+		*(*[8]byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.want)+uintptr(at))) = [8]byte(records[stamp.RecordBody:])
+		*(*uint8)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.touched)+uintptr(at/8))) = 0xff
 		done++
 	}
 	return done

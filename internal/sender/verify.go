@@ -30,6 +30,14 @@ func (st *Stream) startExpecting(ctx context.Context) error {
 	return nil
 }
 
+// Prefault takes the memory for all that a verification may have to keep, so that
+// the run meets no page faults. It is for regions that the run will cover.
+func (st *Stream) Prefault() {
+	for _, e := range st.expected {
+		e.prefault()
+	}
+}
+
 // expectationOf tells regions apart, as a collector may give each connection its own.
 func (st *Stream) expectationOf(qp *queuePair) (e *expectation, isNew bool) {
 	for _, e := range st.expected {
