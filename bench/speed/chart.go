@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
 )
 
 // chart draws the ratios to the plain way. Unlike the rates, they hold when the
@@ -17,8 +18,8 @@ type chart struct {
 }
 
 func (c *chart) add(row *comparison, ratio float64) {
-	if row.against == "the plain way" {
-		c.names = append(c.names, strings.TrimPrefix(row.name, "null: "))
+	if name, isNull := strings.CutPrefix(row.name, "null: "); isNull && row.against == "the plain way" {
+		c.names = append(c.names, strings.ReplaceAll(name, "`", ""))
 		c.ratios = append(c.ratios, ratio)
 	}
 }
@@ -43,5 +44,5 @@ func (c *chart) save(path string) error {
 	p.Add(grid, bars)
 	p.NominalY(names...)
 	p.X.Max = 1.2 * slices.Max(ratios)
-	return p.Save(640, 280, path)
+	return p.Save(760, vg.Length(70+20*len(names)), path)
 }

@@ -57,6 +57,8 @@ func (r *rig) comparisons() []comparison {
 		{"veth: blind", "asavie/xdp, constant frame", xdp, goBaseline(veth, "asavie"), 0, 0},
 		{"veth: blind", "trafgen, constant frame", xdp, side{rate: r.trafgen}, 0, 0},
 		{"veth: two workers", "one", r.send(veth, blind+" --queue 0-1 -q 2"), xdp, 1.7, 1.95},
+		{"veth: random keys into collect, verified", "sequential keys", collected("reliable --verify --keys uniform"),
+			collected("reliable --verify"), 0, 0},
 		{"veth: reliable into collect", "tofino", collected("reliable"), collected("tofino"), 0.8, 0.95},
 	}
 }
@@ -102,8 +104,8 @@ func (r *rig) measureAll(pairs int, only, against string) error {
 }
 
 func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
-	fmt.Println("| rocegen | Frames/s | Against | Frames/s | Ratio | Quartiles | At least | Aim |")
-	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|")
+	fmt.Println("| rocegen | Frames/s | Range | Against | Frames/s | Ratio | Quartiles | At least | Aim |")
+	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|")
 	var bars chart
 	var missed, chartErr, sweepErr, limitsErr error
 	for _, c := range slices.Concat(r.realisticRows(), r.reportRows(), r.comparisons(), r.testpmdRows()) {
@@ -123,8 +125,9 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 			missed = errMissed
 			targets = "**missed** " + targets
 		}
-		fmt.Printf("| %s | %s | %s | %s | %s | %s\n",
-			c.name, units.SI(median(m.ours)), c.against, units.SI(median(m.theirs)), m.ratioCells(), targets)
+		fmt.Printf("| %s | %s | %s to %s | %s | %s | %s | %s\n",
+			c.name, units.SI(median(m.ours)), units.SI(slices.Min(m.ours)), units.SI(slices.Max(m.ours)),
+			c.against, units.SI(median(m.theirs)), m.ratioCells(), targets)
 	}
 	if r.chart != "" {
 		chartErr = bars.save(r.chart)
