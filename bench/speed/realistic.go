@@ -34,6 +34,7 @@ func (r *rig) realisticRows() []comparison {
 			uniform("-q 64"), 1.7, 1.95},
 		{"null: Zipf keys", thePlainWay, zipf(""), plain, 4, 8},
 		{"null: Zipf keys, 8 queue pairs", thePlainWay, zipf("-q 8"), plain, 4, 8},
+		{"null: Zipf keys, 1,024 queue pairs", thePlainWay, zipf("-q 1024"), plain, 0, 0},
 		{"null: 8-byte SEND", thePlainWay, write("--op send"), plain, 5, 10},
 		{"null: 8-byte WRITE with immediate data", thePlainWay, write("--op write-imm"), plain, 5, 10},
 		{"null: `--inject drop=0.01%`", thePlainWay, null("--inject drop=0.01%"), plain, 5, 10},

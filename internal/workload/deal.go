@@ -43,6 +43,9 @@ func (u undivided) Next(b *Batch, limit uint64, n int) bool {
 // or no more reports are due, and all its hands are played before the next begins.
 // So no report waits for company, and a slow queue pair lets the others run ahead
 // by one hand and their backlogs at most.
+//
+// A hot key would end each round while the other hands hold next to nothing. So early
+// in a round a full hand is played alone, and the round goes on.
 type dealer struct {
 	from  mixed
 	share *Share
@@ -57,6 +60,8 @@ type dealer struct {
 	handLen int
 	counts  []int // by hand
 	held    int   // in all hands, and not played
+	dealt   int   // in this round
+	ready   int   // to be played before more is dealt
 	playing int   // the hand
 	played  int   // of that hand
 }
@@ -72,8 +77,8 @@ func (d *dealer) Position() uint64 {
 }
 
 func (d *dealer) Next(b *Batch, limit uint64, n int) bool {
-	if d.held == 0 {
-		d.round(limit)
+	if d.ready == 0 {
+		d.goOn(limit)
 	}
 	if d.held == 0 {
 		*b = Batch{}
@@ -88,36 +93,60 @@ func (d *dealer) Next(b *Batch, limit uint64, n int) bool {
 	b.QP = d.share.qps[d.playing]
 	d.played += n
 	d.held -= n
+	d.ready -= n
 	return d.more || d.held+len(d.picks) > 0
 }
 
-func (d *dealer) round(limit uint64) {
-	const mostBatches = 512 // a worker with a tiny share still returns to its loop
-	clear(d.counts)
+// goOn deals, and chooses the hands to play.
+func (d *dealer) goOn(limit uint64) {
+	if d.held == 0 {
+		clear(d.counts)
+		d.dealt = 0
+	} else {
+		d.counts[d.playing] = 0 // it was played alone
+	}
+	full := d.round(limit)
 	d.playing = 0
 	d.played = 0
+	d.ready = d.held
+	if room := len(d.hands.Keys); full && d.held < room/2 && d.dealt < room {
+		d.playing = d.handOf(d.in.Keys[d.picks[0]])
+		d.ready = d.handLen
+	}
+}
+
+func (d *dealer) handOf(key uint32) int {
+	hand, _ := slices.BinarySearch(d.share.qps, d.share.QP(key))
+	return hand
+}
+
+// round deals until it has to stop, and reports whether that is for a full hand.
+func (d *dealer) round(limit uint64) (full bool) {
+	const mostBatches = 512 // a worker with a tiny share still returns to its loop
 	for range mostBatches {
 		if len(d.picks) == 0 {
 			if !d.more {
-				return
+				return false
 			}
 			d.more = d.from.next(&d.in, limit, mostBatch)
 			if d.in.Len() == 0 {
-				return
+				return false
 			}
 			d.picks = d.share.pick(d.scratch[:], d.in.Keys)
 		}
 		if d.held > 0 && (d.in.Copies != d.hands.Copies || d.in.Immediate != d.hands.Immediate) {
-			return
+			return false
 		}
 		n := d.place()
 		d.move(n)
 		d.held += n
+		d.dealt += n
 		d.picks = d.picks[n:]
 		if len(d.picks) > 0 {
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // place deals the keys of the picks until a hand has no room, and returns how many.
@@ -134,7 +163,7 @@ func (d *dealer) place() int {
 	}
 	for i, pick := range d.picks {
 		key := d.in.Keys[pick]
-		hand, _ := slices.BinarySearch(d.share.qps, d.share.QP(key))
+		hand := d.handOf(key)
 		if d.counts[hand] == d.handLen {
 			return i
 		}
@@ -193,6 +222,10 @@ func (d *dealer) move(n int) {
 		scatter[[4]byte](to.Data, from.Data, places, picks)
 	case 8:
 		scatter[[8]byte](to.Data, from.Data, places, picks)
+	case 12:
+		scatter[[12]byte](to.Data, from.Data, places, picks)
+	case 28:
+		scatter[[28]byte](to.Data, from.Data, places, picks)
 	default:
 		for i, pick := range picks {
 			copy(to.Data[int(places[i])*width:][:width], from.Data[int(pick)*width:])
@@ -203,8 +236,12 @@ func (d *dealer) move(n int) {
 	}
 }
 
+type entry interface {
+	[1]byte | [4]byte | [8]byte | [12]byte | [28]byte
+}
+
 // scatter copies entries of a fixed length, which takes no call for each.
-func scatter[Entry [1]byte | [4]byte | [8]byte](to, from []byte, places, picks []uint32) {
+func scatter[Entry entry](to, from []byte, places, picks []uint32) {
 	toEntries := entries[Entry](to)
 	fromEntries := entries[Entry](from)
 	places = places[:len(picks)]
@@ -213,7 +250,7 @@ func scatter[Entry [1]byte | [4]byte | [8]byte](to, from []byte, places, picks [
 	}
 }
 
-func entries[Entry [1]byte | [4]byte | [8]byte](b []byte) []Entry {
-	var entry Entry
-	return unsafe.Slice((*Entry)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/len(entry))
+func entries[Entry entry](b []byte) []Entry {
+	var one Entry
+	return unsafe.Slice((*Entry)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/len(one))
 }

@@ -263,4 +263,28 @@ func TestRandomKeysSpreadEvenlyOverQueuePairs(t *testing.T) {
 	}
 }
 
+func TestHotKeysNeitherShortenBatchesNorHoldOthersBack(t *testing.T) {
+	const reports, qps, mostOvertaken = 1 << 20, 1024, 256 << 10
+	l := &dta.Layout{Primitive: dta.KeyWrite, Size: 4}
+	g := &Generated{Keys: Zipf, Modulus: 1 << 20, Count: reports}
+	source := g.Open(l, NewShare(l.Primitive, g.Keyspace(l), Shard{}, make([]int, qps), 0))
+	next := map[uint32]uint32{}
+	var b Batch
+	var batches, played int
+	for more := true; more; batches++ {
+		more = source.Next(&b, math.MaxUint64, 128)
+		for i, key := range b.Keys {
+			number := be.Uint32(b.Data[4*i:])
+			if number < next[key] || played > int(number)+mostOvertaken {
+				t.Fatalf("report %d of key %d came after %d others, and %d was due", number, key, played, next[key])
+			}
+			next[key] = number + 1
+			played++
+		}
+	}
+	if played != reports || batches > reports/32 {
+		t.Errorf("%d reports in %d batches", played, batches)
+	}
+}
+
 var be, le = binary.BigEndian, binary.LittleEndian
