@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"math"
 	"net/netip"
+	"slices"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/collector"
@@ -26,8 +28,9 @@ type CollectorOptions struct {
 	Slots uint64
 	// Lists is the number of Append lists, 4 by default.
 	Lists int
-	// Size is the length of Key-Write data: 4 (the default), 12 or 28.
-	Size int
+	// Size is the length of Key-Write data, a multiple of 4 up to 60, and EntrySize that
+	// of an Append entry, a multiple of 4 up to 32. Both are 4 by default.
+	Size, EntrySize int
 	// Hash is HashIndependent by default.
 	Hash Hash
 	// IgnoreICRC accepts DTA's original script and a real Tofino, and makes HashDTA
@@ -105,7 +108,8 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 	options := collector.Options{
 		Link: o.Link.options(&c),
 		Stores: store.Options{
-			Dir: o.Dir, Slots: o.Slots, Lists: o.Lists, Size: o.Size, Hash: o.Hash.scheme(&c, "CollectorOptions.Hash"),
+			Dir: o.Dir, Slots: o.Slots, Lists: o.Lists, Size: o.Size, EntrySize: o.EntrySize,
+			Hash: o.Hash.scheme(&c, "CollectorOptions.Hash"),
 		},
 		IgnoreICRC:     o.IgnoreICRC,
 		MaxConnections: within(&c, "CollectorOptions.MaxConnections", o.MaxConnections, collector.MaxConnections),
@@ -188,13 +192,36 @@ func (c *Collector) Path(key uint32, redundancy int, maxValue uint32) map[uint8]
 	return hops
 }
 
-// List returns the values that an Append list still holds, oldest first.
+// List returns the values that an Append list still holds, oldest first. Of an entry
+// that is longer, the value is the first four bytes, big-endian.
 func (c *Collector) List(list int) (values []uint32) {
-	s := c.running.Stores.ByPort[dta.Append.Port()+uint16(list)]
-	if s != nil && list >= 0 && list < dta.MaxLists {
-		_ = s.Touch(func() { values, _, _ = s.List().Read(nil, 0, int(s.Layout.Slots)) }) // as in look
-	}
+	c.eachEntry(list, func(entry *dta.Answer) {
+		if entry.Data != nil {
+			entry.Value = uint64(binary.BigEndian.Uint32(entry.Data))
+		}
+		values = append(values, uint32(entry.Value))
+	})
 	return values
+}
+
+// Entries returns the entries that an Append list still holds, oldest first.
+func (c *Collector) Entries(list int) (entries []Answer) {
+	c.eachEntry(list, func(entry *dta.Answer) { entries = append(entries, Answer(*entry)) })
+	return entries
+}
+
+func (c *Collector) eachEntry(list int, visit func(*dta.Answer)) {
+	s := c.running.Stores.ByPort[dta.Append.Port()+uint16(list)]
+	if s == nil || list < 0 || list >= dta.MaxLists {
+		return
+	}
+	var slots []byte
+	_ = s.Touch(func() { slots, _, _ = s.List().Read(nil, 0, int(s.Layout.Slots)) }) // as in look
+	var entry dta.Answer
+	for slot := range slices.Chunk(slots, s.Layout.SlotLen()) {
+		s.Layout.Entry(slot, uint32(list), &entry)
+		visit(&entry)
+	}
 }
 
 // Memory returns a copy of the region on an RDMA-CM port, or nil. A Plain sender

@@ -130,7 +130,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 	}
 	spec := input.Spec{
 		Primitive: stream.Primitive, AnyPrimitive: hook.Of(l).AnyPrimitive,
-		Size: stream.Size, Lists: max(1, stream.Lists),
+		Sizes: stream.Sizes(), Lists: max(1, stream.Lists),
 	}
 	p.Input, c.err = input.Open(ctx, l.Input, input.Options{
 		Spec: spec, Count: l.Count, Loop: l.Loop, Copies: stream.Copies, Notice: config.Link.Notice,
@@ -160,10 +160,8 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 	}
 	var queue *workload.Queue
 	if plan.Input != nil {
-		if layout := s.stream.Layout(); layout.Primitive.Sized() {
-			if err := plan.Input.SettleSize(ctx, layout.Size); err != nil {
-				return err
-			}
+		if err := plan.Input.Settle(ctx, s.stream.Layout()); err != nil {
+			return err
 		}
 		if plan.Input.Loops() {
 			loop, _, err := plan.Input.Hold(ctx)

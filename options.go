@@ -100,11 +100,14 @@ type Options struct {
 	Primitive Primitive
 	// Port is the RDMA-CM port, by default that of the primitive.
 	Port uint16
-	// Size is the length of Key-Write data: 4, 12 or 28. By default it and Hash
-	// are what the collector tells, or else 4 and HashDTA. For a Plain Load it is
+	// Size is the length of Key-Write data, a multiple of 4 up to 60. By default it and
+	// Hash are what the collector tells, or else 4 and HashDTA. For a Plain Load it is
 	// the length of each operation, 8 by default.
 	Size int
-	Hash Hash
+	// EntrySize is the length of an Append entry, a multiple of 4 up to 32. By default it
+	// is what the collector tells, or else 4.
+	EntrySize int
+	Hash      Hash
 	// Redundancy is the number of copies: 2 by default, and 1 for Postcard.
 	Redundancy int
 	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default.
@@ -198,6 +201,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 			Primitive: choose[dta.Primitive](c, "Options.Primitive", dta.PrimitiveNames, o.Primitive),
 			Operation: choose[dta.Operation](c, "Options.Operation", dta.OperationNames, o.Operation),
 			Size:      o.Size,
+			EntrySize: o.EntrySize,
 			Copies:    o.Redundancy,
 			Batch:     o.Batch,
 			Hash:      o.Hash.scheme(c, "Options.Hash"),

@@ -17,10 +17,11 @@ import (
 type Report struct {
 	// Key is for Append the list.
 	Key uint32
-	// Value is the value, or for KeyIncrement the amount, which alone may exceed 32
-	// bits. KeyWrite stores it big-endian.
+	// Value is the value, or for KeyIncrement the amount. It may exceed 32 bits where
+	// the store's data is longer. KeyWrite and long Append entries store it big-endian.
 	Value uint64
-	// Data takes the place of Value for KeyWrite, and has the store's Size.
+	// Data takes the place of Value for KeyWrite and Append, and has the store's Size
+	// or EntrySize.
 	Data []byte
 	// Hop is for Postcard, from 1 to 5.
 	Hop uint8

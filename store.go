@@ -33,10 +33,10 @@ type StoreOptions struct {
 	// It is how another flow's slot is told apart.
 	MaxValue *uint32
 
-	// Hash and Size describe an Image: HashDTA and 4 by default. A Dir knows its
-	// own, and they must agree with those.
-	Hash Hash
-	Size int
+	// Hash, Size and EntrySize describe an Image: HashDTA, 4 and 4 by default. A Dir
+	// knows its own, and they must agree with those.
+	Hash            Hash
+	Size, EntrySize int
 	// Head is the slot of an Image's list that is written next.
 	Head uint64
 
@@ -49,9 +49,9 @@ type Answer struct {
 	// Key is for Append the list.
 	Key   uint32
 	Found bool
-	// Value is a sum, a list's entry, or Data of four bytes read as big-endian.
+	// Value is a sum, a list's entry of four bytes, or Data of four bytes read as big-endian.
 	Value uint64
-	// Data is for KeyWrite.
+	// Data is for KeyWrite, and for a list's entry of more than four bytes.
 	Data []byte
 	// Hops is for Postcard, from hop 1, and HasHop tells which were reported.
 	Hops   [5]uint32
@@ -99,19 +99,22 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	return s, nil
 }
 
+func (s *Store) sizes() dta.Sizes {
+	return dta.Sizes{Size: s.options.Size, EntrySize: s.options.EntrySize}
+}
+
 func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
-	l := dta.Layout{
-		Primitive: p, Hash: *cmp.Or(hash, new(dta.Hash)), Size: cmp.Or(s.options.Size, p.Traits().DefaultSize),
-		Slots: 1,
-	}
+	l := s.sizes().Layout(p)
+	l.Hash = *cmp.Or(hash, new(dta.Hash))
+	l.Slots = 1
 	if err := store.CheckLayout(&l); err != nil {
-		return nil, usage.Errorf("%w; change StoreOptions.Size", err)
+		return nil, usage.Errorf("%w; change StoreOptions.%s", err, p.Traits().SizeOption)
 	}
 	return store.OpenImage(s.path, l)
 }
 
 func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
-	size := s.options.Size
+	size := s.sizes().Of(p)
 	file, err := store.Open(s.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
@@ -124,9 +127,9 @@ func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) 
 	case hash != nil && *hash != file.Layout.Hash:
 		err = usage.Errorf("%s has StoreOptions.Hash %v, not %v; drop StoreOptions.Hash",
 			s.path, file.Layout.Hash, *hash)
-	case size != 0 && p.Sized() && size != file.Layout.Size:
-		err = usage.Errorf("%s has StoreOptions.Size %d, not %d; drop StoreOptions.Size",
-			s.path, file.Layout.Size, size)
+	case size != 0 && size != file.Layout.Size:
+		err = usage.Errorf("%s has StoreOptions.%s %d, not %d; drop StoreOptions.%[2]s",
+			s.path, p.Traits().SizeOption, file.Layout.Size, size)
 	default:
 		return file, nil
 	}
@@ -201,13 +204,12 @@ func (s *Store) Entries(ctx context.Context, follow bool, visit func([]Answer) e
 	if follow {
 		end = math.MaxUint64
 	}
-	var values []uint32
 	var reached uint64
 	for err == nil && from < end {
 		var next, missed uint64
 		var newest uint64
 		err = s.read(true, func() {
-			values, next, missed = list.Read(values[:0], from, int(min(listChunk, end-from)))
+			s.data, next, missed = list.Read(s.data, from, int(min(listChunk, end-from)))
 			newest = list.End()
 		})
 		if err == nil && newest < reached {
@@ -220,7 +222,7 @@ func (s *Store) Entries(ctx context.Context, follow bool, visit func([]Answer) e
 				s.options.List))
 		}
 		if err == nil {
-			err = cmp.Or(s.visitEntries(values, visit), ctx.Err())
+			err = cmp.Or(s.visitEntries(s.data, visit), ctx.Err())
 		}
 		if next == from && !follow {
 			break
@@ -243,26 +245,28 @@ func (s *Store) imageEntries(ctx context.Context, visit func([]Answer) error) er
 	if head >= slots {
 		return usage.Errorf("StoreOptions.Head is a slot from 0 to %d of %s, not %d", slots-1, s.path, head)
 	}
-	var values []uint32
+	l := &s.store.Layout
 	for from := head; from < head+slots; from += listChunk {
 		to := min(from+listChunk, head+slots)
-		if err := s.read(true, func() { values = dta.QueryList(values[:0], s.store.Mem, from, to, true) }); err != nil {
+		if err := s.read(true, func() { s.data = l.DropEmpty(l.CopySlots(s.data[:0], s.store.Mem, from, to)) }); err != nil {
 			return err
 		}
-		if err := cmp.Or(s.visitEntries(values, visit), ctx.Err()); err != nil {
+		if err := cmp.Or(s.visitEntries(s.data, visit), ctx.Err()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) visitEntries(values []uint32, visit func([]Answer) error) error {
-	if len(values) == 0 {
+func (s *Store) visitEntries(slots []byte, visit func([]Answer) error) error {
+	if len(slots) == 0 {
 		return nil
 	}
-	s.answers = s.answers[:0]
-	for _, value := range values {
-		s.answers = append(s.answers, Answer{Key: uint32(s.options.List), Found: true, Value: uint64(value)})
+	l := &s.store.Layout
+	slotLen := l.SlotLen()
+	s.answers = slices.Grow(s.answers[:0], len(slots)/slotLen)[:len(slots)/slotLen]
+	for i := range s.answers {
+		l.Entry(slots[i*slotLen:], uint32(s.options.List), (*dta.Answer)(&s.answers[i]))
 	}
 	return visit(s.answers)
 }

@@ -48,7 +48,8 @@ func newCollectCommand() *cobra.Command {
 		f.StringVar(&o.Dir, "store", "", "the folder of the stores, `DIR` (default: in memory, and gone at exit)")
 		f.Var(count(&o.Slots, 1, math.MaxUint64), "slots", "slots in each store, a power of two (default 1Mi)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default 4)")
-		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 12 or 28 (default 4)")
+		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 8, … 60 (default 4)")
+		registerEntrySize(f, &o.EntrySize, "4")
 		registerHash(f, &o.Hash, "where copies go (default: independent, but dta with --ignore-icrc)")
 	})
 	group(cmd, "Collector", func(f *pflag.FlagSet) {

@@ -165,6 +165,8 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	switch {
 	case p == dta.Write: // its region is a store of 8-byte slots
 		slotsEach = uint64(cmp.Or(s.Size, 8)+7) / 8
+	case p.Traits().Lists:
+		o.EntrySize = s.EntrySize
 	case p.Sized():
 		o.Size = s.Size
 	}
@@ -245,8 +247,12 @@ func (c *demoCommand) readBack(collector *rocegen.Collector, reports uint64) (li
 	const few = 3
 	p := primitiveOf(c.options.Primitive)
 	if p.Traits().Lists {
-		values := collector.List(0)
-		return []string{fmt.Sprintf("list 0 ends with %v", values[max(0, len(values)-2*few):])}
+		entries := collector.Entries(0)
+		var values []string
+		for _, entry := range entries[max(0, len(entries)-2*few):] {
+			values = append(values, describeValue(entry))
+		}
+		return []string{fmt.Sprintf("list 0 ends with %v", values)}
 	}
 	var memory []byte
 	if p == dta.Write {
@@ -267,14 +273,17 @@ func (c *demoCommand) readBack(collector *rocegen.Collector, reports uint64) (li
 }
 
 func describeAnswer(a rocegen.Answer) string {
-	value := fmt.Sprint(a.Value)
+	return fmt.Sprintf("key %d (%#x) has %s", a.Key, a.Key, describeValue(a))
+}
+
+func describeValue(a rocegen.Answer) string {
 	switch {
 	case !a.Found:
-		value = "nothing: other keys took its slots"
+		return "nothing: other keys took its slots"
 	case a.Data != nil:
-		value = fmt.Sprintf("%#x", a.Data)
+		return fmt.Sprintf("%#x", a.Data)
 	case slices.Contains(a.HasHop[:], true):
-		value = fmt.Sprint(a.Hops)
+		return fmt.Sprint(a.Hops)
 	}
-	return fmt.Sprintf("key %d (%#x) has %s", a.Key, a.Key, value)
+	return fmt.Sprint(a.Value)
 }

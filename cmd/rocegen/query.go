@@ -50,7 +50,8 @@ func newQueryCommand() *cobra.Command {
 			"in place of --store, the raw memory of one store of another collector, `FILE`")
 		registerHash(f, &o.Hash, "where an image's copies are (default dta)")
 		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s",
-			"data bytes of an image's keywrite slots: 4, 12 or 28 (default 4)")
+			"data bytes of an image's keywrite slots: 4, 8, … 60 (default 4)")
+		registerEntrySize(f, &o.EntrySize, "4 for an image; a store knows its own")
 		f.Var(count(&o.Head, 0, math.MaxUint32), "head", "the slot of an image's list that is written next (default 0)")
 	})
 	group(cmd, "Query", func(f *pflag.FlagSet) {

@@ -62,7 +62,8 @@ func newReportCommand() *cobra.Command {
 	}
 	c.workload.registerReports(cmd, &c.shape)
 	cmd.Flags().Lookup("primitive").Usage = dta.Choices(dta.StoredNames())
-	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 12 or 28 (default 4)"
+	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
+	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
 	c.workload.registerPace(cmd)
 	o := &c.options
 	group(cmd, "Report", func(f *pflag.FlagSet) {
@@ -104,14 +105,14 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	}
 	hook.Of(&c.workload.load).AnyPrimitive = !given(c.workload.command, "primitive")
 	plan, err := hook.PlanLoad(ctx, &c.workload.load, &config)
-	layout := dta.Layout{Primitive: p, Size: cmp.Or(c.shape.Size, p.Traits().DefaultSize)}
+	layout := config.Stream.Sizes().Layout(p)
 	switch {
 	case err != nil:
 		return nil, plan, err
 	case plan.Input == nil:
 		return batchesOf(&plan.Generated, &layout), plan, nil
-	case p.Sized() && !plan.Input.IsCapture():
-		err = plan.Input.SettleSize(ctx, layout.Size)
+	case !plan.Input.IsCapture():
+		err = plan.Input.Settle(ctx, layout)
 	}
 	if err != nil || !plan.Input.Loops() {
 		return plan.Input.Each, plan, err

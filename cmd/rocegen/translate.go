@@ -66,7 +66,8 @@ func newTranslateCommand() *cobra.Command {
 	})
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.VarP(count(&c.options.Size, 1, math.MaxInt32), "size", "s",
-			"data bytes of keywrite: 4, 12 or 28 (default: what the collector tells, else 4)")
+			"data bytes of keywrite: 4, 8, … 60 (default: what the collector tells, else 4)")
+		registerEntrySize(f, &c.options.EntrySize, "what the collector tells, else 4")
 		f.Var(count(&c.options.Redundancy, 1, dta.MaxCopies), "redundancy",
 			"postcard: copies of each path (default 1); other reports carry their own")
 	})

@@ -73,10 +73,11 @@ var idle = []struct {
 	flags, why string
 	when       func(settings) bool
 }{
-	{"size", "for this --primitive, whose reports have one size", primitiveLacks(dta.Primitive.Sized)},
+	{"size", "for this --primitive, whose reports have one size; append takes --entry-size",
+		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().SizeOption == "Size" })},
 	{"redundancy hash", "for this --primitive, which stores no copies by key",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Copies > 0 })},
-	{"batch lists", "without --primitive append",
+	{"batch lists entry-size", "without --primitive append",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Lists })},
 	{"burst", "without --pattern burst", func(s settings) bool { return s.value("pattern") != "burst" }},
 	{"seed", "without random --keys, --pattern poisson or --inject", func(s settings) bool {

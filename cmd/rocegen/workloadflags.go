@@ -29,7 +29,8 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 		f.Var(named(&o.Primitive, dta.PrimitiveNames), "primitive",
 			strings.Join(dta.StoredNames(), ", ")+", or write for plain RDMA")
 		f.VarP(count(&o.Size, 1, hook.MaxMessage), "size", "s",
-			"payload bytes of write (default 8), or data bytes of keywrite: 4, 12 or 28 (default 4)")
+			"payload bytes of write (default 8), or data bytes of keywrite: 4, 8, … 60 (default 4)")
+		registerEntrySize(f, &o.EntrySize, "what the collector tells, else 4")
 		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
 			"copies of each report (default: 2, and 1 for postcard)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "append: number of lists (default 1)")
@@ -37,6 +38,11 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 		f.Var(count(&w.load.Keyspace, 1, 1<<32), "keyspace", "take keys modulo this")
 		f.Var(count(&w.load.Seed, 0, math.MaxUint64), "seed", "seed of random keys, arrivals and faults")
 	})
+}
+
+// registerEntrySize adds --entry-size.
+func registerEntrySize(f *pflag.FlagSet, to *int, byDefault string) {
+	f.Var(count(to, 1, math.MaxInt32), "entry-size", "bytes of an append entry: 4, 8, … 32 (default: "+byDefault+")")
 }
 
 // registerOperation adds --op, for the commands that send RDMA themselves.

@@ -2,6 +2,7 @@ package dta
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -9,29 +10,42 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// An Append list is a ring of little-endian values. A batch is one WRITE at the
-// head. A partial batch is a shorter WRITE, and a batch that would cross the end
+// An Append list is a ring of entries. One of four bytes is a little-endian value. A
+// longer one is stored as reported, with zeros up to a power of two. A batch is one WRITE
+// at the head. A partial batch is a shorter WRITE, and a batch that would cross the end
 // of the ring is split.
-const valueLen = 4
+const (
+	valueLen    = 4
+	maxEntryLen = 32
+)
 
 func init() {
 	define(Append, primitive{
-		Traits:    Traits{Name: "append", Port: 1338, Lists: true},
-		slotLen:   valueLen,
-		width:     valueLen,
-		newWriter: func(t Target, q *rc.Requester) Writer { return &AppendWriter{target: t, queue: q} },
-		cost:      func(t *Target, _ roce.MTU) (frames, bytes float64) { return 1 / float64(t.Batch), valueLen },
-		sample:    func(data []byte, _ int, first, step uint64) { countBigEndian(data, uint32(first+1), uint32(step)) },
+		Traits: Traits{
+			Name: "append", Port: 1338, Lists: true,
+			DefaultSize: valueLen, MaxSize: maxEntryLen, SizeOption: "EntrySize",
+		},
+		newWriter: func(t Target, q *rc.Requester) Writer {
+			return &AppendWriter{target: t, queue: q, width: t.Width(), slotLen: t.SlotLen()}
+		},
+		cost: func(t *Target, _ roce.MTU) (frames, bytes float64) {
+			return 1 / float64(t.Batch), float64(t.SlotLen())
+		},
+		sample: func(data []byte, width int, first, step uint64) {
+			repeatBigEndian(data, width, uint32(first+1), uint32(step))
+		},
 	})
 }
 
 // AppendWriter is the Writer of one list.
 type AppendWriter struct {
-	target Target
-	queue  *rc.Requester
-	kept   []byte // values as reported
-	buffer [MaxBatch * valueLen]byte
-	aged   bool // kept has seen an Expire
+	target         Target
+	queue          *rc.Requester
+	width, slotLen int
+	kept           []byte // entries as reported
+	buffer         [MaxBatch * maxEntryLen]byte
+	aged           bool // kept has seen an Expire
+	payloads       rc.Payloads
 }
 
 // Head returns the slot that the next WRITE goes to.
@@ -40,10 +54,10 @@ func (w *AppendWriter) Head() uint64 { return w.target.Head }
 // Write implements Writer.
 func (w *AppendWriter) Write(r *Reports) {
 	data := r.Data
-	batchLen := w.target.Batch * valueLen
+	batchLen := w.target.Batch * w.width
 	if r.Immediate {
 		for i, list := range r.Keys {
-			w.keep(data[i*valueLen:][:valueLen])
+			w.keep(data[i*w.width:][:w.width])
 			w.Flush()
 			w.queue.Signal(list)
 		}
@@ -67,7 +81,7 @@ func (w *AppendWriter) keep(values []byte) {
 }
 
 // Kept implements Writer.
-func (w *AppendWriter) Kept() int { return len(w.kept) / valueLen }
+func (w *AppendWriter) Kept() int { return len(w.kept) / w.width }
 
 // Expire implements Writer: a partial batch waits out one whole interval.
 func (w *AppendWriter) Expire() {
@@ -79,7 +93,7 @@ func (w *AppendWriter) Expire() {
 
 // Flush implements Writer.
 func (w *AppendWriter) Flush() {
-	w.post(w.kept, len(w.kept)/valueLen)
+	w.post(w.kept, w.Kept())
 	w.kept = nil
 	w.aged = false
 }
@@ -87,21 +101,56 @@ func (w *AppendWriter) Flush() {
 // post writes whole batches of the given number of values.
 func (w *AppendWriter) post(values []byte, batch int) {
 	t := &w.target
-	batchLen := batch * valueLen
+	batchLen := batch * w.width
 	for len(values) > 0 {
 		toEnd := t.Slots - t.Head
 		if toEnd < uint64(batch) {
-			w.post(values[:toEnd*valueLen], int(toEnd))
-			w.post(values[toEnd*valueLen:batchLen], batch-int(toEnd))
+			w.post(values[:toEnd*uint64(w.width)], int(toEnd))
+			w.post(values[toEnd*uint64(w.width):batchLen], batch-int(toEnd))
 			values = values[batchLen:]
 			continue
 		}
-		shape := writeShape(batchLen)
+		shape := writeShape(batch * w.slotLen)
 		n := min(len(values)/batchLen, rc.MostRecords(shape), int(toEnd/uint64(batch)))
-		fillBatches(w.queue.Reserve(shape, n), shape.RecordLen(), t.Addr+t.Head*valueLen, values[:n*batchLen], batchLen)
+		addr := t.Addr + t.Head*uint64(w.slotLen)
+		if w.width == valueLen {
+			fillBatches(w.queue.Reserve(shape, n), shape.RecordLen(), addr, values[:n*batchLen], batchLen)
+		} else {
+			w.postEntries(shape, addr, values[:n*batchLen], batchLen)
+		}
 		t.Head = (t.Head + uint64(n*batch)) % t.Slots
 		values = values[n*batchLen:]
 	}
+}
+
+// postEntries writes batches of long entries from an address on: as records if they fit, and else as messages.
+func (w *AppendWriter) postEntries(shape stamp.Shape, addr uint64, entries []byte, batchLen int) {
+	size := int(shape.Size)
+	var records []byte
+	if size <= stamp.MaxInline {
+		records = w.queue.Reserve(shape, len(entries)/batchLen)
+	}
+	for batch := range slices.Chunk(entries, batchLen) {
+		if size <= stamp.MaxInline {
+			be.PutUint64(records, addr)
+			w.fillSlots(records[stamp.RecordBody:][:size], batch)
+			records = records[shape.RecordLen():]
+		} else {
+			payload := w.payloads.Take(w.queue, size)
+			w.fillSlots(payload, batch)
+			w.queue.Post(&rc.Message{Addr: addr, Length: size, Data: payload})
+		}
+		addr += uint64(size)
+	}
+}
+
+func (w *AppendWriter) fillSlots(slots, entries []byte) {
+	if w.width == w.slotLen {
+		copy(slots, entries)
+		return
+	}
+	clear(slots)
+	spread(slots, w.slotLen, entries, w.width)
 }
 
 func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batchLen int) {
@@ -125,15 +174,24 @@ func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batc
 	}
 }
 
-// QueryList appends to values those of a list from position from up to position
-// to, oldest first. Position p is slot p modulo the ring's length, and the range
-// is at most that long. With skipEmpty, zeros are left out.
-func QueryList(values []uint32, mem []byte, from, to uint64, skipEmpty bool) []uint32 {
-	slots := uint64(len(mem) / valueLen)
-	for p := from; p < to; p++ {
-		if v := le.Uint32(mem[p%slots*valueLen:]); v != 0 || !skipEmpty {
-			values = append(values, v)
+// CopySlots appends to slots those of a list from position from up to position to,
+// oldest first. Position p is slot p modulo the ring's length, and the range is at most
+// that long.
+func (l *Layout) CopySlots(slots, mem []byte, from, to uint64) []byte {
+	slotLen := uint64(l.SlotLen())
+	start := from % l.Slots
+	toEnd := min(to-from, l.Slots-start)
+	slots = append(slots, mem[start*slotLen:][:toEnd*slotLen]...)
+	return append(slots, mem[:(to-from-toEnd)*slotLen]...)
+}
+
+// DropEmpty removes the slots that are all zeros, in place.
+func (l *Layout) DropEmpty(slots []byte) []byte {
+	kept := slots[:0]
+	for slot := range slices.Chunk(slots, l.SlotLen()) {
+		if !allZero(slot) {
+			kept = append(kept, slot...)
 		}
 	}
-	return values
+	return kept
 }

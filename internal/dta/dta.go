@@ -5,9 +5,9 @@
 package dta
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/rc"
@@ -44,10 +44,11 @@ type Traits struct {
 	Port uint16
 	// Copies is the default redundancy. It is 0 if no hash places the reports.
 	Copies int
-	// DefaultSize is not 0 if the user chooses the length of the data. Sizes then
-	// lists the choices, or is nil for any.
-	DefaultSize int
-	Sizes       []int
+	// DefaultSize is not 0 if the user chooses the length of the data, with the option that
+	// SizeOption names. MaxSize, if not 0, limits that to whole words of four bytes, which
+	// are kept in slots whose length is a power of two.
+	DefaultSize, MaxSize int
+	SizeOption           string
 	// Lists says that a key names a list, which has a store and a writer of its own.
 	Lists bool
 	// Paths says that a key has a report for each of its Hops.
@@ -70,7 +71,7 @@ func (t *Traits) KeyName() string {
 type primitive struct {
 	Traits
 	// slotLen is the length of a slot, and unwritten how much of that no report
-	// writes. The data that the user sizes comes on top.
+	// writes. The data that the user sizes, and the zeros behind it, come on top.
 	slotLen, unwritten int
 	// width is the length of a report's data, or 0 for the size that the user chose.
 	width int
@@ -126,8 +127,38 @@ func (p Primitive) Sized() bool { return p.Traits().DefaultSize != 0 }
 // TakesSize reports whether a user may choose that length. A primitive that is not
 // Sized ignores the choice.
 func (p Primitive) TakesSize(size int) bool {
-	sizes := p.Traits().Sizes
-	return sizes == nil || slices.Contains(sizes, size)
+	most := p.Traits().MaxSize
+	return most == 0 || size > 0 && size <= most && size%valueLen == 0
+}
+
+// Sizes holds the lengths that a user chose for the data of reports, or 0 for none.
+type Sizes struct{ Size, EntrySize int }
+
+// Of returns the choice that applies to a primitive, which is 0 unless that is Sized.
+func (s Sizes) Of(p Primitive) int {
+	switch {
+	case !p.Sized():
+		return 0
+	case p.Traits().Lists:
+		return s.EntrySize
+	}
+	return s.Size
+}
+
+// Set replaces the choice that applies to a primitive.
+func (s *Sizes) Set(p Primitive, size int) {
+	switch {
+	case !p.Sized():
+	case p.Traits().Lists:
+		s.EntrySize = size
+	default:
+		s.Size = size
+	}
+}
+
+// Layout returns a primitive's layout with the chosen size, or else the default, and no slots.
+func (s Sizes) Layout(p Primitive) Layout {
+	return Layout{Primitive: p, Size: cmp.Or(s.Of(p), p.Traits().DefaultSize)}
 }
 
 // ReportsPerKey returns how many generated reports in a row have the same key.
@@ -138,8 +169,10 @@ func (p Primitive) ReportsPerKey() uint64 {
 	return 1
 }
 
-// SizeChoices returns the Sizes for a message, as in "4, 12 or 28".
-func (p Primitive) SizeChoices() string { return Choices(p.Traits().Sizes) }
+// SizeChoices says for a message what TakesSize takes.
+func (p Primitive) SizeChoices() string {
+	return fmt.Sprintf("a multiple of %d up to %d", valueLen, p.Traits().MaxSize)
+}
 
 // Choices lists sizes or names for a message, with "or" before the last.
 func Choices[Choice int | string](choices []Choice) string {

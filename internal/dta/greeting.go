@@ -2,6 +2,7 @@ package dta
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/rocegen/rocegen/roce"
 )
@@ -37,10 +38,15 @@ type Mark struct {
 	Hash      Hash
 	SlotLen   int
 	Head      uint64 // of a list
+	// Size is that of the layout. The first release tells none, as its data fills the slot.
+	Size int
 }
 
-// A mark is markMagic, a version, then primitive, hash and slot length in a byte
-// each, a zero byte and the head in four, big-endian. Later versions only add.
+// DataSize returns the Size of the store's layout.
+func (m *Mark) DataSize() int { return cmp.Or(m.Size, m.Primitive.SizeOf(m.SlotLen)) }
+
+// A mark is markMagic, a version, then primitive, hash, slot length and size in a
+// byte each, and the head in four, big-endian. Later versions only add.
 const (
 	markMagic   = "rocegen"
 	markVersion = 1
@@ -49,7 +55,7 @@ const (
 
 // Private returns the private data.
 func (m *Mark) Private() []byte {
-	b := append([]byte(markMagic), markVersion, byte(m.Primitive), byte(m.Hash), byte(m.SlotLen), 0)
+	b := append([]byte(markMagic), markVersion, byte(m.Primitive), byte(m.Hash), byte(m.SlotLen), byte(m.Size))
 	return be.AppendUint32(b, uint32(m.Head))
 }
 
@@ -59,7 +65,7 @@ func ParseMark(private []byte) *Mark {
 	if !ok || len(private) < markLen || b[0] < markVersion {
 		return nil
 	}
-	return &Mark{Primitive(b[1]), Hash(b[2]), int(b[3]), uint64(be.Uint32(b[5:]))}
+	return &Mark{Primitive(b[1]), Hash(b[2]), int(b[3]), uint64(be.Uint32(b[5:])), int(b[4])}
 }
 
 // ListBusy is the private data of the REJ for a list that has a writer.

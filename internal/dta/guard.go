@@ -17,12 +17,12 @@ type Guards [256]atomic.Uint64
 
 const (
 	atomicLen  = 8
-	maxSlotLen = 32
+	maxSlotLen = 64
 	oneWrite   = 1 << 32
 )
 
-// Guarded reports whether the slots need Guards.
-func (l *Layout) Guarded() bool { return l.SlotLen() > atomicLen }
+// Guarded reports whether the slots need Guards. A list's cursor does their job.
+func (l *Layout) Guarded() bool { return l.SlotLen() > atomicLen && !l.Primitive.Traits().Lists }
 
 func (g *Guards) of(slot uint64) *atomic.Uint64 { return &g[slot%uint64(len(g))] }
 

@@ -18,7 +18,7 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		target := Target{Addr: random.Uint64() >> 1, Copies: 1 + random.IntN(MaxCopies), Layout: Layout{
 			Primitive: [...]Primitive{KeyWrite, KeyIncrement}[random.IntN(2)], Hash: Hash(random.IntN(2)),
-			Size: KeyWriteSizes[random.IntN(3)], Slots: 1 << random.IntN(33),
+			Size: 4 * max(1, random.IntN(21)-5), Slots: 1 << random.IntN(33),
 		}}
 		reports := Reports{Width: target.Width()}
 		for range 1 + random.IntN(300) {
@@ -43,6 +43,7 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 					addr = p.RETH.Addr
 					got = p.Payload
 					want = append(le.AppendUint32(nil, Checksum(key)), want...)
+					want = append(want, make([]byte, target.SlotLen()-len(want))...)
 				}
 				slot := model.Slot(target.Hash.String(), key, i%target.Copies, int(target.Slots))
 				if addr != target.Addr+uint64(slot*target.SlotLen()) || !bytes.Equal(got, want) {
@@ -66,6 +67,9 @@ func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
 				Primitive: [...]Primitive{Append, Postcard, Write}[random.IntN(3)], Hash: Hash(random.IntN(2)),
 				Size: 1 + random.IntN(1024), Slots: 1 << random.IntN(33),
 			},
+		}
+		if target.Primitive == Append {
+			target.Size = valueLen // longer entries have no kernel
 		}
 		reports := Reports{Width: target.Width()}
 		target.Head = random.Uint64N(target.Slots)

@@ -7,17 +7,21 @@ import (
 	"github.com/rocegen/rocegen/internal/stamp"
 )
 
-// A Key-Write slot is the key's checksum, little-endian, and then the data as it
-// was reported. A report writes one slot for each copy.
+// A Key-Write slot is the key's checksum, little-endian, then the data as it was
+// reported, and zeros up to a power of two. A report writes one slot for each copy.
 const checksumLen = 4
 
-// KeyWriteSizes lists the lengths that Key-Write data may have.
+// MaxData is the length of the longest data of any report.
+const MaxData = maxSlotLen - checksumLen
+
+// KeyWriteSizes lists the lengths of Key-Write data that DTA's switch knows.
 var KeyWriteSizes = []int{4, 12, 28}
 
 func init() {
 	define(KeyWrite, primitive{
 		Traits: Traits{
-			Name: "keywrite", Port: 1337, Copies: 2, DefaultSize: 4, Sizes: KeyWriteSizes, ReportsCopies: true,
+			Name: "keywrite", Port: 1337, Copies: 2, ReportsCopies: true,
+			DefaultSize: 4, MaxSize: MaxData, SizeOption: "Size",
 		},
 		slotLen: checksumLen,
 		newWriter: func(t Target, q *rc.Requester) Writer {
@@ -37,23 +41,11 @@ func init() {
 
 // sampleKeyWrites gives report i the number i as 4 big-endian bytes, repeated.
 func sampleKeyWrites(data []byte, width int, first, _ uint64) {
-	i := uint32(first)
-	if width == 4 {
-		countBigEndian(data, i, 1)
-		return
-	}
-	for ; len(data) >= width; data = data[width:] {
-		be.PutUint32(data, i)
-		twice := uint64(i)<<32 | uint64(i)
-		for at := 4; at < width; at += 8 {
-			be.PutUint64(data[at:], twice)
-		}
-		i++
-	}
+	repeatBigEndian(data, width, uint32(first), 1)
 }
 
 func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []byte) {
-	size := t.Size
+	size := t.Width()
 	recordLen := writeShape(t.SlotLen()).RecordLen()
 	done := 0
 	if size == 4 {
@@ -66,16 +58,49 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 		hashKeyWrites(batch, keys[done:], data[done*size:], size)
 		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
-	for ; size > 4 && len(data) >= size; data = data[size:] { // the rest of longer data
+	switch room := t.SlotLen() - checksumLen; {
+	case size < room:
+		fillPadded(records, recordLen, copies, data, size, room)
+	case size > valueLen:
+		fillRests(records, recordLen, copies, data, size)
+	}
+}
+
+// fillRests writes what follows the first word of each slot, for data that fills the slot.
+func fillRests(records []byte, recordLen, copies int, data []byte, size int) {
+	for ; len(data) >= size; data = data[size:] {
 		for range copies {
 			rest := records[stamp.RecordBody+8:]
-			if size == 12 {
+			switch size {
+			case 12:
 				*(*[8]byte)(rest) = [8]byte(data[4:])
-			} else {
+			case 28:
 				*(*[24]byte)(rest) = [24]byte(data[4:])
+			default:
+				*(*[MaxData - 4]byte)(rest) = [MaxData - 4]byte(data[4:])
 			}
 			records = records[recordLen:]
 		}
+	}
+}
+
+// fillPadded is fillRests for data that is shorter than the room in its slot.
+func fillPadded(records []byte, recordLen, copies int, data []byte, size, room int) {
+	var padded [placeBatch * MaxData]byte
+	for len(data) > 0 {
+		n := min(len(data)/size, placeBatch)
+		spread(padded[:], room, data[:n*size], size)
+		fillRests(records, recordLen, copies, padded[:n*room], room)
+		records = records[n*copies*recordLen:]
+		data = data[n*size:]
+	}
+}
+
+// spread copies entries of a size to places that are stride apart, and leaves the bytes between.
+func spread(to []byte, stride int, entries []byte, size int) {
+	for at := 0; len(entries) >= size; at += stride {
+		copy(to[at:], entries[:size])
+		entries = entries[size:]
 	}
 }
 
@@ -104,7 +129,7 @@ func QueryKeyWrite(mem []byte, l *Layout, key uint32, q *Query) (data []byte, fo
 	for n := range q.Copies {
 		slot := slots[n].read(mem, l, q.Guards, l.Hash.place(key, first, n))
 		if le.Uint32(slot) == checksum && (checksum != 0 || !allZero(slot)) {
-			matches[count] = slot[checksumLen:]
+			matches[count] = slot[checksumLen:][:l.Width()]
 			count++
 		}
 	}

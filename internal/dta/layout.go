@@ -10,20 +10,26 @@ import (
 type Layout struct {
 	Primitive Primitive
 	Hash      Hash
-	// Size is the length of Key-Write data or of a plain operation.
+	// Size is the length of Key-Write data, of a list's entry or of a plain operation. 0 is the default.
 	Size  int
 	Slots uint64
 }
 
 // SlotLen returns the distance between two slots.
 func (l *Layout) SlotLen() int {
-	if l.Primitive.Sized() {
-		return primitives[l.Primitive].slotLen + l.Size
+	row := &primitives[l.Primitive]
+	switch {
+	case row.DefaultSize == 0:
+		return row.slotLen
+	case row.MaxSize == 0:
+		return row.slotLen + l.size()
 	}
-	return primitives[l.Primitive].slotLen
+	return 1 << bits.Len(uint(row.slotLen+l.size()-1))
 }
 
-// SizeOf returns the Size that gives a Sized primitive slots of that length.
+func (l *Layout) size() int { return cmp.Or(l.Size, primitives[l.Primitive].DefaultSize) }
+
+// SizeOf returns the largest Size that gives a Sized primitive slots of that length.
 func (p Primitive) SizeOf(slotLen int) int { return slotLen - primitives[p].slotLen }
 
 // WrittenLen returns how many bytes of a slot a report writes.
@@ -33,7 +39,7 @@ func (l *Layout) WrittenLen() int { return l.SlotLen() - primitives[l.Primitive]
 func (l *Layout) Len() uint64 { return l.Slots * uint64(l.SlotLen()) }
 
 // Width returns the length of one report's entry in Reports.Data.
-func (l *Layout) Width() int { return cmp.Or(primitives[l.Primitive].width, l.Size) }
+func (l *Layout) Width() int { return cmp.Or(primitives[l.Primitive].width, l.size()) }
 
 // Fit sets Slots from the length of a region, or says why the region will not do.
 func (l *Layout) Fit(length uint64) error {

@@ -14,7 +14,7 @@ const wordLen = 8
 
 func init() {
 	define(Write, primitive{
-		Traits:    Traits{Name: "write", Port: 1337, DefaultSize: wordLen},
+		Traits:    Traits{Name: "write", Port: 1337, DefaultSize: wordLen, SizeOption: "Size"},
 		width:     wordLen,
 		newWriter: newPlainWriter,
 		cost: func(t *Target, mtu roce.MTU) (frames, bytes float64) {

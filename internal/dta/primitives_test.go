@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -82,7 +81,9 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 			Layout: Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots}, Copies: 1,
 		}
 		target.Hash = Hash(rapid.IntRange(0, 1).Draw(t, "hash"))
-		target.Size = rapid.SampledFrom(KeyWriteSizes).Draw(t, "size")
+		if target.Primitive.Sized() {
+			target.Size = 4 * rapid.IntRange(1, target.Primitive.Traits().MaxSize/4).Draw(t, "words")
+		}
 		target.Batch = 1 << rapid.IntRange(0, 4).Draw(t, "batch")
 		if target.Primitive != Postcard {
 			target.Copies = rapid.IntRange(1, MaxCopies).Draw(t, "copies")
@@ -96,7 +97,7 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 			switch target.Primitive {
 			case Append:
 				key = 0
-				data = word(i + 1)
+				data = bytes.Repeat(word(i+1), target.Size/4)
 			case KeyIncrement:
 				data = be.AppendUint64(nil, 1)
 			case Postcard:
@@ -111,7 +112,7 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 		case KeyWrite:
 			want = model.KeyWrite(target.Hash.String(), slots, target.Size, target.Copies, count)
 		case Append:
-			want = model.Append(slots, 1, 0, count)
+			want = model.Entries(slots, target.Size, 1, 0, count)
 		case KeyIncrement:
 			want = model.KeyIncrement(target.Hash.String(), slots, target.Copies, count)
 		case Postcard:
@@ -146,7 +147,7 @@ func TestAppendSplitsAtTheEndAndFlushesOnATimer(t *testing.T) {
 		}
 		w.Expire()
 	}
-	if got := QueryList(nil, w.mem, 3, 11, true); !slices.Equal(got, []uint32{1, 2, 3, 4, 5, 6}) {
+	if got := w.DropEmpty(w.CopySlots(nil, w.mem, 3, 11)); !bytes.Equal(got, model.Append(6, 1, 0, 6)) {
 		t.Error(got)
 	}
 }

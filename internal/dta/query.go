@@ -25,6 +25,16 @@ type Answer struct {
 	HasHop [Hops]bool
 }
 
+// Entry puts in a the entry of a list that a slot holds. a.Data then points into the slot.
+func (l *Layout) Entry(slot []byte, list uint32, a *Answer) {
+	*a = Answer{Key: list, Found: true}
+	if width := l.Width(); width > valueLen {
+		a.Data = slot[:width:width]
+	} else {
+		a.Value = uint64(le.Uint32(slot))
+	}
+}
+
 // Look puts in a what the store holds for a key. It is not for lists.
 func (l *Layout) Look(mem []byte, q *Query, key uint32, a *Answer) {
 	*a = Answer{Key: key}

@@ -12,7 +12,7 @@ const (
 )
 
 // MaxReportLen is the length of the longest report.
-const MaxReportLen = 36
+const MaxReportLen = 8 + MaxData
 
 // MaxDatagramLen is the length of the longest report with its tag.
 const MaxDatagramLen = tagLen + MaxReportLen
@@ -42,7 +42,7 @@ type Report struct {
 	Key uint32
 	// Hop is for Postcard.
 	Hop uint8
-	// Data is Key-Write data, or a big-endian value or amount.
+	// Data is Key-Write data, a list's entry, or a big-endian value or amount.
 	Data []byte
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -72,9 +73,14 @@ func TestOnlyTheDocumentedLengthsAreReports(t *testing.T) {
 			}
 		}
 	}
-	if want := (map[byte][]int{
-		1: {11, 12, 19, 20, 35, MaxReportLen}, 2: {10, 11}, 3: {15, 16}, 4: {11, 12},
-	}); !reflect.DeepEqual(got, want) {
+	want := map[byte][]int{3: {15, 16}, 4: {11, 12}}
+	for size := 4; size <= 60; size += 4 {
+		want[1] = append(want[1], 7+size, 8+size)
+		if size <= 32 {
+			want[2] = append(want[2], 6+size, 7+size)
+		}
+	}
+	if !reflect.DeepEqual(got, want) || slices.Max(want[1]) != MaxReportLen {
 		t.Error(got)
 	}
 	for text, want := range map[string]error{

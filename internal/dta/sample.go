@@ -25,3 +25,20 @@ func countBigEndian(b []byte, first, step uint32) {
 		first += step
 	}
 }
+
+// repeatBigEndian fills b with entries of a width, each of which repeats a 4-byte number.
+// The numbers are step apart.
+func repeatBigEndian(b []byte, width int, first, step uint32) {
+	if width == valueLen {
+		countBigEndian(b, first, step)
+		return
+	}
+	for ; len(b) >= width; b = b[width:] {
+		be.PutUint32(b, first)
+		twice := uint64(first)<<32 | uint64(first)
+		for at := width & valueLen; at < width; at += 8 {
+			be.PutUint64(b[at:], twice)
+		}
+		first += step
+	}
+}

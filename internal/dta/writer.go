@@ -12,8 +12,8 @@ import (
 type Reports struct {
 	// Keys holds the keys; for Append the lists, and for Write the slots.
 	Keys []uint32
-	// Data holds Width bytes a report, as a reporter sends them: Key-Write data,
-	// or a big-endian value or amount. For Write it is the word to repeat.
+	// Data holds Width bytes a report, as a reporter sends them: Key-Write data, a
+	// list's entry, or a big-endian value or amount. For Write it is the word to repeat.
 	Data  []byte
 	Width int
 	// Hops is for Postcard only. Each is from 1 to Hops.
@@ -53,7 +53,7 @@ type Target struct {
 	Layout
 	Addr      uint64
 	Copies    int       // but for Append and Write
-	Batch     int       // Append: values a WRITE
+	Batch     int       // Append: entries a WRITE, which must fit one frame
 	Head      uint64    // Append: the slot that the next value goes to
 	Operation Operation // Write
 }

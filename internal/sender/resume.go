@@ -44,7 +44,7 @@ func (st *Stream) Describe() (*Connection, error) {
 		ResponderResources: qp.reply.ResponderResources,
 	}
 	if m := qp.mark; m != nil {
-		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head}
+		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size}
 	}
 	return described, st.Err()
 }
@@ -116,6 +116,7 @@ func (m *SavedStore) mark() *dta.Mark {
 		Hash:      dta.Hash(slices.Index(dta.HashNames, m.Hash)),
 		SlotLen:   m.SlotLen,
 		Head:      m.Head,
+		Size:      m.Size,
 	}
 }
 

@@ -66,6 +66,7 @@ type SavedStore struct {
 	Hash      string `json:"hash"`
 	SlotLen   int    `json:"slot_len"`
 	Head      uint64 `json:"head"`
+	Size      int    `json:"size,omitempty"`
 }
 
 // listProgress is where a list's head stood when the collector expected a PSN.

@@ -20,7 +20,11 @@ type Shape struct {
 	Copies    int
 	Batch     int
 	Hash      *dta.Hash
+	EntrySize int
 }
+
+// Sizes returns the lengths that the shape chooses.
+func (s *Shape) Sizes() dta.Sizes { return dta.Sizes{Size: s.Size, EntrySize: s.EntrySize} }
 
 // DefaultBatch is the number of Append values in a WRITE.
 const DefaultBatch = 4
@@ -33,14 +37,15 @@ func (s *Shape) effect() *dta.Effect {
 
 func (s *Shape) check(verify bool) error {
 	effect := s.Operation.Effect()
+	size := s.Sizes().Of(s.Primitive)
 	switch {
 	case s.Copies < 0 || s.Copies > dta.MaxCopies:
 		return usage.Errorf("Options.Redundancy is from 1 to %d, not %d", dta.MaxCopies, s.Copies)
 	case s.Batch < 0 || s.Batch > dta.MaxBatch || bits.OnesCount(uint(s.Batch)) > 1:
 		return usage.Errorf("Options.Batch is 1, 2, 4, 8 or 16, not %d", s.Batch)
-	case s.Size != 0 && !s.Primitive.TakesSize(s.Size):
-		return usage.Errorf("Options.Size for %v is %s, not %d; for other sizes use Options.Primitive write",
-			s.Primitive, s.Primitive.SizeChoices(), s.Size)
+	case size != 0 && !s.Primitive.TakesSize(size):
+		return usage.Errorf("Options.%s for %v is %s, not %d; for other sizes use Options.Primitive write",
+			s.Primitive.Traits().SizeOption, s.Primitive, s.Primitive.SizeChoices(), size)
 	case s.Size < 0 || s.Size > rc.MaxMessage:
 		return usage.Errorf("Options.Size is from 1 byte to 1Gi, not %d", s.Size)
 	case s.Primitive != dta.Write && s.Operation != dta.OpWrite:
@@ -58,7 +63,7 @@ func (s *Shape) check(verify bool) error {
 func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	p := shape.Primitive
 	t := dta.Target{
-		Layout:    dta.Layout{Primitive: p, Hash: *cmp.Or(shape.Hash, new(dta.Hash))},
+		Layout:    shape.Sizes().Layout(p),
 		Addr:      qp.region.Addr,
 		Operation: shape.Operation,
 		Copies:    1,
@@ -67,9 +72,7 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	if p.Traits().Copies > 0 {
 		t.Copies = cmp.Or(shape.Copies, p.DefaultCopies())
 	}
-	if p.Sized() {
-		t.Size = cmp.Or(shape.Size, p.Traits().DefaultSize)
-	}
+	t.Hash = *cmp.Or(shape.Hash, new(dta.Hash))
 	if qp.mark != nil && p != dta.Write {
 		if err := st.applyMark(qp, shape, &t); err != nil {
 			return t, err
@@ -78,6 +81,7 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	if err := st.fit(qp, &t); err != nil {
 		return t, err
 	}
+	t.Batch = min(t.Batch, max(1, int(st.sender.options.Link.MTU)/t.SlotLen())) // a batch is one frame
 	t.Head = *cmp.Or(qp.head, &t.Head) % t.Slots
 	return t, st.checkTarget(qp, &t)
 }
@@ -89,14 +93,15 @@ func (st *Stream) regionLen(qp *queuePair, t *dta.Target) uint64 {
 // fit divides the region into slots.
 func (st *Stream) fit(qp *queuePair, t *dta.Target) error {
 	err := t.Fit(st.regionLen(qp, t))
+	option := cmp.Or(t.Primitive.Traits().SizeOption, "Size")
 	switch {
 	case err == nil:
 		return nil
 	case st.options.RegionLen != 0 || st.lengthGiven:
-		return usage.Errorf("%w; give a length that fits, or change Options.Size", err)
+		return usage.Errorf("%w; give a length that fits, or change Options.%s", err, option)
 	}
-	return fmt.Errorf("%s is %w: %w; change Options.Size, or give the true length with Options.RegionLength "+
-		"(DTA's collector tells 0 for 4 GiB and more)", st.sender.name(qp.port), ErrUnsuitable, err)
+	return fmt.Errorf("%s is %w: %w; change Options.%s, or give the true length with Options.RegionLength "+
+		"(DTA's collector tells 0 for 4 GiB and more)", st.sender.name(qp.port), ErrUnsuitable, err, option)
 }
 
 // checkTarget refuses what the collector or the transport cannot carry out.
@@ -134,18 +139,19 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 	m := qp.mark
 	p := t.Primitive
 	name := st.sender.name(qp.port)
-	if p.Sized() {
-		t.Size = cmp.Or(shape.Size, p.SizeOf(m.SlotLen))
+	if p.Sized() && m.Primitive == p {
+		t.Size = m.DataSize()
 	}
+	chosen := shape.Sizes().Of(p)
 	switch {
 	case m.Primitive != p:
 		return usage.Errorf("%s has the %v store, not %v; change Options.Primitive or the port", name, m.Primitive, p)
-	case int(m.Hash) >= len(dta.HashNames) || !p.TakesSize(t.Size):
+	case int(m.Hash) >= len(dta.HashNames) || !p.TakesSize(t.Size) || m.SlotLen != t.SlotLen():
 		return fmt.Errorf("%s is %w: its store has a layout that this rocegen does not know; upgrade the sender",
 			name, ErrUnsuitable)
-	case m.SlotLen != t.SlotLen():
-		return usage.Errorf("%s keeps %d bytes of data a key, not Options.Size %d; "+
-			"drop Options.Size, or start a collector with it", name, p.SizeOf(m.SlotLen), t.Size)
+	case chosen != 0 && chosen != t.Size:
+		return usage.Errorf("%s keeps %d bytes of data a report, not Options.%s %d; "+
+			"drop Options.%[3]s, or start a collector with it", name, t.Size, p.Traits().SizeOption, chosen)
 	case shape.Hash != nil && *shape.Hash != m.Hash && p.Traits().Copies > 0:
 		return usage.Errorf("%s uses Options.Hash %v, not %v; drop Options.Hash, or start a collector with it",
 			name, m.Hash, *shape.Hash)
@@ -159,15 +165,15 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 // what does not apply to the primitive.
 func (st *Stream) Shape() Shape {
 	t := st.qps[0].target
-	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash}.Applicable()
+	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash, t.Size}.Applicable()
 }
 
 // Applicable returns the shape with 0 for what does not apply to its primitive.
 func (s Shape) Applicable() Shape {
 	traits := s.Primitive.Traits()
-	if !s.Primitive.Sized() {
-		s.Size = 0
-	}
+	var sizes dta.Sizes
+	sizes.Set(s.Primitive, s.Sizes().Of(s.Primitive))
+	s.Size, s.EntrySize = sizes.Size, sizes.EntrySize
 	if !traits.Lists {
 		s.Batch = 0
 	}
@@ -195,6 +201,10 @@ func (st *Stream) Reshape(shape Shape) error {
 			qp.target = t
 			qp.writer = dta.NewWriter(t, qp.conn.Requester)
 		})
+	}
+	if batch := st.Shape().Batch; first && batch != 0 && batch < shape.Batch {
+		st.sender.notice("a batch is one frame, and the path MTU of %d holds %d entries; Options.Batch is lowered to that",
+			st.sender.options.Link.MTU, batch)
 	}
 	overwrites := shape.Primitive == dta.Write && shape.effect().Changes
 	if m := st.qps[0].mark; m != nil && first && overwrites && !st.options.Scratch {

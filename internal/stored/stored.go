@@ -53,12 +53,14 @@ type Sent struct {
 
 // Workload is what must be equal for two results to be compared or merged.
 type Workload struct {
-	Primitive  string `json:"primitive"`
-	Operation  string `json:"op,omitempty"`
-	Size       int    `json:"size,omitempty"`
-	Redundancy int    `json:"redundancy,omitempty"`
-	Batch      int    `json:"batch,omitempty"`
-	Lists      int    `json:"lists,omitempty"`
+	Primitive string `json:"primitive"`
+	Operation string `json:"op,omitempty"`
+	Size      int    `json:"size,omitempty"`
+	// EntrySize is left out where it is the default.
+	EntrySize  int `json:"entry_size,omitempty"`
+	Redundancy int `json:"redundancy,omitempty"`
+	Batch      int `json:"batch,omitempty"`
+	Lists      int `json:"lists,omitempty"`
 	// QPs is of all senders together. It is 0 in the result of send.
 	QPs      int    `json:"qps,omitempty"`
 	Keys     string `json:"keys"`
@@ -76,6 +78,9 @@ func Describe(shape sender.Shape, g *workload.Generated, lists int) Workload {
 	if shape.Primitive == dta.Append {
 		w.Lists = max(1, lists)
 	}
+	if shape.EntrySize != dta.Append.Traits().DefaultSize {
+		w.EntrySize = shape.EntrySize
+	}
 	if shape.Operation != dta.OpWrite {
 		w.Operation = shape.Operation.String()
 	}
@@ -92,7 +97,7 @@ type Setting struct{ Name, Value string }
 func (w Workload) Settings() (settings []Setting) {
 	for _, s := range []Setting{
 		{"primitive", w.Primitive}, {"op", w.Operation}, {"size", fmt.Sprint(w.Size)},
-		{"redundancy", fmt.Sprint(w.Redundancy)},
+		{"entry-size", fmt.Sprint(w.EntrySize)}, {"redundancy", fmt.Sprint(w.Redundancy)},
 		{"batch", fmt.Sprint(w.Batch)}, {"lists", fmt.Sprint(w.Lists)}, {"qps", fmt.Sprint(w.QPs)}, {"keys", w.Keys},
 		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
 	} {

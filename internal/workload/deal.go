@@ -224,6 +224,8 @@ func (d *dealer) move(n int) {
 		scatter[[8]byte](to.Data, from.Data, places, picks)
 	case 12:
 		scatter[[12]byte](to.Data, from.Data, places, picks)
+	case 20:
+		scatter[[20]byte](to.Data, from.Data, places, picks)
 	case 28:
 		scatter[[28]byte](to.Data, from.Data, places, picks)
 	default:
@@ -237,7 +239,7 @@ func (d *dealer) move(n int) {
 }
 
 type entry interface {
-	[1]byte | [4]byte | [8]byte | [12]byte | [28]byte
+	[1]byte | [4]byte | [8]byte | [12]byte | [20]byte | [28]byte
 }
 
 // scatter copies entries of a fixed length, which takes no call for each.

@@ -29,7 +29,7 @@ var drawers = [...]func(seed, modulus uint64) drawer{
 //
 //	write         slot i modulo the slots; the word i, little-endian
 //	keywrite      key i; i as 4 big-endian bytes, repeated to the data size
-//	append        value i+1 to list i modulo Lists
+//	append        value i+1, repeated likewise, to list i modulo Lists
 //	keyincrement  key i, plus 1
 //	postcard      key i/5, hop i%5+1, value i%2^18+1
 //

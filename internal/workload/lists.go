@@ -10,7 +10,7 @@ type listSource struct {
 	cursors    []listCursor // of our lists
 	turn       int
 	keys       [mostBatch]uint32
-	data       [mostBatch * 4]byte
+	data       []byte
 }
 
 type listCursor struct {
@@ -20,7 +20,7 @@ type listCursor struct {
 }
 
 func newListSource(l *dta.Layout, lists int, end uint64, share *Share) *listSource {
-	s := &listSource{layout: *l, lists: uint64(lists), end: end}
+	s := &listSource{layout: *l, lists: uint64(lists), end: end, data: make([]byte, mostBatch*l.Width())}
 	for list := range uint32(lists) {
 		if qp := share.QP(list); qp >= 0 {
 			s.cursors = append(s.cursors, listCursor{list, qp, uint64(list)})
@@ -54,7 +54,8 @@ func (s *listSource) Next(b *Batch, limit uint64, n int) bool {
 			}
 		}
 		b.QP = c.qp
-		b.Reports = dta.Reports{Keys: s.keys[:n], Data: s.data[:4*n], Width: 4}
+		width := s.layout.Width()
+		b.Reports = dta.Reports{Keys: s.keys[:n], Data: s.data[:width*n], Width: width}
 		s.layout.Sample(b.Data, c.next, s.lists)
 		c.next += uint64(n) * s.lists
 		if c.next < s.end {

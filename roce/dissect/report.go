@@ -39,7 +39,7 @@ type Report struct {
 	Redundancy      uint8  // of KeyWrite and KeyIncrement
 	Key             uint32 // for Append, the list
 	Hop             uint8  // of Postcard
-	// Data is 4, 12 or 28 bytes for KeyWrite, 8 for KeyIncrement and else 4.
+	// Data is a multiple of 4 bytes: up to 60 for KeyWrite and 32 for Append, 8 for KeyIncrement and else 4.
 	// Numbers are big-endian.
 	Data []byte
 

@@ -65,10 +65,10 @@ func newTemplate(f *roce.Flow, port uint16, length int) (*template, error) {
 	return t, nil
 }
 
-// stamp writes a datagram's frame into a slot, which has at least 128 bytes.
+// stamp writes a datagram's frame into a slot, which has at least 128 bytes and datapath.Slack behind the frame.
 func (t *template) stamp(slot []byte, d *Datagram) {
 	*(*[len(t.header)]byte)(slot) = t.header
-	payload := (*[len(d.bytes)]byte)(slot[t.headerLen:])
+	payload := slot[t.headerLen:]
 	// A ones' complement sum may be taken in wider words, and in either byte order.
 	sum := t.sum
 	for i := 0; i < d.length; i += 8 {

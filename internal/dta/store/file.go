@@ -13,6 +13,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,8 @@ import (
 // A file is a header of HeaderLen bytes and then the memory that senders see.
 // Numbers are little-endian.
 const (
-	Version   = 1
+	// Version is the newest. It differs from version 1 only in the sizes that it allows.
+	Version   = 2
 	HeaderLen = 4096
 	// MaxLen is the first length that a greeting cannot tell.
 	MaxLen = 4 << 30
@@ -33,7 +35,7 @@ const (
 	atVersion   = 16 // 4 bytes
 	atPrimitive = 20 // 1
 	atHash      = 21 // 1
-	atSize      = 22 // 1: Key-Write data bytes
+	atSize      = 22 // 1: the bytes of Key-Write data, and in version 2 of a list's entry
 	atSlots     = 24 // 8
 	atCursor    = 64 // a list's cursor: 24
 	usedLen     = 88
@@ -59,7 +61,7 @@ func CheckLayout(l *dta.Layout) error {
 	case l.Primitive >= dta.Write || l.Hash > dta.HashIndependent:
 		return fmt.Errorf("there is no store for primitive %v with hash scheme %v", l.Primitive, l.Hash)
 	case !l.Primitive.TakesSize(l.Size):
-		return fmt.Errorf("%v data is %s bytes long, not %d", l.Primitive, l.Primitive.SizeChoices(), l.Size)
+		return fmt.Errorf("the bytes of %v data are %s, not %d", l.Primitive, l.Primitive.SizeChoices(), l.Size)
 	case bits.OnesCount64(l.Slots) != 1:
 		return fmt.Errorf("%d slots is no power of two, as 1024, 64Ki and 1Mi are", l.Slots)
 	case l.Slots >= MaxLen || l.Len() >= MaxLen:
@@ -69,13 +71,25 @@ func CheckLayout(l *dta.Layout) error {
 	return nil
 }
 
+// versionOf returns the oldest version that can hold a layout, so that earlier releases
+// open all that they understand, and nothing else.
+func versionOf(l *dta.Layout) uint32 {
+	if l.Size == l.Primitive.Traits().DefaultSize ||
+		l.Primitive == dta.KeyWrite && slices.Contains(dta.KeyWriteSizes, l.Size) {
+		return 1
+	}
+	return Version
+}
+
 func encodeHeader(l *dta.Layout) []byte {
 	b := make([]byte, usedLen)
 	copy(b, magic)
-	le.PutUint32(b[atVersion:], Version)
+	le.PutUint32(b[atVersion:], versionOf(l))
 	b[atPrimitive] = byte(l.Primitive)
 	b[atHash] = byte(l.Hash)
-	b[atSize] = byte(l.Size)
+	if versionOf(l) > 1 || !l.Primitive.Traits().Lists {
+		b[atSize] = byte(l.Size)
+	}
 	le.PutUint64(b[atSlots:], l.Slots)
 	return b
 }
@@ -88,16 +102,24 @@ func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
 	if len(b) < usedLen {
 		return l, fmt.Errorf("it is cut short, at %d bytes", fileLen)
 	}
-	if version := le.Uint32(b[atVersion:]); version != Version {
-		return l, fmt.Errorf("it has format version %d, and this rocegen reads version %d; a newer rocegen wrote it",
-			version, Version)
+	version := le.Uint32(b[atVersion:])
+	if version == 0 || version > Version {
+		return l, fmt.Errorf("it has format version %d, and this rocegen reads up to version %d; "+
+			"a newer rocegen wrote it", version, Version)
 	}
 	l = dta.Layout{
 		Primitive: dta.Primitive(b[atPrimitive]), Hash: dta.Hash(b[atHash]),
 		Size: int(b[atSize]), Slots: le.Uint64(b[atSlots:]),
 	}
+	if version == 1 && l.Primitive < dta.Write && l.Primitive != dta.KeyWrite {
+		l.Size = l.Primitive.Traits().DefaultSize
+	}
 	if err := CheckLayout(&l); err != nil {
 		return l, fmt.Errorf("its header is damaged: %w", err)
+	}
+	if version != versionOf(&l) {
+		return l, fmt.Errorf("its header is damaged, or a newer rocegen wrote it: "+
+			"format version %d has no %v store with data of %d bytes", version, l.Primitive, l.Width())
 	}
 	if want := HeaderLen + int64(l.Len()); fileLen < want {
 		return l, fmt.Errorf("it is cut short: %d bytes of %d", fileLen, want)

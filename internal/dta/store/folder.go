@@ -29,8 +29,9 @@ type Options struct {
 	Dir   string
 	Slots uint64
 	Lists int
-	Size  int
-	Hash  *dta.Hash
+	// Size is that of Key-Write data, and EntrySize that of a list's entries.
+	Size, EntrySize int
+	Hash            *dta.Hash
 	// DefaultHash is the scheme where neither Hash nor the folder has one.
 	DefaultHash dta.Hash
 }
@@ -135,17 +136,18 @@ func (o Options) plan() ([]planned, error) {
 	}
 	for i := range plan {
 		l := &plan[i].layout
+		*l = o.sizes().Layout(l.Primitive)
 		l.Slots = cmp.Or(o.Slots, DefaultSlots)
 		l.Hash = *o.Hash
-		if l.Primitive.Sized() {
-			l.Size = cmp.Or(o.Size, l.Primitive.Traits().DefaultSize)
-		}
 		if err := CheckLayout(l); err != nil {
-			return nil, usage.Errorf("%w; change CollectorOptions.Slots or CollectorOptions.Size", err)
+			return nil, usage.Errorf("%w; change CollectorOptions.Slots or CollectorOptions.%s",
+				err, cmp.Or(l.Primitive.Traits().SizeOption, "Size"))
 		}
 	}
 	return plan, nil
 }
+
+func (o *Options) sizes() dta.Sizes { return dta.Sizes{Size: o.Size, EntrySize: o.EntrySize} }
 
 // listsPresent returns one more than the folder's highest list.
 func (o *Options) listsPresent(p dta.Primitive) int {
@@ -170,9 +172,10 @@ func (o *Options) adopt(p *planned) error {
 	has := s.Layout
 	p.exists = true
 	o.Slots = cmp.Or(o.Slots, has.Slots)
-	if has.Primitive.Sized() {
-		o.Size = cmp.Or(o.Size, has.Size)
-	}
+	sizes := o.sizes()
+	size := cmp.Or(sizes.Of(has.Primitive), has.Size)
+	sizes.Set(has.Primitive, size)
+	o.Size, o.EntrySize = sizes.Size, sizes.EntrySize
 	if o.Hash == nil {
 		o.Hash = &has.Hash
 	}
@@ -184,8 +187,8 @@ func (o *Options) adopt(p *planned) error {
 		conflict = fmt.Sprintf("has CollectorOptions.Slots %d, not %d", has.Slots, o.Slots)
 	case has.Hash != *o.Hash:
 		conflict = fmt.Sprintf("has CollectorOptions.Hash %v, not %v", has.Hash, *o.Hash)
-	case has.Primitive.Sized() && has.Size != o.Size:
-		conflict = fmt.Sprintf("has CollectorOptions.Size %d, not %d", has.Size, o.Size)
+	case has.Size != size:
+		conflict = fmt.Sprintf("has CollectorOptions.%s %d, not %d", has.Primitive.Traits().SizeOption, has.Size, size)
 	default:
 		return nil
 	}

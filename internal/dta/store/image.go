@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -32,7 +33,8 @@ func OpenImage(path string, l dta.Layout) (_ *Store, err error) {
 	}
 	if err != nil {
 		return nil, usage.Errorf(
-			"cannot use %s: %w; check that the image is whole, and the primitive and StoreOptions.Size", path, err)
+			"cannot use %s: %w; check that the image is whole, and the primitive and StoreOptions.%s",
+			path, err, cmp.Or(l.Primitive.Traits().SizeOption, "Size"))
 	}
 	mapping, err := unix.Mmap(int(file.Fd()), 0, int(l.Len()), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {

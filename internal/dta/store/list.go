@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/rocegen/rocegen/internal/dta"
 )
 
 var le = binary.LittleEndian
@@ -69,18 +67,17 @@ func (l *List) Oldest() uint64 {
 // End returns one past the position of the newest value.
 func (l *List) End() uint64 { return l.cursor.end.Load() }
 
-// Read appends up to most values from position from on to values, oldest first.
-// It returns the position to go on from, and how many values were overwritten
+// Read returns up to most slots from position from on, oldest first, in the memory of
+// room. It also returns the position to go on from, and how many entries were overwritten
 // before they could be read. The list may be written meanwhile.
-func (l *List) Read(values []uint32, from uint64, most int) (_ []uint32, next, missed uint64) {
+func (l *List) Read(room []byte, from uint64, most int) (slots []byte, next, missed uint64) {
 	start := max(from, l.Oldest())
 	next = max(start, min(l.End(), start+uint64(most), start+l.Layout.Slots))
-	had := len(values)
-	values = dta.QueryList(values, l.Mem, start, next, false)
+	slots = l.Layout.CopySlots(room[:0], l.Mem, start, next)
 	spoilt := min(max(start, l.Oldest()), next) - start
-	values = append(values[:had], values[had+int(spoilt):]...)
+	slots = slices.Delete(slots, 0, int(spoilt)*l.Layout.SlotLen())
 	if l.cursor.holes.Load() != 0 {
-		values = values[:had+len(slices.DeleteFunc(values[had:], func(v uint32) bool { return v == 0 }))]
+		slots = l.Layout.DropEmpty(slots)
 	}
-	return values, next, start + spoilt - from
+	return slots, next, start + spoilt - from
 }

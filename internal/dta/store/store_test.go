@@ -35,7 +35,12 @@ func TestListCursor(t *testing.T) {
 	l := created(t, Options{Slots: 4}).ByPort[dta.Append.Port()].List()
 	expect := func(from uint64, want string) {
 		t.Helper()
-		if got := fmt.Sprint(l.Read(nil, from, 100)); got != want {
+		slots, next, missed := l.Read(nil, from, 100)
+		var values []uint32
+		for slot := range slices.Chunk(slots, 4) {
+			values = append(values, le.Uint32(slot))
+		}
+		if got := fmt.Sprint(values, next, missed); got != want {
 			t.Errorf("values, next and missed are %s, want %s", got, want)
 		}
 	}
@@ -67,13 +72,38 @@ func TestARestartTakesItsDimensionsFromTheFolder(t *testing.T) {
 	}
 }
 
+func TestOnlyTheNewSizesNeedVersion2(t *testing.T) {
+	for _, c := range []struct {
+		size, entrySize int
+		keyWrite, list  string // the version, and the size byte
+	}{{0, 0, "1 4", "1 0"}, {28, 4, "1 28", "1 0"}, {20, 16, "2 20", "2 16"}, {60, 12, "2 60", "2 12"}} {
+		o := Options{Dir: t.TempDir(), Slots: 4, Size: c.size, EntrySize: c.entrySize}
+		_ = created(t, o).Close()
+		for p, want := range map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "1 0"} {
+			b, err := os.ReadFile(Path(o.Dir, p, 0))
+			if err != nil || fmt.Sprint(b[16], b[22]) != want {
+				t.Errorf("%+v: the %v store has %d, %v", c, p, b[16:23], err)
+			}
+		}
+		again := created(t, Options{Dir: o.Dir})
+		if again.ByPort[1337].Layout.Size != max(4, c.size) || again.ByPort[1341].Layout.Size != max(4, c.entrySize) {
+			t.Errorf("%+v: a restart has other sizes", c)
+		}
+		_ = again.Close()
+		if _, err := Create(Options{Dir: o.Dir, EntrySize: 8}); !strings.Contains(fmt.Sprint(err), "EntrySize") {
+			t.Errorf("%+v, then entries of 8 bytes: %v", c, err)
+		}
+	}
+}
+
 func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "stores")
 	for cause, o := range map[string]Options{
-		"power of two": {Slots: 1000},
-		"4 GiB":        {Slots: 1 << 27},
-		"4, 12 or 28":  {Size: 8},
-		"Lists":        {Lists: 257},
+		"power of two":     {Slots: 1000},
+		"4 GiB":            {Slots: 1 << 27},
+		"up to 60, not 64": {Size: 64},
+		"up to 32, not 6":  {EntrySize: 6},
+		"Lists":            {Lists: 257},
 	} {
 		o.Dir = dir
 		_, err := Create(o)
@@ -87,8 +117,9 @@ func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 // FuzzOpen opens any file as a store, and reads what it accepts.
 func FuzzOpen(f *testing.F) {
 	for p := range dta.Write {
-		f.Add(encodeHeader(&dta.Layout{Primitive: p, Size: 4, Slots: 4}), uint16(HeaderLen+128))
+		f.Add(encodeHeader(&dta.Layout{Primitive: p, Size: p.Traits().DefaultSize, Slots: 4}), uint16(HeaderLen+128))
 	}
+	f.Add(encodeHeader(&dta.Layout{Primitive: dta.Append, Size: 12, Slots: 4}), uint16(HeaderLen+128))
 	f.Fuzz(func(t *testing.T, start []byte, length uint16) {
 		path := filepath.Join(t.TempDir(), "fuzzed.store")
 		if err := os.WriteFile(path, slices.Concat(start, make([]byte, length))[:length], 0o666); err != nil {
@@ -110,8 +141,8 @@ func FuzzOpen(f *testing.F) {
 		case dta.Postcard:
 			dta.QueryPostcard(s.Mem, l, 1, &dta.Query{Copies: dta.MaxCopies, MaxValue: dta.DefaultMaxValue})
 		default:
-			if values, _, _ := s.List().Read(nil, s.List().Oldest(), 1<<20); uint64(len(values)) > l.Slots {
-				t.Errorf("%d values from %d slots", len(values), l.Slots)
+			if values, _, _ := s.List().Read(nil, s.List().Oldest(), 1<<20); uint64(len(values)) > l.Len() {
+				t.Errorf("%d bytes from %d slots", len(values), l.Slots)
 			}
 		}
 	})

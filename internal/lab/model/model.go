@@ -37,17 +37,25 @@ func Slot(hash string, key uint32, n, slots int) int {
 
 // KeyWrite returns a store after count Key-Write reports with size data bytes.
 func KeyWrite(hash string, slots, size, copies, count int) []byte {
-	memory := make([]byte, slots*(4+size))
+	memory := make([]byte, slots*len(padded(make([]byte, 4+size))))
 	for i := range uint32(count) {
 		PutKey(memory, hash, copies, i, bytes.Repeat(be.AppendUint32(nil, i), size/4))
 	}
 	return memory
 }
 
+// padded adds zeros up to a power of two.
+func padded(b []byte) []byte {
+	for bits.OnesCount(uint(len(b))) != 1 {
+		b = append(b, 0)
+	}
+	return b
+}
+
 // PutKey applies one Key-Write report to a store.
 func PutKey(memory []byte, hash string, copies int, key uint32, data []byte) {
 	slot := le.AppendUint32(nil, crc32.ChecksumIEEE(le.AppendUint32(nil, key)))
-	slot = append(slot, data...)
+	slot = padded(append(slot, data...))
 	for n := range copies {
 		copy(memory[Slot(hash, key, n, len(memory)/len(slot))*len(slot):], slot)
 	}
@@ -70,6 +78,19 @@ func Append(slots, lists, list, count int) []byte {
 	memory := make([]byte, slots*4)
 	for i := list; i < count; i += lists {
 		le.PutUint32(memory[i/lists%slots*4:], uint32(i+1))
+	}
+	return memory
+}
+
+// Entries is Append for entries of any size.
+func Entries(slots, size, lists, list, count int) []byte {
+	if size == 4 {
+		return Append(slots, lists, list, count)
+	}
+	slotLen := len(padded(make([]byte, size)))
+	memory := make([]byte, slots*slotLen)
+	for i := list; i < count; i += lists {
+		copy(memory[i/lists%slots*slotLen:], bytes.Repeat(be.AppendUint32(nil, uint32(i+1)), size/4))
 	}
 	return memory
 }

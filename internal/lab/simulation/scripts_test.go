@@ -448,5 +448,6 @@ func contestedList(s *site) error {
 		return err
 	}
 	values, _, _ := s.collector.Stores.ByPort[dta.Append.Port()].List().Read(nil, 0, slots)
-	return require(slices.Equal(values, []uint32{1, 2, 3, 4, 5, 6, 7, 1, 2, 3}), "the list holds %v", values)
+	return require(slices.Equal(values, append(model.Append(7, 1, 0, 7), model.Append(3, 1, 0, 3)...)),
+		"the list holds %v", values)
 }

@@ -3,7 +3,6 @@ package input
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
@@ -65,10 +64,6 @@ func (k *bulk) limits(width int) [gapNone]bounds {
 	limits := [...]bounds{gapKey: {0, math.MaxUint32}, gapHop: {1, dta.Hops}, gapValue: {0, 1<<(8*width) - 1}}
 	if traits.Lists {
 		limits[gapKey].most = uint64(k.spec.Lists) - 1
-	}
-	if i := slices.Index(traits.Sizes, width); i > 0 && k.spec.Size == 0 { // less would get a shorter size
-		limits[gapValue].least = 1<<(8*traits.Sizes[i-1]) - 1
-		limits[gapValue].least += min(1, math.MaxUint64-limits[gapValue].least)
 	}
 	return limits
 }

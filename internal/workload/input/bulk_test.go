@@ -20,7 +20,7 @@ import (
 )
 
 var specs = []Spec{
-	keyWrites, {}, {Size: 12}, {Size: 28}, postcards, twoLists, {Primitive: dta.KeyIncrement},
+	keyWrites, {}, {Sizes: dta.Sizes{Size: 12}}, {Sizes: dta.Sizes{Size: 28}}, postcards, twoLists, {Primitive: dta.KeyIncrement},
 }
 
 // layouts are a header and a row, in which K is the key, H the hop, V the value, T text and N any number.
@@ -62,7 +62,7 @@ func sample(random *rand.Rand, spec Spec, layout [2]string, lines, damageEvery i
 				text = fmt.Append(text, random.IntN(2))
 			case c == 'V' && row[min(i+1, len(row)-1)] == 'a':
 				text = append(text, c)
-			case c == 'V' && (spec.Primitive == dta.KeyIncrement || spec.Size > 4):
+			case c == 'V' && (spec.Primitive == dta.KeyIncrement || spec.Sizes.Size > 4):
 				text = fmt.Append(text, random.Uint64()>>(1+random.IntN(63)))
 			case c == 'X':
 				text = fmt.Appendf(text, []string{"%#x", "0X%09X"}[random.IntN(2)], random.Uint32()>>random.IntN(32))

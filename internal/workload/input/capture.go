@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,9 +33,9 @@ func readCapture(in io.Reader, spec *Spec, stats *Stats, visit func(*dta.Report)
 			stats.Others++
 		case r.Primitive.Traits().Lists && r.Key >= uint32(spec.Lists):
 			err = fault("%v", unknownList(r.Key, spec.Lists))
-		case r.Primitive.Sized() && spec.Size != 0 && len(r.Data) != spec.Size:
-			err = fault("the report has %d bytes of data, not %d; give Options.Size %[1]d, to the collector too",
-				len(r.Data), spec.Size)
+		case cmp.Or(spec.Sizes.Of(r.Primitive), len(r.Data)) != len(r.Data):
+			err = fault("the report has %d bytes of data, not %d; give Options.%s %[1]d, to the collector too",
+				len(r.Data), spec.Sizes.Of(r.Primitive), r.Primitive.Traits().SizeOption)
 		default:
 			err = visit(&r)
 		}

@@ -25,9 +25,9 @@ type Spec struct {
 	Primitive dta.Primitive
 	// AnyPrimitive takes all the reports of a capture, and not only Primitive's.
 	AnyPrimitive bool
-	// Size is the length of Key-Write data. With 0 a row gets the shortest that
-	// holds its value, and a capture may have any.
-	Size  int
+	// Sizes has the lengths of the data. With 0, rows get the shortest that has held
+	// every value so far, and a capture may have any.
+	Sizes dta.Sizes
 	Lists int
 	// KeysOnly asks for no column but the key.
 	KeysOnly bool

@@ -20,7 +20,7 @@ type Reports struct {
 
 	// What the check of a regular file found.
 	stats            Stats
-	shortest, widest int // of the data that the user sizes
+	shortest, widest [dta.Write]int // of the data, or 0
 }
 
 // Options says how an input becomes a workload.
@@ -54,12 +54,11 @@ func (r *Reports) check(ctx context.Context) (err error) {
 	if !r.file.Regular {
 		return nil
 	}
-	r.shortest = math.MaxInt
+	clear(r.shortest[:])
+	clear(r.widest[:])
 	r.stats, err = r.read(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
-		if p.Sized() {
-			r.shortest = min(r.shortest, batch.Width)
-			r.widest = max(r.widest, batch.Width)
-		}
+		r.shortest[p] = min(cmp.Or(r.shortest[p], batch.Width), batch.Width)
+		r.widest[p] = max(r.widest[p], batch.Width)
 		return nil
 	}})
 	return cmp.Or(err, r.stats.Barren(r.file, r.options.Primitive))
@@ -77,11 +76,16 @@ func (s *Stats) Barren(file *File, p dta.Primitive) error {
 // IsCapture reports whether the check found a capture.
 func (r *Reports) IsCapture() bool { return r.stats.Capture }
 
-// SettleSize fixes the length of the data, and checks the file again if some of
-// it may not fit.
-func (r *Reports) SettleSize(ctx context.Context, size int) error {
-	r.options.Size = size
-	if r.widest > size || r.stats.Capture && r.shortest < size {
+// Settle fixes the length of the data of some stores, and checks the file again if some
+// of it may not fit.
+func (r *Reports) Settle(ctx context.Context, layouts ...dta.Layout) error {
+	misfit := false
+	for _, l := range layouts {
+		p := l.Primitive
+		r.options.Sizes.Set(p, l.Width())
+		misfit = misfit || r.widest[p] > l.Width() || r.stats.Capture && cmp.Or(r.shortest[p], l.Width()) < l.Width()
+	}
+	if misfit {
 		return r.check(ctx)
 	}
 	return nil

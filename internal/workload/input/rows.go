@@ -1,7 +1,6 @@
 package input
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -26,7 +25,9 @@ type rows struct {
 	visit       func(*dta.Report) error
 	cells       [3]cell // in the order of wanted
 	report      dta.Report
-	data        [28]byte
+	data        [dta.MaxData]byte
+	// widest has the lengths that the values so far needed, where the spec leaves them open.
+	widest dta.Sizes
 	// exemplary says that the present line was a report, and that others of its form need no further look.
 	exemplary bool
 	// primitive is the present line's cell of that name.
@@ -80,24 +81,25 @@ func (r *rows) set(name string, text []byte) error {
 }
 
 func (r *rows) setValue(text []byte) error {
-	layout := dta.Layout{Primitive: r.spec.Primitive, Size: r.spec.Size}
-	sizes := layout.Primitive.Traits().Sizes
-	if sizes != nil && layout.Size == 0 {
-		err := parseNumber(r.data[:], "value", text)
-		for _, size := range sizes {
-			r.report.Data = r.data[len(r.data)-size:]
-			if isZero(r.data[:len(r.data)-size]) {
-				break
-			}
+	p := r.report.Primitive
+	traits := p.Traits()
+	open := p.Sized() && r.spec.Sizes.Of(p) == 0
+	layout := r.spec.Sizes.Layout(p)
+	if open {
+		layout = r.widest.Layout(p)
+	}
+	for {
+		r.report.Data = r.data[:layout.Width()]
+		err := parseNumber(r.report.Data, "value", text)
+		switch longer := layout.Size + 4; {
+		case !errors.Is(err, errTooLarge) || !p.Sized() || longer > traits.MaxSize:
+			return err
+		case !open:
+			return fmt.Errorf("%w; longer data needs Options.%s, %s, for the collector too",
+				err, traits.SizeOption, p.SizeChoices())
+		default:
+			layout.Size = longer
+			r.widest.Set(p, longer)
 		}
-		return err
 	}
-	r.report.Data = r.data[:layout.Width()]
-	err := parseNumber(r.report.Data, "value", text)
-	if sizes != nil && errors.Is(err, errTooLarge) {
-		return fmt.Errorf("%w; longer data needs Options.Size %s, for the collector too", err, dta.Choices(sizes[1:]))
-	}
-	return err
 }
-
-func isZero(b []byte) bool { return len(bytes.TrimLeft(b, "\x00")) == 0 }

@@ -222,7 +222,7 @@ func TestWrongUsageNamesItsCause(t *testing.T) {
 		"translate":                                           "name the collector",
 		"report 192.0.2.1 --primitive write":                  "no report",
 		"report 192.0.2.1:99999":                              "port",
-		"report 192.0.2.1 --size 5":                           "4, 12 or 28",
+		"report 192.0.2.1 --size 5":                           "a multiple of 4 up to 60",
 		"report 192.0.2.1 --retransmit --header short":        "long header",
 		"send 192.0.2.2 --input " + r.dir:                     "folder",
 		"send 192.0.2.2 --input " + r.dir + "/none.csv":       "none.csv",

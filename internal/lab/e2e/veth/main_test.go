@@ -67,7 +67,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"send 192.0.2.2 --region-len 24", 2, "no power of two"},
 		{"send 192.0.2.2 --hash dta", 2, "uses --hash independent"},
 		{"send 192.0.2.2 --size 12", 2, "keeps 4 bytes"},
-		{"send 192.0.2.2 --size 5", 2, "4, 12 or 28"},
+		{"send 192.0.2.2 --size 5", 2, "a multiple of 4 up to 60"},
 		{"send 192.0.2.2 --primitive append --port 1337", 2, "has the keywrite store"},
 		{"send 192.0.2.2 --count many", 2, "--count"},
 		{"send 192.0.2.2 --rate 0", 2, "--rate"},
