@@ -10,7 +10,10 @@ import (
 func TestStationsOfOneHostShareNoQPN(t *testing.T) {
 	seen := map[roce.QPN]bool{}
 	for range 100 { // two of so many random blocks would nearly always be the same
-		s := new(Station)
+		s, err := newStation(Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer s.Close()
 		block := s.reserveQPNs()
 		if seen[block.First] || block == endpoint.AllQPNs {

@@ -54,7 +54,7 @@ func (s *site) connected(c collector.Options, o sender.Options, stream sender.St
 
 // primitives requires the model's memory, with partial batches and paths at the end.
 func primitives(s *site) error {
-	reports := 1 + s.Random.IntN(120)
+	reports := 1 + s.Random.IntN(s.pick(120, 120, 120, 500)) // the most overfill a send queue
 	o := sender.StreamOptions{QPs: 1, Lists: 2}
 	o.Primitive = dta.Primitive(s.Random.IntN(int(dta.Write)))
 	want := [...]func() []byte{
