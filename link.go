@@ -91,6 +91,8 @@ type Link struct {
 	// ECN, if set, is the two ECN bits. By default a sender's frames are ECN-capable
 	// under congestion control, and not otherwise.
 	ECN *uint8
+	// PKey is the partition key, 0xffff by default. Frames of other partitions are dropped.
+	PKey uint16
 	// Record gets the frames of both directions as a pcap file, which is complete
 	// after Close.
 	Record io.Writer
@@ -114,9 +116,13 @@ func (l *Link) options(c *checker) station.Options {
 		DSCP:      within(c, "Link.DSCP", l.DSCP, mostDSCP),
 		ECN:       within(c, "Link.ECN", *cmp.Or(l.ECN, new(uint8)), mostECN),
 		MTU:       roce.MTU(within(c, "Link.MTU", l.MTU, int(roce.MaxMTU))),
+		PKey:      l.PKey,
 		Timeout:   within(c, "Link.Timeout", l.Timeout, longest),
 		Pcap:      l.Record,
 		Notice:    l.log,
+	}
+	if l.PKey == 0x8000 {
+		c.fault("the partition key 0x8000 names no partition; the low 15 bits must not be 0")
 	}
 	if l.AllQueues && len(l.Queues) > 0 {
 		c.fault("Link.AllQueues takes the place of Link.Queues; give one of them")

@@ -52,6 +52,7 @@ func registerClass(cmd *cobra.Command, o *rocegen.Link) {
 		f.Var(optional(&o.ECN, func(bits *uint8) *flagValue {
 			return count(bits, 0, 3)
 		}), "ecn", "ECN bits (default: 2 under congestion control, else 0)")
+		f.Var(count(&o.PKey, 1, math.MaxUint16), "pkey", "partition key (default 0xffff)")
 	})
 }
 

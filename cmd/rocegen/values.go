@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -119,6 +121,14 @@ func duration(to *time.Duration, least time.Duration) *flagValue {
 		v.text = to.String()
 	}
 	return v
+}
+
+// messageSize is a count for Options.Size, in which 0 would mean the default.
+func messageSize(to *int) *flagValue {
+	return parsed("N", to, func(text string) (int, error) {
+		n, err := units.ParseCount(text, 0, hook.MaxMessage)
+		return cmp.Or(int(n), hook.Empty), err
+	})
 }
 
 func address(to *netip.Addr) *flagValue {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -28,7 +27,7 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Primitive, dta.PrimitiveNames), "primitive",
 			strings.Join(dta.StoredNames(), ", ")+", or write for plain RDMA")
-		f.VarP(count(&o.Size, 1, hook.MaxMessage), "size", "s",
+		f.VarP(messageSize(&o.Size), "size", "s",
 			"payload bytes of write (default 8), or data bytes of keywrite: 4, 8, … 60 (default 4)")
 		registerEntrySize(f, &o.EntrySize, "what the collector tells, else 4")
 		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
@@ -49,7 +48,7 @@ func registerEntrySize(f *pflag.FlagSet, to *int, byDefault string) {
 func registerOperation(cmd *cobra.Command, o *rocegen.Options) {
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Operation, dta.OperationNames), "op",
-			"operation of --primitive write: write, write-imm, send, read or fetch-add")
+			"operation of --primitive write: write, write-imm, send, read, fetch-add or compare-swap")
 	})
 }
 

@@ -49,6 +49,8 @@ type Machine struct {
 	passive  bool
 	delayed  bool // by an MRA
 	patience time.Duration
+	// repeatAfter is how soon a REP is sent again, if that is later than resendEvery.
+	repeatAfter time.Duration
 	// pending is resent until it is answered. It stays the peer's REP or REJ
 	// on the active side, for Reply and Rejection.
 	pending  Message
@@ -76,15 +78,17 @@ func Connect(now clock.Time, id CommID, transaction uint64, req *Request, patien
 	}
 }
 
-// Accept starts the passive side, which answers req with rep until an RTU comes.
+// Accept starts the passive side, which answers req with rep until an RTU comes. It
+// gives the peer the time that req asks for: DTA's script takes a second REP for the SEND.
 func Accept(now clock.Time, id CommID, req *Message, rep *Reply) *Machine {
 	m := &Machine{
-		Identity: Identity{id, req.LocalID, req.Request.QPN, req.Transaction},
-		state:    Replying,
-		passive:  true,
-		pending:  req.Answer(REP),
-		resendAt: now,
-		giveUpAt: now.Add(halfOpenFor),
+		Identity:    Identity{id, req.LocalID, req.Request.QPN, req.Transaction},
+		state:       Replying,
+		passive:     true,
+		repeatAfter: req.Request.LocalTimeout.Duration(),
+		pending:     req.Answer(REP),
+		resendAt:    now,
+		giveUpAt:    now.Add(halfOpenFor),
 	}
 	m.pending.LocalID = id
 	m.pending.Reply = *rep
@@ -141,7 +145,7 @@ func (m *Machine) Next(now clock.Time, out *Message) bool {
 	case now >= m.giveUpAt:
 		m.settle(TimedOut)
 	case now >= m.resendAt:
-		m.resendAt = now.Add(resendEvery)
+		m.resendAt = now.Add(max(resendEvery, m.repeatAfter))
 		if m.state == Disconnecting {
 			m.resendAt = now.Add(disconnectEvery)
 		}

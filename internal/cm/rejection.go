@@ -36,6 +36,7 @@ const (
 	InvalidTransport Reason = 9
 	StaleConnection  Reason = 10
 	InvalidMTU       Reason = 26
+	FewResources     Reason = 27
 	ConsumerReject   Reason = 28
 )
 

@@ -14,6 +14,9 @@ const (
 	repPrivate   = 36
 )
 
+// ReplyPrivateLen is the length of a REP's private data.
+const ReplyPrivateLen = 196
+
 // Reply is the body of a REP.
 type Reply struct {
 	QPN                roce.QPN
@@ -24,7 +27,7 @@ type Reply struct {
 	FlowControl        bool
 	RNRRetryCount      uint8
 	GUID               uint64
-	Private            [196]byte
+	Private            [ReplyPrivateLen]byte
 }
 
 func (r *Reply) encode(b []byte) {
@@ -48,6 +51,6 @@ func (r *Reply) decode(b []byte) {
 		FlowControl:        b[repAckDelay]&1 != 0,
 		RNRRetryCount:      b[repRNRRetry] >> 5,
 		GUID:               be.Uint64(b[repGUID:]),
-		Private:            [196]byte(b[repPrivate:]),
+		Private:            [ReplyPrivateLen]byte(b[repPrivate:]),
 	}
 }

@@ -77,6 +77,9 @@ func DefaultProfile() Profile {
 	}
 }
 
+// RequestPrivateLen is how much of a REQ's private data RDMA-CM leaves to the application.
+const RequestPrivateLen = 56
+
 // Request is the body of a REQ.
 type Request struct {
 	Profile
@@ -95,7 +98,7 @@ type Request struct {
 
 	Src     netip.AddrPort // invalid unless RDMA-CM's header is there
 	Dst     netip.Addr
-	Private [56]byte
+	Private [RequestPrivateLen]byte
 }
 
 // GUID derives a channel adapter's GUID from its MAC address, as RoCE NICs do.
@@ -173,7 +176,7 @@ func (r *Request) decode(b []byte) {
 		FlowLabel:    be.Uint32(b[reqFlowLabel:]) >> 12,
 		TrafficClass: b[reqTrafficClass],
 		HopLimit:     b[reqHopLimit],
-		Private:      [56]byte(b[reqPrivate:]),
+		Private:      [RequestPrivateLen]byte(b[reqPrivate:]),
 	}
 	if code := b[reqMTU] >> 4; code > 0 {
 		r.MTU = roce.MinMTU << (code - 1)

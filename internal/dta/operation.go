@@ -15,6 +15,7 @@ const (
 	OpSend
 	OpRead
 	OpFetchAdd
+	OpCompareSwap
 )
 
 // Effect is a row of the table of operations.
@@ -22,8 +23,10 @@ type Effect struct {
 	Name string
 	// Opcode is that of the frame which carries the whole of a short payload.
 	Opcode roce.Opcode
-	// Changes says that the region changes, and Adds that it does so by a sum.
-	Changes, Adds bool
+	// Changes says that the region changes, and Atomic that the result depends on what it held.
+	Changes, Atomic bool
+	// Regionless says that the frames name no memory.
+	Regionless bool
 	// NeedsResources says that a collector has to grant it in its REP.
 	NeedsResources bool
 	// NeedsResending says that the payload comes back, and is asked for again.
@@ -31,18 +34,24 @@ type Effect struct {
 	// Size, if not 0, is the only length that it takes.
 	Size int
 
-	message rc.Operation // what it is posted as, if it does not fit a record
+	message rc.Operation             // what it is posted as, if it does not fit a record
+	operand func(word uint64) uint64 // of an atomic
 }
 
 var effects = [...]Effect{
 	OpWrite:          {Name: "write", Opcode: roce.WriteOnly, Changes: true},
 	OpWriteImmediate: {Name: "write-imm", Opcode: roce.WriteOnlyImmediate, Changes: true},
-	OpSend:           {Name: "send", Opcode: roce.SendOnly, message: rc.Send},
+	OpSend:           {Name: "send", Opcode: roce.SendOnly, Regionless: true, message: rc.Send},
 	OpRead: {
 		Name: "read", Opcode: roce.ReadResponseOnly, NeedsResources: true, NeedsResending: true, message: rc.Read,
 	},
 	OpFetchAdd: {
-		Name: "fetch-add", Opcode: roce.FetchAdd, Changes: true, Adds: true, NeedsResources: true, Size: counterLen,
+		Name: "fetch-add", Opcode: roce.FetchAdd, Changes: true, Atomic: true, NeedsResources: true, Size: counterLen,
+		operand: func(uint64) uint64 { return 1 },
+	},
+	OpCompareSwap: {
+		Name: "compare-swap", Opcode: roce.CompareSwap, Changes: true, Atomic: true, NeedsResources: true,
+		Size: counterLen, operand: func(word uint64) uint64 { return word + 1 },
 	},
 }
 

@@ -1,6 +1,8 @@
 package dta
 
 import (
+	"math/bits"
+
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
@@ -9,7 +11,8 @@ import (
 
 // A report of the Write primitive is a slot and a word. The payload is that word,
 // repeated and cut to the slot's length. Immediate data is the low half of the
-// word, and a FETCH_ADD adds 1 to a slot of 8 bytes.
+// word. A FETCH_ADD adds 1 to a slot of 8 bytes, and a COMPARE_SWAP puts the word plus 1
+// in a slot that holds 0.
 const wordLen = 8
 
 func init() {
@@ -41,7 +44,7 @@ func sampleWords(b []byte, _ int, first, _ uint64) {
 
 func newPlainWriter(t Target, q *rc.Requester) Writer {
 	effect := t.Effect()
-	if effect.NeedsResending || t.Size > int(q.MTU()) {
+	if effect.NeedsResending || t.Size == 0 || t.Size > int(q.MTU()) {
 		return &messageWriter{target: t, queue: q}
 	}
 	shape := stamp.Repeated(effect.Opcode, t.Size)
@@ -52,16 +55,16 @@ func fillPlain(records []byte, t *Target, _ int, slots []uint32, words []byte) {
 	const recordLen = stamp.RecordBody + 8
 	base := t.Addr
 	size := uint64(t.Size)
-	adding := t.Effect().Adds
+	operand := t.Effect().operand
 	i := 0
-	if !adding {
+	if operand == nil {
 		i = simd.Slots(records, slots, words, base, uint32(size))
 	}
 	for ; i < len(slots); i++ {
 		record := (*[recordLen]byte)(records[i*recordLen:])
 		word := le.Uint64(words[i*8:])
-		if adding {
-			word = 1 << 56 // 1, big-endian
+		if operand != nil {
+			word = bits.ReverseBytes64(operand(word)) // it goes out big-endian
 		}
 		be.PutUint64(record[:], base+uint64(slots[i])*size)
 		le.PutUint64(record[stamp.RecordBody:], word)
@@ -82,6 +85,7 @@ func (w *messageWriter) Write(r *Reports) {
 	for i, slot := range r.Keys {
 		m.Addr = t.Addr + uint64(slot)*uint64(t.Size)
 		m.Word = le.Uint64(r.Data[i*8:])
+		m.Immediate = uint32(m.Word)
 		w.queue.Post(&m)
 	}
 }

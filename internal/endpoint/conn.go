@@ -44,6 +44,8 @@ type Conn struct {
 	templates   [4]*stamp.Template // the last shapes sent, the latest first
 	matcher     stamp.Matcher
 	rkey        roce.RKey
+	service     roce.Opcode
+	unmet       *Fixed // of a fixed queue pair that has had no frame
 	deadline    clock.Time
 	isReady     bool
 	removed     bool
@@ -62,6 +64,12 @@ type Params struct {
 	Flow roce.Flow
 	// LocalQPN is chosen at random if it is 0.
 	LocalQPN roce.QPN
+	// Agreed says for Attach that the peer has been told LocalQPN, so that cannot be wrong.
+	Agreed bool
+	// Service is roce.RC, or for Attach also roce.UC.
+	Service roce.Opcode
+	// Private is the application's part of a REQ's private data.
+	Private [cm.RequestPrivateLen]byte
 	// Transport sets up the requester. The REP supplies its PSN, and lowers
 	// Outstanding to what the peer grants.
 	Transport rc.Config
@@ -77,9 +85,9 @@ func (e *Endpoint) Connect(
 	f := &p.Flow
 	c.CM = cm.Connect(now, e.freeID(), e.random.Uint64(), &cm.Request{
 		Profile: profile, Service: cm.Service(port), GUID: cm.GUID(f.SrcMAC),
-		QPN: c.LocalQPN, PSN: c.PeerPSN, PKey: roce.DefaultPKey, MTU: p.Transport.MTU,
+		QPN: c.LocalQPN, PSN: c.PeerPSN, PKey: e.config.PKey, MTU: p.Transport.MTU,
 		LocalGID: f.Src, RemoteGID: f.Dst, FlowLabel: f.FlowLabel, TrafficClass: f.TrafficClass, HopLimit: f.HopLimit,
-		Src: netip.AddrPortFrom(f.Src, f.SrcPort), Dst: f.Dst,
+		Src: netip.AddrPortFrom(f.Src, f.SrcPort), Dst: f.Dst, Private: p.Private,
 	}, patience)
 	if err := e.add(c); err != nil {
 		return nil, err
@@ -106,7 +114,7 @@ func (e *Endpoint) Attach(
 		return nil, err
 	}
 	c.numberGiven = p.LocalQPN != 0
-	if identity == nil && e.unnumbered == nil && p.Transport.Transport.AwaitsAcks() {
+	if identity == nil && !p.Agreed && e.unnumbered == nil && p.Transport.Transport.AwaitsAcks() {
 		if err := e.port.Claim(datapath.ClaimRest()); err != nil {
 			e.Remove(c)
 			return nil, err
@@ -133,17 +141,24 @@ func (e *Endpoint) number(qpn roce.QPN) {
 func (e *Endpoint) newConn(now clock.Time, p *Params, peerPSN roce.PSN) *Conn {
 	c := &Conn{
 		Flow: p.Flow, LocalQPN: p.LocalQPN, PeerPSN: peerPSN, Heard: now,
-		endpoint: e, openedAt: now, transport: p.Transport, deadline: clock.Never,
+		endpoint: e, openedAt: now, transport: p.Transport, deadline: clock.Never, service: p.Service,
 		responder: rc.NewResponder(rc.ResponderConfig{MTU: p.Transport.MTU, PSN: peerPSN, Receiver: p.Receiver}),
 	}
-	qpns := cmp.Or(e.config.QPNs, AllQPNs)
-	for c.LocalQPN == 0 {
-		qpn := qpns.First + roce.QPN(e.random.Uint32N(qpns.Count))
-		if claim := datapath.ClaimQP(uint32(qpn)); !e.port.Claimed(claim) {
-			c.LocalQPN = qpn
-		}
+	if c.LocalQPN == 0 {
+		c.LocalQPN = e.FreeQPN()
 	}
 	return c
+}
+
+// FreeQPN returns a number that no queue pair of the link has.
+func (e *Endpoint) FreeQPN() roce.QPN {
+	qpns := cmp.Or(e.config.QPNs, AllQPNs)
+	for {
+		qpn := qpns.First + roce.QPN(e.random.Uint32N(qpns.Count))
+		if !e.port.Claimed(datapath.ClaimQP(uint32(qpn))) {
+			return qpn
+		}
+	}
 }
 
 func (e *Endpoint) freeID() cm.CommID {
@@ -284,6 +299,12 @@ func (c *Conn) Post(f func(now clock.Time)) { c.endpoint.post(f) }
 
 // State returns how far the connection has come.
 func (c *Conn) State() cm.State { return c.state }
+
+// Expected returns the PSN of the next frame that the peer should send.
+func (c *Conn) Expected() roce.PSN { return c.responder.Expected() }
+
+// Service returns roce.RC or roce.UC.
+func (c *Conn) Service() roce.Opcode { return c.service }
 
 // Dead reports whether our responder has sent a fatal NAK.
 func (c *Conn) Dead() bool { return c.responder.Dead() }

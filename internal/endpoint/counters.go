@@ -36,6 +36,8 @@ type Counters struct {
 	Drops     [noDrop]uint64
 	Outcomes  [rc.NumOutcomes]uint64
 
+	Losses rc.Losses
+
 	Bytes    uint64 // of payload executed
 	CNPsSent uint64
 
@@ -66,6 +68,8 @@ func (c *Counters) Add(d *Counters) {
 	add(c.Malformed[:], d.Malformed[:])
 	add(c.Drops[:], d.Drops[:])
 	add(c.Outcomes[:], d.Outcomes[:])
+	c.Losses.Frames += d.Losses.Frames
+	c.Losses.Messages += d.Losses.Messages
 	c.Bytes += d.Bytes
 	c.CNPsSent += d.CNPsSent
 	c.Connections += d.Connections

@@ -9,6 +9,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -34,6 +35,8 @@ type Config struct {
 	Admit func(since, now clock.Time) bool
 	// Plain has every frame parsed by itself. Tests hold the quick way equal to that.
 	Plain bool
+	// PKey is the partition of all our frames, by default roce.DefaultPKey.
+	PKey uint16
 	// QPNs is what our queue pairs are numbered from, by default AllQPNs.
 	QPNs QPNRange
 	// Listen, if set, makes the endpoint accept connections.
@@ -98,6 +101,7 @@ type Endpoint struct {
 
 // New returns an endpoint whose QPNs, PSNs and IDs follow from the seed.
 func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
+	c.PKey = cmp.Or(c.PKey, roce.DefaultPKey)
 	if c.Listen != nil {
 		err := errors.Join(c.Port.Claim(datapath.ClaimRequests()), c.Port.Claim(datapath.ClaimRest()))
 		if err != nil {

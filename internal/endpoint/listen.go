@@ -35,7 +35,9 @@ type Listen struct {
 	Listener        Listener
 	// FirstPSN, if set, is what every REP advertises in place of a random PSN.
 	FirstPSN *roce.PSN
-	Habits   rc.Habits
+	// CNPDSCP, if set, is the class of CNPs, which is else that of the connection.
+	CNPDSCP *uint8
+	Habits  rc.Habits
 }
 
 // Listener decides on connect requests.
@@ -58,6 +60,8 @@ func (c *Conn) Peer() Peer { return Peer{c.Flow.Dst, c.RemoteQPN} }
 type Offer struct {
 	Region   *rc.Region
 	Receiver rc.Receiver
+	// Screen, if set, is shown the REQ's private data, and may yet reject it.
+	Screen func(private []byte) *cm.Rejection
 	// Private goes into the REP.
 	Private []byte
 	// Greeting goes out as a SEND once the connection is established.
@@ -89,7 +93,9 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 	peer := Peer{f.Src, req.QPN}
 	listen := e.config.Listen
 	for _, c := range e.byPeer[peer] {
-		if c.CM.RemoteID == m.LocalID && c.CM.Transaction == m.Transaction {
+		// DTA's script sends the same REQ in every run, and no DREQ in between.
+		rerun := e.config.Lenient && c.state != cm.Replying
+		if c.CM.RemoteID == m.LocalID && c.CM.Transaction == m.Transaction && !rerun {
 			c.CM.Handle(now, m)
 			e.serveCM(now, c)
 			return
@@ -107,11 +113,16 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 		rejection.Reason = cm.InvalidTransport
 	case !req.MTU.Valid() || req.MTU > listen.MTU:
 		rejection.Reason = cm.InvalidMTU
+	case listen.Habits.MostResources != 0 && req.InitiatorDepth > listen.Habits.MostResources:
+		rejection.Reason = cm.ConsumerReject
 	default:
 		offer, rejection = listen.Listener.Request(now, port, peer)
 	}
+	if offer != nil && offer.Screen != nil {
+		rejection = offer.Screen(req.Private[:])
+	}
 	flow, _ := e.flowBack(f)
-	if offer != nil && e.accept(now, &flow, m, offer) != nil {
+	if offer != nil && rejection == nil && e.accept(now, &flow, m, offer) != nil {
 		rejection = &cm.Rejection{Reason: cm.NoResources}
 	}
 	if rejection != nil {
@@ -204,7 +215,8 @@ func (e *Endpoint) makeRoom(now clock.Time, newcomer *Conn) {
 	}
 	idlest := newcomer
 	for _, c := range e.conns {
-		if c.state == cm.Established && c != newcomer && (idlest == newcomer || c.Heard < idlest.Heard) {
+		evictable := c.state == cm.Established && c.CM != nil && c != newcomer
+		if evictable && (idlest == newcomer || c.Heard < idlest.Heard) {
 			idlest = c
 		}
 	}

@@ -40,7 +40,7 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 			e.counters.Malformed[verdict]++
 		case !e.config.Lenient && !f.ValidICRC():
 			e.counters.Drops[BadICRC]++
-		case f.PKey&0x7fff != roce.DefaultPKey&0x7fff:
+		case f.PKey != e.config.PKey && !samePartition(f.PKey, e.config.PKey):
 			e.counters.Drops[WrongPartition]++
 		case f.DestQP == cm.QP:
 			e.receiveCM(now, f)
@@ -61,6 +61,12 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 	}
 }
 
+// samePartition reports whether two P_Keys may talk, which takes a full member.
+func samePartition(a, b uint16) bool {
+	const fullMember = 0x8000
+	return a|fullMember == b|fullMember && (a|b)&fullMember != 0
+}
+
 func (e *Endpoint) connFor(f *roce.Frame) *Conn {
 	c := e.unnumbered
 	if c != nil && f.Src == c.Flow.Dst && f.Opcode.Is(roce.HasAETH) {
@@ -75,12 +81,15 @@ func (e *Endpoint) connFor(f *roce.Frame) *Conn {
 }
 
 func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bool) Drop {
+	if c != nil && c.unmet != nil && f.Src == c.Flow.Dst {
+		e.meet(c, f)
+	}
 	switch {
 	case c == nil:
 		return UnknownQP
 	case f.Src != c.Flow.Dst || f.Dst != c.Flow.Src:
 		return WrongSource
-	case f.Opcode != roce.CNP && f.Opcode.Transport() != roce.RC:
+	case f.Opcode != roce.CNP && f.Opcode.Transport() != c.service:
 		return WrongTransport
 	case c.state == cm.Replying:
 		c.CM.SawData()

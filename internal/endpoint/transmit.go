@@ -109,6 +109,8 @@ func (e *Endpoint) sendBurst(now clock.Time, c *Conn, b *rc.Burst) bool {
 		return e.sendRecords(now, c, b)
 	}
 	b.Packet.RETH.RKey = c.rkey
+	b.Packet.Atomic.RKey = c.rkey
+	b.Packet.Opcode |= c.service
 	if !e.sendPacket(c, &b.Packet) {
 		return false
 	}
@@ -149,19 +151,20 @@ func (c *Conn) template(shape stamp.Shape) *stamp.Template {
 		}
 	}
 	copy(c.templates[1:], c.templates[:])
-	c.templates[0] = stamp.NewTemplate(&c.Flow, c.RemoteQPN, c.rkey, shape)
+	to := stamp.Destination{QPN: c.RemoteQPN, RKey: c.rkey, PKey: c.endpoint.config.PKey, Service: c.service}
+	c.templates[0] = stamp.NewTemplate(&c.Flow, to, shape)
 	return c.templates[0]
 }
 
 func (e *Endpoint) sendPacket(c *Conn, p *roce.Packet) bool {
 	p.DestQP = c.RemoteQPN
-	p.PKey = roce.DefaultPKey
-	p.MigReq = p.Opcode != roce.CNP
+	p.MigReq = true
 	return e.encode(&c.Flow, p) > 0
 }
 
 // encode queues one frame and returns its length, or 0 if the port is full.
 func (e *Endpoint) encode(f *roce.Flow, p *roce.Packet) int {
+	p.PKey = e.config.PKey
 	size := f.HeaderLen() + p.Len()
 	slots := e.port.Reserve(1, size)
 	if slots.Mem == nil {
@@ -183,7 +186,12 @@ func (e *Endpoint) sendCM(f *roce.Flow, m *cm.Message) {
 var cnpPayload [roce.CNPPayloadLen]byte
 
 func (e *Endpoint) sendCNP(c *Conn) {
-	if e.sendPacket(c, &roce.Packet{BTH: roce.BTH{Opcode: roce.CNP, BECN: true}, Payload: cnpPayload[:]}) {
+	flow := c.Flow
+	if listen := e.config.Listen; listen != nil && listen.CNPDSCP != nil {
+		flow.TrafficClass = *listen.CNPDSCP<<2 | flow.TrafficClass&3
+	}
+	cnp := roce.Packet{BTH: roce.BTH{Opcode: roce.CNP, BECN: true, DestQP: c.RemoteQPN}, Payload: cnpPayload[:]}
+	if e.encode(&flow, &cnp) > 0 {
 		e.counters.CNPsSent++
 	}
 }

@@ -117,6 +117,7 @@ const (
 	MaxQueuePairs      = sender.MaxQPs
 	MaxWindow          = rc.MaxWindow
 	MaxMessage         = rc.MaxMessage
+	Empty              = sender.Empty
 	MaxConnections     = collector.MaxConnections
 	DefaultConnections = collector.DefaultConnections
 )

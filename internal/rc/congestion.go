@@ -12,7 +12,9 @@ import (
 // and the steps are shares of the rate at which congestion began, as software
 // does not know a line rate.
 const (
-	dcqcnGain     = 1.0 / 16
+	// dcqcnKeep is what is left of alpha after a microsecond, by NVIDIA's default. A CNP
+	// adds the rest of 1. So a lone CNP cuts little, once the first is forgotten.
+	dcqcnKeep     = 1019.0 / 1024
 	dcqcnPeriod   = 500 * time.Microsecond
 	fastRecovery  = 5 // periods that return half way to the target, without raising it
 	additiveStep  = 1.0 / 200
@@ -29,7 +31,9 @@ type congestion struct {
 	target   float64
 	line     float64
 	alpha    float64
-	periods  int // since the last cut
+	alphaAt  clock.Time // of the last CNP
+	marks    int        // CNPs since the last cut
+	periods  int        // since the last cut
 	periodAt clock.Time
 	cutAt    clock.Time
 	paidTo   clock.Time // the frames sent so far use up the time until then
@@ -40,7 +44,16 @@ type congestion struct {
 }
 
 func (c *congestion) notified(now clock.Time) {
-	if !c.enabled || c.limiting && now.Sub(c.cutAt) < dcqcnPeriod {
+	if !c.enabled {
+		return
+	}
+	c.alpha = c.alpha*math.Pow(dcqcnKeep, float64(1+now.Sub(c.alphaAt).Microseconds())) + 1 - dcqcnKeep
+	if c.line == 0 {
+		c.alpha = 1
+	}
+	c.alphaAt = now
+	c.marks++
+	if c.limiting && now.Sub(c.cutAt) < dcqcnPeriod {
 		return
 	}
 	if !c.limiting {
@@ -50,12 +63,12 @@ func (c *congestion) notified(now clock.Time) {
 		c.line = max(c.meteredRate, leastRate)
 		c.limiting = true
 		c.rate = c.line
-		c.alpha = 1
 		c.paidTo = now
 	}
 	c.target = c.rate
-	c.rate = max(leastRate, c.rate*(1-c.alpha/2))
-	c.alpha += dcqcnGain * (1 - c.alpha)
+	// A NIC cuts for each CNP. Here a period's cuts are made at once, and at most halve the rate.
+	c.rate = max(leastRate, c.rate*max(0.5, math.Pow(1-c.alpha/2, float64(c.marks))))
+	c.marks = 0
 	c.periods = 0
 	c.periodAt = now
 	c.cutAt = now
@@ -95,7 +108,6 @@ func (c *congestion) sent(now clock.Time, frames int) {
 	c.paidTo = max(c.paidTo, now.Add(-dcqcnPeriod)).Add(cost)
 	for c.limiting && now.Sub(c.periodAt) >= dcqcnPeriod {
 		c.periodAt = c.periodAt.Add(dcqcnPeriod)
-		c.alpha *= 1 - dcqcnGain
 		c.periods++
 		switch {
 		case c.periods > 2*fastRecovery: // hyper increase

@@ -33,6 +33,13 @@ func (r *Requester) messageBurst(w *work, most int) {
 		b.psns = int(w.end - q.pos)
 		b.read = true
 		return
+	case w.fetches():
+		r.packetBurst(m, roce.FetchAdd, 0, 0)
+		if m.Operation == CompareSwap {
+			b.Packet.Opcode = roce.CompareSwap
+		}
+		b.Packet.Atomic = roce.AtomicETH{Addr: m.Addr, SwapAdd: m.Word, Compare: m.Compare}
+		return
 	case m.Data == nil && size > 0:
 		b.Shape = stamp.Repeated(op, size)
 		if op == roce.WriteFirst {

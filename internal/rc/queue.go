@@ -12,11 +12,14 @@ const MaxMessage = 1 << 30
 // Operation is what a Message does.
 type Operation uint8
 
-// The operations of a Message. FETCH_ADD is posted as records.
+// The operations of a Message. From Read on they fetch an answer. An atomic whose
+// answer is of no interest is cheaper as a record.
 const (
 	Write Operation = iota
 	Send
 	Read
+	FetchAdd
+	CompareSwap
 )
 
 // Message is a work request of any length. Small WRITEs are much cheaper as
@@ -31,8 +34,11 @@ type Message struct {
 	// the message is complete. If it is nil the payload is Word repeated, as by
 	// stamp.Fill, the immediate data of a payload is the low half of Word, and what a
 	// READ brings is thrown away.
+	// An atomic has a Length of 8, and puts the earlier value in Data, big-endian.
 	Data []byte
-	Word uint64
+	// Word is for an atomic the addend or the new value.
+	Word    uint64
+	Compare uint64
 }
 
 // chunkLen is the size of the blocks that hold records.
@@ -70,8 +76,10 @@ type work struct {
 	message    Message
 }
 
-func (w *work) isRead() bool   { return w.records == nil && w.message.Operation == Read }
-func (w *work) isAtomic() bool { return w.records != nil && w.shape.Opcode == roce.FetchAdd }
+// fetches reports whether the work is complete only when its own answer has come.
+func (w *work) fetches() bool { return w.records == nil && w.message.Operation >= Read }
+
+func (w *work) isAtomic() bool { return w.records != nil && w.shape.Opcode.Is(roce.HasAtomicETH) }
 
 // needsReceive reports whether the responder must have posted a receive for the work.
 func (w *work) needsReceive() bool {
@@ -94,6 +102,16 @@ type sendQueue struct {
 }
 
 func (q *sendQueue) at(i int) *work { return &q.ring[(q.head+i)&(len(q.ring)-1)] }
+
+// fetchesAt reports whether a position is that of work which fetches an answer.
+func (q *sendQueue) fetchesAt(pos uint64) bool {
+	for i := range q.count {
+		if w := q.at(i); pos < w.end {
+			return w.fetches()
+		}
+	}
+	return false
+}
 
 func (q *sendQueue) push() *work {
 	if q.count == len(q.ring) {

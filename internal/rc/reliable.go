@@ -21,7 +21,7 @@ func (reliable) sent(r *Requester, now clock.Time, b *Burst) int {
 // executed stops at a READ whose data is missing, and asks for that again.
 func (reliable) executed(r *Requester, now clock.Time, to uint64) {
 	at := r.acked
-	for i := 0; at < to && !r.queue.at(i).isRead(); i++ {
+	for i := 0; at < to && !r.queue.at(i).fetches(); i++ {
 		at = min(to, r.queue.at(i).end)
 	}
 	r.progress(now, at, at-r.acked)

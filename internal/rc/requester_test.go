@@ -105,13 +105,13 @@ func TestLatencyIsFromTheDueTimeAndNeverFromAResentFrame(t *testing.T) {
 }
 
 func TestCNPsSlowDownAndTheRateRecovers(t *testing.T) {
-	// rates returns the frames of each 10 ms, with a CNP each millisecond of the second.
+	// rates returns the frames of each 10 ms, with a CNP each 50 µs of the second.
 	rates := func(dcqcn bool) (frames [10]int) {
 		r := NewRequester(Config{Transport: Blind, MTU: 1024, DCQCN: dcqcn})
 		for elapsed := time.Duration(0); elapsed < 100*time.Millisecond; elapsed += 10 * time.Microsecond {
 			now := clock.Time(elapsed)
 			period := elapsed / (10 * time.Millisecond)
-			if period == 1 && elapsed%time.Millisecond == 0 {
+			if period == 1 && elapsed%notifyEvery == 0 {
 				r.Handle(now, &roce.Packet{BTH: roce.BTH{Opcode: roce.CNP}})
 			}
 			if r.Unsent() == 0 {
@@ -124,6 +124,27 @@ func TestCNPsSlowDownAndTheRateRecovers(t *testing.T) {
 	on, off := rates(true), rates(false)
 	if on[0] != off[0] || on[1] > off[1]/2 || on[9] != off[9] || off[1] != off[0] {
 		t.Errorf("with DCQCN %v, without %v", on, off)
+	}
+}
+
+// A ConnectX sends a CNP with each NAK, so a loss of one frame in 100,000 brings them this far apart.
+func TestLoneCNPsCostLittle(t *testing.T) {
+	const apart, step = 10 * time.Millisecond, 10 * time.Microsecond
+	r := NewRequester(Config{Transport: Blind, MTU: 1024, DCQCN: true})
+	var sent, offered int
+	for elapsed := step; elapsed < time.Second; elapsed += step {
+		now := clock.Time(elapsed)
+		if elapsed%apart == 0 {
+			r.Handle(now, &roce.Packet{BTH: roce.BTH{Opcode: roce.CNP}})
+		}
+		if r.Unsent() == 0 {
+			r.Reserve(small, 100)
+		}
+		sent += drain(r, now)
+		offered += 100
+	}
+	if r.CNPs != 99 || sent < offered*97/100 {
+		t.Errorf("%d of %d frames went out, with %d CNPs", sent, offered, r.CNPs)
 	}
 }
 

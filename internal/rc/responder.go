@@ -19,6 +19,8 @@ const (
 	Invalid           // wrong opcode, order, length or alignment: NAK 0x61
 	Denied            // wrong rkey, range or access: NAK 0x62
 	Dead              // arrived after a fatal NAK
+	Broken            // UC: part of a message that has lost a frame
+	Discarded         // UC: it failed a check, which RC would answer with a NAK
 
 	// NumOutcomes is one more than the highest outcome.
 	NumOutcomes = iota
@@ -28,7 +30,7 @@ const (
 func (o Outcome) String() string {
 	return [NumOutcomes]string{
 		"executed", "duplicate", "gap", "after_gap", "not_ready", "busy",
-		"invalid_request", "access_denied", "dead_queue_pair",
+		"invalid_request", "access_denied", "dead_queue_pair", "broken_message", "failed_uc_check",
 	}[o]
 }
 
@@ -49,6 +51,9 @@ type Receiver interface {
 type ResponderConfig struct {
 	MTU roce.MTU
 	PSN roce.PSN // the first to expect
+	// Service is roce.RC or roce.UC. The latter needs Losses.
+	Service roce.Opcode
+	Losses  *Losses
 	// Region may be nil.
 	Region *Region
 	// Resources is how many atomics are remembered, so that a duplicate is
@@ -67,6 +72,13 @@ type Habits struct {
 	CNPWithNAK bool
 	// Credits, if set, returns the code of the credits that an ACK tells of.
 	Credits func() roce.Syndrome
+	// AckEvery, if not 0, also acknowledges every nth message, as blue-rdma does with 32.
+	AckEvery roce.MSN
+	// NoAtomics grants READs and calls atomics invalid, as an Intel E810 does.
+	NoAtomics bool
+	// MostResources, if not 0, rejects a REQ that asks for more READs and atomics in
+	// flight, as a program on a ConnectX does that accepts with the REQ's own numbers.
+	MostResources uint8
 }
 
 // rnrDelay asks for 1.28 ms.
@@ -79,6 +91,8 @@ type Responder struct {
 	msn     roce.MSN
 	nakSent bool
 	dead    bool
+	// UC: a frame has arrived, and the rest of a message is being dropped.
+	heard, skipping bool
 
 	// The message in progress.
 	open           roce.Traits // IsSend, IsWrite or 0
@@ -102,6 +116,9 @@ func (r *Responder) Dead() bool { return r.dead }
 
 // Handle takes a request. unpadded says that its length was no multiple of four.
 func (r *Responder) Handle(now clock.Time, p *roce.Packet, unpadded bool) Outcome {
+	if r.config.Service == roce.UC {
+		return r.handleUnreliable(now, p, unpadded)
+	}
 	if r.dead {
 		return Dead
 	}
@@ -118,26 +135,29 @@ func (r *Responder) Handle(now clock.Time, p *roce.Packet, unpadded bool) Outcom
 		return r.refuse(Gap)
 	}
 	r.nakSent = false
-	if unpadded || !r.inSequence(p.Opcode) || !r.rightLength(p) {
-		return r.refuse(Invalid)
-	}
-	var outcome Outcome
-	switch {
-	case p.Opcode.Is(roce.IsWrite):
-		outcome = r.write(now, p)
-	case p.Opcode.Is(roce.IsSend):
-		outcome = r.receive(now, p)
-	case r.config.Resources == 0:
-		outcome = Invalid
-	case p.Opcode == roce.ReadRequest:
-		outcome = r.read(p)
-	default:
-		outcome = r.atomic(p)
-	}
-	if outcome != Executed {
+	if outcome := r.execute(now, p, unpadded); outcome != Executed {
 		return r.refuse(outcome)
 	}
 	return Executed
+}
+
+// execute checks and carries out the request that is next in order.
+func (r *Responder) execute(now clock.Time, p *roce.Packet, unpadded bool) Outcome {
+	switch {
+	case unpadded || !r.inSequence(p.Opcode) || !r.rightLength(p):
+		return Invalid
+	case p.Opcode.Is(roce.IsWrite):
+		return r.write(now, p)
+	case p.Opcode.Is(roce.IsSend):
+		return r.receive(now, p)
+	case r.config.Resources == 0:
+		return Invalid
+	case p.Opcode == roce.ReadRequest:
+		return r.read(p)
+	case r.config.Habits.NoAtomics:
+		return Invalid
+	}
+	return r.atomic(p)
 }
 
 // refuse maps a failed check to its NAK.
@@ -161,7 +181,7 @@ func (r *Responder) refuse(why Outcome) Outcome {
 }
 
 func (r *Responder) inSequence(op roce.Opcode) bool {
-	if op.Transport() != roce.RC || op.Is(roce.IsResponse|roce.HasIETH) || !op.Known() {
+	if op.Transport() != r.config.Service || op.Is(roce.IsResponse|roce.HasIETH) || !op.Known() {
 		return false
 	}
 	if op.Is(roce.StartsMessage) {
@@ -239,7 +259,8 @@ func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
 	if p.Opcode.Is(roce.EndsMessage) {
 		r.endMessage()
 	}
-	if p.AckReq {
+	every := r.config.Habits.AckEvery
+	if p.AckReq || every != 0 && r.open == 0 && r.msn%every == 0 && r.config.Service == roce.RC {
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	}
 }

@@ -1,6 +1,8 @@
 package rc
 
 import (
+	"encoding/binary"
+
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -59,6 +61,8 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		r.handleGap(now)
 	case p.Opcode.Is(roce.HasPayload):
 		r.handleReadData(now, at, p.Payload)
+	case p.Opcode == roce.AtomicAcknowledge && r.transport.Resends() && r.queue.fetchesAt(at):
+		r.handleReadData(now, at, binary.BigEndian.AppendUint64(nil, p.Original))
 	default:
 		r.receives.acknowledged(syndrome, int(at+1-r.acked))
 		r.advance(now, at+1)
@@ -139,7 +143,7 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 	}
 	w := r.queue.at(0)
 	offset := int(at-w.first) * int(r.mtu)
-	if !w.isRead() || len(payload) != min(w.message.Length-offset, int(r.mtu)) {
+	if !w.fetches() || len(payload) != min(w.message.Length-offset, int(r.mtu)) {
 		r.Strays++
 		return
 	}

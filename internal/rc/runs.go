@@ -26,10 +26,10 @@ func (r *Responder) Prefetch(run *stamp.Run) {
 // HandleRun executes the first frames of a run, and returns how many. The run
 // follows a frame that was executed, with the same shape and rkey.
 func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
-	if run.Shape.Opcode == roce.FetchAdd {
-		return r.addRun(run)
+	if run.Shape.Opcode.Is(roce.HasAtomicETH) {
+		return r.atomicRun(run)
 	}
-	if r.replies.full() {
+	if r.replies.full() || r.config.Habits.AckEvery != 0 {
 		return 0
 	}
 	region := r.config.Region
@@ -42,7 +42,7 @@ func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
 	}
 	r.config.PSN = r.config.PSN.Add(executed)
 	r.msn = (r.msn + roce.MSN(executed)) & roce.Mask24
-	if run.AckReq && executed == run.Frames {
+	if run.AckReq && executed == run.Frames && r.config.Service == roce.RC {
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
 	}
 	return executed
@@ -105,7 +105,7 @@ func (r *Region) writeWatched(records []byte, recordLen, size int) (written int)
 	return written
 }
 
-func (r *Responder) addRun(run *stamp.Run) (executed int) {
+func (r *Responder) atomicRun(run *stamp.Run) (executed int) {
 	region := r.config.Region
 	for record := range slices.Chunk(run.Records, run.Shape.RecordLen()) {
 		offset, ok := region.offsetOf(record, 8)
@@ -113,7 +113,7 @@ func (r *Responder) addRun(run *stamp.Run) (executed int) {
 			break
 		}
 		operands := roce.AtomicETH{SwapAdd: binary.BigEndian.Uint64(record[stamp.RecordBody:])}
-		r.finishAtomic(region.atomic(int(offset), roce.FetchAdd, &operands))
+		r.finishAtomic(region.atomic(int(offset), run.Shape.Opcode, &operands))
 		executed++
 	}
 	return executed

@@ -98,7 +98,7 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 		askAfter = min(askAfter, max(1, frames/4))
 	case w.isAtomic():
 		room = min(room, r.outstanding-inFlight)
-	case w.isRead() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
+	case w.fetches() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
 		room = 0
 	}
 	return room, askAfter
@@ -107,7 +107,7 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 // readsInFlight counts the requests that hold a responder resource.
 func (r *Requester) readsInFlight() (n int) {
 	for i := range r.queue.cursor {
-		if w := r.queue.at(i); w.isRead() {
+		if w := r.queue.at(i); w.fetches() {
 			n++
 		} else if w.isAtomic() {
 			n += int(w.end - max(w.first, r.acked))

@@ -108,8 +108,15 @@ func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	writer := uint16(qp + 1)
-	if b.Records == nil {
-		e.write(writer, b.Packet.RETH.Addr-e.base, b.Packet.Payload)
+	switch p := &b.Packet; {
+	case b.Records != nil:
+	case p.Opcode.Is(roce.HasAtomicETH):
+		e.atomic(p.Atomic.Addr-e.base, p.Opcode, &p.Atomic)
+		return
+	case p.Opcode.Is(roce.IsWrite):
+		e.write(writer, p.RETH.Addr-e.base, p.Payload)
+		return
+	default:
 		return
 	}
 	size := int(b.Shape.Size)
@@ -127,10 +134,11 @@ func (e *expectation) observe(qp int, b *rc.Burst, fresh int) {
 		offset := be.Uint64(record) - e.base
 		body := record[stamp.RecordBody:]
 		switch {
+		case b.Shape.Opcode.Is(roce.IsSend):
 		case b.Payloads != nil:
 			e.write(writer, offset, b.Payloads[i])
-		case b.Shape.Opcode == roce.FetchAdd:
-			e.add(offset, be.Uint64(body))
+		case b.Shape.Opcode.Is(roce.HasAtomicETH):
+			e.atomic(offset, b.Shape.Opcode, &roce.AtomicETH{SwapAdd: be.Uint64(body)})
 		case b.Shape.Repeat:
 			stamp.Fill(repeated, le.Uint64(body))
 			e.write(writer, offset, repeated)
@@ -200,11 +208,15 @@ func (e *expectation) noteWriter(p *page, writer uint16, from, n int) {
 	}
 }
 
-// add needs no order, as sums have none.
-func (e *expectation) add(offset, amount uint64) {
+// atomic notes no writer: sums need no order, and one slot's swaps come from one queue pair.
+func (e *expectation) atomic(offset uint64, op roce.Opcode, operands *roce.AtomicETH) {
 	p := e.page(offset / pageLen)
 	counter := p.want[offset%pageLen:]
-	le.PutUint64(counter, le.Uint64(counter)+amount)
+	if held := le.Uint64(counter); op == roce.FetchAdd {
+		le.PutUint64(counter, held+operands.SwapAdd)
+	} else if held == operands.Compare {
+		le.PutUint64(counter, operands.SwapAdd)
+	}
 	p.touched[offset%pageLen/8] = 0xff
 }
 

@@ -3,12 +3,14 @@ package sender
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/bits"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // Shape says what reports turn into. The zero value of each field but Primitive
@@ -26,6 +28,9 @@ type Shape struct {
 // Sizes returns the lengths that the shape chooses.
 func (s *Shape) Sizes() dta.Sizes { return dta.Sizes{Size: s.Size, EntrySize: s.EntrySize} }
 
+// Empty is the Size of plain messages of no bytes.
+const Empty = -1
+
 // DefaultBatch is the number of Append values in a WRITE.
 const DefaultBatch = 4
 
@@ -35,6 +40,9 @@ func (s *Shape) effect() *dta.Effect {
 	return t.Effect()
 }
 
+// needsRegion reports whether the shape's frames name memory.
+func (s *Shape) needsRegion() bool { return !s.effect().Regionless && s.Size != Empty }
+
 func (s *Shape) check(verify bool) error {
 	effect := s.Operation.Effect()
 	size := s.Sizes().Of(s.Primitive)
@@ -43,11 +51,13 @@ func (s *Shape) check(verify bool) error {
 		return usage.Errorf("Options.Redundancy is from 1 to %d, not %d", dta.MaxCopies, s.Copies)
 	case s.Batch < 0 || s.Batch > dta.MaxBatch || bits.OnesCount(uint(s.Batch)) > 1:
 		return usage.Errorf("Options.Batch is 1, 2, 4, 8 or 16, not %d", s.Batch)
-	case size != 0 && !s.Primitive.TakesSize(size):
+	case size == Empty && s.Primitive == dta.Write && verify:
+		return usage.Errorf("empty messages write nothing, so there is nothing to Options.Verify")
+	case size != 0 && !s.Primitive.TakesSize(size) && (size != Empty || s.Primitive != dta.Write):
 		return usage.Errorf("Options.%s for %v is %s, not %d; for other sizes use Options.Primitive write",
-			s.Primitive.Traits().SizeOption, s.Primitive, s.Primitive.SizeChoices(), size)
-	case s.Size < 0 || s.Size > rc.MaxMessage:
-		return usage.Errorf("Options.Size is from 1 byte to 1Gi, not %d", s.Size)
+			s.Primitive.Traits().SizeOption, s.Primitive, s.Primitive.SizeChoices(), max(0, size))
+	case s.Size < Empty || s.Size > rc.MaxMessage:
+		return usage.Errorf("Options.Size is at most 1Gi, not %d", s.Size)
 	case s.Primitive != dta.Write && s.Operation != dta.OpWrite:
 		return usage.Errorf("Options.Operation %v goes with Options.Primitive write", s.Operation)
 	case effect.Size != 0 && s.Size != 0 && s.Size != effect.Size:
@@ -73,18 +83,26 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 		t.Copies = cmp.Or(shape.Copies, p.DefaultCopies())
 	}
 	t.Hash = *cmp.Or(shape.Hash, new(dta.Hash))
+	if shape.Size == Empty && p == dta.Write {
+		t.Size = 0
+	}
 	if qp.mark != nil && p != dta.Write {
 		if err := st.applyMark(qp, shape, &t); err != nil {
 			return t, err
 		}
 	}
-	if err := st.fit(qp, &t); err != nil {
+	if !shape.needsRegion() {
+		t.Slots = imaginedSlots
+	} else if err := st.fit(qp, &t); err != nil {
 		return t, err
 	}
 	t.Batch = min(t.Batch, max(1, int(st.sender.options.Link.MTU)/t.SlotLen())) // a batch is one frame
 	t.Head = *cmp.Or(qp.head, &t.Head) % t.Slots
 	return t, st.checkTarget(qp, &t)
 }
+
+// imaginedSlots is for frames that have no region to stay within.
+const imaginedSlots = 1 << 20
 
 func (st *Stream) regionLen(qp *queuePair, t *dta.Target) uint64 {
 	return cmp.Or(st.options.RegionLen, qp.region.Len, st.imaginedSlots*uint64(t.SlotLen()))
@@ -104,12 +122,17 @@ func (st *Stream) fit(qp *queuePair, t *dta.Target) error {
 		"(DTA's collector tells 0 for 4 GiB and more)", st.sender.name(qp.port), ErrUnsuitable, err, option)
 }
 
+var errUnreliable = usage.Errorf("the UC service has only WRITEs and SENDs, so it goes with no READ, no atomic, " +
+	"no keyincrement and no Options.Verify")
+
 // checkTarget refuses what the collector or the transport cannot carry out.
 func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 	s := st.sender
 	transport := s.options.Transport
 	granted := qp.conn.CM == nil || qp.reply.ResponderResources > 0
 	switch {
+	case qp.conn.Service() == roce.UC && (t.Effect().NeedsResources || st.options.Verify):
+		return errUnreliable
 	case t.Effect().NeedsResources && !granted:
 		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0), and would answer a "+
 			"FETCH_ADD or READ with a fatal NAK; DTA's stock collector is one such, `rocegen collect` is not",
@@ -189,10 +212,20 @@ func (st *Stream) Reshape(shape Shape) error {
 		return err
 	}
 	first := st.qps[0].writer == nil
-	for _, qp := range st.qps {
+	targets := make([]dta.Target, len(st.qps))
+	fewest := uint64(math.MaxUint64)
+	for i, qp := range st.qps {
 		t, err := st.target(qp, &shape)
 		if err != nil {
 			return err
+		}
+		targets[i] = t
+		fewest = min(fewest, t.Slots)
+	}
+	for i, qp := range st.qps {
+		t := targets[i]
+		if t.Primitive == dta.Write { // its keys are slots, and any may go to the smallest region
+			t.Slots = fewest
 		}
 		qp.worker.Call(func(clock.Time) {
 			if list, ok := qp.writer.(*dta.AppendWriter); ok {

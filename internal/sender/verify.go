@@ -10,11 +10,11 @@ import (
 )
 
 // startExpecting has every queue pair note what it writes. Counters are read
-// first, as a FETCH_ADD builds on what is there.
+// first, as an atomic builds on what is there.
 func (st *Stream) startExpecting(ctx context.Context) error {
 	for i, qp := range st.qps {
 		e, isNew := st.expectationOf(qp)
-		if isNew && qp.target.Effect().Adds {
+		if isNew && qp.target.Effect().Atomic {
 			all := make([]uint64, (e.length+pageLen-1)/pageLen)
 			for index := range all {
 				all[index] = uint64(index)

@@ -33,12 +33,12 @@ const matchStride = simd.HeaderLen + MaxInline + icrcLen + Slack // three cache 
 // Follow prepares for the frames behind one that has been parsed and accepted. It
 // reports false if the next is not like that one, or the kind cannot be matched.
 func (m *Matcher) Follow(frame []byte, parsed *roce.Frame, next []byte) bool {
-	shape := Shape{Opcode: parsed.Opcode, Size: uint16(len(parsed.Payload))}
+	shape := Shape{Opcode: parsed.Opcode &^ roce.UC, Size: uint16(len(parsed.Payload))}
 	rkey := parsed.RETH.RKey
 	switch {
 	case len(next) != len(frame) || parsed.V1:
 		return false
-	case shape.Opcode == roce.FetchAdd:
+	case shape.isAtomic():
 		shape.Size = 8
 		rkey = parsed.Atomic.RKey
 	case shape.Opcode == roce.AtomicAcknowledge:

@@ -9,15 +9,15 @@ import (
 
 // Shape is what the frames of one batch have in common.
 type Shape struct {
-	// Opcode is one of RC's SENDs or WRITEs, FetchAdd or AtomicAcknowledge. Immediate
+	// Opcode is one of RC's SENDs, WRITEs or atomics, or AtomicAcknowledge. Immediate
 	// data is the low half of the body's first word, taken little-endian.
 	Opcode roce.Opcode
 	// Repeat says that the record's body is one 8-byte word, which is repeated
 	// and cut to Size. Without it Size is at most MaxInline.
 	Repeat bool
-	// Size is the payload's length, at least 1. For FetchAdd it is 8: the body is
-	// the big-endian addend. For AtomicAcknowledge it is 12: the body is the AETH
-	// and the earlier value, as on the wire.
+	// Size is the payload's length, at least 1. For an atomic it is 8: the body is the
+	// big-endian addend or new value, and COMPARE_SWAP compares with 0. For
+	// AtomicAcknowledge it is 12: the body is the AETH and the earlier value, as on the wire.
 	Size uint16
 	// Length is that of the whole message, for WriteFirst only.
 	Length uint32
@@ -31,12 +31,14 @@ func Repeated(op roce.Opcode, size int) Shape {
 	return Shape{Opcode: op, Size: uint16(size), Repeat: size > 8}
 }
 
+func (s Shape) isAtomic() bool { return s.Opcode.Is(roce.HasAtomicETH) }
+
 // hasAddress reports whether a record's address is part of its frame.
 func (s Shape) hasAddress() bool { return s.Opcode.Is(roce.HasRETH | roce.HasAtomicETH) }
 
 // bodyOffset returns where the body lies, from the start of the BTH.
 func (s Shape) bodyOffset() int {
-	if s.Opcode == roce.FetchAdd {
+	if s.isAtomic() {
 		return operandOffset
 	}
 	offset := bthLen
@@ -72,7 +74,7 @@ func (s Shape) Expand(p *roce.Packet, record []byte, rkey roce.RKey, scratch []b
 	body := record[RecordBody:]
 	p.Opcode = s.Opcode
 	p.Payload = nil
-	if s.Opcode == roce.FetchAdd {
+	if s.isAtomic() {
 		p.Atomic = roce.AtomicETH{Addr: addr, RKey: rkey, SwapAdd: be.Uint64(body)}
 		return
 	}

@@ -47,7 +47,7 @@ func sharesOf(shape Shape) *shares {
 func newShares(shape Shape) *shares {
 	size := int(shape.Size)
 	afterBody := padLen(size)
-	if shape.Opcode == roce.FetchAdd {
+	if shape.isAtomic() {
 		afterBody = 8
 	}
 	afterBTH := shape.bodyOffset() - bthLen + size + afterBody

@@ -24,11 +24,20 @@ type Template struct {
 	shares *shares
 }
 
-// NewTemplate returns the template for frames of the shape on f, to the queue
-// pair dest and the region rkey. They have MigReq set and the default P_Key.
-func NewTemplate(f *roce.Flow, dest roce.QPN, rkey roce.RKey, shape Shape) *Template {
-	p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: roce.DefaultPKey, DestQP: dest}}
-	shape.Expand(&p, make([]byte, shape.RecordLen()), rkey, make([]byte, shape.Size))
+// Destination is the queue pair and the region that frames go to.
+type Destination struct {
+	QPN  roce.QPN
+	RKey roce.RKey
+	PKey uint16
+	// Service is roce.RC or roce.UC.
+	Service roce.Opcode
+}
+
+// NewTemplate returns the template for frames of the shape on f. They have MigReq set.
+func NewTemplate(f *roce.Flow, to Destination, shape Shape) *Template {
+	p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: to.PKey, DestQP: to.QPN}}
+	shape.Expand(&p, make([]byte, shape.RecordLen()), to.RKey, make([]byte, shape.Size))
+	p.Opcode |= to.Service
 	return templateOf(roce.Encode(nil, f, &p), f.HeaderLen(), shape)
 }
 
@@ -40,7 +49,7 @@ func templateOf(frame []byte, bthAt int, shape Shape) *Template {
 		BodyAt:    bthAt + shape.bodyOffset(),
 		ICRCAt:    len(frame) - icrcLen,
 		RecordLen: shape.RecordLen(),
-		Whole:     !shape.Repeat && (shape.Opcode == roce.WriteOnly || shape.Opcode == roce.FetchAdd),
+		Whole:     !shape.Repeat && (shape.Opcode == roce.WriteOnly || shape.isAtomic()),
 	}
 	if !shape.Repeat || shape.Size%8 == 0 { // no single product gives the share of a repeated word that is cut
 		t.frame.Products = &t.shares.products
@@ -106,7 +115,7 @@ func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce
 	}
 	if t.shares.immediate != nil {
 		t.addImmediates(dst, stride, records)
-	} else if t.shape.Opcode == roce.FetchAdd && t.frame.ICRCAt > simd.HeaderLen {
+	} else if t.shape.isAtomic() && t.frame.ICRCAt > simd.HeaderLen {
 		for at := t.frame.BodyAt + 8; at < len(dst); at += stride {
 			le.PutUint64(dst[at:], 0) // the compare field lies beyond the template
 		}

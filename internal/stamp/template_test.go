@@ -54,7 +54,11 @@ func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN
 	dest := roce.QPN(rng.Uint32N(roce.Mask24))
 	rkey := roce.RKey(rng.Uint32())
 	ackReq := rng.IntN(2) == 0
-	template := NewTemplate(&flow, dest, rkey, shape)
+	to := Destination{QPN: dest, RKey: rkey, PKey: uint16(rng.Uint32())}
+	if shape.Opcode.Is(roce.IsSend|roce.IsWrite) && rng.IntN(2) == 0 {
+		to.Service = roce.UC
+	}
+	template := NewTemplate(&flow, to, shape)
 	stride := max(template.FrameLen()+Slack, LeastStride)
 	records := randomBytes(rng, n*shape.RecordLen())
 	got := bytes.Repeat([]byte{0xa5}, (n+1)*stride)
@@ -70,9 +74,10 @@ func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN
 	}
 	for i := range n {
 		p := roce.Packet{BTH: roce.BTH{
-			MigReq: true, PKey: roce.DefaultPKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1,
+			MigReq: true, PKey: to.PKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1,
 		}}
 		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
+		p.Opcode |= to.Service
 		if payloads != nil {
 			p.Payload = payloads[i]
 		}
@@ -100,7 +105,7 @@ func TestStampEqualsEncode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shape := rapid.SampledFrom([]Shape{
 			{Opcode: roce.FetchAdd, Size: 8}, {Opcode: roce.WriteOnly, Size: 4}, {Opcode: roce.WriteOnly, Size: 8},
-			{Opcode: roce.WriteOnly, Size: 16},
+			{Opcode: roce.WriteOnly, Size: 16}, {Opcode: roce.CompareSwap, Size: 8},
 			{Opcode: roce.WriteOnly, Size: 20}, {Opcode: roce.WriteOnly, Size: 32}, {Opcode: roce.WriteOnly, Size: 64},
 			{Opcode: roce.WriteOnly, Repeat: true, Size: 256},
 		}).Draw(t, "shape")
@@ -146,7 +151,7 @@ func TestFill(t *testing.T) {
 
 func TestStampAllocatesNothing(t *testing.T) {
 	flow := randomFlow(rand.New(rand.NewPCG(1, 2)))
-	template := NewTemplate(&flow, 17, 1, Shape{Opcode: roce.WriteOnly, Size: 8})
+	template := NewTemplate(&flow, Destination{QPN: 17, RKey: 1}, Shape{Opcode: roce.WriteOnly, Size: 8})
 	dst := make([]byte, 64*256)
 	records := make([]byte, 64*16)
 	if n := testing.AllocsPerRun(10, func() { template.Stamp(dst, 256, records, 0, true) }); n != 0 {
@@ -157,7 +162,7 @@ func TestStampAllocatesNothing(t *testing.T) {
 func BenchmarkStamp(b *testing.B) {
 	const batch, ring = 256, 2048
 	flow := roce.Flow{Src: netip.MustParseAddr("192.0.2.1"), Dst: netip.MustParseAddr("192.0.2.2")}
-	template := NewTemplate(&flow, 17, 1, Shape{Opcode: roce.WriteOnly, Size: 8})
+	template := NewTemplate(&flow, Destination{QPN: 17, RKey: 1}, Shape{Opcode: roce.WriteOnly, Size: 8})
 	dst := make([]byte, ring*128)
 	records := randomBytes(rand.New(rand.NewPCG(1, 2)), batch*16)
 	for _, level := range simd.Levels {

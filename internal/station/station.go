@@ -66,6 +66,7 @@ type Options struct {
 	VLAN           uint16
 	PCP, DSCP, ECN uint8
 	MTU            roce.MTU
+	PKey           uint16
 
 	// Pcap gets the frames of both directions as they are on the wire: with the
 	// faults on the way out, and before those on the way in.
@@ -234,6 +235,7 @@ func (s *Station) startWorkers(ctx context.Context, config endpoint.Config) erro
 			port = s.faults[i]
 		}
 		config.Port = port
+		config.PKey = o.PKey
 		scheduler := o.Scheduler
 		if scheduler == nil {
 			scheduler = endpoint.Thread{CPUs: cpus[i], BusyPoll: o.BusyPoll}
