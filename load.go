@@ -63,6 +63,9 @@ type Load struct {
 	// Keys is Sequential by default. Keyspace, if not 0, is what they are taken modulo.
 	Keys     Keys
 	Keyspace uint64
+	// Interleave is how many flows have postcards on their way at once, 1 by default. It
+	// changes only the order of the generated reports.
+	Interleave int
 	// Seed decides random keys and arrivals, and in Send the faults of a Link that
 	// has no seed of its own.
 	Seed uint64
@@ -96,6 +99,8 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 			Seed:    l.Seed,
 			Count:   within(&c, "Load.Count", l.Count, math.MaxInt64),
 			Lists:   stream.Lists,
+
+			Interleave: within(&c, "Load.Interleave", l.Interleave, workload.MaxInterleave),
 		},
 		Schedule: pace.Schedule{
 			Rate: pace.Rate{
@@ -105,14 +110,19 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 			Pattern: choose[pace.Pattern](&c, "Load.Pattern", pace.PatternNames, l.Pattern),
 			Burst:   cmp.Or(within(&c, "Load.Burst", l.Burst, mostBurst), pace.DefaultBurst),
 			Seed:    l.Seed,
+			Steps:   hook.Of(l).Steps,
 		},
 		Duration: within(&c, "Load.Duration", l.Duration, longest),
+	}
+	if p.Schedule.Steps != nil {
+		p.Schedule.Rate = pace.Rate{}
+		p.Duration = p.Schedule.Length()
 	}
 	if l.Count == 0 && (l.Input == "" || l.Loop) {
 		p.Duration = cmp.Or(p.Duration, defaultDuration)
 	}
 	switch {
-	case p.Schedule.Pattern != pace.Steady && l.Rate == 0:
+	case p.Schedule.Pattern != pace.Steady && l.Rate == 0 && p.Schedule.Steps == nil:
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
 	case l.RateUnit == LinkShare && l.Rate > 1:
 		c.fault("Load.Rate is a share of the link from 0 to 1, not %v", l.Rate)
@@ -124,6 +134,8 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 			dta.Choices(dta.StoredNames()))
 	case p.Generated.Keys != workload.Sequential || l.Keyspace != 0:
 		c.fault("Load.Input brings its own keys; drop Load.Keys and Load.Keyspace")
+	case l.Interleave > 1:
+		c.fault("Load.Input brings its own order; drop Load.Interleave")
 	}
 	if c.err != nil || l.Input == "" {
 		return p, c.err
@@ -157,6 +169,7 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 	}
 	load := sender.Load{
 		Workload: &plan.Generated, Schedule: plan.Schedule, Duration: plan.Duration, Latency: extras.Latency,
+		Timeline: extras.Timeline,
 	}
 	var queue *workload.Queue
 	if plan.Input != nil {

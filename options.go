@@ -112,6 +112,12 @@ type Options struct {
 	Redundancy int
 	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default.
 	Lists, Batch int
+	// CacheRows is the size of the cache in which each queue pair gathers postcards into
+	// paths: 32,768 rows by default, as in DTA's switch.
+	CacheRows int
+	// PathTimeout, if not 0, is how long after its first postcard a path that still lacks
+	// hops is written out. Hops that come later then overwrite it.
+	PathTimeout time.Duration
 	// Transport is Reliable by default, and always Blind on the Null back end.
 	Transport Transport
 	// QueuePairs is one for each queue by default.
@@ -205,6 +211,10 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 			Copies:    o.Redundancy,
 			Batch:     o.Batch,
 			Hash:      o.Hash.scheme(c, "Options.Hash"),
+			Caching: dta.Caching{
+				Rows:    within(c, "Options.CacheRows", o.CacheRows, dta.MaxCacheRows),
+				Timeout: within(c, "Options.PathTimeout", o.PathTimeout, longest),
+			},
 		},
 		Port:      o.Port,
 		Lists:     o.Lists,

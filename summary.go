@@ -36,9 +36,12 @@ type Summary struct {
 	// ReportsAbandoned is how many of those were not wholly sent, as the run was stopped or
 	// failed first.
 	ReportsAbandoned uint64 `json:"reports_abandoned"`
-	// PathsEvicted counts the paths that were written before they were whole, since another
-	// flow needed their row of the cache.
-	PathsEvicted uint64 `json:"paths_evicted,omitempty"`
+	// PathsWhole counts the postcard paths that were written with all their hops. The others
+	// were evicted, as another flow needed their row of the cache, or were still short at
+	// their time-out or at the end.
+	PathsWhole   uint64 `json:"paths_whole"`
+	PathsEvicted uint64 `json:"paths_evicted"`
+	PathsShort   uint64 `json:"paths_short"`
 	// FramesSent counts each data frame once, and is the sum of the next three.
 	FramesSent        uint64 `json:"frames_sent"`
 	FramesAcked       uint64 `json:"frames_acked"` // known to be executed

@@ -57,7 +57,9 @@ func newResult(content ingest.Stored) *Result {
 	r := &Result{content: content}
 	if sent := content.Sent; sent != nil {
 		summary := hook.Summary(sent.Summary)
-		*hook.Of(r) = hook.Result{Error: &sent.Error, Reword: func(func(string) string) {}, Sent: &summary}
+		*hook.Of(r) = hook.Result{
+			Error: &sent.Error, Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps,
+		}
 		return r
 	}
 	search := content.Bench

@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -121,8 +122,8 @@ func (c *mergeCommand) run(paths []string) error {
 		if c.files.csv != "" || c.files.html != "" {
 			return usage.Errorf("results of send have no trials to show; drop --csv and --report")
 		}
-		summary := rocegen.Summary(*extras.Sent)
-		text = func(w io.Writer) { printSummary(w, &summary) }
+		sent := stored.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
+		text = func(w io.Writer) { printSent(w, &sent) }
 	}
 	return finish(&c.out, merged, extras.Error, text, errors.Join(storedError(*extras.Error), c.files.write(merged)))
 }

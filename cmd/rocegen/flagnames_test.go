@@ -55,7 +55,7 @@ func TestTheLibraryNamesNoFlag(t *testing.T) {
 	// These serve one command each, and have no option in the library.
 	allowed := map[string][]string{
 		"internal/dta/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
-		"internal/dta/translator": {"--listen"},
+		"internal/dta/translator": {"--listen", "--intercept", "--intercept-iface"},
 		"internal/cm/profile":     {"--profile"}, // the file that dump writes
 	}
 	wholeCommand := regexp.MustCompile("`(rocegen|ip|ethtool) [^`]*`")

@@ -28,7 +28,8 @@ type sendCommand struct {
 	metrics  metricsFlags
 	launch   launchFlags
 	// sent is the workload as the collector and the flags settled it.
-	sent *stored.Workload
+	sent     *stored.Workload
+	timeline hook.Timeline
 }
 
 func newSendCommand() *cobra.Command {
@@ -98,6 +99,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 	}
 	load := c.workload.load
 	hook.Of(&load).Latency = c.metrics.latency()
+	hook.Of(&load).Timeline = &c.timeline
 	hook.Of(&c.options).Connected = func(connection hook.Connection) (ended func()) {
 		sent := stored.Describe(connection.Shape, &connection.Generated, c.options.Lists)
 		c.sent = &sent
@@ -118,10 +120,11 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 // had a connection.
 func (c *sendCommand) report(summary rocegen.Summary, err error) error {
 	result := &stored.Sent{Header: stored.NewHeader(stored.Send, c.launch.shard), Summary: summary, Workload: c.sent}
+	result.Steps = c.timeline.Steps()
 	if c.sent == nil && (err != nil || summary.Mode == "") {
 		return finish(&c.out, result, &result.Error, nil, err)
 	}
-	return finish(&c.out, result, &result.Error, func(w io.Writer) { printSummary(w, &summary) }, err)
+	return finish(&c.out, result, &result.Error, func(w io.Writer) { printSent(w, result) }, err)
 }
 
 // interrupted reports whether err says no more than that a signal came.
@@ -161,6 +164,11 @@ var modeWords = map[datapath.Mode]string{
 
 func describeMode(backend string, mode datapath.Mode) string { return backend + ", " + modeWords[mode] }
 
+func printSent(w io.Writer, s *stored.Sent) {
+	printSummary(w, &s.Summary)
+	printSteps(w, s.Steps)
+}
+
 func printSummary(w io.Writer, s *rocegen.Summary) {
 	n := units.Grouped
 	row(w, "back end", "%s; %s transport; queue pairs: %d", describeMode(s.Backend, s.Mode), s.Transport, s.QueuePairs)
@@ -168,8 +176,9 @@ func printSummary(w io.Writer, s *rocegen.Summary) {
 	if s.ReportsAbandoned > 0 {
 		row(w, "abandoned", "%s of those reports, which were not wholly sent", n(s.ReportsAbandoned))
 	}
-	if s.PathsEvicted > 0 {
-		row(w, "evicted", "%s paths were written before they were whole", n(s.PathsEvicted))
+	if s.PathsWhole+s.PathsEvicted+s.PathsShort > 0 {
+		row(w, "paths", "%s whole, %s evicted by another flow, %s short at their time-out or the end",
+			n(s.PathsWhole), n(s.PathsEvicted), n(s.PathsShort))
 	}
 	row(w, "frames", "%s sent: %s acknowledged, %s lost, %s unconfirmed",
 		n(s.FramesSent), n(s.FramesAcked), n(s.FramesLost), n(s.FramesUnconfirmed))

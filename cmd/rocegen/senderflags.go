@@ -93,6 +93,10 @@ func (s *senderFlags) registerLayout(cmd *cobra.Command) {
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(count(&s.options.Batch, 1, dta.MaxBatch), "batch",
 			"append: values in each WRITE, 1, 2, 4, 8 or 16 (default 4)")
+		f.Var(count(&s.options.CacheRows, 1, dta.MaxCacheRows), "cache",
+			"postcard: rows of the cache that gathers paths, for each queue pair (default 32Ki)")
+		f.Var(duration(&s.options.PathTimeout, time.Millisecond), "path-timeout",
+			"postcard: write out a path that still lacks hops after this long (default: never)")
 		registerHash(f, &s.options.Hash, "where copies go (default: what the collector tells, else dta)")
 	})
 }

@@ -62,6 +62,10 @@ func newTranslateCommand() *cobra.Command {
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists")
 		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
 			"reports that may wait for each store; more are dropped and counted")
+		f.BoolVar(&o.Intercept, "intercept", false,
+			"also take the reports that are addressed to the collector, as the Tofino does, on the collector's interface")
+		f.Var(&flagValue{kind: "LIST", adds: true, set: c.addInterfaces}, "intercept-iface",
+			"intercept on these interfaces too; it implies --intercept")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
 	})
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
@@ -77,6 +81,16 @@ func newTranslateCommand() *cobra.Command {
 	c.out.register(cmd)
 	c.metrics.register(cmd)
 	return cmd
+}
+
+func (c *translateCommand) addInterfaces(text string) error {
+	for name := range strings.SplitSeq(text, ",") {
+		if name == "" {
+			return errors.New("expected names of interfaces, such as eth2 or eth2,eth3")
+		}
+		c.translator.InterceptOn = append(c.translator.InterceptOn, name)
+	}
+	return nil
 }
 
 // splitPort takes the port off HOST:PORT. Without one it is that of reports.
@@ -159,6 +173,9 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	receiving := "recvmmsg"
 	if iface := t.Diverted(); iface != "" {
 		receiving = "AF_XDP on " + iface + ", else recvmmsg"
+	}
+	if to, interfaces := t.Intercepted(); interfaces != nil {
+		receiving += fmt.Sprintf("; also for %v on %s", to, strings.Join(interfaces, ", "))
 	}
 	summary = t.Summary()
 	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfTranslator(t.Summary()) })

@@ -79,6 +79,9 @@ var idle = []struct {
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Copies > 0 })},
 	{"batch lists entry-size", "without --primitive append",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Lists })},
+	{"interleave cache path-timeout", "without --primitive postcard",
+		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Paths })},
+	{"rate duration", "with --steps, which have their own", func(s settings) bool { return given(s.cmd, "steps") }},
 	{"burst", "without --pattern burst", func(s settings) bool { return s.value("pattern") != "burst" }},
 	{"seed", "without random --keys, --pattern poisson or --inject", func(s settings) bool {
 		return s.value("keys") == "sequential" && s.value("pattern") != "poisson" && !given(s.cmd, "inject")

@@ -107,10 +107,7 @@ func unset(v *flagValue) *flagValue {
 // duration is a time of at least least. A bare number is seconds.
 func duration(to *time.Duration, least time.Duration) *flagValue {
 	v := parsed("DURATION", to, func(text string) (time.Duration, error) {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
-		}
-		d, err := time.ParseDuration(text)
+		d, err := units.ParseDuration(text)
 		const longest = 100 * 365 * 24 * time.Hour
 		if err != nil || d < least || d > longest {
 			return 0, fmt.Errorf("expected a time of at least %v, such as 500ms, 10s or 2m", least)

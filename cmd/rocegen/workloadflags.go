@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -35,6 +36,8 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "append: number of lists (default 1)")
 		f.Var(named(&w.load.Keys, workload.DistributionNames), "keys", "how keys are chosen")
 		f.Var(count(&w.load.Keyspace, 1, 1<<32), "keyspace", "take keys modulo this")
+		f.Var(count(&w.load.Interleave, 1, workload.MaxInterleave), "interleave",
+			"postcard: flows whose postcards are on their way at once (default 1)")
 		f.Var(count(&w.load.Seed, 0, math.MaxUint64), "seed", "seed of random keys, arrivals and faults")
 	})
 }
@@ -69,6 +72,8 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 			"how long to send (default: 10s, unless there is a count, or an input without --loop)")
 		f.Var(rate(&w.load), "rate",
 			"reports a second (1M), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link (50%)")
+		f.Var(steps(&hook.Of(&w.load).Steps), "steps",
+			"rates in turn, each with its time, as in 10k:1s,1Gbps:2s,0:500ms; 0 is a pause")
 		f.Var(named(&w.load.Pattern, pace.PatternNames), "pattern", "how --rate spreads reports over time")
 		f.Var(count(&w.load.Burst, 1, 1<<30), "burst", "reports in each burst of --pattern burst")
 	})

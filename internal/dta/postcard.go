@@ -3,10 +3,7 @@ package dta
 import (
 	"bytes"
 	"hash/crc32"
-	"maps"
-	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/rocegen/rocegen/internal/crc"
 	"github.com/rocegen/rocegen/internal/rc"
@@ -21,7 +18,6 @@ import (
 const (
 	pathLen     = Hops * valueLen
 	pathSlotLen = 32
-	cacheRows   = 1 << 15
 
 	// DefaultMaxValue is the highest value that a query takes for genuine.
 	DefaultMaxValue = 1 << 18
@@ -33,7 +29,7 @@ func init() {
 		slotLen:   pathSlotLen,
 		unwritten: pathSlotLen - pathLen,
 		width:     valueLen,
-		newWriter: func(t Target, q *rc.Requester) Writer { return &postcardWriter{target: t, queue: q} },
+		newWriter: newPostcardWriter,
 		cost:      costOfCopies,
 		sample:    samplePostcards,
 		place: func(_ Hash, key uint32, n int) uint32 {
@@ -105,34 +101,24 @@ func PathHashes(key uint32) (first uint32, masks [Hops]uint32) {
 	return uint32(c >> 32), masks
 }
 
-type row struct {
-	key     uint32
-	present uint8 // a bit for each hop
-	copies  uint8
-	reports uint16 // that have gone into it
-	values  [pathLen]byte
-}
-
-const allHops = 1<<Hops - 1
-
 type postcardWriter struct {
+	PathCache
 	target Target
 	queue  *rc.Requester
-	// cache holds only the rows in use, so that a thousand writers stay small.
-	cache   map[uint16]row
-	kept    int // postcards in the cache
-	evicted uint64
 }
 
-func (w *postcardWriter) Kept() int { return w.kept }
+func newPostcardWriter(t Target, q *rc.Requester) Writer {
+	w := &postcardWriter{PathCache: *NewPathCache(t.Caching), target: t, queue: q}
+	w.leave = w.post
+	return w
+}
 
-// Evicted returns how many paths a writer has had to write before they were whole,
-// since another flow needed their row.
-func Evicted(w Writer) uint64 {
+// PathsOf returns the counts of a writer, which are 0 unless it writes paths.
+func PathsOf(w Writer) PathCounts {
 	if postcards, ok := w.(*postcardWriter); ok {
-		return postcards.evicted
+		return postcards.PathCounts
 	}
-	return 0
+	return PathCounts{}
 }
 
 var pathShape = writeShape(pathLen)
@@ -141,15 +127,16 @@ func (w *postcardWriter) Write(r *Reports) {
 	copies := w.target.copiesOf(r)
 	for i := 0; i < r.Len(); {
 		// Whole paths in order would only pass through an empty cache.
-		if len(w.cache) == 0 && !r.Immediate {
+		if w.used == 0 && !r.Immediate {
 			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostRecords(pathShape)/copies); n > 0 {
 				records := w.queue.Reserve(pathShape, n*copies)
 				fillPaths(records, &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
+				w.Whole += uint64(n)
 				i += n * Hops
 				continue
 			}
 		}
-		if w.gather(r.Keys[i], r.Hops[i]-1, r.Data[i*valueLen:][:valueLen], copies) && r.Immediate {
+		if w.gather(r.Keys[i], r.Hops[i]-1, [valueLen]byte(r.Data[i*valueLen:]), copies) && r.Immediate {
 			w.queue.Signal(r.Keys[i])
 		}
 		i++
@@ -204,38 +191,7 @@ func fillPaths(records []byte, t *Target, copies int, keys []uint32, values []by
 	}
 }
 
-// gather puts one postcard in the cache, and reports whether it completed its row.
-func (w *postcardWriter) gather(key uint32, hop uint8, value []byte, copies int) bool {
-	_, _, c := hashPath(key)
-	index := uint16(c >> 32 % cacheRows)
-	r, used := w.cache[index]
-	if used && r.key != key {
-		w.evicted++
-		w.post(&r)
-		r = row{}
-	}
-	r.key = key
-	r.copies = uint8(copies)
-	r.present |= 1 << hop
-	if r.reports < math.MaxUint16 {
-		r.reports++
-		w.kept++
-	}
-	copy(r.values[hop*valueLen:], value)
-	if r.present == allHops {
-		w.post(&r)
-		delete(w.cache, index)
-		return true
-	}
-	if w.cache == nil {
-		w.cache = map[uint16]row{}
-	}
-	w.cache[index] = r
-	return false
-}
-
 func (w *postcardWriter) post(r *row) {
-	w.kept -= int(r.reports)
 	records := w.queue.Reserve(pathShape, int(r.copies))
 	keys := [Hops]uint32{r.key}
 	fillPaths(records, &w.target, int(r.copies), keys[:], r.values[:])
@@ -246,17 +202,6 @@ func (w *postcardWriter) post(r *row) {
 			}
 		}
 	}
-}
-
-// Expire writes nothing: the rest of a path would overwrite its first part.
-func (w *postcardWriter) Expire() {}
-
-func (w *postcardWriter) Flush() {
-	for _, index := range slices.Sorted(maps.Keys(w.cache)) {
-		r := w.cache[index]
-		w.post(&r)
-	}
-	clear(w.cache)
 }
 
 // Path is what a Postcarding query finds.

@@ -153,9 +153,9 @@ func TestAppendSplitsAtTheEndAndFlushesOnATimer(t *testing.T) {
 }
 
 func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
-	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * cacheRows}, Copies: 1})
+	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * DefaultCacheRows}, Copies: 1})
 	rival := uint32(1) // it shares the cache row of key 0, but not its slot
-	for model.PathSlot(rival, 2*cacheRows) != model.PathSlot(0, 2*cacheRows)^cacheRows {
+	for model.PathSlot(rival, 2*DefaultCacheRows) != model.PathSlot(0, 2*DefaultCacheRows)^DefaultCacheRows {
 		rival++
 	}
 	expect := func(frames int, key uint32, want string) {

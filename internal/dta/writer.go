@@ -56,6 +56,7 @@ type Target struct {
 	Batch     int       // Append: entries a WRITE, which must fit one frame
 	Head      uint64    // Append: the slot that the next value goes to
 	Operation Operation // Write
+	Caching   Caching   // Postcard
 }
 
 // Cost returns the frames and the payload bytes that one report takes, on average.
@@ -78,7 +79,7 @@ func (t *Target) Effect() *Effect {
 type Writer interface {
 	// Write takes all of r, and may keep some back to merge with later ones.
 	Write(r *Reports)
-	// Expire is called at intervals, and writes what has been kept for too long.
+	// Expire is called at the intervals of Caching.ExpireEvery, and writes what has been kept for too long.
 	Expire()
 	// Flush writes all that is kept.
 	Flush()

@@ -55,7 +55,8 @@ type Result struct {
 	Reword func(change func(sentence string) string)
 
 	// Sent is nil unless the result is one of send, which has none of the rest.
-	Sent *Summary
+	Sent  *Summary
+	Steps []StepSummary
 	// Trials counts those of the first workload.
 	Trials int
 	// Answers prints what the trials add up to, and Table the trials before that.

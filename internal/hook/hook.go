@@ -85,6 +85,9 @@ type Collector struct {
 type Load struct {
 	// Latency is that of sender.Load.
 	Latency func(worker int, sample time.Duration)
+	// Steps, if there are any, take the place of Rate and Duration. Timeline is that of sender.Load.
+	Steps    []pace.Step
+	Timeline *Timeline
 	// AnyPrimitive takes all the reports of a capture.
 	AnyPrimitive bool
 }
@@ -108,6 +111,9 @@ var (
 type (
 	// Summary converts to rocegen.Summary.
 	Summary = sender.Summary
+	// Timeline gathers a StepSummary for each step of a load.
+	Timeline    = sender.Timeline
+	StepSummary = sender.StepSummary
 	// SavedConnection is the content of connection.json.
 	SavedConnection = sender.Connection
 )

@@ -17,11 +17,11 @@ type Datagram struct {
 
 // Diverter is a Link that may be able to take a UDP port's frames from the host.
 type Diverter interface {
-	// Divert hands the datagrams for a port of the link's addresses to take, until
-	// release is called. take runs on whichever goroutine received them, so it
-	// must not block, and they are valid until it returns. Their checksums are not
-	// checked. The error is errors.ErrUnsupported if the host would get them too.
-	Divert(port uint16, take func([]Datagram)) (release func(), err error)
+	// Divert hands the datagrams for a UDP port of some addresses, which need not be the
+	// link's own, to take until release is called. take runs on whichever goroutine received
+	// them, so it must not block, and they are valid until it returns. Their checksums are
+	// not checked. The error is errors.ErrUnsupported if the host would get them too.
+	Divert(addresses []netip.Addr, port uint16, take func([]Datagram)) (release func(), err error)
 }
 
 // As much of the wire format as steering needs, with offsets from the UDP

@@ -17,7 +17,9 @@ func (f *feeder) startDraining() {
 	f.feed.behind += f.pacer.WrittenOff
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
-		qp.write(0, dta.Writer.Flush)
+		if !f.run.load.Unflushed {
+			qp.write(0, dta.Writer.Flush)
+		}
 	}
 }
 
@@ -86,6 +88,7 @@ func (f *feeder) end(now clock.Time) {
 		f.leave(qp)
 	}
 	f.feed.running = false
+	f.steps.finish(f.feed.pacedUntil, now, f.feed)
 	if !f.stream.sender.options.Transport.AwaitsAcks() {
 		f.feed.ended = now
 	}

@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// checkEvery is how often all queue pairs are looked at: for failures, and for
-	// partial batches, which so wait between one and two of these.
-	checkEvery = 50 * time.Millisecond
 	// After an interruption or the end of a duration, what is posted has finishFor to go
 	// out. The rest is then abandoned, and what is in flight has as long again to be
 	// acknowledged; after a duration also a few round trips.
@@ -35,6 +32,7 @@ type feeder struct {
 
 	source  workload.Source
 	pacer   *pace.Pacer
+	steps   *stepWatch
 	batch   workload.Batch
 	perTurn int  // reports that make a full batch of frames
 	more    bool // the source has not ended
@@ -46,11 +44,13 @@ type feeder struct {
 	busy            []*queuePair // while draining, those that are not idle yet
 	unconfirmed     uint64       // frames that had no ACK when the run stopped waiting for them
 	stopAt          clock.Time   // when to take no more reports
-	checkAt         clock.Time
-	timeAt          clock.Time
-	interruptedAt   clock.Time
-	heldAt          clock.Time // when the last turn found a queue pair waiting for the collector, or 0
-	err             error
+	// checkAt is when all queue pairs are next looked at: for failures, and for what their
+	// writers have kept too long.
+	checkAt       clock.Time
+	timeAt        clock.Time
+	interruptedAt clock.Time
+	heldAt        clock.Time // when the last turn found a queue pair waiting for the collector, or 0
+	err           error
 }
 
 func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder {
@@ -62,6 +62,8 @@ func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder
 	if r.load.Duration > 0 {
 		f.stopAt = start.Add(r.load.Duration)
 	}
+	parts := len(st.feeds) * max(1, st.options.Shard.Count)
+	f.steps = r.load.Timeline.watch(r.load.Schedule.Steps, 1/float64(parts), start)
 	owners := make([]int, cmp.Or(st.used, len(st.qps)))
 	for i := range owners {
 		owners[i] = st.qps[i].feed.index
@@ -74,24 +76,35 @@ func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder
 	return f
 }
 
-func (f *feeder) begin() {
+func (f *feeder) begin(now clock.Time) {
 	f.begun = true
 	f.feed.running = true
 	var onLatency func(time.Duration)
-	if latency := f.run.load.Latency; latency != nil {
-		onLatency = func(sample time.Duration) { latency(f.feed.index, sample) }
+	if f.timed() {
+		onLatency = f.noteLatency
 	}
+	f.steps.begin(now, f.feed)
 	for _, qp := range f.feed.qps {
 		qp.conn.Requester.OnLatency = onLatency
 		qp.conn.Requester.Space(f.run.spacing)
 	}
 }
 
+func (f *feeder) timed() bool { return f.run.load.Latency != nil || f.steps != nil }
+
+func (f *feeder) noteLatency(sample time.Duration) {
+	f.steps.sample(sample)
+	if latency := f.run.load.Latency; latency != nil {
+		latency(f.feed.index, sample)
+	}
+}
+
 // turn implements endpoint.Task.
 func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 	if !f.begun {
-		f.begin()
+		f.begin(now)
 	}
+	f.steps.turn(now)
 	if f.heldAt != 0 {
 		f.feed.held += now.Sub(f.heldAt)
 		f.heldAt = 0
@@ -104,7 +117,7 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 		f.check(now)
 	}
 	if now >= f.checkAt {
-		f.checkAt = now.Add(checkEvery)
+		f.checkAt = now.Add(f.stream.qps[0].target.Caching.ExpireEvery())
 		f.expire()
 		f.lookAhead()
 	}
@@ -197,6 +210,7 @@ func (f *feeder) post(now clock.Time) (wake clock.Time) {
 		return now
 	}
 	limit := f.pacer.Due(min(now, f.stopAt-1), f.source.Position())
+	f.steps.reach(f.pacer.Step(), now, f.feed)
 	for budget := f.perTurn; budget > 0; {
 		if f.batch.Len() == 0 {
 			if !f.more {
@@ -253,7 +267,7 @@ func (f *feeder) write(now clock.Time, qp *queuePair) {
 	f.feed.reports += uint64(f.batch.Len())
 	qp.signals = qp.signals || f.batch.Immediate
 	qp.write(f.batch.Len(), func(w dta.Writer) { w.Write(&f.batch.Reports) })
-	if f.run.load.Latency != nil && now >= f.timeAt {
+	if f.timed() && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(max(1, f.source.Position()) - 1)
 		if due == 0 || due > now {

@@ -34,6 +34,8 @@ type StreamOptions struct {
 	// Scratch says that the store holds nothing of worth, so that overwriting it
 	// needs no warning.
 	Scratch bool
+	// AnySize lets the shape's size differ from the store's, which leaves that unreadable.
+	AnySize bool
 	// Bare skips all checks of the store: the stream will send nothing.
 	Bare bool
 }

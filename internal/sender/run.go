@@ -24,6 +24,11 @@ type Load struct {
 	// Latency, if set, is handed samples of the time from when a frame was due
 	// until its ACK, by the worker that it names. None is from a resent frame.
 	Latency func(worker int, sample time.Duration)
+	// Timeline, if set, gets the counts and latency of each of the schedule's steps.
+	Timeline *Timeline
+	// Unflushed leaves unwritten what the writers have kept back at the end, for a
+	// measurement that such a burst would spoil. Reshape before the next run.
+	Unflushed bool
 }
 
 // Run is a load that is being sent.
@@ -54,14 +59,16 @@ func (st *Stream) Run(ctx context.Context, load Load) error {
 
 // Start is Run without the wait.
 func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
-	rate, err := st.reportRate(load.Schedule.Rate)
+	schedule, err := load.Schedule.InReports(st.reportRate)
 	if err != nil {
 		return nil, err
 	}
+	load.Schedule = schedule
+	rate := schedule.Rate.Value
 	if st.broken() {
 		return nil, usage.Errorf("an earlier load ended in the middle of a message, so the connection takes no more")
 	}
-	run := &Run{stream: st, load: load, spacing: st.spacing(load.Schedule.Pattern, rate)}
+	run := &Run{stream: st, load: load, spacing: st.spacing(&schedule)}
 	if err := st.announce(uint64(st.Layout().Size)); err != nil {
 		return nil, err
 	}
@@ -84,9 +91,10 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 
 // spacing returns the rate for the frames of messages that each take a while at a
 // steady rate. It is a little higher, so that a message which was held up catches up.
-func (st *Stream) spacing(pattern pace.Pattern, reportsPerSecond float64) float64 {
+func (st *Stream) spacing(s *pace.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
-	if pattern != pace.Steady || reportsPerSecond > mostMessages ||
+	reportsPerSecond := s.Rate.Value
+	if s.Pattern != pace.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
 		st.Layout().Size <= int(st.sender.options.Link.MTU) {
 		return 0
 	}

@@ -23,6 +23,7 @@ type Shape struct {
 	Batch     int
 	Hash      *dta.Hash
 	EntrySize int
+	Caching   dta.Caching
 }
 
 // Sizes returns the lengths that the shape chooses.
@@ -77,6 +78,7 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 		Addr:      qp.region.Addr,
 		Operation: shape.Operation,
 		Copies:    1,
+		Caching:   shape.Caching,
 		Batch:     cmp.Or(shape.Batch, DefaultBatch),
 	}
 	if p.Traits().Copies > 0 {
@@ -172,6 +174,8 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 	case int(m.Hash) >= len(dta.HashNames) || !p.TakesSize(t.Size) || m.SlotLen != t.SlotLen():
 		return fmt.Errorf("%s is %w: its store has a layout that this rocegen does not know; upgrade the sender",
 			name, ErrUnsuitable)
+	case chosen != 0 && st.options.AnySize:
+		t.Size = chosen
 	case chosen != 0 && chosen != t.Size:
 		return usage.Errorf("%s keeps %d bytes of data a report, not Options.%s %d; "+
 			"drop Options.%[3]s, or start a collector with it", name, t.Size, p.Traits().SizeOption, chosen)
@@ -188,7 +192,7 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 // what does not apply to the primitive.
 func (st *Stream) Shape() Shape {
 	t := st.qps[0].target
-	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash, t.Size}.Applicable()
+	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash, t.Size, t.Caching}.Applicable()
 }
 
 // Applicable returns the shape with 0 for what does not apply to its primitive.
@@ -203,7 +207,23 @@ func (s Shape) Applicable() Shape {
 	if traits.Copies == 0 {
 		s.Copies = 0
 	}
+	if !traits.Paths {
+		s.Caching = dta.Caching{}
+	}
 	return s
+}
+
+// Resize makes the next Reshape use so many bytes of each region, which must have them as
+// far as the collector tells.
+func (st *Stream) Resize(length uint64) error {
+	for _, qp := range st.qps {
+		if told := qp.region.Len; told != 0 && told < length {
+			return usage.Errorf("%s has %d bytes, fewer than Options.RegionLength %d; "+
+				"give it more memory, or leave that length out", st.sender.name(qp.port), told, length)
+		}
+	}
+	st.options.RegionLen = length
+	return nil
 }
 
 // Reshape changes what the next Run writes, on the same connections.

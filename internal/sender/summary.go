@@ -15,9 +15,9 @@ type Progress struct {
 	rc.Counters
 	Reports uint64
 	// Abandoned is how many of the reports were not wholly sent.
-	Abandoned    uint64
-	PathsEvicted uint64
-	QPs          int
+	Abandoned uint64
+	Paths     dta.PathCounts
+	QPs       int
 	// Behind is the time that the slowest worker's pace has lost for good.
 	Behind time.Duration
 	// PacedUntil is when the time that the reports were given ends, or 0.
@@ -40,7 +40,7 @@ func (p *Progress) Add(d *Progress) {
 	p.Counters.Add(&d.Counters)
 	p.Reports += d.Reports
 	p.Abandoned += d.Abandoned
-	p.PathsEvicted += d.PathsEvicted
+	p.Paths.Add(d.Paths)
 	p.Behind = max(p.Behind, d.Behind)
 	p.PacedUntil = max(p.PacedUntil, d.PacedUntil)
 	p.QPs += d.QPs
@@ -72,7 +72,7 @@ func (f *feed) progress(now clock.Time) *Progress {
 		p.Counters.Add(&done.Counters)
 		p.Ended = max(p.Ended, done.ackedAt)
 		p.Abandoned += qp.ledger.abandoned
-		p.PathsEvicted += dta.Evicted(qp.writer)
+		p.Paths.Add(dta.PathsOf(qp.writer))
 	}
 	switch {
 	case f.reports == 0:
@@ -91,7 +91,9 @@ type Summary struct {
 
 	Reports           uint64 `json:"reports"`
 	ReportsAbandoned  uint64 `json:"reports_abandoned"`
-	PathsEvicted      uint64 `json:"paths_evicted,omitempty"`
+	PathsWhole        uint64 `json:"paths_whole"`
+	PathsEvicted      uint64 `json:"paths_evicted"`
+	PathsShort        uint64 `json:"paths_short"`
 	FramesSent        uint64 `json:"frames_sent"`
 	FramesAcked       uint64 `json:"frames_acked"`
 	FramesLost        uint64 `json:"frames_lost"`
@@ -136,7 +138,9 @@ func (s *Sender) Summary(p Progress) Summary {
 		Transport:         s.options.Transport.String(),
 		Reports:           p.Reports,
 		ReportsAbandoned:  p.Abandoned,
-		PathsEvicted:      p.PathsEvicted,
+		PathsWhole:        p.Paths.Whole,
+		PathsEvicted:      p.Paths.Evicted,
+		PathsShort:        p.Paths.Short,
 		FramesSent:        p.Sent,
 		FramesAcked:       p.Acked,
 		FramesLost:        p.Lost,

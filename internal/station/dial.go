@@ -9,7 +9,6 @@ import (
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -132,15 +131,6 @@ func wireless(o *Options) *route.Path {
 	copy(p.SrcMAC[:], o.SrcMAC)
 	copy(p.DstMAC[:], o.DstMAC)
 	return p
-}
-
-// Divert takes the datagrams for a UDP port of the station's address from the
-// host, as link.Diverter does.
-func (s *Station) Divert(port uint16, take func([]link.Datagram)) (release func(), err error) {
-	if link, ok := s.link.(link.Diverter); ok {
-		return link.Divert(port, take)
-	}
-	return nil, errors.ErrUnsupported
 }
 
 // Resolve returns the next hop's MAC address as it is now.

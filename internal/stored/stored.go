@@ -47,8 +47,9 @@ func NewHeader(command Command, shard workload.Shard) Header {
 type Sent struct {
 	Header
 	rocegen.Summary
-	Error    string    `json:"error,omitempty"`
-	Workload *Workload `json:"workload,omitempty"`
+	Error    string               `json:"error,omitempty"`
+	Workload *Workload            `json:"workload,omitempty"`
+	Steps    []sender.StepSummary `json:"steps,omitempty"`
 }
 
 // Workload is what must be equal for two results to be compared or merged.
@@ -67,6 +68,12 @@ type Workload struct {
 	Keyspace uint64 `json:"keyspace,omitempty"`
 	Seed     uint64 `json:"seed,omitempty"`
 	Count    uint64 `json:"count,omitempty"`
+	// Interleave, Cache and PathTimeout, in seconds, are there if they were chosen. RegionLen is
+	// there if it was swept.
+	Interleave  int     `json:"interleave,omitempty"`
+	Cache       int     `json:"cache,omitempty"`
+	PathTimeout float64 `json:"path_timeout,omitempty"`
+	RegionLen   uint64  `json:"region_len,omitempty"`
 }
 
 // Describe returns the workload of a stream's shape and its generator.
@@ -80,6 +87,11 @@ func Describe(shape sender.Shape, g *workload.Generated, lists int) Workload {
 	}
 	if shape.EntrySize != dta.Append.Traits().DefaultSize {
 		w.EntrySize = shape.EntrySize
+	}
+	if shape.Primitive.Traits().Paths {
+		w.Interleave = g.Interleave
+		w.Cache = shape.Caching.Rows
+		w.PathTimeout = shape.Caching.Timeout.Seconds()
 	}
 	if shape.Operation != dta.OpWrite {
 		w.Operation = shape.Operation.String()
@@ -100,6 +112,8 @@ func (w Workload) Settings() (settings []Setting) {
 		{"entry-size", fmt.Sprint(w.EntrySize)}, {"redundancy", fmt.Sprint(w.Redundancy)},
 		{"batch", fmt.Sprint(w.Batch)}, {"lists", fmt.Sprint(w.Lists)}, {"qps", fmt.Sprint(w.QPs)}, {"keys", w.Keys},
 		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
+		{"interleave", fmt.Sprint(w.Interleave)}, {"cache", fmt.Sprint(w.Cache)},
+		{"path-timeout", fmt.Sprint(w.PathTimeout)}, {"region-len", fmt.Sprint(w.RegionLen)},
 	} {
 		if s.Value != "" && s.Value != "0" && s.Value != workload.DistributionNames[workload.Sequential] {
 			settings = append(settings, s)

@@ -105,6 +105,19 @@ func SI(value float64) string {
 	return fmt.Sprintf("%.3g %s", value, [...]string{"", "k", "M", "G", "T"}[prefix])
 }
 
+// Micros shows a time in Microseconds, where 0 means that there is none.
+func Micros(us float64) string {
+	switch {
+	case us == 0:
+		return "-"
+	case us < 999.5:
+		return fmt.Sprintf("%.3g µs", us)
+	case us < 999_500:
+		return fmt.Sprintf("%.3g ms", us/1e3)
+	}
+	return fmt.Sprintf("%.3g s", us/1e6)
+}
+
 // Grouped shows a count with commas: 1,000,000.
 func Grouped(n uint64) string {
 	if n < 1000 {

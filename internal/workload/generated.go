@@ -43,6 +43,12 @@ type Generated struct {
 	Count uint64
 	// Lists is for Append.
 	Lists int
+	// Interleave is how many flows have postcards on their way at once. It changes only the order.
+	Interleave int
+}
+
+func (g *Generated) interleaves(l *dta.Layout) bool {
+	return g.Interleave > 1 && l.Primitive.Traits().Paths
 }
 
 func (g *Generated) modulus(l *dta.Layout) uint64 {
@@ -56,7 +62,7 @@ func (g *Generated) modulus(l *dta.Layout) uint64 {
 // Keyspace implements Workload.
 func (g *Generated) Keyspace(l *dta.Layout) uint64 {
 	const fewestForBlocks = 1 << 16
-	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks {
+	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks || g.interleaves(l) {
 		return 0
 	}
 	keys := cmp.Or(g.Count, math.MaxUint64) / l.Primitive.ReportsPerKey()
@@ -72,6 +78,9 @@ func (g *Generated) Open(l *dta.Layout, share *Share) Source {
 	traits := l.Primitive.Traits()
 	if traits.Lists {
 		return newListSource(l, max(1, g.Lists), end, share)
+	}
+	if g.interleaves(l) {
+		return deal(newInterleaver(l, drawers[g.Keys](g.Seed, g.modulus(l)), g.Interleave, end), share)
 	}
 	s := &generator{
 		layout: *l, draw: drawers[g.Keys](g.Seed, g.modulus(l)), end: end,

@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -51,9 +52,9 @@ func (b *Bench) trial(
 	whole := step.Rate / b.share(c)
 	keys.Lists = o.Stream.Lists
 	reports := &followed{Workload: &keys}
-	histograms := make([]ingest.Histogram, len(station.Workers))
+	histograms := make([]latency.Histogram, len(station.Workers))
 	for i := range histograms {
-		histograms[i] = ingest.NewHistogram()
+		histograms[i] = latency.NewHistogram()
 	}
 	load := sender.Load{
 		Workload: reports, Duration: step.Duration,
@@ -82,12 +83,12 @@ func (b *Bench) trial(
 	after := st.Progress()
 	link, _ := station.Counters()
 
-	latency := ingest.NewHistogram()
+	all := latency.NewHistogram()
 	for i, worker := range station.Workers {
-		worker.Call(func(clock.Time) { latency.Add(histograms[i].Buckets()...) })
+		worker.Call(func(clock.Time) { all.Add(histograms[i].Buckets()...) })
 	}
-	t.Latency = latency.Latency()
-	t.Histogram = latency.Buckets()
+	t.Latency = all.Percentiles()
+	t.Histogram = all.Buckets()
 	t.Sent = after.Sent - before.Sent
 	t.Acked = after.Acked - before.Acked
 	t.Lost = rise(before.Lost, after.Lost)

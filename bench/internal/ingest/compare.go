@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -10,7 +11,7 @@ import (
 // Side is one result's part of a Difference.
 type Side struct {
 	Answer
-	Latency Latency `json:"latency_us"`
+	Latency latency.Percentiles `json:"latency_us"`
 }
 
 // Difference is one workload in two results.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -103,7 +105,10 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		join(&sum.Error, shardError(s.Shard, s.Error))
 		sum.Reports += s.Reports
 		sum.ReportsAbandoned += s.ReportsAbandoned
+		sum.PathsWhole += s.PathsWhole
 		sum.PathsEvicted += s.PathsEvicted
+		sum.PathsShort += s.PathsShort
+		sum.Steps = sender.AddSteps(sum.Steps, s.Steps)
 		sum.OfferedReportsPerSecond += s.OfferedReportsPerSecond
 		payloadGigabits += s.PayloadGbps * s.Seconds
 		sum.FramesSent += s.FramesSent
@@ -183,7 +188,7 @@ func mergeBench(h stored.Header, parts []Stored) *Result {
 // mergeTrials passes a step only if every sender passed it, at the same time.
 func mergeTrials(trials []Trial) Trial {
 	sum := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}
-	latency := NewHistogram()
+	all := latency.NewHistogram()
 	last := sum.Started
 	for _, t := range trials {
 		sum.Offered += t.Offered
@@ -202,7 +207,7 @@ func mergeTrials(trials []Trial) Trial {
 		sum.Pauses += t.Pauses
 		sum.DrainSeconds = max(sum.DrainSeconds, t.DrainSeconds)
 		sum.HeldSeconds = max(sum.HeldSeconds, t.HeldSeconds)
-		latency.Add(t.Histogram...)
+		all.Add(t.Histogram...)
 		// A collector that fails under less than was planned fails under all of it.
 		if sum.Verdict == Pass || t.Verdict.Blames() == Collector && sum.Verdict.Blames() != Collector {
 			sum.Verdict = t.Verdict
@@ -216,7 +221,7 @@ func mergeTrials(trials []Trial) Trial {
 	if sum.Verdict == Pass && last.Sub(sum.Started).Seconds() > sum.Seconds/4 {
 		sum.Verdict = Apart
 	}
-	sum.Latency = latency.Latency()
-	sum.Histogram = latency.Buckets()
+	sum.Latency = all.Percentiles()
+	sum.Histogram = all.Buckets()
 	return sum
 }

@@ -11,21 +11,22 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // shardResult is a ladder of 100, 200 and 300 frames a second. Each trial has
 // 100 latency samples of the given time.
-func shardResult(shard string, latency time.Duration, verdicts ...Verdict) Stored {
+func shardResult(shard string, delay time.Duration, verdicts ...Verdict) Stored {
 	r := &Result{
 		Header: stored.Header{Version: stored.Version, Command: stored.Bench, Shard: shard},
 		Point:  Point{Workload: stored.Workload{Primitive: "write", Size: 8}},
 	}
 	for i, verdict := range verdicts {
-		h := NewHistogram()
+		h := latency.NewHistogram()
 		rate := float64(100 * (i + 1))
-		h.Add(Bucket{int64(latency), 100})
+		h.Add(latency.Bucket{int64(delay), 100})
 		r.Trials = append(r.Trials, Trial{
 			Started:   time.Unix(int64(2*i), 0),
 			Seconds:   1,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -84,8 +85,8 @@ type Trial struct {
 	// HeldSeconds is how long the sender had frames and waited for an answer.
 	HeldSeconds float64 `json:"held_seconds"`
 
-	Latency   Latency  `json:"latency_us"`
-	Histogram []Bucket `json:"latency_histogram_ns,omitempty"`
+	Latency   latency.Percentiles `json:"latency_us"`
+	Histogram []latency.Bucket    `json:"latency_histogram_ns,omitempty"`
 }
 
 // pushedBack reports whether the sender was asked to slow down. Some NICs send a CNP

@@ -79,7 +79,7 @@ func timeAxis(least, most float64) (a axis, ticks []tick) {
 	high := max(low+1, math.Ceil(math.Log10(min(max(most, 0.001), 1e9))))
 	a = axis{low: math.Pow(10, low), high: math.Pow(10, high), from: plotBottom, to: plotTop, logarithmic: true}
 	for power := low; power <= high; power++ {
-		ticks = append(ticks, tick{a.at(math.Pow(10, power)), micros(math.Pow(10, power))})
+		ticks = append(ticks, tick{a.at(math.Pow(10, power)), units.Micros(math.Pow(10, power))})
 	}
 	return a, ticks
 }
@@ -142,10 +142,10 @@ func charts(p *ingest.Point) []chart {
 	latency.Title = "Latency from due time to ACK, against load"
 	y, latency.YTicks = timeAxis(fastest, slowest)
 	latency.Series = []series{
-		plot("max", "grey", y, micros, func(t *ingest.Trial) float64 { return t.Latency.Max }),
-		plot("p99.9", "purple", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P999 }),
-		plot("p99", "orange", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P99 }),
-		plot("p50", "blue", y, micros, func(t *ingest.Trial) float64 { return t.Latency.P50 }),
+		plot("max", "grey", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.Max }),
+		plot("p99.9", "purple", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P999 }),
+		plot("p99", "orange", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P99 }),
+		plot("p50", "blue", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P50 }),
 	}
 	return []chart{rate, loss, latency}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -28,7 +29,7 @@ type page struct {
 type section struct {
 	ingest.Point
 	Caveat, Doubt, SpreadText string
-	Latency                   ingest.Latency
+	Latency                   latency.Percentiles
 	Charts                    []chart
 	Rows                      [][]string
 	// FrameBar and ReportBar are percentages of the sweep's highest rates.
@@ -65,7 +66,7 @@ func HTML(r *ingest.Result) ([]byte, error) {
 	}
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"whole":  whole,
-		"micros": micros,
+		"micros": units.Micros,
 		"si":     units.SI,
 		"bits":   func(gbps float64) string { return units.SI(gbps * 1e9) },
 	}).Parse(pageText)

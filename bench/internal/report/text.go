@@ -26,19 +26,6 @@ func plain(text string) string {
 
 func whole(value float64) string { return units.Grouped(uint64(max(0, value) + 0.5)) }
 
-// micros shows a time in microseconds, where 0 means that there is none.
-func micros(us float64) string {
-	switch {
-	case us == 0:
-		return "-"
-	case us < 999.5:
-		return fmt.Sprintf("%.3g µs", us)
-	case us < 999_500:
-		return fmt.Sprintf("%.3g ms", us/1e3)
-	}
-	return fmt.Sprintf("%.3g s", us/1e6)
-}
-
 var trialHeadings = []string{
 	"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict",
 }
@@ -50,7 +37,7 @@ func trialCells(t *ingest.Trial) []string {
 	}
 	return []string{
 		whole(t.Offered), whole(t.Achieved), whole(t.Delivered), units.Grouped(t.Lost), units.Grouped(t.Gaps),
-		micros(t.Latency.P50), micros(t.Latency.P99), micros(t.Latency.P999), micros(t.Latency.Max), verdict,
+		units.Micros(t.Latency.P50), units.Micros(t.Latency.P99), units.Micros(t.Latency.P999), units.Micros(t.Latency.Max), verdict,
 	}
 }
 
@@ -179,7 +166,7 @@ func Comparison(w io.Writer, c *ingest.Comparison) {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
 			plain(d.Workload.String()), whole(d.Before.Frames), whole(d.After.Frames), change,
-			micros(d.Before.Latency.P99), micros(d.After.Latency.P99),
+			units.Micros(d.Before.Latency.P99), units.Micros(d.After.Latency.P99),
 			plain(fmt.Sprintf("%s, then %s", d.Before.LimitedBy, d.After.LimitedBy)))
 	}
 	_ = table.Flush() // as with the lines below, a reader that has gone is no failure

@@ -168,12 +168,14 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		Copies: uint8(cmp.Or(reports.Copies, o.Copies)), Data: reports.Data[:reports.Width],
 	})
 	if r.pacer == nil {
-		rate, err := r.reportRate(form.Len())
+		schedule, err := o.Schedule.InReports(func(rate pace.Rate) (float64, error) {
+			return r.reportRate(rate, form.Len())
+		})
 		if err != nil {
 			return err
 		}
 		r.started.Store(int64(clock.Now()))
-		r.pacer = pace.New(o.Schedule, rate, clock.Now())
+		r.pacer = pace.New(schedule, schedule.Rate.Value, clock.Now())
 	}
 	for i := range reports.Keys {
 		if r.taken >= r.due {
@@ -214,9 +216,8 @@ func (r *Reporter) awaitDue(ctx context.Context) error {
 	}
 }
 
-// reportRate returns the rate in reports a second, for reports of that length.
-func (r *Reporter) reportRate(length int) (float64, error) {
-	rate := r.options.Schedule.Rate
+// reportRate returns a rate in reports a second, for reports of that length.
+func (r *Reporter) reportRate(rate pace.Rate, length int) (float64, error) {
 	bits := float64(8 * (max(shortestFrame, r.wire.headerLen()+length) + roce.WireOverhead))
 	switch rate.Unit {
 	case pace.Bits:

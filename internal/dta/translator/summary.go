@@ -57,10 +57,7 @@ func (t *Translator) Summary() Summary {
 		stranded = waiting
 	}
 	t.mutex.Unlock()
-	if t.release != nil { // a full ring does not tell a report from an ACK
-		link, _ := t.sender.Station.Counters()
-		kernel += link.Port.RxDropped
-	}
+	kernel += t.droppedInRings()
 	s.ReportsQueued = waiting - stranded
 	s.RejectedBy, s.ReportsRejected = total(map[string]uint64{
 		"malformed": counts.malformed, "no_store": counts.noStore, "wrong_size": counts.wrongSize,

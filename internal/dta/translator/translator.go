@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/link"
@@ -41,6 +40,10 @@ type Options struct {
 	Primitives []dta.Primitive
 	Lists      int
 	Backlog    int
+	// Intercept also takes the reports that are addressed to the collector, at the port of
+	// Listen: on the collector's interface, and on those of InterceptOn.
+	Intercept   bool
+	InterceptOn []string
 	// Latency is that of sender.Load.
 	Latency func(worker int, sample time.Duration)
 }
@@ -53,8 +56,7 @@ type Translator struct {
 	socket  *socket
 	intake  *Intake
 	outlets []*outlet
-	// release is set if reports also come through AF_XDP.
-	release func()
+	inroads inroads
 
 	mutex       sync.Mutex
 	socketDrops uint64
@@ -72,6 +74,9 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	if err := t.plan(); err != nil {
 		return nil, err
 	}
+	if err := t.findInterfaces(); err != nil {
+		return nil, err
+	}
 	if t.socket, err = listen(o.Listen); err != nil {
 		return nil, err
 	}
@@ -83,9 +88,10 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	}
 	err = t.connect(ctx)
 	if err == nil {
-		err = t.divert()
+		err = t.openInroads()
 	}
 	if err != nil {
+		err = errors.Join(err, t.closeInroads())
 		for _, out := range t.outlets {
 			if out.stream != nil {
 				out.retire()
@@ -159,33 +165,11 @@ func (t *Translator) connect(ctx context.Context) error {
 	return nil
 }
 
-// divert takes reports through AF_XDP, if the socket listens on the link's address.
-func (t *Translator) divert() (err error) {
-	listens := t.options.Listen.Addr()
-	own := t.sender.Station.Path.Src
-	if listens.IsValid() && listens != own && (!listens.IsUnspecified() || listens.Is4() && own.Is6()) {
-		return nil
-	}
-	t.release, err = t.sender.Station.Divert(t.Address().Port(), t.Take)
-	if errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
-}
-
 // Take translates datagrams that have arrived. Any goroutine may call it.
 func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
 
 // Address returns where the socket listens.
 func (t *Translator) Address() netip.AddrPort { return t.socket.address() }
-
-// Diverted returns the interface whose reports come through AF_XDP, or "".
-func (t *Translator) Diverted() string {
-	if t.release == nil {
-		return ""
-	}
-	return t.sender.Station.Path.Wire.Name
-}
 
 // Run translates until ctx ends or the interface is gone. It then writes what has
 // arrived, disconnects and closes everything.
@@ -210,7 +194,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	}
 	<-ctx.Done()
 	t.socket.interrupt()
-	t.emptyRings()
+	inroadsErr := t.closeInroads()
 	receiving.Wait()
 	stop()
 	t.closeQueues()
@@ -221,7 +205,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	t.countSocketDrops()
 	t.ended = true
 	t.mutex.Unlock()
-	err := errors.Join(cmp.Or(errs...), t.socket.conn.Close(), t.sender.Close())
+	err := errors.Join(cmp.Or(errs...), inroadsErr, t.socket.conn.Close(), t.sender.Close())
 	if s := t.Summary(); t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {
 		err = errors.Join(err,
 			fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, "+
@@ -229,23 +213,6 @@ func (t *Translator) Run(ctx context.Context) error {
 				s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
 	}
 	return err
-}
-
-// emptyRings gives the port back to the host, and lets each worker take enough
-// turns to read a full ring.
-func (t *Translator) emptyRings() {
-	if t.release == nil {
-		return
-	}
-	t.release()
-	for _, worker := range t.sender.Station.Workers {
-		turns := 0
-		worker.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {
-			const enough = 1024
-			turns++
-			return now, turns == enough
-		}).Wait()
-	}
 }
 
 func (t *Translator) closeQueues() {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
@@ -23,6 +24,8 @@ type Config struct {
 	Queues       int
 	RxBuffers    int
 	LargestFrame int
+	// Filter, if set, chooses the frames in place of RoCEv2's port.
+	Filter []bpf.Instruction
 }
 
 // Queue implements link.Queue.
@@ -51,9 +54,12 @@ type mmsghdr struct {
 // OpenQueues opens the sockets of one link.
 func OpenQueues(c Config) (queues []*Queue, err error) {
 	group := unix.PACKET_FANOUT_FLAG_UNIQUEID << 16 // of type PACKET_FANOUT_HASH, which is 0
+	if c.Filter == nil {
+		c.Filter = roceFilter
+	}
 	for range c.Queues {
 		q := &Queue{Arena: link.NewHeapArena()}
-		q.fd, err = Open(c.Interface, roceFilter, func(fd int) error { return q.prepare(fd, &c) })
+		q.fd, err = Open(c.Interface, c.Filter, func(fd int) error { return q.prepare(fd, &c) })
 		queues = append(queues, q)
 		if err == nil && c.Queues > 1 {
 			group, err = joinGroup(q.fd, group)

@@ -12,7 +12,6 @@ type Kind uint32
 const (
 	QP         Kind = iota + 1 // the number is a queue pair's
 	Connection                 // the number is a local communication ID
-	Datagrams                  // the number is a UDP port other than RoCEv2's
 	Requests
 	Rest
 )
@@ -43,8 +42,6 @@ func (k Key) String() string {
 		return fmt.Sprintf("queue pair %d", number)
 	case Connection:
 		return fmt.Sprintf("connection %#x", number)
-	case Datagrams:
-		return fmt.Sprintf("UDP port %d", number)
 	case Requests:
 		return "connect requests"
 	case Rest:

@@ -3,11 +3,11 @@ package hub
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/claim"
 )
 
 // diversion is the one UDP port whose datagrams the hub takes from the host.
@@ -21,7 +21,7 @@ type diversion struct {
 
 // Divert implements link.Diverter. Frames that are in a ring when release is
 // called are still handed over.
-func (h *Hub) Divert(port uint16, take func([]link.Datagram)) (release func(), err error) {
+func (h *Hub) Divert(addresses []netip.Addr, port uint16, take func([]link.Datagram)) (release func(), err error) {
 	filter := h.config.Filter
 	if filter == nil || port == link.UDPPort {
 		return nil, errors.ErrUnsupported
@@ -29,12 +29,58 @@ func (h *Hub) Divert(port uint16, take func([]link.Datagram)) (release func(), e
 	if !h.diversion.CompareAndSwap(nil, &diversion{port: port, take: take}) {
 		return nil, fmt.Errorf("the link's one diversion is %w", datapath.ErrBusy)
 	}
-	datagrams := datapath.Claim(claim.New(claim.Datagrams, uint32(port)))
-	if err := filter.Claim(datagrams); err != nil {
-		h.diversion.Store(nil)
+	release = func() {
+		for _, addr := range addresses {
+			filter.Restore(netip.AddrPortFrom(addr, port))
+		}
+	}
+	for _, addr := range addresses {
+		if err := filter.Divert(netip.AddrPortFrom(addr, port)); err != nil {
+			release()
+			h.diversion.Store(nil)
+			return nil, err
+		}
+	}
+	return release, nil
+}
+
+// Tap is a hub that has no port, and only hands over the datagrams for one destination.
+type Tap struct {
+	hub     *Hub
+	release func()
+}
+
+// NewTap makes listeners of all the queues. With a Filter it takes the datagrams from the
+// host. Without one the queues must hear no other address. On an error it has closed the parts.
+func NewTap(c Config, to netip.AddrPort, take func([]link.Datagram)) (*Tap, error) {
+	c.Listeners = append(c.Listeners, c.Queues...)
+	c.Queues = nil
+	c.Origins = nil
+	h, err := New(c)
+	if err != nil {
 		return nil, err
 	}
-	return func() { filter.Release(datagrams) }, nil
+	if c.Filter == nil {
+		h.diversion.Store(&diversion{port: to.Port(), take: take})
+		return &Tap{hub: h, release: func() {}}, nil
+	}
+	release, err := h.Divert([]netip.Addr{to.Addr()}, to.Port(), take)
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return &Tap{hub: h, release: sync.OnceFunc(release)}, nil
+}
+
+// Copies reports whether the host gets the datagrams too.
+func (t *Tap) Copies() bool { return t.hub.config.Filter == nil }
+
+// Dropped returns how many frames found no room. Any goroutine may call it, also after Close.
+func (t *Tap) Dropped() uint64 { return t.hub.listenerDrops.Load() }
+
+// Close hands over what has arrived, and gives the interface back.
+func (t *Tap) Close() error {
+	t.release()
+	return t.hub.Close()
 }
 
 // handOver passes on the port's datagrams among frames. The filter has checked

@@ -24,6 +24,9 @@ import (
 type Filter interface {
 	Claim(c datapath.Claim) error
 	Release(c datapath.Claim)
+	// Divert takes the datagrams for a destination from the host, until Restore.
+	Divert(to netip.AddrPort) error
+	Restore(to netip.AddrPort)
 }
 
 // Config lists the parts of a Hub. The hub closes them.
@@ -249,15 +252,27 @@ func (h *Hub) listen() {
 	}
 	fds = append(fds, unix.PollFd{}) // for the bell
 	dropped := make([]uint64, len(listeners))
+	receive := func(i int) (n int) {
+		frames := listeners[i].Receive()
+		n = len(frames)
+		h.overhear(frames, i)
+		total := listeners[i].Counters().RxDropped
+		h.listenerDrops.Add(total - dropped[i])
+		dropped[i] = total
+		return n
+	}
 	for !h.stop.wait(fds, forever) {
-		for i, queue := range listeners {
-			if fds[i].Revents == 0 {
-				continue
+		for i := range listeners {
+			if fds[i].Revents != 0 {
+				receive(i)
 			}
-			h.overhear(queue.Receive(), i)
-			total := queue.Counters().RxDropped
-			h.listenerDrops.Add(total - dropped[i])
-			dropped[i] = total
+		}
+	}
+	// Datagrams that were taken from the host have nowhere else to go.
+	const mostBatches = 4096
+	for i := 0; i < len(listeners) && h.diversion.Load() != nil; i++ {
+		for batches := 0; batches < mostBatches && receive(i) > 0; {
+			batches++
 		}
 	}
 }

@@ -89,6 +89,9 @@ func (f *fakeFilter) Claim(c datapath.Claim) error {
 
 func (f *fakeFilter) Release(c datapath.Claim) { f.held[c] = false }
 
+func (f *fakeFilter) Divert(netip.AddrPort) error { return f.refusal }
+func (*fakeFilter) Restore(netip.AddrPort)        {}
+
 // rig is a hub with the ports a and b on queues 0 and 1, and a listener on queue 2.
 type rig struct {
 	*Hub
@@ -340,13 +343,13 @@ func TestDivertTakesOneUDPPort(t *testing.T) {
 	var taken []link.Datagram
 	take := func(batch []link.Datagram) { taken = append(taken, batch...) }
 	r.filter.refusal = errors.New("the map is full")
-	if _, err := r.Divert(port, take); !errors.Is(err, r.filter.refusal) {
+	if _, err := r.Divert([]netip.Addr{own}, port, take); !errors.Is(err, r.filter.refusal) {
 		t.Errorf("a refused diversion gave %v", err)
 	}
 	r.filter.refusal = nil
-	_, err := r.Divert(port, take)
+	_, err := r.Divert([]netip.Addr{own}, port, take)
 	labtest.Check(t, err)
-	if _, err := r.Divert(port+1, take); !errors.Is(err, datapath.ErrBusy) {
+	if _, err := r.Divert([]netip.Addr{own}, port+1, take); !errors.Is(err, datapath.ErrBusy) {
 		t.Errorf("a second diversion gave %v", err)
 	}
 	labtest.Check(t, r.a.Claim(datapath.ClaimRest()))

@@ -33,9 +33,10 @@ const (
 	length = cursor
 	record = end
 
-	addressKey = -16
-	claimKey   = -24
-	tupleKey   = -64 // a struct bpf_sock_tuple for IPv6
+	addressKey  = -16
+	divertedKey = addressKey - 4 // a destination, which ends with the address
+	claimKey    = -32
+	tupleKey    = -72 // a struct bpf_sock_tuple for IPv6
 )
 
 // asLoaded returns a big-endian 16-bit field as a little-endian load of it reads.
@@ -142,11 +143,10 @@ func (p *Program) assemble() asm.Instructions {
 	a.emit(asm.Ja.Label("pass"))
 
 	a.label("datagram")
-	a.lookUp(addresses, addressKey)
-	a.emit(asm.JEq.Imm(asm.R0, 0, "pass"))
 	a.loadWord(0) // both ports
-	a.emit(asm.And.Imm(asm.R2, 0xffff))
-	a.redirectIfClaimed(claims, claim.Datagrams)
+	a.emit(asm.And.Imm(asm.R2, 0xffff), asm.StoreMem(asm.RFP, divertedKey, asm.R2, asm.Word))
+	a.lookUp(p.diverted, divertedKey)
+	a.emit(asm.JNE.Imm(asm.R0, 0, "redirect"))
 
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())

@@ -35,6 +35,9 @@ const (
 // and as many again for those that are being set up or ended.
 const claimsOfAPort = 1 << 15
 
+// mostDiverted is the most destinations whose datagrams one program takes.
+const mostDiverted = 8
+
 // Config says which program to load.
 type Config struct {
 	// Addresses are those whose frames it looks at.
@@ -56,10 +59,10 @@ type Program struct {
 	// Spill is nil without Config.SpillBytes. It is the caller's to close.
 	Spill *spill.Ring
 
-	config                     Config
-	addresses, claims, sockets *ebpf.Map
-	program                    *ebpf.Program
-	link                       link.Link
+	config                               Config
+	addresses, claims, diverted, sockets *ebpf.Map
+	program                              *ebpf.Program
+	link                                 link.Link
 }
 
 // Load loads a program.
@@ -104,6 +107,12 @@ func (p *Program) load() (err error) {
 	p.claims, err = ebpf.NewMap(&ebpf.MapSpec{
 		Name: "rocegen_claims", Type: ebpf.Hash, KeySize: 8, ValueSize: 1, MaxEntries: uint32(c.Ports * claimsOfAPort),
 		Flags: unix.BPF_F_NO_PREALLOC,
+	})
+	if err != nil {
+		return err
+	}
+	p.diverted, err = ebpf.NewMap(&ebpf.MapSpec{
+		Name: "rocegen_divert", Type: ebpf.Hash, KeySize: 4 + 16, ValueSize: 1, MaxEntries: mostDiverted,
 	})
 	if err != nil {
 		return err
@@ -217,10 +226,35 @@ func (p *Program) Release(c datapath.Claim) {
 	}
 }
 
+// destination is a key of the map of diverted datagrams.
+type destination struct {
+	Port    uint32
+	Address [16]byte
+}
+
+func destinationOf(to netip.AddrPort) destination {
+	return destination{Port: uint32(to.Port()), Address: to.Addr().As16()}
+}
+
+// Divert makes the program redirect the UDP datagrams for an address and port. The address
+// need not be one of Config.Addresses, and no other frame for it is touched.
+func (p *Program) Divert(to netip.AddrPort) error {
+	if err := p.diverted.Put(destinationOf(to), uint8(1)); err != nil {
+		return fmt.Errorf("tell the XDP program of the datagrams for %v: %w", to, err)
+	}
+	return nil
+}
+
+// Restore undoes Divert.
+func (p *Program) Restore(to netip.AddrPort) {
+	_ = p.diverted.Delete(destinationOf(to)) // it cannot fail for a key that is there
+}
+
 // Close detaches and unloads the program.
 func (p *Program) Close() (err error) {
 	if p.link != nil {
 		err = p.link.Close()
 	}
-	return errors.Join(err, p.program.Close(), p.addresses.Close(), p.claims.Close(), p.sockets.Close())
+	return errors.Join(err, p.program.Close(), p.addresses.Close(), p.claims.Close(), p.diverted.Close(),
+		p.sockets.Close())
 }

@@ -53,6 +53,8 @@ type Schedule struct {
 	// Burst is the number of reports in each of the Bursts.
 	Burst int
 	Seed  uint64
+	// Steps, if there are any, take the place of Rate. Nothing is due after the last.
+	Steps []Step
 }
 
 const (
@@ -65,12 +67,14 @@ const (
 
 // Pacer follows one timetable. Reports are numbered from 0.
 type Pacer struct {
-	rate    float64 // reports a nanosecond, or 0
+	rate    float64 // reports a nanosecond; 0 is no limit, or in a step a pause
 	pattern Pattern
 	burst   uint64
 	origin  clock.Time
 	// WrittenOff is the time that was lost beyond MostLag.
 	WrittenOff time.Duration
+
+	steps stepper
 
 	random  *rand.Rand
 	arrived uint64  // Poisson: reports that are due
@@ -78,12 +82,18 @@ type Pacer struct {
 	lastAt  float64
 }
 
-// New starts a timetable at now, with s's pattern and the given reports a second.
+// New starts a timetable at now, with s's pattern and the given reports a second, or with
+// its steps, whose rates are in reports.
 func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
 	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now}
 	p.random = rand.New(rand.NewPCG(s.Seed, 1))
 	if s.Pattern == Bursts {
 		p.burst = uint64(max(1, s.Burst))
+	}
+	p.steps.end = clock.Never
+	if len(s.Steps) > 0 {
+		p.steps.all = s.Steps
+		p.beginStep(now)
 	}
 	return p
 }
@@ -91,14 +101,23 @@ func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
 // Due returns how many reports should have been taken by now, given that taken
 // have been.
 func (p *Pacer) Due(now clock.Time, taken uint64) uint64 {
+	if p.steps.all != nil {
+		return p.dueInSteps(now, taken)
+	}
 	if p.rate == 0 {
 		return math.MaxUint64
 	}
-	if late := now.Sub(p.At(taken)) - MostLag; late > 0 {
+	return p.dueAtRate(now, taken)
+}
+
+// dueAtRate is Due for the present rate, and counts from its first report.
+func (p *Pacer) dueAtRate(now clock.Time, taken uint64) uint64 {
+	next := p.atRate(taken)
+	if late := now.Sub(next) - MostLag; late > 0 && next < p.steps.end {
 		p.origin = p.origin.Add(late)
-		p.WrittenOff += late
+		p.WrittenOff += min(late, p.steps.end.Sub(next))
 	}
-	gaps := float64(max(0, now.Sub(p.origin))) * p.rate
+	gaps := float64(max(0, min(now, p.steps.end-1).Sub(p.origin))) * p.rate
 	if p.pattern != Poisson {
 		return (uint64(gaps)/p.burst + 1) * p.burst
 	}
@@ -114,9 +133,16 @@ func (p *Pacer) Due(now clock.Time, taken uint64) uint64 {
 // At returns when report i is due, or 0 without a rate. Under Poisson that is
 // exact for the last report that is due and the next, and an estimate for others.
 func (p *Pacer) At(i uint64) clock.Time {
-	if p.rate == 0 {
-		return 0
+	switch s := &p.steps; {
+	case p.rate != 0:
+		return min(p.atRate(i-min(i, s.first)), s.end)
+	case s.all != nil:
+		return s.end
 	}
+	return 0
+}
+
+func (p *Pacer) atRate(i uint64) clock.Time {
 	gaps := float64(i / p.burst * p.burst)
 	if p.pattern == Poisson && i >= p.arrived {
 		gaps = p.nextAt + float64(i-p.arrived)

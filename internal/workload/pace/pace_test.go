@@ -46,3 +46,39 @@ func TestNoFloodAfterAStall(t *testing.T) {
 		}
 	}
 }
+
+func TestStepsKeepTheirCountsAndTheirTimes(t *testing.T) {
+	const ms = time.Millisecond
+	steps := []Step{{Rate{Value: 10_000}, 500 * ms}, {Rate{}, 300 * ms}, {Rate{Value: 50_000}, 200 * ms},
+		{Rate{Value: 1000}, 500 * ms}}
+	sum := func(perMilli []float64) (reports float64) {
+		for _, n := range perMilli {
+			reports += n
+		}
+		return reports
+	}
+	for _, c := range []struct {
+		name             string
+		pattern          Pattern
+		awayFrom, awayTo time.Duration
+		want             [5]float64 // the last is after the end
+		slack            float64
+	}{
+		{"steady", Steady, 0, 0, [5]float64{5000, 0, 10_000, 500, 0}, 0},
+		{"poisson", Poisson, 0, 0, [5]float64{5000, 0, 10_000, 500, 0}, 0.15},
+		{"bursts", Bursts, 0, 0, [5]float64{5000, 0, 10_000, 500, 0}, 0},
+		// What a stall has cost is not made up in the pause, nor does it put off the next step.
+		{"a stall into the pause", Steady, 400 * ms, 600 * ms, [5]float64{4000, 0, 10_000, 500, 0}, 0.001},
+		{"a stall over a whole step", Steady, 700 * ms, 1005 * ms, [5]float64{5000, 0, 0, 750, 0}, 0.01},
+	} {
+		s := Schedule{Pattern: c.pattern, Burst: 100, Steps: steps}
+		perMilli, _ := follow(s, 0, clock.Time(c.awayFrom), clock.Time(c.awayTo))
+		// A step's last reports may be taken a wake-up after its end.
+		for i, span := range [5][2]int{{0, 501}, {501, 800}, {800, 1000}, {1000, 1501}, {1501, 2000}} {
+			got := sum(perMilli[span[0]:span[1]])
+			if math.Abs(got-c.want[i]) > 2+c.slack*c.want[i] {
+				t.Errorf("%s: step %d has %v reports, want %v", c.name, i+1, got, c.want[i])
+			}
+		}
+	}
+}

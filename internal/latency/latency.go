@@ -1,4 +1,6 @@
-package ingest
+// Package latency owns the histograms of the time from when a frame was due until its ACK,
+// and the form in which results store them.
+package latency
 
 import (
 	"time"
@@ -6,8 +8,8 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// Latency is the time from when a frame was due until its ACK, in microseconds.
-type Latency struct {
+// Percentiles sum a histogram up, in microseconds.
+type Percentiles struct {
 	P50     float64 `json:"p50"`
 	P99     float64 `json:"p99"`
 	P999    float64 `json:"p999"`
@@ -49,13 +51,13 @@ func (h Histogram) Buckets() (buckets []Bucket) {
 	return buckets
 }
 
-// Latency returns the percentiles, which are 0 without a sample.
-func (h Histogram) Latency() Latency {
+// Percentiles returns the percentiles, which are 0 without a sample.
+func (h Histogram) Percentiles() Percentiles {
 	if h.hdr.TotalCount() <= 0 {
-		return Latency{}
+		return Percentiles{}
 	}
 	at := func(percentile float64) float64 { return float64(h.hdr.ValueAtQuantile(percentile)) / 1e3 }
-	return Latency{
+	return Percentiles{
 		P50: at(50), P99: at(99), P999: at(99.9), Max: float64(h.hdr.Max()) / 1e3, Samples: h.hdr.TotalCount(),
 	}
 }

@@ -1,0 +1,64 @@
+package dta
+
+import (
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/rocegen/rocegen/internal/lab/model"
+)
+
+// The switch's array of rows, with nothing left out.
+func TestTheCacheActsAsAnArrayOfRows(t *testing.T) {
+	type plainRow struct {
+		key  uint32
+		hops map[uint8]bool
+		age  int
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		rows := make([]plainRow, rapid.IntRange(1, 70).Draw(t, "rows"))
+		timeout := rapid.SampledFrom([]time.Duration{0, 8 * time.Millisecond}).Draw(t, "timeout")
+		cache := NewPathCache(Caching{Rows: len(rows), Timeout: timeout})
+		var want PathCounts
+		writeOut := func(age int) {
+			for i := range rows {
+				if rows[i].hops != nil && rows[i].age >= age {
+					rows[i] = plainRow{}
+					want.Short++
+				}
+			}
+		}
+		for _, n := range rapid.SliceOfN(rapid.Uint32Range(0, 130), 200, 1500).Draw(t, "postcards") {
+			if key := n / Hops; key < 25 {
+				hop := uint8(n%Hops + 1)
+				cache.Count(&Reports{Keys: []uint32{key}, Hops: []uint8{hop}})
+				r := &rows[model.PathSlot(key, len(rows))]
+				if r.hops != nil && r.key != key {
+					want.Evicted++
+				}
+				if r.hops == nil || r.key != key {
+					*r = plainRow{key: key, hops: map[uint8]bool{}}
+				}
+				r.hops[hop] = true
+				if len(r.hops) == Hops {
+					*r = plainRow{}
+					want.Whole++
+				}
+				continue
+			}
+			cache.Expire()
+			for i := range rows {
+				rows[i].age++
+			}
+			if timeout != 0 {
+				writeOut(5) // four whole intervals have passed
+			}
+		}
+		cache.Flush()
+		writeOut(0)
+		if cache.PathCounts != want || cache.Kept() != 0 {
+			t.Fatalf("%+v with %d kept, want %+v", cache.PathCounts, cache.Kept(), want)
+		}
+	})
+}

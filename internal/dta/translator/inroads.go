@@ -1,0 +1,192 @@
+package translator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link/afpacket"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/link/hub"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// inroads are the ways by which reports come in, beside the socket.
+type inroads struct {
+	// wires are the interfaces to intercept on, each once. The collector's joins them when the link is open.
+	wires []*nic.Interface
+	// release is set if reports come through the AF_XDP rings of the link to the collector.
+	release func()
+	taps    []*hub.Tap
+	// stopWatching is set while reports that nothing intercepts would bring a hint.
+	stopWatching func()
+}
+
+func (in *inroads) add(wire *nic.Interface) {
+	if !slices.ContainsFunc(in.wires, func(other *nic.Interface) bool { return other.Index == wire.Index }) {
+		in.wires = append(in.wires, wire)
+	}
+}
+
+// findInterfaces checks the options of interception, before anything is opened.
+func (t *Translator) findInterfaces() error {
+	o := &t.options
+	o.Intercept = o.Intercept || len(o.InterceptOn) > 0
+	if o.Intercept && t.config.Link.Backend == backend.Null {
+		return usage.Errorf("Link.Backend null hears nothing, so it cannot --intercept")
+	}
+	if o.Intercept && o.Listen.Addr().IsLoopback() {
+		return usage.Errorf("--intercept answers reporters from the socket of --listen, "+
+			"and nothing leaves the host from %v; give --listen only a port", o.Listen.Addr())
+	}
+	for _, name := range o.InterceptOn {
+		wire, err := wireOf(name)
+		if err != nil {
+			return fmt.Errorf("--intercept-iface: %w", err)
+		}
+		t.inroads.add(wire)
+	}
+	return nil
+}
+
+// wireOf returns the interface that carries the frames of a named one.
+func wireOf(name string) (*nic.Interface, error) {
+	iface, err := nic.ByName(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case !iface.Ethernet:
+		return nil, usage.Errorf("%s is not an Ethernet interface", name)
+	case iface.Parent != 0:
+		return nic.ByIndex(iface.Parent)
+	}
+	return iface, nil
+}
+
+// collector returns the destination of the reports that are addressed to the collector.
+func (t *Translator) collector() netip.AddrPort {
+	return netip.AddrPortFrom(t.sender.Station.Path.Dst, t.Address().Port())
+}
+
+func (t *Translator) openInroads() error {
+	in := &t.inroads
+	station := t.sender.Station
+	if err := t.divert(); err != nil {
+		return err
+	}
+	if t.options.Intercept {
+		in.add(station.Path.Wire)
+	}
+	copied := false
+	for _, wire := range in.wires {
+		if wire.Index == station.Path.Wire.Index && in.release != nil {
+			continue
+		}
+		tap, err := station.Tap(wire, t.collector(), t.Take)
+		if err != nil {
+			return err
+		}
+		in.taps = append(in.taps, tap)
+		if tap.Copies() {
+			copied = true
+			t.notice(fmt.Sprintf("on %s the packet back end only copies the reports for %v, "+
+				"so a host that forwards still passes them on", wire.Name, t.collector()))
+		}
+	}
+	if !copied && t.config.Link.Backend != backend.Null && t.config.Link.Network == nil {
+		in.stopWatching, _ = afpacket.Watch(t.collector(), t.hint) // a hint is worth no failure
+	}
+	return nil
+}
+
+// divert takes reports through the link's AF_XDP rings: those for its own address if the
+// socket listens there, and those for the collector if they are to be intercepted.
+func (t *Translator) divert() (err error) {
+	var addresses []netip.Addr
+	listens := t.options.Listen.Addr()
+	own := t.sender.Station.Path.Src
+	if !listens.IsValid() || listens == own || listens.IsUnspecified() && (listens.Is6() || own.Is4()) {
+		addresses = append(addresses, own)
+	}
+	if t.options.Intercept {
+		addresses = append(addresses, t.collector().Addr())
+	}
+	if addresses == nil {
+		return nil
+	}
+	t.inroads.release, err = t.sender.Station.Divert(addresses, t.Address().Port(), t.Take)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+// hint tells of a report for the collector that has reached the host on an interface.
+func (t *Translator) hint(index int) {
+	iface, err := nic.ByIndex(index)
+	if err != nil {
+		return
+	}
+	flags := "--intercept"
+	if index != t.sender.Station.Path.Wire.Index {
+		flags += " --intercept-iface " + iface.Name
+	}
+	t.notice(fmt.Sprintf("reports addressed to the collector, %v, arrive on %s and are not translated; "+
+		"to take them as the Tofino does, give %s", t.collector(), iface.Name, flags))
+}
+
+// Diverted returns the interface whose reports come through the link's AF_XDP rings, or "".
+func (t *Translator) Diverted() string {
+	if t.inroads.release == nil {
+		return ""
+	}
+	return t.sender.Station.Path.Wire.Name
+}
+
+// Intercepted returns the destination of the reports that are intercepted, and the
+// interfaces on which they are, if any.
+func (t *Translator) Intercepted() (to netip.AddrPort, interfaces []string) {
+	for _, wire := range t.inroads.wires {
+		interfaces = append(interfaces, wire.Name)
+	}
+	return t.collector(), interfaces
+}
+
+func (t *Translator) droppedInRings() (frames uint64) {
+	if t.inroads.release != nil { // a full ring does not tell a report from an ACK
+		link, _ := t.sender.Station.Counters()
+		frames = link.Port.RxDropped
+	}
+	for _, tap := range t.inroads.taps {
+		frames += tap.Dropped()
+	}
+	return frames
+}
+
+// closeInroads gives the reports back to the host, and takes those that are in the rings.
+func (t *Translator) closeInroads() (err error) {
+	in := &t.inroads
+	if in.stopWatching != nil {
+		in.stopWatching()
+	}
+	for _, tap := range in.taps {
+		err = errors.Join(err, tap.Close())
+	}
+	if in.release == nil {
+		return err
+	}
+	in.release()
+	for _, worker := range t.sender.Station.Workers {
+		turns := 0
+		worker.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {
+			const enough = 1024 // to read a full ring
+			turns++
+			return now, turns == enough
+		}).Wait()
+	}
+	return err
+}

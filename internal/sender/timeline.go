@@ -1,0 +1,176 @@
+package sender
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/workload/pace"
+)
+
+// StepSummary is what happened during one step of a load. Reports and latency belong to the
+// step in which they were due, and the other counts to that in which they grew. Those of the
+// wait at the end go to the last step.
+type StepSummary struct {
+	Seconds                 float64 `json:"seconds"`
+	OfferedReportsPerSecond float64 `json:"offered_reports_per_second"`
+	ReportsPerSecond        float64 `json:"reports_per_second"`
+	Reports                 uint64  `json:"reports"`
+	FramesSent              uint64  `json:"frames_sent"`
+	FramesAcked             uint64  `json:"frames_acked"`
+	FramesLost              uint64  `json:"frames_lost"`
+	Retransmits             uint64  `json:"retransmits"`
+	NAKs                    uint64  `json:"naks"`
+	CNPs                    uint64  `json:"cnps"`
+
+	Latency   latency.Percentiles `json:"latency_us"`
+	Histogram []latency.Bucket    `json:"latency_histogram_ns,omitempty"`
+}
+
+// AddSteps adds the steps of another sender to a sum, in the sum's memory.
+func AddSteps(sum, steps []StepSummary) []StepSummary {
+	for i := range steps {
+		if i == len(sum) {
+			sum = append(sum, StepSummary{})
+		}
+		sum[i].add(&steps[i])
+	}
+	return sum
+}
+
+func (s *StepSummary) add(d *StepSummary) {
+	s.Seconds = max(s.Seconds, d.Seconds)
+	s.OfferedReportsPerSecond += d.OfferedReportsPerSecond
+	s.Reports += d.Reports
+	s.FramesSent += d.FramesSent
+	s.FramesAcked += d.FramesAcked
+	s.FramesLost += d.FramesLost
+	s.Retransmits += d.Retransmits
+	s.NAKs += d.NAKs
+	s.CNPs += d.CNPs
+	if s.Seconds > 0 {
+		s.ReportsPerSecond = float64(s.Reports) / s.Seconds
+	}
+	all := latency.NewHistogram()
+	all.Add(s.Histogram...)
+	all.Add(d.Histogram...)
+	s.Latency = all.Percentiles()
+	s.Histogram = all.Buckets()
+}
+
+// Timeline takes the counts of each step from the workers of a run. The zero Timeline is ready for use.
+type Timeline struct {
+	mutex   sync.Mutex
+	watches []*stepWatch
+}
+
+// Steps returns the steps that the run has reached. Call it when the run has ended.
+func (t *Timeline) Steps() (steps []StepSummary) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, w := range t.watches {
+		for i, histogram := range w.histograms[:len(w.done)] {
+			if histogram != nil {
+				w.done[i].Histogram = histogram.Buckets()
+			}
+		}
+		steps = AddSteps(steps, w.done)
+	}
+	return steps
+}
+
+// stepWatch is one feeder's part of a timeline. Its methods do nothing on a nil one.
+type stepWatch struct {
+	steps []pace.Step
+	share float64 // of the steps' rates that this feeder answers for
+
+	samples    []time.Duration // of this turn
+	done       []StepSummary
+	histograms []*latency.Histogram // by step; nil before its first sample
+	begun      clock.Time           // the present step
+	before     Progress             // when it began
+}
+
+func (t *Timeline) watch(steps []pace.Step, share float64, start clock.Time) *stepWatch {
+	if t == nil || len(steps) == 0 {
+		return nil
+	}
+	w := &stepWatch{
+		steps: steps, share: share, begun: start, histograms: make([]*latency.Histogram, len(steps)),
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.watches = append(t.watches, w)
+	return w
+}
+
+// sample notes a latency. Requesters take those before the feeder has its turn, at that turn's time.
+func (w *stepWatch) sample(sample time.Duration) {
+	if w != nil {
+		w.samples = append(w.samples, sample)
+	}
+}
+
+// turn sorts the samples into the steps in which their frames were due.
+func (w *stepWatch) turn(now clock.Time) {
+	if w == nil {
+		return
+	}
+	for _, sample := range w.samples {
+		w.record(now.Add(-sample), sample)
+	}
+	w.samples = w.samples[:0]
+}
+
+func (w *stepWatch) record(due clock.Time, sample time.Duration) {
+	i := min(len(w.done), len(w.steps)-1)
+	for begun := w.begun; i > 0 && due < begun; begun = begun.Add(-w.steps[i].Duration) {
+		i--
+	}
+	if w.histograms[i] == nil {
+		histogram := latency.NewHistogram()
+		w.histograms[i] = &histogram
+	}
+	w.histograms[i].Record(sample)
+}
+
+// begin leaves out what the feed has done in earlier runs.
+func (w *stepWatch) begin(now clock.Time, f *feed) {
+	if w != nil {
+		w.before = *f.progress(now)
+	}
+}
+
+// reach closes the steps before the one with that index.
+func (w *stepWatch) reach(index int, now clock.Time, f *feed) {
+	for w != nil && len(w.done) < index {
+		length := w.steps[len(w.done)].Duration
+		w.close(length, f.progress(now))
+		w.begun = w.begun.Add(length)
+	}
+}
+
+// finish closes the step in which the feeder stopped taking reports, at that time.
+func (w *stepWatch) finish(stopped, now clock.Time, f *feed) {
+	if w != nil {
+		w.close(min(max(0, stopped.Sub(w.begun)), w.steps[len(w.done)].Duration), f.progress(now))
+	}
+}
+
+func (w *stepWatch) close(length time.Duration, p *Progress) {
+	before := &w.before
+	p.Lost = max(p.Lost, before.Lost) // it falls when a frame arrives late
+	w.done = append(w.done, StepSummary{
+		Seconds:                 length.Seconds(),
+		OfferedReportsPerSecond: w.share * w.steps[len(w.done)].Rate.Value,
+		Reports:                 p.Reports - before.Reports,
+		FramesSent:              p.Sent - before.Sent,
+		FramesAcked:             p.Acked - before.Acked,
+		FramesLost:              p.Lost - before.Lost,
+		Retransmits:             p.Retransmits - before.Retransmits,
+		NAKs:                    p.NAKs - before.NAKs,
+		CNPs:                    p.CNPs - before.CNPs,
+	})
+	w.before = *p
+}

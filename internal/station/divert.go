@@ -1,0 +1,33 @@
+package station
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/link/hub"
+)
+
+// Divert takes datagrams that arrive on the station's link from the host, as link.Diverter does.
+func (s *Station) Divert(addresses []netip.Addr, port uint16, take func([]link.Datagram)) (release func(), err error) {
+	if link, ok := s.link.(link.Diverter); ok {
+		return link.Divert(addresses, port, take)
+	}
+	return nil, errors.ErrUnsupported
+}
+
+// Tap opens an interface for the datagrams to one destination, with the station's choice of
+// back end. The station's own interface needs one only where Divert is unsupported.
+func (s *Station) Tap(wire *nic.Interface, to netip.AddrPort, take func([]link.Datagram)) (*hub.Tap, error) {
+	c := s.linkConfig(s.Options.asSender())
+	c.Interface = wire
+	c.Queues = []int{0} // the others come through the spill ring
+	c.Addresses = nil
+	c.BusyPoll = false
+	if wire.Index == s.Path.Wire.Index {
+		c.Kind = backend.Packet
+	}
+	return backend.OpenTap(c, to, take)
+}
