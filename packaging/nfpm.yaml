@@ -10,7 +10,8 @@ description: |-
   RoCEv2 traffic generator over AF_XDP
   rocegen connects to an RDMA collector with RDMA-CM and streams RDMA WRITE
   telemetry to it, as the Tofino translator of Direct Telemetry Access does.
-suggests: [tcpdump]
+# All but the first are for `rocegen lab`.
+suggests: [tcpdump, qemu-system-x86, busybox-static, iproute2, ibverbs-providers]
 contents:
   - {src: rocegen, dst: /usr/bin/rocegen}
   - {src: man/*, dst: /usr/share/man/man1/}

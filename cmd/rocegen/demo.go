@@ -94,7 +94,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 }
 
 func (c *demoCommand) runInUserNamespace(ctx context.Context) error {
-	status, err := lab.RunInUserNamespace(ctx)
+	status, err := lab.RunInUserNamespace(ctx, "demo")
 	switch {
 	case err != nil:
 		return c.report(c.unopened(), err)

@@ -1,4 +1,4 @@
-// Package lab owns private networks for the demo, the tests and the benchmarks:
+// Package lab owns private networks for the demo, the lab, the tests and the benchmarks:
 // network namespaces and veth pairs.
 //
 // The namespaces have no names. The kernel removes them, with all that is in
@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -86,6 +87,23 @@ func (n *Namespace) Start(cmd *exec.Cmd) error {
 	}
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	return n.Do(cmd.Start)
+}
+
+// Processes returns the IDs of the other processes that run inside the namespace.
+func (n *Namespace) Processes() (pids []int) {
+	var ours, theirs unix.Stat_t
+	if unix.Fstat(int(n.handle), &ours) != nil {
+		return nil
+	}
+	entries, _ := os.ReadDir("/proc") // without it, none can be found
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err == nil && pid != os.Getpid() && unix.Stat("/proc/"+entry.Name()+"/ns/net", &theirs) == nil &&
+			theirs.Dev == ours.Dev && theirs.Ino == ours.Ino {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // Close lets go of the namespace. It does nothing on a nil Namespace.

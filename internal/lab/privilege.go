@@ -29,10 +29,11 @@ func Privileged() bool {
 func InUserNamespace() bool { return os.Getenv(insideVariable) != "" }
 
 // RunInUserNamespace runs this program again, with the same arguments, as the
-// root of a new user namespace, and returns its exit status.
-func RunInUserNamespace(ctx context.Context) (status int, err error) {
+// root of a new user namespace, and returns its exit status. Errors name the command.
+func RunInUserNamespace(ctx context.Context, command string) (status int, err error) {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
 	cmd.Env = append(os.Environ(), insideVariable+"=1")
+	cmd.Stdin = os.Stdin
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -48,14 +49,14 @@ func RunInUserNamespace(ctx context.Context) (status int, err error) {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w: the demo makes network namespaces, and this host does not let you do that in a "+
-			"user namespace (%w); run `sudo rocegen demo`, or have user namespaces turned on with "+
+		return 0, fmt.Errorf("%w: the %s makes network namespaces, and this host does not let you do that in a "+
+			"user namespace (%w); run `sudo rocegen %[2]s`, or have user namespaces turned on with "+
 			"`sudo sysctl -w user.max_user_namespaces=1024 kernel.unprivileged_userns_clone=1` "+
-			"(on Ubuntu also kernel.apparmor_restrict_unprivileged_userns=0)", datapath.ErrPermission, err)
+			"(on Ubuntu also kernel.apparmor_restrict_unprivileged_userns=0)", datapath.ErrPermission, command, err)
 	}
 	err = cmd.Wait()
 	if cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
-		return 0, fmt.Errorf("the demo in its user namespace: %w", err)
+		return 0, fmt.Errorf("the %s in its user namespace: %w", command, err)
 	}
 	return cmd.ProcessState.ExitCode(), nil
 }

@@ -1,10 +1,11 @@
-// Package guest owns QEMU guests that run Debian's kernel with Soft-RoCE: an RDMA
-// stack that is not ours, on a host that needs no RDMA support. They run under
-// software emulation, so they show what works and say nothing about speed.
+// Package guest owns QEMU guests that run Linux with Soft-RoCE: an RDMA stack that
+// is not ours, on a host that needs no RDMA support. `rocegen lab` and the tests boot
+// the same ones. They show what works, and say nothing about speed.
 package guest
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/lab"
@@ -29,116 +31,112 @@ type Config struct {
 	// two CPUs, and so two queues, and one huge page of 1 GiB, which is its default size.
 	// It takes the kernel ZeroCopy.
 	IGB bool
-	// Programs are static binaries to put in the guest's /bin.
-	Programs []string
+	// Programs are static binaries to put in the guest's /bin, and Archives are files
+	// from [Archive] to unpack in its root.
+	Programs, Archives []string
+
+	// KVM takes the place of software emulation.
+	KVM bool
+	// Memory is in bytes, 512 MiB by default. So many HugePages come on top of it.
+	Memory, HugePages uint64
+	// Folder, if set, is offered to the guest for writing, and all of the host's files for reading.
+	Folder string
+	// Terminal, if set, is a socket that becomes the guest's /dev/ttyS1.
+	Terminal *os.File
 }
 
-// Guest is a running guest with a shell on its console. It has busybox, iproute2's
-// rdma and ip (as real-ip), ethtool, perftest's ib_write_bw and the example collector.
+// Guest is a running guest with busybox's shell on its console.
 type Guest struct {
 	qemu    *exec.Cmd
 	console io.Writer
-	lines   chan string
+	// lines has what the console and QEMU print. It holds the last words of a guest that has ended.
+	lines chan string
+	ended chan struct{}
+	mutex sync.Mutex // one command at a time
 }
 
 // patience is long, as a busy host slows an emulated guest a great deal.
 const patience = 3 * time.Minute
 
-// Boot starts a guest and waits for its shell. Its eth0 is down.
-func Boot(c Config) (*Guest, error) {
-	dir, err := image(c.Kernel)
+// ErrEnded says that QEMU is no longer running.
+var ErrEnded = errors.New("QEMU has ended")
+
+// Boot starts a guest and waits for its shell. Its eth0 is down. ctx bounds only the boot.
+func Boot(ctx context.Context, c Config) (*Guest, error) {
+	if err := Require(QEMU); err != nil {
+		return nil, err
+	}
+	dir, err := c.Kernel.Prepare(ctx, func(string) {})
 	if err != nil {
 		return nil, err
 	}
-	initramfs := filepath.Join(dir, "initramfs.cpio")
-	if len(c.Programs) > 0 {
+	initramfs := filepath.Join(dir, archiveFile)
+	if len(c.Programs)+len(c.Archives) > 0 {
 		scratch, err := os.MkdirTemp("", "rocegen-guest-")
 		if err != nil {
 			return nil, err
 		}
 		defer os.RemoveAll(scratch)
-		if initramfs, err = withPrograms(initramfs, scratch, c.Programs); err != nil {
-			return nil, err
+		if initramfs, err = extend(ctx, initramfs, scratch, c.Archives, c.Programs); err != nil {
+			return nil, fmt.Errorf("add programs to the guest: %w", err)
 		}
 	}
-	g := &Guest{
-		lines: make(chan string, 1024),
-		qemu:  qemuCommand(c, filepath.Join(dir, "vmlinuz"), initramfs),
-	}
-	if c.IGB {
-		if g.qemu, err = igbCommand(c, filepath.Join(dir, "vmlinuz"), initramfs); err != nil {
-			return nil, err
-		}
-	}
-	if g.console, err = g.qemu.StdinPipe(); err != nil {
+	g := &Guest{lines: make(chan string, 1024), ended: make(chan struct{})}
+	if g.qemu, err = c.command(ctx, filepath.Join(dir, kernelFile), initramfs); err != nil {
 		return nil, err
 	}
-	output, err := g.qemu.StdoutPipe()
-	g.qemu.Stderr = g.qemu.Stdout
-	if err == nil {
-		err = c.Namespace.Start(g.qemu)
+	if err := g.start(c.Namespace); err != nil {
+		return nil, fmt.Errorf("start QEMU: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("start QEMU (`make deps` installs it): %w", err)
-	}
-	go func() {
-		defer close(g.lines)
-		for scanner := bufio.NewScanner(output); scanner.Scan(); {
-			g.lines <- scanner.Text()
-		}
-	}()
-	if out, err := g.result(); err != nil {
+	if out, err := g.result(ctx); err != nil {
 		g.Close()
 		return nil, fmt.Errorf("boot the guest: %w\n%s", err, out)
 	}
 	return g, nil
 }
 
-const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests no_timer_check"
-
-func qemuCommand(c Config, vmlinuz, initramfs string) *exec.Cmd {
-	device := fmt.Sprintf("virtio-net-pci,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)
-	if c.Kernel == ZeroCopy {
-		device += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
+func (g *Guest) start(in *lab.Namespace) (err error) {
+	if g.console, err = g.qemu.StdinPipe(); err != nil {
+		return err
 	}
-	return exec.Command("qemu-system-x86_64",
-		// Before 8.1, QEMU leaves out the memory barriers of a guest that can have only
-		// one CPU, and virtio may then lose a notification for good.
-		"-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2",
-		"-m", "512", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", vmlinuz, "-initrd", initramfs,
-		"-append", kernelArguments,
-		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap, "-device", device)
-}
-
-func igbCommand(c Config, vmlinuz, initramfs string) (*exec.Cmd, error) {
-	qemu, err := newerQEMU()
+	output, err := g.qemu.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return exec.Command(qemu, "-M", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64,+pdpe1gb", "-smp", "2",
-		"-m", "4096", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", vmlinuz, "-initrd", initramfs,
-		"-append", kernelArguments+" default_hugepagesz=1G hugepagesz=1G hugepages=1",
-		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap,
-		"-device", fmt.Sprintf("igb,netdev=n,romfile=,mac=02:00:00:00:00:%02x", c.Host)), nil
+	g.qemu.Stderr = g.qemu.Stdout
+	if err := in.Start(g.qemu); err != nil {
+		return err
+	}
+	go func() {
+		for scanner := bufio.NewScanner(output); scanner.Scan(); {
+			g.lines <- scanner.Text()
+		}
+		close(g.lines)
+		close(g.ended)
+	}()
+	return nil
 }
 
 // Run runs one line of shell in the guest and returns what it printed. A status
 // other than 0 is an error.
 func (g *Guest) Run(command string) (string, error) {
-	if _, err := fmt.Fprintln(g.console, command); err != nil {
-		return "", err
-	}
-	out, err := g.result()
+	out, err := g.Try(context.Background(), command)
 	if err != nil {
 		err = fmt.Errorf("in the guest, %q: %w\n%s", command, err, out)
 	}
 	return out, err
 }
 
+// Try is Run with a bare error. Once ctx has cut a command short, the guest can only be closed.
+func (g *Guest) Try(ctx context.Context, command string) (string, error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	_, _ = fmt.Fprintln(g.console, command) // it fails only if QEMU has ended, which result tells
+	return g.result(ctx)
+}
+
 // result collects the console's lines up to the one that starts with @@ and gives the exit status.
-func (g *Guest) result() (string, error) {
+func (g *Guest) result(ctx context.Context) (string, error) {
 	var out strings.Builder
 	giveUp := time.After(patience)
 	for {
@@ -147,7 +145,7 @@ func (g *Guest) result() (string, error) {
 			status, isStatus := strings.CutPrefix(strings.TrimSpace(line), "@@")
 			switch {
 			case !open:
-				return out.String(), errors.New("QEMU has ended")
+				return strings.TrimSpace(out.String()), ErrEnded
 			case !isStatus:
 				out.WriteString(line + "\n")
 			case status == "0":
@@ -155,11 +153,16 @@ func (g *Guest) result() (string, error) {
 			default:
 				return strings.TrimSpace(out.String()), errors.New("exit status " + status)
 			}
+		case <-ctx.Done():
+			return out.String(), ctx.Err()
 		case <-giveUp:
 			return out.String(), fmt.Errorf("no answer in %v", patience)
 		}
 	}
 }
+
+// Ended is closed when QEMU has ended. Try then returns the console's last lines.
+func (g *Guest) Ended() <-chan struct{} { return g.ended }
 
 // Close ends the guest.
 func (g *Guest) Close() {

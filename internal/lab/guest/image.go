@@ -1,103 +1,151 @@
 package guest
 
 import (
+	"context"
 	"crypto/sha256"
 	_ "embed"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// Kernel says which of Debian's kernels a guest runs.
-type Kernel string
+// Kernel says which kernel a guest runs.
+type Kernel struct {
+	// File is a kernel of the user's. Modules is the folder of its modules, by default
+	// that of its version in /lib/modules.
+	File, Modules string
+	// suite is the one of Debian's to take the kernel from if there is no File, by
+	// default the host's own.
+	suite string
+}
 
-// The kernels.
+// Debian's kernels. The virtio-net and igb drivers of ZeroCopy have zero-copy AF_XDP.
+var (
+	Stable   = Kernel{}
+	ZeroCopy = Kernel{suite: "trixie-backports"}
+)
+
+//go:embed init.sh
+var initScript []byte
+
+// The files of an image.
 const (
-	Stable   Kernel = "stable"
-	ZeroCopy Kernel = "zerocopy"
+	kernelFile  = "vmlinuz"
+	archiveFile = "initramfs.cpio"
 )
 
-//go:embed build.sh
-var buildScript string
-
-//go:embed qemu.sh
-var qemuScript string
-
-// Root returns the top folder of the source tree.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
-
-// image returns the folder with the kernel and initramfs, which it builds unless
-// the user's cache has them for these very sources.
-func image(kernel Kernel) (string, error) {
-	source := filepath.Join(Root(), "docs", "examples", "verbs-collector", "collector.c")
-	text, err := os.ReadFile(source)
-	if err != nil {
-		return "", err
+// Prepare returns the folder with the kernel and the initramfs. It builds them, and
+// tells progress of each step, unless the user's cache has them.
+func (k Kernel) Prepare(ctx context.Context, progress func(text string)) (dir string, err error) {
+	identity := fmt.Sprint(k.suite, k.wanted(), initScript)
+	if k.File != "" {
+		version, err := k.locate()
+		if err != nil {
+			return "", err
+		}
+		identity += version
 	}
-	sources := sha256.Sum256(append(text, buildScript...))
-	return cached(fmt.Sprintf("guest-%s-%.6x", kernel, sources), "initramfs.cpio", func(dir string) *exec.Cmd {
-		return exec.Command("bash", "-c", buildScript, "build.sh", string(kernel), dir, source)
+	name := fmt.Sprintf("guest-%.6x", sha256.Sum256([]byte(identity)))
+	return Cached(ctx, name, func(dir, scratch string) (err error) {
+		if err := Require(Busybox); err != nil {
+			return err
+		}
+		progress("building the guest, which is done only once")
+		wanted := k.wanted()
+		if k.File == "" {
+			if k.File, k.Modules, err = unpackDebian(ctx, scratch, k.suite, progress); err != nil {
+				return fmt.Errorf("fetch the guest's kernel: %w", err)
+			}
+		}
+		progress("packing the kernel's modules")
+		return k.pack(ctx, wanted, dir, filepath.Join(scratch, "root"))
 	})
 }
 
-// newerQEMU returns the path of a QEMU that emulates an igb NIC: the installed one, or
-// else one from Debian's backports.
-func newerQEMU() (string, error) {
-	const installed = "qemu-system-x86_64"
-	devices, _ := exec.Command(installed, "-device", "help").Output() // without it, there are none
-	if strings.Contains(string(devices), `"igb"`) {
-		return installed, nil
+// locate completes the paths of a user's kernel, and returns what tells it from any other.
+func (k *Kernel) locate() (identity string, err error) {
+	if k.File, err = filepath.Abs(k.File); err != nil {
+		return "", err
 	}
-	dir, err := cached(fmt.Sprintf("qemu-%.6x", sha256.Sum256([]byte(qemuScript))), "qemu", func(dir string) *exec.Cmd {
-		return exec.Command("bash", "-c", qemuScript, "qemu.sh", dir)
-	})
-	return filepath.Join(dir, "qemu"), err
+	file, err := os.Stat(k.File)
+	if err != nil {
+		return "", usage.Errorf("--guest-kernel: %w", err)
+	}
+	if version, named := strings.CutPrefix(filepath.Base(k.File), "vmlinuz-"); k.Modules == "" && named {
+		k.Modules = filepath.Join("/lib/modules", version)
+	} else if k.Modules == "" {
+		k.Modules = filepath.Dir(k.File)
+	}
+	k.Modules, err = filepath.Abs(k.Modules)
+	folder, statErr := os.Stat(k.Modules)
+	if err := errors.Join(err, statErr); err != nil {
+		return "", usage.Errorf("name the folder of the kernel's modules with --guest-modules: %w", err)
+	}
+	return fmt.Sprint(k.File, file.Size(), file.ModTime().UnixNano(), k.Modules, folder.ModTime().UnixNano()), nil
 }
 
-// cached returns a folder of the user's cache. It runs build unless the folder has the
-// file that build writes last.
-func cached(name, last string, build func(dir string) *exec.Cmd) (string, error) {
-	cache, err := os.UserCacheDir()
+// pack writes an image to dir. It lays the initramfs out in root.
+func (k *Kernel) pack(ctx context.Context, wanted []module, dir, root string) error {
+	for _, folder := range []string{"bin", "modules", "proc", "sys", "dev", "tmp"} {
+		if err := os.MkdirAll(filepath.Join(root, folder), 0o755); err != nil {
+			return err
+		}
+	}
+	if err := copyModules(ctx, k.Modules, filepath.Join(root, "modules"), wanted); err != nil {
+		return err
+	}
+	err := errors.Join(
+		copyFile(k.File, filepath.Join(dir, kernelFile)),
+		copyFile(Busybox.Path(), filepath.Join(root, "bin", "busybox")),
+		os.WriteFile(filepath.Join(root, "init"), initScript, 0o755))
 	if err != nil {
-		cache = os.TempDir()
+		return err
 	}
-	dir := filepath.Join(cache, "rocegen", name)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil { // test binaries run side by side
-		return "", err
-	}
-	if _, err := os.Stat(filepath.Join(dir, last)); err == nil {
-		return dir, nil
-	}
-	if out, err := build(dir).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the guest from Debian's packages (`make deps` installs the tools): %w\n%s",
-			err, out)
-	}
-	return dir, nil
+	return Archive(ctx, root, filepath.Join(dir, archiveFile))
 }
 
-// withPrograms returns an initramfs in dir that also has the programs in /bin.
-func withPrograms(base, dir string, programs []string) (string, error) {
-	script := `cd "$1"; base=$2; shift 2; mkdir bin; cp "$@" bin; cp "$base" initramfs.cpio
-		find bin | busybox cpio -o -H newc >>initramfs.cpio`
-	out, err := exec.Command("sh", append([]string{"-ec", script, "sh", dir, base}, programs...)...).CombinedOutput()
+// Archive writes a folder to a file, in the format of an initramfs.
+func Archive(ctx context.Context, folder, file string) error {
+	archive, err := Tool(ctx, folder, "sh", "-ec", `"$0" find . | "$0" cpio -o -H newc`, Busybox.Path())
 	if err != nil {
-		return "", fmt.Errorf("add programs to the guest: %w: %s", err, strings.TrimSpace(string(out)))
+		return err
 	}
-	return filepath.Join(dir, "initramfs.cpio"), nil
+	return os.WriteFile(file, archive, 0o644)
+}
+
+func copyFile(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, content, 0o755)
+}
+
+func glob(in fs.FS, pattern string) []string {
+	paths, _ := fs.Glob(in, pattern) // the patterns are constants
+	return paths
+}
+
+// extend returns an initramfs in dir that is base, then the archives, and then the programs in /bin.
+func extend(ctx context.Context, base, dir string, archives, programs []string) (string, error) {
+	bin := filepath.Join(dir, "root", "bin")
+	if err := os.MkdirAll(bin, 0o755); err != nil {
+		return "", err
+	}
+	for _, program := range programs {
+		if err := copyFile(program, filepath.Join(bin, filepath.Base(program))); err != nil {
+			return "", err
+		}
+	}
+	if err := Archive(ctx, filepath.Dir(bin), filepath.Join(dir, "programs")); err != nil {
+		return "", err
+	}
+	args := append([]string{"-ec", `cat "$@" programs >` + archiveFile, "sh", base}, archives...)
+	_, err := Tool(ctx, dir, "sh", args...)
+	return filepath.Join(dir, archiveFile), err
 }

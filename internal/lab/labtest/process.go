@@ -119,6 +119,15 @@ func (p *Process) Await(text string) *Process {
 	return p
 }
 
+// AwaitLong is Await for what may take as long as the process lives, such as a guest's boot.
+func (p *Process) AwaitLong(text string) *Process {
+	p.t.Helper()
+	for p.Running() && !strings.Contains(p.stderr.String(), text) {
+		time.Sleep(50 * time.Millisecond)
+	}
+	return p.Await(text)
+}
+
 // Running reports whether the process has yet to end.
 func (p *Process) Running() bool {
 	select {

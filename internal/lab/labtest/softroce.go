@@ -46,18 +46,19 @@ func BootGuest(
 	return Boot(t, guest.Config{Kernel: kernel, Namespace: sw, Host: host, Programs: programs}, mtu)
 }
 
-// Boot is BootGuest for any guest. It fills in the tap.
+// Boot is BootGuest for any guest. It fills in the tap, and adds the programs of tools.sh.
 func Boot(t testing.TB, c guest.Config, mtu int) *guest.Guest {
 	t.Helper()
 	NeedProgram(t, "qemu-system-x86_64")
 	sw := c.Namespace
 	tap := fmt.Sprint("tap", c.Host)
 	c.Tap = tap
+	c.Archives = append(c.Archives, guestTools(t))
 	addresses := lab.Host(c.Host)
 	// The long queue takes an unpaced burst.
 	Shell(t, sw, fmt.Sprintf("ip tuntap add %s mode tap; ip link set %[1]s master br0 mtu %d txqueuelen 10000 up",
 		tap, mtu))
-	g, err := guest.Boot(c)
+	g, err := guest.Boot(t.Context(), c)
 	Check(t, err)
 	_, err = g.Run(fmt.Sprintf("real-ip link set eth0 mtu %d up && real-ip addr add %v dev eth0 && "+
 		"real-ip addr add %v dev eth0 nodad", mtu, addresses[0], addresses[1]))

@@ -1,12 +1,9 @@
 #!/bin/bash
-# qemu.sh OUT unpacks a QEMU that can emulate an igb NIC into OUT, with the libraries
+# igb.sh OUT unpacks a QEMU that can emulate an igb NIC into OUT, with the libraries
 # that the host lacks, and installs nothing. OUT/qemu starts it.
 set -euo pipefail
 out=$1
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-chmod 755 "$work"
-cd "$work"
+work=$PWD
 
 # The backports are read through a state folder of our own.
 mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' | awk '/debian/ && !/security/ && !found++ { print $1 }')

@@ -1,0 +1,120 @@
+package userlab
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// execSocket is abstract, so only the processes in one lab's network namespace reach it.
+const execSocket = "@rocegen-lab"
+
+// Outcome is how a command in the guest ended.
+type Outcome struct {
+	Stdout, Stderr []byte
+	Status         int
+	// Failure says why the command could not be run.
+	Failure string
+}
+
+// Exec runs a command in the guest of the lab that this process runs in.
+func Exec(ctx context.Context, command string) (o Outcome, err error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", execSocket)
+	if err != nil {
+		return o, usage.Errorf("--exec works only in a running lab: in the command after --, or in its shell")
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err = json.NewEncoder(conn).Encode([]byte(command)); err == nil {
+		err = json.NewDecoder(conn).Decode(&o)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return o, errors.New("interrupted; the command may still run in the guest")
+	case err != nil:
+		return o, fmt.Errorf("the lab has ended: %w", err)
+	case o.Failure != "":
+		return o, errors.New(o.Failure)
+	}
+	return o, nil
+}
+
+// serveExec answers Exec, one command at a time, until stop is called.
+func serveExec(in *lab.Namespace, m *machine) (stop func(), err error) {
+	var listener net.Listener
+	err = in.Do(func() (err error) {
+		listener, err = net.Listen("unix", execSocket)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			m.answer(ctx, conn)
+		}
+	}()
+	return func() {
+		cancel()
+		_ = listener.Close()
+	}, nil
+}
+
+func (m *machine) answer(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	var command []byte
+	if json.NewDecoder(conn).Decode(&command) != nil {
+		return
+	}
+	o, err := m.exec(ctx, string(command))
+	if err != nil {
+		o.Failure = "run the command in the guest: " + err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(o) // the asker may have gone
+}
+
+// exec runs a command in the background and polls for its end, so that the console
+// stays free for the lab itself.
+func (m *machine) exec(ctx context.Context, command string) (o Outcome, err error) {
+	ask := func(line string) (out string) {
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err == nil {
+			out, err = m.run(context.WithoutCancel(ctx), line)
+		}
+		return out
+	}
+	ask("rm -rf /tmp/exec; mkdir /tmp/exec")
+	if err == nil {
+		err = m.put(context.WithoutCancel(ctx), "/tmp/exec/script", m.asOnTheHost(command))
+	}
+	ask("cd /tmp/exec; : >status; { sh script >1 2>2; echo $? >status; } >/dev/null 2>&1 &")
+	status := ""
+	for status == "" && err == nil {
+		status = ask("usleep 50000; cat /tmp/exec/status")
+	}
+	stdout := ask("base64 /tmp/exec/1")
+	stderr := ask("base64 /tmp/exec/2")
+	if err != nil {
+		return o, err
+	}
+	var errs [3]error
+	o.Status, errs[0] = strconv.Atoi(strings.TrimSpace(status))
+	o.Stdout, errs[1] = base64.StdEncoding.DecodeString(stdout)
+	o.Stderr, errs[2] = base64.StdEncoding.DecodeString(stderr)
+	return o, errors.Join(errs[:]...)
+}

@@ -1,0 +1,102 @@
+// Package userlab owns `rocegen lab`: a guest with Soft-RoCE that runs a user's
+// unchanged program from the host's files, and a command on the host that talks to it.
+package userlab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/lab/guest"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// Accel is how the guest's instructions are run.
+type Accel uint8
+
+// The ways. Auto takes KVM where that works.
+const (
+	Auto Accel = iota
+	KVM
+	Emulation
+)
+
+// AccelNames lists the names of the ways, by value.
+var AccelNames = []string{Auto: "auto", KVM: "kvm", Emulation: "tcg"}
+
+// Config describes a lab.
+type Config struct {
+	Kernel guest.Kernel
+	Accel  Accel
+	// Memory and HugePages are in bytes. The second comes on top of the first.
+	Memory, HugePages uint64
+	// GuestCommand is for `sh -c`. It is ready when it has printed Ready, or with ""
+	// when it listens on an RDMA-CM port.
+	GuestCommand, Ready string
+	ReadyWithin         time.Duration
+	// HostCommand is a program and its arguments. It gets our standard streams.
+	HostCommand []string
+
+	// GuestOutput gets what the guest command prints, and Progress what the lab does.
+	GuestOutput io.Writer
+	Progress    func(text string)
+}
+
+// Prepare checks that a lab can run, and builds its guest unless that is cached. It needs no privilege.
+func (c *Config) Prepare(ctx context.Context) error {
+	if _, err := currentFolder(); err != nil {
+		return err
+	}
+	if err := guest.Require(guest.QEMU, guest.Busybox, guest.RDMA); err != nil {
+		return err
+	}
+	_, err := c.Kernel.Prepare(ctx, c.Progress)
+	return err
+}
+
+// currentFolder returns the one folder that the guest may write, with no links in its path.
+func currentFolder() (string, error) {
+	folder, err := os.Readlink("/proc/self/cwd")
+	if folder == "/" {
+		err = usage.Errorf("the guest can write to the current folder, which is /; change to a folder of your project")
+	}
+	return folder, err
+}
+
+// Run runs the lab, and returns the exit status of the host command. Nothing that it
+// has started is running when it returns.
+func (c *Config) Run(ctx context.Context) (status int, err error) {
+	network, err := newNetwork()
+	if err != nil {
+		return 0, err
+	}
+	defer network.close()
+	start := time.Now()
+	m, err := boot(ctx, c, network.bridge)
+	if err != nil {
+		return 0, orInterrupted(ctx, err)
+	}
+	if err = m.start(ctx); err == nil {
+		c.Progress(fmt.Sprintf("the guest is ready at %v after %.1f s; this side is %v on %s",
+			lab.CollectorIPv4, time.Since(start).Seconds(), lab.SenderIPv4, lab.Interface))
+		status, err = runHostCommand(ctx, c.HostCommand, network.host, m)
+	}
+	stopErr := m.stop()
+	if err == nil {
+		err = stopErr
+	}
+	return status, m.withLastOutput(orInterrupted(ctx, err))
+}
+
+var errInterrupted = errors.New("interrupted, so the lab was ended")
+
+func orInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil && (err == nil || errors.Is(err, ctx.Err())) {
+		return errInterrupted
+	}
+	return err
+}
