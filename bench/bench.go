@@ -24,10 +24,25 @@ import (
 	"github.com/rocegen/rocegen/internal/stored"
 )
 
+// Goal is what a Search seeks.
+type Goal string
+
+// The goals.
+const (
+	// Rate is the highest rate without loss. READs and messages above the path MTU cannot
+	// be offered open-loop, so for them it is the goodput of the reliable transport.
+	Rate Goal = "rate"
+	// Burst is the longest run of back-to-back frames without loss.
+	Burst Goal = "burst"
+)
+
 // Search describes a search. Every field may be left zero.
 type Search struct {
+	// For is Rate by default.
+	For Goal
 	// Trial is how long each rate is offered: one second by default, and at least
 	// 10 ms. The trial that confirms the answer is twice as long, and at least a second.
+	// For a Burst it is the silence before each, in which the collector has to recover.
 	Trial time.Duration
 	// Repeat is the number of searches for each workload, up to 100: one by default.
 	// The answer is their median, or the lower of the two in the middle.
@@ -35,8 +50,9 @@ type Search struct {
 	// Loss is the share of frames that a trial may lose and still pass, below 1.
 	Loss float64
 	// Sweep has dimensions such as "size=8,64,1024", and every combination of their
-	// values is searched. The names are primitive, size, redundancy, batch and qps.
-	// Without an Options.Primitive, one is chosen that the sweep applies to.
+	// values is searched. The names are primitive, op, size, entry-size, redundancy, batch,
+	// interleave, cache, region-len and qps. Without an Options.Primitive, one is chosen that
+	// the sweep applies to.
 	Sweep []string
 	// Label names the run in the result and its reports.
 	Label string
@@ -112,7 +128,7 @@ func (j *job) showTrial(p *ingest.Point) {
 	}
 	var text strings.Builder
 	if len(p.Trials) == 1 {
-		report.Heading(&text, p.Workload)
+		report.Heading(&text, p)
 	}
 	report.Row(&text, &p.Trials[len(p.Trials)-1])
 	j.extras.Row(text.String())

@@ -45,6 +45,9 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if err != nil {
 		return nil, usage.Errorf("Search.Sweep: %w", err)
 	}
+	if cmp.Or(o.Operation, rocegen.OpWrite) != rocegen.OpWrite {
+		o.Primitive = cmp.Or(o.Primitive, rocegen.Plain)
+	}
 	o.Primitive = cmp.Or(o.Primitive, rocegen.Primitive(sweep.Implied().String()))
 	config, err := configure(o)
 	if err != nil {
@@ -55,10 +58,13 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 		return nil, err
 	}
 	config.Link.Inject.Seed = cmp.Or(config.Link.Inject.Seed, load.Seed)
-	cases, err := sweep.Cases(drive.Case{Shape: config.Stream.Shape, QPs: config.Stream.QPs})
+	cases, err := sweep.Cases(drive.Case{
+		Shape: config.Stream.Shape, QPs: config.Stream.QPs, Interleave: load.Interleave,
+	})
 	if err != nil {
 		return nil, err
 	}
+	config.Stream.AnySize = sweep.VariesSize()
 	j := &job{
 		sender: config.Options,
 		trials: drive.Options{
@@ -68,6 +74,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 			Trial:    s.Trial,
 			Repeat:   s.Repeat,
 			Loss:     s.Loss,
+			Bursts:   s.For == Burst,
 			Ceiling:  plan.Schedule.Rate,
 			Windowed: o.Window > 0 || o.Outstanding > 0,
 			Latency:  hook.Of(&load).Latency,
@@ -89,8 +96,13 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 		return usage.Errorf("a search neither resends nor slows down; drop Options.Transport and Options.Congestion")
 	case o.Resume != "" || o.Remote != nil:
 		return usage.Errorf("a search makes its own connections; drop Options.Resume and Options.Remote")
-	case o.Verify || cmp.Or(o.Operation, rocegen.OpWrite) != rocegen.OpWrite:
-		return usage.Errorf("a search only writes; drop Options.Verify and Options.Operation")
+	case o.Verify:
+		return usage.Errorf("a search loses frames on purpose; drop Options.Verify")
+	case s.For != "" && s.For != Rate && s.For != Burst:
+		return usage.Errorf("Search.For %q is neither %s nor %s", s.For, Rate, Burst)
+	case s.For == Burst && hook.Of(o).Shard.Count > 1:
+		return usage.Errorf("many processes cannot start a burst together; run Search.For burst in one, " +
+			"which may have many addresses")
 	case load.Input != "" || load.Count != 0 || load.Duration != 0:
 		return usage.Errorf("a search generates its reports, for Search.Trial at a time; " +
 			"drop Load.Input, Load.Count and Load.Duration")

@@ -31,6 +31,10 @@ type Answer struct {
 	// own limit only if LimitedBy says so.
 	FramesPerSecond, ReportsPerSecond, WireGbps float64
 	LimitedBy                                   Limit
+	// Goodput says that the rates are what the reliable transport delivered.
+	Goodput bool
+	// BurstFrames takes the place of the rates in a search for a Burst.
+	BurstFrames uint64
 	// Evidence is a sentence that says why.
 	Evidence string
 	// Confirmed says that a longer trial passed at this rate, and Noisy that trials
@@ -58,13 +62,15 @@ func newResult(content ingest.Stored) *Result {
 	if sent := content.Sent; sent != nil {
 		summary := hook.Summary(sent.Summary)
 		*hook.Of(r) = hook.Result{
-			Error: &sent.Error, Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps,
+			Error: &sent.Error, ErrorKind: content.ErrorKind,
+			Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps,
 		}
 		return r
 	}
 	search := content.Bench
 	*hook.Of(r) = hook.Result{
-		Error: &search.Error,
+		Error:     &search.Error,
+		ErrorKind: content.ErrorKind,
 		Reword: func(change func(string) string) {
 			points := search.Points()
 			for i := range points {
@@ -108,6 +114,8 @@ func (r *Result) Answers() (answers []Answer) {
 			ReportsPerSecond: p.Reports,
 			WireGbps:         p.WireGbps,
 			LimitedBy:        Limit(p.LimitedBy),
+			Goodput:          p.Measure == ingest.Goodput,
+			BurstFrames:      p.Burst,
 			Evidence:         p.Evidence,
 			Confirmed:        p.Confirmed,
 			Noisy:            p.Noisy,

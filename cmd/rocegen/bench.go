@@ -18,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newBenchCommand) }
@@ -40,7 +41,8 @@ func newBenchCommand() *cobra.Command {
 		Short: "Find how much a collector can ingest",
 		Long: "bench offers load open-loop, with no resending and no congestion control, " +
 			"narrows down the highest rate\n" +
-			"without loss, and says who set the limit. It overwrites what the collector's store holds.",
+			"without loss, and says who set the limit. It overwrites what the collector's store holds.\n" +
+			"READs and messages above the path MTU are measured as goodput under the reliable transport.",
 		Example: "  rocegen bench 192.0.2.2 --report report.html\n" +
 			"  rocegen bench 192.0.2.2 --sweep size=8,64,1024 --output sizes.json\n" +
 			"  rocegen bench 192.0.2.2 --peer perftest",
@@ -48,8 +50,10 @@ func newBenchCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	group(cmd, "Search", func(f *pflag.FlagSet) {
+		f.Var(named(&c.search.For, hook.SearchNames), "search",
+			"the highest rate without loss, or the longest back-to-back burst")
 		f.Var(duration(&c.search.Trial, hook.ShortestTrial), "trial",
-			"length of a trial; the confirming one is twice as long, and at least 1s")
+			"length of a trial, or the silence before a burst; the confirming trial is twice as long, and at least 1s")
 		f.Var(count(&c.search.Repeat, 1, hook.MaxRepeat), "repeat",
 			"search this many times, and answer with the median and the spread (default 1)")
 		f.Var(parsed("PERCENT", &c.search.Loss, parsePercent), "loss",
@@ -58,12 +62,14 @@ func newBenchCommand() *cobra.Command {
 			"offer at most this: reports a second (1M), frames a second (1Mpps), "+
 				"a bit rate (10Gbps) or a share of the link (50%)")
 		f.Var(&flagValue{kind: "NAME=LIST", adds: true, set: c.addSweep}, "sweep",
-			"search for each value of primitive, size, redundancy, batch or qps, as in size=8,64,1024; "+
-				"repeat it for every combination")
+			"search for each value of primitive, op, size, entry-size, redundancy, batch, interleave, cache, "+
+				"region-len or qps, as in size=8,64,1024; repeat it for every combination")
 		registerMinRate(f, &c.gate)
 	})
 	c.workload.registerReports(cmd, &c.options)
 	c.registerLayout(cmd)
+	registerOperation(cmd, &c.options)
+	ignoreEnvironment(cmd, "op")
 	group(cmd, "Transport", func(f *pflag.FlagSet) {
 		f.VarP(count(&c.options.QueuePairs, 1, hook.MaxQueuePairs), "qps", "q",
 			"queue pairs (default: one for each queue)")
@@ -95,6 +101,10 @@ func (c *benchCommand) run(ctx context.Context, args []string) error {
 	host, err := c.needHost(args)
 	if err != nil {
 		return err
+	}
+	if c.search.For == bench.Burst && c.gate.MinRate > 0 {
+		return usage.Errorf("--search burst finds no rate to hold against --min-rate; " +
+			"gate it with `rocegen bench compare --max-regression`")
 	}
 	if err := c.launch.settle(); err != nil {
 		return err
@@ -172,7 +182,7 @@ func (c *benchCommand) report(r *bench.Result, err error) error {
 	if err != nil {
 		*extras.Error = inFlagTerms(err.Error())
 	}
-	err = errors.Join(err, c.files.write(r), atGate(c.gate.Check(r)))
+	err = errors.Join(err, c.files.write(r, err), atGate(c.gate.Check(r)))
 	return finish(&c.out, r, extras.Error, extras.Answers, err)
 }
 
@@ -205,12 +215,17 @@ func benchSamples(progress hook.Progress) []metrics.Sample {
 
 func progressBar(status hook.Status) string {
 	const width = 24
-	doing := "offering"
-	if status.Confirming {
-		doing = "confirming"
+	doing := fmt.Sprintf("offering %sframes/s", units.SI(status.Rate))
+	switch {
+	case status.Burst > 0:
+		doing = fmt.Sprintf("a burst of %s frames", units.Grouped(status.Burst))
+	case status.Rate == 0:
+		doing = "measuring goodput"
+	case status.Confirming:
+		doing = fmt.Sprintf("confirming %sframes/s", units.SI(status.Rate))
 	}
 	filled := int(status.Done * width)
-	return fmt.Sprintf("[%s%s] %2.0f%%  workload %d of %d, %s %sframes/s",
+	return fmt.Sprintf("[%s%s] %2.0f%%  workload %d of %d, %s",
 		strings.Repeat("#", filled), strings.Repeat("-", width-filled), 100*status.Done,
-		status.Workload+1, status.Workloads, doing, units.SI(status.Rate))
+		status.Workload+1, status.Workloads, doing)
 }

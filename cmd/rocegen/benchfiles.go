@@ -52,9 +52,15 @@ func writeResult(path string, render func(io.Writer) error) error {
 	return folder.WriteFile(path, data.Bytes())
 }
 
-// write writes every file that it can.
-func (r *resultFiles) write(result *bench.Result) error {
-	asJSON := func(w io.Writer) error { return json.NewEncoder(w).Encode(result) }
+// write writes every file that it can. failure is what the result's error tells of, or nil.
+func (r *resultFiles) write(result *bench.Result, failure error) error {
+	asJSON := func(w io.Writer) error {
+		object, err := withKind(result, failure)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(w).Encode(object)
+	}
 	return errors.Join(writeResult(r.json, asJSON), writeResult(r.csv, result.WriteCSV),
 		writeResult(r.html, result.WriteHTML))
 }

@@ -125,13 +125,14 @@ func (c *mergeCommand) run(paths []string) error {
 		sent := stored.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
 		text = func(w io.Writer) { printSent(w, &sent) }
 	}
-	return finish(&c.out, merged, extras.Error, text, errors.Join(storedError(*extras.Error), c.files.write(merged)))
+	failure := storedError(*extras.Error, extras.ErrorKind)
+	return finish(&c.out, merged, extras.Error, text, errors.Join(failure, c.files.write(merged, failure)))
 }
 
 // storedError makes the failure of a shard that of the merge.
-func storedError(text string) error {
+func storedError(text, kind string) error {
 	if text == "" {
 		return nil
 	}
-	return errors.New(text)
+	return storedFailure{errors.New(text), kind}
 }

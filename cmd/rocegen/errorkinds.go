@@ -51,9 +51,17 @@ func atGate(err error) error {
 	return gateFailure{err}
 }
 
+// storedFailure is the error of a result from a file, with the kind that the file gives it.
+type storedFailure struct {
+	error
+	kind string
+}
+
 func errorKind(err error) string {
+	var stored storedFailure
+	errors.As(err, &stored)
 	for _, row := range errorKinds {
-		if errors.Is(err, row.err) {
+		if errors.Is(err, row.err) || row.kind == stored.kind {
 			return row.kind
 		}
 	}

@@ -72,6 +72,7 @@ var flagOf = map[string]string{
 	"Options.Resume":                  "--resume",
 	"Options.Profile":                 "--profile",
 	"Options.Verify":                  "--verify",
+	"Search.For":                      "--search",
 	"Search.Trial":                    "--trial",
 	"Search.Repeat":                   "--repeat",
 	"Search.Loss":                     "--loss",

@@ -67,19 +67,25 @@ func printJSON[T any](value T) error {
 	return encoder.Encode(value)
 }
 
-// printResult prints the object of a run that ended with err, and adds the kind of that error.
-func printResult[T any](result *T, err error) error {
-	if err == nil {
-		return printJSON(result)
+// printResult prints the object of a run that ended with failure, which may be nil.
+func printResult[T any](result *T, failure error) error {
+	object, err := withKind(result, failure)
+	if err != nil {
+		return err
 	}
+	return printJSON(object)
+}
+
+// withKind returns the object of a result, and adds the kind of its failure, if it has one.
+func withKind[T any](result *T, failure error) (json.RawMessage, error) {
 	var object bytes.Buffer
 	encoder := json.NewEncoder(&object)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(result); err != nil {
-		return err
+	if err := encoder.Encode(result); err != nil || failure == nil {
+		return object.Bytes(), err
 	}
 	fields := bytes.TrimSuffix(object.Bytes(), []byte("}\n")) // they include error, so a comma may follow
-	return printJSON(json.RawMessage(fmt.Appendf(fields, `,"error_kind":%q}`, errorKind(err))))
+	return fmt.Appendf(fields, `,"error_kind":%q}`, errorKind(failure)), nil
 }
 
 // finish prints the result of a run that may have failed, and returns its error.

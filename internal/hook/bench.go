@@ -11,6 +11,9 @@ const (
 	ShortestTrial = 10 * time.Millisecond
 )
 
+// SearchNames lists what a bench.Search can seek, the default first.
+var SearchNames = []string{"rate", "burst"}
+
 // CheckSweep returns what is wrong with a bench.Search's Sweep. Package bench sets it.
 var CheckSweep func(dimensions []string) error
 
@@ -42,6 +45,8 @@ type Status struct {
 	// Rate and Confirming are those of the present trial.
 	Rate       float64
 	Confirming bool
+	// Burst, if not 0, is the frames of the present trial.
+	Burst uint64
 	// Trials have finished, and Best is the highest rate of this workload that passed.
 	Trials int
 	Best   float64
@@ -51,6 +56,8 @@ type Status struct {
 type Result struct {
 	// Error is the JSON field of that name.
 	Error *string
+	// ErrorKind is the error_kind that a stored result came with, or that merged ones agree on.
+	ErrorKind string
 	// Reword changes each sentence that may name an option.
 	Reword func(change func(sentence string) string)
 

@@ -14,6 +14,9 @@ func (f *feeder) startDraining() {
 	f.draining = true
 	f.run.stop()
 	f.feed.pacedUntil = min(f.pacer.End(f.source.Position()), f.stopAt)
+	if f.run.load.Patient {
+		f.stopAt = f.interruptedAt
+	}
 	f.feed.behind += f.pacer.WrittenOff
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
@@ -48,7 +51,7 @@ func (f *feeder) drain(now clock.Time) bool {
 func (f *feeder) overdue(now clock.Time) bool {
 	const roundTrips = 3
 	late := now.Sub(f.stopAt) - 2*finishFor
-	return f.stream.sender.options.Transport.Resends() && f.stopAt != clock.Never &&
+	return f.stream.transport.Resends() && f.stopAt != clock.Never &&
 		late >= roundTrips*f.busy[0].conn.Requester.RoundTrip()
 }
 
@@ -79,7 +82,7 @@ func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 // Stream.Write posts from then on is the next run's to wait for.
 func (f *feeder) leave(qp *queuePair) {
 	q := &qp.conn.Requester.Counters
-	f.unconfirmed += q.Sent - q.Acked
+	f.unconfirmed += q.Sent - q.Acked - qp.ledger.writtenOff
 }
 
 func (f *feeder) end(now clock.Time) {
@@ -89,7 +92,7 @@ func (f *feeder) end(now clock.Time) {
 	}
 	f.feed.running = false
 	f.steps.finish(f.feed.pacedUntil, now, f.feed)
-	if !f.stream.sender.options.Transport.AwaitsAcks() {
+	if !f.stream.transport.AwaitsAcks() {
 		f.feed.ended = now
 	}
 	// A failure may have come to light too late to stop the run, as a fatal NAK in

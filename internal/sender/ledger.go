@@ -14,6 +14,8 @@ type ledger struct {
 	// unwritten reports were taken and have no frame yet, as the writer keeps them back.
 	unwritten uint64
 	abandoned uint64
+	// writtenOff is the frames that an earlier transport of the queue pair left without an ACK.
+	writtenOff uint64
 }
 
 // entry is some reports, and the positions of their frames in the send queue.

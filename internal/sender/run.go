@@ -27,8 +27,10 @@ type Load struct {
 	// Timeline, if set, gets the counts and latency of each of the schedule's steps.
 	Timeline *Timeline
 	// Unflushed leaves unwritten what the writers have kept back at the end, for a
-	// measurement that such a burst would spoil. Reshape before the next run.
+	// measurement that such a burst would spoil.
 	Unflushed bool
+	// Patient waits for all that was posted within Duration, however long that takes.
+	Patient bool
 }
 
 // Run is a load that is being sent.
@@ -143,7 +145,7 @@ func (r *Run) Wait() error {
 		}
 		unconfirmed += f.unconfirmed
 	}
-	if r.stream.sender.options.Transport.Resends() && unconfirmed > 0 {
+	if r.stream.transport.Resends() && unconfirmed > 0 {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them",
 			unconfirmed, ErrUnconfirmed)
 	}

@@ -41,6 +41,12 @@ func (s *Shape) effect() *dta.Effect {
 	return t.Effect()
 }
 
+// NeedsResending reports whether the shape's messages must be mended after a loss: they
+// have several frames, or their payload comes back.
+func (s *Shape) NeedsResending(mtu roce.MTU) bool {
+	return s.Primitive == dta.Write && s.Size > int(mtu) || s.effect().NeedsResending
+}
+
 // needsRegion reports whether the shape's frames name memory.
 func (s *Shape) needsRegion() bool { return !s.effect().Regionless && s.Size != Empty }
 
@@ -130,7 +136,7 @@ var errUnreliable = usage.Errorf("the UC service has only WRITEs and SENDs, so i
 // checkTarget refuses what the collector or the transport cannot carry out.
 func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 	s := st.sender
-	transport := s.options.Transport
+	transport := st.transport
 	granted := qp.conn.CM == nil || qp.reply.ResponderResources > 0
 	switch {
 	case qp.conn.Service() == roce.UC && (t.Effect().NeedsResources || st.options.Verify):
@@ -142,8 +148,8 @@ func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 	case st.options.Verify && !granted:
 		return fmt.Errorf("%s is %w for Options.Verify: it grants no READ (responder resources 0), "+
 			"so nothing was sent; drop Options.Verify", s.name(qp.port), ErrUnsuitable)
-	case !s.carries(uint64(t.Size)):
-		return usage.Errorf("bench and Options.Transport tofino never resend, and cannot mend a message of several "+
+	case !st.carries(uint64(t.Size)):
+		return usage.Errorf("Options.Transport tofino never resends, and cannot mend a message of several "+
 			"frames; keep Options.Size within the path MTU of %d", s.options.Link.MTU)
 	case t.Effect().NeedsResending && !transport.Resends():
 		return usage.Errorf("Options.Operation %v needs Options.Transport reliable", t.Operation)
@@ -153,9 +159,9 @@ func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 
 // carries reports whether the transport takes a message of that length. One that
 // goes on after a loss without resending would break off in the middle of it.
-func (s *Sender) carries(length uint64) bool {
-	t := s.options.Transport
-	return t.Resends() || !t.AwaitsAcks() || length <= uint64(s.options.Link.MTU)
+func (st *Stream) carries(length uint64) bool {
+	t := st.transport
+	return t.Resends() || !t.AwaitsAcks() || length <= uint64(st.sender.options.Link.MTU)
 }
 
 // applyMark takes from a rocegen collector what the options leave open, and
@@ -193,6 +199,12 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 func (st *Stream) Shape() Shape {
 	t := st.qps[0].target
 	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash, t.Size, t.Caching}.Applicable()
+}
+
+// PayloadPerReport returns how many bytes of payload a report of the next Run takes, on average.
+func (st *Stream) PayloadPerReport() float64 {
+	_, bytes := st.qps[0].target.Cost(st.sender.options.Link.MTU)
+	return bytes
 }
 
 // Applicable returns the shape with 0 for what does not apply to its primitive.

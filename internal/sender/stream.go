@@ -20,8 +20,10 @@ import (
 type Stream struct {
 	sender  *Sender
 	options StreamOptions
-	qps     []*queuePair
-	feeds   []*feed // by worker
+	// transport is the sender's, unless SetTransport has changed it.
+	transport rc.Transport
+	qps       []*queuePair
+	feeds     []*feed // by worker
 	// used, if not 0, is how many of the queue pairs a run sends on.
 	used     int
 	expected []*expectation
@@ -71,7 +73,7 @@ func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) 
 		return nil, err
 	}
 	o.Port = o.FirstPort()
-	st := &Stream{sender: s, options: o}
+	st := &Stream{sender: s, options: o, transport: s.options.Transport}
 	for i, worker := range s.Station.Workers {
 		st.feeds = append(st.feeds, &feed{index: i, worker: worker})
 	}
@@ -145,6 +147,22 @@ func (st *Stream) Layout() dta.Layout { return st.qps[0].target.Layout }
 func (st *Stream) Use(n int) int {
 	st.used = min(n, len(st.qps))
 	return cmp.Or(st.used, len(st.qps))
+}
+
+// SetTransport changes the transport between two runs, from one that awaits ACKs to another.
+func (st *Stream) SetTransport(t rc.Transport) {
+	if t == st.transport {
+		return
+	}
+	st.transport = t
+	for _, qp := range st.qps {
+		qp.worker.Call(func(clock.Time) {
+			q := qp.conn.Requester
+			q.SetTransport(t)
+			qp.ledger.writtenOff = q.Counters.Sent - q.Acked
+			qp.ledger.entries = nil // the positions in the queue start anew
+		})
+	}
 }
 
 // Err returns why the stream is of no more use, or nil.

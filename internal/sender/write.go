@@ -59,7 +59,7 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	case offset > length || size > length-offset || size > rc.MaxMessage:
 		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB",
 			size, offset, length)
-	case !s.carries(size):
+	case !st.carries(size):
 		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
 			s.options.Transport, s.options.Link.MTU)
 	}

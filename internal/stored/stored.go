@@ -115,7 +115,8 @@ func (w Workload) Settings() (settings []Setting) {
 		{"interleave", fmt.Sprint(w.Interleave)}, {"cache", fmt.Sprint(w.Cache)},
 		{"path-timeout", fmt.Sprint(w.PathTimeout)}, {"region-len", fmt.Sprint(w.RegionLen)},
 	} {
-		if s.Value != "" && s.Value != "0" && s.Value != workload.DistributionNames[workload.Sequential] {
+		emptyMessages := s.Name == "size" && w.Primitive == dta.Write.String()
+		if s.Value != "" && (s.Value != "0" || emptyMessages) && s.Value != workload.DistributionNames[workload.Sequential] {
 			settings = append(settings, s)
 		}
 	}

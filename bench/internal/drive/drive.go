@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -31,6 +32,8 @@ type Options struct {
 	Repeat int
 	// Loss is the share of frames that a trial may lose.
 	Loss float64
+	// Bursts seeks the longest burst in place of the highest rate.
+	Bursts bool
 	// Ceiling is the highest rate of all senders together, or zero.
 	Ceiling pace.Rate
 	// Windowed says that the user limited the frames in flight.
@@ -45,7 +48,8 @@ type Bench struct {
 	sender  *sender.Sender
 	streams map[uint16]*sender.Stream // by port
 	// Points has an entry for each case, with the trials that have finished.
-	Points []ingest.Point
+	Points  []ingest.Point
+	reports *followed // of the last trial of the present search
 
 	mutex  sync.Mutex
 	status hook.Status
@@ -56,6 +60,7 @@ type Bench struct {
 func (o *Options) For(c Case) sender.StreamOptions {
 	stream := o.Stream
 	stream.Shape = c.Shape
+	stream.RegionLen = cmp.Or(c.RegionLen, stream.RegionLen)
 	stream.QPs = 0
 	for _, other := range o.Cases {
 		theirs := o.Stream
@@ -85,29 +90,77 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 		if err != nil {
 			return nil, errors.Join(err, b.Close())
 		}
-		p := ingest.Point{
-			Workload: stored.Describe(st.Shape(), &o.Keys, o.Stream.Lists), Trials: []ingest.Trial{},
-			FramesPerReport: st.FramesPerReport(), BitsPerFrame: st.BitsPerReport() / st.FramesPerReport(),
-		}
-		p.Workload.QPs = qps
-		if o.Stream.Shard.Count > 1 {
-			p.Workload.QPs = c.QPs // a shard does not know how many the others have
-		}
-		p.Conclude(false)
+		p := b.newPoint(st, c, qps)
 		b.Points = append(b.Points, p)
 	}
 	return b, nil
 }
 
+func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
+	o := &b.options
+	keys := b.keys(c)
+	frames := st.FramesPerReport()
+	p := ingest.Point{
+		Workload: stored.Describe(st.Shape(), &keys, o.Stream.Lists), Measure: b.measure(c), Trials: []ingest.Trial{},
+		FramesPerReport: frames, BitsPerFrame: st.BitsPerReport() / frames,
+		PayloadBitsPerFrame: 8 * st.PayloadPerReport() / frames,
+	}
+	if c.Primitive.Traits().Paths {
+		paths, whole := rehearsePaths(keys, c.Caching, o.Stream.Shard, qps)
+		p.FramesPerReport = paths * float64(st.Shape().Copies)
+		p.WholePaths = &whole
+	}
+	p.Workload.RegionLen = c.RegionLen
+	p.Workload.QPs = qps
+	if o.Stream.Shard.Count > 1 {
+		p.Workload.QPs = c.QPs // a shard does not know how many the others have
+	}
+	p.Conclude(false)
+	return p
+}
+
+func (b *Bench) keys(c Case) workload.Generated {
+	keys := b.options.Keys
+	keys.Lists = b.options.Stream.Lists
+	keys.Interleave = c.Interleave
+	return keys
+}
+
+func (b *Bench) measure(c Case) ingest.Measure {
+	switch {
+	case c.NeedsResending(b.sender.Station.Options.MTU):
+		return ingest.Goodput
+	case b.options.Bursts:
+		return ingest.LongestBurst
+	}
+	return ingest.LosslessRate
+}
+
 // prepare returns a case's stream, set to its shape, and the queue pairs in use.
 func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int, err error) {
 	o := b.options.For(c)
+	transport := rc.Tofino
+	if b.measure(c) == ingest.Goodput {
+		transport = rc.Reliable
+	}
+	if transport.Resends() && b.options.Bursts {
+		return nil, 0, usage.Errorf("READs and messages above the path MTU of %d must be resent after a loss, "+
+			"so Search.For burst cannot offer them; change Options.Operation or Options.Size",
+			b.sender.Station.Options.MTU)
+	}
 	st = b.streams[o.FirstPort()]
 	if st == nil {
+		o.Bare = true // it is shaped below, when it has its transport
 		if st, err = b.sender.Connect(ctx, o); err != nil {
 			return nil, 0, err
 		}
 		b.streams[o.FirstPort()] = st
+	}
+	st.SetTransport(transport)
+	if c.RegionLen != 0 {
+		if err := st.Resize(c.RegionLen); err != nil {
+			return nil, 0, err
+		}
 	}
 	return st, st.Use(o.Shard.Share(c.QPs)), st.Reshape(c.Shape)
 }
@@ -131,7 +184,12 @@ func (b *Bench) plan(c Case, p *ingest.Point) ingest.Plan {
 	ceiling := o.Ceiling.Value * map[pace.Unit]float64{
 		pace.Frames: 1, pace.Reports: p.FramesPerReport, pace.Bits: 1 / p.BitsPerFrame, pace.LinkShare: b.lineRate(p),
 	}[o.Ceiling.Unit]
-	if o.Stream.Shard.Count > 1 {
+	switch {
+	case p.Measure == ingest.Goodput:
+		return ingest.GoodputTrials{Trial: o.Trial, Ceiling: ceiling * b.share(c)}
+	case p.Measure == ingest.LongestBurst:
+		return ingest.BurstSearch{Rest: o.Trial, Rate: ceiling}
+	case o.Stream.Shard.Count > 1:
 		return ingest.Ladder{Trial: o.Trial, Top: ceiling * b.share(c), Share: b.share(c)}
 	}
 	return ingest.Search{Trial: o.Trial, Ceiling: ceiling}
@@ -153,6 +211,7 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(*ingest.P
 		if err != nil {
 			return err
 		}
+		b.reports = nil
 		p := &b.Points[i]
 		plan := b.plan(c, p)
 		first := len(p.Trials)
@@ -163,12 +222,17 @@ func (b *Bench) Run(ctx context.Context, start time.Time, onTrial func(*ingest.P
 				Done:       (float64(search) + plan.Done(p.Trials[first:])) / float64(searches),
 				Rate:       step.Rate,
 				Confirming: step.Confirming,
+				Burst:      step.Burst,
 				Trials:     finished,
 				Best:       p.Frames,
 			})
+			silence := max(time.Until(at), rest)
+			if step.Burst > 0 {
+				silence = step.Duration
+			}
 			select {
 			case <-ctx.Done():
-			case <-time.After(max(time.Until(at), rest)):
+			case <-time.After(silence):
 			}
 			t, err := b.trial(ctx, st, c, p, step)
 			if err = cmp.Or(ctx.Err(), err); err != nil {

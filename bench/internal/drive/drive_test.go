@@ -24,6 +24,23 @@ func TestCasesLeaveOutWhatDoesNotApply(t *testing.T) {
 	}
 }
 
+func TestASweepImpliesItsPrimitive(t *testing.T) {
+	for text, want := range map[string]string{
+		"size=4,28": "keywrite", "size=8,16": "write", "size=4,20 redundancy=1,2": "keywrite", "qps=1,2": "keywrite",
+		"region-len=1Ki batch=1,4": "append", "cache=8Ki": "postcard", "op=read size=4": "write",
+	} {
+		var s Sweep
+		for dimension := range strings.FieldsSeq(text) {
+			if err := s.Add(dimension); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := s.Implied().String(); got != want {
+			t.Errorf("%s implies %s, want %s", text, got, want)
+		}
+	}
+}
+
 func TestPauseCountersOfSeveralDrivers(t *testing.T) {
 	for name, counts := range map[string]bool{
 		"rx_pause_ctrl_phy":          true,

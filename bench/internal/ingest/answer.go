@@ -5,14 +5,18 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
 // Answer is what the trials of one workload add up to.
 type Answer struct {
-	Frames   float64 `json:"max_lossless_frames_per_second"`
-	Reports  float64 `json:"max_lossless_reports_per_second"`
-	WireGbps float64 `json:"wire_gbps"`
+	Frames      float64 `json:"max_lossless_frames_per_second"`
+	Reports     float64 `json:"max_lossless_reports_per_second"`
+	WireGbps    float64 `json:"wire_gbps"`
+	PayloadGbps float64 `json:"payload_gbps,omitempty"`
+	// Paths is the whole paths a second among Reports, for postcards.
+	Paths float64 `json:"max_lossless_paths_per_second,omitempty"`
 	// Range runs from Frames to the lowest rate that never passed, or to Frames
 	// again if there is none.
 	Range     [2]float64 `json:"range_frames_per_second"`
@@ -24,6 +28,27 @@ type Answer struct {
 	Noisy bool `json:"noisy"`
 	// Spread is the lowest and the highest answer of several searches, of which Frames is the median.
 	Spread [2]float64 `json:"spread_frames_per_second,omitzero"`
+
+	// A burst search has these in place of Frames, Range and Spread.
+	Burst       uint64    `json:"max_lossless_burst_frames,omitempty"`
+	BurstRange  [2]uint64 `json:"range_burst_frames,omitzero"`
+	BurstSpread [2]uint64 `json:"spread_burst_frames,omitzero"`
+}
+
+// Figure returns what the search sought: the frames of a burst, or frames a second.
+func (a *Answer) Figure() float64 { return max(a.Frames, float64(a.Burst)) }
+
+// Unit returns that of Figure.
+func (a *Answer) Unit() string {
+	if a.BurstRange[1] > 0 {
+		return "frames"
+	}
+	return "frames/s"
+}
+
+// Bounds returns the range of Figure.
+func (a *Answer) Bounds() (low, high float64) {
+	return max(a.Range[0], float64(a.BurstRange[0])), max(a.Range[1], float64(a.BurstRange[1]))
 }
 
 // Conclude sets the answer from the trials. finished says that the plan ran to
@@ -48,11 +73,12 @@ func (p *Point) Conclude(finished bool) {
 // median returns the middle answer, or the lower of two, with the doubts of all.
 func median(answers []Answer) Answer {
 	sorted := slices.SortedStableFunc(slices.Values(answers), func(a, b Answer) int {
-		return cmp.Compare(a.Frames, b.Frames)
+		return cmp.Compare(a.Figure(), b.Figure())
 	})
 	middle := sorted[(len(sorted)-1)/2]
 	m := middle
 	m.Spread = [2]float64{sorted[0].Frames, sorted[len(sorted)-1].Frames}
+	m.BurstSpread = [2]uint64{sorted[0].Burst, sorted[len(sorted)-1].Burst}
 	for _, a := range sorted {
 		m.Confirmed = m.Confirmed && a.Confirmed
 		m.Noisy = m.Noisy || a.Noisy
@@ -64,16 +90,39 @@ func median(answers []Answer) Answer {
 	return m
 }
 
-// extremes returns the lowest and the highest answer of one search or of several.
-func (a *Answer) extremes() (lowest, highest float64) {
-	if a.Spread[1] == 0 {
-		return a.Frames, a.Frames
+// Extremes returns the lowest and the highest Figure of one search or of several.
+func (a *Answer) Extremes() (lowest, highest float64) {
+	switch {
+	case a.Spread[1] > 0:
+		return a.Spread[0], a.Spread[1]
+	case a.BurstSpread[1] > 0:
+		return float64(a.BurstSpread[0]), float64(a.BurstSpread[1])
 	}
-	return a.Spread[0], a.Spread[1]
+	return a.Figure(), a.Figure()
 }
 
 // answer returns what the trials of one search add up to.
-func (p *Point) answer(trials []Trial, finished bool) Answer {
+func (p *Point) answer(trials []Trial, finished bool) (a Answer) {
+	switch p.Measure {
+	case LongestBurst:
+		a = burstAnswer(trials, finished)
+	case Goodput:
+		a = goodputAnswer(trials, finished)
+	default:
+		a = rateAnswer(trials, finished)
+	}
+	if p.FramesPerReport > 0 {
+		a.Reports = a.Frames / p.FramesPerReport
+	}
+	if p.WholePaths != nil {
+		a.Paths = *p.WholePaths * a.Reports / dta.Hops
+	}
+	a.WireGbps = a.Frames * p.BitsPerFrame / 1e9
+	a.PayloadGbps = a.Frames * p.PayloadBitsPerFrame / 1e9
+	return a
+}
+
+func rateAnswer(trials []Trial, finished bool) Answer {
 	b := bracketOf(trials)
 	a := Answer{LimitedBy: Unknown}
 	a.Frames, a.Confirmed = bestRate(trials, b)
@@ -100,10 +149,6 @@ func (p *Point) answer(trials []Trial, finished bool) Answer {
 		a.Frames = achieved
 		a.Range[0] = achieved
 	}
-	if p.FramesPerReport > 0 {
-		a.Reports = a.Frames / p.FramesPerReport
-	}
-	a.WireGbps = a.Frames * p.BitsPerFrame / 1e9
 	return a
 }
 
@@ -166,7 +211,14 @@ func blame(trials []Trial, answer float64) (Limit, string) {
 // Best returns the trial that gave the answer, or nil.
 func (p *Point) Best() *Trial {
 	for i, t := range slices.Backward(p.Trials) {
-		if t.Verdict == Pass && t.Offered == p.Frames {
+		gave := t.Verdict == Pass && t.Offered == p.Frames
+		switch p.Measure {
+		case LongestBurst:
+			gave = t.Verdict == Pass && min(t.Burst, t.Sent) == p.Burst
+		case Goodput:
+			gave = t.Delivered == p.Frames
+		}
+		if gave {
 			return &p.Trials[i]
 		}
 	}

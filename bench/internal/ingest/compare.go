@@ -65,8 +65,8 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 	for i, was := range before.Bench.Points() {
 		is := after.Bench.Points()[i]
 		d := Difference{Workload: is.Workload, Before: sideOf(&was), After: sideOf(&is)}
-		if was.Frames >= 1 {
-			change := is.Frames/was.Frames - 1
+		if was.Figure() >= 1 {
+			change := is.Figure()/was.Figure() - 1
 			d.Change = &change
 		}
 		if why := gate.regression(&was.Answer, &is.Answer); why != "" {

@@ -30,9 +30,11 @@ func (g Gate) Check(r *Result) (failures []string) {
 
 // shortfall returns why an answer does not pass MinRate, or "".
 func (g Gate) shortfall(a *Answer) string {
-	lowest, highest := a.extremes()
+	lowest, highest := a.Extremes()
 	switch {
 	case g.MinRate == 0:
+	case a.BurstRange[1] > 0:
+		return "a burst search finds no rate, so it cannot pass Gate.MinRate"
 	case highest < g.MinRate:
 		return fmt.Sprintf("%sframes/s is below Gate.MinRate %sframes/s (limited by: %s)",
 			units.SI(a.Frames), units.SI(g.MinRate), a.LimitedBy)
@@ -52,12 +54,16 @@ func (g Gate) regression(was, is *Answer) string {
 	}
 	const rounding = 1e-9
 	kept := 1 - *g.MaxRegression - rounding
-	wasLowest, wasHighest := was.extremes()
-	isLowest, isHighest := is.extremes()
+	wasLowest, wasHighest := was.Extremes()
+	isLowest, isHighest := is.Extremes()
+	sought := LosslessRate
+	if was.BurstRange[1] > 0 {
+		sought = LongestBurst
+	}
 	switch {
 	case isHighest < kept*wasLowest:
-		return fmt.Sprintf("the rate fell by %.1f%%, more than Gate.MaxRegression %g%%",
-			100*(1-is.Frames/was.Frames), 100**g.MaxRegression)
+		return fmt.Sprintf("the %s fell by %.1f%%, more than Gate.MaxRegression %g%%",
+			sought, 100*(1-is.Figure()/was.Figure()), 100**g.MaxRegression)
 	case !was.Confirmed || !is.Confirmed:
 		return "inconclusive: a rate was not confirmed by a long trial, so Gate.MaxRegression cannot be checked"
 	case was.LimitedBy != Collector || is.LimitedBy != Collector:
@@ -65,9 +71,9 @@ func (g Gate) regression(was, is *Answer) string {
 			"and the limits were %s, then %s; drop Load.Rate, or give the sender more queues",
 			was.LimitedBy, is.LimitedBy)
 	case isLowest < kept*wasHighest:
-		return fmt.Sprintf("inconclusive: the searches gave %sto %sframes/s before and %sto %sframes/s after, "+
+		return fmt.Sprintf("inconclusive: the searches gave %sto %s before and %sto %s after, "+
 			"on both sides of Gate.MaxRegression; use quieter hosts or a longer Search.Trial",
-			units.SI(wasLowest), units.SI(wasHighest), units.SI(isLowest), units.SI(isHighest))
+			units.SI(wasLowest), units.SI(wasHighest)+was.Unit(), units.SI(isLowest), units.SI(isHighest)+is.Unit())
 	}
 	return ""
 }

@@ -19,12 +19,24 @@ func Merge(parts []Stored) (*Stored, error) {
 		return nil, err
 	}
 	merged := &Stored{Header: stored.Header{Version: stored.Version, Command: parts[0].Command, Senders: len(parts)}}
+	merged.ErrorKind = commonKind(parts)
 	if merged.Command == stored.Send {
 		merged.Sent = mergeSent(merged.Header, parts)
 	} else {
 		merged.Bench = mergeBench(merged.Header, parts)
 	}
 	return merged, nil
+}
+
+// commonKind returns the kind of error that all failed shards agree on, or "".
+func commonKind(parts []Stored) (kind string) {
+	for _, part := range parts {
+		if kind != "" && part.ErrorKind != "" && part.ErrorKind != kind {
+			return ""
+		}
+		kind = cmp.Or(kind, part.ErrorKind)
+	}
+	return kind
 }
 
 // checkShards requires each shard of one run, once.
@@ -174,19 +186,19 @@ func mergeBench(h stored.Header, parts []Stored) *Result {
 			for _, part := range parts {
 				together = append(together, part.Bench.Points()[i].Trials[step])
 			}
-			p.Trials[step] = mergeTrials(together)
+			p.Trials[step] = mergeTrials(together, p.Measure)
 		}
 		p.Conclude(!sum.Incomplete)
 		// The senders cannot agree on a rate to try again, so a step must be long enough by itself.
 		best := p.Best()
-		p.Confirmed = best != nil && best.Seconds >= leastConfirm.Seconds()
+		p.Confirmed = best != nil && best.Verdict != Apart && best.Seconds >= leastConfirm.Seconds()
 	}
 	sum.SetPoints(points)
 	return &sum
 }
 
 // mergeTrials passes a step only if every sender passed it, at the same time.
-func mergeTrials(trials []Trial) Trial {
+func mergeTrials(trials []Trial, measure Measure) Trial {
 	sum := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}
 	all := latency.NewHistogram()
 	last := sum.Started
@@ -198,6 +210,9 @@ func mergeTrials(trials []Trial) Trial {
 		sum.Acked += t.Acked
 		sum.Lost += t.Lost
 		sum.Gaps += t.Gaps
+		sum.Retransmits += t.Retransmits
+		sum.PathsWhole += t.PathsWhole
+		sum.PathsEvicted += t.PathsEvicted
 		sum.AfterGap += t.AfterGap
 		sum.DroppedLocally += t.DroppedLocally
 		sum.RepliesDropped += t.RepliesDropped
@@ -218,7 +233,7 @@ func mergeTrials(trials []Trial) Trial {
 			last = t.Started
 		}
 	}
-	if sum.Verdict == Pass && last.Sub(sum.Started).Seconds() > sum.Seconds/4 {
+	if (sum.Verdict == Pass || measure == Goodput) && last.Sub(sum.Started).Seconds() > sum.Seconds/4 {
 		sum.Verdict = Apart
 	}
 	sum.Latency = all.Percentiles()

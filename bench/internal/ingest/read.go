@@ -18,9 +18,11 @@ import (
 // Stored is one result from a file: of bench or of send.
 type Stored struct {
 	stored.Header
-	Name  string // for messages
-	Bench *Result
-	Sent  *stored.Sent
+	Name string // for messages
+	// ErrorKind is the word that the command put beside the result's error.
+	ErrorKind string
+	Bench     *Result
+	Sent      *stored.Sent
 }
 
 // ReadFile returns the results in a file, of which there is at least one. A
@@ -45,12 +47,13 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 		var text json.RawMessage
 		var head struct {
 			stored.Header
-			Interval float64 `json:"interval_seconds"`
+			Interval  float64 `json:"interval_seconds"`
+			ErrorKind string  `json:"error_kind"`
 		}
 		if err = decoder.Decode(&text); err == nil {
 			err = json.Unmarshal(text, &head)
 		}
-		s := Stored{Header: head.Header, Name: name}
+		s := Stored{Header: head.Header, Name: name, ErrorKind: head.ErrorKind}
 		switch {
 		case limited.N == 0:
 			return nil, fmt.Errorf("it is longer than %d bytes", longest)
@@ -120,6 +123,11 @@ func alike(a, b *Stored) error {
 		if ours[i] != theirs[i] {
 			return usage.Errorf("the workloads differ: %s has %q and %s has %q; run both with the same flags",
 				a.Name, ours[i], b.Name, theirs[i])
+		}
+		if a.Bench != nil && a.Bench.Points()[i].Measure != b.Bench.Points()[i].Measure {
+			return usage.Errorf("the methods differ: %s measures the %.20v and %s the %.20v; "+
+				"run both with the same Search.For and Link.MTU",
+				a.Name, a.Bench.Points()[i].Measure, b.Name, b.Bench.Points()[i].Measure)
 		}
 	}
 	if a.Bench != nil && a.Bench.Method.Loss != b.Bench.Method.Loss {

@@ -43,13 +43,32 @@ type Method struct {
 	Steps bool `json:"steps,omitempty"`
 }
 
+// Measure is what a workload's trials find.
+type Measure string
+
+// The measures.
+const (
+	// LosslessRate is the highest rate without loss, offered open-loop.
+	LosslessRate Measure = ""
+	// LongestBurst is the longest run of back-to-back frames without loss.
+	LongestBurst Measure = "burst"
+	// Goodput is what the reliable transport delivers, of messages that cannot be offered open-loop.
+	Goodput Measure = "goodput"
+)
+
+func (m Measure) String() string { return cmp.Or(string(m), "rate") }
+
 // Point is the measurement of one workload.
 type Point struct {
 	Workload stored.Workload `json:"workload"`
+	Measure  Measure         `json:"measure,omitempty"`
 	Answer
-	FramesPerReport float64 `json:"frames_per_report"`
-	BitsPerFrame    float64 `json:"wire_bits_per_frame"`
-	Trials          []Trial `json:"trials"`
+	FramesPerReport     float64 `json:"frames_per_report"`
+	BitsPerFrame        float64 `json:"wire_bits_per_frame"`
+	PayloadBitsPerFrame float64 `json:"payload_bits_per_frame,omitempty"`
+	// WholePaths is, for postcards, the share of flows whose path leaves the cache whole.
+	WholePaths *float64 `json:"share_of_whole_paths,omitempty"`
+	Trials     []Trial  `json:"trials"`
 	// Searches has the answer of each search, if there were several.
 	Searches []Answer `json:"searches,omitempty"`
 }

@@ -8,8 +8,10 @@ import (
 
 // Step is a trial to run.
 type Step struct {
-	Rate       float64 // frames a second
-	Duration   time.Duration
+	Rate     float64 // frames a second, or 0 for as fast as they go
+	Duration time.Duration
+	// Burst, if not 0, is the number of frames. Duration is then the silence before them.
+	Burst      uint64
 	Confirming bool
 }
 
@@ -35,6 +37,9 @@ const (
 	// leastConfirm is the shortest trial that confirms a rate. leastDrain is 2% of it.
 	leastConfirm = time.Second
 )
+
+// confirmFor returns the length of a confirming trial.
+func confirmFor(trial time.Duration) time.Duration { return max(confirmLength*trial, leastConfirm) }
 
 // Search narrows down the highest rate that passes, in a way modelled on RFC 2544.
 //
@@ -121,7 +126,7 @@ func (s Search) Next(trials []Trial) (Step, bool) {
 	rate := s.backOff(low, slices.DeleteFunc(slices.Clone(trials[confirming:]), func(t Trial) bool {
 		return stalled(&t, trials)
 	}))
-	step := Step{Rate: rate, Duration: max(confirmLength*s.Trial, leastConfirm), Confirming: true}
+	step := Step{Rate: rate, Duration: confirmFor(s.Trial), Confirming: true}
 	return step, rate >= min(leastRate, low/2)
 }
 

@@ -62,14 +62,21 @@ type Trial struct {
 	// Search counts, from 0, which of several searches the trial belongs to.
 	Search int `json:"search,omitempty"`
 
+	// Burst is the frames that a burst was to have. Seconds is then the time until the fate of all was known.
+	Burst uint64 `json:"burst_frames,omitempty"`
+
+	// Offered is 0 for a burst or a trial of goodput that has no limit.
 	Offered   float64 `json:"offered_frames_per_second"`
 	Achieved  float64 `json:"achieved_frames_per_second"`
 	Delivered float64 `json:"delivered_frames_per_second"`
 
-	Sent  uint64 `json:"frames_sent"`
-	Acked uint64 `json:"frames_acked"`
-	Lost  uint64 `json:"frames_lost"`
-	Gaps  uint64 `json:"gaps"`
+	Sent         uint64 `json:"frames_sent"`
+	Acked        uint64 `json:"frames_acked"`
+	Lost         uint64 `json:"frames_lost"`
+	Gaps         uint64 `json:"gaps"`
+	Retransmits  uint64 `json:"retransmits,omitempty"`
+	PathsWhole   uint64 `json:"paths_whole,omitempty"`
+	PathsEvicted uint64 `json:"paths_evicted,omitempty"`
 	// Unconfirmed counts the frames that are known neither as executed nor as lost.
 	Unconfirmed uint64 `json:"frames_unconfirmed"`
 	// AfterGap counts the lost frames, except the first of each gap and those dropped locally. A responder discards
@@ -118,7 +125,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		// It shows in the time that it takes to empty.
 		drainShare = 0.02
 	)
-	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent) || t.Unconfirmed > 0
+	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent) || t.Unconfirmed > 0 || t.Retransmits > 0
 	short := reached < leastReached
 	late := t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
 	// A virtual link may carry more than its stated speed, and is then not full.
@@ -146,13 +153,34 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 	return Pass
 }
 
+// JudgeUnpaced is Judge for a burst or a trial of goodput, whose rate, if it has one, is only a limit.
+func (r Rules) JudgeUnpaced(t *Trial) Verdict {
+	switch {
+	case t.Burst > 0 && t.HeldSeconds < t.Seconds/2:
+		return r.Judge(t, 1)
+	case t.Burst == 0 && t.Offered > 0:
+		return r.Judge(t, t.Delivered/t.Offered)
+	}
+	return r.Judge(t, 0)
+}
+
 // Evidence says in a sentence why a trial failed.
 func (t *Trial) Evidence() string {
 	n := units.Grouped
 	at := fmt.Sprintf("at %sframes/s ", units.SI(t.Offered))
+	switch {
+	case t.Burst > 0:
+		at = fmt.Sprintf("in a burst of %s frames, ", n(t.Burst))
+	case t.Offered == 0:
+		at = ""
+	}
 	reached := fmt.Sprintf("the sender reached %sframes/s", units.SI(t.Achieved))
 	switch t.Verdict {
 	case Loss:
+		if t.Retransmits > 0 {
+			return at + fmt.Sprintf("%s frames were sent again to deliver %s, after %s gaps; this host dropped %s",
+				n(t.Retransmits), n(t.Acked), n(t.Gaps), n(t.DroppedLocally))
+		}
 		return at + fmt.Sprintf("%s of %s frames were not acknowledged, in %s gaps; this host dropped %s",
 			n(t.Sent-min(t.Sent, t.Acked)), n(t.Sent), n(t.Gaps), n(t.DroppedLocally))
 	case Pushback:

@@ -86,11 +86,11 @@ func timeAxis(least, most float64) (a axis, ticks []tick) {
 
 // charts returns delivered against offered rate, and loss and latency against load.
 func charts(p *ingest.Point) []chart {
-	if len(p.Trials) == 0 {
+	if len(p.Trials) == 0 || p.Measure == ingest.Goodput {
 		return nil
 	}
 	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b ingest.Trial) int {
-		return cmp.Compare(a.Offered, b.Offered)
+		return cmp.Compare(load(&a), load(&b))
 	})
 	mostSent := 0.0
 	fastest := math.Inf(1)
@@ -102,13 +102,13 @@ func charts(p *ingest.Point) []chart {
 			slowest = max(slowest, t.Latency.Max)
 		}
 	}
-	x, xTicks := rateAxis(trials[len(trials)-1].Offered, plotLeft, plotRight)
+	x, xTicks := rateAxis(load(&trials[len(trials)-1]), plotLeft, plotRight)
 	plot := func(name, class string, y axis, show func(float64) string, value func(*ingest.Trial) float64) series {
 		s := series{Name: name, Class: class}
 		for _, t := range trials {
 			if v := value(&t); v > 0 || !y.logarithmic {
-				tip := fmt.Sprintf("%s %s at %s frames/s: %s", name, show(v), whole(t.Offered), t.Verdict)
-				d := dot{x.at(t.Offered), y.at(v), t.Verdict != ingest.Pass, tip}
+				tip := fmt.Sprintf("%s %s at %s %s: %s", name, show(v), whole(load(&t)), p.Unit(), t.Verdict)
+				d := dot{x.at(load(&t)), y.at(v), t.Verdict != ingest.Pass, tip}
 				s.Dots = append(s.Dots, d)
 				s.Line += fmt.Sprintf("%g,%g ", d.X, d.Y)
 			}
@@ -117,8 +117,12 @@ func charts(p *ingest.Point) []chart {
 	}
 	rate := chart{Title: "Delivered against offered rate, in frames/s", XLabel: "offered frames/s", XTicks: xTicks}
 	rate.Hollow = "failed trial"
-	if p.Frames > 0 {
-		rate.Knee = x.at(p.Frames)
+	if p.Figure() > 0 {
+		rate.Knee = x.at(p.Figure())
+	}
+	if p.Measure == ingest.LongestBurst {
+		rate.Title = "Rate within a burst, in frames/s"
+		rate.XLabel = "frames in the burst"
 	}
 	latency := rate
 	loss := rate

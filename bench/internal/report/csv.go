@@ -45,6 +45,12 @@ func CSV(r *ingest.Result) ([]byte, error) {
 			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)},
 			{"max_us", real(t.Latency.Max)},
 			{"confirmed", text(p.Confirmed)}, {"search", text(t.Search)},
+			{"measure", cell(p.Measure.String())}, {"op", cell(w.Operation)}, {"entry_size", text(w.EntrySize)},
+			{"interleave", text(w.Interleave)}, {"cache", text(w.Cache)}, {"region_len", text(w.RegionLen)},
+			{"payload_gbps", real(p.PayloadGbps)}, {"max_lossless_paths_per_second", real(p.Paths)},
+			{"max_lossless_burst_frames", text(p.Burst)}, {"burst_frames", text(t.Burst)},
+			{"retransmits", text(t.Retransmits)},
+			{"paths_whole", text(t.PathsWhole)}, {"paths_evicted", text(t.PathsEvicted)},
 		}
 	}
 	var rows [][]string

@@ -18,43 +18,47 @@ var pageText string
 
 type page struct {
 	*ingest.Result
-	Criterion, Why string
-	Headings       []string
-	Sections       []section
-	SweepCharts    []chart
-	Facts          []stored.Setting
+	Subject, Why string
+	Sections     []*section
+	SweepCharts  []chart
+	Facts        []stored.Setting
 }
 
 // section is one workload.
 type section struct {
 	ingest.Point
-	Caveat, Doubt, SpreadText string
-	Latency                   latency.Percentiles
-	Charts                    []chart
-	Rows                      [][]string
+	Criterion, Caveat, Doubt, SpreadText, GoodputText, PathsText string
+	Headings                                                     []string
+	Latency                                                      latency.Percentiles
+	Charts                                                       []chart
+	Rows                                                         [][]string
 	// FrameBar and ReportBar are percentages of the sweep's highest rates.
 	FrameBar, ReportBar float64
 }
 
 // HTML returns the report. It has no script and refers to nothing outside itself.
 func HTML(r *ingest.Result) ([]byte, error) {
-	view := page{Result: r, Criterion: criterion(r), Why: incomplete(r), Headings: trialHeadings, Facts: facts(r)}
+	view := page{Result: r, Subject: subject(r), Why: incomplete(r), Facts: facts(r)}
 	view.SweepCharts = sweepCharts(r.Sweep)
 	mostFrames := 1.0
 	mostReports := 1.0
 	for _, p := range r.Points() {
-		mostFrames = max(mostFrames, p.Frames)
+		mostFrames = max(mostFrames, p.Figure())
 		mostReports = max(mostReports, p.Reports)
 	}
 	for _, p := range r.Points() {
-		s := section{
-			Point:      p,
-			Caveat:     caveat(r, &p),
-			Doubt:      doubt(&p),
-			SpreadText: spread(&p),
-			Charts:     charts(&p),
-			FrameBar:   100 * p.Frames / mostFrames,
-			ReportBar:  100 * p.Reports / mostReports,
+		s := &section{
+			Point:       p,
+			Criterion:   criterion(r, &p),
+			Headings:    trialHeadings(p.Measure),
+			GoodputText: goodput(&p),
+			PathsText:   paths(&p),
+			Caveat:      caveat(r, &p),
+			Doubt:       doubt(&p),
+			SpreadText:  spread(&p),
+			Charts:      charts(&p),
+			FrameBar:    100 * p.Figure() / mostFrames,
+			ReportBar:   100 * p.Reports / mostReports,
 		}
 		if best := p.Best(); best != nil {
 			s.Latency = best.Latency
@@ -76,6 +80,13 @@ func HTML(r *ingest.Result) ([]byte, error) {
 	var out bytes.Buffer
 	err = t.Execute(&out, view)
 	return out.Bytes(), err
+}
+
+func subject(r *ingest.Result) string {
+	if r.Measure == ingest.LongestBurst {
+		return "The longest burst of RoCEv2 frames " + criterion(r, &r.Point)
+	}
+	return "The highest RoCEv2 rate " + criterion(r, &r.Point)
 }
 
 func facts(r *ingest.Result) (all []stored.Setting) {

@@ -6,15 +6,44 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/stored"
 )
 
 // dimensions are the settings that a sweep can vary, as a workload's text names them.
-var dimensions = []string{"primitive", "size", "redundancy", "batch", "qps"}
+var dimensions = []string{
+	"primitive", "op", "size", "entry-size", "redundancy", "batch", "interleave", "cache", "region-len", "qps",
+}
+
+// yardstick is the figure by which a sweep's workloads are compared.
+type yardstick struct {
+	name, unit string
+	of         func(p *ingest.Point) float64
+}
+
+// yardstickOf counts what the user gets from the frames, where workloads differ in that.
+func yardstickOf(points []ingest.Point) yardstick {
+	first := &points[0]
+	some := func(holds func(p ingest.Point) bool) bool { return slices.ContainsFunc(points, holds) }
+	switch {
+	case first.Measure == ingest.LongestBurst:
+		return yardstick{"Burst", "frames", (*ingest.Point).Figure}
+	case some(func(p ingest.Point) bool { return p.Measure == ingest.Goodput }):
+		return yardstick{"Rate", "payload b/s", func(p *ingest.Point) float64 { return 1e9 * p.PayloadGbps }}
+	case !some(func(p ingest.Point) bool { return p.WholePaths == nil }):
+		return yardstick{"Rate", "whole paths/s", func(p *ingest.Point) float64 { return p.Paths }}
+	case some(func(p ingest.Point) bool { return p.FramesPerReport != first.FramesPerReport }):
+		return yardstick{"Rate", "reports/s", func(p *ingest.Point) float64 { return p.Reports }}
+	}
+	return yardstick{"Rate", "frames/s", (*ingest.Point).Figure}
+}
 
 // split returns a workload's value in one dimension, or "", and its other settings.
 func split(w stored.Workload, dimension string) (value, rest string) {
 	var others []string
+	if dimension == "op" && w.Primitive == dta.Write.String() {
+		value = dta.OpWrite.String() // the default is not named
+	}
 	for word := range strings.FieldsSeq("primitive=" + w.String()) {
 		if text, found := strings.CutPrefix(word, dimension+"="); found {
 			value = text
@@ -27,6 +56,9 @@ func split(w stored.Workload, dimension string) (value, rest string) {
 
 // sweepCharts returns the rate against each setting that varies.
 func sweepCharts(points []ingest.Point) (all []chart) {
+	if len(points) == 0 {
+		return nil
+	}
 	for _, dimension := range dimensions {
 		c := sweepChart(points, dimension)
 		// Primitives differ in their other settings too, so no line joins them.
@@ -41,11 +73,12 @@ func sweepCharts(points []ingest.Point) (all []chart) {
 // sweepChart has the values evenly spaced in the order of the sweep, and a line for
 // each combination of the other settings.
 func sweepChart(points []ingest.Point, dimension string) chart {
-	c := chart{Title: "Rate against " + dimension + ", in frames/s", XLabel: dimension, Hollow: "doubtful"}
+	by := yardstickOf(points)
+	c := chart{Title: by.name + " against " + dimension + ", in " + by.unit, XLabel: dimension, Hollow: "doubtful"}
 	var values []string
 	most := 0.0
 	for _, p := range points {
-		most = max(most, p.Frames)
+		most = max(most, by.of(&p))
 		if value, _ := split(p.Workload, dimension); value != "" && !slices.Contains(values, value) {
 			values = append(values, value)
 		}
@@ -68,8 +101,8 @@ func sweepChart(points []ingest.Point, dimension string) chart {
 			c.Series = append(c.Series, series{Name: rest, Class: colours[i%len(colours)]})
 		}
 		d := dot{
-			X: x.at(float64(slices.Index(values, value))), Y: y.at(p.Frames), Failed: doubt(&p) != "",
-			Tip: fmt.Sprintf("%v: %s frames/s", p.Workload, whole(p.Frames)),
+			X: x.at(float64(slices.Index(values, value))), Y: y.at(by.of(&p)), Failed: doubt(&p) != "",
+			Tip: fmt.Sprintf("%v: %s %s", p.Workload, whole(by.of(&p)), by.unit),
 		}
 		c.Series[i].Dots = append(c.Series[i].Dots, d)
 		c.Series[i].Line += fmt.Sprintf("%g,%g ", d.X, d.Y)

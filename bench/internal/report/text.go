@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -10,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
-	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -26,8 +26,15 @@ func plain(text string) string {
 
 func whole(value float64) string { return units.Grouped(uint64(max(0, value) + 0.5)) }
 
-var trialHeadings = []string{
-	"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict",
+func trialHeadings(m ingest.Measure) []string {
+	headings := []string{"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict"}
+	switch m {
+	case ingest.LongestBurst:
+		headings[0] = "burst"
+	case ingest.Goodput:
+		headings[3] = "resent"
+	}
+	return headings
 }
 
 func trialCells(t *ingest.Trial) []string {
@@ -35,11 +42,19 @@ func trialCells(t *ingest.Trial) []string {
 	if t.Confirming {
 		verdict += " (long)"
 	}
+	offered := whole(load(t))
+	if load(t) == 0 {
+		offered = "-"
+	}
 	return []string{
-		whole(t.Offered), whole(t.Achieved), whole(t.Delivered), units.Grouped(t.Lost), units.Grouped(t.Gaps),
-		units.Micros(t.Latency.P50), units.Micros(t.Latency.P99), units.Micros(t.Latency.P999), units.Micros(t.Latency.Max), verdict,
+		offered, whole(t.Achieved), whole(t.Delivered), units.Grouped(t.Lost + t.Retransmits), units.Grouped(t.Gaps),
+		units.Micros(t.Latency.P50), units.Micros(t.Latency.P99), units.Micros(t.Latency.P999),
+		units.Micros(t.Latency.Max), verdict,
 	}
 }
+
+// load returns what a trial asked of the collector: the frames of a burst, or frames a second.
+func load(t *ingest.Trial) float64 { return cmp.Or(float64(t.Burst), t.Offered) }
 
 // Columns have fixed widths, so that a row can be printed as its trial ends.
 func printCells(w io.Writer, cells []string) {
@@ -50,9 +65,9 @@ func printCells(w io.Writer, cells []string) {
 }
 
 // Heading begins the table of one workload's trials.
-func Heading(w io.Writer, workload stored.Workload) {
-	fmt.Fprintf(w, "%s, in frames:\n", plain(workload.String()))
-	printCells(w, trialHeadings)
+func Heading(w io.Writer, p *ingest.Point) {
+	fmt.Fprintf(w, "%s, in frames:\n", plain(p.Workload.String()))
+	printCells(w, trialHeadings(p.Measure))
 }
 
 // Row prints one trial.
@@ -63,14 +78,16 @@ const wide = 1.1
 
 // doubt returns in a few words why an answer may not be the collector's limit, or "".
 func doubt(p *ingest.Point) string {
+	low, high := p.Bounds()
+	lowest, highest := p.Extremes()
 	switch {
 	case !p.Confirmed:
 		return "not confirmed"
 	case p.LimitedBy != ingest.Collector:
 		return "only a lower bound"
-	case p.Spread[1] > wide*p.Spread[0]:
+	case highest > wide*lowest:
 		return "wide spread"
-	case p.Noisy || p.Range[1] > wide*p.Range[0]:
+	case p.Noisy || high > wide*low:
 		return "noisy"
 	}
 	return ""
@@ -81,23 +98,25 @@ func spread(p *ingest.Point) string {
 	if len(p.Searches) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s to %s frames/s in %d searches, of which the rate is the median",
-		whole(p.Spread[0]), whole(p.Spread[1]), len(p.Searches))
+	lowest, highest := p.Extremes()
+	return fmt.Sprintf("%s to %s %s in %d searches, of which the %s is the median",
+		whole(lowest), whole(highest), p.Unit(), len(p.Searches), plain(p.Measure.String()))
 }
 
 // caveat returns why an answer needs care, or "".
 func caveat(r *ingest.Result, p *ingest.Point) string {
-	between := fmt.Sprintf("the limit lies between %s and %s frames/s", whole(p.Range[0]), whole(p.Range[1]))
+	low, high := p.Bounds()
+	between := fmt.Sprintf("the limit lies between %s and %s %s", whole(low), whole(high), p.Unit())
 	switch {
-	case p.Range[1] <= p.Range[0] && !p.Confirmed && p.Frames > 0 && !r.Method.Steps:
+	case high <= low && !p.Confirmed && p.Figure() > 0 && !r.Method.Steps:
 		return "not confirmed by a longer trial"
-	case p.Range[1] <= p.Range[0]:
+	case high <= low:
 		return ""
 	case r.Method.Steps:
 		return "fixed steps: " + between
-	case !p.Confirmed && p.Frames > 0:
+	case !p.Confirmed && p.Figure() > 0:
 		return "not confirmed by a longer trial: " + between
-	case p.Noisy || p.Frames > 0 && p.Range[1] > wide*p.Range[0]:
+	case p.Noisy || p.Figure() > 0 && high > wide*low:
 		return "noisy: " + between
 	}
 	return ""
@@ -116,8 +135,14 @@ func Answers(w io.Writer, r *ingest.Result) {
 		}
 		fmt.Fprintln(w)
 		row("workload", p.Workload.String())
-		row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
-			whole(p.Frames), criterion(r), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
+		if p.Measure == ingest.LongestBurst {
+			row("burst", fmt.Sprintf("%s frames %s", whole(p.Figure()), criterion(r, &p)))
+		} else {
+			row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
+				whole(p.Frames), criterion(r, &p), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
+		}
+		row("goodput", goodput(&p))
+		row("paths", paths(&p))
 		row("spread", spread(&p))
 		row("limited by", fmt.Sprintf("%s: %s", p.LimitedBy, p.Evidence))
 		row("range", caveat(r, &p))
@@ -130,11 +155,31 @@ func Answers(w io.Writer, r *ingest.Result) {
 	}
 }
 
-func criterion(r *ingest.Result) string {
-	if r.Method.Loss > 0 {
+func criterion(r *ingest.Result, p *ingest.Point) string {
+	switch {
+	case p.Measure == ingest.Goodput:
+		return "delivered by the reliable transport"
+	case r.Method.Loss > 0:
 		return fmt.Sprintf("with at most %g%% loss", 100*r.Method.Loss)
 	}
 	return "without loss"
+}
+
+// goodput says what was measured in place of a rate without loss, or is "".
+func goodput(p *ingest.Point) string {
+	if p.Measure != ingest.Goodput {
+		return ""
+	}
+	return fmt.Sprintf("%sb/s of payload; READs and messages above the path MTU cannot be offered open-loop, "+
+		"so this is no search for loss", units.SI(p.PayloadGbps*1e9))
+}
+
+// paths describes the rate of postcards, and is "" for other workloads.
+func paths(p *ingest.Point) string {
+	if p.WholePaths == nil || p.Measure != ingest.LosslessRate {
+		return ""
+	}
+	return fmt.Sprintf("%s whole paths/s, which are %.1f%% of the flows", whole(p.Paths), 100**p.WholePaths)
 }
 
 func incomplete(r *ingest.Result) string {
@@ -147,7 +192,7 @@ func incomplete(r *ingest.Result) string {
 // Table prints all trials and the answers.
 func Table(w io.Writer, r *ingest.Result) {
 	for _, p := range r.Points() {
-		Heading(w, p.Workload)
+		Heading(w, &p)
 		for _, t := range p.Trials {
 			Row(w, &t)
 		}
@@ -158,14 +203,16 @@ func Table(w io.Writer, r *ingest.Result) {
 // Comparison prints two results side by side.
 func Comparison(w io.Writer, c *ingest.Comparison) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "workload\tframes/s before\tafter\tchange\tp99 before\tafter\tlimited by")
-	for _, d := range c.Differences {
+	for i, d := range c.Differences {
+		if i == 0 {
+			fmt.Fprintf(table, "workload\t%s before\tafter\tchange\tp99 before\tafter\tlimited by\n", d.Before.Unit())
+		}
 		change := "-"
 		if d.Change != nil {
 			change = fmt.Sprintf("%+.1f%%", 100**d.Change)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
-			plain(d.Workload.String()), whole(d.Before.Frames), whole(d.After.Frames), change,
+			plain(d.Workload.String()), whole(d.Before.Figure()), whole(d.After.Figure()), change,
 			units.Micros(d.Before.Latency.P99), units.Micros(d.After.Latency.P99),
 			plain(fmt.Sprintf("%s, then %s", d.Before.LimitedBy, d.After.LimitedBy)))
 	}

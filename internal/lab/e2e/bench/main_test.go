@@ -36,11 +36,21 @@ type result struct {
 
 type point struct {
 	Workload struct {
-		Primitive string `json:"primitive"`
-		Size      int    `json:"size"`
-		QPs       int    `json:"qps"`
+		Primitive  string `json:"primitive"`
+		Size       int    `json:"size"`
+		QPs        int    `json:"qps"`
+		Operation  string `json:"op"`
+		RegionLen  int    `json:"region_len"`
+		Interleave int    `json:"interleave"`
+		Cache      int    `json:"cache"`
 	} `json:"workload"`
 	Rate      float64 `json:"max_lossless_frames_per_second"`
+	Reports   float64 `json:"max_lossless_reports_per_second"`
+	Paths     float64 `json:"max_lossless_paths_per_second"`
+	Whole     float64 `json:"share_of_whole_paths"`
+	Burst     int     `json:"max_lossless_burst_frames"`
+	Measure   string  `json:"measure"`
+	Payload   float64 `json:"payload_gbps"`
 	LimitedBy string  `json:"limited_by"`
 	Evidence  string  `json:"evidence"`
 	Confirmed bool    `json:"confirmed"`
@@ -56,6 +66,9 @@ type trial struct {
 	Lost     uint64  `json:"frames_lost"`
 	Gaps     uint64  `json:"gaps"`
 	CNPs     uint64  `json:"cnps"`
+	Resent   uint64  `json:"retransmits"`
+	Whole    uint64  `json:"paths_whole"`
+	Evicted  uint64  `json:"paths_evicted"`
 	Latency  struct {
 		P50     float64 `json:"p50"`
 		P99     float64 `json:"p99"`

@@ -1,0 +1,44 @@
+package drive
+
+import (
+	"math"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/workload"
+)
+
+// rehearsePaths runs postcards through the caches of a sender's queue pairs without sending
+// anything. Evictions cost frames, and a trial that is to offer a rate of frames must know
+// how many beforehand. It returns the paths that a report makes the caches write, and the
+// share of flows that stay whole, both once the caches have filled.
+func rehearsePaths(keys workload.Generated, caching dta.Caching, shard workload.Shard, qps int) (perReport, whole float64) {
+	const measured, batchLen = 1 << 20, 1024
+	layout := dta.Layout{Primitive: dta.Postcard}
+	source := keys.Open(&layout, workload.NewShare(layout.Primitive, keys.Keyspace(&layout), shard, make([]int, qps), 0))
+	caches := make([]*dta.PathCache, qps)
+	for i := range caches {
+		caches[i] = dta.NewPathCache(caching)
+	}
+	runTo := func(limit uint64) (reports float64) {
+		for _, cache := range caches {
+			cache.PathCounts = dta.PathCounts{}
+		}
+		for batch := new(workload.Batch); source.Position() < limit; {
+			source.Next(batch, limit, batchLen)
+			caches[batch.QP].Count(&batch.Reports)
+			reports += float64(batch.Len())
+		}
+		return reports
+	}
+	filled := uint64(2 * dta.Hops * keys.Interleave)
+	runTo(filled)
+	reports := runTo(filled + measured - measured%dta.Hops)
+	var paths dta.PathCounts
+	for _, cache := range caches {
+		paths.Add(cache.PathCounts)
+	}
+	if paths.Evicted == 0 {
+		return 1.0 / dta.Hops, 1
+	}
+	return float64(paths.Whole+paths.Evicted) / reports, math.Min(1, dta.Hops*float64(paths.Whole)/reports)
+}
