@@ -8,6 +8,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/check"
 	"github.com/rocegen/rocegen/internal/folder"
 )
 
@@ -34,6 +35,7 @@ var errorKinds = []struct {
 	{"unsuitable", rocegen.ErrUnsuitable},
 	{"unsuitable", datapath.ErrNoZeroCopy},
 	{"different", rocegen.ErrDifferent},
+	{"rules", check.ErrFailed},
 	{"unconfirmed", rocegen.ErrUnconfirmed},
 	{"no_space", syscall.ENOSPC},
 	{"interrupted", context.Canceled},

@@ -56,6 +56,8 @@ func TestTheLibraryNamesNoFlag(t *testing.T) {
 	allowed := map[string][]string{
 		"internal/dta/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
 		"internal/dta/translator": {"--listen", "--intercept", "--intercept-iface"},
+		"internal/check":          {"--without", "--mtu"},
+		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count"},
 		"internal/cm/profile":     {"--profile"}, // the file that dump writes
 	}
 	wholeCommand := regexp.MustCompile("`(rocegen|ip|ethtool) [^`]*`")

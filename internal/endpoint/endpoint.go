@@ -114,7 +114,7 @@ func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
 		random:    rand.New(rand.NewPCG(seed, 0)),
 		byQPN:     map[roce.QPN]*Conn{},
 		byID:      map[cm.CommID]*Conn{},
-		listener:  listener{byPeer: map[Peer][]*Conn{}},
+		listener:  listener{byPeer: map[Peer][]*Conn{}, rivals: map[*Conn]cm.CommID{}},
 		timerAt:   clock.Never,
 		movedAt:   now,
 		drainedAt: now,

@@ -72,8 +72,10 @@ type Offer struct {
 }
 
 type listener struct {
-	byPeer      map[Peer][]*Conn
-	halfOpen    []*Conn // oldest first
+	byPeer   map[Peer][]*Conn
+	halfOpen []*Conn // oldest first
+	// rivals has the ID of the REQ that was rejected for a connection's sake.
+	rivals      map[*Conn]cm.CommID
 	established int
 	deaf        bool // no more REQs are answered
 	strangersTo clock.Time
@@ -115,6 +117,8 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 		rejection.Reason = cm.InvalidMTU
 	case listen.Habits.MostResources != 0 && req.InitiatorDepth > listen.Habits.MostResources:
 		rejection.Reason = cm.ConsumerReject
+	case e.clashes(peer, m.LocalID):
+		rejection.Reason = cm.StaleConnection
 	default:
 		offer, rejection = listen.Listener.Request(now, port, peer)
 	}
@@ -131,6 +135,21 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 		e.sendCM(&flow, &answer)
 		e.counters.Rejected++
 	}
+}
+
+// clashes reports whether a REQ gets REJ 10, as its queue pair has a connection. Linux ends
+// that connection then. Here it stays, since anyone can forge a REQ, and the REQ that the
+// peer tries next replaces it. DTA's script tries only once, so a lenient endpoint takes the first.
+func (e *Endpoint) clashes(peer Peer, id cm.CommID) bool {
+	for _, c := range e.byPeer[peer] {
+		if c.state == cm.Established && !e.config.Lenient {
+			if _, told := e.rivals[c]; !told {
+				e.rivals[c] = id
+			}
+			return e.rivals[c] == id
+		}
+	}
+	return false
 }
 
 func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer *Offer) error {
@@ -197,6 +216,7 @@ func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
 		if len(e.byPeer[c.Peer()]) == 0 {
 			delete(e.byPeer, c.Peer())
 		}
+		delete(e.rivals, c)
 		e.Remove(c)
 	}
 }

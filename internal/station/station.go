@@ -72,6 +72,8 @@ type Options struct {
 	// faults on the way out, and before those on the way in.
 	Pcap   io.Writer
 	Inject inject.Plan
+	// Wrap, if set, is put between each worker and all of that.
+	Wrap func(datapath.Port) datapath.Port
 	// Trace gets what is asked of the kernel and the device, if its Out is set.
 	Trace trace.Options
 	// Timeout is how long to wait for carrier, a neighbour or an answer.
@@ -233,6 +235,9 @@ func (s *Station) startWorkers(ctx context.Context, config endpoint.Config) erro
 		if len(o.Inject.Rules) > 0 {
 			s.faults = append(s.faults, o.Inject.Wrap(port, i, config.Listen != nil))
 			port = s.faults[i]
+		}
+		if o.Wrap != nil {
+			port = o.Wrap(port)
 		}
 		config.Port = port
 		config.PKey = o.PKey

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rocegen/rocegen/internal/check"
+	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+func init() { commands = append(commands, newCheckCommand) }
+
+type checkCommand struct {
+	senderFlags
+	out       output
+	choice    check.Options
+	junit     string
+	listRules bool
+}
+
+func newCheckCommand() *cobra.Command {
+	c := new(checkCommand)
+	cmd := &cobra.Command{
+		Use:   "check COLLECTOR",
+		Short: "Try the rules of a RoCE responder on a collector, and give a verdict on each",
+		Long: "The check sends right and wrong frames, and compares the answers with those that InfiniBand asks for.\n" +
+			"It overwrites the first 12 KiB of the region at most, and ends the queue pairs that it is given.\n" +
+			"The exit status is 1 if a rule fails.",
+		Example: "  rocegen check 192.0.2.2\n" +
+			"  rocegen check 192.0.2.2 --only 'gap_*,wrong_icrc' --pcap evidence.pcap --junit check.xml\n" +
+			"  rocegen check 192.0.2.2 --remote qpn=17,psn=0,addr=0,len=64Ki,rkey=1 --without read,atomic,send\n" +
+			"  rocegen check --rules",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
+	}
+	group(cmd, "Rules", func(f *pflag.FlagSet) {
+		f.BoolVar(&c.listRules, "rules", false, "list the rules, and send nothing")
+		f.Var(names(&c.choice.Only), "only", "try only the rules with these names, in which * stands for any text")
+		f.Var(names(&c.choice.Without), "without",
+			"never send these, as a peer that lacks one may end its queue pair: "+strings.Join(check.OptionalNames, ", "))
+	})
+	c.registerPort(cmd)
+	c.registerConnection(cmd)
+	registerPeer(cmd, &c.options)
+	c.out.register(cmd)
+	group(cmd, "Output", func(f *pflag.FlagSet) {
+		f.StringVar(&c.junit, "junit", "", "also write the verdicts to `FILE` as JUnit XML")
+	})
+	return cmd
+}
+
+// names is a list with commas, whose values add up.
+func names(to *[]string) *flagValue {
+	return &flagValue{kind: "NAMES", adds: true, set: func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			*to = append(*to, strings.ToLower(strings.TrimSpace(name)))
+		}
+		return nil
+	}}
+}
+
+func (c *checkCommand) run(ctx context.Context, args []string) error {
+	rules, err := check.Rules(c.choice)
+	switch {
+	case err != nil:
+		return err
+	case c.listRules:
+		return c.printRules(rules)
+	}
+	result := struct {
+		*check.Report
+		Error string `json:"error,omitempty"`
+	}{Report: &check.Report{Checks: []check.Result{}, Habits: []check.Habit{}}}
+	var text func(w io.Writer)
+	report, err := c.check(ctx, args)
+	if interrupted(err) {
+		err = fmt.Errorf("interrupted before all rules were tried: %w", err)
+	}
+	if report != nil && report.Connections > 0 {
+		result.Report = report
+		text = func(w io.Writer) { printVerdicts(w, report) }
+	}
+	if !isUsage(err) {
+		err = errors.Join(err, c.writeJUnit(result.Report, err))
+	}
+	return finish(&c.out, &result, &result.Error, text, err)
+}
+
+func (c *checkCommand) check(ctx context.Context, args []string) (*check.Report, error) {
+	host, err := c.needHost(args)
+	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
+		return nil, err
+	}
+	config, err := hook.Configure(&c.options)
+	if err == nil && c.junit != "" {
+		err = usage.Mark(folder.CheckWritable(c.junit))
+	}
+	if err == nil {
+		err = c.link.open()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.choice.Progress = func(name string) { stderr.show("trying " + name) }
+	report, err := check.Run(ctx, host, config, c.choice)
+	stderr.show("")
+	return report, errors.Join(err, c.link.close(ctx))
+}
+
+func (c *checkCommand) writeJUnit(report *check.Report, ending error) error {
+	if c.junit == "" {
+		return nil
+	}
+	problem := ""
+	if ending != nil && !errors.Is(ending, check.ErrFailed) {
+		problem = inFlagTerms(ending.Error())
+	}
+	var text bytes.Buffer
+	if err := report.WriteJUnit(&text, problem); err != nil {
+		return err
+	}
+	return folder.WriteFile(c.junit, text.Bytes())
+}
+
+func (c *checkCommand) printRules(rules []check.Result) error {
+	if c.out.json {
+		return printJSON(struct {
+			Checks []check.Result `json:"checks"`
+		}{rules})
+	}
+	table := tabwriter.NewWriter(c.out.writer(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RULE\tSENDS\tEXPECTS")
+	for _, rule := range rules {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", rule.Name, rule.Sent, rule.Expected)
+	}
+	return table.Flush()
+}
+
+func printVerdicts(w io.Writer, report *check.Report) {
+	const line = "%-5s %-20s %s\n"
+	for _, result := range report.Checks {
+		switch {
+		case result.Observed == check.NotTried:
+		case result.Verdict == check.Fail:
+			fmt.Fprintf(w, "FAIL  %s\n        %s\n", result.Name, strings.Join(result.Details(), "\n        "))
+		case result.Verdict == check.Pass:
+			fmt.Fprintf(w, line, result.Verdict, result.Name, result.Sent+": "+result.Observed)
+		default:
+			fmt.Fprintf(w, line, result.Verdict, result.Name, result.Observed)
+		}
+	}
+	for _, habit := range report.Habits {
+		fmt.Fprintf(w, line, "habit", habit.Name, habit.Observed)
+	}
+	fmt.Fprintf(w, "%d passed, %d failed and %d skipped, with %d frames on %d queue pairs in %.1f s\n",
+		report.Passed, report.Failed, report.Skipped, report.Frames, report.Connections, report.Seconds)
+}

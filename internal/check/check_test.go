@@ -1,0 +1,192 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// scene is a check of one responder on a network in memory.
+type scene struct {
+	responder
+	options Options
+	faults  string // of the network
+	timeout time.Duration
+}
+
+func (s *scene) run(t *testing.T) (*Report, error) {
+	network := new(memory.Network)
+	link, err := network.Open([]netip.Addr{responderAddr}, 1)
+	if err != nil {
+		return nil, err
+	}
+	defer link.Close()
+	s.port = link.Ports()[0]
+	config := sender.Config{
+		Options: sender.Options{Link: station.Options{
+			Network: network, SrcIP: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
+		}},
+		Stream: sender.StreamOptions{Settle: new(time.Duration)},
+	}
+	err = errors.Join(s.port.Claim(datapath.ClaimRequests()), s.port.Claim(datapath.ClaimRest()))
+	if s.faults != "" {
+		err = cmp.Or(err, config.Link.Inject.Add(s.faults))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var serving sync.WaitGroup
+	stop := make(chan struct{})
+	serving.Go(func() { s.serve(stop) })
+	defer serving.Wait()
+	defer close(stop)
+	return Run(t.Context(), responderAddr.String(), config, s.options)
+}
+
+func (r *Report) with(v Verdict) (names []string) {
+	for _, result := range r.Checks {
+		if result.Verdict == v {
+			names = append(names, result.Name)
+		}
+	}
+	return names
+}
+
+// together runs subtests that mostly sleep at the same time, however few CPUs there are.
+func together(t *testing.T, tests map[string]func(t *testing.T)) {
+	var all sync.WaitGroup
+	for name, test := range tests {
+		all.Go(func() { t.Run(name, test) })
+	}
+	all.Wait()
+}
+
+// For each rule, a responder with just that fault fails it, and no other rule.
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	t.Parallel()
+	all, _ := Rules(Options{})
+	if len(all) < 30 {
+		t.Fatalf("only %d rules", len(all))
+	}
+	faults := []string{"wrong_rkey writes", "range_start writes", "range_end writes"} // with the right NAK
+	for _, rule := range all {
+		faults = append(faults, rule.Name)
+	}
+	tests := map[string]func(t *testing.T){}
+	for _, fault := range faults {
+		tests[fault] = func(t *testing.T) {
+			report, err := (&scene{responder: responder{fault: fault}}).run(t)
+			if !errors.Is(err, ErrFailed) || !slices.Equal(report.with(Fail), strings.Fields(fault)[:1]) {
+				t.Fatalf("the error is %v", err)
+			}
+			failed := report.Checks[slices.IndexFunc(report.Checks, func(r Result) bool { return r.Verdict == Fail })]
+			if len(failed.Evidence) == 0 || failed.Observed == "" {
+				t.Errorf("no evidence: %+v", failed)
+			}
+			t.Log(failed.Observed)
+		}
+	}
+	together(t, tests)
+}
+
+func TestCorrectRespondersFailNothing(t *testing.T) {
+	t.Parallel()
+	all, _ := Rules(Options{})
+	passes := func(s *scene, least int, habit string) func(t *testing.T) {
+		return func(t *testing.T) {
+			report, err := s.run(t)
+			if err != nil || report.Passed < least {
+				t.Fatalf("%v: %+v", err, report)
+			}
+			if !slices.ContainsFunc(report.Habits, func(h Habit) bool { return strings.Contains(h.Observed, habit) }) {
+				t.Errorf("no habit has %q: %v", habit, report.Habits)
+			}
+		}
+	}
+	slow := &scene{responder: responder{delay: 150 * time.Millisecond}}
+	slow.options = Options{Only: []string{"gap_nak", "gap_once", "duplicate_*", "wrong_icrc", "last_alone"}, Without: []string{"read"}}
+	// This responder does not repeat its greeting, so the handshake is spared.
+	const lossy = "drop=3%,reply:drop=3%,duplicate=2%,reply:duplicate=2%,seed="
+	together(t, map[string]func(t *testing.T){
+		"plain":             passes(&scene{}, len(all), "the latest PSN"),
+		"echoing":           passes(&scene{responder: responder{echoes: true}}, len(all), "its own PSN"),
+		"slow":              passes(slow, 6, "the latest PSN"),
+		"stalled":           passes(&scene{responder: responder{stallAt: 60}}, len(all), ""),
+		"lossy":             passes(&scene{faults: lossy + "1"}, len(all), ""),
+		"lossy and echoing": passes(&scene{responder: responder{echoes: true}, faults: lossy + "2"}, len(all), ""),
+	})
+}
+
+func TestPeersThatGrantLittle(t *testing.T) {
+	t.Parallel()
+	skips := func(s *scene, passes, rule, reason string) func(t *testing.T) {
+		return func(t *testing.T) {
+			s.timeout = 3 * time.Second
+			report, err := s.run(t)
+			if err != nil || !slices.Contains(report.with(Pass), passes) {
+				t.Fatalf("%v: %+v", err, report)
+			}
+			result := report.Checks[slices.IndexFunc(report.Checks, func(r Result) bool { return r.Name == rule })]
+			if result.Verdict != Skip || !strings.Contains(result.Observed, reason) {
+				t.Errorf("%+v", result)
+			}
+		}
+	}
+	writeOnly := responder{mostConnections: 1, noReads: true}
+	together(t, map[string]func(t *testing.T){
+		"one connection": skips(&scene{responder: responder{mostConnections: 1}},
+			"wrong_rkey", "range_end", "answers only one REQ"),
+		"no READ": skips(&scene{responder: responder{noReads: true}}, "mixed_kinds", "read_frames", "grants no read"),
+		"neither": skips(&scene{responder: writeOnly}, "duplicate_write", "read", "--without read"),
+		"neither, and told so": skips(&scene{responder: writeOnly, options: Options{Without: []string{"read", "atomic"}}},
+			"wrong_rkey", "read_rkey", "left out"),
+	})
+}
+
+func TestADeadPeerIsOneError(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(t *testing.T){}
+	whole := &scene{}
+	if _, err := whole.run(t); err != nil {
+		t.Fatal(err)
+	}
+	for name, frame := range map[string]int{
+		"at once": 1, "among the WRITEs": 60, "among the ending rules": whole.frames - 100, "at the end": whole.frames - 15,
+	} {
+		tests[name] = func(t *testing.T) {
+			report, err := (&scene{responder: responder{diesAt: frame}, timeout: 2 * time.Second}).run(t)
+			if !errors.Is(err, sender.ErrSilent) || report.Failed > 0 {
+				t.Fatalf("%v; failed: %v", err, report.with(Fail))
+			}
+			var text bytes.Buffer
+			var suite junitSuite
+			if err := cmp.Or(report.WriteJUnit(&text, "<dead>"), xml.Unmarshal(text.Bytes(), &suite)); err != nil ||
+				suite.Errors != 1 || suite.Cases[suite.Tests-1].Error.Message != "<dead>" {
+				t.Errorf("%v:\n%s", err, &text)
+			}
+		}
+	}
+	together(t, tests)
+}
+
+func FuzzAnswers(f *testing.F) {
+	f.Add((&request{}).encode(roce.Flow{Src: checkerAddr, Dst: responderAddr}))
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		if a, ok := parse(frame); ok && a.describe() == "" {
+			t.Error("no words")
+		}
+	})
+}

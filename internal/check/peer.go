@@ -1,0 +1,203 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// peer is the link to the responder, and the queue pairs that it has granted.
+type peer struct {
+	ctx    context.Context
+	config sender.Config
+	sender *sender.Sender
+	tap    *tap
+	flow   roce.Flow // of the latest queue pair
+
+	stream  *sender.Stream
+	spare   []sender.Lent // of that stream
+	current *connection
+	granted int
+	// exhausted says why there will be no more queue pairs, or is "".
+	exhausted string
+	// vanished says that the last queue pair fell silent for no known reason.
+	vanished bool
+
+	frames    int
+	roundTrip time.Duration // the longest of late
+	// err ends the check. Nothing is sent or awaited after it.
+	err error
+}
+
+// connection is a queue pair that is being tried. Its PSN is the first that the peer
+// is not known to have executed.
+type connection struct {
+	sender.Lent
+	// unused is the first PSN that no frame has had.
+	unused roce.PSN
+	dead   bool // it has sent a fatal NAK
+}
+
+func dial(ctx context.Context, host string, config sender.Config) (p *peer, err error) {
+	p = &peer{ctx: ctx, tap: newTap()}
+	link := &config.Link
+	link.Wrap = p.tap.wrap
+	link.AllQueues = false
+	link.Queues = link.Queues[:min(1, len(link.Queues))]
+	config.Stream.Bare = true
+	p.config = config
+	p.sender, err = sender.Open(ctx, host, config.Options)
+	return p, err
+}
+
+func (p *peer) close() error {
+	p.drop()
+	p.closeStream()
+	return p.sender.Close()
+}
+
+func (p *peer) closeStream() {
+	p.tap.change(func() { p.tap.diverting = false })
+	if p.stream != nil {
+		_ = p.stream.Close() // a queue pair that the rules have ended cannot say goodbye
+		p.stream = nil
+	}
+}
+
+func (p *peer) timeout() time.Duration { return p.sender.Station.Options.Timeout }
+
+// patience is how long an answer may take before its request is sent again.
+func (p *peer) patience() time.Duration { return max(100*time.Millisecond, 4*p.roundTrip) }
+
+func (p *peer) pkey() uint16 { return cmp.Or(p.config.Link.PKey, roce.DefaultPKey) }
+
+// model returns the REQ of the first connection, or nil if that was made without one.
+func (p *peer) model() (request *cm.Request) {
+	p.tap.change(func() { request = p.tap.request })
+	return request
+}
+
+// connection returns a queue pair that answers, or nil if the peer grants no more.
+func (p *peer) connection() (*connection, error) {
+	if p.current != nil || p.exhausted != "" {
+		return p.current, nil
+	}
+	if len(p.spare) == 0 {
+		if err := p.connect(); err != nil || p.exhausted != "" {
+			return nil, err
+		}
+	}
+	c := &connection{Lent: p.spare[0], unused: p.spare[0].PSN}
+	p.spare = p.spare[1:]
+	p.flow = c.Flow
+	p.granted++
+	p.vanished = false
+	if p.granted == 1 {
+		if err := p.announce(c); err != nil {
+			return nil, err
+		}
+	}
+	t := &trial{peer: p, conn: c}
+	if !t.settle(p.timeout()) {
+		return nil, cmp.Or(p.err, t.whyUnsettled())
+	}
+	p.current = c
+	return c, nil
+}
+
+// announce says which part of the region will be overwritten.
+func (p *peer) announce(c *connection) error {
+	if c.room() < leastRoom {
+		return fmt.Errorf("the peer is %w: its region has %d bytes, and the rules need %d; if it is longer, "+
+			"give its length with Options.RegionLength", sender.ErrUnsuitable, c.Region.Len, leastRoom)
+	}
+	p.sender.Station.Options.Notice(fmt.Sprintf("the check overwrites up to %d bytes at the start of the region "+
+		"(address %#x), and ends its queue pairs", min(c.Region.Len, uint64(mostRoom(c.MTU))), c.Region.Addr))
+	return nil
+}
+
+// connect gets more queue pairs, or finds that there are none.
+func (p *peer) connect() (err error) {
+	if p.granted > 0 && p.model() == nil {
+		return p.exhaust(fmt.Sprintf("it needs one more queue pair than the %d given", p.granted), nil)
+	}
+	p.closeStream()
+	options := p.config.Stream
+	if p.granted > 0 { // nothing that is written on a later connection has to last
+		options.Settle = cmp.Or(options.Settle, new(time.Duration))
+	}
+	p.stream, err = p.sender.Connect(p.ctx, options)
+	silent := errors.Is(err, sender.ErrSilent)
+	switch {
+	case err == nil:
+		p.spare = p.stream.Lend()
+		p.tap.change(func() { p.tap.diverting = true })
+		return nil
+	case p.granted == 0 || !silent && !errors.Is(err, sender.ErrRejected):
+		return err
+	case p.granted > 1 && (silent || sender.NotListening(err)):
+		return fmt.Errorf("the peer has gone after %d connections: %w", p.granted, err)
+	case silent:
+		return p.exhaust("it needs a new connection, and the peer answers only one REQ", err)
+	}
+	return p.exhaust("it needs a new connection, and the peer rejects that", err)
+}
+
+// exhaust notes that no queue pair is left. That is a failure if the last one just fell silent.
+func (p *peer) exhaust(reason string, cause error) error {
+	if p.vanished {
+		return errors.Join(fmt.Errorf("the peer has been %w for %v, and gives no other queue pair",
+			sender.ErrSilent, p.timeout()), cause)
+	}
+	p.exhausted = reason
+	return nil
+}
+
+// drop gives up the current queue pair.
+func (p *peer) drop() { p.current = nil }
+
+// call runs f on the worker, which owns the port.
+func (p *peer) call(f func() error) {
+	if p.err == nil {
+		p.sender.Station.Workers[0].Call(func(clock.Time) { p.err = f() })
+	}
+}
+
+func (p *peer) send(frames [][]byte) {
+	p.frames += len(frames)
+	if p.frames > MostFrames {
+		p.err = cmp.Or(p.err, fmt.Errorf("the check has reached its limit of %d frames", MostFrames))
+	}
+	p.call(func() (err error) {
+		for _, frame := range frames {
+			err = cmp.Or(err, p.tap.send(frame))
+		}
+		return err
+	})
+}
+
+// receive returns the next frame from the peer, unless none comes by the deadline.
+func (p *peer) receive(deadline time.Time) (a answer, ok bool) {
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	for p.err == nil {
+		select {
+		case a = <-p.tap.answers:
+			if a.Src == p.sender.Station.Path.Dst {
+				return a, true
+			}
+		case <-p.ctx.Done():
+			p.err = p.ctx.Err()
+		case <-timer.C:
+			return a, false
+		}
+	}
+	return a, false
+}
