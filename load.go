@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -13,7 +15,6 @@ import (
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
@@ -57,7 +58,23 @@ type Load struct {
 	// Input is a file of reports, in place of generated ones: CSV, JSON Lines or a
 	// capture. "-" is standard input.
 	Input string
-	// Loop holds the reports of Input in memory, and repeats them until Count or
+	// AllPrimitives takes all the reports of a capture, and not only those of the sender's
+	// Primitive. In a table, a column named primitive has that effect.
+	AllPrimitives bool
+	// KeyColumns names the column of the keys, or the five of a flow: source, destination,
+	// source port, destination port and protocol. ValueColumn and TimeColumn name those.
+	// By default they are key, value and time.
+	KeyColumns              []string
+	ValueColumn, TimeColumn string
+	// Traffic, in place of Input, is a capture of any packets. Each IP packet is a report
+	// of its FlowKey and its length.
+	Traffic string
+	// Speed, if not 0, keeps the timing of a capture or a time column, so many times as fast.
+	Speed float64
+	// Mix, if not empty, interleaves several primitives by their weights, in place of the
+	// sender's own. Each has its usual sequence, and Count and Rate are for all together.
+	Mix map[Primitive]int
+	// Loop holds the reports of Input or Traffic in memory, and repeats them until Count or
 	// Duration is reached, or for ten seconds. It holds up to 16,777,216 reports.
 	Loop bool
 	// Keys is Sequential by default. Keyspace, if not 0, is what they are taken modulo.
@@ -99,6 +116,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 			Seed:    l.Seed,
 			Count:   within(&c, "Load.Count", l.Count, math.MaxInt64),
 			Lists:   stream.Lists,
+			Mix:     l.mix(&c),
 
 			Interleave: within(&c, "Load.Interleave", l.Interleave, workload.MaxInterleave),
 		},
@@ -118,7 +136,7 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		p.Schedule.Rate = pace.Rate{}
 		p.Duration = p.Schedule.Length()
 	}
-	if l.Count == 0 && (l.Input == "" || l.Loop) {
+	if l.Count == 0 && (l.path() == "" || l.Loop) {
 		p.Duration = cmp.Or(p.Duration, defaultDuration)
 	}
 	switch {
@@ -126,28 +144,24 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
 	case l.RateUnit == LinkShare && l.Rate > 1:
 		c.fault("Load.Rate is a share of the link from 0 to 1, not %v", l.Rate)
-	case l.Input == "" && l.Loop:
-		c.fault("Load.Loop repeats the reports of a file; give Load.Input")
-	case l.Input == "":
-	case stream.Primitive == dta.Write:
-		c.fault("Load.Input holds reports, and Options.Primitive write takes none; name %s",
-			dta.Choices(dta.StoredNames()))
-	case p.Generated.Keys != workload.Sequential || l.Keyspace != 0:
-		c.fault("Load.Input brings its own keys; drop Load.Keys and Load.Keyspace")
-	case l.Interleave > 1:
-		c.fault("Load.Input brings its own order; drop Load.Interleave")
+	case stream.Primitive == dta.Write && len(l.Mix) > 0:
+		c.fault("Load.Mix is of reports, and Options.Primitive write is plain RDMA; drop one of them")
 	}
-	if c.err != nil || l.Input == "" {
-		return p, c.err
+	if c.err == nil {
+		p.Input, c.err = l.open(ctx, &p, config)
 	}
-	spec := input.Spec{
-		Primitive: stream.Primitive, AnyPrimitive: hook.Of(l).AnyPrimitive,
-		Sizes: stream.Sizes(), Lists: max(1, stream.Lists),
-	}
-	p.Input, c.err = input.Open(ctx, l.Input, input.Options{
-		Spec: spec, Count: l.Count, Loop: l.Loop, Copies: stream.Copies, Notice: config.Link.Notice,
-	})
 	return p, c.err
+}
+
+func (l *Load) mix(c *checker) (mix workload.Mix) {
+	for _, name := range slices.Sorted(maps.Keys(l.Mix)) {
+		p := choose[dta.Primitive](c, "a primitive of Load.Mix", dta.StoredNames(), name)
+		mix[p] += uint64(within(c, "a weight of Load.Mix", l.Mix[name], workload.MaxWeight))
+	}
+	if len(l.Mix) > 0 && mix.Total() == 0 {
+		c.fault("Load.Mix needs a weight above 0")
+	}
+	return mix
 }
 
 // Send sends a load, after all that is queued, and waits until the fate of every
@@ -168,37 +182,16 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 		return err
 	}
 	load := sender.Load{
-		Workload: &plan.Generated, Schedule: plan.Schedule, Duration: plan.Duration, Latency: extras.Latency,
-		Timeline: extras.Timeline,
+		Workload: &plan.Generated, Mix: plan.Mix(), Schedule: plan.Schedule, Duration: plan.Duration,
+		Latency: extras.Latency, Timeline: extras.Timeline,
 	}
-	var queue *workload.Queue
-	if plan.Input != nil {
-		if err := plan.Input.Settle(ctx, s.stream.Layout()); err != nil {
-			return err
-		}
-		if plan.Input.Loops() {
-			loop, _, err := plan.Input.Hold(ctx)
-			if err != nil {
-				return err
-			}
-			load.Workload = loop
-		} else {
-			const ahead = 1 << 16
-			queue = workload.NewQueue(len(s.link.Station.Workers), ahead)
-			load.Workload = queue
-		}
-	}
-	behind := s.stream.Progress().Behind
-	run, err := s.stream.Start(ctx, load)
-	if err != nil {
+	if err := s.stream.Join(ctx, load.Mix); err != nil {
 		return err
 	}
-	var inputErr error
-	if queue != nil {
-		if err := plan.Input.Fill(run.Stopping(), queue); !errors.Is(err, run.Stopping().Err()) {
-			inputErr = err
-		}
-		queue.Close()
+	behind := s.stream.Progress().Behind
+	run, inputErr := s.start(ctx, plan.Input, load)
+	if run == nil {
+		return inputErr
 	}
 	s.failed = run.Wait()
 	s.interrupted = ctx.Err() != nil
@@ -229,6 +222,10 @@ func Send(ctx context.Context, collector string, o Options, load Load) (Summary,
 	plan, err := load.plan(ctx, &s.config)
 	if err == nil {
 		s.config.Link.Inject.Seed = cmp.Or(s.config.Link.Inject.Seed, load.Seed)
+		s.config.Stream.Expect(plan.Mix())
+		err = s.config.Stream.Check(&s.config.Options)
+	}
+	if err == nil {
 		err = s.dial(ctx)
 	}
 	if err == nil {

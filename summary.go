@@ -1,6 +1,8 @@
 package rocegen
 
 import (
+	"maps"
+
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/sender"
 )
@@ -33,6 +35,8 @@ type Summary struct {
 	Transport string        `json:"transport"`
 
 	Reports uint64 `json:"reports"`
+	// ReportsByPrimitive divides them by the name of their Primitive.
+	ReportsByPrimitive map[string]uint64 `json:"reports_by_primitive,omitempty"`
 	// ReportsAbandoned is how many of those were not wholly sent, as the run was stopped or
 	// failed first.
 	ReportsAbandoned uint64 `json:"reports_abandoned"`
@@ -88,8 +92,14 @@ func (s *Sender) Summary() Summary {
 	switch {
 	case s.stream != nil:
 		summary := Summary(s.stream.Summary())
-		summary.Reports += s.stranded.Load()
-		summary.ReportsAbandoned += s.stranded.Load()
+		if stranded := s.stranded.Load(); stranded > 0 {
+			summary.Reports += stranded
+			summary.ReportsAbandoned += stranded
+			counts := map[string]uint64{}
+			maps.Copy(counts, summary.ReportsByPrimitive)
+			counts[s.config.Stream.Primitive.String()] += stranded
+			summary.ReportsByPrimitive = counts
+		}
 		return summary
 	case s.link != nil:
 		return Summary(s.link.Summary(sender.Progress{}))

@@ -48,6 +48,13 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if cmp.Or(o.Operation, rocegen.OpWrite) != rocegen.OpWrite {
 		o.Primitive = cmp.Or(o.Primitive, rocegen.Plain)
 	}
+	load.Loop = load.Input+load.Traffic != ""
+	if err := checkBrought(&load, sweep); err != nil {
+		return nil, err
+	}
+	if load.Loop || len(load.Mix) > 0 {
+		o.Primitive = cmp.Or(o.Primitive, rocegen.KeyWrite)
+	}
 	o.Primitive = cmp.Or(o.Primitive, rocegen.Primitive(sweep.Implied().String()))
 	config, err := configure(o)
 	if err != nil {
@@ -57,6 +64,10 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if err != nil {
 		return nil, err
 	}
+	if plan.Input != nil && plan.Input.Mix() == (workload.Mix{}) {
+		return nil, usage.Errorf("%s is a pipe or holds no reports, and a search needs a file of some", plan.Input.Name())
+	}
+	config.Stream.Expect(plan.Mix())
 	config.Link.Inject.Seed = cmp.Or(config.Link.Inject.Seed, load.Seed)
 	cases, err := sweep.Cases(drive.Case{
 		Shape: config.Stream.Shape, QPs: config.Stream.QPs, Interleave: load.Interleave,
@@ -71,6 +82,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 			Stream:   config.Stream,
 			Cases:    cases,
 			Keys:     plan.Generated,
+			Input:    plan.Input,
 			Trial:    s.Trial,
 			Repeat:   s.Repeat,
 			Loss:     s.Loss,
@@ -103,9 +115,9 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 	case s.For == Burst && hook.Of(o).Shard.Count > 1:
 		return usage.Errorf("many processes cannot start a burst together; run Search.For burst in one, " +
 			"which may have many addresses")
-	case load.Input != "" || load.Count != 0 || load.Duration != 0:
-		return usage.Errorf("a search generates its reports, for Search.Trial at a time; " +
-			"drop Load.Input, Load.Count and Load.Duration")
+	case load.Speed != 0 || load.Count != 0 || load.Duration != 0:
+		return usage.Errorf("a search sets its own pace, for Search.Trial at a time; " +
+			"drop Load.Speed, Load.Count and Load.Duration")
 	case cmp.Or(load.Pattern, rocegen.Steady) != rocegen.Steady:
 		return usage.Errorf("a search offers steady load; drop Load.Pattern")
 	case s.Trial < hook.ShortestTrial || s.Trial > longestTrial:
@@ -116,6 +128,17 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 		return usage.Errorf("many senders climb their ladder once; drop Search.Repeat")
 	case s.Loss < 0 || s.Loss >= 1 || math.IsNaN(s.Loss):
 		return usage.Errorf("Search.Loss is at least 0 and below 1, not %v", s.Loss)
+	}
+	return nil
+}
+
+// checkBrought refuses a sweep of what a mix or a file has settled.
+func checkBrought(load *rocegen.Load, sweep drive.Sweep) error {
+	if name := sweep.Varies("primitive", "op", "size", "entry-size", "interleave"); name != "" && load.Loop {
+		return usage.Errorf("a file brings its own reports, so Search.Sweep cannot vary %s", name)
+	}
+	if name := sweep.Varies("primitive", "op"); name != "" && len(load.Mix) > 0 {
+		return usage.Errorf("Load.Mix names the primitives, so Search.Sweep cannot vary %s", name)
 	}
 	return nil
 }

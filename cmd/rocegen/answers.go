@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/workload/input"
 )
 
 // answers prints what queries find, a line each: as a table, CSV or JSON. It
@@ -16,9 +17,11 @@ type answers struct {
 	traits    *dta.Traits
 	json, csv bool
 	columns   []string
-	headed    bool
-	line      []byte
-	column    int
+	// flows says that a last column has the flows that the keys were given as.
+	flows  bool
+	headed bool
+	line   []byte
+	column int
 }
 
 func newAnswers(p dta.Primitive, json, csv bool) *answers {
@@ -35,6 +38,14 @@ func newAnswers(p dta.Primitive, json, csv bool) *answers {
 		a.columns = []string{"key", "found", "hop1", "hop2", "hop3", "hop4", "hop5"}
 	}
 	return a
+}
+
+// expect is shown keys before the first is printed.
+func (a *answers) expect(key *input.Key) {
+	if key.IsFlow && !a.flows {
+		a.flows = true
+		a.columns = append(a.columns, "flow")
+	}
 }
 
 func (a *answers) head() {
@@ -61,6 +72,9 @@ func (a *answers) cell() []byte {
 		return append(line, '"', ':')
 	case a.csv && column > 0:
 		return append(line, ',')
+	}
+	if column > 0 {
+		line = append(line, ' ')
 	}
 	for len(line) < column*width {
 		line = append(line, ' ')
@@ -89,7 +103,8 @@ func (a *answers) missing() {
 	}
 }
 
-func (a *answers) print(found []rocegen.Answer) error {
+// print takes a flow for each answer, or none.
+func (a *answers) print(found []rocegen.Answer, flows []dta.Flow) error {
 	for i := range found {
 		answer := &found[i]
 		a.line = strconv.AppendUint(a.cell(), uint64(answer.Key), 10)
@@ -101,11 +116,27 @@ func (a *answers) print(found []rocegen.Answer) error {
 		} else if answer.Found {
 			a.value(answer)
 		}
+		if len(flows) > 0 && flows[i].Src.IsValid() {
+			a.flow(&flows[i])
+		}
 		if err := a.end(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (a *answers) flow(flow *dta.Flow) {
+	last := len(a.columns) - 1
+	for !a.json && a.column < last {
+		a.missing()
+	}
+	a.column = last
+	if a.json {
+		a.line = strconv.AppendQuote(a.cell(), flow.String())
+	} else {
+		a.line = append(a.cell(), flow.String()...)
+	}
 }
 
 // value prints up to four bytes as a number, and more as hexadecimal.

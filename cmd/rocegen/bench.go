@@ -67,6 +67,8 @@ func newBenchCommand() *cobra.Command {
 		registerMinRate(f, &c.gate)
 	})
 	c.workload.registerReports(cmd, &c.options)
+	c.workload.registerInput(cmd)
+	ignoreEnvironment(cmd, "input")
 	c.registerLayout(cmd)
 	registerOperation(cmd, &c.options)
 	ignoreEnvironment(cmd, "op")

@@ -11,8 +11,8 @@ import (
 
 // checkClashes refuses to write a file that another flag names too.
 func checkClashes(flags *pflag.FlagSet) error {
-	const inputs = 2
-	names := []string{"input", "profile", "pcap", "trace", "output", "csv", "report"}
+	const inputs = 3
+	names := []string{"input", "traffic", "profile", "pcap", "trace", "output", "csv", "report"}
 	path := func(name string) string {
 		if f := flags.Lookup(name); f != nil && f.Value.Type() == "string" {
 			return f.Value.String()

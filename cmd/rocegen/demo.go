@@ -88,7 +88,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 		for _, sample := range samples {
 			row(w, "read back", "%s", sample)
 		}
-		advise(w, primitiveOf(c.options.Primitive), summary.Mode)
+		advise(w, c.workloadFlag(), summary.Mode)
 	}
 	return err
 }
@@ -122,21 +122,38 @@ func (c *demoCommand) settle() {
 			"Root would add AF_XDP, which is faster: sudo rocegen demo")
 		o.Link.Backend = rocegen.Packet
 	}
-	if load := &c.workload.load; load.Count == 0 && load.Duration == 0 && load.Input == "" {
+	if load := &c.workload.load; load.Count == 0 && load.Duration == 0 && load.Input+load.Traffic == "" {
 		load.Count = 1_000_000
 	}
 }
 
-func advise(w io.Writer, p dta.Primitive, mode datapath.Mode) {
+// workloadFlag returns the flag that gives send the demo's primitives, after a space, or "".
+func (c *demoCommand) workloadFlag() string {
+	if c.sent != nil && c.sent.Mix != "" {
+		return " --mix " + c.sent.Mix
+	}
+	if p := primitiveOf(c.options.Primitive); p != dta.KeyWrite {
+		return " --primitive " + p.String()
+	}
+	return ""
+}
+
+func advise(w io.Writer, workload string, mode datapath.Mode) {
 	limit := "A veth pair has no zero-copy mode, so the kernel sets this rate."
 	if mode == datapath.ModeMemory {
 		limit = "No kernel and no NIC took part, so this is the rate of rocegen alone."
 	}
-	primitive := ""
-	if p != dta.KeyWrite {
-		primitive = " --primitive " + p.String()
+	fmt.Fprintf(w, "\n%s For a real collector:\n  rocegen send COLLECTOR%s --count 1M\n", limit, workload)
+}
+
+// maySend reports whether the load can have reports of a primitive.
+func (c *demoCommand) maySend(p dta.Primitive) bool {
+	load := &c.workload.load
+	if len(load.Mix) > 0 {
+		return load.Mix[rocegen.Primitive(p.String())] > 0
 	}
-	fmt.Fprintf(w, "\n%s For a real collector:\n  rocegen send COLLECTOR%s --count 1M\n", limit, primitive)
+	layout := dta.Sizes{Size: c.options.Size, EntrySize: c.options.EntrySize}.Layout(p)
+	return p == primitiveOf(c.options.Primitive) || load.Input != "" && p.TakesSize(layout.Size)
 }
 
 // collectorOptions returns a collector whose stores keep nearly every report.
@@ -162,13 +179,14 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	}
 	hook.Of(&o).Prefault = p.Port()
 	slotsEach := uint64(1)
-	switch {
-	case p == dta.Write: // its region is a store of 8-byte slots
+	if p == dta.Write { // its region is a store of 8-byte slots
 		slotsEach = uint64(cmp.Or(s.Size, 8)+7) / 8
-	case p.Traits().Lists:
-		o.EntrySize = s.EntrySize
-	case p.Sized():
+	}
+	if c.maySend(dta.KeyWrite) {
 		o.Size = s.Size
+	}
+	if c.maySend(dta.Append) {
+		o.EntrySize = s.EntrySize
 	}
 	want := min(cmp.Or(c.workload.load.Count, most), most) * slotsEach
 	if p.Traits().Copies > 0 && !p.Traits().Paths {
@@ -235,17 +253,25 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 		return err
 	})
 	load := &c.workload.load
-	if err == nil && c.options.Verify && load.Input == "" &&
+	if err == nil && c.options.Verify && load.Input+load.Traffic == "" &&
 		cmp.Or(load.Keys, rocegen.Sequential) == rocegen.Sequential {
-		samples = c.readBack(collector, summary.Reports)
+		for _, name := range dta.PrimitiveNames {
+			if reports := summary.ReportsByPrimitive[name]; reports > 0 {
+				samples = append(samples, c.readBack(collector, rocegen.Primitive(name), reports)...)
+			}
+		}
 	}
 	return summary, samples, errors.Join(err, collector.Close())
 }
 
-// readBack queries the collector for the last few of the reports that were sent.
-func (c *demoCommand) readBack(collector *rocegen.Collector, reports uint64) (lines []string) {
+// readBack queries the collector for the last few of the reports of a primitive.
+func (c *demoCommand) readBack(collector *rocegen.Collector, name rocegen.Primitive, reports uint64) (lines []string) {
 	const few = 3
-	p := primitiveOf(c.options.Primitive)
+	p := primitiveOf(name)
+	label := ""
+	if len(c.workload.load.Mix) > 0 {
+		label = p.String() + " "
+	}
 	if p.Traits().Lists {
 		entries := collector.Entries(0)
 		var values []string
@@ -262,7 +288,7 @@ func (c *demoCommand) readBack(collector *rocegen.Collector, reports uint64) (li
 	for i := keys - min(keys, few); i < keys; i++ {
 		key := uint32(i % cmp.Or(c.workload.load.Keyspace, 1<<32))
 		if p != dta.Write {
-			lines = append(lines, describeAnswer(collector.Query(c.options.Primitive, key, c.options.Redundancy)))
+			lines = append(lines, label+describeAnswer(collector.Query(name, key, c.options.Redundancy)))
 			continue
 		}
 		size := uint64(cmp.Or(c.options.Size, 8))

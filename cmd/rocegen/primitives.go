@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -33,4 +34,11 @@ func storePorts() string {
 		ports = append(ports, fmt.Sprintf(format, p, p.Port()))
 	}
 	return strings.Join(ports, ", ")
+}
+
+// mixRow prints the reports of each primitive, if there were several.
+func mixRow(w io.Writer, byPrimitive map[string]uint64) {
+	if len(byPrimitive) > 1 {
+		countsRow(w, "of those", byPrimitive)
+	}
 }

@@ -21,6 +21,7 @@ func init() { commands = append(commands, newQueryCommand) }
 type queryCommand struct {
 	options     rocegen.StoreOptions
 	input       string
+	keyColumns  []string
 	follow, csv bool
 	out         output
 	command     *cobra.Command
@@ -32,9 +33,9 @@ func newQueryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   queryUse(),
 		Short: "Read telemetry back from the stores",
-		Long: "The collector may be running. A key is decimal, 0x hexadecimal or a dotted IPv4 address; " +
-			"one that is not found\n" +
-			"is no failure. A list is printed oldest first.",
+		Long: "The collector may be running. A key is decimal, 0x hexadecimal, a dotted IPv4 address or a flow,\n" +
+			"such as 192.0.2.5:1234-192.0.2.9:80/tcp. One that is not found is no failure. " +
+			"A list is printed oldest first.",
 		Example: "  rocegen query --store stores keywrite 7 0xdeadbeef 10.0.0.101\n" +
 			"  rocegen query --store stores --json postcard 1\n" +
 			"  rocegen query --store stores --csv append --list 0",
@@ -57,6 +58,7 @@ func newQueryCommand() *cobra.Command {
 	group(cmd, "Query", func(f *pflag.FlagSet) {
 		f.StringVar(&c.input, "input", "",
 			"take the keys from `FILE`: CSV, JSON Lines or a capture; - is standard input")
+		registerKeyColumns(f, &c.keyColumns)
 		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
 			"copies that were written (default: 2, and 1 for postcard)")
 		f.Var(count(&maxValue, 0, math.MaxUint32), "max-value", "postcard: the highest value that a hop can have")
@@ -90,6 +92,8 @@ func (c *queryCommand) check(p dta.Primitive, keys []string) error {
 		return usage.Errorf("a list has no keys; choose one with --list")
 	case !isList && (len(keys) > 0) == (c.input != ""):
 		return usage.Errorf("give the keys as arguments or with --input, one of the two")
+	case c.input == "" && typed(c.command, "key-columns"):
+		return usage.Errorf("--key-columns names the columns of --input; give that")
 	case c.follow && (!isList || o.Image != ""):
 		return usage.Errorf("--follow is for append with --store")
 	case given(c.command, "head") && (!isList || o.Image == ""):
@@ -116,7 +120,7 @@ func (c *queryCommand) run(ctx context.Context, name string, keys []string) erro
 	switch {
 	case p.Traits().Lists:
 		err = store.Entries(ctx, c.follow, func(entries []rocegen.Answer) error {
-			return cmp.Or(out.print(entries), out.Flush())
+			return cmp.Or(out.print(entries, nil), out.Flush())
 		})
 	case c.input != "":
 		err = c.answerInput(ctx, p, store, out)
@@ -130,51 +134,82 @@ func (c *queryCommand) run(ctx context.Context, name string, keys []string) erro
 	return err
 }
 
-func answerKeys(keys []uint32, store *rocegen.Store, out *answers) error {
-	found, err := store.Query(keys...)
-	return cmp.Or(err, out.print(found))
+// questions is keys that wait for their answers.
+type questions struct {
+	store *rocegen.Store
+	out   *answers
+	keys  []uint32
+	flows []dta.Flow // by key, once the answers have a column for them
+}
+
+func (q *questions) add(key *input.Key) {
+	q.keys = append(q.keys, key.Number)
+	if !q.out.flows {
+		return
+	}
+	q.flows = append(q.flows, dta.Flow{})
+	if key.IsFlow {
+		q.flows[len(q.flows)-1] = key.Flow
+	}
+}
+
+func (q *questions) answer() error {
+	found, err := q.store.Query(q.keys...)
+	err = cmp.Or(err, q.out.print(found, q.flows))
+	q.keys = q.keys[:0]
+	q.flows = q.flows[:0]
+	return err
 }
 
 func answerArguments(args []string, store *rocegen.Store, out *answers) error {
-	var keys []uint32
-	for _, arg := range args {
+	var keys []input.Key
+	for i, arg := range args {
 		key, err := input.ParseKey(arg)
 		if err != nil {
-			return usage.Mark(err)
+			return usage.Errorf("key %d of the arguments: %w", i+1, err)
 		}
 		keys = append(keys, key)
+		out.expect(&key)
 	}
-	return answerKeys(keys, store, out)
+	q := questions{store: store, out: out}
+	for i := range keys {
+		q.add(&keys[i])
+	}
+	return q.answer()
 }
 
 // answerInput checks a regular file before it answers any key.
 func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *rocegen.Store, out *answers) error {
-	spec := input.Spec{Primitive: p, KeysOnly: true}
+	spec := input.Spec{Primitive: p, KeysOnly: true, Columns: input.Columns{Key: c.keyColumns}}
 	file, err := input.Find(c.input)
 	if err == nil && file.Regular {
-		_, err = file.Read(ctx, spec, input.Visitor{Report: func(*dta.Report) error { return nil }})
+		_, err = file.ReadKeys(ctx, spec, input.Visitor{Key: func(key *input.Key) error {
+			out.expect(key)
+			return nil
+		}})
 	}
 	if err != nil {
 		return err
 	}
-	var keys []uint32
-	answer := func() error {
-		defer func() { keys = keys[:0] }()
-		return answerKeys(keys, store, out)
-	}
-	stats, err := file.Read(ctx, spec, input.Visitor{
-		Pause: func() error { return cmp.Or(answer(), out.Flush()) },
-		Report: func(r *dta.Report) error {
-			keys = append(keys, r.Key)
-			if len(keys) == dta.PrefetchKeys {
-				return answer()
+	q := questions{store: store, out: out}
+	first := true
+	stats, err := file.ReadKeys(ctx, spec, input.Visitor{
+		Pause: func() error { return cmp.Or(q.answer(), out.Flush()) },
+		Key: func(key *input.Key) error {
+			if first { // a pipe's columns follow from its first key
+				out.expect(key)
+				first = false
+			}
+			q.add(key)
+			if len(q.keys) == dta.PrefetchKeys {
+				return q.answer()
 			}
 			return nil
 		},
 	})
-	err = cmp.Or(err, stats.Barren(file, p))
-	if skipped := stats.Skipped(file); skipped != "" {
-		stderr.notice(skipped)
+	err = cmp.Or(err, stats.Barren(file, &spec))
+	for _, remark := range stats.Remarks(file, &spec) {
+		stderr.notice(remark)
 	}
-	return cmp.Or(err, answer())
+	return cmp.Or(err, q.answer())
 }

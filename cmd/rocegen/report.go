@@ -65,6 +65,7 @@ func newReportCommand() *cobra.Command {
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
 	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
 	c.workload.registerPace(cmd)
+	cmd.Flags().Lookup("all-primitives").Usage += " (the default without --primitive)"
 	o := &c.options
 	group(cmd, "Report", func(f *pflag.FlagSet) {
 		f.VarP(count(&c.port, 1, math.MaxUint16), "port", "p", "UDP port (default 40040)")
@@ -86,7 +87,7 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	switch {
 	case p == dta.Write:
 		return nil, hook.Plan{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
-	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1:
+	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1 && !given(c.workload.command, "mix"):
 		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
 	c.shape.Link.Timeout = c.options.Timeout
@@ -99,32 +100,51 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 		return nil, hook.Plan{}, err
 	}
 	c.options.From = config.Link.SrcIP
-	c.options.Copies = cmp.Or(c.shape.Redundancy, p.DefaultCopies())
+	c.options.Copies = c.shape.Redundancy
 	if c.link.onDatapath() {
 		c.options.Link = &config.Link
 	}
-	hook.Of(&c.workload.load).AnyPrimitive = !given(c.workload.command, "primitive")
-	plan, err := hook.PlanLoad(ctx, &c.workload.load, &config)
-	layout := config.Stream.Sizes().Layout(p)
-	switch {
-	case err != nil:
+	load := &c.workload.load
+	load.AllPrimitives = load.AllPrimitives || !given(c.workload.command, "primitive")
+	plan, err := hook.PlanLoad(ctx, load, &config)
+	if err != nil {
 		return nil, plan, err
-	case plan.Input == nil:
-		return batchesOf(&plan.Generated, &layout), plan, nil
-	case !plan.Input.IsCapture():
-		err = plan.Input.Settle(ctx, layout)
 	}
-	if err != nil || !plan.Input.Loops() {
-		return plan.Input.Each, plan, err
-	}
-	var loop *workload.Loop
-	loop, layout.Primitive, err = plan.Input.Hold(ctx)
-	return batchesOf(loop, &layout), plan, err
+	c.options.Mix = plan.Mix()
+	c.options.Sizes = config.Stream.Sizes()
+	source, err := reportsOf(ctx, &plan, p, c.options.Sizes)
+	return source, plan, err
 }
 
-func batchesOf(w workload.Workload, l *dta.Layout) reporter.Source {
+// reportsOf returns the reports of a plan. p is their primitive, unless the plan has its own.
+func reportsOf(ctx context.Context, plan *hook.Plan, p dta.Primitive, sizes dta.Sizes) (reporter.Source, error) {
+	if plan.Input == nil {
+		return batchesOf(&plan.Generated, plan.Generated.Mix, p, sizes), nil
+	}
+	if !plan.Input.IsCapture() {
+		var layouts []dta.Layout
+		for p := range dta.Write {
+			layouts = append(layouts, sizes.Layout(p))
+		}
+		if err := plan.Input.Settle(ctx, layouts...); err != nil {
+			return nil, err
+		}
+	}
+	if !plan.Input.Loops() {
+		return plan.Input.Each, nil
+	}
+	loop, err := plan.Input.Hold(ctx, nil)
+	return batchesOf(loop, loop.Mix, p, sizes), err
+}
+
+func batchesOf(w workload.Workload, mix workload.Mix, p dta.Primitive, sizes dta.Sizes) reporter.Source {
+	primitives := mix.Primitives()
+	if len(primitives) > 1 {
+		return func(_ context.Context, v input.Batches) error { return workload.EachRun(w, mix, sizes, v.Batch) }
+	}
+	layout := sizes.Layout(append(primitives, p)[0])
 	return func(_ context.Context, v input.Batches) error {
-		return workload.EachBatch(w, l, func(batch *dta.Reports) error { return v.Batch(l.Primitive, batch) })
+		return workload.EachBatch(w, &layout, func(batch *dta.Reports) error { return v.Batch(layout.Primitive, batch) })
 	}
 }
 
@@ -173,6 +193,7 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",
 			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
+		mixRow(w, summary.ByPrimitive)
 		printDelivery(w, &summary)
 	}, err)
 }

@@ -173,6 +173,7 @@ func printSummary(w io.Writer, s *rocegen.Summary) {
 	n := units.Grouped
 	row(w, "back end", "%s; %s transport; queue pairs: %d", describeMode(s.Backend, s.Mode), s.Transport, s.QueuePairs)
 	row(w, "reports", "%s in %.3f s", n(s.Reports), s.Seconds)
+	mixRow(w, s.ReportsByPrimitive)
 	if s.ReportsAbandoned > 0 {
 		row(w, "abandoned", "%s of those reports, which were not wholly sent", n(s.ReportsAbandoned))
 	}

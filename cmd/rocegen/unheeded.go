@@ -30,7 +30,11 @@ func replacedValues(cmd *cobra.Command, args []string) (warnings []string) {
 		own, isOwn := f.Value.(*flagValue)
 		earlier, repeated := latest[f.Name]
 		if repeated && earlier != value && (!isOwn || !own.adds) {
-			warnings = append(warnings, fmt.Sprintf("--%s is given twice: %q replaces %q", f.Name, value, earlier))
+			warning := fmt.Sprintf("--%s is given twice: %q replaces %q", f.Name, value, earlier)
+			if f.Name == "primitive" && cmd.Flag("mix") != nil {
+				warning += "; --mix sends several"
+			}
+			warnings = append(warnings, warning)
 		}
 		latest[f.Name] = value
 		return nil
@@ -53,13 +57,26 @@ func (s settings) lacks(name string) bool {
 	return s.cmd.Flags().Lookup(name) != nil && !given(s.cmd, name)
 }
 
-// primitiveLacks returns the condition that all reports are of one primitive, which lacks a trait.
+// primitiveLacks returns the condition that the primitives of all reports are known, and lack a trait.
 func primitiveLacks(has func(dta.Primitive) bool) func(settings) bool {
 	return func(s settings) bool {
-		generates := s.value("keys") != "" && !given(s.cmd, "input") && !given(s.cmd, "sweep")
-		named := given(s.cmd, "primitive") && !given(s.cmd, "sweep")
-		return (generates || named) && !has(primitiveOf(rocegen.Primitive(s.value("primitive"))))
+		if given(s.cmd, "mix") {
+			return !slices.ContainsFunc(mixedPrimitives(s.value("mix")), has)
+		}
+		known := s.value("keys") != "" || given(s.cmd, "primitive")
+		return known && !given(s.cmd, "input") && !given(s.cmd, "sweep") &&
+			!has(primitiveOf(rocegen.Primitive(s.value("primitive"))))
 	}
+}
+
+// mixedPrimitives returns those that a value of --mix names.
+func mixedPrimitives(weights string) (named []dta.Primitive) {
+	for p := range dta.Write {
+		if strings.Contains(weights, p.String()) {
+			named = append(named, p)
+		}
+	}
+	return named
 }
 
 func flagIs(name, value string) func(settings) bool {
@@ -82,6 +99,11 @@ var idle = []struct {
 	{"interleave cache path-timeout", "without --primitive postcard",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Paths })},
 	{"rate duration", "with --steps, which have their own", func(s settings) bool { return given(s.cmd, "steps") }},
+	{"primitive", "with --mix, which names the primitives", func(s settings) bool {
+		return given(s.cmd, "mix") && s.cmd.Name() != "expect"
+	}},
+	{"time-column", "without --speed", without("speed")},
+	{"all-primitives", "without --input", without("input")},
 	{"burst", "without --pattern burst", func(s settings) bool { return s.value("pattern") != "burst" }},
 	{"seed", "without random --keys, --pattern poisson or --inject", func(s settings) bool {
 		return s.value("keys") == "sequential" && s.value("pattern") != "poisson" && !given(s.cmd, "inject")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
@@ -28,6 +30,7 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Primitive, dta.PrimitiveNames), "primitive",
 			strings.Join(dta.StoredNames(), ", ")+", or write for plain RDMA")
+		f.Var(mix(&w.load.Mix), "mix", "several primitives in one run, by weight, as in keywrite=70,append=20,postcard=10")
 		f.VarP(messageSize(&o.Size), "size", "s",
 			"payload bytes of write (default 8), or data bytes of keywrite: 4, 8, … 60 (default 4)")
 		registerEntrySize(f, &o.EntrySize, "what the collector tells, else 4")
@@ -60,11 +63,10 @@ func registerOperation(cmd *cobra.Command, o *rocegen.Options) {
 func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 	w.command = cmd
 	w.load.Burst = pace.DefaultBurst
+	w.registerInput(cmd)
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
-		f.StringVar(&w.load.Input, "input", "",
-			"take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 		f.BoolVar(&w.load.Loop, "loop", false,
-			"hold the reports of --input in memory, up to 16Mi, and repeat them until --count or --duration is reached")
+			"hold the reports of the file in memory, up to 16Mi, and repeat them until --count or --duration is reached")
 	})
 	group(cmd, "Pace", func(f *pflag.FlagSet) {
 		f.VarP(count(&w.load.Count, 1, math.MaxInt64), "count", "n", "reports to send")
@@ -74,9 +76,66 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 			"reports a second (1M), frames a second (1Mpps), a bit rate (10Gbps) or a share of the link (50%)")
 		f.Var(steps(&hook.Of(&w.load).Steps), "steps",
 			"rates in turn, each with its time, as in 10k:1s,1Gbps:2s,0:500ms; 0 is a pause")
+		f.Var(parsed("X", &w.load.Speed, units.ParsePositive), "speed",
+			"keep the timing of a capture or of a time column, X times as fast")
+		f.StringVar(&w.load.TimeColumn, "time-column", "", "the `NAME` of that column (default time)")
 		f.Var(named(&w.load.Pattern, pace.PatternNames), "pattern", "how --rate spreads reports over time")
 		f.Var(count(&w.load.Burst, 1, 1<<30), "burst", "reports in each burst of --pattern burst")
 	})
+}
+
+// registerInput adds the flags that name a file of reports, and say how to read it.
+func (w *workloadFlags) registerInput(cmd *cobra.Command) {
+	group(cmd, "Workload", func(f *pflag.FlagSet) {
+		f.StringVar(&w.load.Input, "input", "",
+			"take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
+		registerKeyColumns(f, &w.load.KeyColumns)
+		f.StringVar(&w.load.ValueColumn, "value-column", "", "the `NAME` of the input's values (default value)")
+		f.BoolVar(&w.load.AllPrimitives, "all-primitives", false,
+			"take all the reports of a capture, and not only those of --primitive")
+		f.StringVar(&w.load.Traffic, "traffic", "",
+			"make a report of each IP packet in the capture `FILE`: its flow is the key, and its length the value")
+	})
+}
+
+// registerKeyColumns adds --key-columns.
+func registerKeyColumns(f *pflag.FlagSet, to *[]string) {
+	f.Var(parsed("NAMES", to, func(text string) ([]string, error) {
+		columns := input.Columns{Key: strings.Split(text, ",")}
+		return columns.Key, columns.CheckKey()
+	}), "key-columns", "the input's column of keys (default key), or the five of a flow, as in sa,da,sp,dp,pr")
+}
+
+// mix is a flag for weights by primitive. A repeat adds to it.
+func mix(to *map[rocegen.Primitive]int) *flagValue {
+	const scale = 1000 // so that a weight may have three decimals
+	var all []string
+	v := &flagValue{kind: "WEIGHTS", adds: true}
+	v.set = func(text string) error {
+		all = append(all, text)
+		v.text = strings.Join(all, ",")
+		if *to == nil {
+			*to = map[rocegen.Primitive]int{}
+		}
+		for part := range strings.SplitSeq(text, ",") {
+			name, digits, _ := strings.Cut(part, "=")
+			p, err := parsePrimitive(name)
+			if err != nil {
+				return err
+			}
+			digits = strings.TrimSuffix(strings.TrimSpace(digits), "%")
+			weight, err := units.ParseScaled(digits, scale, 1e6)
+			if err != nil {
+				return fmt.Errorf("the weight in %q: %w, as in keywrite=70,append=30", part, err)
+			}
+			if _, twice := (*to)[rocegen.Primitive(p.String())]; twice {
+				return fmt.Errorf("%v has two weights; give it one", p)
+			}
+			(*to)[rocegen.Primitive(p.String())] = int(weight)
+		}
+		return nil
+	}
+	return v
 }
 
 // rate is a flag for a load's rate and its unit.

@@ -97,6 +97,23 @@ var PrimitiveNames = make([]string, len(primitives))
 // StoredNames returns the names of the primitives that have reports and a store.
 func StoredNames() []string { return PrimitiveNames[:Write] }
 
+// Counts holds a number of reports for each primitive.
+type Counts [Write + 1]uint64
+
+// ByName returns the counts that are not 0, or nil.
+func (c *Counts) ByName() (named map[string]uint64) {
+	for p, n := range c {
+		if n == 0 {
+			continue
+		}
+		if named == nil {
+			named = map[string]uint64{}
+		}
+		named[PrimitiveNames[p]] = n
+	}
+	return named
+}
+
 func define(p Primitive, row primitive) {
 	primitives[p] = row
 	PrimitiveNames[p] = row.Name

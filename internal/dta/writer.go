@@ -22,6 +22,8 @@ type Reports struct {
 	Copies int
 	// Immediate asks that the collector be notified of each report.
 	Immediate bool
+	// Reporter tells apart the reporters of a capture, in the order in which they first appear.
+	Reporter uint16
 }
 
 // Len returns the number of reports.
@@ -34,6 +36,7 @@ func (r *Reports) Slice(at, n int, part *Reports) {
 	part.Width = r.Width
 	part.Copies = r.Copies
 	part.Immediate = r.Immediate
+	part.Reporter = r.Reporter
 	if len(r.Hops) > 0 {
 		part.Hops = r.Hops[at : at+n]
 	} else {

@@ -8,6 +8,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -88,8 +89,8 @@ type Load struct {
 	// Steps, if there are any, take the place of Rate and Duration. Timeline is that of sender.Load.
 	Steps    []pace.Step
 	Timeline *Timeline
-	// AnyPrimitive takes all the reports of a capture.
-	AnyPrimitive bool
+	// Reporters is how those of a capture are told apart.
+	Reporters input.Reporters
 }
 
 // Plan is a rocegen.Load with its defaults filled in and its input checked.
@@ -99,6 +100,14 @@ type Plan struct {
 	Input    *input.Reports
 	Schedule pace.Schedule
 	Duration time.Duration
+}
+
+// Mix returns the weights of the plan's primitives, as far as they are known before it runs.
+func (p *Plan) Mix() workload.Mix {
+	if p.Input != nil {
+		return cmp.Or(p.Input.Mix(), p.Generated.Mix)
+	}
+	return p.Generated.Mix
 }
 
 // The root package sets these. They take a *rocegen.Options and a *rocegen.Load.

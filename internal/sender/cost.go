@@ -4,18 +4,23 @@ import (
 	"math"
 
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
 )
 
-// FramesPerReport returns how many frames a report takes, on average.
-func (st *Stream) FramesPerReport() float64 {
+// FramesPerReport returns how many frames a report takes, on average over the shape's mix.
+func (st *Stream) FramesPerReport() float64 { return st.mean(st.options.Mix, (*Stream).ownFrames) }
+
+// BitsPerReport returns how many bits a report takes on the wire, likewise.
+func (st *Stream) BitsPerReport() float64 { return st.mean(st.options.Mix, (*Stream).ownBits) }
+
+func (st *Stream) ownFrames() float64 {
 	frames, _ := st.qps[0].target.Cost(st.sender.options.Link.MTU)
 	return frames
 }
 
-// BitsPerReport returns how many bits a report takes on the wire, on average.
-func (st *Stream) BitsPerReport() float64 {
+func (st *Stream) ownBits() float64 {
 	qp := st.qps[0]
 	mtu := st.sender.options.Link.MTU
 	wire := func(op roce.Opcode, payload int) float64 {
@@ -34,20 +39,20 @@ func (st *Stream) BitsPerReport() float64 {
 	return wire(opcode, qp.target.Size-int(frames-1)*int(mtu)) + (frames-1)*wire(roce.WriteMiddle, int(mtu))
 }
 
-// reportRate returns a rate in reports a second.
-func (st *Stream) reportRate(r pace.Rate) (float64, error) {
+// reportRate returns a rate of a mix, or of the stream's own primitive, in reports a second.
+func (st *Stream) reportRate(mix workload.Mix, r pace.Rate) (float64, error) {
 	wire := st.sender.Station.Path.Wire
 	switch r.Unit {
 	case pace.Frames:
-		return r.Value / st.FramesPerReport(), nil
+		return r.Value / st.mean(mix, (*Stream).ownFrames), nil
 	case pace.Bits:
-		return r.Value / st.BitsPerReport(), nil
+		return r.Value / st.mean(mix, (*Stream).ownBits), nil
 	case pace.LinkShare:
 		if wire.Speed == 0 {
 			return 0, usage.Errorf("interface %s does not tell its speed, so Load.Rate cannot be a share of it; "+
 				"give a bit rate such as 10Gbps", wire.Name)
 		}
-		return r.Value * float64(wire.Speed) / st.BitsPerReport(), nil
+		return r.Value * float64(wire.Speed) / st.mean(mix, (*Stream).ownBits), nil
 	}
 	return r.Value, nil
 }

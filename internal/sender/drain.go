@@ -20,7 +20,7 @@ func (f *feeder) startDraining() {
 	f.feed.behind += f.pacer.WrittenOff
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
-		if !f.run.load.Unflushed {
+		if !f.run.load.Unflushed && !f.run.keepsBack.Load() {
 			qp.write(0, dta.Writer.Flush)
 		}
 	}
@@ -92,6 +92,9 @@ func (f *feeder) end(now clock.Time) {
 	}
 	f.feed.running = false
 	f.steps.finish(f.feed.pacedUntil, now, f.feed)
+	if f.run.keepsBack.Load() {
+		f.steps.handOver()
+	}
 	if !f.stream.transport.AwaitsAcks() {
 		f.feed.ended = now
 	}

@@ -26,9 +26,10 @@ const (
 // feeder is the task that moves one worker's reports of a run into its queue
 // pairs, and then waits for them to drain.
 type feeder struct {
-	run    *Run
-	stream *Stream
-	feed   *feed
+	run       *Run
+	stream    *Stream
+	feed      *feed
+	primitive dta.Primitive
 
 	source  workload.Source
 	pacer   *pace.Pacer
@@ -53,22 +54,22 @@ type feeder struct {
 	err           error
 }
 
-func (r *Run) newFeeder(feed *feed, pacer *pace.Pacer, start clock.Time) *feeder {
-	st := r.stream
+func (r *Run) newFeeder(st *Stream, feed *feed, pacer *pace.Pacer, start clock.Time) *feeder {
 	f := &feeder{
 		run: r, stream: st, feed: feed, pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
-		perTurn: max(1, int(endpoint.Batch/st.FramesPerReport()+1e-6)),
+		perTurn: max(1, int(endpoint.Batch/st.ownFrames()+1e-6)),
 	}
 	if r.load.Duration > 0 {
 		f.stopAt = start.Add(r.load.Duration)
 	}
-	parts := len(st.feeds) * max(1, st.options.Shard.Count)
+	parts := len(st.feeds) * max(1, st.options.Shard.Count) * max(1, len(r.load.Mix.Primitives()))
 	f.steps = r.load.Timeline.watch(r.load.Schedule.Steps, 1/float64(parts), start)
 	owners := make([]int, cmp.Or(st.used, len(st.qps)))
 	for i := range owners {
 		owners[i] = st.qps[i].feed.index
 	}
 	layout := st.Layout()
+	f.primitive = layout.Primitive
 	keyspace := r.load.Workload.Keyspace(&layout)
 	share := workload.NewShare(layout.Primitive, keyspace, st.options.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
@@ -265,6 +266,7 @@ func (f *feeder) write(now clock.Time, qp *queuePair) {
 		f.feed.started = now
 	}
 	f.feed.reports += uint64(f.batch.Len())
+	f.feed.byPrimitive[f.primitive] += uint64(f.batch.Len())
 	qp.signals = qp.signals || f.batch.Immediate
 	qp.write(f.batch.Len(), func(w dta.Writer) { w.Write(&f.batch.Reports) })
 	if f.timed() && now >= f.timeAt {

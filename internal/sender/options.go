@@ -36,6 +36,8 @@ type StreamOptions struct {
 	Scratch bool
 	// AnySize lets the shape's size differ from the store's, which leaves that unreadable.
 	AnySize bool
+	// OneStore says that the user has named one store's port or queue pair, so that no other may join.
+	OneStore bool
 	// Bare skips all checks of the store: the stream will send nothing.
 	Bare bool
 }
@@ -74,5 +76,5 @@ func (o *StreamOptions) Check(with *Options) error {
 				"drop one of them")
 		}
 	}
-	return cmp.Or(o.connector().check(o, with), o.check(o.Verify))
+	return cmp.Or(o.connector().check(o, with), o.check(o.Verify), o.checkJoining(o.Mix, with))
 }

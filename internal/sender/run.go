@@ -1,10 +1,12 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -17,6 +19,12 @@ import (
 // Load is what to send, how fast and for how long.
 type Load struct {
 	Workload workload.Workload
+	// Mix, if not zero, has the primitives to send, all of which have joined the stream. Their
+	// reports share one numbering. They are held abreast, unless the workload is Ordered by itself.
+	Mix     workload.Mix
+	Ordered bool
+	// Since, if not 0, is when the load began, for a run that takes it over from another.
+	Since clock.Time
 	// Schedule is for the whole workload, of which a shard sends its part.
 	Schedule pace.Schedule
 	// Duration, if not 0, ends the run before the workload does.
@@ -35,11 +43,13 @@ type Load struct {
 
 // Run is a load that is being sent.
 type Run struct {
-	stream  *Stream
-	load    Load
-	spacing float64 // frames a second within a message, or 0
-	feeders []*feeder
-	jobs    []*endpoint.Job
+	stream    *Stream
+	load      Load
+	spacing   float64 // frames a second within a message, or 0
+	feeders   []*feeder
+	start     clock.Time
+	keepsBack atomic.Bool
+	jobs      []*endpoint.Job
 	// interrupted ends with the context of Start, or when one worker fails.
 	interrupted context.Context
 	interrupt   context.CancelFunc
@@ -61,7 +71,7 @@ func (st *Stream) Run(ctx context.Context, load Load) error {
 
 // Start is Run without the wait.
 func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
-	schedule, err := load.Schedule.InReports(st.reportRate)
+	schedule, err := load.Schedule.InReports(func(r pace.Rate) (float64, error) { return st.reportRate(load.Mix, r) })
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +79,10 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	rate := schedule.Rate.Value
 	if st.broken() {
 		return nil, usage.Errorf("an earlier load ended in the middle of a message, so the connection takes no more")
+	}
+	members := st.members(load.Mix)
+	if len(members) > 1 && !load.Ordered {
+		load.Workload = workload.Abreast(load.Workload)
 	}
 	run := &Run{stream: st, load: load, spacing: st.spacing(&schedule)}
 	if err := st.announce(uint64(st.Layout().Size)); err != nil {
@@ -81,15 +95,25 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	}
 	run.interrupted, run.interrupt = context.WithCancel(ctx)
 	run.stopping, run.stop = context.WithCancel(run.interrupted)
-	start := st.sender.Now()
-	for _, feed := range st.feeds {
-		run.feeders = append(run.feeders, run.newFeeder(feed, pace.New(load.Schedule, rate, start), start))
+	run.start = cmp.Or(load.Since, st.sender.Now())
+	for _, member := range members {
+		for _, feed := range member.feeds {
+			run.feeders = append(run.feeders, run.newFeeder(member, feed, run.NewPacer(), run.start))
+		}
 	}
 	for _, f := range run.feeders {
 		run.jobs = append(run.jobs, f.feed.worker.Go(run.interrupted, f.turn))
 	}
 	return run, nil
 }
+
+// NewPacer returns a pacer of the run's timetable.
+func (r *Run) NewPacer() *pace.Pacer {
+	return pace.New(r.load.Schedule, r.load.Schedule.Rate.Value, r.start)
+}
+
+// KeepBack leaves partial batches and paths to the next run, which must follow.
+func (r *Run) KeepBack() { r.keepsBack.Store(true) }
 
 // spacing returns the rate for the frames of messages that each take a while at a
 // steady rate. It is a little higher, so that a message which was held up catches up.

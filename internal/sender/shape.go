@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -23,7 +24,9 @@ type Shape struct {
 	Batch     int
 	Hash      *dta.Hash
 	EntrySize int
-	Caching   dta.Caching
+	// Mix, if not zero, has Primitive and others. Each takes the fields that apply to it.
+	Mix     workload.Mix
+	Caching dta.Caching
 }
 
 // Sizes returns the lengths that the shape chooses.
@@ -198,20 +201,42 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 // what does not apply to the primitive.
 func (st *Stream) Shape() Shape {
 	t := st.qps[0].target
-	return Shape{t.Primitive, t.Operation, t.Size, t.Copies, t.Batch, &t.Hash, t.Size, t.Caching}.Applicable()
+	shape := Shape{
+		Primitive: t.Primitive, Operation: t.Operation, Size: t.Size, EntrySize: t.Size, Copies: t.Copies,
+		Batch: t.Batch, Hash: &t.Hash, Caching: t.Caching,
+	}.Applicable()
+	for _, joined := range st.joined {
+		shape.merge(joined.Shape())
+	}
+	shape.Mix = st.options.Mix
+	return shape
 }
 
 // PayloadPerReport returns how many bytes of payload a report of the next Run takes, on average.
 func (st *Stream) PayloadPerReport() float64 {
-	_, bytes := st.qps[0].target.Cost(st.sender.options.Link.MTU)
-	return bytes
+	return st.mean(st.options.Mix, func(member *Stream) float64 {
+		_, bytes := member.qps[0].target.Cost(st.sender.options.Link.MTU)
+		return bytes
+	})
 }
 
-// Applicable returns the shape with 0 for what does not apply to its primitive.
+// Applicable returns the shape with 0 for what does not apply to its primitive, or
+// to any of its mix.
 func (s Shape) Applicable() Shape {
-	traits := s.Primitive.Traits()
+	applicable := s.applicableTo(s.Primitive)
+	for _, p := range s.Mix.Primitives() {
+		applicable.merge(s.applicableTo(p))
+	}
+	return applicable
+}
+
+// Has reports whether the shape's primitive, or one of its mix, is p.
+func (s *Shape) Has(p dta.Primitive) bool { return s.Primitive == p || p < dta.Write && s.Mix[p] > 0 }
+
+func (s Shape) applicableTo(p dta.Primitive) Shape {
+	traits := p.Traits()
 	var sizes dta.Sizes
-	sizes.Set(s.Primitive, s.Sizes().Of(s.Primitive))
+	sizes.Set(p, s.Sizes().Of(p))
 	s.Size, s.EntrySize = sizes.Size, sizes.EntrySize
 	if !traits.Lists {
 		s.Batch = 0
@@ -235,6 +260,11 @@ func (st *Stream) Resize(length uint64) error {
 		}
 	}
 	st.options.RegionLen = length
+	for _, joined := range st.joined {
+		if err := joined.Resize(length); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -277,5 +307,5 @@ func (st *Stream) Reshape(shape Shape) error {
 			m.Primitive)
 	}
 	st.options.Shape = shape
-	return nil
+	return st.reshapeJoined(shape)
 }

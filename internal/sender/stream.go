@@ -40,6 +40,7 @@ type Stream struct {
 	leaveOpen         bool
 
 	mutex    sync.Mutex
+	joined   []*Stream // for the other primitives of a mix
 	verified *bool
 	offered  float64 // reports a second, in the last run that had a rate
 }
@@ -53,6 +54,7 @@ type feed struct {
 	pool   rc.Pool
 
 	reports        uint64
+	byPrimitive    dta.Counts
 	started, ended clock.Time // of the data; 0 until known
 	unsentAt       clock.Time
 	pacedUntil     clock.Time    // the end of the time that the reports were given
@@ -98,6 +100,9 @@ func (st *Stream) open(ctx context.Context) error {
 		if err := st.Reshape(o.Shape); err != nil {
 			return err
 		}
+	}
+	if err := st.Join(ctx, o.Mix); err != nil {
+		return err
 	}
 	settle := *cmp.Or(o.Settle, &st.settle)
 	if settle > 0 {
@@ -145,6 +150,11 @@ func (st *Stream) Layout() dta.Layout { return st.qps[0].target.Layout }
 // Use makes later runs send on the first n queue pairs alone, or with 0 on all.
 // It returns how many that is, which is fewer if the collector granted fewer.
 func (st *Stream) Use(n int) int {
+	for _, joined := range st.joined {
+		if !joined.options.Primitive.Traits().Lists {
+			joined.Use(n)
+		}
+	}
 	st.used = min(n, len(st.qps))
 	return cmp.Or(st.used, len(st.qps))
 }
@@ -167,8 +177,10 @@ func (st *Stream) SetTransport(t rc.Transport) {
 
 // Err returns why the stream is of no more use, or nil.
 func (st *Stream) Err() (err error) {
-	for _, f := range st.feeds {
-		f.worker.Call(func(now clock.Time) { err = cmp.Or(err, st.feedError(now, f)) })
+	for _, member := range st.all() {
+		for _, f := range member.feeds {
+			f.worker.Call(func(now clock.Time) { err = cmp.Or(err, member.feedError(now, f)) })
+		}
 	}
 	return err
 }
@@ -221,6 +233,9 @@ func (st *Stream) Close() (err error) {
 	}
 	for _, qp := range st.extra {
 		qp.disconnect()
+	}
+	for _, joined := range st.joined {
+		err = errors.Join(err, joined.Close())
 	}
 	return err
 }

@@ -13,7 +13,8 @@ import (
 // Progress is what streams have done so far.
 type Progress struct {
 	rc.Counters
-	Reports uint64
+	Reports     uint64
+	ByPrimitive dta.Counts
 	// Abandoned is how many of the reports were not wholly sent.
 	Abandoned uint64
 	Paths     dta.PathCounts
@@ -39,6 +40,9 @@ func (p *Progress) Add(d *Progress) {
 	}
 	p.Counters.Add(&d.Counters)
 	p.Reports += d.Reports
+	for primitive, reports := range d.ByPrimitive {
+		p.ByPrimitive[primitive] += reports
+	}
 	p.Abandoned += d.Abandoned
 	p.Paths.Add(d.Paths)
 	p.Behind = max(p.Behind, d.Behind)
@@ -56,8 +60,10 @@ func (p *Progress) Seconds() float64 {
 
 // Progress returns the stream's counts over all its runs.
 func (st *Stream) Progress() (sum Progress) {
-	for _, f := range st.feeds {
-		f.worker.Call(func(now clock.Time) { sum.Add(f.progress(now)) })
+	for _, member := range st.all() {
+		for _, f := range member.feeds {
+			f.worker.Call(func(now clock.Time) { sum.Add(f.progress(now)) })
+		}
 	}
 	return sum
 }
@@ -65,7 +71,7 @@ func (st *Stream) Progress() (sum Progress) {
 func (f *feed) progress(now clock.Time) *Progress {
 	p := &Progress{
 		Reports: f.reports, QPs: len(f.qps), Held: f.held, UnsentAt: f.unsentAt, Started: f.started, Ended: f.ended,
-		Behind: f.behind, PacedUntil: f.pacedUntil,
+		ByPrimitive: f.byPrimitive, Behind: f.behind, PacedUntil: f.pacedUntil,
 	}
 	for _, qp := range f.qps {
 		done := cmp.Or(qp.frozen, &frozen{qp.conn.Requester.Counters, qp.conn.Requester.AckedAt()})
@@ -89,22 +95,23 @@ type Summary struct {
 	Mode      datapath.Mode `json:"mode,omitempty"`
 	Transport string        `json:"transport"`
 
-	Reports           uint64 `json:"reports"`
-	ReportsAbandoned  uint64 `json:"reports_abandoned"`
-	PathsWhole        uint64 `json:"paths_whole"`
-	PathsEvicted      uint64 `json:"paths_evicted"`
-	PathsShort        uint64 `json:"paths_short"`
-	FramesSent        uint64 `json:"frames_sent"`
-	FramesAcked       uint64 `json:"frames_acked"`
-	FramesLost        uint64 `json:"frames_lost"`
-	FramesUnconfirmed uint64 `json:"frames_unconfirmed"`
-	Retransmits       uint64 `json:"retransmits"`
-	NAKs              uint64 `json:"naks"`
-	RNRNAKs           uint64 `json:"rnr_naks"`
-	Gaps              uint64 `json:"gaps"`
-	Timeouts          uint64 `json:"timeouts"`
-	CNPs              uint64 `json:"cnps"`
-	QueuePairs        int    `json:"qps"`
+	Reports            uint64            `json:"reports"`
+	ReportsByPrimitive map[string]uint64 `json:"reports_by_primitive,omitempty"`
+	ReportsAbandoned   uint64            `json:"reports_abandoned"`
+	PathsWhole         uint64            `json:"paths_whole"`
+	PathsEvicted       uint64            `json:"paths_evicted"`
+	PathsShort         uint64            `json:"paths_short"`
+	FramesSent         uint64            `json:"frames_sent"`
+	FramesAcked        uint64            `json:"frames_acked"`
+	FramesLost         uint64            `json:"frames_lost"`
+	FramesUnconfirmed  uint64            `json:"frames_unconfirmed"`
+	Retransmits        uint64            `json:"retransmits"`
+	NAKs               uint64            `json:"naks"`
+	RNRNAKs            uint64            `json:"rnr_naks"`
+	Gaps               uint64            `json:"gaps"`
+	Timeouts           uint64            `json:"timeouts"`
+	CNPs               uint64            `json:"cnps"`
+	QueuePairs         int               `json:"qps"`
 	// DroppedLocally counts frames that this host's kernel or driver dropped on
 	// their way out, and Dropped those that came in and were of no use, by reason.
 	DroppedLocally uint64            `json:"frames_dropped_locally"`
@@ -133,31 +140,32 @@ func (s *Sender) Summary(p Progress) Summary {
 	}
 	arrivals := s.Station.Arrivals()
 	summary := Summary{
-		Backend:           s.Station.Info.Backend,
-		Mode:              s.Station.Info.Mode,
-		Transport:         s.options.Transport.String(),
-		Reports:           p.Reports,
-		ReportsAbandoned:  p.Abandoned,
-		PathsWhole:        p.Paths.Whole,
-		PathsEvicted:      p.Paths.Evicted,
-		PathsShort:        p.Paths.Short,
-		FramesSent:        p.Sent,
-		FramesAcked:       p.Acked,
-		FramesLost:        p.Lost,
-		FramesUnconfirmed: p.Unconfirmed(),
-		Retransmits:       p.Retransmits,
-		NAKs:              p.NAKs,
-		RNRNAKs:           p.RNRs,
-		Gaps:              p.Gaps,
-		Timeouts:          p.Timeouts,
-		CNPs:              p.CNPs,
-		QueuePairs:        p.QPs,
-		DroppedLocally:    link.Port.TxDropped,
-		Dropped:           link.Dropped(),
-		Injected:          injected,
-		ViaOtherQueues:    arrivals.ViaOtherQueues,
-		Steering:          arrivals.Steering,
-		DroppedInNIC:      arrivals.DroppedInNIC,
+		Backend:            s.Station.Info.Backend,
+		Mode:               s.Station.Info.Mode,
+		Transport:          s.options.Transport.String(),
+		Reports:            p.Reports,
+		ReportsByPrimitive: p.ByPrimitive.ByName(),
+		ReportsAbandoned:   p.Abandoned,
+		PathsWhole:         p.Paths.Whole,
+		PathsEvicted:       p.Paths.Evicted,
+		PathsShort:         p.Paths.Short,
+		FramesSent:         p.Sent,
+		FramesAcked:        p.Acked,
+		FramesLost:         p.Lost,
+		FramesUnconfirmed:  p.Unconfirmed(),
+		Retransmits:        p.Retransmits,
+		NAKs:               p.NAKs,
+		RNRNAKs:            p.RNRs,
+		Gaps:               p.Gaps,
+		Timeouts:           p.Timeouts,
+		CNPs:               p.CNPs,
+		QueuePairs:         p.QPs,
+		DroppedLocally:     link.Port.TxDropped,
+		Dropped:            link.Dropped(),
+		Injected:           injected,
+		ViaOtherQueues:     arrivals.ViaOtherQueues,
+		Steering:           arrivals.Steering,
+		DroppedInNIC:       arrivals.DroppedInNIC,
 	}
 	if p.Reports > 0 {
 		summary.Seconds = p.Seconds()

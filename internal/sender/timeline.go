@@ -158,6 +158,13 @@ func (w *stepWatch) finish(stopped, now clock.Time, f *feed) {
 	}
 }
 
+// handOver leaves it to the next run to tell what the steps offered.
+func (w *stepWatch) handOver() {
+	for i := 0; w != nil && i < len(w.done); i++ {
+		w.done[i].OfferedReportsPerSecond = 0
+	}
+}
+
 func (w *stepWatch) close(length time.Duration, p *Progress) {
 	before := &w.before
 	p.Lost = max(p.Lost, before.Lost) // it falls when a frame arrives late

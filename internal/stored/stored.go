@@ -55,6 +55,8 @@ type Sent struct {
 // Workload is what must be equal for two results to be compared or merged.
 type Workload struct {
 	Primitive string `json:"primitive"`
+	// Mix has the weights of all primitives, if there are several. Primitive is then one of them.
+	Mix       string `json:"mix,omitempty"`
 	Operation string `json:"op,omitempty"`
 	Size      int    `json:"size,omitempty"`
 	// EntrySize is left out where it is the default.
@@ -63,7 +65,9 @@ type Workload struct {
 	Batch      int `json:"batch,omitempty"`
 	Lists      int `json:"lists,omitempty"`
 	// QPs is of all senders together. It is 0 in the result of send.
-	QPs      int    `json:"qps,omitempty"`
+	QPs int `json:"qps,omitempty"`
+	// Input is the name of the file whose reports a benchmark repeats.
+	Input    string `json:"input,omitempty"`
 	Keys     string `json:"keys"`
 	Keyspace uint64 `json:"keyspace,omitempty"`
 	Seed     uint64 `json:"seed,omitempty"`
@@ -82,7 +86,10 @@ func Describe(shape sender.Shape, g *workload.Generated, lists int) Workload {
 		Primitive: shape.Primitive.String(), Size: shape.Size, Redundancy: shape.Copies, Batch: shape.Batch,
 		Keys: workload.DistributionNames[g.Keys], Keyspace: g.Modulus, Count: g.Count,
 	}
-	if shape.Primitive == dta.Append {
+	if shape.Mix.Total() > 0 {
+		w.Mix = shape.Mix.String()
+	}
+	if shape.Has(dta.Append) {
 		w.Lists = max(1, lists)
 	}
 	if shape.EntrySize != dta.Append.Traits().DefaultSize {
@@ -108,7 +115,8 @@ type Setting struct{ Name, Value string }
 // Settings returns what applies to the workload, under the names of the flags.
 func (w Workload) Settings() (settings []Setting) {
 	for _, s := range []Setting{
-		{"primitive", w.Primitive}, {"op", w.Operation}, {"size", fmt.Sprint(w.Size)},
+		{"primitive", w.Primitive}, {"mix", w.Mix}, {"input", w.Input},
+		{"op", w.Operation}, {"size", fmt.Sprint(w.Size)},
 		{"entry-size", fmt.Sprint(w.EntrySize)}, {"redundancy", fmt.Sprint(w.Redundancy)},
 		{"batch", fmt.Sprint(w.Batch)}, {"lists", fmt.Sprint(w.Lists)}, {"qps", fmt.Sprint(w.QPs)}, {"keys", w.Keys},
 		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
@@ -124,7 +132,10 @@ func (w Workload) Settings() (settings []Setting) {
 }
 
 func (w Workload) String() string {
-	words := []string{w.Primitive}
+	var words []string
+	if w.Mix == "" {
+		words = append(words, w.Primitive)
+	}
 	for _, s := range w.Settings() {
 		if s.Name != "primitive" {
 			words = append(words, s.Name+"="+s.Value)

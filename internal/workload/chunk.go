@@ -14,7 +14,9 @@ import (
 type chunk struct {
 	reports dta.Reports // at full length
 	// manners holds each report's redundancy, and mannerImmediate.
-	manners   [chunkLen]uint8
+	manners [chunkLen]uint8
+	// reporters is nil while all reports are of reporter 0. Only a loop has others.
+	reporters *[chunkLen]uint16
 	published atomic.Int64
 	next      atomic.Pointer[chunk] // set once the chunk is full
 	readers   atomic.Int64          // that have yet to leave it
@@ -68,14 +70,32 @@ func (ch *chain) add(batch dta.Reports, get func(like *dta.Reports) *chunk) {
 		for filled := 1; filled < n; filled *= 2 {
 			copy(manners[filled:], manners[:filled])
 		}
+		if batch.Reporter != 0 {
+			c.setReporter(at, n, batch.Reporter)
+		}
 		c.published.Store(int64(at + n))
 		batch.Slice(n, batch.Len()-n, &batch)
 	}
 }
 
-// read puts in r up to n reports of one manner, from the index at on.
+func (c *chunk) setReporter(at, n int, reporter uint16) {
+	if c.reporters == nil {
+		c.reporters = new([chunkLen]uint16)
+	}
+	for i := range n {
+		c.reporters[at+i] = reporter
+	}
+}
+
+// read puts in r up to n reports of one manner and one reporter, from the index at on.
 func (c *chunk) read(r *dta.Reports, at, n int) {
-	manners := c.manners[at:min(at+n, int(c.published.Load()))]
+	end := min(at+n, int(c.published.Load()))
+	for i := at; c.reporters != nil && i < end; i++ {
+		if c.reporters[i] != c.reporters[at] {
+			end = i
+		}
+	}
+	manners := c.manners[at:end]
 	n = len(manners)
 	if n > 1 && !bytes.Equal(manners[1:], manners[:n-1]) {
 		n = slices.IndexFunc(manners, func(manner uint8) bool { return manner != manners[0] })
@@ -84,6 +104,9 @@ func (c *chunk) read(r *dta.Reports, at, n int) {
 	if n > 0 {
 		r.Copies = int(manners[0] &^ mannerImmediate)
 		r.Immediate = manners[0]&mannerImmediate != 0
+	}
+	if n > 0 && c.reporters != nil {
+		r.Reporter = c.reporters[at]
 	}
 }
 

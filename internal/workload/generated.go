@@ -45,6 +45,9 @@ type Generated struct {
 	Lists int
 	// Interleave is how many flows have postcards on their way at once. It changes only the order.
 	Interleave int
+	// Mix, if not zero, makes Count and the reports' numbers those of several primitives
+	// together. Open returns the part of its layout's primitive.
+	Mix Mix
 }
 
 func (g *Generated) interleaves(l *dta.Layout) bool {
@@ -65,13 +68,21 @@ func (g *Generated) Keyspace(l *dta.Layout) uint64 {
 	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks || g.interleaves(l) {
 		return 0
 	}
-	keys := cmp.Or(g.Count, math.MaxUint64) / l.Primitive.ReportsPerKey()
+	count := g.Count
+	if g.Mix.Total() > 0 {
+		count = g.Mix.Count(l.Primitive, count)
+	}
+	keys := cmp.Or(count, math.MaxUint64) / l.Primitive.ReportsPerKey()
 	return max(1, min(g.modulus(l), keys))
 }
 
 // Open implements Workload.
 func (g *Generated) Open(l *dta.Layout, share *Share) Source {
-	end := cmp.Or(g.Count, math.MaxUint64)
+	return g.Mix.open(l.Primitive, g.Count, func(count uint64) Source { return g.open(l, share, count) })
+}
+
+func (g *Generated) open(l *dta.Layout, share *Share, count uint64) Source {
+	end := cmp.Or(count, math.MaxUint64)
 	if share.Empty() {
 		end = 0
 	}

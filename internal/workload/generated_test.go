@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -106,7 +107,7 @@ func documented(g *Generated, l *dta.Layout) reports {
 			}
 		case dta.Append:
 			key = i % uint64(g.Lists)
-			text = fmt.Sprintf("%08x", i+1)
+			text = strings.Repeat(fmt.Sprintf("%08x", i+1), l.Size/4)
 		case dta.KeyIncrement:
 			text = "0000000000000001"
 		case dta.Postcard:
@@ -147,7 +148,7 @@ func TestSharesMakeUpTheWholeAndKeepEachKeyInOrder(t *testing.T) {
 			},
 			"looped": func() Workload {
 				loop := &Loop{Count: g.Count}
-				pushAll(g, l, loop.Push)
+				pushAll(g, l, func(batch *dta.Reports) { loop.Push(l.Primitive, batch) })
 				return loop
 			},
 		} {
@@ -173,7 +174,7 @@ func TestALoopRepeatsItsReports(t *testing.T) {
 	l := &dta.Layout{Primitive: dta.KeyWrite, Size: 4}
 	for _, length := range []uint64{1, 7, chunkLen, chunkLen + 1} {
 		loop := &Loop{Count: 3*chunkLen + 5}
-		pushAll(&Generated{Count: length}, l, loop.Push)
+		pushAll(&Generated{Count: length}, l, func(batch *dta.Reports) { loop.Push(dta.KeyWrite, batch) })
 		var i uint64
 		err := Each(loop, l, func(r *dta.Report) error {
 			if uint64(r.Key) != i%length {

@@ -12,20 +12,33 @@ import (
 type Loop struct {
 	// Count is the number of reports, or 0 for no end.
 	Count uint64
-	chain chain
+	// Mix is that of Generated. Without it, all reports are of one primitive.
+	Mix    Mix
+	chains [dta.Write + 1]*chain // which copies of the Loop share
 }
 
 // Push copies a batch, as Queue.Push does.
-func (l *Loop) Push(batch *dta.Reports) { l.chain.add(*batch, newChunk) }
+func (l *Loop) Push(p dta.Primitive, batch *dta.Reports) {
+	if l.chains[p] == nil {
+		l.chains[p] = new(chain)
+	}
+	l.chains[p].add(*batch, newChunk)
+}
 
 // Keyspace implements Workload.
 func (*Loop) Keyspace(*dta.Layout) uint64 { return 0 }
 
 // Open implements Workload.
-func (l *Loop) Open(_ *dta.Layout, share *Share) Source {
-	r := &loopReader{first: l.chain.first.Load(), end: cmp.Or(l.Count, math.MaxUint64)}
-	r.chunk = r.first
-	return deal(r, share)
+func (l *Loop) Open(layout *dta.Layout, share *Share) Source {
+	held := l.chains[layout.Primitive]
+	if held == nil {
+		return absent{}
+	}
+	return l.Mix.open(layout.Primitive, l.Count, func(count uint64) Source {
+		r := &loopReader{first: held.first.Load(), end: cmp.Or(count, math.MaxUint64)}
+		r.chunk = r.first
+		return deal(r, share)
+	})
 }
 
 type loopReader struct {
@@ -37,10 +50,6 @@ type loopReader struct {
 func (r *loopReader) Position() uint64 { return r.position }
 
 func (r *loopReader) next(batch *dta.Reports, limit uint64, n int) bool {
-	if r.first == nil {
-		*batch = dta.Reports{}
-		return false
-	}
 	if r.at == int(r.chunk.published.Load()) {
 		r.chunk = cmp.Or(r.chunk.next.Load(), r.first)
 		r.at = 0

@@ -180,6 +180,20 @@ func (g *Gatherer) Add(r *dta.Report) {
 	}
 }
 
+// AddBatch is Add for many reports.
+func (g *Gatherer) AddBatch(more *dta.Reports) {
+	b := &g.batch
+	if b.Copies != more.Copies || b.Immediate != more.Immediate {
+		g.Flush()
+		b.Copies = more.Copies
+		b.Immediate = more.Immediate
+	}
+	b.Keys = append(b.Keys, more.Keys...)
+	b.Data = append(b.Data, more.Data...)
+	b.Hops = append(b.Hops, more.Hops...)
+	b.Width = more.Width
+}
+
 // Batch returns what was added, for a caller that appends more reports of the same kind.
 func (g *Gatherer) Batch() *dta.Reports { return &g.batch }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
@@ -27,7 +28,9 @@ type Options struct {
 	Stream sender.StreamOptions
 	Cases  []Case
 	Keys   workload.Generated
-	Trial  time.Duration
+	// Input, if not nil, is repeated in place of Keys.
+	Input *input.Reports
+	Trial time.Duration
 	// Repeat is the number of searches for each case, at least 1.
 	Repeat int
 	// Loss is the share of frames that a trial may lose.
@@ -49,7 +52,8 @@ type Bench struct {
 	streams map[uint16]*sender.Stream // by port
 	// Points has an entry for each case, with the trials that have finished.
 	Points  []ingest.Point
-	reports *followed // of the last trial of the present search
+	loop    *workload.Loop // holds Options.Input
+	reports *followed      // of the last trial of the present search
 
 	mutex  sync.Mutex
 	status hook.Status
@@ -87,6 +91,9 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer",
 				qps, o.Stream.Shard.Share(c.QPs))
 		}
+		if err == nil && o.Input != nil && b.loop == nil {
+			err = b.hold(ctx, st)
+		}
 		if err != nil {
 			return nil, errors.Join(err, b.Close())
 		}
@@ -94,6 +101,32 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 		b.Points = append(b.Points, p)
 	}
 	return b, nil
+}
+
+// hold reads the input, once its stores have told the length of their data. A case alone
+// decides on the frames of a report.
+func (b *Bench) hold(ctx context.Context, st *sender.Stream) (err error) {
+	file := b.options.Input
+	file.Strip()
+	if err := file.Settle(ctx, st.Layouts(file.Mix())...); err != nil {
+		return err
+	}
+	b.loop, err = file.Hold(ctx, nil)
+	return err
+}
+
+// workload returns so many of a case's reports, or with 0 no end of them.
+func (b *Bench) workload(c Case, mix workload.Mix, count uint64) workload.Workload {
+	if b.loop != nil {
+		loop := *b.loop
+		loop.Mix = mix
+		loop.Count = count
+		return &loop
+	}
+	keys := b.keys(c)
+	keys.Mix = mix
+	keys.Count = count
+	return &keys
 }
 
 func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
@@ -105,9 +138,16 @@ func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
 		FramesPerReport: frames, BitsPerFrame: st.BitsPerReport() / frames,
 		PayloadBitsPerFrame: 8 * st.PayloadPerReport() / frames,
 	}
-	if c.Primitive.Traits().Paths {
-		paths, whole := rehearsePaths(keys, c.Caching, o.Stream.Shard, qps)
-		p.FramesPerReport = paths * float64(st.Shape().Copies)
+	if o.Input != nil {
+		p.Workload.Input = o.Input.Name()
+	}
+	if c.Has(dta.Postcard) {
+		paths, whole := rehearsePaths(b.workload(c, workload.Mix{}, 0), c, o.Stream.Shard, qps)
+		share := 1.0
+		if total := c.Mix.Total(); total > 0 {
+			share = float64(c.Mix[dta.Postcard]) / float64(total)
+		}
+		p.FramesPerReport += share * (paths - 1.0/dta.Hops) * float64(cmp.Or(c.Copies, dta.Postcard.DefaultCopies()))
 		p.WholePaths = &whole
 	}
 	p.Workload.RegionLen = c.RegionLen

@@ -12,21 +12,28 @@ import (
 // run goes on where the last one stopped.
 type followed struct {
 	workload.Workload
-	sources map[int]*resumed // by worker
+	sources map[reader]*resumed
 }
 
-func follow(keys workload.Generated) *followed {
-	return &followed{Workload: &keys, sources: map[int]*resumed{}}
+// reader is a worker in its work on one primitive.
+type reader struct {
+	worker    int
+	primitive dta.Primitive
+}
+
+func follow(w workload.Workload) *followed {
+	return &followed{Workload: w, sources: map[reader]*resumed{}}
 }
 
 func (f *followed) Open(l *dta.Layout, share *workload.Share) workload.Source {
 	if share.Empty() {
 		return f.Workload.Open(l, share)
 	}
-	if f.sources[share.Worker] == nil {
-		f.sources[share.Worker] = &resumed{source: f.Workload.Open(l, share)}
+	who := reader{share.Worker, l.Primitive}
+	if f.sources[who] == nil {
+		f.sources[who] = &resumed{source: f.Workload.Open(l, share)}
 	}
-	r := f.sources[share.Worker]
+	r := f.sources[who]
 	r.start += r.Position()
 	return r
 }

@@ -11,13 +11,13 @@ import (
 // anything. Evictions cost frames, and a trial that is to offer a rate of frames must know
 // how many beforehand. It returns the paths that a report makes the caches write, and the
 // share of flows that stay whole, both once the caches have filled.
-func rehearsePaths(keys workload.Generated, caching dta.Caching, shard workload.Shard, qps int) (perReport, whole float64) {
+func rehearsePaths(keys workload.Workload, c Case, shard workload.Shard, qps int) (perReport, whole float64) {
 	const measured, batchLen = 1 << 20, 1024
 	layout := dta.Layout{Primitive: dta.Postcard}
 	source := keys.Open(&layout, workload.NewShare(layout.Primitive, keys.Keyspace(&layout), shard, make([]int, qps), 0))
 	caches := make([]*dta.PathCache, qps)
 	for i := range caches {
-		caches[i] = dta.NewPathCache(caching)
+		caches[i] = dta.NewPathCache(c.Caching)
 	}
 	runTo := func(limit uint64) (reports float64) {
 		for _, cache := range caches {
@@ -30,7 +30,7 @@ func rehearsePaths(keys workload.Generated, caching dta.Caching, shard workload.
 		}
 		return reports
 	}
-	filled := uint64(2 * dta.Hops * keys.Interleave)
+	filled := uint64(2 * dta.Hops * c.Interleave)
 	runTo(filled)
 	reports := runTo(filled + measured - measured%dta.Hops)
 	var paths dta.PathCounts

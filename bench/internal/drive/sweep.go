@@ -140,6 +140,16 @@ func (s Sweep) values(name string) []int {
 	return nil
 }
 
+// Varies returns the first of some settings that is swept, or "".
+func (s Sweep) Varies(names ...string) string {
+	for _, name := range names {
+		if s.values(name) != nil {
+			return name
+		}
+	}
+	return ""
+}
+
 // VariesSize reports whether the cases differ in the size of their data.
 func (s Sweep) VariesSize() bool { return len(s.values("size")) > 1 || len(s.values("entry-size")) > 1 }
 
@@ -167,7 +177,7 @@ func (s Sweep) applicable(c Case) Case {
 	if c.Primitive == dta.Append {
 		c.QPs = 0 // a list has one
 	}
-	if !c.Primitive.Traits().Paths {
+	if !c.Has(dta.Postcard) {
 		c.Interleave = 0
 	}
 	if c.Primitive != dta.Write && (s.values("op") != nil || slices.Contains(s.values("primitive"), int(dta.Write))) {

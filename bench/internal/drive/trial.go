@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload/pace"
@@ -21,11 +22,9 @@ func (b *Bench) trial(
 	reportRate := step.Rate / b.share(c) / p.FramesPerReport
 	// Caches of postcards write few frames while they fill, and a burst when they are
 	// emptied. So they stay as they are from one trial to the next, and the flows go on.
-	cached := c.Primitive.Traits().Paths && step.Burst == 0
+	cached := c.Has(dta.Postcard) && step.Burst == 0
 	if !cached || b.reports == nil {
-		keys := b.keys(c)
-		keys.Count = uint64(math.Ceil(float64(step.Burst) / p.FramesPerReport))
-		b.reports = follow(keys)
+		b.reports = follow(b.workload(c, c.Mix, uint64(math.Ceil(float64(step.Burst)/p.FramesPerReport))))
 	}
 	reports := b.reports
 	histograms := make([]latency.Histogram, len(station.Workers))
@@ -33,7 +32,7 @@ func (b *Bench) trial(
 		histograms[i] = latency.NewHistogram()
 	}
 	load := sender.Load{
-		Workload: reports, Schedule: pace.Schedule{Rate: pace.Rate{Value: reportRate}},
+		Workload: reports, Mix: c.Mix, Schedule: pace.Schedule{Rate: pace.Rate{Value: reportRate}},
 		Unflushed: cached, Patient: p.Measure == ingest.Goodput,
 		Latency: func(worker int, sample time.Duration) {
 			histograms[worker].Record(sample)
@@ -98,6 +97,11 @@ func count(t *ingest.Trial, before, after *sender.Progress) {
 	t.Unconfirmed = rise(t.Acked+t.Lost, t.Sent)
 	t.NAKs = after.NAKs - before.NAKs
 	t.CNPs = after.CNPs - before.CNPs
+	var reports dta.Counts
+	for p := range reports {
+		reports[p] = after.ByPrimitive[p] - before.ByPrimitive[p]
+	}
+	t.ReportsByPrimitive = reports.ByName()
 	t.PathsWhole = after.Paths.Whole - before.Paths.Whole
 	t.PathsEvicted = after.Paths.Evicted - before.Paths.Evicted
 }

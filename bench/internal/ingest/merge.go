@@ -136,6 +136,7 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		sum.DroppedLocally += s.DroppedLocally
 		sum.ViaOtherQueues += s.ViaOtherQueues
 		sum.DroppedInNIC += s.DroppedInNIC
+		addCounts(&sum.ReportsByPrimitive, s.ReportsByPrimitive)
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
 		sum.QueuePairs += s.QueuePairs
@@ -211,6 +212,7 @@ func mergeTrials(trials []Trial, measure Measure) Trial {
 		sum.Lost += t.Lost
 		sum.Gaps += t.Gaps
 		sum.Retransmits += t.Retransmits
+		addCounts(&sum.ReportsByPrimitive, t.ReportsByPrimitive)
 		sum.PathsWhole += t.PathsWhole
 		sum.PathsEvicted += t.PathsEvicted
 		sum.AfterGap += t.AfterGap

@@ -70,13 +70,14 @@ type Trial struct {
 	Achieved  float64 `json:"achieved_frames_per_second"`
 	Delivered float64 `json:"delivered_frames_per_second"`
 
-	Sent         uint64 `json:"frames_sent"`
-	Acked        uint64 `json:"frames_acked"`
-	Lost         uint64 `json:"frames_lost"`
-	Gaps         uint64 `json:"gaps"`
-	Retransmits  uint64 `json:"retransmits,omitempty"`
-	PathsWhole   uint64 `json:"paths_whole,omitempty"`
-	PathsEvicted uint64 `json:"paths_evicted,omitempty"`
+	Sent               uint64            `json:"frames_sent"`
+	Acked              uint64            `json:"frames_acked"`
+	Lost               uint64            `json:"frames_lost"`
+	Gaps               uint64            `json:"gaps"`
+	Retransmits        uint64            `json:"retransmits,omitempty"`
+	ReportsByPrimitive map[string]uint64 `json:"reports_by_primitive,omitempty"`
+	PathsWhole         uint64            `json:"paths_whole,omitempty"`
+	PathsEvicted       uint64            `json:"paths_evicted,omitempty"`
 	// Unconfirmed counts the frames that are known neither as executed nor as lost.
 	Unconfirmed uint64 `json:"frames_unconfirmed"`
 	// AfterGap counts the lost frames, except the first of each gap and those dropped locally. A responder discards

@@ -51,6 +51,7 @@ func CSV(r *ingest.Result) ([]byte, error) {
 			{"max_lossless_burst_frames", text(p.Burst)}, {"burst_frames", text(t.Burst)},
 			{"retransmits", text(t.Retransmits)},
 			{"paths_whole", text(t.PathsWhole)}, {"paths_evicted", text(t.PathsEvicted)},
+			{"mix", cell(w.Mix)}, {"input", cell(w.Input)},
 		}
 	}
 	var rows [][]string

@@ -18,9 +18,9 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
-	"github.com/rocegen/rocegen/roce"
 )
 
 const (
@@ -70,8 +70,11 @@ type Options struct {
 	// Link, if set, sends through the datapath in place of a UDP socket.
 	Link     *station.Options
 	Schedule pace.Schedule
-	// Copies is the redundancy of reports that have none of their own.
+	// Copies is the redundancy of reports that have none of their own, or 0 for the default.
 	Copies int
+	// Mix and Sizes describe reports of several primitives, for a Schedule in bits.
+	Mix   workload.Mix
+	Sizes dta.Sizes
 	// Short chooses the header without a sequence number.
 	Short     bool
 	Immediate bool
@@ -98,6 +101,7 @@ type Reporter struct {
 	undrained, failed bool
 
 	sent           atomic.Uint64
+	tally          tally
 	ledger         atomic.Pointer[Ledger] // with Retransmit
 	noListener     atomic.Bool
 	started, ended atomic.Int64
@@ -165,7 +169,7 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 	o := &r.options
 	form := dta.FormOf(&dta.Report{
 		Primitive: p, Long: !o.Short, Retransmittable: o.Retransmit, Immediate: reports.Immediate || o.Immediate,
-		Copies: uint8(cmp.Or(reports.Copies, o.Copies)), Data: reports.Data[:reports.Width],
+		Copies: uint8(cmp.Or(reports.Copies, o.Copies, p.DefaultCopies())), Data: reports.Data[:reports.Width],
 	})
 	if r.pacer == nil {
 		schedule, err := o.Schedule.InReports(func(rate pace.Rate) (float64, error) {
@@ -218,7 +222,7 @@ func (r *Reporter) awaitDue(ctx context.Context) error {
 
 // reportRate returns a rate in reports a second, for reports of that length.
 func (r *Reporter) reportRate(rate pace.Rate, length int) (float64, error) {
-	bits := float64(8 * (max(shortestFrame, r.wire.headerLen()+length) + roce.WireOverhead))
+	bits := r.options.bitsPerReport(r.wire.headerLen(), length)
 	switch rate.Unit {
 	case pace.Bits:
 		return rate.Value / bits, nil
@@ -243,11 +247,13 @@ func (r *Reporter) handOver(ctx context.Context) error {
 	}
 	var err error
 	if r.options.Retransmit {
+		r.tally.add(batch)
 		err = r.confirm(ctx, batch)
 	} else {
 		var n int
 		n, err = r.wire.write(ctx, batch)
 		r.sent.Add(uint64(n))
+		r.tally.add(batch[:n])
 	}
 	r.ended.Store(int64(clock.Now()))
 	r.failed = err != nil
@@ -268,7 +274,8 @@ func (r *Reporter) flush(ctx context.Context) error {
 
 // Summary is what a reporter has done, as --json prints it.
 type Summary struct {
-	Reports uint64 `json:"reports"`
+	Reports     uint64            `json:"reports"`
+	ByPrimitive map[string]uint64 `json:"reports_by_primitive,omitempty"`
 	// Confirmed is there with Retransmit. UDP tells nothing else of delivery. With Rejected
 	// and Unconfirmed it adds up to Reports.
 	Confirmed   *uint64 `json:"reports_confirmed,omitempty"`
@@ -294,6 +301,8 @@ func (r *Reporter) Summary() Summary {
 			Unproven: l.Unproven, Retransmits: l.Resent,
 		}
 	}
+	counts := r.tally.counts()
+	s.ByPrimitive = counts.ByName()
 	if s.Reports > 0 {
 		s.Seconds = max(time.Duration(r.ended.Load()-r.started.Load()), time.Microsecond).Seconds()
 		s.ReportsPerSecond = float64(s.Reports) / s.Seconds

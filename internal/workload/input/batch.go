@@ -22,6 +22,7 @@ type batcher struct {
 	left      uint64
 	primitive dta.Primitive
 	reports   dta.Reports
+	lent      dta.Reports // to visit
 }
 
 // room returns how many more reports the batch takes, which is at least 1.
@@ -47,6 +48,16 @@ func (b *batcher) add(r *dta.Report) error {
 	return b.flushIfFull()
 }
 
+// setReporter names the reporter of what is added next.
+func (b *batcher) setReporter(number uint16) error {
+	if number == b.reports.Reporter {
+		return nil
+	}
+	err := b.flush()
+	b.reports.Reporter = number
+	return err
+}
+
 func (b *batcher) flushIfFull() error {
 	if b.room() > 0 {
 		return nil
@@ -59,11 +70,11 @@ func (b *batcher) flush() error {
 	if b.reports.Len() == 0 {
 		return nil
 	}
-	var batch dta.Reports
-	b.reports.Slice(0, b.reports.Len(), &batch)
+	batch := &b.lent
+	b.reports.Slice(0, b.reports.Len(), batch)
 	b.reports.Reset()
 	b.left -= uint64(batch.Len())
-	if err := b.visit(b.primitive, &batch); err != nil || b.left > 0 {
+	if err := b.visit(b.primitive, batch); err != nil || b.left > 0 {
 		return err
 	}
 	return errEnough

@@ -138,10 +138,11 @@ func TestRegularLinesAreReadInBulk(t *testing.T) {
 		for _, layout := range layouts {
 			plain := 0
 			out := &batcher{left: math.MaxUint64, visit: func(dta.Primitive, *dta.Reports) error { return nil }}
-			err := readText(bytes.NewReader(sample(random, spec, layout, lines, 0)), &spec, func(r *dta.Report) error {
+			from := &reading{spec: spec, direct: out, visit: func(r *dta.Report) error {
 				plain++
 				return out.add(r)
-			}, out)
+			}}
+			err := readText(bytes.NewReader(sample(random, spec, layout, lines, 0)), from)
 			if err != nil || out.reports.Len() != lines || plain > 20 {
 				t.Errorf("%+v, %q: %d reports, %d read plainly, %v", spec, layout, out.reports.Len(), plain, err)
 			}
@@ -188,9 +189,9 @@ func TestALoopRepeatsUpToTheCount(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	loop, p, err := r.Hold(t.Context())
+	loop, err := r.Hold(t.Context(), nil)
 	var got []string
-	err = errors.Join(err, workload.Each(loop, &dta.Layout{Primitive: p}, func(r *dta.Report) error {
+	err = errors.Join(err, workload.Each(loop, &dta.Layout{}, func(r *dta.Report) error {
 		got = append(got, fmt.Sprint(r.Key, r.Data[3]))
 		return nil
 	}))

@@ -2,46 +2,148 @@ package input
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 
 	"github.com/rocegen/rocegen/internal/decode/capture"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
-// readCapture visits the reports in a pcap or pcapng capture, and counts in stats those that it passes over.
-func readCapture(in io.Reader, spec *Spec, stats *Stats, visit func(*dta.Report) error) error {
+// MostReporters is how many reporters of a capture are kept apart. Further ones share their numbers.
+const MostReporters = 1024
+
+// packets makes reports out of the frames of a capture.
+type packets struct {
+	*reading
+	frame     *capture.Frame
+	report    dta.Report
+	reporters map[netip.AddrPort]uint16
+
+	// For ordinary traffic.
+	order  workload.Order
+	fields [dta.MaxFlowLen]byte
+	data   [dta.MaxData]byte // zeros, and a length in the last four
+}
+
+// readCapture visits the reports of a pcap or pcapng capture, and counts the frames that it passes over.
+func readCapture(in io.Reader, from *reading) error {
+	c := &packets{reading: from, reporters: map[netip.AddrPort]uint16{}, order: workload.Order{Mix: from.spec.Mix}}
+	if c.spec.Mix.Total() == 0 {
+		c.order.Mix[c.spec.Primitive] = 1
+	}
+	read := c.datagram
+	if c.spec.Traffic {
+		read = c.packet
+	}
 	frames, err := capture.NewReader(in)
-	var r dta.Report
 	for err == nil {
-		var frame *capture.Frame
-		if frame, err = frames.Next(); err != nil {
-			break
-		}
-		d, ok := frame.UDP()
-		fault := func(format string, args ...any) error {
-			return &placeError{fmt.Sprint("frame ", frame.Number), fmt.Sprintf(format, args...)}
-		}
-		switch {
-		case !ok || d.Dst.Port() != dta.ReportPort:
-		case d.Cut:
-			err = fault("the report is cut short; capture again with a larger snap length")
-		case dta.ParseReport(d.Payload, &r) != nil:
-			stats.Malformed++
-		case r.Primitive != spec.Primitive && !spec.AnyPrimitive:
-			stats.Others++
-		case r.Primitive.Traits().Lists && r.Key >= uint32(spec.Lists):
-			err = fault("%v", unknownList(r.Key, spec.Lists))
-		case cmp.Or(spec.Sizes.Of(r.Primitive), len(r.Data)) != len(r.Data):
-			err = fault("the report has %d bytes of data, not %d; give Options.%s %[1]d, to the collector too",
-				len(r.Data), spec.Sizes.Of(r.Primitive), r.Primitive.Traits().SizeOption)
-		default:
-			err = visit(&r)
+		if c.frame, err = frames.Next(); err == nil {
+			err = read()
 		}
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
+}
+
+func (c *packets) fault(format string, args ...any) error {
+	return &placeError{fmt.Sprint("frame ", c.frame.Number), fmt.Sprintf(format, args...)}
+}
+
+// datagram visits the frame if it is a report.
+func (c *packets) datagram() error {
+	r := &c.report
+	d, ok := c.frame.UDP()
+	switch {
+	case !ok || d.Dst.Port() != dta.ReportPort:
+		return nil
+	case d.Cut:
+		return c.fault("the report is cut short; capture again with a larger snap length")
+	case dta.ParseReport(d.Payload, r) != nil:
+		c.stats.Malformed++
+		return nil
+	case r.Primitive != c.spec.Primitive && !c.spec.AnyPrimitive:
+		c.stats.Others++
+		return nil
+	}
+	if err := c.meet(r.Primitive); err != nil {
+		return err
+	}
+	switch size := c.spec.Sizes.Of(r.Primitive); {
+	case r.Primitive.Traits().Lists && r.Key >= uint32(c.spec.Lists):
+		return c.fault("%v", unknownList(r.Key, c.spec.Lists))
+	case cmp.Or(size, len(r.Data)) != len(r.Data):
+		return c.fault("the report has %d bytes of data, not %d; give Options.%s %[1]d, to the collector too",
+			len(r.Data), size, r.Primitive.Traits().SizeOption)
+	}
+	if c.spec.Reporters != OneReporter && c.direct != nil {
+		if err := c.direct.setReporter(c.reporterOf(d.Src)); err != nil {
+			return err
+		}
+	}
+	return c.emit()
+}
+
+func (c *packets) reporterOf(source netip.AddrPort) uint16 {
+	if c.spec.Reporters == ByAddress {
+		source = netip.AddrPortFrom(source.Addr(), 0)
+	}
+	number, known := c.reporters[source]
+	switch {
+	case known:
+	case len(c.reporters) == MostReporters:
+		c.stats.Crowded = true
+		flow := dta.Flow{Src: source}
+		return uint16(flow.Key() % MostReporters)
+	default:
+		number = uint16(len(c.reporters))
+		c.reporters[source] = number
+		c.stats.Reporters++
+	}
+	return number
+}
+
+// packet visits a report of the frame's flow and length.
+func (c *packets) packet() error {
+	var packet capture.Packet
+	switch c.frame.Packet(&packet) {
+	case capture.NotIP:
+		c.stats.NotIP++
+		return nil
+	case capture.CutFlow:
+		c.stats.Cut++
+		return nil
+	case capture.WholeFlow:
+	}
+	p := c.order.Next()
+	if err := c.meet(p); err != nil {
+		return err
+	}
+	fields := append(c.fields[:0], packet.Addresses...)
+	fields = append(append(fields, packet.Ports[:]...), byte(packet.Protocol))
+	layout := c.spec.Sizes.Layout(p)
+	binary.BigEndian.PutUint32(c.data[len(c.data)-4:], uint32(packet.Length))
+	r := &c.report
+	r.Primitive = p
+	r.Key = dta.FlowKey(fields)
+	r.Data = c.data[len(c.data)-layout.Width():]
+	if p.Traits().Lists {
+		r.Key %= uint32(c.spec.Lists)
+	}
+	return c.emit()
+}
+
+// emit visits the report when it is due. A frame that has no time is due at once.
+func (c *packets) emit() error {
+	if when := c.frame.Time; !when.IsZero() && (c.spec.Traffic || c.spec.Speed > 0) {
+		if err := c.reach(when); err != nil {
+			return err
+		}
+	}
+	return c.visit(&c.report)
 }

@@ -28,13 +28,15 @@ type table struct {
 	*rows
 	lines     *lines
 	delimiter byte
-	// columns holds the index of each wanted column, once they are known.
-	columns []int
-	header  []string // nil if there is none
-	width   int      // the most cells that a row may fill
-	titles  []title
-	fields  [][]byte
-	joined  []byte
+	// begun says that the columns are known. Each cell then has its own, and used lists the roles that have one.
+	begun  bool
+	used   []role
+	header []string // nil if there is none
+	footer int      // lines of it that are still to come
+	width  int      // the most cells that a row may fill
+	titles []title
+	fields [][]byte
+	joined []byte
 }
 
 // title is a line above the first row. It is passed over if a header follows it, or if it looks nothing like a row.
@@ -106,12 +108,12 @@ func (t *table) splitRow(line []byte) error {
 
 func (t *table) line(line []byte) error {
 	number := t.lines.number
-	if t.columns == nil {
+	if !t.begun {
 		if isRow, err := t.begin(line); !isRow || err != nil {
 			return err
 		}
 	}
-	if t.isComment(line) {
+	if t.isComment(line) || t.inFooter(line) {
 		return nil
 	}
 	if err := t.splitRow(line); err != nil || len(t.fields) == 0 || t.repeatsHeader() {
@@ -120,7 +122,7 @@ func (t *table) line(line []byte) error {
 	if len(t.fields) > t.width && t.header == nil {
 		return at(number, t.width+1, "the row has %d cells where %s were expected; "+
 			"write numbers without commas, and name further columns in a header row",
-			len(t.fields), strings.Join(t.all[:t.width], ","))
+			len(t.fields), t.listed(t.all[:t.width]))
 	} else if len(t.fields) > t.width {
 		return at(number, t.width+1, "the row has %d cells and the header %d; write numbers without commas, "+
 			"and put text that has one in quotes", len(t.fields), t.width)
@@ -129,38 +131,64 @@ func (t *table) line(line []byte) error {
 		return at(number, 1, "%.30q looks like one number with commas; write keys without them, "+
 			"or name the columns in a header row", line)
 	}
-	t.primitive.text = nil
-	if column := t.primitive.column; column > 0 && column <= len(t.fields) {
-		t.primitive.text = t.fields[column-1]
-	}
-	for i, column := range t.columns {
-		t.cells[i] = cell{column: column + 1}
-		if column < len(t.fields) {
-			t.cells[i].text = t.fields[column]
+	t.pick()
+	return t.emit(number)
+}
+
+// assign gives a role its column, from 1.
+func (t *table) assign(to role, column int) {
+	t.cells[to].column = column
+	t.used = append(t.used, to)
+}
+
+// pick fills the cells from the fields.
+func (t *table) pick() {
+	for _, role := range t.used {
+		c := &t.cells[role]
+		c.text = nil
+		if c.column <= len(t.fields) {
+			c.text = t.fields[c.column-1]
 		}
 	}
-	return t.emit(number)
+}
+
+// inFooter reports whether a line is one of the three with which nfdump ends an export:
+// a title, the names of some totals, and the totals.
+func (t *table) inFooter(line []byte) bool {
+	const titled, named = 2, 1
+	summary := []byte("Summary")
+	switch {
+	case t.header == nil:
+		return false
+	case t.footer == named, t.footer == titled && bytes.HasPrefix(line, []byte("flows")):
+		t.footer--
+		return true
+	case bytes.HasPrefix(line, summary) && len(bytes.Trim(line[len(summary):], delimiters)) == 0:
+		t.footer = titled
+		return true
+	}
+	t.footer = 0
+	return false
 }
 
 // isComment reports whether a line is a comment. A spreadsheet's #N/A or ### is not one, and neither is a row whose
 // first column is unwanted, since that column may hold any text.
 func (t *table) isComment(line []byte) bool {
-	return line[0] == '#' && (len(line) == 1 || line[1] == ' ' || line[1] == '#') && slices.Contains(t.columns, 0) &&
-		!bytes.HasPrefix(line, []byte("###"))
-}
-
-func columnName(field []byte) string {
-	return strings.ToLower(strings.Trim(string(field), "# "))
+	isFirst := func(r role) bool { return t.cells[r].column == 1 }
+	return line[0] == '#' && (len(line) == 1 || line[1] == ' ' || line[1] == '#') &&
+		slices.ContainsFunc(t.used, isFirst) && !bytes.HasPrefix(line, []byte("###"))
 }
 
 func (t *table) repeatsHeader() bool {
-	if column := t.columns[0]; t.header == nil || column >= len(t.fields) || startsNumber(t.fields[column]) {
+	if len(t.fields) != len(t.header) || slices.ContainsFunc(t.used, t.holdsNumber) {
 		return false
 	}
 	return slices.EqualFunc(t.fields, t.header, func(field []byte, name string) bool {
 		return columnName(field) == name
 	})
 }
+
+func (t *table) holdsNumber(r role) bool { return startsNumber(t.fields[t.cells[r].column-1]) }
 
 func startsNumber(text []byte) bool {
 	return len(text) > 0 && strings.IndexByte("0123456789+-.", text[0]) >= 0

@@ -37,14 +37,9 @@ const (
 	gapNumber
 )
 
-func gapOf(name string) gap {
-	switch name {
-	case "hop":
-		return gapHop
-	case "value":
-		return gapValue
-	}
-	return gapKey
+// gapOf returns the gap of a role that holds a number.
+func gapOf(r role) gap {
+	return [...]gap{roleKey: gapKey, roleList: gapKey, roleHop: gapHop, roleValue: gapValue}[r]
 }
 
 func (f *form) add(text []byte, then gap) {
@@ -70,14 +65,14 @@ func (f *form) ofRow(t *table, line []byte) {
 				text = append(text, ' ')
 			}
 		}
-		i := slices.Index(t.columns, column)
+		i := slices.IndexFunc(t.wanted, func(r role) bool { return t.cells[r].column == column+1 })
 		if i < 0 {
 			f.add(text, gapCell) // not among spaces, where a header names only wanted columns
 			text = nil
 			continue
 		}
 		var quote []byte
-		if bytes.Contains(line, slices.Concat([]byte(`"`), t.cells[i].text, []byte(`"`))) {
+		if bytes.Contains(line, slices.Concat([]byte(`"`), t.cells[t.wanted[i]].text, []byte(`"`))) {
 			quote = []byte(`"`)
 		}
 		f.add(append(text, quote...), gapOf(t.wanted[i]))
@@ -104,7 +99,7 @@ func (f *form) ofObject(r *rows, line []byte) {
 		} else if startsNumber(line[from:]) {
 			then = gapNumber
 		}
-		isName := func(wanted string) bool { return strings.EqualFold(wanted, name) }
+		isName := func(wanted role) bool { return strings.EqualFold(r.names[wanted], name) }
 		if i := slices.IndexFunc(r.wanted, isName); i >= 0 {
 			then = gapOf(r.wanted[i])
 		}

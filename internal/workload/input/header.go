@@ -3,6 +3,9 @@ package input
 import (
 	"bytes"
 	"slices"
+	"strings"
+
+	"github.com/rocegen/rocegen/internal/dta"
 )
 
 // begin looks at a line before the columns are known, and reports whether it is
@@ -21,7 +24,7 @@ func (t *table) begin(line []byte) (isRow bool, err error) {
 	if t.split(line, t.delimiter) && len(t.fields) == 0 {
 		return false, nil
 	}
-	if !t.fieldsAreNumbers() {
+	if t.needsHeader() || !t.fieldsAreNumbers() {
 		t.titles = append(t.titles, title{t.lines.number, bytes.Clone(line)})
 		if len(t.titles) > mostTitles {
 			return false, t.end()
@@ -33,15 +36,28 @@ func (t *table) begin(line []byte) (isRow bool, err error) {
 	err = t.checkTitles()
 	t.delimiter = delimiter
 	t.width = width
-	t.columns = []int{0, 1, 2}[:len(t.wanted)]
+	t.assignInOrder()
 	t.titles = nil
 	return true, err
 }
 
-// fieldsAreNumbers reports whether the line that was split last starts with a number for each wanted column.
+// needsHeader reports whether the columns cannot be told by their order.
+func (t *table) needsHeader() bool { return t.spec.Columns.Named() || t.spec.Speed > 0 }
+
+func (t *table) assignInOrder() {
+	t.begun = true
+	t.used = nil
+	for i, role := range t.wanted {
+		t.assign(role, i+1)
+	}
+}
+
+// fieldsAreNumbers reports whether the line that was split last starts with a key, and a number for each other
+// wanted column.
 func (t *table) fieldsAreNumbers() bool {
 	notNumber := func(field []byte) bool { return parseNumber(t.data[:], "", field) != nil }
-	return len(t.fields) >= len(t.wanted) && !slices.ContainsFunc(t.fields[:len(t.wanted)], notNumber)
+	return len(t.fields) >= len(t.wanted) && (!notNumber(t.fields[0]) || new(Key).parse("", t.fields[0]) == nil) &&
+		!slices.ContainsFunc(t.fields[1:len(t.wanted)], notNumber)
 }
 
 // delimiterOf guesses the delimiter of input that has no header.
@@ -57,35 +73,68 @@ func delimiterOf(line []byte) byte {
 	return ','
 }
 
-// readHeader takes the columns from a line that names them all.
-func (t *table) readHeader(line []byte) (found bool, _ error) {
+// headerNames returns the names in a line, if that is a header with the present delimiter.
+func (t *table) headerNames(line []byte) (names []string) {
 	if !t.split(bytes.TrimPrefix(line, []byte("# ")), t.delimiter) {
-		return false, nil
+		return nil
 	}
-	var names []string
 	for _, field := range t.fields {
 		names = append(names, columnName(field))
 	}
-	unknown := func(name string) bool { return !slices.Contains(t.all, name) }
-	if t.delimiter == ' ' && slices.ContainsFunc(names, unknown) {
-		return false, nil // the line is a sentence
+	return names
+}
+
+// required returns the roles that a header with those names must have. Where each row
+// tells its primitive, that leaves out what only some of them need.
+func (t *table) required(names []string) []role {
+	if !slices.Contains(names, t.names[rolePrimitive]) {
+		return t.wanted
 	}
-	var columns []int
-	for _, name := range t.wanted {
-		columns = append(columns, slices.Index(names, name))
+	_, wanted := t.spec.rolesOf(dta.KeyWrite)
+	if !slices.Contains(names, t.names[roleKey]) && slices.Contains(names, t.names[roleList]) &&
+		len(t.spec.Columns.Key) == 0 {
+		_, wanted = t.spec.rolesOf(dta.Append)
 	}
-	if slices.Contains(columns, -1) {
+	return wanted
+}
+
+// missing returns the required roles that a header lacks.
+func (t *table) missing(names []string) []role {
+	return slices.DeleteFunc(slices.Clone(t.required(names)), func(r role) bool {
+		return slices.Contains(names, t.names[r])
+	})
+}
+
+// readHeader takes the columns from a line that names them all.
+func (t *table) readHeader(line []byte) (found bool, _ error) {
+	names := t.headerNames(line)
+	mixed := slices.Contains(names, t.names[rolePrimitive])
+	unknown := func(name string) bool {
+		return !slices.Contains(t.namesOf(t.all), name) && (!mixed || !slices.Contains(t.names[:], name))
+	}
+	if len(t.missing(names)) > 0 {
 		return false, nil
 	}
-	for _, column := range columns {
-		if again := slices.Index(names[column+1:], names[column]); again >= 0 {
-			return true, at(t.lines.number, column+again+2,
-				"two columns are named %s; rename the one that is not meant", names[column])
+	if t.delimiter == ' ' && slices.ContainsFunc(names, unknown) {
+		if !t.spec.Columns.Named() {
+			return false, nil // the line is a sentence
 		}
+		t.numeric = false // the bulk reader cannot pass over a cell among spaces
 	}
-	t.columns = columns
+	for r := range roles {
+		name := t.names[r]
+		column := slices.Index(names, name)
+		if name == "" || column < 0 || !mixed && !slices.Contains(t.wanted, r) {
+			continue
+		}
+		if again := slices.Index(names[column+1:], name); again >= 0 {
+			return true, at(t.lines.number, column+again+2,
+				"two columns are named %s; rename the one that is not meant", name)
+		}
+		t.assign(r, column+1)
+	}
+	t.begun = true
 	t.header = names
-	t.primitive.column = slices.Index(names, "primitive") + 1
 	t.width = len(names)
 	t.titles = nil
 	return true, nil
@@ -107,12 +156,8 @@ func (t *table) checkTitles() error {
 		case !digits && len(t.fields) > 1:
 			return t.noHeader(title)
 		default:
-			for i := range t.wanted {
-				t.cells[i] = cell{column: i + 1}
-				if i < len(t.fields) {
-					t.cells[i].text = t.fields[i]
-				}
-			}
+			t.assignInOrder()
+			t.pick()
 			return t.emit(title.number) // which fails, or the line would have been a row
 		}
 	}
@@ -121,13 +166,45 @@ func (t *table) checkTitles() error {
 
 func (t *table) noHeader(first title) error {
 	return at(first.number, 1, "%.60q is neither a row of numbers nor a header with the columns %s; "+
-		"rename the columns, or check the primitive", first.text, t.names())
+		"rename the columns, name them with Load.KeyColumns and Load.ValueColumn, or check the primitive",
+		first.text, t.listed(t.wanted))
+}
+
+// noColumn names what is missing from the line that comes nearest to being the header.
+func (t *table) noColumn() error {
+	var best title
+	var bestNames []string
+	fewest := len(t.wanted) + 1
+	for _, title := range t.titles {
+		for _, t.delimiter = range []byte(delimiters) {
+			names := t.headerNames(title.text)
+			wider := title.number == best.number && t.delimiter != ' ' && len(names) > len(bestNames)
+			if missing := len(t.missing(names)); missing < fewest || missing == fewest && wider {
+				fewest = missing
+				best = title
+				bestNames = names
+			}
+		}
+	}
+	lacking := t.missing(bestNames)
+	if len(lacking) == 0 { // among spaces and other words
+		return t.noHeader(best)
+	}
+	advice := ""
+	if lacking[0] == roleTime && t.spec.Columns.Time == "" {
+		advice = "; Load.Speed needs it, or another that Load.TimeColumn names"
+	}
+	return at(best.number, 1, "no column is named %.60q; the header has %.300q%s",
+		t.names[lacking[0]], strings.Join(bestNames, ","), advice)
 }
 
 // end says what is wrong with input that has had neither a header nor a row.
 func (t *table) end() error {
 	if len(t.titles) == 0 {
 		return nil
+	}
+	if t.needsHeader() {
+		return t.noColumn()
 	}
 	if err := t.checkTitles(); err != nil {
 		return err

@@ -1,6 +1,6 @@
 // Package input owns reading reports from what users have: CSV as people save it,
-// JSON Lines, and captures of DTA reports, gzipped or not, from a file or a pipe.
-// Memory does not grow with the input. An error in it names the place, and matches
+// JSON Lines, and captures of DTA reports or of any traffic, gzipped or not, from a
+// file or a pipe. Memory does not grow with the input. An error in it names the place, and matches
 // usage.Err.
 package input
 
@@ -14,14 +14,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/decode/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // Spec says what the reports must be.
 type Spec struct {
+	// Primitive is that of the rows that name none.
 	Primitive dta.Primitive
 	// AnyPrimitive takes all the reports of a capture, and not only Primitive's.
 	AnyPrimitive bool
@@ -29,22 +33,45 @@ type Spec struct {
 	// every value so far, and a capture may have any.
 	Sizes dta.Sizes
 	Lists int
-	// KeysOnly asks for no column but the key.
+	// KeysOnly asks for no column but the key, and for Primitive's rows alone.
 	KeysOnly bool
+	Columns  Columns
+	// Traffic makes a report of each IP packet of a capture. Mix, if not zero, deals those out to primitives.
+	Traffic bool
+	Mix     workload.Mix
+	// Speed, if not 0, keeps the timing of the input, so many times as fast.
+	Speed     float64
+	Reporters Reporters
 }
 
-// Visitor takes what is read. An error from it ends the reading and is returned.
+// Reporters is how the reporters of a capture are told apart.
+type Reporters uint8
+
+// The ways.
+const (
+	OneReporter Reporters = iota
+	ByAddress
+	ByAddressAndPort
+)
+
+// Visitor takes the keys that are read. An error from it ends the reading and is returned.
 type Visitor struct {
-	// Report's argument is valid until it returns. A row leaves Copies 0.
-	Report func(r *dta.Report) error
+	// Key's argument is valid until it returns.
+	Key func(key *Key) error
 	// Pause, if set, is called before each read that may have to wait.
 	Pause func() error
 }
 
-// Batches is a Visitor that takes many reports at once.
+// Batches is a Visitor that takes many reports at once. A row leaves their Copies 0.
 type Batches struct {
 	Batch BatchVisitor
+	// Pause is also called before each wait for a report's time.
 	Pause func() error
+	// Meet, if set, is called before the first report of each primitive is read, and
+	// returns the length that its data must have.
+	Meet func(p dta.Primitive) (width int, err error)
+	// untimed reads the times without keeping them.
+	untimed bool
 }
 
 // Stats tells what an input held.
@@ -52,9 +79,18 @@ type Stats struct {
 	Capture bool
 	// Reports counts those that were visited, by primitive.
 	Reports [dta.Write]uint64
-	// Others are a capture's reports of other primitives, and Malformed its
+	// Others are the reports of other primitives, and Malformed a capture's
 	// datagrams to the report port that are no reports.
 	Others, Malformed uint64
+	// NotIP and Cut are the frames of ordinary traffic that had no flow to give.
+	NotIP, Cut uint64
+	// Backwards counts the reports whose time is before that of an earlier one.
+	Backwards uint64
+	// Span is how long a replay should have taken, and Overrun how much longer it took.
+	Span, Overrun time.Duration
+	// Reporters is how many were kept apart, and Crowded says that there were more.
+	Reporters int
+	Crowded   bool
 }
 
 // File is an input by name; "-" is standard input.
@@ -86,36 +122,60 @@ func Find(path string) (*File, error) {
 	return f, nil
 }
 
-// Read visits the file's reports from its start, until it or ctx ends.
-func (f *File) Read(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
+// ReadKeys visits the keys of the file's reports from its start, until it or ctx ends.
+func (f *File) ReadKeys(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
 	var refused error
 	s := f.open(ctx, v.Pause)
-	stats, err := Parse(s, spec, func(r *dta.Report) error {
-		refused = v.Report(r)
+	spec.KeysOnly = true
+	r := &reading{spec: spec}
+	r.visit = func(report *dta.Report) error {
+		r.stats.Reports[report.Primitive]++
+		r.key.Number = report.Key
+		refused = v.Key(&r.key)
 		return refused
-	})
-	return stats, s.close(refused, err)
+	}
+	err := r.read(s)
+	return r.stats, s.close(refused, err)
 }
 
-// readBatches is Read for up to most reports, in batches. Those before a fault are visited too.
+// readBatches visits up to most reports, in batches. Those before a fault are visited too.
 func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batches) (Stats, error) {
 	var refused error
 	out := &batcher{left: most, visit: func(p dta.Primitive, batch *dta.Reports) error {
-		refused = v.Batch(p, batch)
+		refused = cmp.Or(refused, v.Batch(p, batch))
 		return refused
 	}}
-	s := f.open(ctx, func() error {
+	pause := func() error {
 		if err := out.flush(); err != nil || v.Pause == nil {
 			return err
 		}
 		return v.Pause()
-	})
-	stats, err := parseBatches(s, spec, out)
+	}
+	s := f.open(ctx, pause)
+	r := &reading{spec: spec}
+	if v.Meet != nil {
+		r.widthOf = func(p dta.Primitive) (width int, _ error) {
+			if s.stopped = pause(); s.stopped == nil {
+				width, s.stopped = v.Meet(p)
+			}
+			return width, s.stopped
+		}
+	}
+	if spec.Speed > 0 && !v.untimed {
+		r.await = func(due clock.Time) error {
+			if s.stopped = pause(); s.stopped == nil {
+				s.stopped = sleepUntil(ctx, due)
+			}
+			return s.stopped
+		}
+	}
+	err := r.readInto(s, out)
 	if out.left == 0 { // what follows the count is no fault
 		s.stopped = nil
 		err = nil
 	}
-	return stats, s.close(refused, err)
+	r.stats.Overrun = r.overrun()
+	return r.stats, s.close(refused, err)
 }
 
 // placeError is a fault at a place in the input.
@@ -123,28 +183,50 @@ type placeError struct{ place, cause string }
 
 func (e *placeError) Error() string { return e.place + ": " + e.cause }
 
-// Parse tells the format from the first bytes, and visits each report.
-func Parse(from io.Reader, spec Spec, visit func(*dta.Report) error) (stats Stats, err error) {
-	err = readAny(from, &spec, &stats, nil, func(r *dta.Report) error {
-		stats.Reports[r.Primitive]++
-		return visit(r)
-	})
-	return stats, err
+// reading is one pass through an input.
+type reading struct {
+	spec  Spec
+	stats Stats
+	// visit's argument is valid until it returns.
+	visit func(*dta.Report) error
+	// key is that of the row that is being visited.
+	key Key
+	// direct, if set, is the batcher that visit adds to.
+	direct *batcher
+	// widthOf, if set, is Batches.Meet.
+	widthOf func(p dta.Primitive) (int, error)
+	met     [dta.Write]bool
+	// await, if set, waits for the time of the next report.
+	await  func(due clock.Time) error
+	replay replay
 }
 
-// parseBatches is Parse into a batcher, and much faster on regular lines.
-func parseBatches(from io.Reader, spec Spec, out *batcher) (stats Stats, err error) {
+// meet is told the primitive of the next report.
+func (r *reading) meet(p dta.Primitive) error {
+	if r.met[p] || r.widthOf == nil {
+		return nil
+	}
+	r.met[p] = true
+	width, err := r.widthOf(p)
+	r.spec.Sizes.Set(p, width)
+	return err
+}
+
+// readInto is read for a batcher, and much faster on regular lines.
+func (r *reading) readInto(from io.Reader, out *batcher) error {
 	visit := out.visit
 	out.visit = func(p dta.Primitive, batch *dta.Reports) error {
-		stats.Reports[p] += uint64(batch.Len())
+		r.stats.Reports[p] += uint64(batch.Len())
 		return visit(p, batch)
 	}
-	err = readAny(from, &spec, &stats, out, out.add)
-	err = cmp.Or(out.flush(), err)
-	return stats, err
+	r.direct = out
+	r.visit = out.add
+	err := r.read(from)
+	return cmp.Or(out.flush(), err)
 }
 
-func readAny(from io.Reader, spec *Spec, stats *Stats, direct *batcher, visit func(*dta.Report) error) error {
+// read tells the format from the first bytes, and visits each report.
+func (r *reading) read(from io.Reader) error {
 	in := bufio.NewReaderSize(from, MaxLine)
 	start, err := peek(in)
 	if bytes.HasPrefix(start, []byte{0x1f, 0x8b}) {
@@ -154,15 +236,18 @@ func readAny(from io.Reader, spec *Spec, stats *Stats, direct *batcher, visit fu
 		in = bufio.NewReaderSize(from, MaxLine)
 		start, err = peek(in)
 	}
+	isCapture := capture.Recognise(start)
 	switch {
 	case err != nil:
-	case len(start) == sniffLen && capture.Recognise(start):
-		stats.Capture = true
-		err = readCapture(in, spec, stats, visit)
+	case isCapture && r.spec.Columns.Named():
+		err = errors.New("it is a capture, which has no columns; drop Load.KeyColumns, Load.ValueColumn and Load.TimeColumn")
+	case isCapture || r.spec.Traffic:
+		r.stats.Capture = true
+		err = readCapture(in, r)
 	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
 		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
 	default:
-		err = readText(decode(in, start), spec, visit, direct)
+		err = readText(decode(in, start), r)
 	}
 	return err
 }

@@ -24,6 +24,23 @@ var (
 	twoLists  = Spec{Primitive: dta.Append, Lists: 2}
 )
 
+// Parse visits each report with the plain reader.
+func Parse(from io.Reader, spec Spec, visit func(*dta.Report) error) (Stats, error) {
+	r := &reading{spec: spec}
+	r.visit = func(report *dta.Report) error {
+		r.stats.Reports[report.Primitive]++
+		return visit(report)
+	}
+	err := r.read(from)
+	return r.stats, err
+}
+
+func parseBatches(from io.Reader, spec Spec, out *batcher) (Stats, error) {
+	r := &reading{spec: spec}
+	err := r.readInto(from, out)
+	return r.stats, err
+}
+
 // parse returns each report as key/hop=data.
 func parse(in io.Reader, spec Spec) (string, error) {
 	var got []string
@@ -120,8 +137,8 @@ func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 		{keyWrites, "7;1,5", `line 1, column 2: the value "1,5" is no whole number`},
 		{keys, "999\n1,000", "line 2"},
 		{keys, "1,037", "one number with commas"},
-		{keyWrites, "primitive,key,value\nkeywrite,1,2\nkeywrite,1,2\nKey-Increment,1,2", "line 4, column 1: this is a"},
-		{keyWrites, `{"key":1,"value":2}` + "\n" + `{"key":1,"value":2,"primitive":"append"}`, "line 2"},
+		{keyWrites, "primitive,key,value\nkeywrite,1,2\nwrite,1,2", `line 3, column 1: "write" is no primitive`},
+		{keyWrites, `{"key":1,"value":2}` + "\n" + `{"key":1,"value":2,"primitive":"postcard"}`, "line 2"},
 		{keyWrites, "7,1,5", "line 1, column 3"},
 		{keyWrites, "key,value\r\n\r\n7,1,5", "line 3, column 3"},
 		{keyWrites, "value,key\n1,\"1,5\"", "line 2, column 2"},

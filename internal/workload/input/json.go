@@ -20,9 +20,7 @@ func (r *rows) object(line []byte, number int) error {
 		return at(number, max(1, int(syntax.Offset)),
 			"%v; JSON Lines has one whole object on each line, as `jq -c .` writes it", err)
 	}
-	r.cells = [...]cell{{column: 1}, {column: 1}, {column: 1}}
-	r.primitive = cell{}
-	var seen [len(r.cells)]bool
+	clear(r.cells[:])
 	start := bytes.IndexByte(line, '{') + 1
 	for {
 		colon := start + tokenEnd(line[start:])
@@ -31,23 +29,28 @@ func (r *rows) object(line []byte, number int) error {
 		}
 		end := colon + 1 + tokenEnd(line[colon+1:])
 		name := unquote(line[start:colon])
-		isName := func(wanted string) bool { return strings.EqualFold(wanted, string(name)) }
-		if i := slices.IndexFunc(r.wanted, isName); i >= 0 {
-			value := bytes.TrimLeft(line[colon+1:end], " \t")
-			r.cells[i] = cell{unquote(value), end - len(value) + 1}
-			if seen[i] {
-				return at(number, r.cells[i].column, "the object has two members named %s; remove one", r.wanted[i])
+		for role := range roles {
+			known := r.names[role]
+			if known == "" || !strings.EqualFold(known, string(name)) {
+				continue
 			}
-			seen[i] = true
-		}
-		if isName("primitive") {
-			r.primitive = cell{unquote(line[colon+1 : end]), colon + 2}
+			value := bytes.TrimLeft(line[colon+1:end], " \t")
+			column := end - len(value) + 1
+			if r.cells[role].column != 0 && r.isRead(role) {
+				return at(number, column, "the object has two members named %s; remove one", known)
+			}
+			r.cells[role] = cell{unquote(value), column}
 		}
 		start = end + 1
 		if line[end] == '}' {
 			return r.emit(number)
 		}
 	}
+}
+
+// isRead reports whether a member matters, as far as the object has been read.
+func (r *rows) isRead(member role) bool {
+	return slices.Contains(r.wanted, member) || r.cells[rolePrimitive].column != 0
 }
 
 // tokenEnd returns the index of the colon, comma or brace that ends the name or

@@ -2,7 +2,6 @@ package input
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/big"
@@ -23,13 +22,6 @@ var (
 	thousandsForm = regexp.MustCompile(
 		`^[1-9]\d{0,2}\.000$|^[1-4]\.(?:0\d\d\.\d{3}\.\d{3}|\d{3}\.0\d\d\.\d{3}|\d{3}\.\d{3}\.0\d\d)$`)
 )
-
-// ParseKey reads a key as the input's columns are read.
-func ParseKey(text string) (uint32, error) {
-	var word [4]byte
-	err := parseNumber(word[:], "key", bytes.TrimSpace([]byte(text)))
-	return binary.BigEndian.Uint32(word[:]), err
-}
 
 // parseNumber fills to with a number, big-endian. what names it in an error.
 func parseNumber(to []byte, what string, text []byte) error {

@@ -3,8 +3,8 @@ package input
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -15,8 +15,9 @@ import (
 
 // Reports is an input as the workload of a run.
 type Reports struct {
-	file    *File
-	options Options
+	file     *File
+	options  Options
+	stripped bool
 
 	// What the check of a regular file found.
 	stats            Stats
@@ -56,25 +57,22 @@ func (r *Reports) check(ctx context.Context) (err error) {
 	}
 	clear(r.shortest[:])
 	clear(r.widest[:])
-	r.stats, err = r.read(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
+	r.stats, err = r.read(ctx, Batches{untimed: true, Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		r.shortest[p] = min(cmp.Or(r.shortest[p], batch.Width), batch.Width)
 		r.widest[p] = max(r.widest[p], batch.Width)
 		return nil
 	}})
-	return cmp.Or(err, r.stats.Barren(r.file, r.options.Primitive))
-}
-
-// Barren returns an error if the file was a capture with no report to visit.
-func (s *Stats) Barren(file *File, p dta.Primitive) error {
-	if !s.Capture || slices.Max(s.Reports[:]) > 0 {
-		return nil
-	}
-	return usage.Errorf("%s has no %v report to UDP port %d, and %d of other primitives; "+
-		"check the capture and the primitive", file.Name, p, dta.ReportPort, s.Others)
+	return cmp.Or(err, r.stats.Barren(r.file, &r.options.Spec))
 }
 
 // IsCapture reports whether the check found a capture.
 func (r *Reports) IsCapture() bool { return r.stats.Capture }
+
+// Mix returns how many reports of each primitive the check found. It is zero for a pipe.
+func (r *Reports) Mix() workload.Mix { return r.stats.Reports }
+
+// Reporters returns how many the check found in a capture. It is 0 for a pipe.
+func (r *Reports) Reporters() int { return r.stats.Reporters }
 
 // Settle fixes the length of the data of some stores, and checks the file again if some
 // of it may not fit.
@@ -103,6 +101,10 @@ func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
 				"shorten it, or drop Load.Loop", r.file.Name, units.Grouped(MostLooped))
 		}
 		batch.Copies = cmp.Or(o.Copies, batch.Copies)
+		if r.stripped {
+			batch.Copies = 0
+			batch.Immediate = false
+		}
 		return visit(p, batch)
 	}
 	return r.file.readBatches(ctx, o.Spec, cmp.Or(o.Count, math.MaxUint64), v)
@@ -111,8 +113,8 @@ func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
 // Each visits the reports, and tells what it left out.
 func (r *Reports) Each(ctx context.Context, v Batches) error {
 	stats, err := r.read(ctx, v)
-	if skipped := stats.Skipped(r.file); skipped != "" {
-		r.options.Notice(skipped)
+	for _, remark := range stats.Remarks(r.file, &r.options.Spec) {
+		r.options.Notice(remark)
 	}
 	if err == nil && slices.Max(stats.Reports[:]) == 0 {
 		r.options.Notice(r.file.Name + " holds no reports")
@@ -120,61 +122,46 @@ func (r *Reports) Each(ctx context.Context, v Batches) error {
 	return err
 }
 
-// Skipped says what a reading of the file left out, or returns "".
-func (s *Stats) Skipped(file *File) string {
-	if s.Others+s.Malformed == 0 {
-		return ""
-	}
-	return fmt.Sprintf("left out of %s: %s reports of other primitives, and %s malformed datagrams",
-		file.Name, units.Grouped(s.Others), units.Grouped(s.Malformed))
-}
+// Name returns that of the file, without its folder.
+func (r *Reports) Name() string { return filepath.Base(r.file.Name) }
 
-// Fill pushes the reports into a queue, as fast as that is read, until they or
-// ctx end. What it read before an error is pushed too.
-func (r *Reports) Fill(ctx context.Context, queue *workload.Queue) error {
-	return r.Each(ctx, Batches{Batch: func(_ dta.Primitive, batch *dta.Reports) error {
-		queue.Push(batch)
-		if queue.Room() > 0 {
-			return nil
-		}
-		return queue.Await(ctx)
-	}})
-}
+// Strip leaves out the redundancy and the immediate flag that a capture's reports have of their own.
+func (r *Reports) Strip() { r.stripped = true }
 
 // Loops reports whether the reports are to be repeated.
 func (r *Reports) Loops() bool { return r.options.Loop }
 
-// Hold reads the reports into a workload that repeats them up to the count, and
-// returns their primitive. They must have one, and data of one length.
-func (r *Reports) Hold(ctx context.Context) (*workload.Loop, dta.Primitive, error) {
+// Hold reads the reports into a workload that repeats them up to the count. Its Mix has
+// the number of each primitive's reports, which must have data of one length. meet is
+// Batches.Meet.
+func (r *Reports) Hold(ctx context.Context, meet func(dta.Primitive) (int, error)) (*workload.Loop, error) {
 	loop := &workload.Loop{Count: r.options.Count}
-	primitive := r.options.Primitive
-	width := 0
-	held := 0
-	var short []dta.Reports // all the batches, if they are fewer reports than a full one
-	err := r.Each(ctx, Batches{Batch: func(p dta.Primitive, batch *dta.Reports) error {
-		if width != 0 && (p != primitive || batch.Width != width) {
-			return usage.Errorf("%s has reports of several primitives or sizes, and Load.Loop repeats one kind; "+
-				"give Options.Primitive, or filter the capture", r.file.Name)
+	var widths [dta.Write]int
+	var short [dta.Write][]dta.Reports // all the batches, if they are fewer reports than a full one
+	err := r.Each(ctx, Batches{Meet: meet, Batch: func(p dta.Primitive, batch *dta.Reports) error {
+		if cmp.Or(widths[p], batch.Width) != batch.Width {
+			return usage.Errorf("%s has %v reports of several sizes, and Load.Loop repeats one; filter the capture",
+				r.file.Name, p)
 		}
-		primitive = p
-		width = batch.Width
-		loop.Push(batch)
-		held += batch.Len()
-		if held < batchLen {
+		widths[p] = batch.Width
+		loop.Push(p, batch)
+		loop.Mix[p] += uint64(batch.Len())
+		if loop.Mix[p] < batchLen {
 			kept := *batch
 			kept.Keys = slices.Clone(batch.Keys)
 			kept.Data = slices.Clone(batch.Data)
 			kept.Hops = slices.Clone(batch.Hops)
-			short = append(short, kept)
+			short[p] = append(short[p], kept)
 		}
 		return nil
 	}})
 	// A batch ends where the loop does, so a short input is held many times over.
-	for total := held; total > 0 && total < batchLen; total += held {
-		for i := range short {
-			loop.Push(&short[i])
+	for _, p := range loop.Mix.Primitives() {
+		for total := loop.Mix[p]; total < batchLen; total += loop.Mix[p] {
+			for i := range short[p] {
+				loop.Push(p, &short[p][i])
+			}
 		}
 	}
-	return loop, primitive, err
+	return loop, err
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// cell is the text of one field, and its column from 1.
+// cell is the text of one field, and its column from 1. The column is 0 where there is no such field.
 type cell struct {
 	text   []byte
 	column int
@@ -18,69 +19,172 @@ type cell struct {
 
 // rows makes reports out of cells.
 type rows struct {
-	spec *Spec
-	// all names the primitive's columns in their default order, and wanted those
+	*reading
+	names [roles]string
+	// all has the roles of the spec's primitive in their default order, and wanted those
 	// that are read.
-	all, wanted []string
-	visit       func(*dta.Report) error
-	cells       [3]cell // in the order of wanted
+	all, wanted []role
+	cells       [roles]cell
 	report      dta.Report
 	data        [dta.MaxData]byte
 	// widest has the lengths that the values so far needed, where the spec leaves them open.
 	widest dta.Sizes
+	// numeric says that each wanted column has one role, which is to hold a number.
+	numeric bool
 	// exemplary says that the present line was a report, and that others of its form need no further look.
 	exemplary bool
-	// primitive is the present line's cell of that name.
-	primitive cell
 }
 
-func (r *rows) names() string { return strings.Join(r.wanted, ",") }
+func newRows(from *reading) *rows {
+	r := &rows{reading: from, names: from.spec.columnNames()}
+	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive)
+	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
+	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly
+	return r
+}
+
+func (r *rows) namesOf(some []role) (names []string) {
+	for _, role := range some {
+		names = append(names, r.names[role])
+	}
+	return names
+}
+
+// listed returns the names of some roles for a message.
+func (r *rows) listed(some []role) string { return strings.Join(r.namesOf(some), ",") }
 
 // emit visits the report in r.cells.
 func (r *rows) emit(line int) error {
 	r.report = dta.Report{Primitive: r.spec.Primitive}
-	if c := r.primitive; len(c.text) > 0 && !r.spec.KeysOnly {
-		name := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(string(c.text)))
-		if name != r.spec.Primitive.String() && slices.Contains(dta.PrimitiveNames, name) {
-			return at(line, c.column, "this is a %s report, and Options.Primitive is %v; "+
-				"a run takes the rows of one primitive, so split the file", name, r.spec.Primitive)
+	if c := r.cells[rolePrimitive]; len(c.text) > 0 {
+		p, known := parsePrimitive(c.text)
+		if !known {
+			return at(line, c.column, "%.40q is no primitive; write %s", c.text, dta.Choices(dta.StoredNames()))
+		}
+		r.report.Primitive = p
+	}
+	if r.spec.KeysOnly && r.report.Primitive != r.spec.Primitive {
+		r.stats.Others++
+		return nil
+	}
+	if err := r.meet(r.report.Primitive); err != nil {
+		return err
+	}
+	if role, err := r.fill(); err != nil {
+		return at(line, max(1, r.cells[role].column), "%v", err)
+	}
+	if r.spec.Speed > 0 {
+		c := r.cells[roleTime]
+		when, err := parseTime(c.text)
+		if err != nil {
+			return at(line, max(1, c.column), "%v", err)
+		}
+		if err := r.reach(when); err != nil {
+			return err
 		}
 	}
-	for i, name := range r.wanted {
-		c := &r.cells[i]
-		if len(c.text) == 0 {
-			return at(line, c.column, "the %s is missing; a row has %s", name, r.names())
-		}
-		if err := r.set(name, c.text); err != nil {
-			return at(line, c.column, "%v", err)
-		}
-	}
-	r.exemplary = r.primitive.column == 0
+	r.exemplary = r.numeric && r.cells[rolePrimitive].column == 0
 	return r.visit(&r.report)
 }
 
-func (r *rows) set(name string, text []byte) error {
-	if name == "value" {
-		return r.setValue(text)
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// parsePrimitive takes a primitive's name in any case, also as the paper spells it.
+func parsePrimitive(text []byte) (_ dta.Primitive, known bool) {
+	i := slices.IndexFunc(dta.StoredNames(), func(name string) bool { return name == string(text) })
+	if i < 0 {
+		name := separators.Replace(strings.ToLower(string(text)))
+		i = slices.Index(dta.StoredNames(), strings.Replace(name, "postcarding", "postcard", 1))
 	}
-	var word [4]byte
-	err := parseNumber(word[:], name, text)
-	switch n := binary.BigEndian.Uint32(word[:]); {
-	case err != nil:
-		return err
-	case name == "hop" && (n < 1 || n > dta.Hops):
-		return fmt.Errorf("hop %d is out of range: hops count from 1 to %d", n, dta.Hops)
-	case name == "hop":
-		r.report.Hop = uint8(n)
-	case name == "list" && n >= uint32(r.spec.Lists):
-		return unknownList(n, r.spec.Lists)
-	default:
-		r.report.Key = n
-	}
-	return nil
+	return dta.Primitive(i), i >= 0
 }
 
-func (r *rows) setValue(text []byte) error {
+// fill reads the cells into the report, and with an error returns the role at fault.
+func (r *rows) fill() (role, error) {
+	if role, err := r.setKey(); err != nil || r.spec.KeysOnly {
+		return role, err
+	}
+	if r.report.Primitive.Traits().Paths {
+		if err := r.setHop(); err != nil {
+			return roleHop, err
+		}
+	}
+	return roleValue, r.setValue()
+}
+
+// text returns a cell that must not be empty.
+func (r *rows) text(of role) ([]byte, error) {
+	if text := r.cells[of].text; len(text) > 0 {
+		return text, nil
+	}
+	_, wanted := r.spec.rolesOf(r.report.Primitive)
+	return nil, fmt.Errorf("the %s is missing; a row has %s", r.names[of], r.listed(wanted))
+}
+
+func (r *rows) setKey() (from role, err error) {
+	lists := r.report.Primitive.Traits().Lists
+	from = r.keyRole(lists)
+	if from == roleFlow {
+		var parts [FlowColumns][]byte
+		for i := range parts {
+			parts[i] = r.cells[roleFlow+role(i)].text
+		}
+		if part, err := r.key.setFlow(&parts); err != nil {
+			return roleFlow + role(part), err
+		}
+	} else {
+		text, err := r.text(from)
+		if err == nil {
+			err = r.key.parse(r.names[from], text)
+		}
+		if err != nil {
+			return from, err
+		}
+	}
+	r.report.Key = r.key.Number
+	if lists && r.key.IsFlow {
+		r.report.Key %= uint32(r.spec.Lists)
+	}
+	if lists && r.report.Key >= uint32(r.spec.Lists) {
+		return from, unknownList(r.report.Key, r.spec.Lists)
+	}
+	return from, nil
+}
+
+// keyRole returns where the present row's key or list is. Among rows of several primitives,
+// a list may stand in the key's column.
+func (r *rows) keyRole(lists bool) role {
+	mixed := r.cells[rolePrimitive].column != 0
+	switch {
+	case lists && mixed && len(r.cells[roleList].text) > 0:
+		return roleList
+	case r.names[roleFlow] != "":
+		return roleFlow
+	case lists && len(r.spec.Columns.Key) == 0 && (!mixed || len(r.cells[roleKey].text) == 0):
+		return roleList
+	}
+	return roleKey
+}
+
+func (r *rows) setHop() error {
+	var word [4]byte
+	text, err := r.text(roleHop)
+	if err == nil {
+		err = parseNumber(word[:], "hop", text)
+	}
+	hop := binary.BigEndian.Uint32(word[:])
+	if err == nil && (hop < 1 || hop > dta.Hops) {
+		return fmt.Errorf("hop %d is out of range: hops count from 1 to %d", hop, dta.Hops)
+	}
+	r.report.Hop = uint8(hop)
+	return err
+}
+
+func (r *rows) setValue() error {
+	text, err := r.text(roleValue)
+	if err != nil {
+		return err
+	}
 	p := r.report.Primitive
 	traits := p.Traits()
 	open := p.Sized() && r.spec.Sizes.Of(p) == 0
@@ -90,9 +194,9 @@ func (r *rows) setValue(text []byte) error {
 	}
 	for {
 		r.report.Data = r.data[:layout.Width()]
-		err := parseNumber(r.report.Data, "value", text)
+		err := parseNumber(r.report.Data, r.names[roleValue], text)
 		switch longer := layout.Size + 4; {
-		case !errors.Is(err, errTooLarge) || !p.Sized() || longer > traits.MaxSize:
+		case err == nil || !errors.Is(err, errTooLarge) || longer > traits.MaxSize:
 			return err
 		case !open:
 			return fmt.Errorf("%w; longer data needs Options.%s, %s, for the collector too",
@@ -102,4 +206,8 @@ func (r *rows) setValue(text []byte) error {
 			r.widest.Set(p, longer)
 		}
 	}
+}
+
+func columnName(field []byte) string {
+	return strings.ToLower(string(bytes.Trim(field, "# ")))
 }

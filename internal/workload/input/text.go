@@ -9,8 +9,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
-
-	"github.com/rocegen/rocegen/internal/dta"
 )
 
 // MaxLine is the length of the longest line, or of a row that spans lines.
@@ -74,21 +72,12 @@ func at(line, column int, format string, args ...any) error {
 	return &placeError{fmt.Sprintf("line %d, column %d", line, column), fmt.Sprintf(format, args...)}
 }
 
-// readText visits the rows. If visit adds them to a batcher, regular lines may go to that directly.
-func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error, direct *batcher) error {
-	traits := spec.Primitive.Traits()
-	r := &rows{spec: spec, visit: visit, all: []string{traits.KeyName()}}
-	if traits.Paths {
-		r.all = append(r.all, "hop")
-	}
-	r.all = append(r.all, "value")
-	r.wanted = r.all
-	if spec.KeysOnly {
-		r.wanted = r.all[:1]
-	}
+// readText visits the rows. If they go to a batcher, regular lines may go to that directly.
+func readText(in io.Reader, from *reading) error {
+	r := newRows(from)
 	l := &lines{in: bufio.NewReaderSize(in, MaxLine)}
 	t := &table{rows: r, lines: l}
-	regular := &bulk{spec: spec, out: direct}
+	regular := &bulk{spec: &r.spec, out: r.direct}
 	var isJSON bool
 	for {
 		r.exemplary = false
@@ -100,14 +89,14 @@ func readText(in io.Reader, spec *Spec, visit func(*dta.Report) error, direct *b
 		}
 		switch trimmed := bytes.TrimSpace(line); {
 		case len(trimmed) == 0:
-		case isJSON || t.columns == nil && startsJSON(trimmed):
+		case isJSON || !t.begun && startsJSON(trimmed):
 			isJSON = true
 			t.titles = nil
 			err = r.object(line, l.number)
 		default:
 			err = t.line(line)
 		}
-		if err == nil && r.exemplary && direct != nil && !spec.KeysOnly {
+		if err == nil && r.exemplary && r.direct != nil {
 			if wanted := regular.wantsForm(); wanted && isJSON {
 				regular.ofObject(r, line)
 			} else if wanted {

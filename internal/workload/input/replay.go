@@ -1,0 +1,105 @@
+package input
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/clock"
+)
+
+// replay follows the times of an input.
+type replay struct {
+	begun         bool
+	first, latest time.Time
+	start         clock.Time // when the first report was read
+	now           clock.Time // when the clock was read last
+}
+
+// reach is told the time of the next report. It waits until that is due, where the
+// reading keeps the timing. A report from before an earlier one is due at once.
+func (r *reading) reach(when time.Time) error {
+	p := &r.replay
+	switch {
+	case !p.begun:
+		*p = replay{begun: true, first: when, latest: when, start: clock.Now()}
+	case when.Before(p.latest):
+		r.stats.Backwards++
+		return nil
+	}
+	p.latest = when
+	if r.await == nil {
+		return nil
+	}
+	const longest = 1 << 62
+	r.stats.Span = time.Duration(min(float64(when.Sub(p.first))/r.spec.Speed, longest))
+	due := p.start.Add(r.stats.Span)
+	if due > p.now {
+		p.now = clock.Now()
+	}
+	if due <= p.now {
+		return nil
+	}
+	return r.await(due)
+}
+
+// overrun returns how much longer than its span a replay has taken by now.
+func (r *reading) overrun() time.Duration {
+	if r.await == nil || !r.replay.begun {
+		return 0
+	}
+	return clock.Now().Sub(r.replay.start) - r.stats.Span
+}
+
+// sleepUntil leaves the last stretch to the kernel, as Go's timers may be a millisecond late.
+func sleepUntil(ctx context.Context, due clock.Time) error {
+	const stretch = 2 * time.Millisecond
+	if wait := due.Sub(clock.Now()) - stretch; wait > 0 {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+	for wait := due.Sub(clock.Now()); wait > 0; wait = due.Sub(clock.Now()) {
+		rest := unix.NsecToTimespec(int64(wait))
+		_ = unix.Nanosleep(&rest, nil) // a signal only ends it early
+	}
+	return ctx.Err()
+}
+
+// timeLayouts are tried in turn. Each also takes a fraction of a second.
+var timeLayouts = []string{"2006-01-02T15:04:05", time.RFC3339, "2006-01-02T15:04:05Z0700", time.TimeOnly}
+
+// parseTime reads seconds, or a time that starts with the year or the hour.
+func parseTime(text []byte) (time.Time, error) {
+	if len(text) == 0 {
+		return time.Time{}, errors.New("the time is missing; with Load.Speed every row needs one")
+	}
+	if bytes.IndexByte(text, ':') >= 0 {
+		for _, layout := range timeLayouts {
+			if when, err := time.Parse(layout, strings.Replace(string(text), " ", "T", 1)); err == nil {
+				return when, nil
+			}
+		}
+	}
+	const year2286 = 1e10
+	seconds, err := strconv.ParseFloat(string(text), 64)
+	switch {
+	case err != nil || !startsNumber(text):
+		return time.Time{}, fmt.Errorf("the time %.60q is neither seconds, such as 1.25, "+
+			"nor a date and time, such as 2030-01-02 15:04:05.25", text)
+	case math.Abs(seconds) >= year2286:
+		return time.Time{}, fmt.Errorf("the time %.60q is too large for seconds, and its unit is not known; "+
+			"write seconds, with a fraction", text)
+	}
+	whole, fraction := math.Modf(seconds) // exact to a quarter of a microsecond since 1970
+	return time.Unix(int64(whole), int64(math.Round(fraction*1e9))), nil
+}
