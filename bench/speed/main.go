@@ -108,7 +108,8 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|")
 	var bars chart
 	var missed, chartErr, sweepErr, limitsErr error
-	for _, c := range slices.Concat(r.realisticRows(), r.reportRows(), r.comparisons(), r.testpmdRows()) {
+	for _, c := range slices.Concat(r.realisticRows(), r.reportRows(), r.workloadRows(),
+		r.comparisons(), r.testpmdRows()) {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue
 		}

@@ -7,7 +7,8 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// MostLead is how many reports of a mix one primitive may be ahead of another.
+// MostLead is how many reports of a mix one source may be ahead of another. A source that
+// waits for its store has read a batch already, so what is sent may differ by twice that.
 const MostLead = 2048
 
 // Abreast returns the workload for one run of a mix. No source gets more than MostLead

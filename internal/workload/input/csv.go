@@ -152,8 +152,8 @@ func (t *table) pick() {
 	}
 }
 
-// inFooter reports whether a line is one of the three with which nfdump ends an export:
-// a title, the names of some totals, and the totals.
+// inFooter reports whether a line is one of those with which nfdump ends an export: a
+// remark if it is empty, a title, the names of some totals, and the totals.
 func (t *table) inFooter(line []byte) bool {
 	const titled, named = 2, 1
 	summary := []byte("Summary")
@@ -162,6 +162,8 @@ func (t *table) inFooter(line []byte) bool {
 		return false
 	case t.footer == named, t.footer == titled && bytes.HasPrefix(line, []byte("flows")):
 		t.footer--
+		return true
+	case string(line) == "No matching flows":
 		return true
 	case bytes.HasPrefix(line, summary) && len(bytes.Trim(line[len(summary):], delimiters)) == 0:
 		t.footer = titled

@@ -86,6 +86,7 @@ flows,bytes,packets,avg_bps,avg_pps,avg_bpp
 
 var exports = []string{
 	nfdump,
+	"ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt\nNo matching flows\nSummary\nflows,bytes\n0,0\n" + nfdump,
 	"Flows\nSA\tDA\tSP\tDP\tPR\tIBYT\n192.0.2.5\t192.0.2.9\t1234\t80\t6\t700\n" +
 		"2001:db8::5\t2001:db8::9\t1234\t80\t6\t800\n192.0.2.5\t192.0.2.9\t\t\t1\t84\n",
 	`{"sa":"192.0.2.5","da":"192.0.2.9","sp":1234,"dp":80,"pr":"tcp","ibyt":700}
