@@ -11,8 +11,8 @@ import (
 
 // checkClashes refuses to write a file that another flag names too.
 func checkClashes(flags *pflag.FlagSet) error {
-	const inputs = 3
-	names := []string{"input", "traffic", "profile", "pcap", "trace", "output", "csv", "report"}
+	const inputs = 4
+	names := []string{"input", "traffic", "profile", "compare", "pcap", "trace", "output", "csv", "report", "junit"}
 	path := func(name string) string {
 		if f := flags.Lookup(name); f != nil && f.Value.Type() == "string" {
 			return f.Value.String()

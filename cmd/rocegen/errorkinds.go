@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/check"
+	"github.com/rocegen/rocegen/internal/expect"
 	"github.com/rocegen/rocegen/internal/folder"
 )
 
@@ -35,6 +36,7 @@ var errorKinds = []struct {
 	{"unsuitable", rocegen.ErrUnsuitable},
 	{"unsuitable", datapath.ErrNoZeroCopy},
 	{"different", rocegen.ErrDifferent},
+	{"different", expect.ErrDifferent},
 	{"rules", check.ErrFailed},
 	{"unconfirmed", rocegen.ErrUnconfirmed},
 	{"no_space", syscall.ENOSPC},

@@ -79,24 +79,31 @@ func (s *Shape) check(verify bool) error {
 	return nil
 }
 
+// Target returns how the shape is written where no collector tells otherwise. It has no region yet.
+func (s *Shape) Target() dta.Target {
+	p := s.Primitive
+	t := dta.Target{
+		Layout:    s.Sizes().Layout(p),
+		Operation: s.Operation,
+		Copies:    1,
+		Caching:   s.Caching,
+		Batch:     cmp.Or(s.Batch, DefaultBatch),
+	}
+	if p.Traits().Copies > 0 {
+		t.Copies = cmp.Or(s.Copies, p.DefaultCopies())
+	}
+	t.Hash = *cmp.Or(s.Hash, new(dta.Hash))
+	if s.Size == Empty && p == dta.Write {
+		t.Size = 0
+	}
+	return t
+}
+
 // target settles how to write to a queue pair's region.
 func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	p := shape.Primitive
-	t := dta.Target{
-		Layout:    shape.Sizes().Layout(p),
-		Addr:      qp.region.Addr,
-		Operation: shape.Operation,
-		Copies:    1,
-		Caching:   shape.Caching,
-		Batch:     cmp.Or(shape.Batch, DefaultBatch),
-	}
-	if p.Traits().Copies > 0 {
-		t.Copies = cmp.Or(shape.Copies, p.DefaultCopies())
-	}
-	t.Hash = *cmp.Or(shape.Hash, new(dta.Hash))
-	if shape.Size == Empty && p == dta.Write {
-		t.Size = 0
-	}
+	t := shape.Target()
+	t.Addr = qp.region.Addr
 	if qp.mark != nil && p != dta.Write {
 		if err := st.applyMark(qp, shape, &t); err != nil {
 			return t, err

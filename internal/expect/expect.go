@@ -1,0 +1,161 @@
+// Package expect owns `rocegen expect`: what a collector's memory must hold after a
+// run. It plays the run's reports through the sender's own writers, and carries out
+// the WRITEs and FETCH_ADDs that they would send on an image of the store.
+package expect
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/bits"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/workload/input"
+)
+
+// DefaultSlots is that of rocegen's collector, and MaxStore the length of the largest store.
+const (
+	DefaultSlots = 1 << 20
+	MaxStore     = 16 << 30
+)
+
+// Options describes the store, beside the sender's options.
+type Options struct {
+	// Slots is by default what fits Found, or else DefaultSlots.
+	Slots uint64
+	// List is the list whose store is meant, and Head the slot at which the run began to write it.
+	List uint32
+	Head uint64
+	// Found, if not nil, is the collector's memory.
+	Found []byte
+}
+
+// Run is a run that is not sent.
+type Run struct {
+	options Options
+	target  dta.Target
+	stream  sender.StreamOptions
+	plan    hook.Plan
+}
+
+// Prepare checks all that can be known before the reports are played.
+func Prepare(ctx context.Context, config *sender.Config, plan hook.Plan, o Options) (*Run, error) {
+	r := &Run{options: o, target: config.Stream.Target(), stream: config.Stream, plan: plan}
+	t := &r.target
+	mix := plan.Mix()
+	switch {
+	case plan.Duration != 0:
+		return nil, usage.Errorf("say how many reports the run has, with --count")
+	case mix.Total() > 0 && mix[t.Primitive] == 0:
+		return nil, usage.Errorf("the run has no %v report; name the store to expect with Options.Primitive", t.Primitive)
+	case t.Size == 0 && config.Stream.Size == sender.Empty:
+		return nil, usage.Errorf("empty messages write nothing, so there is nothing to expect")
+	case t.Primitive.Traits().Lists && int(o.List) >= max(1, r.stream.Lists):
+		return nil, usage.Errorf("there is no --list %d among --lists %d; they count from 0", o.List, max(1, r.stream.Lists))
+	}
+	if err := r.fit(); err != nil {
+		return nil, err
+	}
+	if plan.Input != nil {
+		return r, plan.Input.Settle(ctx, t.Layout)
+	}
+	return r, nil
+}
+
+// fit settles the number of slots.
+func (r *Run) fit() error {
+	t := &r.target
+	o := &r.options
+	slotLen := uint64(t.SlotLen())
+	found := uint64(len(o.Found))
+	t.Slots = o.Slots
+	if t.Slots == 0 && o.Found == nil {
+		t.Slots = DefaultSlots
+	} else if t.Slots == 0 {
+		t.Slots = found / slotLen
+	}
+	hashed := t.Primitive.Traits().Copies > 0
+	const raw = "give the raw region and nothing else, and check --size"
+	switch {
+	case t.Slots > MaxStore/slotLen || t.Slots > 1<<32:
+		return usage.Errorf("a store has at most 2^32 slots and 16 GiB, not %d slots of %d bytes", t.Slots, slotLen)
+	case o.Slots != 0 && hashed && bits.OnesCount64(t.Slots) != 1:
+		return usage.Errorf("--slots of a %v store is a power of two, not %d", t.Primitive, t.Slots)
+	case o.Slots != 0 && o.Found != nil && found != t.Len():
+		return usage.Errorf("the memory to compare has %s bytes, and --slots %d of %d bytes make %s; %s",
+			units.Grouped(found), t.Slots, slotLen, units.Grouped(t.Len()), raw)
+	case t.Slots == 0 || hashed && (bits.OnesCount64(t.Slots) != 1 || o.Found != nil && found != t.Len()):
+		return usage.Errorf("the memory to compare has %s bytes, which no %v store with slots of %d bytes has; %s",
+			units.Grouped(found), t.Primitive, slotLen, raw)
+	case o.Head >= t.Slots:
+		return usage.Errorf("--head %d is past the list's %d slots", o.Head, t.Slots)
+	}
+	t.Head = o.Head
+	return nil
+}
+
+// Play plays the reports, and lists them in csv unless that is nil. Close the store after use.
+func (r *Run) Play(ctx context.Context, csv io.Writer) (*Store, error) {
+	s, err := newStore(r.target, r.options.Found)
+	if err != nil {
+		return nil, err
+	}
+	s.list = r.options.List
+	reports, keyspace, err := r.reports(ctx)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	pairs := newPairs(s, &r.stream, keyspace)
+	table := newTable(csv, &r.target.Layout)
+	err = reports(func(batch *dta.Reports) error {
+		pairs.deal(batch)
+		if err := table.add(batch); err != nil {
+			return err
+		}
+		return ctx.Err()
+	})
+	if err == nil {
+		pairs.flush()
+		err = table.flush()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// visitor is shown a batch of reports, which is valid during the call.
+type visitor = func(batch *dta.Reports) error
+
+// reports returns the function that visits the store's reports in their order, and
+// their workload.Workload.Keyspace.
+func (r *Run) reports(ctx context.Context) (each func(visitor) error, keyspace uint64, err error) {
+	layout := &r.target.Layout
+	file := r.plan.Input
+	width := func(p dta.Primitive) (int, error) {
+		other := r.stream.Sizes().Layout(p)
+		return other.Width(), nil
+	}
+	var all workload.Workload = &r.plan.Generated
+	switch {
+	case file != nil && file.Loops():
+		if all, err = file.Hold(ctx, width); err != nil {
+			return nil, 0, err
+		}
+	case file != nil:
+		return func(visit visitor) error {
+			return file.Each(ctx, input.Batches{Meet: width, Batch: func(p dta.Primitive, batch *dta.Reports) error {
+				if p != layout.Primitive {
+					return nil
+				}
+				return visit(batch)
+			}})
+		}, 0, nil
+	}
+	return func(visit visitor) error { return workload.EachBatch(all, layout, visit) }, all.Keyspace(layout), nil
+}
