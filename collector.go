@@ -48,6 +48,16 @@ type CollectorOptions struct {
 	ReceiveRate float64
 	// FirstPSN, if set, is the first PSN of every sender, in place of a random one.
 	FirstPSN *roce.PSN
+	// CNPDSCP, if set, is the code point of CNPs, which is else that of their connection.
+	CNPDSCP *uint8
+
+	// Fixed are queue pairs that need no handshake.
+	Fixed []FixedPair
+	// Buffers are served beside the stores.
+	Buffers []Buffer
+	// Peer is PeerDTA by default. PeerPerftest also serves the clients of perftest, from
+	// memory that is no store, and opens their TCP port 18515.
+	Peer Peer
 
 	collectorHook //nolint:unused // package hook reaches it
 }
@@ -72,6 +82,10 @@ type CollectorSummary struct {
 	Immediates     uint64 `json:"immediates"`
 	NAKs           uint64 `json:"naks"`
 	CNPs           uint64 `json:"cnps"`
+	// FramesMissed counts the PSNs that UC queue pairs never got, and MessagesBroken the
+	// messages that they got only in part.
+	FramesMissed   uint64 `json:"uc_frames_missed"`
+	MessagesBroken uint64 `json:"uc_messages_broken"`
 	// Dropped counts the frames that arrived and were not executed, by reason.
 	Dropped map[string]uint64 `json:"dropped"`
 	// Injected counts the faults of Link.Inject.
@@ -116,11 +130,17 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 		MaxRate:        within(&c, "CollectorOptions.MaxRate", o.MaxRate, math.MaxFloat64),
 		ReceiveRate:    o.ReceiveRate,
 		FirstPSN:       o.FirstPSN,
+		CNPDSCP:        o.CNPDSCP,
+		Fixed:          o.fixedPairs(&c),
+		Own:            o.buffers(&c),
+		Perftest:       o.Peer == PeerPerftest,
 	}
 	options.Link.Trace = extras.Trace
 	options.Habits = extras.Habits
 	within(&c, "CollectorOptions.ReceiveRate", math.Abs(o.ReceiveRate), math.MaxFloat64)
 	within(&c, "CollectorOptions.FirstPSN", *cmp.Or(o.FirstPSN, new(roce.PSN)), roce.Mask24)
+	within(&c, "CollectorOptions.CNPDSCP", *cmp.Or(o.CNPDSCP, new(uint8)), 63)
+	choose[uint8](&c, "CollectorOptions.Peer", []string{string(PeerDTA), string(PeerPerftest)}, o.Peer)
 	if err := cmp.Or(c.err, ctx.Err()); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package rocegen
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -62,6 +63,8 @@ const (
 	OpSend           Operation = "send"
 	OpRead           Operation = "read"
 	OpFetchAdd       Operation = "fetch-add"
+	// OpCompareSwap puts a report's number plus 1 in its slot, if that holds 0.
+	OpCompareSwap Operation = "compare-swap"
 )
 
 // Congestion is what a Sender does when the network marks its frames.
@@ -73,25 +76,8 @@ const (
 	CongestionOff Congestion = "off"
 )
 
-// Peer is the kind of program that a Sender connects to.
-type Peer string
-
-// The peers.
-const (
-	// PeerDTA tells its region in one SEND, as rocegen's collector does too.
-	PeerDTA Peer = "dta"
-	// PeerPerftest is the server of `ib_write_bw -R`.
-	PeerPerftest Peer = "perftest"
-)
-
-// Remote is a queue pair that was set up by other means, with its region.
-type Remote struct {
-	QPN roce.QPN
-	// PSN is the one that the queue pair expects next.
-	PSN             roce.PSN
-	Address, Length uint64
-	RKey            roce.RKey
-}
+// Empty is the Options.Size of Plain messages of no bytes.
+const Empty = sender.Empty
 
 // Options describes a Sender. Every field may be left zero.
 type Options struct {
@@ -143,13 +129,28 @@ type Options struct {
 	// Congestion is DCQCN for Reliable by default, and else off.
 	Congestion Congestion
 
-	// Peer is PeerDTA by default.
+	// Peer is PeerDTA by default, and PeerCM if there is a Region or a RegionFrom.
 	Peer Peer
-	// Resume is a folder that Connect has filled. Its connection takes the place of
-	// the handshake and stays open, and the collector need not be named.
+	// PrivateData is the application's part of the REQ's private data, up to 56 bytes.
+	PrivateData []byte
+	// Region is that of PeerCM, and of each Remote that has none. SENDs need none.
+	Region *Region
+	// RegionFrom reads PeerCM's region from the private data of its REP, as in
+	// "rep:addr=be64@0,rkey=be32@8,len=be32@12", or with "send:" from its first SEND.
+	// The types are be32, be64, le32 and le64. A field that is left out is Region's.
+	RegionFrom string
+	// Service is ServiceRC by default. ServiceUC needs a Remote, or PeerPerftest without
+	// -R, and is always Blind.
+	Service Service
+	// SourcePort is the UDP source port of the first queue pair; the others count up.
+	SourcePort uint16
+	// Resume is a folder that Connect, or DTA's script, has filled. Its connection takes the place of
+	// the handshake and stays open. After Connect the collector need not be named.
 	Resume string
-	// Remote takes the place of the handshake too.
-	Remote *Remote
+	// Remote takes the place of the handshake too, and so do Remotes, with or without it.
+	// The keys are dealt out among them.
+	Remote  *Remote
+	Remotes []RemotePair
 	// Wait is how long to keep trying a collector that is not up.
 	Wait time.Duration
 	// RegionLength takes the place of the length that the collector tells.
@@ -186,10 +187,14 @@ func (o *Options) transport(c *checker) sender.Options {
 		Window:      within(c, "Options.Window", o.Window, rc.MaxWindow),
 		Outstanding: within(c, "Options.Outstanding", o.Outstanding, math.MaxUint8),
 		Wait:        within(c, "Options.Wait", o.Wait, longest),
+		SourcePort:  o.SourcePort,
 		OnEvent:     hook.Of(o).OnEvent,
 	}
 	t.Link.Trace = hook.Of(o).Trace
-	if o.Link.Backend == Null {
+	if o.Service == ServiceUC && cmp.Or(o.Transport, Blind) != Blind {
+		c.fault("Options.Service uc has no ACKs, so it is always blind: it cannot resend, and tells no loss")
+	}
+	if o.Link.Backend == Null || o.Service == ServiceUC {
 		t.Transport = rc.Blind
 	}
 	choose[uint8](c, "Options.Congestion", []string{string(DCQCN), string(CongestionOff)}, o.Congestion)
@@ -225,7 +230,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		Shard:     extras.Shard,
 		Scratch:   extras.Scratch,
 		Bare:      extras.Bare,
-		OneStore:  o.Port != 0 || o.LocalQPN != 0 || o.Remote != nil || o.Resume != "" || o.Peer == PeerPerftest,
+		OneStore:  o.Port != 0 || o.LocalQPN != 0 || o.portless() || o.Resume != "" || o.Peer == PeerPerftest,
 	}
 	if o.LocalQPN == cm.QP {
 		c.fault("Options.LocalQPN %d is that of the connection manager", cm.QP)
@@ -235,37 +240,4 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		s.Settle = &settle
 	}
 	return s
-}
-
-func (o *Options) connector(c *checker) sender.Connector {
-	peer := choose[sender.Peer](c, "Options.Peer", sender.PeerNames, o.Peer)
-	remote := o.Remote.remote(c)
-	null := o.Link.Backend == Null
-	switch {
-	case remote != nil && o.Resume != "":
-		c.fault("Options.Remote and Options.Resume each name a queue pair; give one of them")
-	case peer != sender.DTA && (null || remote != nil || o.Resume != ""):
-		c.fault("Options.Peer %s needs its own handshake; drop Options.Remote, Options.Resume and Link.Backend null",
-			o.Peer)
-	case null && o.Resume != "":
-		c.fault("%w", sender.ErrNullHearsNothing)
-	case null:
-		return sender.Null(remote)
-	case remote != nil:
-		return sender.Fixed(*remote)
-	case o.Resume != "":
-		return sender.Resume(nil)
-	}
-	return peer.Connector()
-}
-
-func (r *Remote) remote(c *checker) *sender.Remote {
-	if r == nil {
-		return nil
-	}
-	if r.QPN <= cm.QP || r.QPN > roce.Mask24 || r.PSN > roce.Mask24 || r.Address+max(1, r.Length)-1 < r.Address {
-		c.fault("Options.Remote needs a QPN of at least 2, a QPN and a PSN of 24 bits, " +
-			"and a region that ends within 64 bits")
-	}
-	return &sender.Remote{QPN: r.QPN, PSN: r.PSN, Region: dta.Region{Addr: r.Address, Len: r.Length, RKey: r.RKey}}
 }

@@ -60,15 +60,10 @@ func newSender(collector string, o *Options) (s *Sender, err error) {
 	if s.config, err = o.configure(); err != nil || o.Resume == "" {
 		return s, err
 	}
-	if s.folder, err = sender.OpenFolder(o.Resume); err != nil {
-		return s, err
-	}
-	s.config.Stream.Connector = sender.Resume(s.folder)
 	s.config.Link.SrcIP = chosen // one that a Network handed out gives way to the saved one
-	if s.collector, err = s.folder.Apply(collector, &s.config.Link); err != nil {
-		return s, errors.Join(err, s.folder.Close())
-	}
-	return s, nil
+	s.folder, s.collector, err = s.config.OpenSaved(o.Resume, collector)
+	s.config.Link.SrcIP = cmp.Or(s.config.Link.SrcIP, o.Link.Address)
+	return s, err
 }
 
 func (s *Sender) dial(ctx context.Context) (err error) {
@@ -168,8 +163,8 @@ func Connect(ctx context.Context, collector, dir string, o Options) error {
 	switch {
 	case o.Link.Backend == Null:
 		return usage.Errorf("Link.Backend null hears no answer, so it cannot connect; use xdp, asavie or packet")
-	case o.Resume != "" || o.Remote != nil || cmp.Or(o.Peer, PeerDTA) != PeerDTA || o.QueuePairs > 1 || o.Lists > 1:
-		return usage.Errorf("a folder holds one new connection to a DTA collector; " +
+	case o.Resume != "" || o.fixed() || o.Peer == PeerPerftest || o.QueuePairs > 1 || o.Lists > 1:
+		return usage.Errorf("a folder holds one new connection, which perftest does not leave open; " +
 			"drop Options.Resume, Options.Remote, Options.Peer, Options.QueuePairs and Options.Lists")
 	}
 	s, err := newSender(collector, &o)

@@ -67,7 +67,7 @@ type searchHook = hook.Carrier[hook.Search] //nolint:unused // it is embedded
 //
 // The load gives the keys, and its Rate, if not 0, is the most that is offered. It
 // may have no input, end or pattern of its own. The transport is [rocegen.Tofino],
-// with no congestion control, and the connection comes from a handshake.
+// with no congestion control.
 //
 // The result is nil if the arguments were refused before anything was opened. With
 // any other error, which may be that of ctx, it holds the trials that had finished.
@@ -86,7 +86,7 @@ func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.
 	err = j.measure(ctx, collector, r)
 	r.Seconds = time.Since(r.Started).Seconds()
 	r.Incomplete = err != nil
-	r.Setup.Collector = collector
+	r.Setup.Collector = cmp.Or(r.Setup.Collector, collector)
 	r.Setup.Flags = j.extras.Flags
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		r.Error = err.Error()
@@ -96,6 +96,15 @@ func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.
 
 // measure fills in the result, as far as it gets.
 func (j *job) measure(ctx context.Context, collector string, r *ingest.Result) (err error) {
+	if j.resume != "" {
+		config := sender.Config{Options: j.sender, Stream: j.trials.Stream}
+		var saved *sender.Saved
+		if saved, collector, err = config.OpenSaved(j.resume, collector); err != nil {
+			return err
+		}
+		defer saved.Close()
+		j.sender, j.trials.Stream = config.Options, config.Stream
+	}
 	if j.opening != nil {
 		if err := j.opening(); err != nil {
 			return err
@@ -107,6 +116,7 @@ func (j *job) measure(ctx context.Context, collector string, r *ingest.Result) (
 	}
 	defer func() { err = errors.Join(j.noticeIfInterrupted(ctx, s.Close()), err) }()
 	r.Setup = drive.Setup(s.Station)
+	r.Setup.Collector = collector
 	b, err := drive.Connect(ctx, s, j.trials)
 	if err != nil {
 		return err

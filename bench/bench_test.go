@@ -27,7 +27,7 @@ func TestWhatASearchCannotHonourIsRefusedByName(t *testing.T) {
 		"Link.Backend":       {options: rocegen.Options{Link: rocegen.Link{Backend: rocegen.Null}}},
 		"Options.Transport":  {options: rocegen.Options{Transport: rocegen.Reliable}},
 		"Options.Congestion": {options: rocegen.Options{Congestion: rocegen.DCQCN}},
-		"Options.Remote":     {options: rocegen.Options{Remote: &rocegen.Remote{QPN: 2}}},
+		"Options.Service":    {options: rocegen.Options{Service: rocegen.ServiceUC}},
 		"Options.Verify":     {options: rocegen.Options{Verify: true}},
 		"Options.Size":       {options: rocegen.Options{Size: 5}},
 		"Load.Count":         {load: rocegen.Load{Count: 1}},

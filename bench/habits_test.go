@@ -11,7 +11,11 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
-var habits = map[string]rc.Habits{"cnp-with-nak": {CNPWithNAK: true}, "echo": {EchoDuplicates: true}}
+var habits = map[string]rc.Habits{
+	"cnp-with-nak": {CNPWithNAK: true},
+	"echo":         {EchoDuplicates: true},
+	"both":         {EchoDuplicates: true, CNPWithNAK: true, AckEvery: 32},
+}
 
 // searchWith returns the answer over the limit, for a collector with these habits. Some
 // loss is allowed, so that a trial may have NAKs and pass.

@@ -29,6 +29,7 @@ func init() {
 // job is the arguments of Run, checked and with their defaults filled in.
 type job struct {
 	sender  sender.Options
+	resume  string // a folder, or nothing
 	trials  drive.Options
 	opening func() error
 	extras  hook.Search
@@ -78,6 +79,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	config.Stream.AnySize = sweep.VariesSize()
 	j := &job{
 		sender: config.Options,
+		resume: o.Resume,
 		trials: drive.Options{
 			Stream:   config.Stream,
 			Cases:    cases,
@@ -106,8 +108,8 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 			"for the sender's own speed run `rocegen send --backend null`")
 	case cmp.Or(o.Transport, rocegen.Tofino) != rocegen.Tofino || o.Congestion == rocegen.DCQCN:
 		return usage.Errorf("a search neither resends nor slows down; drop Options.Transport and Options.Congestion")
-	case o.Resume != "" || o.Remote != nil:
-		return usage.Errorf("a search makes its own connections; drop Options.Resume and Options.Remote")
+	case o.Service == rocegen.ServiceUC:
+		return usage.Errorf("a search learns of loss from the ACKs, and Options.Service uc has none; use send")
 	case o.Verify:
 		return usage.Errorf("a search loses frames on purpose; drop Options.Verify")
 	case s.For != "" && s.For != Rate && s.For != Burst:

@@ -88,7 +88,9 @@ func newBenchCommand() *cobra.Command {
 	c.metrics.register(cmd)
 	c.launch.register(cmd)
 	c.registerPort(cmd)
-	registerPeer(cmd, &c.options)
+	c.registerPeer(cmd)
+	c.registerResume(cmd)
+	ignoreEnvironment(cmd, "remote", "resume")
 	c.registerConnection(cmd)
 	cmd.AddCommand(newCompareCommand(), newMergeCommand())
 	return cmd

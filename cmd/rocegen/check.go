@@ -52,7 +52,7 @@ func newCheckCommand() *cobra.Command {
 	})
 	c.registerPort(cmd)
 	c.registerConnection(cmd)
-	registerPeer(cmd, &c.options)
+	c.registerPeer(cmd)
 	c.out.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&c.junit, "junit", "", "also write the verdicts to `FILE` as JUnit XML")

@@ -66,6 +66,7 @@ func newCollectCommand() *cobra.Command {
 		}), "first-psn", "the first PSN of every sender, to try the wrap (default: random)")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
 	})
+	registerPeers(cmd, o)
 	c.link.register(cmd, &o.Link)
 	cmd.Flags().Lookup("iface").Usage = "the interface to serve, `NAME` (required)"
 	cmd.Flags().Lookup("src-ip").Usage = "serve this address alone (default: all of the interface); " +
@@ -144,6 +145,9 @@ func printCollectSummary(w io.Writer, s *rocegen.CollectorSummary) {
 	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data",
 		n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
 	row(w, "answered", "%s NAKs, %s CNPs", n(s.NAKs), n(s.CNPs))
+	if s.FramesMissed+s.MessagesBroken > 0 {
+		row(w, "UC", "%s frames missed, %s messages broken", n(s.FramesMissed), n(s.MessagesBroken))
+	}
 	countsRow(w, "dropped", s.Dropped)
 	arrivalRows(w, s.ViaOtherQueues, s.Steering, s.DroppedInNIC)
 	countsRow(w, "injected", s.Injected)

@@ -40,6 +40,8 @@ func newConnectCommand() *cobra.Command {
 		f.StringVar(&c.dir, "dir", "", "the folder to write, `DIR` (required)")
 	})
 	c.registerPort(cmd)
+	c.registerHandshake(cmd)
+	ignoreEnvironment(cmd, "peer")
 	c.registerConnection(cmd)
 	c.out.register(cmd)
 	return cmd

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -24,12 +25,13 @@ func newDoctorCommand() *cobra.Command {
 		Long: "doctor changes no setting. To a collector it sends a few pings, " +
 			"and a connect request for a port where\n" +
 			"nothing listens, so the collector's own ports stay unused. The exit status is 1 if a check fails.\n" +
-			"Give it the flags of the run that you plan, and it tells which mode that run would get.",
+			"Give it the flags of the run that you plan, and it tells which mode that run would get. With flags\n" +
+			"that describe the peer it connects to that, or probes its queue pairs, and writes nothing.",
 		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2\n  rocegen doctor 192.0.2.2 --attach --dscp 26",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			host, err := flags.host(args)
-			if err != nil {
+			if err := cmp.Or(err, flags.checkRegion()); err != nil {
 				return err
 			}
 			if attach { // a link that was reset takes as long to return as in a run
@@ -43,7 +45,7 @@ func newDoctorCommand() *cobra.Command {
 				Checks []doctor.Check `json:"checks"`
 				Error  string         `json:"error,omitempty"`
 			}
-			err = doctor.Examine(cmd.Context(), host, flags.options.Link, attach, func(c doctor.Check) {
+			err = doctor.Examine(cmd.Context(), host, flags.options, attach, func(c doctor.Check) {
 				c.Detail = inFlagTerms(c.Detail)
 				result.Checks = append(result.Checks, c)
 				if !out.json {
@@ -66,6 +68,9 @@ func newDoctorCommand() *cobra.Command {
 		f.BoolVar(&attach, "attach", false,
 			"open the back end as a run would and probe through it; this resets some links")
 	})
+	flags.registerPort(cmd)
+	flags.registerPeer(cmd)
+	ignoreEnvironment(cmd, "port", "local-qpn", "peer", "remote")
 	ignoreEnvironment(cmd, "pcp", "dscp", "ecn", "backend", "zerocopy", "queue", "cpus", "busy-poll")
 	out.register(cmd)
 	return cmd

@@ -58,6 +58,7 @@ func TestTheLibraryNamesNoFlag(t *testing.T) {
 		"internal/dta/translator": {"--listen", "--intercept", "--intercept-iface"},
 		"internal/check":          {"--without", "--mtu"},
 		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count"},
+		"internal/perftest":       {"--write"},   // an option of perftest itself
 		"internal/cm/profile":     {"--profile"}, // the file that dump writes
 	}
 	wholeCommand := regexp.MustCompile("`(rocegen|ip|ethtool) [^`]*`")

@@ -45,25 +45,14 @@ func newSendCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	c.register(cmd)
-	group(cmd, "Connection", func(f *pflag.FlagSet) {
-		f.StringVar(&c.options.Resume, "resume", "",
-			"no handshake and no DREQ: use the connection that `DIR` holds from connect")
-		f.Var(parsed("QP", &c.options.Remote, parseRemote), "remote",
-			"no handshake and no DREQ: use the queue pair qpn=…,psn=…,addr=…,len=…,rkey=…")
-	})
-	registerPeer(cmd, &c.options)
+	c.registerPeer(cmd)
+	c.registerResume(cmd)
 	c.launch.register(cmd)
 	c.metrics.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.BoolVar(&c.options.Verify, "verify", false, "READ the region back and compare the bytes that this run wrote")
 	})
 	return cmd
-}
-
-func registerPeer(cmd *cobra.Command, o *rocegen.Options) {
-	group(cmd, "Connection", func(f *pflag.FlagSet) {
-		f.Var(named(&o.Peer, hook.PeerNames), "peer", "perftest drives a stock ib_write_bw -R server, on port 18515")
-	})
 }
 
 // register adds the flags that send shares with demo.

@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +11,6 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -26,6 +22,8 @@ type senderFlags struct {
 	collector string
 	verbose   bool
 	command   *cobra.Command
+	// regionFields are those that --region has.
+	regionFields []string
 }
 
 // registerConnection adds the link flags and those of the handshake.
@@ -132,43 +130,13 @@ func (s *senderFlags) needHost(args []string) (string, error) {
 
 // prepare completes the options. Call s.link.close when the sender is closed.
 func (s *senderFlags) prepare(out *output) error {
+	if err := s.checkRegion(); err != nil {
+		return err
+	}
 	extras := hook.Of(&s.options)
 	extras.Opening = s.link.open
 	if s.verbose {
 		extras.OnEvent = stderr.line
 	}
 	return s.link.attach(&s.options.Link, &extras.Trace, out)
-}
-
-func parseRemote(text string) (*rocegen.Remote, error) {
-	limits := map[string]uint64{
-		"qpn":  roce.Mask24,
-		"psn":  roce.Mask24,
-		"addr": math.MaxUint64,
-		"len":  math.MaxInt64,
-		"rkey": math.MaxUint32,
-	}
-	values := map[string]uint64{}
-	form := errors.New("expected qpn=…,psn=…,addr=…,len=…,rkey=…, each once")
-	for item := range strings.SplitSeq(text, ",") {
-		name, value, _ := strings.Cut(strings.TrimSpace(item), "=")
-		if _, twice := values[name]; twice || limits[name] == 0 {
-			return nil, form
-		}
-		n, err := units.ParseCount(value, 0, limits[name])
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		values[name] = n
-	}
-	if len(values) != len(limits) {
-		return nil, form
-	}
-	if values["qpn"] < 2 || values["addr"]+cmp.Or(values["len"], 1)-1 < values["addr"] {
-		return nil, errors.New("expected a qpn of at least 2, and a region that ends within 64 bits")
-	}
-	return &rocegen.Remote{
-		QPN: roce.QPN(values["qpn"]), PSN: roce.PSN(values["psn"]),
-		Address: values["addr"], Length: values["len"], RKey: roce.RKey(values["rkey"]),
-	}, nil
 }

@@ -17,11 +17,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/dta/translator"
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newTranslateCommand) }
@@ -77,6 +79,8 @@ func newTranslateCommand() *cobra.Command {
 	})
 	c.registerLayout(cmd)
 	c.registerTransport(cmd)
+	c.registerPeer(cmd)
+	ignoreEnvironment(cmd, "peer", "remote")
 	c.registerConnection(cmd)
 	c.out.register(cmd)
 	c.metrics.register(cmd)
@@ -146,6 +150,9 @@ func parsePrimitives(text string) (primitives []dta.Primitive, err error) {
 }
 
 func (c *translateCommand) start(ctx context.Context, args []string) (*translator.Translator, error) {
+	if c.options.Peer == rocegen.PeerPerftest {
+		return nil, usage.Errorf("--peer perftest serves one run and has no stores; use send or bench with it")
+	}
 	host, err := c.needHost(args)
 	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
 		return nil, err

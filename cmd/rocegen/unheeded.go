@@ -117,6 +117,7 @@ var idle = []struct {
 		return s.value("backend") == "packet" && s.value("zerocopy") != "off"
 	}},
 	{"window outstanding", "with --transport blind, which awaits no answer", flagIs("transport", "blind")},
+	{"window outstanding", "with --service uc, which has no ACKs", flagIs("service", "uc")},
 	{"wait profile", "with --resume or --remote, which need no handshake", func(s settings) bool {
 		return given(s.cmd, "resume") || given(s.cmd, "remote")
 	}},

@@ -26,7 +26,6 @@ func TestWhatHasNoEffectGetsAWarning(t *testing.T) {
 		"send --primitive append --primitive write":      `--primitive is given twice: "write" replaces "append"`,
 		"send --src-ip 192.0.2.1 --src-ip=192.0.2.3":     "--src-ip is given twice",
 		"send -n1 --count 2":                             "--count is given twice",
-		"send" + remote + "1" + remote + "2":             "--remote is given twice",
 		"send --primitive append --size 16":              "--size does nothing",
 		"report --primitive append --redundancy 2":       "--redundancy does nothing",
 		"bench --batch 8":                                "--batch does nothing",

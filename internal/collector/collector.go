@@ -18,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
@@ -45,6 +46,13 @@ type Options struct {
 	MaxConnections int
 	// FirstPSN, if set, is the first PSN of every sender, to try a wrap.
 	FirstPSN *roce.PSN
+	// CNPDSCP, if set, is the class of CNPs.
+	CNPDSCP *uint8
+	Fixed   []Fixed
+	// Own takes the place of any store on its port.
+	Own []Own
+	// Perftest serves perftest's clients too, on their RDMA-CM port and their TCP port.
+	Perftest bool
 	// Habits make it answer as other responders do.
 	Habits rc.Habits
 }
@@ -56,6 +64,7 @@ type Collector struct {
 	Stores *store.Set
 
 	services map[uint16]*service
+	perftest *perftestService // or nil
 	receiver receiver
 	started  clock.Time
 	stopOnce sync.Once
@@ -71,6 +80,9 @@ type service struct {
 	layout dta.Layout
 	region rc.Region
 	list   *list // nil unless it is an Append store
+	own    *Own  // nil for a store
+	// receiver returns that of a new connection.
+	receiver func() rc.Receiver
 }
 
 // Start opens the stores and the interface. The collector accepts traffic when
@@ -85,14 +97,14 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		Lenient: o.IgnoreICRC, Fault: c.fault,
 		Listen: &endpoint.Listen{
 			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
-			Habits: o.Habits,
+			Habits: o.Habits, CNPDSCP: o.CNPDSCP,
 		},
 	}
 	if o.MaxRate > 0 {
 		config.Admit = newBucket(o.MaxRate).take
 	}
 	// A wrong interface should leave no stores behind, so it is looked at first.
-	if err := station.CheckServe(o.Link); err != nil {
+	if err := cmp.Or(checkFixed(o.Fixed), station.CheckServe(o.Link)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -103,23 +115,53 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		o.Link.Notice(path + " was missing, and starts empty")
 	}
 	for port, s := range c.Stores.ByPort {
-		c.services[port] = newService(s)
+		c.services[port] = c.newService(s)
 	}
-	if c.Station, err = station.Serve(ctx, o.Link, config); err != nil {
+	for i := range o.Own {
+		c.services[o.Own[i].Port] = c.newOwnService(&o.Own[i])
+	}
+	if err := c.serve(ctx, &o, config); err != nil {
+		if c.Station != nil {
+			err = errors.Join(err, c.Stop())
+		}
 		return nil, errors.Join(err, c.Stores.Close())
 	}
-	c.started = c.Station.Workers[0].Now()
 	return c, nil
 }
 
-func newService(s *store.Store) *service {
-	// A made-up address and a random key: a sender that guesses, or that kept them
-	// from before a restart, gets a NAK.
+// serve opens the link, and what else takes frames on it.
+func (c *Collector) serve(ctx context.Context, o *Options, config endpoint.Config) (err error) {
+	regions := make([]*rc.Region, len(o.Fixed))
+	for i := range o.Fixed {
+		if regions[i], err = c.reserve(&o.Fixed[i]); err != nil {
+			return err
+		}
+	}
+	if o.Perftest {
+		c.perftest = newPerftestService(c, cmp.Or(o.Link.Timeout, station.DefaultTimeout), o.Link.Notice)
+	}
+	if c.Station, err = station.Serve(ctx, o.Link, config); err != nil {
+		return err
+	}
+	c.started = c.Station.Workers[0].Now()
+	if err := c.expect(o.Fixed, regions); err != nil || !o.Perftest {
+		return err
+	}
+	return c.perftest.listen()
+}
+
+// newRegion makes up an address and a key: a sender that guesses, or that kept them
+// from before a restart, gets a NAK.
+func newRegion(mem []byte) rc.Region {
 	const pageBits, addressBits = 12, 46
-	v := &service{layout: s.Layout, region: rc.Region{
+	return rc.Region{
 		Addr: 1<<addressBits | rand.Uint64N(1<<addressBits)>>pageBits<<pageBits, RKey: roce.RKey(rand.Uint32()),
-		Access: rc.RemoteWrite | rc.RemoteRead | rc.RemoteAtomic, Mem: s.Mem,
-	}}
+		Access: rc.RemoteWrite | rc.RemoteRead | rc.RemoteAtomic, Mem: mem,
+	}
+}
+
+func (c *Collector) newService(s *store.Store) *service {
+	v := &service{layout: s.Layout, region: newRegion(s.Mem), receiver: func() rc.Receiver { return &c.receiver }}
 	if s.Layout.Guarded() {
 		slotLen := s.Layout.SlotLen()
 		v.region.Write = func(offset int, b []byte) { s.Guards.Write(s.Mem, slotLen, offset, b) }
@@ -133,8 +175,13 @@ func newService(s *store.Store) *service {
 // Request implements endpoint.Listener.
 func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*endpoint.Offer, *cm.Rejection) {
 	v := c.services[port]
-	if v == nil {
+	switch {
+	case v == nil && port == perftest.Port && c.perftest != nil:
+		return c.perftest.request(from)
+	case v == nil:
 		return nil, &cm.Rejection{Reason: cm.InvalidService}
+	case v.own != nil:
+		return v.own.offer(v), nil
 	}
 	region := dta.Region{Addr: v.region.Addr, Len: v.layout.Len(), RKey: v.region.RKey}
 	offer := &endpoint.Offer{Region: &v.region, Receiver: &c.receiver, Greeting: region.Greeting()}
@@ -171,6 +218,9 @@ func (c *Collector) Wait(ctx context.Context) error {
 // Stop disconnects every sender and gives the interface back. The stores stay open.
 func (c *Collector) Stop() error {
 	c.stopOnce.Do(func() {
+		if c.perftest != nil {
+			c.perftest.close()
+		}
 		var jobs []*endpoint.Job
 		for _, worker := range c.Station.Workers {
 			jobs = append(jobs, worker.DisconnectAll())

@@ -103,7 +103,9 @@ func request(id uint32) roce.Packet {
 	m := cm.Message{
 		Type:    cm.REQ,
 		LocalID: cm.CommID(id),
-		Request: cm.Request{Service: cm.Service(1337), QPN: roce.QPN(id), PSN: 1100, MTU: 1024},
+		Request: cm.Request{
+			Service: cm.Service(1337), QPN: roce.QPN(id), PSN: 1100, MTU: 1024, Profile: cm.Profile{LocalTimeout: 22},
+		},
 	}
 	return m.Packet(0, new([cm.MessageLen]byte))
 }
@@ -177,6 +179,25 @@ func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
 	time.Sleep(300 * time.Millisecond)
 	if again := script.port.Receive(); len(again) != 0 || dta.ParseMark(reply.Private[:]).Hash != dta.HashDTA {
 		t.Errorf("the SEND came %d more times; %+v", len(again), dta.ParseMark(reply.Private[:]))
+	}
+}
+
+// The script sends the same REQ in every run and no DREQ, and takes a second REP for the SEND.
+func TestTheScriptConnectsAgainAndAgain(t *testing.T) {
+	s := newSite(t, Options{IgnoreICRC: true})
+	script := s.stranger("192.0.2.5")
+	for run := range uint64(3) {
+		reply, region := script.handshake(t, 1337, nil)
+		script.send(roce.Packet{BTH: roce.BTH{Opcode: roce.Acknowledge, DestQP: reply.QPN, PSN: 100}}, nil)
+		script.send(writeTo(reply, region), nil)
+		labtest.Eventually(t, "the WRITE is executed", func() bool { return s.Summary().FramesExecuted == run+1 })
+		script.port.Receive()
+	}
+	script.send(request(1337), nil)
+	script.next(t)
+	time.Sleep(600 * time.Millisecond)
+	if again := script.port.Receive(); len(again) != 0 || s.Summary().Open != 1 {
+		t.Errorf("the REP came %d more times; %+v", len(again), s.Summary())
 	}
 }
 

@@ -22,8 +22,9 @@ const answerWithin = 400 * time.Millisecond
 // keeps the list, and one that does not is disconnected.
 type list struct {
 	*store.List
-	mutex  sync.Mutex
-	holder *holder // nil while the list is free
+	reserved bool // for a fixed queue pair
+	mutex    sync.Mutex
+	holder   *holder // nil while the list is free
 
 	// The contest between the holder and a newcomer.
 	contested      bool
@@ -41,6 +42,9 @@ type holder struct {
 
 // request decides on a REQ and, if it grants the list, completes the offer.
 func (l *list) request(now clock.Time, from endpoint.Peer, offer *endpoint.Offer) (granted bool, _ *cm.Rejection) {
+	if l.reserved {
+		return false, listBusy()
+	}
 	l.mutex.Lock()
 	held := l.holder
 	// The same queue pair anew takes over: its old connection cannot write any more,
@@ -55,14 +59,18 @@ func (l *list) request(now clock.Time, from endpoint.Peer, offer *endpoint.Offer
 	since := l.contestedSince
 	l.mutex.Unlock()
 	if alive {
-		rejection := &cm.Rejection{Reason: cm.ConsumerReject}
-		copy(rejection.Private[:], dta.ListBusy)
-		return false, rejection
+		return false, listBusy()
 	}
 	if conn != nil { // it may be another worker's
 		conn.Post(func(now clock.Time) { l.examine(now, since, conn) })
 	}
 	return false, nil
+}
+
+func listBusy() *cm.Rejection {
+	rejection := &cm.Rejection{Reason: cm.ConsumerReject}
+	copy(rejection.Private[:], dta.ListBusy)
+	return rejection
 }
 
 // grant makes h the holder. The caller holds the mutex.

@@ -22,6 +22,8 @@ type Summary struct {
 	Immediates     uint64 `json:"immediates"`
 	NAKs           uint64 `json:"naks"`
 	CNPs           uint64 `json:"cnps"`
+	FramesMissed   uint64 `json:"uc_frames_missed"`
+	MessagesBroken uint64 `json:"uc_messages_broken"`
 	// Dropped counts the frames that arrived and were not executed, by reason.
 	Dropped  map[string]uint64 `json:"dropped"`
 	Injected map[string]uint64 `json:"injected,omitempty"`
@@ -41,6 +43,7 @@ func (c *Collector) Summary() Summary {
 		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected, Evicted: n.Evicted,
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
 		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
+		FramesMissed: n.Losses.Frames, MessagesBroken: n.Losses.Messages,
 		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,
 		ViaOtherQueues: arrivals.ViaOtherQueues, Steering: arrivals.Steering, DroppedInNIC: arrivals.DroppedInNIC,
 		Seconds: c.Station.Workers[0].Now().Sub(c.started).Seconds(),

@@ -51,3 +51,12 @@ func (e *Endpoint) meet(c *Conn, f *roce.Frame) {
 	c.service = config.Service
 	c.responder = rc.NewResponder(config)
 }
+
+// End ends a connection of a listening endpoint, which then forgets it.
+func (c *Conn) End(now clock.Time) {
+	if c.CM == nil {
+		c.endpoint.Remove(c)
+	} else if !c.removed {
+		c.Disconnect(now)
+	}
+}

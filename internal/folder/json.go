@@ -16,25 +16,36 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// ReadJSON reads a small JSON object with a "version" field, and hands its text
-// to decode if that is the given version. An editor may have added a byte-order
+// ReadText reads a file of at most longest bytes. An editor may have added a byte-order
 // mark or saved it as UTF-16.
-func ReadJSON(path string, version int, decode func(text []byte) error) error {
-	const longest = 64 << 20
+func ReadText(path string, longest int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return usage.Mark(err)
+		return nil, usage.Mark(err)
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), longest+1))
-	var head struct{ Version *int }
-	if err == nil && len(text) <= longest {
-		err = json.Unmarshal(text, &head)
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, int64(longest)+1))
+	if len(text) > longest {
+		err = fmt.Errorf("it is longer than %d bytes", longest)
 	}
+	if err != nil {
+		return nil, usage.Errorf("cannot read %s: %w", path, err)
+	}
+	return text, nil
+}
+
+// ReadJSON reads a small JSON object with a "version" field, and hands its text
+// to decode if that is the given version.
+func ReadJSON(path string, version int, decode func(text []byte) error) error {
+	text, err := ReadText(path, 64<<20)
+	if err != nil {
+		return err
+	}
+	var head struct{ Version *int }
+	err = json.Unmarshal(text, &head)
 	switch {
 	case err != nil:
-	case len(text) > longest:
-		err = fmt.Errorf("it is longer than %d bytes", longest)
 	case head.Version == nil:
 		err = errors.New("it has no version, so rocegen did not write it")
 	case *head.Version != version:

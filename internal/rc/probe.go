@@ -82,6 +82,14 @@ func (r *Requester) Locate(now clock.Time, anywhere bool) {
 	r.retries = 0
 }
 
+// Spend uses up the next PSN of an idle requester with a probe. A responder that has sent
+// its one NAK can then send another.
+func (r *Requester) Spend(now clock.Time) {
+	r.aimed = append(r.aimed, r.PSN())
+	r.progressAt = now
+	r.startProbe(spending)
+}
+
 // Aimed returns how many probes Locate has aimed at the PSN that the responder
 // expects. Each that hit has used that PSN up.
 func (r *Requester) Aimed() int { return len(r.aimed) }

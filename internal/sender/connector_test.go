@@ -23,12 +23,11 @@ func TestConnectorsRefuseWhatTheyCannotHonour(t *testing.T) {
 		text    string
 	}{
 		{sender.StreamOptions{LocalQPN: 5, QPs: 2}, "one queue pair"},
-		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{}), QPs: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{Region: dta.Region{Len: 8}}), QPs: 2}, "one queue pair"},
 		{sender.StreamOptions{Connector: sender.Resume(nil), Shape: lists, Lists: 2}, "one queue pair"},
 		{sender.StreamOptions{Connector: sender.Null(nil), Verify: true}, "discards"},
-		{sender.StreamOptions{Connector: perftest, QPs: 2}, "one queue pair"},
-		{sender.StreamOptions{Connector: perftest, Verify: true}, "plain WRITEs"},
-		{sender.StreamOptions{Connector: perftest, Shape: sender.Shape{Primitive: dta.KeyIncrement}}, "plain WRITEs"},
+		{sender.StreamOptions{Connector: perftest, Verify: true}, "both WRITEs and READs"},
+		{sender.StreamOptions{Connector: perftest, Shape: lists, Lists: 2}, "no lists"},
 	} {
 		requireError(t, c.options.Check(&sender.Options{}), usage.Err, c.text)
 	}

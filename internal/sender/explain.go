@@ -28,11 +28,19 @@ func (r *rejection) Unwrap() error { return ErrRejected }
 
 func (r *rejection) Error() string {
 	advice := r.Reason.Advice()
-	if bytes.HasPrefix(r.Private[:], []byte(dta.ListBusy)) {
+	said := ""
+	if listIsBusy(r) {
 		advice = "another sender is writing to that list, and a list takes one at a time; " +
 			"stop that sender, or use other lists"
+	} else if private := trimPadding(r.Private[:]); len(private) > 0 {
+		said = ", with the private data " + showData(private)
 	}
-	return fmt.Sprintf("%s %v the connection: %v; %s", r.who, ErrRejected, r.Reason, advice)
+	return fmt.Sprintf("%s %v the connection: %v%s; %s", r.who, ErrRejected, r.Reason, said, advice)
+}
+
+func listIsBusy(err error) bool {
+	var rejected *rejection
+	return errors.As(err, &rejected) && bytes.HasPrefix(rejected.Private[:], []byte(dta.ListBusy))
 }
 
 // rejectedFor reports whether err is a REJ with one of the reasons.
@@ -103,8 +111,9 @@ func nakAdvice(syndrome roce.Syndrome) string {
 		return "the rkey is wrong, the address lies outside the region or the region does not allow the operation; " +
 			"check Options.RegionLength and Options.Remote, or connect again if the collector restarted"
 	case roce.NAKInvalidRequest:
-		return "the collector does not grant the operation, more READs or atomics were in flight than it can hold " +
-			"(lower Options.Outstanding), or its path MTU and ours differ (give its own as Link.MTU)"
+		return "the collector does not grant the operation (some NICs, such as the Intel E810, have READs and no " +
+			"atomics), more READs or atomics were in flight than it can hold (lower Options.Outstanding), " +
+			"or its path MTU and ours differ (give its own as Link.MTU)"
 	}
 	return "the collector failed to carry out the request; read its log"
 }

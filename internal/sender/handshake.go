@@ -23,9 +23,12 @@ type handshake struct {
 	feed     *feed
 	params   endpoint.Params
 	patience time.Duration
+	// mutual offers to serve as many READs as it asks for. perftest grants no more than that.
+	mutual bool
 
-	qp  *queuePair
-	err error // of begin
+	qp    *queuePair
+	depth uint8 // of the last REQ
+	err   error // of begin
 }
 
 // begin sends the REQ.
@@ -33,9 +36,15 @@ func (h *handshake) begin() {
 	s := h.sender
 	qp := h.feed.newQueuePair(h.port)
 	h.qp = qp
-	h.params.Receiver = &qp.inbox
+	h.params.Receiver = qp.inbox.receiver()
+	profile := *s.options.Profile
+	profile.InitiatorDepth = min(profile.InitiatorDepth, uint8(h.params.Transport.Outstanding))
+	h.depth = profile.InitiatorDepth
+	if h.mutual {
+		profile.ResponderResources = h.depth
+	}
 	qp.worker.Call(func(now clock.Time) {
-		qp.conn, h.err = qp.worker.Endpoint.Connect(now, h.params, h.port, *s.options.Profile, h.patience)
+		qp.conn, h.err = qp.worker.Endpoint.Connect(now, h.params, h.port, profile, h.patience)
 	})
 	if h.err == nil {
 		s.tell("REQ  to %v port %d: our QPN %#x, path MTU %d",
@@ -43,8 +52,11 @@ func (h *handshake) begin() {
 	}
 }
 
+// modestDepth is the most READs and atomics in flight that a ConnectX grants.
+const modestDepth = 16
+
 // finish waits for the connection. It asks again after a stale connection, which
-// the collector ends as it rejects ours.
+// the collector ends as it rejects ours, and once more if it may have asked for too much.
 func (h *handshake) finish(ctx context.Context) (*queuePair, error) {
 	const staleTries, pause = 10, 50 * time.Millisecond
 	for try := 1; ; try++ {
@@ -55,6 +67,11 @@ func (h *handshake) finish(ctx context.Context) (*queuePair, error) {
 		if rejectedFor(err, cm.StaleConnection) && try < staleTries {
 			h.sender.tell("%v: the collector ends an earlier connection; trying again", cm.StaleConnection)
 			err = h.sender.Sleep(ctx, pause) // the queue pair stays claimed, so that the DREQ is answered
+		}
+		if h.depth > modestDepth && rejectedFor(err, cm.FewResources, cm.ConsumerReject) && !listIsBusy(err) {
+			h.sender.tell("REJ  asking once more, for %d READs and atomics in flight", modestDepth)
+			h.params.Transport.Outstanding = modestDepth
+			err = nil
 		}
 		h.qp.disconnect()
 		if err != nil {
@@ -91,6 +108,9 @@ func (h *handshake) awaitAnswer(ctx context.Context) error {
 	qp.mark = dta.ParseMark(qp.reply.Private[:])
 	s.tell("REP  its QPN %#x, first PSN %d, responder resources %d",
 		qp.reply.QPN, qp.reply.PSN, qp.reply.ResponderResources)
+	if private := trimPadding(qp.reply.Private[:]); len(private) > 0 && qp.mark == nil {
+		s.tell("REP  its private data: %s", showData(private))
+	}
 	s.tell("RTU  sent")
 	return nil
 }

@@ -1,146 +1,231 @@
 package sender
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"math"
 	"math/bits"
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
 
-const (
-	perftestPort = 18515
-	// perftestVersion is the release whose exchange we speak.
-	perftestVersion = "6.06"
-	// perftestRegion is the server's default message size. It does not tell its own.
-	perftestRegion = 65536
+// perftestRegion is the servers' default message size. They do not tell their own.
+const perftestRegion = 65536
 
-	// The record that describes a queue pair.
-	recordLen  = 56
-	recordQPN  = 8
-	recordRKey = 16
-	recordAddr = 24
-	recordGID  = 32
-)
+// perftestPrograms has the server that takes each operation.
+var perftestPrograms = map[*dta.Effect]*perftest.Program{
+	dta.OpWrite.Effect():          perftest.Write,
+	dta.OpWriteImmediate.Effect(): perftest.WriteImmediate,
+	dta.OpSend.Effect():           perftest.Send,
+	dta.OpRead.Effect():           perftest.Read,
+	dta.OpFetchAdd.Effect():       perftest.FetchAdd,
+	dta.OpCompareSwap.Effect():    perftest.CompareSwap,
+}
 
-// perftest is the handshake of ib_write_bw: a control connection, on which the
-// two sides describe themselves, and then one for data.
-type perftest struct{}
+// perftestServer gets its queue pairs as a client of perftest does.
+type perftestServer struct{ service roce.Opcode }
 
-func (perftest) port(dta.Primitive) uint16 { return perftestPort }
+func (perftestServer) port(dta.Primitive) uint16 { return perftest.Port }
 
-func (perftest) check(o *StreamOptions, _ *Options) error {
+func (p perftestServer) check(o *StreamOptions, _ *Options) error {
 	switch {
-	case o.QPs > 1 || o.Lists > 1:
-		return usage.Errorf("Options.Peer perftest drives one queue pair; drop Options.QueuePairs and Options.Lists, " +
-			"or use the verbs collector from the examples")
-	case o.Verify || o.effect() != dta.OpWrite.Effect():
-		return usage.Errorf("ib_write_bw takes plain WRITEs only, so Options.Peer perftest goes with neither " +
-			"Options.Verify, Options.Operation nor keyincrement")
+	case o.Lists > 1 || o.QPs > 1 && o.Primitive.Traits().Lists:
+		return usage.Errorf("Options.Peer perftest has no lists, and takes append on one queue pair; " +
+			"drop Options.Lists and Options.QueuePairs")
+	case o.Verify:
+		return usage.Errorf("no server of Options.Peer perftest takes both WRITEs and READs; drop Options.Verify")
+	case o.RegionLen > rc.MaxMessage:
+		return usage.Errorf("Options.Peer perftest can be asked for an Options.RegionLength of at most 1Gi")
+	case p.service == roce.UC && o.effect().NeedsResources:
+		return errUnreliable
 	}
 	return nil
 }
 
-func (perftest) connect(ctx context.Context, st *Stream) error {
-	s := st.sender
-	control := &perftestControl{sender: s}
-	data := handshake{sender: s, port: st.options.Port, feed: st.feeds[0], patience: s.timeout()}
-	err := s.persist(ctx, func() error {
-		flow, err := s.flow(ctx)
-		if err != nil {
-			return err
+// perftestRun is the exchange with one server.
+type perftestRun struct {
+	stream *Stream
+	client perftest.Client
+	flow   roce.Flow
+	// length is that of each queue pair's region.
+	length       uint64
+	ours, theirs []perftest.Record
+}
+
+func (p perftestServer) connect(ctx context.Context, st *Stream) error {
+	o := &st.options
+	r := &perftestRun{stream: st, length: cmp.Or(o.RegionLen, max(perftestRegion, uint64(max(0, o.Size))))}
+	r.client.Test = perftest.Test{Program: perftestPrograms[o.effect()], QPs: max(1, o.QPs), UC: p.service == roce.UC}
+	var control control
+	err := st.sender.persist(ctx, func() (err error) {
+		if r.flow, err = st.sender.flow(ctx); err == nil {
+			control, err = r.reach(ctx)
 		}
-		flow.SrcPort = sourcePort(rand.Uint32())
-		data.params = st.params(data.feed, flow, 1)
-		first := data
-		first.params.LocalQPN = 0
-		first.params.Transport.Transport = rc.Reliable
-		control.qp, err = first.run(ctx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	st.extra = append(st.extra, control.qp)
-	if err := control.introduce(ctx); err != nil {
-		return err
+	r.client.Channel = control
+	err = r.explain(r.prepare(ctx, p.service), "")
+	control.detach()
+	st.beforeClose = func() error {
+		defer control.close()
+		if err != nil || st.Err() != nil { // that failure has been told
+			return nil
+		}
+		return r.finish()
 	}
-	qp, err := control.connectData(ctx, data)
+	return cmp.Or(ctx.Err(), err)
+}
+
+// explain adds the next step to a failure of the exchange.
+func (r *perftestRun) explain(err error, hint string) error {
+	s := r.stream.sender
+	var refused *rejection
+	kind := ErrDisconnected
+	switch {
+	case err == nil || Interrupted(err) || errors.Is(err, usage.Err) || errors.As(err, &refused):
+		return err
+	case errors.Is(err, perftest.ErrMismatch):
+		kind = ErrUnsuitable
+	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrSilent):
+		kind = ErrSilent
+	}
+	return fmt.Errorf("%s is %w for Options.Peer perftest: %w; %sthis run needs the server `%v`, with no option for "+
+		"latency, both directions or another transport (its version: %g)",
+		s.name(r.stream.options.Port), kind, err, hint, r.client.Test, r.client.Version)
+}
+
+func (r *perftestRun) prepare(ctx context.Context, service roce.Opcode) (err error) {
+	s := r.stream.sender
+	if r.client.Test.OverCM && service == roce.UC {
+		return usage.Errorf("the server was started with -R, and Options.Service uc goes without; restart it")
+	}
+	mtu, err := r.client.Introduce(s.options.Link.MTU, 1<<bits.Len64(max(r.length, perftestRegion)-1))
 	if err != nil {
 		return err
 	}
-	if err := control.describe(ctx, qp); err != nil {
-		qp.disconnect()
+	s.options.Link.MTU = mtu
+	s.tell("perftest version %g, path MTU %d", r.client.Version, mtu)
+	if r.client.Test.OverCM {
+		err = r.connectByCM(ctx)
+	} else {
+		err = r.connectByRecords(service)
+	}
+	if err != nil {
 		return err
 	}
-	st.adopt(qp)
-	st.beforeClose = func() error { return control.finish(st) }
+	return r.client.Start(r.ours, r.theirs)
+}
+
+// describe exchanges the records of a queue pair, and returns the server's side.
+func (r *perftestRun) describe(ours perftest.Record) (remote Remote, reads int, err error) {
+	ours.Reads = 1
+	ours.GID = r.flow.Src
+	theirs, err := r.client.Swap(ours)
+	if err != nil {
+		return remote, 0, err
+	}
+	if len(r.theirs) > 0 && theirs.QPN == r.theirs[0].QPN {
+		return remote, 0, fmt.Errorf("it has %d queue pairs, which %w Options.QueuePairs",
+			len(r.theirs), perftest.ErrMismatch)
+	}
+	r.ours = append(r.ours, ours)
+	r.theirs = append(r.theirs, theirs)
+	r.stream.sender.tell("perftest's QPN %#x has the address %#x, rkey %#x", theirs.QPN, theirs.Addr, theirs.RKey)
+	region := dta.Region{Addr: theirs.Addr, Len: r.length, RKey: theirs.RKey}
+	return Remote{QPN: theirs.QPN, PSN: ours.PSN, Region: region}, int(theirs.Reads), nil
+}
+
+// connectByRecords is for a server without -R, whose queue pairs the records set up.
+func (r *perftestRun) connectByRecords(service roce.Opcode) error {
+	st := r.stream
+	count := r.client.Test.QPs
+	for i := range count {
+		qp := st.feeds[i%len(st.feeds)].newQueuePair(st.options.Port)
+		p := st.params(qp.feed, r.flow, count)
+		p.Agreed = true
+		if p.LocalQPN == 0 {
+			qp.worker.Call(func(clock.Time) { p.LocalQPN = qp.worker.Endpoint.FreeQPN() })
+		}
+		remote, reads, err := r.describe(perftest.Record{QPN: p.LocalQPN, PSN: roce.PSN(rand.Uint32() & roce.Mask24)})
+		if err != nil {
+			return err
+		}
+		if gid := r.theirs[i].GID; gid != r.flow.Dst {
+			return fmt.Errorf("its RDMA address %v %w the one that you named; name that, or choose its GID with -x",
+				gid, perftest.ErrMismatch)
+		}
+		remote.Service = service
+		p.Transport.Outstanding = min(p.Transport.Outstanding, reads)
+		if err := st.attach(qp, p, remote, r.theirs[i].PSN, nil); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// perftestControl is the control connection. Each SEND of ours is answered by one
-// of the same size.
-type perftestControl struct {
-	sender  *Sender
-	qp      *queuePair
-	version string // the server's
-	record  []byte // ours
-}
-
-// exchange sends each message in turn, and returns the answer to the last.
-func (c *perftestControl) exchange(ctx context.Context, messages ...[]byte) (answer []byte, err error) {
-	s := c.sender
-	for _, message := range messages {
-		c.qp.worker.Call(func(clock.Time) {
-			c.qp.conn.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(message), Data: message})
-		})
-		if answer, err = s.receive(ctx, c.qp, s.Now().Add(s.timeout())); err != nil {
-			return nil, err
-		}
-		if len(answer) != len(message) {
-			return nil, fmt.Errorf("%s is %w for Options.Peer perftest: it answered a SEND of %d bytes with %d "+
-				"(its version: %q); start it as `ib_write_bw -R` with no other option, "+
-				"from a release that works with a client of version %s",
-				s.name(c.qp.port), ErrUnsuitable, len(message), len(answer), c.version, perftestVersion)
-		}
-	}
-	return answer, nil
-}
-
-// introduce exchanges versions, sizes and the path MTU.
-func (c *perftestControl) introduce(ctx context.Context) error {
-	const versionLen, pageLen, cacheLineLen = 16, 4096, 64
-	ours := make([]byte, versionLen)
-	copy(ours, perftestVersion)
-	theirs, err := c.exchange(ctx, ours)
-	if err != nil {
+// connectByCM is for a server with -R, which listens anew between two empty records.
+func (r *perftestRun) connectByCM(ctx context.Context) error {
+	st := r.stream
+	var qps []*queuePair
+	defer func() { st.extra = append(st.extra, qps[len(st.qps):]...) }()
+	if _, err := r.client.Swap(perftest.Record{}); err != nil {
 		return err
 	}
-	theirs, _, _ = bytes.Cut(theirs, []byte{0})
-	c.version = string(theirs)
-	mtuCode := byte('0' + bits.Len(uint(c.sender.options.Link.MTU/roce.MinMTU)))
-	_, err = c.exchange(ctx,
-		be.AppendUint32(nil, pageLen), be.AppendUint32(nil, cacheLineLen), []byte{mtuCode, 0}, make([]byte, recordLen))
-	return err
+	for i := range r.client.Test.QPs {
+		qp, err := r.connectData(ctx, i)
+		if err != nil {
+			return err
+		}
+		qps = append(qps, qp)
+	}
+	if _, err := r.client.Swap(perftest.Record{}); err != nil {
+		return err
+	}
+	for _, qp := range qps {
+		remote, _, err := r.describe(perftest.Record{QPN: qp.conn.LocalQPN})
+		if err != nil {
+			return err
+		}
+		qp.region = remote.Region
+		st.adopt(qp)
+	}
+	return nil
 }
 
-// connectData waits for the server, which listens anew for its second connection.
-func (c *perftestControl) connectData(ctx context.Context, h handshake) (*queuePair, error) {
+// handshake returns that of the connection with an index.
+func (r *perftestRun) handshake(index int) handshake {
+	st := r.stream
+	s := st.sender
+	h := handshake{sender: s, port: st.options.Port, feed: st.feeds[index%len(st.feeds)], patience: s.timeout()}
+	h.mutual = true
+	h.params = st.params(h.feed, r.flow, r.client.Test.QPs)
+	h.params.Flow.SrcPort = s.sourcePort(index, rand.Uint32())
+	return h
+}
+
+func (r *perftestRun) connectData(ctx context.Context, index int) (*queuePair, error) {
 	const pause = 20 * time.Millisecond
-	s := c.sender
+	s := r.stream.sender
 	giveUp := s.Now().Add(s.timeout())
 	for {
-		qp, err := h.run(ctx)
-		if !rejectedFor(err, cm.InvalidService) || s.Now() > giveUp {
+		qp, err := r.handshake(index).run(ctx)
+		switch {
+		case index > 0 && errors.Is(err, ErrRejected):
+			return nil, fmt.Errorf("it has %d queue pairs, which %w Options.QueuePairs", index, perftest.ErrMismatch)
+		case !rejectedFor(err, cm.InvalidService) || s.Now() > giveUp:
 			return qp, err
 		}
 		if err := s.Sleep(ctx, pause); err != nil {
@@ -149,42 +234,24 @@ func (c *perftestControl) connectData(ctx context.Context, h handshake) (*queueP
 	}
 }
 
-// describe exchanges the records of the queue pairs for data, which tells the region.
-func (c *perftestControl) describe(ctx context.Context, data *queuePair) error {
-	c.record = make([]byte, recordLen)
-	gid := data.conn.Flow.Src.As16()
-	be.PutUint32(c.record[recordQPN:], uint32(data.conn.LocalQPN))
-	copy(c.record[recordGID:], gid[:])
-	theirs, err := c.exchange(ctx, make([]byte, recordLen), c.record, c.record, c.record)
-	if err != nil {
-		return err
-	}
-	data.region = dta.Region{
-		Addr: be.Uint64(theirs[recordAddr:]), Len: perftestRegion, RKey: roce.RKey(be.Uint32(theirs[recordRKey:])),
-	}
-	c.sender.tell("SEND perftest %q, its region: address %#x, rkey %#x", c.version, data.region.Addr, data.region.RKey)
-	return nil
-}
-
-// finish hands the server the figures that it prints, which lets it exit.
-func (c *perftestControl) finish(st *Stream) error {
-	if st.Err() != nil { // the run has told of that failure
-		return nil
-	}
-	target := &st.qps[0].target
-	size := uint64(target.SlotLen())
-	if target.Primitive.Traits().Lists {
-		size *= uint64(target.Batch)
+// finish tells the server what was sent.
+func (r *perftestRun) finish() error {
+	st := r.stream
+	mtu := st.sender.options.Link.MTU
+	var size int
+	if target := &st.qps[0].target; st.qps[0].writer != nil {
+		frames, bytes := target.Cost(mtu)
+		size = max(target.Size, int(bytes/frames+0.5))
 	}
 	done := st.Progress()
-	messages := done.Acked / uint64(max(1, st.sender.options.Link.MTU.Frames(int(size))))
-	perSecond := float64(messages) / done.Seconds()
-	mebibytes := math.Float64bits(perSecond * float64(size) / (1 << 20))
-	const noPeak = 0
-	steps := [][]byte{c.record}
-	for _, figure := range []uint64{size, messages, noPeak, mebibytes, math.Float64bits(perSecond / 1e6)} {
-		steps = append(steps, be.AppendUint64(nil, figure))
+	frames := done.Acked
+	if !st.sender.options.Transport.AwaitsAcks() {
+		frames = done.Sent
 	}
-	_, err := c.exchange(context.Background(), append(steps, c.record)...)
-	return err
+	messages := frames / uint64(mtu.Frames(size))
+	hint := ""
+	if r.client.Test.Program.Counts {
+		hint = fmt.Sprintf("it waits for as many messages on each queue pair as its -n says, and %d were sent; ", messages)
+	}
+	return r.explain(r.client.Finish(r.ours[0], uint64(size), messages, done.Seconds()), hint)
 }

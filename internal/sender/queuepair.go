@@ -1,7 +1,6 @@
 package sender
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -64,13 +63,13 @@ func (qp *queuePair) disconnect() {
 // inbox keeps the first few SENDs from the collector.
 type inbox struct{ messages [][]byte }
 
-func (*inbox) Ready(clock.Time) bool { return true }
-
-func (in *inbox) Receive(p *roce.Packet) {
+func (in *inbox) receiver() rc.Receiver {
 	const most = 16
-	if p.Opcode.Is(roce.IsSend) && len(in.messages) < most {
-		in.messages = append(in.messages, bytes.Clone(p.Payload))
-	}
+	return &rc.Inbox{Take: func(message []byte) {
+		if len(in.messages) < most {
+			in.messages = append(in.messages, message)
+		}
+	}}
 }
 
 // await asks done on a queue pair's worker, at every turn, until it says yes, the
@@ -110,9 +109,16 @@ func (s *Sender) receive(ctx context.Context, qp *queuePair, deadline clock.Time
 func (s *Sender) locate(
 	ctx context.Context, qp *queuePair, anywhere bool, deadline clock.Time,
 ) (psn roce.PSN, found bool, err error) {
+	return s.probe(ctx, qp, deadline, func(now clock.Time) { qp.conn.Requester.Locate(now, anywhere) })
+}
+
+// probe waits for the answer to the probes that start sets off.
+func (s *Sender) probe(
+	ctx context.Context, qp *queuePair, deadline clock.Time, start func(now clock.Time),
+) (psn roce.PSN, found bool, err error) {
 	q := qp.conn.Requester
 	qp.worker.Call(func(now clock.Time) {
-		q.Locate(now, anywhere)
+		start(now)
 		qp.conn.Kick()
 	})
 	found, err = s.await(ctx, qp, deadline, func(clock.Time) bool { return q.Idle() || !qp.usable() })

@@ -14,6 +14,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -22,6 +23,8 @@ import (
 func (st *Stream) Describe() (*Connection, error) {
 	qp := st.qps[0]
 	c := qp.conn
+	var expected roce.PSN
+	qp.worker.Call(func(clock.Time) { expected = c.Expected() })
 	described := &Connection{
 		Version:            ConnectionVersion,
 		Collector:          c.Flow.Dst,
@@ -38,7 +41,7 @@ func (st *Stream) Describe() (*Connection, error) {
 		Len:                cmp.Or(st.options.RegionLen, qp.region.Len),
 		RKey:               qp.region.RKey,
 		LocalQPN:           c.LocalQPN,
-		LocalPSN:           c.PeerPSN,
+		LocalPSN:           expected.Add(-1),
 		LocalID:            c.CM.LocalID,
 		RemoteID:           c.CM.RemoteID,
 		ResponderResources: qp.reply.ResponderResources,
@@ -54,6 +57,20 @@ func (st *Stream) LeaveOpen() { st.leaveOpen = true }
 
 // Resume returns the connector that takes up a saved connection, and leaves it open.
 func Resume(saved *Saved) Connector { return resumed{saved: saved} }
+
+// OpenSaved locks the folder of a saved connection, has the config resume it, and returns
+// the host that it leads to. The caller closes the folder after the stream.
+func (c *Config) OpenSaved(dir, host string) (*Saved, string, error) {
+	saved, err := OpenFolder(dir)
+	if err != nil {
+		return nil, "", err
+	}
+	c.Stream.Connector = Resume(saved)
+	if host, err = saved.Apply(host, &c.Link); err != nil {
+		return nil, "", errors.Join(err, saved.Close())
+	}
+	return saved, host, nil
+}
 
 type resumed struct {
 	storePort
@@ -77,21 +94,27 @@ func (r resumed) connect(ctx context.Context, st *Stream) error {
 	if err != nil {
 		return err
 	}
-	qp := st.feeds[0].newQueuePair(saved.Port)
+	qp := st.feeds[0].newQueuePair(cmp.Or(saved.Port, st.options.Port))
 	qp.reply.ResponderResources = saved.ResponderResources
 	qp.mark = saved.Store.mark()
 	p := st.params(qp.feed, flow, 1)
-	p.LocalQPN = saved.LocalQPN
+	p.LocalQPN = cmp.Or(saved.LocalQPN, p.LocalQPN)
 	p.Transport.Outstanding = min(p.Transport.Outstanding, int(saved.ResponderResources))
-	remote := Remote{saved.QPN, saved.PSN, dta.Region{Addr: saved.Addr, Len: saved.Len, RKey: saved.RKey}}
-	identity := cm.Identity{LocalID: saved.LocalID, RemoteID: saved.RemoteID, RemoteQPN: saved.QPN}
-	if err := st.attach(qp, p, remote, saved.LocalPSN.Add(1), &identity); err != nil {
+	p.Transport.Transport = rc.Reliable // the answers to its probes may have to tell our QPN
+	region := dta.Region{Addr: saved.Addr, Len: saved.Len, RKey: saved.RKey}
+	identity := &cm.Identity{LocalID: saved.LocalID, RemoteID: saved.RemoteID, RemoteQPN: saved.QPN}
+	if saved.bare {
+		identity = nil
+	}
+	remote := Remote{QPN: saved.QPN, PSN: saved.PSN, Region: region}
+	if err := st.attach(qp, p, remote, saved.LocalPSN.Add(1), identity); err != nil {
 		return err
 	}
 	if _, err := st.target(qp, &st.options.Shape); err != nil {
 		return err // before a probe has changed anything at the collector
 	}
 	psn, _, err := s.locate(ctx, qp, true, clock.Never)
+	qp.worker.Call(func(clock.Time) { qp.conn.Requester.SetTransport(s.options.Transport) })
 	if errors.Is(err, ErrSilent) {
 		return fmt.Errorf("%s is %w on the saved connection, so its PSN is unknown and nothing was sent; "+
 			"it may have restarted or hit a fatal NAK: run `rocegen connect` again", s.name(qp.port), ErrSilent)

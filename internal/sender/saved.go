@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/rocegen/rocegen/internal/cm"
@@ -52,7 +53,7 @@ type Connection struct {
 	RKey roce.RKey `json:"rkey"`
 
 	LocalQPN           roce.QPN  `json:"local_qpn"`
-	LocalPSN           roce.PSN  `json:"local_psn"` // that of the collector's SEND
+	LocalPSN           roce.PSN  `json:"local_psn"` // that of the collector's last SEND, or one before its first
 	LocalID            cm.CommID `json:"local_comm_id"`
 	RemoteID           cm.CommID `json:"remote_comm_id"`
 	ResponderResources uint8     `json:"responder_resources"`
@@ -81,7 +82,9 @@ type listProgress struct {
 // Saved is a locked connection folder.
 type Saved struct {
 	Connection
-	dir  string
+	dir string
+	// bare says that the folder has only DTA's five files, which tell nothing of our side.
+	bare bool
 	lock *folder.Lock
 	name io.Closer // keeps a copy of the folder from being used at the same time
 }
@@ -160,24 +163,27 @@ func readJSON[T Connection | listProgress](path string, value *T) error {
 	return folder.ReadJSON(path, ConnectionVersion, func(text []byte) error { return json.Unmarshal(text, value) })
 }
 
-// OpenFolder locks a folder that Write filled, and reads it.
+// OpenFolder locks a folder that Write or DTA's script filled, and reads it.
 func OpenFolder(dir string) (*Saved, error) {
 	path := filepath.Join(dir, connectionFile)
-	if _, err := os.Stat(path); err != nil {
-		return nil, usage.Errorf("%s holds no connection (%w); make one with `rocegen connect --dir %[1]s`", dir, err)
+	_, missing := os.Stat(path)
+	if _, err := os.Stat(filepath.Join(dir, "tmp_qpnum")); missing != nil && err != nil {
+		return nil, usage.Errorf("%s holds no connection (%w); make one with `rocegen connect --dir %[1]s`", dir, missing)
 	}
 	lock, err := folder.Take(dir, "rocegen")
 	if err != nil {
 		return nil, err
 	}
-	s := &Saved{dir: dir, lock: lock}
-	err = readJSON(path, &s.Connection)
-	if err == nil && !s.valid() {
+	s := &Saved{dir: dir, lock: lock, bare: missing != nil}
+	if s.bare {
+		err = s.readBootstrapFiles()
+	} else if err = readJSON(path, &s.Connection); err == nil && !s.valid() {
 		err = usage.Errorf("%s has no valid address, queue pair, path MTU or store; "+
 			"make it anew with `rocegen connect`", path)
 	}
 	if err == nil {
-		s.name, err = folder.TakeName(fmt.Sprintf("connection/%v/%d/%d", s.Collector, s.QPN, s.RemoteID))
+		id := cmp.Or(uint32(s.RemoteID), uint32(s.RKey))
+		s.name, err = folder.TakeName(fmt.Sprintf("connection/%v/%d/%d", s.Collector, s.QPN, id))
 	}
 	if errors.Is(err, syscall.EADDRINUSE) {
 		err = fmt.Errorf("another rocegen is using a copy of the connection in %s, and a connection takes one sender "+
@@ -187,6 +193,25 @@ func OpenFolder(dir string) (*Saved, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// readBootstrapFiles reads the five files, each of which holds one decimal number.
+func (s *Saved) readBootstrapFiles() (err error) {
+	read := func(name string, bits int) uint64 {
+		text, unread := folder.ReadText(filepath.Join(s.dir, name), 64)
+		n, invalid := strconv.ParseUint(strings.TrimSpace(string(text)), 10, bits)
+		if fault := cmp.Or(unread, invalid); fault != nil && err == nil {
+			err = usage.Errorf("%s holds no number of %d bits: %w", filepath.Join(s.dir, name), bits, fault)
+		}
+		return n
+	}
+	s.QPN = roce.QPN(read("tmp_qpnum", 24))
+	s.PSN = roce.PSN(read("tmp_psn", 24))
+	s.Addr = read("tmp_memaddr", 64)
+	s.Len = read("tmp_memlen", 63)
+	s.RKey = roce.RKey(read("tmp_rkey", 32))
+	s.ResponderResources = modestDepth
+	return err
 }
 
 func (s *Saved) inMessage() bool {
@@ -222,6 +247,12 @@ func (s *Saved) Close() error {
 // Apply makes the link options and the host those of the saved connection, where
 // they are open, and refuses those that contradict it.
 func (c *Connection) Apply(host string, o *station.Options) (string, error) {
+	if !c.Collector.IsValid() && host == "" {
+		return "", usage.Errorf("the five files of Options.Resume do not tell the collector; name it")
+	}
+	if !c.Collector.IsValid() {
+		return host, nil
+	}
 	given, err := netip.ParseAddr(host)
 	switch {
 	case err == nil && given.WithZone("").Unmap() != c.Collector:

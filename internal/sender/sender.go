@@ -46,6 +46,8 @@ type Options struct {
 	DCQCN       bool
 	// Profile is nil for cm.DefaultProfile.
 	Profile *cm.Profile
+	// SourcePort, if not 0, is the UDP port of the first queue pair, from which the others count up.
+	SourcePort uint16
 	// Wait is how long to keep trying a collector that is not up.
 	Wait time.Duration
 	// OnEvent, if set, is told each step of a handshake.
@@ -122,5 +124,11 @@ func (s *Sender) transport(pool *rc.Pool, sharers int) rc.Config {
 	}
 }
 
-// sourcePort returns the nth of the UDP ports that RoCE stacks send from.
-func sourcePort(n uint32) uint16 { return 0xc000 | uint16(n) }
+// sourcePort returns the UDP port of a stream's queue pair. By default it is the nth of
+// those that RoCE stacks send from.
+func (s *Sender) sourcePort(index int, n uint32) uint16 {
+	if first := s.options.SourcePort; first != 0 {
+		return first + uint16(index)
+	}
+	return 0xc000 | uint16(n)
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
-	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -54,16 +53,7 @@ func (w *writes) full() bool { return len(w.list) >= mostWrites || w.bytes >= mo
 func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	s := st.sender
 	qp := st.qps[0]
-	size := uint64(len(data))
-	switch length := st.regionLen(qp, &qp.target); {
-	case offset > length || size > length-offset || size > rc.MaxMessage:
-		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB",
-			size, offset, length)
-	case !st.carries(size):
-		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
-			s.options.Transport, s.options.Link.MTU)
-	}
-	if err := st.announce(size); err != nil {
+	if err := st.checkMessage(rc.Write, offset, len(data)); err != nil {
 		return err
 	}
 	q := &qp.writes

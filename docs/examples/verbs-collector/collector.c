@@ -23,7 +23,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_STORES = 64, RECEIVES = 64, RECEIVE_BYTES = 1 << 16, KEYWRITE_PORT = 1337, CLEAR_AFTER_MS = 2000 };
+enum { MAX_STORES = 64, RECEIVES = 64, COMPLETIONS = 1 << 16, RECEIVE_BYTES = 1 << 16, KEYWRITE_PORT = 1337, CLEAR_AFTER_MS = 2000 };
 
 struct store {
 	unsigned port;
@@ -39,7 +39,7 @@ static bool stock;
 // All connections come through one device, and share these.
 static struct ibv_pd *domain;
 static struct ibv_cq *completions;
-static struct ibv_srq *receives;
+static struct ibv_device_attr limits;
 static struct ibv_mr *receive_buffer;
 
 static void check(bool ok, const char *what) {
@@ -53,18 +53,19 @@ static long now_ms(void) {
 }
 
 // SENDs and immediate data are counted and not kept, so one buffer serves all.
-static void post_receive(void) {
+// Each queue pair has its own receives, as some NICs have no shared receive queue.
+static void post_receive(struct ibv_qp *qp) {
 	struct ibv_sge piece = {(uintptr_t)receive_buffer->addr, RECEIVE_BYTES, receive_buffer->lkey};
-	struct ibv_recv_wr request = {.sg_list = &piece, .num_sge = 1}, *failed;
-	check(!ibv_post_srq_recv(receives, &request, &failed), "post a receive");
+	struct ibv_recv_wr request = {.wr_id = (uintptr_t)qp, .sg_list = &piece, .num_sge = 1}, *failed;
+	if (ibv_post_recv(qp, &request, &failed)) perror("post a receive");
 }
 
 static void open_device(struct ibv_context *device) {
 	check((domain = ibv_alloc_pd(device)) != NULL, "allocate a protection domain");
-	check((completions = ibv_create_cq(device, 4096, NULL, NULL, 0)) != NULL, "create a completion queue");
-	check((receives = ibv_create_srq(domain, &(struct ibv_srq_init_attr){.attr = {RECEIVES, 1, 0}})) != NULL, "create a receive queue");
+	check(!ibv_query_device(device, &limits), "query the device");
+	int depth = limits.max_cqe < COMPLETIONS ? limits.max_cqe : COMPLETIONS;
+	check((completions = ibv_create_cq(device, depth, NULL, NULL, 0)) != NULL, "create a completion queue");
 	check((receive_buffer = ibv_reg_mr(domain, malloc(RECEIVE_BYTES), RECEIVE_BYTES, IBV_ACCESS_LOCAL_WRITE)) != NULL, "register a buffer");
-	for (int i = 0; i < RECEIVES && !stock; i++) post_receive();
 }
 
 static void accept_request(struct rdma_cm_id *id, const struct rdma_conn_param *asked) {
@@ -72,18 +73,19 @@ static void accept_request(struct rdma_cm_id *id, const struct rdma_conn_param *
 	if (stock && store->taken) return; // no answer at all
 	store->taken = true;
 	if (!domain) open_device(id->verbs);
-	int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | (stock ? 0 : IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
+	int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | (stock ? 0 : IBV_ACCESS_REMOTE_READ);
+	if (!stock && limits.atomic_cap != IBV_ATOMIC_NONE) access |= IBV_ACCESS_REMOTE_ATOMIC;
 	if (!store->region) check((store->region = ibv_reg_mr(domain, store->memory, store->length, access)) != NULL, "register the region");
 
-	struct ibv_device_attr device;
-	check(!ibv_query_device(id->verbs, &device), "query the device");
-	int resources = asked->responder_resources < device.max_qp_rd_atom ? asked->responder_resources : device.max_qp_rd_atom;
+	int resources = asked->responder_resources < limits.max_qp_rd_atom ? asked->responder_resources : limits.max_qp_rd_atom;
 	struct rdma_conn_param granted = {.responder_resources = stock ? 0 : resources, .rnr_retry_count = 7};
 	struct ibv_qp_init_attr qp = {
-		.send_cq = completions, .recv_cq = completions, .srq = receives, .qp_type = IBV_QPT_RC,
-		.cap = {.max_send_wr = 1, .max_send_sge = 1, .max_inline_data = 16},
+		.send_cq = completions, .recv_cq = completions, .qp_type = IBV_QPT_RC,
+		.cap = {.max_send_wr = 1, .max_send_sge = 1, .max_recv_wr = RECEIVES, .max_recv_sge = 1, .max_inline_data = 16},
 	};
-	if (rdma_create_qp(id, domain, &qp) || rdma_accept(id, &granted)) perror("accept"), rdma_reject(id, NULL, 0);
+	bool made = !rdma_create_qp(id, domain, &qp);
+	for (int i = 0; i < RECEIVES && made && !stock; i++) post_receive(id->qp);
+	if (!made || rdma_accept(id, &granted)) perror("accept"), rdma_reject(id, NULL, 0);
 }
 
 // greet tells the sender where to write, in 16 little-endian bytes.
@@ -100,6 +102,18 @@ static void greet(struct rdma_cm_id *id) {
 	struct ibv_send_wr request = {.sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED}, *failed;
 	if (ibv_post_send(id->qp, &request, &failed)) perror("send the greeting");
 	if (stock) store->clear_at = now_ms() + CLEAR_AFTER_MS;
+}
+
+static void handle_completions(void) {
+	for (struct ibv_wc done; completions && ibv_poll_cq(completions, 1, &done) > 0;) {
+		if (done.status == IBV_WC_WR_FLUSH_ERR) continue; // the receives of a connection that has ended
+		if (done.status != IBV_WC_SUCCESS) {
+			printf("failed %s\n", ibv_wc_status_str(done.status));
+		} else if (done.opcode & IBV_WC_RECV) {
+			printf("received bytes=%u immediate=%u\n", done.byte_len, done.wc_flags & IBV_WC_WITH_IMM ? ntohl(done.imm_data) : 0);
+			post_receive((struct ibv_qp *)(uintptr_t)done.wr_id);
+		}
+	}
 }
 
 static void handle_event(struct rdma_event_channel *channel) {
@@ -119,22 +133,12 @@ static void handle_event(struct rdma_event_channel *channel) {
 	case RDMA_CM_EVENT_REJECTED:
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
+		handle_completions(); // they may name the queue pair
 		if (event.id->qp) rdma_destroy_qp(event.id);
 		rdma_destroy_id(event.id);
 		break;
 	default:
 		break;
-	}
-}
-
-static void handle_completions(void) {
-	for (struct ibv_wc done; completions && ibv_poll_cq(completions, 1, &done) > 0;) {
-		if (done.status != IBV_WC_SUCCESS) {
-			printf("failed %s\n", ibv_wc_status_str(done.status));
-		} else if (done.opcode & IBV_WC_RECV) {
-			printf("received bytes=%u immediate=%u\n", done.byte_len, done.wc_flags & IBV_WC_WITH_IMM ? ntohl(done.imm_data) : 0);
-			post_receive();
-		}
 	}
 }
 

@@ -51,7 +51,7 @@ func (c Check) fix(format string, args ...any) Check {
 
 type examination struct {
 	ctx     context.Context
-	link    rocegen.Link
+	run     rocegen.Options // as planned
 	options station.Options // the link with its defaults
 	attach  bool
 	tell    func(Check)
@@ -73,8 +73,9 @@ func (e *examination) note(name string, c Check) bool {
 
 // Examine tells each check as it is made, and returns an error if any failed.
 // Without a host it sends nothing. With attach it opens the link as a run would.
-func Examine(ctx context.Context, host string, link rocegen.Link, attach bool, tell func(Check)) error {
-	config, err := hook.Configure(&rocegen.Options{Link: link})
+func Examine(ctx context.Context, host string, run rocegen.Options, attach bool, tell func(Check)) error {
+	hook.Of(&run).Bare = true
+	config, err := hook.Configure(&run)
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,7 @@ func Examine(ctx context.Context, host string, link rocegen.Link, attach bool, t
 	if o.Backend == backend.Null {
 		return usage.Errorf("Link.Backend null uses no interface, so there is nothing to check")
 	}
-	e := &examination{ctx: ctx, link: link, options: o, attach: attach, tell: tell}
+	e := &examination{ctx: ctx, run: run, options: o, attach: attach, tell: tell}
 	var path *route.Path
 	var routeErr error
 	if host != "" {

@@ -1,23 +1,13 @@
 package doctor
 
 import (
-	"cmp"
 	"errors"
 	"net"
-	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
 )
-
-// probePort is the discard port, on which no collector listens.
-const probePort = 9
 
 // examinePath makes the checks that each build on those before.
 func (e *examination) examinePath(host string, p *route.Path, routeErr error, carrier bool) {
@@ -37,7 +27,11 @@ func (e *examination) examinePath(host string, p *route.Path, routeErr error, ca
 		lacking = "the next hop's address"
 	}
 	step("mtu", e.mtu)
-	step("cm probe", e.probe)
+	if e.describesPeer() {
+		step("peer", e.peer)
+	} else {
+		step("cm probe", e.probe)
+	}
 }
 
 func judgeRoute(host string, p *route.Path, err error, forced bool) Check {
@@ -102,48 +96,4 @@ func (e *examination) mtu(p *route.Path) Check {
 		return lost.fix("rocegen send %v --mtu %d", p.Dst, fits)
 	}
 	return verdict(OK, "path MTU %d: a ping of %d bytes passes unfragmented", mtu, longest)
-}
-
-// probe asks for a connection that will be refused. A REJ shows that RoCE frames
-// pass both ways with ICRCs that both ends accept.
-func (e *examination) probe(p *route.Path) Check {
-	if !capable(unix.CAP_NET_RAW) {
-		return verdict(Skip, "it needs CAP_NET_RAW")
-	}
-	o := rocegen.Options{Link: e.link, Port: probePort, QueuePairs: 1, Settle: -1}
-	o.Link.Interface = cmp.Or(o.Link.Interface, p.Routed.Name)
-	var opened datapath.Info
-	if e.attach {
-		hook.Of(&o).Opened = func(info datapath.Info) {
-			opened = info
-			e.note("attach", attached(p.Wire.Name, info, nil))
-		}
-	} else {
-		o.Link.Backend = rocegen.Packet
-		o.Link.ZeroCopy = ""
-		o.Link.MTU = int(roce.MinMTU)
-	}
-	hook.Of(&o).Bare = true
-	asked := false
-	hook.Of(&o).OnEvent = func(string) { asked = true }
-	s, err := rocegen.Dial(e.ctx, p.Dst.String(), o)
-	switch {
-	case e.attach && opened.Mode == "":
-		e.note("attach", attached(p.Wire.Name, opened, err))
-		return verdict(Skip, "it needs an open link")
-	case !asked:
-		return verdict(Skip, "%v", err)
-	case err == nil:
-		_ = s.Close() // the answer is all that matters
-		return verdict(OK, "%v accepted a connection on port %d, which was ended again", p.Dst, probePort)
-	case errors.Is(err, rocegen.ErrRejected):
-		answer, _, _ := strings.Cut(err.Error()[max(0, strings.Index(err.Error(), "REJ")):], ";")
-		return verdict(OK, "%v answered a request for the unused port %d with %s, so RoCE passes both ways",
-			p.Dst, probePort, answer)
-	}
-	return verdict(Fail,
-		"%v did not refuse a connect request in %v, as an RDMA stack would: "+
-			"it runs no RDMA device or `rocegen collect` on that address, or UDP 4791 is filtered, "+
-			"or it has no route to %v", p.Dst, e.options.Timeout, p.Src).fix(
-		"on the collector: rdma link show; sudo nft list ruleset; rocegen dump -i IFACE")
 }

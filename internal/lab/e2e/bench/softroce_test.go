@@ -9,10 +9,13 @@ import (
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 )
 
-func TestTheStockCollectorLastsAWholeSearch(t *testing.T) {
+func TestTheStockCollectorsOneConnectionLastsTwoSearches(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.CollectStock("1337:8388608")
-	r := run(t, peer.Sender, "--trial 200ms --settle 0")
+	dir := t.TempDir()
+	labtest.Run(t, peer.Sender, "connect 192.0.2.2 --settle 0 --dir", dir).OK()
+	run(t, peer.Sender, "--trial 100ms --rate 1k --resume", dir)
+	r := run(t, peer.Sender, "--trial 200ms --resume", dir)
 	overloaded := func(t trial) bool { return slices.Contains([]string{"loss", "backlog", "waiting"}, t.Verdict) }
 	if r.Incomplete || !slices.ContainsFunc(r.Trials, overloaded) || peer.Refused() != 0 ||
 		strings.Count(peer.Log(), "\nconnected") != 1 {
@@ -37,4 +40,17 @@ func TestPerftestIsACollector(t *testing.T) {
 	if log := peer.Await("exit"); !strings.Contains(log, "exit 0") || len(r.Sweep) != 2 || r.Sweep[1].acked() == 0 {
 		t.Errorf("%+v\n%s", r, log)
 	}
+}
+
+func TestTheKneeOfAFixedQueuePair(t *testing.T) {
+	const limit = 2000 // well below what the guest takes
+	peer := labtest.SoftRoCE(t)
+	peer.Start("device fixed 192.0.2.1 65536")
+	remotes := strings.Fields(peer.Await("ready"))
+	limitRate(t, peer.Switch, limit)
+	r := run(t, peer.Sender, "--trial 300ms --remote", remotes[0], "--remote", remotes[1])
+	if r.Incomplete || r.Rate > 1.05*limit || r.Rate < limit/4 || r.Workload.QPs != 2 || peer.Refused() != 0 {
+		t.Errorf("%+v", r)
+	}
+	t.Logf("%.3f of the limit, by %s", r.Rate/limit, r.LimitedBy)
 }

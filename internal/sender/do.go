@@ -1,0 +1,86 @@
+package sender
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// Region returns that of the first queue pair.
+func (st *Stream) Region() dta.Region {
+	r := st.qps[0].region
+	r.Len = cmp.Or(st.options.RegionLen, r.Len)
+	return r
+}
+
+// PrivateData returns that of the first queue pair's REP, or nil.
+func (st *Stream) PrivateData() []byte {
+	if reply := &st.qps[0].reply; reply.QPN != 0 {
+		return bytes.Clone(reply.Private[:])
+	}
+	return nil
+}
+
+// checkMessage refuses what would end the connection, or could not be carried out.
+func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error {
+	s := st.sender
+	qp := st.qps[0]
+	size := uint64(bytes)
+	length := st.regionLen(qp, &qp.target)
+	fetches := op >= rc.Read
+	switch {
+	case size > rc.MaxMessage || op != rc.Send && (offset > length || size > length-offset):
+		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB",
+			bytes, offset, length)
+	case fetches && !s.options.Transport.Resends():
+		return usage.Errorf("a READ, or an atomic with its result, needs Options.Transport reliable")
+	case fetches && qp.conn.CM != nil && qp.reply.ResponderResources == 0:
+		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", s.name(qp.port), ErrUnsuitable)
+	case op > rc.Read && (qp.region.Addr+offset)%8 != 0:
+		return usage.Errorf("an atomic at offset %d would not be aligned to 8 bytes", offset)
+	case !st.carries(size):
+		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
+			s.options.Transport, s.options.Link.MTU)
+	}
+	return st.announce(size)
+}
+
+// Do carries out one message on the first queue pair, after its queued WRITEs and between
+// two runs. It fills in the address, and the Data of one that fetches an answer.
+func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
+	if err := st.checkMessage(m.Operation, offset, m.Length); err != nil {
+		return err
+	}
+	s := st.sender
+	qp := st.qps[0]
+	q := qp.conn.Requester
+	m.Addr = qp.region.Addr + offset
+	if m.Operation >= rc.Read {
+		m.Data = make([]byte, m.Length)
+	}
+	var posted bool
+	var failure error
+	_, err := s.await(ctx, qp, clock.Never, func(now clock.Time) bool {
+		if posted && q.Idle() {
+			return true
+		}
+		if failure = s.failure(qp); failure != nil {
+			return true
+		}
+		if !posted && qp.writes.empty() {
+			q.Post(m)
+			posted = true
+		}
+		if posted && q.Settle(now) {
+			qp.conn.Kick()
+		}
+		return false
+	})
+	return cmp.Or(failure, err)
+}
