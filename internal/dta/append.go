@@ -150,7 +150,10 @@ func (w *AppendWriter) fillSlots(slots, entries []byte) {
 		return
 	}
 	clear(slots)
-	spread(slots, w.slotLen, entries, w.width)
+	for ; len(entries) > 0; entries = entries[w.width:] {
+		copy(slots, entries[:w.width])
+		slots = slots[w.slotLen:]
+	}
 }
 
 func fillBatches(records []byte, recordLen int, addr uint64, values []byte, batchLen int) {

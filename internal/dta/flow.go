@@ -2,8 +2,9 @@ package dta
 
 import (
 	"fmt"
-	"hash/crc32"
 	"net/netip"
+
+	"github.com/rocegen/rocegen/internal/crc"
 )
 
 // Flow is the five fields that name one direction of a conversation. Both addresses are of one family.
@@ -22,7 +23,7 @@ func (f *Flow) Key() uint32 {
 
 // FlowKey returns the key of a flow's 13 or 37 bytes: source, destination, source port,
 // destination port and protocol, big-endian.
-func FlowKey(fields []byte) uint32 { return crc32.ChecksumIEEE(fields) }
+func FlowKey(fields []byte) uint32 { return ^crc.Short(^uint32(0), fields) }
 
 // MaxFlowLen is the length of those bytes for IPv6.
 const MaxFlowLen = 2*16 + 2*2 + 1

@@ -2,6 +2,8 @@ package dta
 
 import (
 	"bytes"
+	"math"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
@@ -58,49 +60,71 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 		hashKeyWrites(batch, keys[done:], data[done*size:], size)
 		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
-	switch room := t.SlotLen() - checksumLen; {
-	case size < room:
-		fillPadded(records, recordLen, copies, data, size, room)
-	case size > valueLen:
-		fillRests(records, recordLen, copies, data, size)
+	for at := 8; at < t.SlotLen(); {
+		at += fillRest(records, recordLen, copies, data[:len(keys)*size], size, at, t.SlotLen())
 	}
 }
 
-// fillRests writes what follows the first word of each slot, for data that fills the slot.
-func fillRests(records []byte, recordLen, copies int, data []byte, size int) {
-	for ; len(data) >= size; data = data[size:] {
+// piece is how a word of a slot comes from data of at least 8 bytes: a load that stays
+// within the data, shifted so that zeros follow that.
+type piece struct {
+	from  int
+	shift uint8
+	mask  uint64
+}
+
+// pieceAt returns the piece at an offset of the slot.
+func pieceAt(at, size int) piece {
+	want := at - checksumLen
+	if want >= size {
+		return piece{}
+	}
+	from := min(want, size-8)
+	return piece{from, uint8(8 * (want - from)), math.MaxUint64}
+}
+
+func (p *piece) of(data unsafe.Pointer) uint64 {
+	return le.Uint64((*[8]byte)(unsafe.Add(data, p.from))[:]) >> (p.shift & 63) & p.mask
+}
+
+// fillRest writes one or three words of every slot from an offset on, and returns their length.
+func fillRest(records []byte, recordLen, copies int, data []byte, size, at, slotLen int) (length int) {
+	// The loops trust this bound; checks of their own would double their cost.
+	to := unsafe.Pointer(&records[stamp.RecordBody+at : len(data)/size*copies*recordLen][0])
+	pieces := [3]piece{pieceAt(at, size), pieceAt(at+8, size), pieceAt(at+16, size)}
+	if slotLen-at < 24 {
+		fillOneWord(to, recordLen, copies, data, size, &pieces[0])
+		return 8
+	}
+	fillThreeWords(to, recordLen, copies, data, size, &pieces)
+	return 24
+}
+
+//go:noinline
+func fillOneWord(records unsafe.Pointer, recordLen, copies int, data []byte, size int, p *piece) {
+	to := 0
+	for from := 0; from < len(data); from += size {
+		word := p.of(unsafe.Pointer(&data[from]))
 		for range copies {
-			rest := records[stamp.RecordBody+8:]
-			switch size {
-			case 12:
-				*(*[8]byte)(rest) = [8]byte(data[4:])
-			case 28:
-				*(*[24]byte)(rest) = [24]byte(data[4:])
-			default:
-				*(*[MaxData - 4]byte)(rest) = [MaxData - 4]byte(data[4:])
-			}
-			records = records[recordLen:]
+			le.PutUint64((*[8]byte)(unsafe.Add(records, to))[:], word)
+			to += recordLen
 		}
 	}
 }
 
-// fillPadded is fillRests for data that is shorter than the room in its slot.
-func fillPadded(records []byte, recordLen, copies int, data []byte, size, room int) {
-	var padded [placeBatch * MaxData]byte
-	for len(data) > 0 {
-		n := min(len(data)/size, placeBatch)
-		spread(padded[:], room, data[:n*size], size)
-		fillRests(records, recordLen, copies, padded[:n*room], room)
-		records = records[n*copies*recordLen:]
-		data = data[n*size:]
-	}
-}
-
-// spread copies entries of a size to places that are stride apart, and leaves the bytes between.
-func spread(to []byte, stride int, entries []byte, size int) {
-	for at := 0; len(entries) >= size; at += stride {
-		copy(to[at:], entries[:size])
-		entries = entries[size:]
+//go:noinline
+func fillThreeWords(records unsafe.Pointer, recordLen, copies int, data []byte, size int, p *[3]piece) {
+	to := 0
+	for from := 0; from < len(data); from += size {
+		report := unsafe.Pointer(&data[from])
+		a, b, c := p[0].of(report), p[1].of(report), p[2].of(report)
+		for range copies {
+			words := (*[24]byte)(unsafe.Add(records, to))
+			le.PutUint64(words[:], a)
+			le.PutUint64(words[8:], b)
+			le.PutUint64(words[16:], c)
+			to += recordLen
+		}
 	}
 }
 

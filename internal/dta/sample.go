@@ -1,6 +1,10 @@
 package dta
 
-import "github.com/rocegen/rocegen/internal/simd"
+import (
+	"math/bits"
+
+	"github.com/rocegen/rocegen/internal/simd"
+)
 
 // Sample fills data with that of the generated reports first, first+step and so
 // on, Width bytes each. Only lists take a step other than 1.
@@ -33,7 +37,20 @@ func repeatBigEndian(b []byte, width int, first, step uint32) {
 		countBigEndian(b, first, step)
 		return
 	}
-	for ; len(b) >= width; b = b[width:] {
+	// Writing more than an entry saves a loop, and the next entry covers what is too much.
+	const most = 32
+	done := 0
+	for at := 0; width <= most && at+most <= len(b); at += width {
+		twice := bits.ReverseBytes64(uint64(first)<<32 | uint64(first))
+		entry := (*[most]byte)(b[at : at+most])
+		le.PutUint64(entry[:], twice)
+		le.PutUint64(entry[8:], twice)
+		le.PutUint64(entry[16:], twice)
+		le.PutUint64(entry[24:], twice)
+		first += step
+		done = at + width
+	}
+	for b = b[done:]; len(b) >= width; b = b[width:] {
 		be.PutUint32(b, first)
 		twice := uint64(first)<<32 | uint64(first)
 		for at := width & valueLen; at < width; at += 8 {
