@@ -37,6 +37,7 @@ func (r *rig) realisticRows() []comparison {
 		{"null: Zipf keys, 1,024 queue pairs", thePlainWay, zipf("-q 1024"), plain, 0, 0},
 		{"null: 8-byte SEND", thePlainWay, write("--op send"), plain, 5, 10},
 		{"null: 8-byte WRITE with immediate data", thePlainWay, write("--op write-imm"), plain, 5, 10},
+		{"null: random keys, UC", thePlainWay, uniform("--service uc"), plain, 6, 12},
 		{"null: `--inject drop=0.01%`", thePlainWay, null("--inject drop=0.01%"), plain, 5, 10},
 		{"null: 64 KiB WRITE, in bit/s", "1,024 bytes", bits("--size 64Ki"), bits("--size 1024"), 0.9, 1},
 		{"alone: `reliable`, Key-Write", thePlainWay, goBaseline(nil, "sender-alone-keywrite"), plain, 0, 0},

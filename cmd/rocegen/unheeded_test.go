@@ -21,7 +21,6 @@ func warningsFor(t *testing.T, line string) string {
 }
 
 func TestWhatHasNoEffectGetsAWarning(t *testing.T) {
-	const remote = " --remote qpn=2,psn=0,addr=0,len=64,rkey="
 	for line, want := range map[string]string{
 		"send --primitive append --primitive write":      `--primitive is given twice: "write" replaces "append"`,
 		"send --src-ip 192.0.2.1 --src-ip=192.0.2.3":     "--src-ip is given twice",

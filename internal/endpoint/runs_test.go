@@ -65,11 +65,12 @@ func newTarget(t *testing.T, f roce.Flow, plain, lenient, watched bool) *target 
 
 // hostileFrames returns runs of good frames, with now and then one that is wrong
 // or merely different.
-func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN) (frames [][]byte) {
+func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN, service roce.Opcode) (frames [][]byte) {
 	rarely := func() bool { return random.IntN(150) == 0 }
 	for range 1 + random.IntN(5) {
 		size := [...]int{1, 4, 7, 8, 8, 20, 72, 73}[random.IntN(8)]
-		adding := random.IntN(4) == 0
+		atomic := random.IntN(4) == 0 && service == roce.RC
+		atomicOpcode := roce.CompareSwap + roce.Opcode(random.IntN(2))
 		var offset uint64
 		for range random.IntN(200) {
 			offset += uint64(size)
@@ -77,7 +78,7 @@ func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN) 
 				offset = 8 * random.Uint64N(regionLen/8-10)
 			}
 			p := roce.Packet{
-				BTH:     roce.BTH{Opcode: roce.WriteOnly, DestQP: dest, PKey: roce.DefaultPKey, PSN: psn},
+				BTH:     roce.BTH{Opcode: service | roce.WriteOnly, DestQP: dest, PKey: roce.DefaultPKey, PSN: psn},
 				RETH:    roce.RETH{Addr: regionAddr + offset, RKey: regionKey, Length: uint32(size)},
 				Payload: make([]byte, size),
 			}
@@ -85,8 +86,8 @@ func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN) 
 				p.Payload[i] = byte(random.Uint32())
 			}
 			p.AckReq = random.IntN(40) == 0
-			if adding {
-				p.Opcode = roce.FetchAdd
+			if atomic {
+				p.Opcode = atomicOpcode
 				p.Payload = nil
 				p.Atomic = roce.AtomicETH{Addr: regionAddr + offset&^7, RKey: regionKey, SwapAdd: random.Uint64()}
 			}
@@ -131,7 +132,7 @@ func spoil(random *rand.Rand, f roce.Flow, p roce.Packet) []byte {
 	return roce.Encode(nil, &f, &p)
 }
 
-func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (executed uint64) {
+func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (service roce.Opcode, executed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	simd.Use(simd.Levels[random.IntN(len(simd.Levels))])
 	f := flow
@@ -144,7 +145,16 @@ func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (executed uint64) {
 	watched := random.IntN(2) == 0
 	quick := newTarget(t, f, false, lenient, watched)
 	plain := newTarget(t, f, true, lenient, watched)
-	frames := hostileFrames(random, f, quick.conn.RemoteQPN, quick.conn.Requester.PSN())
+	dest, service := quick.conn.RemoteQPN, roce.RC
+	if random.IntN(4) == 0 {
+		dest, service = 17, roce.UC
+		for _, g := range []*target{quick, plain} {
+			responder := rc.ResponderConfig{Service: roce.UC, Region: &g.region}
+			_, err := g.server.Expect(g.now, Fixed{QPN: dest, Peer: Peer{Addr: f.Src}, Responder: responder})
+			check(t, err)
+		}
+	}
+	frames := hostileFrames(random, f, dest, quick.conn.Requester.PSN(), service)
 	for batch := range slices.Chunk(frames, 1+random.IntN(250)) {
 		for _, g := range []*target{quick, plain} {
 			g.serverPort.inbox = batch
@@ -162,19 +172,20 @@ func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (executed uint64) {
 	for _, answer := range quick.serverPort.sent {
 		parse(t, answer)
 	}
-	if quick.server.conns[0].matcher != (stamp.Matcher{}) {
-		return quick.server.counters.Outcomes[rc.Executed]
+	if matched := quick.server.byQPN[dest].matcher != (stamp.Matcher{}); matched {
+		return service, quick.server.counters.Outcomes[rc.Executed]
 	}
-	return 0
+	return service, 0
 }
 
 func TestRunsAreReceivedAsSingleFramesAre(t *testing.T) {
-	var executed uint64
+	executed := map[roce.Opcode]uint64{}
 	for seed := range uint64(1000) {
-		executed += checkRunsEqualSingleFrames(t, seed)
+		service, n := checkRunsEqualSingleFrames(t, seed)
+		executed[service] += n
 	}
-	if executed < 100_000 {
-		t.Errorf("only %d frames were executed where runs were matched", executed)
+	if executed[roce.RC] < 75_000 || executed[roce.UC] < 25_000 {
+		t.Errorf("only %v frames were executed where runs were matched", executed)
 	}
 }
 

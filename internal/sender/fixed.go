@@ -139,12 +139,12 @@ func (f *fixed) mark(remotes []Remote, taken bool) {
 	}
 }
 
-// row returns so many remotes with consecutive QPNs.
-func (r Remote) row(count int) (remotes []Remote) {
-	for range count {
-		remotes = append(remotes, r)
-		r.QPN = (r.QPN + 1) & roce.Mask24
-		r.LocalQPN = 0
+// row returns so many remotes with consecutive QPNs. Only the first has r's LocalQPN.
+func (r Remote) row(count int) []Remote {
+	remotes := slices.Repeat([]Remote{r}, count)
+	for i := 1; i < count; i++ {
+		remotes[i].QPN = (r.QPN + roce.QPN(i)) & roce.Mask24
+		remotes[i].LocalQPN = 0
 	}
 	return remotes
 }
