@@ -230,7 +230,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		Shard:     extras.Shard,
 		Scratch:   extras.Scratch,
 		Bare:      extras.Bare,
-		OneStore:  o.Port != 0 || o.LocalQPN != 0 || o.portless() || o.Resume != "" || o.Peer == PeerPerftest,
+		OneStore:  o.oneStore(),
 	}
 	if o.LocalQPN == cm.QP {
 		c.fault("Options.LocalQPN %d is that of the connection manager", cm.QP)

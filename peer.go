@@ -37,7 +37,8 @@ const (
 )
 
 func (s Service) opcode(c *checker, option string) roce.Opcode {
-	return [...]roce.Opcode{roce.RC, roce.UC}[choose[uint8](c, option, []string{string(ServiceRC), string(ServiceUC)}, s)]
+	index := choose[uint8](c, option, []string{string(ServiceRC), string(ServiceUC)}, s)
+	return [...]roce.Opcode{roce.RC, roce.UC}[index]
 }
 
 // Region is memory that a peer has registered.
@@ -76,9 +77,12 @@ type RemotePair struct {
 // fixed reports whether the options name queue pairs that need no handshake.
 func (o *Options) fixed() bool { return o.Remote != nil || len(o.Remotes) > 0 }
 
-// portless reports whether one of those does not say which store it is for.
-func (o *Options) portless() bool {
-	return o.Remote != nil || slices.ContainsFunc(o.Remotes, func(p RemotePair) bool { return p.Port == 0 })
+// oneStore reports whether the options name a port, a queue pair or a region, without saying
+// which of several stores it would be for.
+func (o *Options) oneStore() bool {
+	portless := o.Remote != nil || slices.ContainsFunc(o.Remotes, func(p RemotePair) bool { return p.Port == 0 })
+	oneRegion := o.Region != nil && o.RegionFrom == ""
+	return portless || oneRegion || o.Port != 0 || o.LocalQPN != 0 || o.Resume != "" || o.Peer == PeerPerftest
 }
 
 func (o *Options) remotes(c *checker, terms *sender.Terms) (remotes []sender.Remote) {

@@ -27,6 +27,9 @@ type managed struct {
 }
 
 func (m managed) check(o *StreamOptions, _ *Options) error {
+	if !m.greets && m.terms.From == (RegionFrom{}) && o.Primitive.Traits().Lists && o.Lists > 1 {
+		return usage.Errorf("%d lists would share Options.Region; have each told with Options.RegionFrom", o.Lists)
+	}
 	if m.greets || o.Bare || !o.needsRegion() || cmp.Or(o.RegionLen, m.terms.Region.Len) != 0 ||
 		m.terms.From.Len.Width != 0 {
 		return nil

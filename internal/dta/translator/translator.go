@@ -129,6 +129,10 @@ func (t *Translator) plan() error {
 			t.intake.inlets[p] = append(t.intake.inlets[p], &out.inlet)
 		}
 	}
+	if t.config.Stream.OneStore && len(t.outlets) > 1 {
+		return usage.Errorf("there are %d stores to write to, and Options.Region or an Options.Remote with no port "+
+			"names one; give each store a remote with its port, or translate one primitive", len(t.outlets))
+	}
 	return nil
 }
 

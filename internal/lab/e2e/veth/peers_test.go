@@ -80,15 +80,17 @@ func TestPerftestsPortIsOpenOnlyWhenAskedAndBearsStrangers(t *testing.T) {
 
 func TestPeerFlagsThatMakeNoSense(t *testing.T) {
 	for flags, want := range map[string]string{
-		"send --remote qpn=2 --remote qpn=2 --op send --primitive write": "of an earlier one",
-		"send --remote qpn=2,addr=0":                                     "len=… is missing",
-		"send --remote qpn=2,colour=red":                                 "local-qpn",
-		"send --region len=8Mi --region-from rep:addr=be64@0":            "no rkey",
-		"send --region-from rep:addr=be64@195,rkey=be32@0":               "at most 196",
-		"send --private-data abc":                                        "two hexadecimal digits",
-		"bench --service uc --remote qpn=2,addr=0,len=64,rkey=1":         "has none",
-		"translate --peer perftest":                                      "has no stores",
-		"translate --remote qpn=2,addr=0,len=64,rkey=1,port=1337":        "no --remote is for",
+		"send --remote qpn=2 --remote qpn=2 --op send --primitive write":  "of an earlier one",
+		"send --remote qpn=2,addr=0":                                      "len=… is missing",
+		"send --remote qpn=2,colour=red":                                  "local-qpn",
+		"send --region len=8Mi --region-from rep:addr=be64@0":             "no rkey",
+		"send --region-from rep:addr=be64@195,rkey=be32@0":                "at most 196",
+		"send --private-data abc":                                         "two hexadecimal digits",
+		"bench --service uc --remote qpn=2,addr=0,len=64,rkey=1":          "has none",
+		"translate --remote qpn=2,addr=0,len=64,rkey=1":                   "7 stores",
+		"send --primitive append --lists 2 --region addr=0,len=64,rkey=1": "would share",
+		"translate --peer perftest":                                       "has no stores",
+		"translate --remote qpn=2,addr=0,len=64,rkey=1,port=1337":         "no --remote is for",
 	} {
 		labtest.Run(t, labtest.Namespace(t), flags, "192.0.2.2").Fails(2, want)
 	}
