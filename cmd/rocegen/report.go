@@ -19,6 +19,7 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -43,6 +44,13 @@ type reportCommand struct {
 	port     uint16
 	link     reportLink
 	out      output
+}
+
+// reportResult is what --json prints.
+type reportResult struct {
+	reporter.Summary
+	Sources []reporter.SourceSummary `json:"sources,omitempty"`
+	stored.Crowd
 }
 
 func newReportCommand() *cobra.Command {
@@ -76,6 +84,7 @@ func newReportCommand() *cobra.Command {
 		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout",
 			"how long the link may be down, or the translator may confirm nothing under --retransmit")
 	})
+	allowManySources(cmd, &c.shape, "reporter")
 	c.link.register(cmd, &c.shape.Link)
 	c.out.register(cmd)
 	return cmd
@@ -99,17 +108,23 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	if err != nil {
 		return nil, hook.Plan{}, err
 	}
-	c.options.From = config.Link.SrcIP
+	c.options.From = hook.Of(&c.shape).Sources
+	config.Link.Sources = c.options.From
 	c.options.Copies = c.shape.Redundancy
 	if c.link.onDatapath() {
 		c.options.Link = &config.Link
 	}
 	load := &c.workload.load
 	load.AllPrimitives = load.AllPrimitives || !given(c.workload.command, "primitive")
+	hook.Of(load).Reporters = input.ByAddressAndPort
+	if len(c.options.From) > 1 {
+		hook.Of(load).Reporters = input.ByAddress
+	}
 	plan, err := hook.PlanLoad(ctx, load, &config)
 	if err != nil {
 		return nil, plan, err
 	}
+	c.options.Captured = load.Input != "" && plan.Input.IsCapture() && plan.Input.Reporters() != 1
 	c.options.Mix = plan.Mix()
 	c.options.Sizes = config.Stream.Sizes()
 	source, err := reportsOf(ctx, &plan, p, c.options.Sizes)
@@ -153,7 +168,7 @@ func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Repo
 	if err != nil || port == 0 || host == "" {
 		return nil, usage.Errorf("%q is not an address or a host name, with a port from 1 to 65535 if any", target)
 	}
-	addr, err := route.Lookup(ctx, host, c.options.From)
+	addr, err := route.Lookup(ctx, host, c.shape.Link.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -190,10 +205,15 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	stop()
 	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()), c.link.close(ctx))
 	summary = r.Summary()
-	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) {
+	result := reportResult{Summary: summary, Sources: r.Sources()}
+	result.Crowd = stored.CrowdOf(result.Sources, func(s *reporter.SourceSummary) (float64, string) {
+		return s.ReportsPerSecond, s.Error
+	})
+	return finish(&c.out, &result, &result.Error, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",
 			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
 		mixRow(w, summary.ByPrimitive)
+		crowdRow(w, "reporters", len(result.Sources), result.Crowd)
 		printDelivery(w, &summary)
 	}, err)
 }

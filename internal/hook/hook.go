@@ -45,6 +45,8 @@ func Of[Extras extras](options Carries[Extras]) *Extras { return options.carried
 type Sender struct {
 	Trace trace.Options
 	Shard workload.Shard
+	// Sources has all the addresses to send from, if any is chosen. Link.Address is the first.
+	Sources []netip.Addr
 	// OnEvent is told each step of a handshake.
 	OnEvent func(text string)
 	// Scratch and Bare are those of sender.StreamOptions.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/host/nic"
@@ -52,7 +53,9 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 	if err := s.fitMTU(s.Path.Dst.Is6()); err != nil {
 		return err
 	}
-	s.Addresses = []netip.Addr{s.Path.Src}
+	if err := s.takeSources(); err != nil {
+		return err
+	}
 	if err := s.openLink(ctx, o.asSender()); err != nil {
 		return err
 	}
@@ -61,12 +64,45 @@ func (s *Station) dial(ctx context.Context, host string) (err error) {
 			return err
 		}
 		s.closers = append(s.closers, s.neighbours)
+		if err := s.speakFor(s.Addresses[1:]); err != nil {
+			return err
+		}
 	}
 	var config endpoint.Config
 	if o.wired() {
 		config.QPNs = s.reserveQPNs()
 	}
 	return s.startWorkers(ctx, config)
+}
+
+// takeSources settles the addresses of a station that has its path.
+func (s *Station) takeSources() error {
+	s.Addresses = s.Options.Sources
+	if len(s.Addresses) < 2 {
+		s.Addresses = []netip.Addr{s.Path.Src}
+		return nil
+	}
+	for _, peer := range []netip.Addr{s.Path.Dst, s.Path.NextHop} {
+		if slices.Contains(s.Addresses, peer) {
+			return usage.Errorf("Link.Address includes %v, which is the destination or the gateway to it; "+
+				"give addresses that no other host has", peer)
+		}
+	}
+	return nil
+}
+
+// speakFor answers ARP and neighbour solicitations for those of some further addresses that
+// the kernel does not.
+func (s *Station) speakFor(addresses []netip.Addr) error {
+	foreign, err := s.Path.ForeignAmong(addresses)
+	if err != nil || len(foreign) == 0 {
+		return err
+	}
+	agent, err := route.StartAgent(s.Path, foreign)
+	if err == nil {
+		s.closers = append(s.closers, agent)
+	}
+	return err
 }
 
 func (o *Options) asSender() role {

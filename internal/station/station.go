@@ -61,7 +61,10 @@ type Options struct {
 	// Scheduler, if set, runs the workers in place of a thread for each.
 	Scheduler endpoint.Scheduler
 
-	SrcIP          netip.Addr
+	SrcIP netip.Addr
+	// Sources, if there are several addresses to send from, has them all, and SrcIP is the
+	// first. They share its path.
+	Sources        []netip.Addr
 	SrcMAC, DstMAC net.HardwareAddr
 	VLAN           uint16
 	PCP, DSCP, ECN uint8

@@ -2,77 +2,62 @@ package reporter
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // afterInterrupted is the longest wait once the context has ended.
 const afterInterrupted = time.Second
 
-// listenForAnswers opens a socket of the host, whichever way the reports leave.
-func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(own, dta.GapPort)))
-	switch {
-	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return nil, usage.Errorf("--retransmit reads the translator's answers through the host, "+
-			"which does not own %v; give --src-ip an address of the host, or drop --retransmit", own)
-	case err != nil:
-		return nil, fmt.Errorf("%w; the translator's answers go to that port, "+
-			"so each reporter with --retransmit needs its own --src-ip", err)
+// confirm joins the confirmers to the wire and the clock, until done says so or the deadline
+// has passed. It fails with the wire, or when the last reporter has been given up.
+func (r *Reporter) confirm(ctx context.Context, done func() bool, deadline clock.Time) error {
+	defer r.publish()
+	wake := clock.Time(0)
+	for {
+		r.crew.hear(min(wake, deadline))
+		var err error
+		if wake, err = r.turnCrew(ctx); err != nil {
+			return err
+		}
+		if done() || clock.Now() >= deadline {
+			return nil
+		}
+		r.publish()
 	}
-	return conn, nil
 }
 
-// confirm joins the confirmer to the wire and the clock, until it is done with a batch.
-func (r *Reporter) confirm(ctx context.Context, batch []Datagram) error {
-	c := r.confirmer
-	c.Offer(clock.Now(), batch)
-	defer r.publish()
-	for !c.Idle() {
-		r.publish()
-		if ctx.Err() != nil {
-			c.Hurry(afterInterrupted)
+// turnCrew gives each busy reporter a turn, and returns when the first wants its next.
+func (r *Reporter) turnCrew(ctx context.Context) (wake clock.Time, _ error) {
+	c := r.crew
+	wake = clock.Never
+	for i, m := range c.members {
+		if !m.busy() {
+			continue
 		}
-		due, err := c.Turn(clock.Now())
+		if ctx.Err() != nil {
+			m.Hurry(afterInterrupted)
+		}
+		due, err := c.turn(i, clock.Now())
 		if err != nil {
-			return fmt.Errorf("the translator at %v %w", r.to, err)
+			if last := c.giveUp(i, fmt.Errorf("the translator at %v %w", r.to, err)); last {
+				return 0, c.err()
+			}
+			continue
 		}
 		if _, err := r.wire.write(ctx, due); err != nil {
-			return err
+			return 0, err
 		}
-		if err := r.wire.drain(ctx); err != nil {
-			return err
-		}
-		r.hear()
+		wake = min(wake, m.Wake())
 	}
-	return nil
+	return wake, r.wire.drain(ctx)
 }
 
-// hear waits for one answer, or for the confirmer's next turn. It takes an answer from any
-// address, since a switch answers in the collector's name or its own.
-func (r *Reporter) hear() {
-	// A read whose deadline has passed would leave an answer that is already there.
-	const atLeast = time.Millisecond
-	var b [64]byte
-	wait := max(atLeast, r.confirmer.Wake().Sub(clock.Now()))
-	_ = r.answers.SetReadDeadline(time.Now().Add(wait)) // the socket is open
-	if n, err := r.answers.Read(b[:]); err == nil {
-		r.confirmer.Hear(clock.Now(), b[:n])
-	}
-}
-
-// publish shows the confirmer's counts to Summary.
+// publish shows the confirmers' counts to Summary.
 func (r *Reporter) publish() {
-	ledger := r.confirmer.Ledger
+	ledger := r.crew.ledger()
 	if before := r.ledger.Swap(&ledger); ledger.Unproven && !before.Unproven {
 		r.options.Notice(fmt.Sprintf("the translator at %v answers with DTA's eight bits alone, which cannot prove "+
 			"delivery: a late datagram, a restart or a rejected report may go unnoticed", r.to))

@@ -23,10 +23,16 @@ type frames struct {
 	port      datapath.Port
 	flow      roce.Flow
 	to        netip.AddrPort
-	templates [dta.MaxDatagramLen + 1]*template // by the length of the datagram
-	pending   int                               // buffers that the device holds
-	movedAt   clock.Time                        // when the port last took a frame or gave a buffer back
+	templates []*templates // by origin
+	pending   int          // buffers that the device holds
+	movedAt   clock.Time   // when the port last took a frame or gave a buffer back
 }
+
+// templates are one reporter's, by the length of the datagram.
+type templates [dta.MaxDatagramLen + 1]*template
+
+// The first of the dynamic UDP ports, and their number.
+const firstDynamic, dynamic = 49152, 16384
 
 func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*frames, error) {
 	if len(o.Queues) > 1 {
@@ -42,16 +48,35 @@ func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*fra
 		return nil, errors.Join(err, s.Close())
 	}
 	// A translator keeps a sequence number for each source port, so a new run needs a new one.
-	const firstDynamic, dynamic = 49152, 16384
 	f.flow.SrcPort = firstDynamic + rand.N[uint16](dynamic)
 	return f, nil
 }
 
-func (f *frames) run(send func())    { f.station.Workers[0].Call(func(clock.Time) { send() }) }
-func (f *frames) source() netip.Addr { return f.flow.Src.WithZone(f.to.Addr().Zone()) }
-func (*frames) refused() bool        { return false } // ICMP goes to the host
-func (f *frames) headerLen() int     { return f.flow.HeaderLen() }
-func (f *frames) speed() float64     { return float64(f.station.Path.Wire.Speed) }
+func (f *frames) run(send func()) { f.station.Workers[0].Call(func(clock.Time) { send() }) }
+func (*frames) refused() bool     { return false } // ICMP goes to the host
+func (f *frames) headerLen() int  { return f.flow.HeaderLen() }
+func (f *frames) speed() float64  { return float64(f.station.Path.Wire.Speed) }
+
+func (f *frames) origins() (all origins) {
+	for _, address := range f.station.Addresses {
+		all = append(all, address.WithZone(f.to.Addr().Zone()))
+	}
+	return all
+}
+
+func (f *frames) template(d *Datagram) (t *template, err error) {
+	for len(f.templates) <= d.origin {
+		f.templates = append(f.templates, new(templates))
+	}
+	held := &f.templates[d.origin][d.length]
+	if *held == nil {
+		flow := f.flow
+		flow.Src = origins(f.station.Addresses).address(d.origin)
+		flow.SrcPort = firstDynamic + (flow.SrcPort+uint16(d.origin))%dynamic
+		*held, err = newTemplate(&flow, f.to.Port(), d.length)
+	}
+	return *held, err
+}
 
 func (f *frames) Close() error {
 	if counters, _ := f.station.Counters(); counters.Port.TxDropped > 0 {
@@ -65,15 +90,20 @@ func (f *frames) write(ctx context.Context, batch []Datagram) (sent int, err err
 	for sent < len(batch) {
 		rest := batch[sent:]
 		length := rest[0].length
-		if f.templates[length] == nil {
-			if f.templates[length], err = newTemplate(&f.flow, f.to.Port(), length); err != nil {
-				return sent, err
-			}
+		origin := rest[0].origin
+		t, err := f.template(&rest[0])
+		if err != nil {
+			return sent, err
 		}
-		t := f.templates[length]
 		slots := f.port.Reserve(len(rest), t.frameLen)
 		n := 0
 		for room := slots.Len(); n < room && rest[n].length == length; n++ {
+			if rest[n].origin != origin {
+				origin = rest[n].origin
+				if t, err = f.template(&rest[n]); err != nil {
+					return sent, err
+				}
+			}
 			t.stamp(slots.At(n), &rest[n])
 		}
 		f.port.Commit(n)

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -34,6 +32,8 @@ const (
 type Datagram struct {
 	bytes  [(dta.MaxDatagramLen + 7) &^ 7]byte
 	length int
+	// origin is the number of the reporter that sends it: see origins.
+	origin int
 }
 
 // DatagramOf returns the datagram of a report.
@@ -55,7 +55,7 @@ type wire interface {
 	drain(ctx context.Context) error
 	// refused reports whether the destination has said that nothing listens there.
 	refused() bool
-	source() netip.Addr
+	origins() origins
 	// headerLen is what a frame has before its datagram.
 	headerLen() int
 	// speed is that of the link in bits a second, or 0 if that is not known.
@@ -65,8 +65,10 @@ type wire interface {
 
 // Options describes a reporter.
 type Options struct {
-	// From, if valid, is the address to send from.
-	From netip.Addr
+	// From has the addresses to send from, each of which is a reporter. The default is the route's.
+	From []netip.Addr
+	// Captured keeps the reporters of a capture apart, in place of sharing the keys out.
+	Captured bool
 	// Link, if set, sends through the datapath in place of a UDP socket.
 	Link     *station.Options
 	Schedule pace.Schedule
@@ -90,9 +92,8 @@ type Reporter struct {
 	options Options
 	to      netip.AddrPort
 	wire    wire
-	// With Retransmit:
-	answers   *net.UDPConn
-	confirmer *Confirmer
+	crew    *crew    // with Retransmit
+	sentBy  []uint64 // by address, if there are several
 
 	pacer             *pace.Pacer
 	taken, due        uint64
@@ -121,11 +122,13 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	if err != nil {
 		return nil, err
 	}
+	if len(o.From) > 1 {
+		r.sentBy = make([]uint64, len(o.From))
+	}
 	if o.Retransmit {
 		r.batch = r.batch[:mostUnconfirmed]
-		r.confirmer = NewConfirmer(rand.Uint64(), o.Timeout)
 		r.ledger.Store(&Ledger{})
-		if r.answers, err = listenForAnswers(r.wire.source()); err != nil {
+		if r.crew, err = newCrew(r.wire.origins(), o.Timeout); err != nil {
 			return nil, errors.Join(err, r.wire.Close())
 		}
 	}
@@ -134,8 +137,8 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 
 // Close closes the sockets and the link.
 func (r *Reporter) Close() error {
-	if r.answers != nil {
-		return errors.Join(r.answers.Close(), r.wire.Close())
+	if r.crew != nil {
+		return errors.Join(r.crew.close(), r.wire.Close())
 	}
 	return r.wire.Close()
 }
@@ -155,7 +158,12 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 	})
 	if !r.options.Retransmit {
 		r.noListener.Store(r.wire.refused())
-	} else if rejected := r.confirmer.Rejected; rejected > 0 {
+		return sourceErr, flushErr
+	}
+	if !r.failed {
+		flushErr = errors.Join(flushErr, r.crew.err())
+	}
+	if rejected := r.ledger.Load().Rejected; rejected > 0 {
 		flushErr = errors.Join(flushErr, fmt.Errorf("the translator at %v rejected %d of the reports; "+
 			"it has no store or list for them, or its store has another size of data", r.to, rejected))
 	}
@@ -181,7 +189,12 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		r.started.Store(int64(clock.Now()))
 		r.pacer = pace.New(schedule, schedule.Rate.Value, clock.Now())
 	}
-	for i := range reports.Keys {
+	origin := 0
+	byKey := len(o.From) > 1 && !o.Captured
+	if o.Captured {
+		origin = int(reports.Reporter)
+	}
+	for i, key := range reports.Keys {
 		if r.taken >= r.due {
 			if err := r.awaitDue(ctx); err != nil {
 				return err
@@ -189,7 +202,10 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		}
 		r.taken++
 		d := &r.batch[r.pending]
-		*d = Datagram{length: form.Len()}
+		if byKey {
+			origin = ownerOf(p, key, len(o.From))
+		}
+		*d = Datagram{length: form.Len(), origin: origin}
 		form.Put(d.bytes[:], reports, i, 0) // the confirmer numbers it
 		r.pending++
 		if r.pending == len(r.batch) {
@@ -208,14 +224,14 @@ func (r *Reporter) awaitDue(ctx context.Context) error {
 		if r.taken < r.due {
 			return nil
 		}
-		if err := r.flush(ctx); err != nil {
+		wake := r.pacer.Wake(clock.Now(), r.taken)
+		if err := r.flushUntil(ctx, wake); err != nil {
 			return err
 		}
-		now := clock.Now()
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(r.pacer.Wake(now, r.taken).Sub(now)):
+		case <-time.After(wake.Sub(clock.Now())):
 		}
 	}
 }
@@ -237,8 +253,8 @@ func (r *Reporter) reportRate(rate pace.Rate, length int) (float64, error) {
 	return rate.Value, nil
 }
 
-// handOver writes the batch and, with Retransmit, waits until all of it is confirmed.
-// The end of ctx shortens that wait.
+// handOver writes the batch. With Retransmit it waits until a reporter has nothing left to
+// confirm, and the end of ctx shortens that wait.
 func (r *Reporter) handOver(ctx context.Context) error {
 	batch := r.batch[:r.pending]
 	r.pending = 0
@@ -248,12 +264,16 @@ func (r *Reporter) handOver(ctx context.Context) error {
 	var err error
 	if r.options.Retransmit {
 		r.tally.add(batch)
-		err = r.confirm(ctx, batch)
+		r.crew.add(batch)
+		err = r.confirm(ctx, r.crew.wantsMore, clock.Never)
 	} else {
 		var n int
 		n, err = r.wire.write(ctx, batch)
 		r.sent.Add(uint64(n))
 		r.tally.add(batch[:n])
+		for i := 0; r.sentBy != nil && i < n; i++ {
+			r.sentBy[batch[i].origin%len(r.sentBy)]++
+		}
 	}
 	r.ended.Store(int64(clock.Now()))
 	r.failed = err != nil
@@ -261,13 +281,23 @@ func (r *Reporter) handOver(ctx context.Context) error {
 	return err
 }
 
-// flush is handOver, and waits until all has left.
-func (r *Reporter) flush(ctx context.Context) error {
+// flush is handOver, and waits until all has left and, with Retransmit, is confirmed.
+func (r *Reporter) flush(ctx context.Context) error { return r.flushUntil(ctx, clock.Never) }
+
+// flushUntil is flush, but waits for no confirmation beyond a deadline.
+func (r *Reporter) flushUntil(ctx context.Context, deadline clock.Time) error {
 	if err := r.handOver(ctx); err != nil || r.failed || !r.undrained {
 		return err
 	}
-	r.undrained = false
-	err := r.wire.drain(ctx)
+	var err error
+	if r.options.Retransmit {
+		err = r.confirm(ctx, r.crew.settled, deadline)
+		r.undrained = !r.crew.settled()
+		r.failed = err != nil
+	} else {
+		err = r.wire.drain(ctx)
+		r.undrained = false
+	}
 	r.ended.Store(int64(clock.Now()))
 	return err
 }

@@ -12,34 +12,67 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
 
 // socket is the wire through the host's UDP.
 type socket struct {
-	*net.UDPConn
+	from     origins
 	to       netip.AddrPort
-	batched  *ipv4.PacketConn // its batches work for IPv6 too
+	conns    []*ipv4.PacketConn // by origin; their batches work for IPv6 too
 	messages [batchLen]ipv4.Message
 	notice   func(text string)
 	unheard  bool // the destination has said that nothing listens
 }
 
-func dialSocket(from netip.Addr, to netip.AddrPort, notice func(string)) (*socket, error) {
-	conn, err := net.DialUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(from, 0)), net.UDPAddrFromAddrPort(to))
-	if err != nil {
-		return nil, fmt.Errorf("cannot send to %v: %w; check the address, --src-ip and `ip route`", to, err)
+func dialSocket(from origins, to netip.AddrPort, notice func(string)) (*socket, error) {
+	s := &socket{from: from, to: to, notice: notice}
+	if len(from) == 0 {
+		s.from = origins{{}}
 	}
-	s := &socket{UDPConn: conn, to: to, batched: ipv4.NewPacketConn(conn), notice: notice}
+	if err := s.dialUpTo(len(s.from) - 1); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	for i := range s.messages {
 		s.messages[i].Buffers = make([][]byte, 1)
 	}
 	return s, nil
 }
 
+// dialUpTo gives a reporter its socket, and so all before it.
+func (s *socket) dialUpTo(origin int) error {
+	for len(s.conns) <= origin {
+		from := netip.AddrPortFrom(s.from.address(len(s.conns)), 0)
+		conn, err := net.DialUDP("udp", net.UDPAddrFromAddrPort(from), net.UDPAddrFromAddrPort(s.to))
+		if errors.Is(err, unix.EADDRNOTAVAIL) && len(s.from) > 1 {
+			return usage.Errorf("a socket cannot send from %v, which the host does not own; "+
+				"give --src-ip addresses of the host, or give Link.Backend xdp", from.Addr())
+		}
+		if err != nil {
+			return fmt.Errorf("cannot send to %v: %w; check the address, --src-ip and `ip route`", s.to, err)
+		}
+		s.conns = append(s.conns, ipv4.NewPacketConn(conn))
+	}
+	return nil
+}
+
+func (s *socket) Close() (err error) {
+	for _, conn := range s.conns {
+		err = errors.Join(err, conn.Close())
+	}
+	return err
+}
+
+func (s *socket) origins() (all origins) {
+	for _, conn := range s.conns[:len(s.from)] {
+		all = append(all, conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr())
+	}
+	return all
+}
+
 func (*socket) run(send func())             { send() }
 func (*socket) drain(context.Context) error { return nil }
-func (s *socket) source() netip.Addr        { return s.LocalAddr().(*net.UDPAddr).AddrPort().Addr() }
 func (s *socket) headerLen() int            { return (&roce.Flow{Src: s.to.Addr()}).HeaderLen() }
 
 func (s *socket) speed() float64 {
@@ -55,7 +88,15 @@ func (s *socket) write(_ context.Context, batch []Datagram) (sent int, _ error) 
 		s.messages[i].Buffers[0] = batch[i].Bytes()
 	}
 	for sent < len(batch) {
-		n, err := s.batched.WriteBatch(s.messages[sent:len(batch)], 0)
+		origin := batch[sent].origin
+		if err := s.dialUpTo(origin); err != nil {
+			return sent, err
+		}
+		end := sent + 1
+		for end < len(batch) && batch[end].origin == origin {
+			end++
+		}
+		n, err := s.conns[origin].WriteBatch(s.messages[sent:end], 0)
 		sent += max(0, n)
 		switch {
 		case errors.Is(err, unix.ECONNREFUSED): // of an earlier datagram
@@ -78,8 +119,9 @@ func (s *socket) noteUnheard() {
 // refused waits a moment for the ICMP error that the last datagrams may bring.
 func (s *socket) refused() bool {
 	const moment = 10 * time.Millisecond
-	_ = s.SetReadDeadline(time.Now().Add(moment)) // the socket is open
-	if _, err := s.Read(make([]byte, 1)); errors.Is(err, unix.ECONNREFUSED) {
+	first := s.conns[0]
+	_ = first.SetReadDeadline(time.Now().Add(moment)) // the socket is open
+	if _, _, _, err := first.ReadFrom(make([]byte, 1)); errors.Is(err, unix.ECONNREFUSED) {
 		s.noteUnheard()
 	}
 	return s.unheard

@@ -51,7 +51,7 @@ func StartAgent(p *Path, addresses []netip.Addr) (*Agent, error) {
 	fd, err := afpacket.Open(p.Wire, neighbourFilter, func(fd int) error {
 		// The NIC filters on MAC addresses and VLANs that the kernel has told it of.
 		membership := unix.PacketMreq{Ifindex: int32(p.Wire.Index), Type: unix.PACKET_MR_ALLMULTI}
-		if p.SrcMAC != p.Routed.MAC || p.VLAN != p.Routed.VLAN {
+		if p.disguised() {
 			membership.Type = unix.PACKET_MR_PROMISC
 		}
 		return unix.SetsockoptPacketMreq(fd, unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &membership)

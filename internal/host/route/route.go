@@ -163,6 +163,30 @@ func owner(addr netip.Addr, vrf int) (found *nic.Interface, err error) {
 	return found, err
 }
 
+// ForeignAmong returns those of some source addresses for which the path would be Foreign.
+func (p *Path) ForeignAmong(addresses []netip.Addr) ([]netip.Addr, error) {
+	if len(addresses) == 0 || p.disguised() {
+		return addresses, nil
+	}
+	return NotOwned(addresses)
+}
+
+// NotOwned returns those of some addresses that this host does not have.
+func NotOwned(addresses []netip.Addr) ([]netip.Addr, error) {
+	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return nil, fmt.Errorf("list this host's addresses: %w", err)
+	}
+	owned := map[netip.Addr]bool{}
+	for _, a := range all {
+		owned[fromIP(a.IP)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(addresses), func(a netip.Addr) bool { return owned[a] || a.IsLoopback() }), nil
+}
+
+// disguised reports whether the frames have another VLAN or MAC address than the interface.
+func (p *Path) disguised() bool { return p.VLAN != p.Routed.VLAN || p.SrcMAC != p.Routed.MAC }
+
 func fromIP(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
 	return addr.Unmap()
@@ -279,7 +303,7 @@ func (p *Path) Attach(srcMAC net.HardwareAddr, vlan uint16) (err error) {
 		p.VLAN = vlan
 	}
 	copy(p.SrcMAC[:], srcMAC)
-	p.Foreign = p.Foreign || p.VLAN != p.Routed.VLAN || p.SrcMAC != p.Routed.MAC
+	p.Foreign = p.Foreign || p.disguised()
 	if p.MTU == 0 || p.MTU > p.Routed.MTU {
 		p.MTU = p.Routed.MTU
 	}

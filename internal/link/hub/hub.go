@@ -57,6 +57,8 @@ type Config struct {
 type Hub struct {
 	config Config
 	ports  []*port
+	// many holds the addresses if there are too many to go through for each run of frames.
+	many map[netip.Addr]bool
 
 	mutex  sync.RWMutex
 	owners map[datapath.Claim][]*port
@@ -74,6 +76,13 @@ type Hub struct {
 func New(c Config) (*Hub, error) {
 	c.LargestFrame = cmp.Or(c.LargestFrame, link.LargestFrame)
 	h := &Hub{config: c, owners: map[datapath.Claim][]*port{}}
+	const few = 8
+	if len(c.Addresses) > few {
+		h.many = map[netip.Addr]bool{}
+		for _, addr := range c.Addresses {
+			h.many[addr] = true
+		}
+	}
 	err := h.stop.open()
 	for _, queue := range c.Queues {
 		p := &port{Queue: queue, hub: h}
@@ -179,7 +188,7 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 		run := rest[:runLen(rest)]
 		rest = rest[len(run):]
 		dst, first, second := link.Classify(run[0])
-		if !slices.Contains(h.config.Addresses, dst) {
+		if !h.receivesOn(dst) {
 			continue
 		}
 		switch owner := h.owner(home, source, first, second, datapath.ClaimRest()); owner {
@@ -197,6 +206,13 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 	}
 	locked.unlockInbox()
 	return kept
+}
+
+func (h *Hub) receivesOn(addr netip.Addr) bool {
+	if h.many != nil {
+		return h.many[addr]
+	}
+	return slices.Contains(h.config.Addresses, addr)
 }
 
 // runLen returns how many frames, from the first, surely have the same claims.
