@@ -113,10 +113,10 @@ func (t *table) line(line []byte) error {
 			return err
 		}
 	}
-	if t.isComment(line) || t.inFooter(line) {
+	if t.isComment(line) {
 		return nil
 	}
-	if err := t.splitRow(line); err != nil || len(t.fields) == 0 || t.repeatsHeader() {
+	if err := t.splitRow(line); err != nil || len(t.fields) == 0 || t.repeatsHeader() || t.inFooter() {
 		return err
 	}
 	if len(t.fields) > t.width && t.header == nil {
@@ -152,25 +152,27 @@ func (t *table) pick() {
 	}
 }
 
-// inFooter reports whether a line is one of those with which nfdump ends an export: a
-// remark if it is empty, a title, the names of some totals, and the totals.
-func (t *table) inFooter(line []byte) bool {
+// inFooter reports whether the row that was split last is one of those with which nfdump
+// ends an export: a remark if it is empty, a title, the names of some totals, and the totals.
+func (t *table) inFooter() bool {
 	const titled, named = 2, 1
-	summary := []byte("Summary")
+	last := len(t.fields) - 1
+	isAlone := func(text string) bool {
+		return string(t.fields[last]) == text && len(bytes.Join(t.fields[:last], nil)) == 0
+	}
 	switch {
 	case t.header == nil:
 		return false
-	case t.footer == named, t.footer == titled && bytes.HasPrefix(line, []byte("flows")):
+	case t.footer == named,
+		t.footer == titled && slices.ContainsFunc(t.fields, func(name []byte) bool { return string(name) == "flows" }):
 		t.footer--
 		return true
-	case string(line) == "No matching flows":
-		return true
-	case bytes.HasPrefix(line, summary) && len(bytes.Trim(line[len(summary):], delimiters)) == 0:
+	case isAlone("Summary"):
 		t.footer = titled
 		return true
 	}
 	t.footer = 0
-	return false
+	return isAlone("No matching flows")
 }
 
 // isComment reports whether a line is a comment. A spreadsheet's #N/A or ### is not one, and neither is a row whose

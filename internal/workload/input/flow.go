@@ -139,6 +139,9 @@ func parseAddress(what string, text []byte) (netip.Addr, error) {
 }
 
 func parseProtocol(text []byte) (uint8, error) {
+	if len(text) == 0 {
+		return 0, errors.New("the protocol is missing; a row has all five parts of its flow")
+	}
 	if startsNumber(text) {
 		var number [1]byte
 		err := parseNumber(number[:], "protocol", text)

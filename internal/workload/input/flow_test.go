@@ -86,6 +86,7 @@ flows,bytes,packets,avg_bps,avg_pps,avg_bpp
 
 var exports = []string{
 	nfdump,
+	`"` + strings.NewReplacer(",", `";"`, "\n", "\"\r\n\"").Replace(nfdump) + `"`,
 	"ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt\nNo matching flows\nSummary\nflows,bytes\n0,0\n" + nfdump,
 	"Flows\nSA\tDA\tSP\tDP\tPR\tIBYT\n192.0.2.5\t192.0.2.9\t1234\t80\t6\t700\n" +
 		"2001:db8::5\t2001:db8::9\t1234\t80\t6\t800\n192.0.2.5\t192.0.2.9\t\t\t1\t84\n",
@@ -173,7 +174,7 @@ func TestThePrimitiveColumnIsObeyed(t *testing.T) {
 
 func FuzzNamedColumns(f *testing.F) {
 	for i, text := range append(exports, mixedTables...) {
-		f.Add([]byte(text), uint8(i/3))
+		f.Add([]byte(text), uint8(i/len(exports)))
 	}
 	f.Add([]byte("time,key,value\n1.5,1,2\n2030-01-02 15:04:05.25,1,2"), uint8(2))
 	renamed := Spec{Lists: 2, Columns: Columns{Key: []string{"sp"}, Value: "ibyt"}}

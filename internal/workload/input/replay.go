@@ -76,7 +76,10 @@ func sleepUntil(ctx context.Context, due clock.Time) error {
 }
 
 // timeLayouts are tried in turn. Each also takes a fraction of a second.
-var timeLayouts = []string{"2006-01-02T15:04:05", time.RFC3339, "2006-01-02T15:04:05Z0700", time.TimeOnly}
+var timeLayouts = []string{
+	"2006-01-02T15:04:05", time.RFC3339, "2006-01-02T15:04:05Z0700",
+	"2006/01/02T15:04:05", time.TimeOnly,
+}
 
 // parseTime reads seconds, or a time that starts with the year or the hour.
 func parseTime(text []byte) (time.Time, error) {
