@@ -31,6 +31,9 @@ type expectation struct {
 	writers map[*page]*[pageLen]uint16
 	spare   []page
 	made    int // pages
+	// marking says that page.touched is complete. Until then all writes were whole words, and
+	// only those of zeros are marked, which spares each of the others a miss of the cache.
+	marking bool
 }
 
 // pageLen is also the length of one READ.
@@ -167,15 +170,35 @@ func (e *expectation) writeWords(records []byte) (done int) {
 			p = e.page(offset / pageLen)
 		}
 		// Indexing p would first read its start, to check for nil: one more miss of the TLB.
-		at := offset % pageLen
-		*(*[8]byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.want)+uintptr(at))) = [8]byte(records[stamp.RecordBody:])
-		*(*uint8)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.touched)+uintptr(at/8))) = 0xff
+		at := uintptr(offset % pageLen)
+		word := le.Uint64(records[stamp.RecordBody:])
+		le.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.want)+at))[:], word)
+		if word == 0 || e.marking {
+			p.touched[at/8] = 0xff
+		}
 		done++
 	}
 	return done
 }
 
+// mark completes page.touched.
+func (e *expectation) mark() {
+	if e.marking {
+		return
+	}
+	e.marking = true
+	for _, index := range e.pages() {
+		p := e.page(index)
+		for i := range p.touched {
+			if le.Uint64(p.want[8*i:]) != 0 {
+				p.touched[i] = 0xff
+			}
+		}
+	}
+}
+
 func (e *expectation) write(writer uint16, offset uint64, data []byte) {
+	e.mark()
 	for len(data) > 0 {
 		p := e.page(offset / pageLen)
 		from := int(offset % pageLen)
@@ -210,6 +233,7 @@ func (e *expectation) noteWriter(p *page, writer uint16, from, n int) {
 
 // atomic notes no writer: sums need no order, and one slot's swaps come from one queue pair.
 func (e *expectation) atomic(offset uint64, op roce.Opcode, operands *roce.AtomicETH) {
+	e.mark()
 	p := e.page(offset / pageLen)
 	counter := p.want[offset%pageLen:]
 	if held := le.Uint64(counter); op == roce.FetchAdd {
@@ -222,6 +246,7 @@ func (e *expectation) atomic(offset uint64, op roce.Opcode, operands *roce.Atomi
 
 // baseline notes what a page held before the run, for counters to start from.
 func (e *expectation) baseline(index uint64, held []byte) {
+	e.mark()
 	if len(bytes.TrimLeft(held, "\x00")) > 0 {
 		copy(e.page(index).want[:], held)
 	}
@@ -235,6 +260,7 @@ type comparison struct {
 }
 
 func (e *expectation) compare(index uint64, held []byte, c *comparison) {
+	e.mark()
 	p := e.page(index)
 	writers := e.writers[p]
 	if writers == nil && bytes.Equal(held, p.want[:len(held)]) {
