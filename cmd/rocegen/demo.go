@@ -156,9 +156,23 @@ func (c *demoCommand) maySend(p dta.Primitive) bool {
 	return p == primitiveOf(c.options.Primitive) || load.Input != "" && p.TakesSize(layout.Size)
 }
 
+// mostSlots bounds the memory of the stores that the load writes to.
+func (c *demoCommand) mostSlots() uint64 {
+	const mostSlots, mostBytes = 1 << 23, 256 << 20
+	sizes := dta.Sizes{Size: c.options.Size, EntrySize: c.options.EntrySize}
+	slotsLen := 0
+	for p := range dta.Write {
+		if layout := sizes.Layout(p); c.maySend(p) {
+			slotsLen += layout.SlotLen()
+		}
+	}
+	return min(mostSlots, uint64(1)<<(bits.Len(uint(mostBytes/max(1, slotsLen)))-1))
+}
+
 // collectorOptions returns a collector whose stores keep nearly every report.
 func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
-	const least, most, spare = 1 << 10, 1 << 23, 4
+	const least, spare = 1 << 10, 4
+	most := c.mostSlots()
 	s := &c.options
 	p := primitiveOf(s.Primitive)
 	o := rocegen.CollectorOptions{
