@@ -140,6 +140,7 @@ func (f *feeding) all(ctx context.Context, file *input.Reports) (*sender.Run, er
 		Meet:  func(p dta.Primitive) (int, error) { return f.meet(ctx, p) },
 		Batch: func(p dta.Primitive, batch *dta.Reports) error { return f.conveyor.Put(reading, p, batch) },
 		Pause: func() error { return f.conveyor.Flush(reading) },
+		Drain: func() error { return f.conveyor.Drain(reading) },
 	})
 	if errors.Is(err, reading.Err()) {
 		err = nil

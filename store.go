@@ -248,7 +248,8 @@ func (s *Store) imageEntries(ctx context.Context, visit func([]Answer) error) er
 	l := &s.store.Layout
 	for from := head; from < head+slots; from += listChunk {
 		to := min(from+listChunk, head+slots)
-		if err := s.read(true, func() { s.data = l.DropEmpty(l.CopySlots(s.data[:0], s.store.Mem, from, to)) }); err != nil {
+		copyEntries := func() { s.data = l.DropEmpty(l.CopySlots(s.data[:0], s.store.Mem, from, to)) }
+		if err := s.read(true, copyEntries); err != nil {
 			return err
 		}
 		if err := cmp.Or(s.visitEntries(s.data, visit), ctx.Err()); err != nil {

@@ -20,7 +20,8 @@ func TestWideRecordsAndAMixFromGo(t *testing.T) {
 	})
 	labtest.Check(t, err)
 	defer collector.Close()
-	sender, err := rocegen.Dial(ctx, collector.Address().String(), rocegen.Options{Link: link, Primitive: rocegen.Append})
+	options := rocegen.Options{Link: link, Primitive: rocegen.Append}
+	sender, err := rocegen.Dial(ctx, collector.Address().String(), options)
 	labtest.Check(t, err)
 	defer sender.Close()
 
@@ -35,7 +36,8 @@ func TestWideRecordsAndAMixFromGo(t *testing.T) {
 	event := []byte("twenty bytes of data")
 	labtest.Check(t, sender.Report(ctx, rocegen.Report{Data: event}, rocegen.Report{Value: 1 << 32}))
 	labtest.Check(t, sender.Flush(ctx))
-	if got := sender.Summary().ReportsByPrimitive; !reflect.DeepEqual(got, map[string]uint64{"keywrite": 6, "append": 4}) {
+	counts := map[string]uint64{"keywrite": 6, "append": 4}
+	if got := sender.Summary().ReportsByPrimitive; !reflect.DeepEqual(got, counts) {
 		t.Errorf("the reports are %v", got)
 	}
 
@@ -70,7 +72,8 @@ func TestFlowKeysAreThoseOfTheManual(t *testing.T) {
 		{"[::ffff:192.0.2.5]:1234", "192.0.2.9:80", 0x8e84eca1},
 		{"[2001:db8::5]:1234", "[2001:db8::9]:80", 0xd6383216},
 	} {
-		if got := rocegen.FlowKey(netip.MustParseAddrPort(c.source), netip.MustParseAddrPort(c.destination), 6); got != c.want {
+		got := rocegen.FlowKey(netip.MustParseAddrPort(c.source), netip.MustParseAddrPort(c.destination), 6)
+		if got != c.want {
 			t.Errorf("%+v: %#x", c, got)
 		}
 	}

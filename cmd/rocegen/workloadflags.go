@@ -30,7 +30,8 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Primitive, dta.PrimitiveNames), "primitive",
 			strings.Join(dta.StoredNames(), ", ")+", or write for plain RDMA")
-		f.Var(mix(&w.load.Mix), "mix", "several primitives in one run, by weight, as in keywrite=70,append=20,postcard=10")
+		f.Var(mix(&w.load.Mix), "mix",
+			"several primitives in one run, by weight, as in keywrite=70,append=20,postcard=10")
 		f.VarP(messageSize(&o.Size), "size", "s",
 			"payload bytes of write (default 8), or data bytes of keywrite: 4, 8, … 60 (default 4)")
 		registerEntrySize(f, &o.EntrySize, "what the collector tells, else 4")
@@ -66,7 +67,8 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 	w.registerInput(cmd)
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.BoolVar(&w.load.Loop, "loop", false,
-			"hold the reports of the file in memory, up to 16Mi, and repeat them until --count or --duration is reached")
+			"hold the reports of the file in memory, up to 16Mi, "+
+				"and repeat them until --count or --duration is reached")
 	})
 	group(cmd, "Pace", func(f *pflag.FlagSet) {
 		f.VarP(count(&w.load.Count, 1, math.MaxInt64), "count", "n", "reports to send")

@@ -185,7 +185,9 @@ func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*e
 	}
 	region := dta.Region{Addr: v.region.Addr, Len: v.layout.Len(), RKey: v.region.RKey}
 	offer := &endpoint.Offer{Region: &v.region, Receiver: &c.receiver, Greeting: region.Greeting()}
-	mark := dta.Mark{Primitive: v.layout.Primitive, Hash: v.layout.Hash, SlotLen: v.layout.SlotLen(), Size: v.layout.Size}
+	mark := dta.Mark{
+		Primitive: v.layout.Primitive, Hash: v.layout.Hash, SlotLen: v.layout.SlotLen(), Size: v.layout.Size,
+	}
 	if v.list != nil {
 		if granted, rejection := v.list.request(now, from, offer); !granted {
 			return nil, rejection

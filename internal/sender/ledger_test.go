@@ -240,7 +240,8 @@ func TestEvictedPathsAreCounted(t *testing.T) {
 		for hop := range uint8(dta.Hops) {
 			for flow := range uint32(flows) {
 				key := flow * flow * 2654435761
-				byHop.Push(dta.Postcard, &dta.Reports{Keys: []uint32{key}, Hops: []uint8{hop + 1}, Data: make([]byte, 4), Width: 4})
+				byHop.Push(dta.Postcard,
+					&dta.Reports{Keys: []uint32{key}, Hops: []uint8{hop + 1}, Data: make([]byte, 4), Width: 4})
 				row := model.PathSlot(key, 1<<15)
 				if held, used := rows[row]; used && held != key {
 					want++

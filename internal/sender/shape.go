@@ -305,7 +305,8 @@ func (st *Stream) Reshape(shape Shape) error {
 		})
 	}
 	if batch := st.Shape().Batch; first && batch != 0 && batch < shape.Batch {
-		st.sender.notice("a batch is one frame, and the path MTU of %d holds %d entries; Options.Batch is lowered to that",
+		st.sender.notice("a batch is one frame, and the path MTU of %d holds %d entries; "+
+			"Options.Batch is lowered to that",
 			st.sender.options.Link.MTU, batch)
 	}
 	overwrites := shape.Primitive == dta.Write && shape.effect().Changes

@@ -22,11 +22,12 @@ func drawMix(t *rapid.T, most uint64) (m Mix) {
 func TestAMixDividesItsCountByWeight(t *testing.T) {
 	m := Mix{dta.KeyWrite: 70, dta.Append: 20, dta.Postcard: 10}
 	order := Order{Mix: m}
-	var start []dta.Primitive
+	var start []string
 	for range 10 {
-		start = append(start, order.Next())
+		start = append(start, order.Next().String())
 	}
-	got := fmt.Sprint(m.Count(dta.KeyWrite, 1000), m.Count(dta.Append, 1000), m.Count(dta.Postcard, 1000), " ", &m, start)
+	got := fmt.Sprint(m.Count(dta.KeyWrite, 1000), m.Count(dta.Append, 1000), m.Count(dta.Postcard, 1000),
+		" ", &m, start)
 	if want := "700 200 100 keywrite=7,append=2,postcard=1 " +
 		"[keywrite keywrite keywrite append keywrite keywrite append keywrite keywrite postcard]"; got != want {
 		t.Error(got)

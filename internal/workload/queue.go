@@ -69,8 +69,13 @@ func (q *Queue) Len() int {
 func (q *Queue) Room() int { return max(0, q.limit-q.Len()) }
 
 // Await waits until the queue is at most half full.
-func (q *Queue) Await(ctx context.Context) error {
-	for q.Len() > q.limit/2 {
+func (q *Queue) Await(ctx context.Context) error { return q.awaitAtMost(ctx, q.limit/2) }
+
+// AwaitEmpty waits until every worker has read all that was pushed.
+func (q *Queue) AwaitEmpty(ctx context.Context) error { return q.awaitAtMost(ctx, 0) }
+
+func (q *Queue) awaitAtMost(ctx context.Context, reports int) error {
+	for q.Len() > reports {
 		select {
 		case <-q.room:
 		case <-ctx.Done():

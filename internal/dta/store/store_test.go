@@ -79,7 +79,8 @@ func TestOnlyTheNewSizesNeedVersion2(t *testing.T) {
 	}{{0, 0, "1 4", "1 0"}, {28, 4, "1 28", "1 0"}, {20, 16, "2 20", "2 16"}, {60, 12, "2 60", "2 12"}} {
 		o := Options{Dir: t.TempDir(), Slots: 4, Size: c.size, EntrySize: c.entrySize}
 		_ = created(t, o).Close()
-		for p, want := range map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "1 0"} {
+		headers := map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "1 0"}
+		for p, want := range headers {
 			b, err := os.ReadFile(Path(o.Dir, p, 0))
 			if err != nil || fmt.Sprint(b[16], b[22]) != want {
 				t.Errorf("%+v: the %v store has %d, %v", c, p, b[16:23], err)

@@ -20,7 +20,8 @@ import (
 )
 
 var specs = []Spec{
-	keyWrites, {}, {Sizes: dta.Sizes{Size: 12}}, {Sizes: dta.Sizes{Size: 28}}, postcards, twoLists, {Primitive: dta.KeyIncrement},
+	keyWrites, {}, {Sizes: dta.Sizes{Size: 12}}, {Sizes: dta.Sizes{Size: 28}},
+	postcards, twoLists, {Primitive: dta.KeyIncrement},
 }
 
 // layouts are a header and a row, in which K is the key, H the hop, V the value, T text and N any number.

@@ -40,7 +40,8 @@ var traffic = []struct {
 	{"a later fragment", "0800 4500 0100 0000 0020 4011 0000" + ends4 + "0001 0002", ends4 + "0000 0000 11", 256},
 	{"no length before TSO", "0800 4500 0000 0000 4000 4006 0000" + ends4 + "04d2 0050 00", ends4 + "04d2 0050 06", 25},
 	{"IPv6", "86dd 60000000 0100 06 40" + ends6 + "04d2 0050", ends6 + "04d2 0050 06", 296},
-	{"extensions", "86dd 60000000 0100 00 40" + ends6 + "2c01 000000000000 0000000000000000 1100 0001 00000000 0001 0002",
+	{"extensions",
+		"86dd 60000000 0100 00 40" + ends6 + "2c01 000000000000 0000000000000000 1100 0001 00000000 0001 0002",
 		ends6 + "0001 0002 11", 296},
 	{"a later fragment of IPv6", "86dd 60000000 0010 2c 40" + ends6 + "1100 0100 00000000 0001 0002",
 		ends6 + "0000 0000 11", 56},
@@ -92,7 +93,8 @@ func FuzzTraffic(f *testing.F) {
 		f.Add(frame)
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		stats, err := Parse(bytes.NewReader(capturetest.Pcap(frame)), Spec{Traffic: true}, func(*dta.Report) error { return nil })
+		ignore := func(*dta.Report) error { return nil }
+		stats, err := Parse(bytes.NewReader(capturetest.Pcap(frame)), Spec{Traffic: true}, ignore)
 		if err != nil || stats.Reports[dta.KeyWrite]+stats.NotIP+stats.Cut != 1 {
 			t.Errorf("%+v, %v", stats, err)
 		}

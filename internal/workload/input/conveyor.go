@@ -150,6 +150,17 @@ func (c *Conveyor) Flush(ctx context.Context) error {
 	return nil
 }
 
+// Drain is Flush, but waits until every queue is empty.
+func (c *Conveyor) Drain(ctx context.Context) error {
+	c.push()
+	for g := range c.each {
+		if err := g.Queue.AwaitEmpty(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Close ends the workload after all that was put.
 func (c *Conveyor) Close() {
 	c.push()

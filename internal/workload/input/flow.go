@@ -114,7 +114,8 @@ func (k *Key) setFlow(parts *[FlowColumns][]byte) (fault int, _ error) {
 		ends[i] = netip.AddrPortFrom(addr, binary.BigEndian.Uint16(port[:]))
 	}
 	if ends[0].Addr().Is4() != ends[1].Addr().Is4() {
-		return partDestination, fmt.Errorf("one of %v and %v is IPv4 and the other IPv6", ends[0].Addr(), ends[1].Addr())
+		return partDestination, fmt.Errorf("one of %v and %v is IPv4 and the other IPv6",
+			ends[0].Addr(), ends[1].Addr())
 	}
 	k.Flow = dta.Flow{Src: ends[0], Dst: ends[1], Protocol: protocol}
 	k.Number = k.Flow.Key()
@@ -130,7 +131,8 @@ func parseAddress(what string, text []byte) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(string(bare))
 	switch {
 	case err != nil || addr.Zone() != "":
-		return addr, fmt.Errorf("the %s %.60q is no IPv4 or IPv6 address; write one without padding or a zone", what, text)
+		return addr, fmt.Errorf("the %s %.60q is no IPv4 or IPv6 address; write one without padding or a zone",
+			what, text)
 	case addr.Is4In6():
 		return addr, fmt.Errorf("the %s %s is ambiguous, as IPv4 and IPv6 give a flow different keys; write %v",
 			what, text, addr.Unmap())

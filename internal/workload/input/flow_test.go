@@ -103,8 +103,11 @@ func TestFlowExportsAreReadAsTheyAre(t *testing.T) {
 		}
 		compare(t, []byte(text), export, whole)
 	}
-	rows := "192.0.2.5:1234-192.0.2.9:80/6,700\n[2001:db8::5]:1234-[2001:db8::9]:80/tcp,800\n192.0.2.5:0-192.0.2.9:0/1,84"
-	for header, columns := range map[string]Columns{"": {}, "key,value\n": {}, "Flow,Bytes\n": {[]string{"flow"}, "bytes", ""}} {
+	rows := "192.0.2.5:1234-192.0.2.9:80/6,700\n[2001:db8::5]:1234-[2001:db8::9]:80/tcp,800\n" +
+		"192.0.2.5:0-192.0.2.9:0/1,84"
+	for header, columns := range map[string]Columns{
+		"": {}, "key,value\n": {}, "Flow,Bytes\n": {[]string{"flow"}, "bytes", ""},
+	} {
 		spec := Spec{Primitive: dta.KeyIncrement, Columns: columns}
 		if got, err := parse(strings.NewReader(header+rows), spec); err != nil || got != want {
 			t.Errorf("%q: %s, %v", header, got, err)

@@ -67,6 +67,9 @@ type Batches struct {
 	Batch BatchVisitor
 	// Pause is also called before each wait for a report's time.
 	Pause func() error
+	// Drain, if set, waits at the end of a replay for the reports that are still queued, so
+	// that their delay counts.
+	Drain func() error
 	// Meet, if set, is called before the first report of each primitive is read, and
 	// returns the length that its data must have.
 	Meet func(p dta.Primitive) (width int, err error)
@@ -174,6 +177,9 @@ func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batche
 		s.stopped = nil
 		err = nil
 	}
+	if err == nil && refused == nil && r.await != nil && v.Drain != nil {
+		refused = v.Drain()
+	}
 	r.stats.Overrun = r.overrun()
 	return r.stats, s.close(refused, err)
 }
@@ -240,7 +246,8 @@ func (r *reading) read(from io.Reader) error {
 	switch {
 	case err != nil:
 	case isCapture && r.spec.Columns.Named():
-		err = errors.New("it is a capture, which has no columns; drop Load.KeyColumns, Load.ValueColumn and Load.TimeColumn")
+		err = errors.New("it is a capture, which has no columns; " +
+			"drop Load.KeyColumns, Load.ValueColumn and Load.TimeColumn")
 	case isCapture || r.spec.Traffic:
 		r.stats.Capture = true
 		err = readCapture(in, r)

@@ -113,7 +113,8 @@ func TestEachPrimitive(t *testing.T) {
 		{postcards, "hop,value,key\n5,9,7", "7/5=00000009"},
 		{twoLists, "Value,List\n9,1", "1/0=00000009"},
 		{Spec{Primitive: dta.KeyIncrement}, "1,18446744073709551615", "1/0=ffffffffffffffff"},
-		{Spec{Sizes: dta.Sizes{Size: 12}}, "1,2\n1,18446744073709551616", "1/0=000000000000000000000002 1/0=000000010000000000000000"},
+		{Spec{Sizes: dta.Sizes{Size: 12}}, "1,2\n1,18446744073709551616",
+			"1/0=000000000000000000000002 1/0=000000010000000000000000"},
 		{Spec{}, "1,0\n1,0x100000000", "1/0=00000000 1/0=0000000100000000"},
 		{keys, "5\n6", "5/0= 6/0="},
 		{keyWrites, "key,value\n", ""},
@@ -192,7 +193,8 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add([]byte("\xd4\xc3\xb2\xa1\x02\x00\x04\x00"), uint8(0))
 	f.Fuzz(func(t *testing.T, b []byte, kind uint8) {
-		spec := Spec{Primitive: dta.Primitive(kind % 4), Lists: 2, Sizes: dta.Sizes{Size: int(kind & 4)}, KeysOnly: kind&8 != 0}
+		spec := Spec{Primitive: dta.Primitive(kind % 4), Lists: 2, Sizes: dta.Sizes{Size: int(kind & 4)},
+			KeysOnly: kind&8 != 0}
 		_, _ = Parse(bytes.NewReader(b), spec, func(r *dta.Report) error {
 			whole := *r
 			whole.Copies = 1

@@ -19,7 +19,8 @@ func (s *Stats) Barren(file *File, spec *Spec) error {
 		return usage.Errorf("%s has no IP packet with its addresses and ports: %s", file.Name, s.withoutFlow())
 	case s.Capture:
 		return usage.Errorf("%s has no %v report to UDP port %d, and %d of other primitives; "+
-			"check the capture and the primitive%s", file.Name, spec.Primitive, dta.ReportPort, s.Others, s.advice(spec))
+			"check the capture and the primitive%s",
+			file.Name, spec.Primitive, dta.ReportPort, s.Others, s.advice(spec))
 	case s.Others > 0:
 		return usage.Errorf("%s has no %v row, and %d of other primitives", file.Name, spec.Primitive, s.Others)
 	}

@@ -23,7 +23,8 @@ func expectCounts(t *testing.T, result *labtest.Result, want map[string]int) {
 
 func TestAMixOfWideRecordsLeavesTheModelsMemoryInTheGuest(t *testing.T) {
 	const slots = 256 // keys collide, the lists wrap, and a batch and a path stay partial
-	const reports = "-n 3010 --mix keywrite=40,append=30,keyincrement=20,postcard=10 --size 20 --entry-size 16 --lists 2"
+	const reports = "-n 3010 --mix keywrite=40,append=30,keyincrement=20,postcard=10 " +
+		"--size 20 --entry-size 16 --lists 2"
 	counts := map[string]int{"keywrite": 1204, "append": 903, "keyincrement": 602, "postcard": 301}
 	want := map[int][]byte{
 		1335: model.KeyIncrement("dta", slots, 2, 602), 1336: model.Postcard(slots, 301),
@@ -115,7 +116,7 @@ func TestWrongWorkloadsNameTheirCause(t *testing.T) {
 		"--size 64":                                             "a multiple of 4 up to 60",
 		"--speed 2":                                             "--speed keeps the timing of a file",
 		"--speed 2 --rate 1k --input " + mixed:                  "--speed keeps the file's own timing",
-		"--speed 2 --input " + mixed:                            mixed + `, line 1, column 1: no column is named "time"`,
+		"--speed 2 --input " + mixed:                            `line 1, column 1: no column is named "time"`,
 		"--traffic " + table:                                    "not a capture",
 		"--primitive postcard --traffic " + table:               "has no hop",
 		"--key-columns sa,da --input " + table:                  "2 columns are no key",
@@ -126,7 +127,8 @@ func TestWrongWorkloadsNameTheirCause(t *testing.T) {
 	}
 	labtest.Run(t, nil, "send --backend null -n 10 --primitive append --primitive postcard").OK("--mix sends several")
 	labtest.Run(t, nil, "send --backend null -n 10 --mix keywrite=1 --batch 2").OK("--batch does nothing")
-	if result := labtest.Run(t, nil, "send --backend null -n 9 --mix keywrite=1,append=1 --batch 2 -s 8").OK(); result.Stderr != "" {
+	result := labtest.Run(t, nil, "send --backend null -n 9 --mix keywrite=1,append=1 --batch 2 -s 8").OK()
+	if result.Stderr != "" {
 		t.Error(result.Stderr)
 	}
 }

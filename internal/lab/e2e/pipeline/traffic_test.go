@@ -149,18 +149,22 @@ func TestAReplayKeepsTheTimingOfItsCapture(t *testing.T) {
 	for i := range packets {
 		frames = append(frames, []byte{
 			2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 0,
-			0x45, 0, 0, 28, 0, 0, 0, 0, 64, 17, 0, 0, 192, 0, 2, 5, 192, 0, 2, 9, byte(i >> 8), byte(i), 0, 53, 0, 8, 0, 0,
+			0x45, 0, 0, 28, 0, 0, 0, 0, 64, 17, 0, 0, 192, 0, 2, 5, 192, 0, 2, 9,
+			byte(i >> 8), byte(i), 0, 53, 0, 8, 0, 0,
 		})
 	}
 	path := file(t, "five.pcap", string(capturetest.Pcap(frames...)))
 	r := newRig(t, "--slots 256")
 	for _, command := range []string{send, report} {
 		start := time.Now()
-		s := labtest.Decode[struct{ Reports, Seconds float64 }](r.run(command, "--traffic", path, fmt.Sprint("--speed ", speed)).OK())
+		result := r.run(command, "--traffic", path, fmt.Sprint("--speed ", speed)).OK()
+		s := labtest.Decode[struct{ Reports, Seconds float64 }](result)
 		t.Logf("%s: %.4f s", command, s.Seconds)
 		if share := s.Seconds * speed / 5; s.Reports != packets || share < least || share > most ||
 			time.Since(start).Seconds() < 5/speed {
 			t.Errorf("%s: %+v", command, s)
 		}
 	}
+	// The queue takes the whole file on time, and a window of one frame cannot.
+	r.run(send, "--window 1 --speed 1M --traffic", path).OK("fell short of --speed")
 }
