@@ -184,6 +184,7 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 	load := sender.Load{
 		Workload: &plan.Generated, Mix: plan.Mix(), Schedule: plan.Schedule, Duration: plan.Duration,
 		Latency: extras.Latency, Timeline: extras.Timeline,
+		Endless: plan.Generated.Count == 0 && (plan.Input == nil || plan.Input.Loops()),
 	}
 	if err := s.stream.Join(ctx, load.Mix); err != nil {
 		return err
@@ -193,19 +194,23 @@ func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) e
 	if run == nil {
 		return inputErr
 	}
-	s.failed = run.Wait()
+	s.failed = s.stream.WithSources(run.Wait())
 	s.interrupted = ctx.Err() != nil
-	s.tellShortfall(behind)
+	s.tellShortfall(behind, plan.Schedule.Steps != nil)
 	return cmp.Or(errors.Join(inputErr, s.failed), ctx.Err())
 }
 
 // tellShortfall says so if the pace of the last run has lost more than 1% of its time.
-func (s *Sender) tellShortfall(behindBefore time.Duration) {
+func (s *Sender) tellShortfall(behindBefore time.Duration, inSteps bool) {
+	asked := "Load.Rate"
+	if inSteps {
+		asked = "its steps"
+	}
 	done := s.stream.Progress()
 	if s.failed == nil && (done.Behind-behindBefore).Seconds() > 0.01*done.Seconds() {
 		summary := s.Summary()
-		s.config.Link.Notice(fmt.Sprintf("the run fell short of Load.Rate: %sreports/s of the %sreports/s asked for",
-			units.SI(summary.ReportsPerSecond), units.SI(summary.OfferedReportsPerSecond)))
+		s.config.Link.Notice(fmt.Sprintf("the run fell short of %s: %sreports/s of the %sreports/s asked for",
+			asked, units.SI(summary.ReportsPerSecond), units.SI(summary.OfferedReportsPerSecond)))
 	}
 }
 
@@ -244,7 +249,7 @@ func (s *Sender) sendAndVerify(ctx context.Context, plan *hook.Plan, extras *hoo
 	ended := func() {}
 	if s.extras.Connected != nil {
 		ended = s.extras.Connected(hook.Connection{
-			Shape: s.stream.Shape(), Generated: plan.Generated, Summary: s.stream.Summary,
+			Shape: s.stream.Shape(), Generated: plan.Generated, Summary: s.stream.Summary, Sources: s.stream.Sources,
 		})
 	}
 	err := s.send(ctx, plan, extras)

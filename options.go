@@ -191,6 +191,7 @@ func (o *Options) transport(c *checker) sender.Options {
 		OnEvent:     hook.Of(o).OnEvent,
 	}
 	t.Link.Trace = hook.Of(o).Trace
+	t.Link.Sources = hook.Of(o).Sources
 	if o.Service == ServiceUC && cmp.Or(o.Transport, Blind) != Blind {
 		c.fault("Options.Service uc has no ACKs, so it is always blind: it cannot resend, and tells no loss")
 	}
@@ -229,6 +230,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		Verify:    o.Verify,
 		Shard:     extras.Shard,
 		Scratch:   extras.Scratch,
+		Apart:     len(extras.Sources) > 1,
 		Bare:      extras.Bare,
 		OneStore:  o.oneStore(),
 	}

@@ -76,6 +76,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if err != nil {
 		return nil, err
 	}
+	config.Stream.Apart = false // a trial passes only if all senders do
 	config.Stream.AnySize = sweep.VariesSize()
 	j := &job{
 		sender: config.Options,

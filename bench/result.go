@@ -63,7 +63,7 @@ func newResult(content ingest.Stored) *Result {
 		summary := hook.Summary(sent.Summary)
 		*hook.Of(r) = hook.Result{
 			Error: &sent.Error, ErrorKind: content.ErrorKind,
-			Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps,
+			Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps, Sources: sent.Sources,
 		}
 		return r
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/google/gopacket/pcapgo"
 )
 
+const thousandSources = "--src-ip 198.18.0.1-198.18.3.232"
+
 // workloadRows are those of telemetry as a network makes it.
 func (r *rig) workloadRows() []comparison {
 	const thePlainWay = "the plain way"
@@ -25,6 +27,7 @@ func (r *rig) workloadRows() []comparison {
 		{"null: a mix of four primitives", thePlainWay,
 			null("--mix keywrite=60,append=20,keyincrement=10,postcard=10"), plain, 4, 8},
 		{"null: Key-Write, 20 bytes", thePlainWay, null("--size 20"), plain, 4, 8},
+		{"null: 1,000 source addresses", thePlainWay, null(thousandSources), plain, 4, 8},
 		{"null: Append, entries of 16 bytes", thePlainWay, null("--primitive append --entry-size 16"), plain, 0, 0},
 		{"null: `--traffic`, in packets/s, with the check of the file", "the target", side{rate: r.trafficRate},
 			twoMillion, 1, 2},

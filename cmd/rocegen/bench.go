@@ -92,6 +92,7 @@ func newBenchCommand() *cobra.Command {
 	c.registerResume(cmd)
 	ignoreEnvironment(cmd, "remote", "resume")
 	c.registerConnection(cmd)
+	allowManySources(cmd, &c.options, "sender")
 	cmd.AddCommand(newCompareCommand(), newMergeCommand())
 	return cmd
 }

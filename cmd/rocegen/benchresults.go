@@ -123,6 +123,7 @@ func (c *mergeCommand) run(paths []string) error {
 			return usage.Errorf("results of send have no trials to show; drop --csv and --report")
 		}
 		sent := stored.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
+		sent.AddSources(extras.Sources)
 		text = func(w io.Writer) { printSent(w, &sent) }
 	}
 	failure := storedError(*extras.Error, extras.ErrorKind)

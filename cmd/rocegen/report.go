@@ -109,7 +109,6 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 		return nil, hook.Plan{}, err
 	}
 	c.options.From = hook.Of(&c.shape).Sources
-	config.Link.Sources = c.options.From
 	c.options.Copies = c.shape.Redundancy
 	if c.link.onDatapath() {
 		c.options.Link = &config.Link

@@ -30,6 +30,7 @@ type sendCommand struct {
 	// sent is the workload as the collector and the flags settled it.
 	sent     *stored.Workload
 	timeline hook.Timeline
+	sources  []hook.SourceSummary
 }
 
 func newSendCommand() *cobra.Command {
@@ -47,6 +48,7 @@ func newSendCommand() *cobra.Command {
 	c.register(cmd)
 	c.registerPeer(cmd)
 	c.registerResume(cmd)
+	allowManySources(cmd, &c.options, "sender")
 	c.launch.register(cmd)
 	c.metrics.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
@@ -99,6 +101,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 		return func() {
 			stopLine()
 			stopWatching()
+			c.sources = connection.Sources()
 		}
 	}
 	summary, err := rocegen.Send(ctx, host, c.options, load)
@@ -110,6 +113,10 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 func (c *sendCommand) report(summary rocegen.Summary, err error) error {
 	result := &stored.Sent{Header: stored.NewHeader(stored.Send, c.launch.shard), Summary: summary, Workload: c.sent}
 	result.Steps = c.timeline.Steps()
+	for i := range c.sources {
+		c.sources[i].Error = inFlagTerms(c.sources[i].Error)
+	}
+	result.AddSources(c.sources)
 	if c.sent == nil && (err != nil || summary.Mode == "") {
 		return finish(&c.out, result, &result.Error, nil, err)
 	}
@@ -155,6 +162,7 @@ func describeMode(backend string, mode datapath.Mode) string { return backend + 
 
 func printSent(w io.Writer, s *stored.Sent) {
 	printSummary(w, &s.Summary)
+	printSources(w, s)
 	printSteps(w, s.Steps)
 }
 

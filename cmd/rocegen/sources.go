@@ -39,3 +39,14 @@ func crowdRow(w io.Writer, label string, n int, c stored.Crowd) {
 	row(w, label, "%s, of which %d failed; slowest %sreports/s, median %sreports/s, fastest %sreports/s",
 		units.Grouped(uint64(n)), *c.Failed, units.SI(c.Spread.Min), units.SI(c.Spread.Median), units.SI(c.Spread.Max))
 }
+
+func printSources(w io.Writer, s *stored.Sent) {
+	crowdRow(w, "senders", len(s.Sources), s.Crowd)
+	var skipped uint64
+	for _, source := range s.Sources {
+		skipped += source.ReportsSkipped
+	}
+	if skipped > 0 {
+		row(w, "skipped", "%s reports of senders that could not keep up with the others", units.Grouped(skipped))
+	}
+}

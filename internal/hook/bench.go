@@ -62,8 +62,9 @@ type Result struct {
 	Reword func(change func(sentence string) string)
 
 	// Sent is nil unless the result is one of send, which has none of the rest.
-	Sent  *Summary
-	Steps []StepSummary
+	Sent    *Summary
+	Steps   []StepSummary
+	Sources []SourceSummary
 	// Trials counts those of the first workload.
 	Trials int
 	// Answers prints what the trials add up to, and Table the trials before that.

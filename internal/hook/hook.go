@@ -71,6 +71,8 @@ type Connection struct {
 	Generated workload.Generated
 	// Summary may be called from any goroutine.
 	Summary func() Summary
+	// Sources has the counts of many senders, once the load has ended.
+	Sources func() []SourceSummary
 }
 
 // Collector is the extras of rocegen.CollectorOptions.
@@ -125,6 +127,8 @@ type (
 	// Timeline gathers a StepSummary for each step of a load.
 	Timeline    = sender.Timeline
 	StepSummary = sender.StepSummary
+	// SourceSummary is what one of many senders has done.
+	SourceSummary = sender.SourceSummary
 	// SavedConnection is the content of connection.json.
 	SavedConnection = sender.Connection
 )

@@ -58,6 +58,9 @@ type Pool struct {
 	payloads [mostMessageFrames][]byte
 }
 
+// Full reports whether the requesters have enough frames waiting, without so many that are stuck.
+func (p *Pool) Full(stuck int) bool { return p.waiting-stuck >= poolBacklog }
+
 func (p *Pool) get() []byte {
 	if len(p.free) == 0 {
 		return make([]byte, 0, chunkLen)

@@ -60,7 +60,7 @@ func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.conn.Requester
 	if !qp.usable() {
 		if !q.Idle() || !qp.writes.empty() || q.Overtaken > 0 {
-			f.fail(now, f.stream.sender.failure(qp))
+			f.failQueuePair(now, qp)
 		}
 		qp.abandon()
 		return true
@@ -81,8 +81,9 @@ func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 // leave notes what a queue pair has in flight as the run stops waiting for it. What
 // Stream.Write posts from then on is the next run's to wait for.
 func (f *feeder) leave(qp *queuePair) {
-	q := &qp.conn.Requester.Counters
-	f.unconfirmed += q.Sent - q.Acked - qp.ledger.writtenOff
+	if q := &qp.conn.Requester.Counters; qp.ledger.failure == nil { // else that tells of them
+		f.unconfirmed += q.Sent - q.Acked - qp.ledger.writtenOff
+	}
 }
 
 func (f *feeder) end(now clock.Time) {
@@ -103,7 +104,7 @@ func (f *feeder) end(now clock.Time) {
 	for _, qp := range f.feed.qps {
 		qp.conn.Requester.Space(0)
 		if qp.conn.Requester.Err() != nil {
-			f.fail(now, f.stream.sender.failure(qp))
+			f.failQueuePair(now, qp)
 		}
 	}
 }

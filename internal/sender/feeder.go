@@ -32,6 +32,7 @@ type feeder struct {
 	primitive dta.Primitive
 
 	source  workload.Source
+	sidings *sidings // the source, under Apart
 	pacer   *pace.Pacer
 	steps   *stepWatch
 	batch   workload.Batch
@@ -74,6 +75,10 @@ func (r *Run) newFeeder(st *Stream, feed *feed, pacer *pace.Pacer, start clock.T
 	share := workload.NewShare(layout.Primitive, keyspace, st.options.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
 	f.source = r.load.Workload.Open(&layout, share)
+	if st.options.Apart {
+		f.sidings = newSidings(f.source, st, feed, r.load.Endless)
+		f.source = f.sidings
+	}
 	return f
 }
 
@@ -121,6 +126,9 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 		f.checkAt = now.Add(f.stream.qps[0].target.Caching.ExpireEvery())
 		f.expire()
 		f.lookAhead()
+		if f.sidings != nil {
+			f.sidings.countStuck(now)
+		}
 	}
 	if !f.draining {
 		wake = f.post(now)
@@ -155,10 +163,14 @@ func (f *feeder) linkError(now clock.Time) error {
 }
 
 func (f *feeder) check(now clock.Time) {
+	f.fail(now, f.linkError(now))
 	if f.draining { // a queue pair that has delivered everything may then fail
-		f.fail(now, f.linkError(now))
-	} else {
-		f.fail(now, f.stream.feedError(now, f.feed))
+		return
+	}
+	for _, qp := range f.feed.qps {
+		if !qp.usable() {
+			f.failQueuePair(now, qp)
+		}
 	}
 }
 
@@ -224,7 +236,7 @@ func (f *feeder) post(now clock.Time) (wake clock.Time) {
 			}
 		}
 		qp := f.stream.qps[f.batch.QP]
-		if !qp.conn.Requester.Hungry() {
+		if !qp.conn.Requester.Hungry() && f.sidings == nil { // they have asked already
 			f.noteUnsent(now, qp)
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
@@ -269,6 +281,9 @@ func (f *feeder) write(now clock.Time, qp *queuePair) {
 	f.feed.byPrimitive[f.primitive] += uint64(f.batch.Len())
 	qp.signals = qp.signals || f.batch.Immediate
 	qp.write(f.batch.Len(), func(w dta.Writer) { w.Write(&f.batch.Reports) })
+	if qp.ledger.failure != nil {
+		qp.abandon()
+	}
 	if f.timed() && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(max(1, f.source.Position()) - 1)

@@ -162,7 +162,7 @@ func (f *fixed) attach(ctx context.Context, st *Stream, remotes []Remote) error 
 	}
 	for i, r := range remotes {
 		qp := st.feeds[i%len(st.feeds)].newQueuePair(r.Port)
-		p := st.params(qp.feed, flow, len(remotes))
+		p := st.params(qp.feed, s.sourceFlow(flow, i), len(remotes))
 		p.LocalQPN = cmp.Or(r.LocalQPN, p.LocalQPN)
 		p.Transport.Outstanding = cmp.Or(s.options.Outstanding, modestDepth) // no REP tells what it grants
 		asking := !f.deaf && r.Service == roce.RC && (r.FindPSN || s.options.Transport.AwaitsAcks())

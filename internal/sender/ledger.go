@@ -12,8 +12,12 @@ import (
 type ledger struct {
 	entries []entry // oldest first
 	// unwritten reports were taken and have no frame yet, as the writer keeps them back.
-	unwritten uint64
-	abandoned uint64
+	unwritten        uint64
+	taken, abandoned uint64
+	// Under Apart, failure is why the queue pair was given up, and skipped counts the reports
+	// of its share that were not taken.
+	failure error
+	skipped uint64
 	// writtenOff is the frames that an earlier transport of the queue pair left without an ACK.
 	writtenOff uint64
 }
@@ -27,6 +31,7 @@ func (qp *queuePair) write(reports int, do func(dta.Writer)) {
 	q := qp.conn.Requester
 	from := q.Posted()
 	do(qp.writer)
+	l.taken += uint64(reports)
 	l.unwritten += uint64(reports)
 	if q.Posted() == from {
 		return

@@ -38,31 +38,21 @@ func (m managed) check(o *StreamOptions, _ *Options) error {
 		"or say where the peer tells them, as with Options.RegionFrom rep:%s", RegionFromExample)
 }
 
-// connect makes the first connection with all patience, and then the others in
-// growing waves. Only lists must all be granted.
+// connect makes the first connection with all patience, and then the others. Many senders
+// make theirs side by side.
 func (m managed) connect(ctx context.Context, st *Stream) error {
-	const widestWave, morePatience = 32, 1500 * time.Millisecond
 	s := st.sender
 	ports := st.ports()
 	st.lengthGiven = !m.greets && m.terms.From.Len.Width == 0
 	firstSourcePort := rand.Uint32()
 	var flow roce.Flow
-	wave := func(from, to int, patience time.Duration) error {
-		var begun []*handshake
-		for i := from; i < to; i++ {
-			h := &handshake{sender: s, port: ports[i], feed: st.feeds[i%len(st.feeds)], patience: patience}
-			h.params = st.params(h.feed, flow, len(ports))
-			h.params.Flow.SrcPort = s.sourcePort(i, firstSourcePort+uint32(i))
-			h.params.Private = m.terms.Private
-			h.begin()
-			begun = append(begun, h)
-		}
-		var failure error
-		for _, h := range begun {
-			err := m.finish(ctx, st, h)
-			failure = cmp.Or(failure, err)
-		}
-		return failure
+	begin := func(i int, patience time.Duration) *handshake {
+		h := &handshake{sender: s, port: ports[i], feed: st.feeds[i%len(st.feeds)], patience: patience}
+		h.params = st.params(h.feed, s.sourceFlow(flow, i), len(ports))
+		h.params.Flow.SrcPort = s.sourcePort(i, firstSourcePort+uint32(i))
+		h.params.Private = m.terms.Private
+		h.begin()
+		return h
 	}
 
 	var firstTook time.Duration
@@ -71,7 +61,12 @@ func (m managed) connect(ctx context.Context, st *Stream) error {
 		if flow, err = s.flow(ctx); err != nil {
 			return err
 		}
-		err = wave(0, 1, s.timeout()-s.Now().Sub(start))
+		patience := s.timeout() - s.Now().Sub(start)
+		if len(s.Station.Addresses) > 1 {
+			all := crowd{managed: m, stream: st, begin: func(i int) *handshake { return begin(i, patience) }}
+			return all.connect(ctx, len(ports))
+		}
+		err = m.finish(ctx, st, begin(0, patience))
 		firstTook = s.Now().Sub(start)
 		return err
 	})
@@ -86,43 +81,67 @@ func (m managed) connect(ctx context.Context, st *Stream) error {
 	if private := trimPadding(first.reply.Private[:]); len(private) > 0 && first.mark == nil && !m.greets && unread {
 		s.notice("the REP's private data is %s", showData(private))
 	}
+	return m.connectRest(ctx, st, len(ports), firstTook, begin)
+}
+
+// connectRest makes the connections that a stream still lacks, in growing waves. Only lists
+// must all be granted.
+func (m managed) connectRest(
+	ctx context.Context, st *Stream, count int, firstTook time.Duration, begin func(int, time.Duration) *handshake,
+) (err error) {
+	const widestWave, morePatience = 32, 1500 * time.Millisecond
+	s := st.sender
 	lists := st.options.Primitive.Traits().Lists
 	patience := s.timeout()
 	if !lists {
 		patience = min(patience, max(morePatience, 2*firstTook))
 	}
-	for from := 1; from < len(ports) && err == nil; {
-		to := min(2*from, from+widestWave, len(ports))
-		err = wave(from, to, patience)
-		from = to
+	for from := len(st.qps); from < count && err == nil; {
+		var wave []*handshake
+		for to := min(2*from, from+widestWave, count); from < to; from++ {
+			wave = append(wave, begin(from, patience))
+		}
+		for _, h := range wave {
+			err = cmp.Or(err, m.finish(ctx, st, h))
+		}
 	}
 	if !lists && (errors.Is(err, ErrSilent) || errors.Is(err, ErrRejected)) {
 		s.notice("the collector granted %d of %d queue pairs, and answers no more requests; going on with those",
-			len(st.qps), len(ports))
+			len(st.qps), count)
 		return nil
 	}
 	return err
 }
 
-// finish waits for a connection and for the message that tells its region.
+// finish is complete, and has the stream adopt the queue pair.
 func (m managed) finish(ctx context.Context, st *Stream, h *handshake) error {
+	qp, err := m.complete(ctx, h)
+	if err == nil {
+		st.adopt(qp)
+	}
+	return err
+}
+
+// complete waits for a connection and for the message that tells its region.
+func (m managed) complete(ctx context.Context, h *handshake) (*queuePair, error) {
 	qp, err := h.finish(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if qp.region, err = m.region(ctx, st.sender, qp); err != nil {
+	if qp.region, err = m.region(ctx, h.sender, qp); err != nil {
 		qp.disconnect()
-		return err
+		return nil, err
 	}
-	st.adopt(qp)
-	return nil
+	return qp, nil
 }
+
+func (m managed) awaitsSend() bool { return m.greets || m.terms.From.InSend }
 
 func (m managed) region(ctx context.Context, s *Sender, qp *queuePair) (region dta.Region, err error) {
 	name := s.name(qp.port)
 	message := qp.reply.Private[:]
 	step, what := "REP ", "the private data of its REP"
-	if m.greets || m.terms.From.InSend {
+	if m.awaitsSend() {
 		var heard clock.Time
 		qp.worker.Call(func(clock.Time) { heard = qp.conn.Heard })
 		if message, err = s.receive(ctx, qp, heard.Add(s.timeout())); err != nil {

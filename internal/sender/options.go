@@ -19,7 +19,7 @@ type StreamOptions struct {
 	// Port is that of the store, or of the first list.
 	Port  uint16
 	Lists int
-	// QPs is one for each queue by default. Append has one for each list.
+	// QPs is by default one for each queue, or for each of many senders. Append has one for each list.
 	QPs   int
 	Shard workload.Shard
 	// RegionLen overrides the length that the collector tells.
@@ -34,6 +34,10 @@ type StreamOptions struct {
 	// Scratch says that the store holds nothing of worth, so that overwriting it
 	// needs no warning.
 	Scratch bool
+	// Apart keeps a sender that stalls or fails from stopping those at the link's other addresses.
+	Apart bool
+	// Reliable starts the stream with that transport, in place of the sender's.
+	Reliable bool
 	// AnySize lets the shape's size differ from the store's, which leaves that unreadable.
 	AnySize bool
 	// OneStore says that the user has named one store's port or queue pair, so that no other may join.
@@ -66,6 +70,9 @@ func (o *StreamOptions) Check(with *Options) error {
 	case o.Primitive.Traits().Lists && max(1, o.Lists) <= o.Shard.Index:
 		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise Options.Lists",
 			max(1, o.Lists), o.Shard.Index)
+	}
+	if err := o.checkSources(with); err != nil {
+		return err
 	}
 	if o.LocalQPN != 0 {
 		if err := o.checkOneQueuePair(); err != nil {

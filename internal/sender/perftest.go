@@ -37,7 +37,10 @@ type perftestServer struct{ service roce.Opcode }
 
 func (perftestServer) port(dta.Primitive) uint16 { return perftest.Port }
 
-func (p perftestServer) check(o *StreamOptions, _ *Options) error {
+func (p perftestServer) check(o *StreamOptions, with *Options) error {
+	if err := with.checkOneSender("Options.Peer perftest"); err != nil {
+		return err
+	}
 	switch {
 	case o.Lists > 1 || o.QPs > 1 && o.Primitive.Traits().Lists:
 		return usage.Errorf("Options.Peer perftest has no lists, and takes append on one queue pair; " +

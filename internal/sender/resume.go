@@ -77,7 +77,9 @@ type resumed struct {
 	saved *Saved
 }
 
-func (resumed) check(o *StreamOptions, _ *Options) error { return o.checkOneQueuePair() }
+func (resumed) check(o *StreamOptions, with *Options) error {
+	return cmp.Or(with.checkOneSender("Options.Resume"), o.checkOneQueuePair())
+}
 
 // connect asks the collector for the PSN. The files cannot know it, as a run may
 // have been killed or a switch may have sent meanwhile.

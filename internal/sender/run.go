@@ -27,6 +27,8 @@ type Load struct {
 	Since clock.Time
 	// Schedule is for the whole workload, of which a shard sends its part.
 	Schedule pace.Schedule
+	// Endless says that the workload has no last report. Under Apart, a sender that lags then skips some.
+	Endless bool
 	// Duration, if not 0, ends the run before the workload does.
 	Duration time.Duration
 	// Latency, if set, is handed samples of the time from when a frame was due
@@ -139,7 +141,7 @@ func (st *Stream) announce(length uint64) error {
 
 // broken is for the time between two runs.
 func (st *Stream) broken() bool {
-	return slices.ContainsFunc(st.qps, func(qp *queuePair) bool { return qp.broken })
+	return slices.ContainsFunc(st.qps, func(qp *queuePair) bool { return qp.broken && qp.ledger.failure == nil })
 }
 
 // Stopping returns a context that ends when the run takes no more reports.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -28,6 +29,8 @@ type Stream struct {
 	used     int
 	expected []*expectation
 	closed   bool
+	// failed counts the queue pairs that were given up, under Apart.
+	failed atomic.Int32
 
 	// What the connector may set.
 	settle        time.Duration // the default of StreamOptions.Settle
@@ -71,6 +74,9 @@ func (f *feed) newQueuePair(port uint16) *queuePair {
 
 // Connect connects to a store.
 func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) {
+	if senders := len(s.Station.Addresses); senders > 1 && !o.Primitive.Traits().Lists {
+		o.QPs = cmp.Or(o.QPs, senders)
+	}
 	if err := o.Check(&s.options); err != nil {
 		return nil, err
 	}
@@ -95,6 +101,9 @@ func (st *Stream) open(ctx context.Context) error {
 	if len(st.qps) < len(st.feeds) {
 		s.notice("%d of the %d queues will send: a queue pair's frames must stay in order, so each uses one queue, "+
 			"and the number of connections caps the rate", len(st.qps), len(st.feeds))
+	}
+	if o.Reliable {
+		st.SetTransport(rc.Reliable)
 	}
 	if !o.Bare {
 		if err := st.Reshape(o.Shape); err != nil {

@@ -1,6 +1,10 @@
 package stored
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/sender"
+)
 
 // Crowd sums up the senders or reporters at many addresses. It is zero for one.
 type Crowd struct {
@@ -32,4 +36,10 @@ func CrowdOf[Source any](sources []Source, tell func(*Source) (reportsPerSecond 
 	slices.Sort(rates)
 	last := len(rates) - 1
 	return Crowd{&Spread{Min: rates[0], Median: rates[last/2], Max: rates[last]}, &failed}
+}
+
+// AddSources adds senders to the result, and sums all up.
+func (s *Sent) AddSources(sources []sender.SourceSummary) {
+	s.Sources = append(s.Sources, sources...)
+	s.Crowd = CrowdOf(s.Sources, func(s *sender.SourceSummary) (float64, string) { return s.ReportsPerSecond, s.Error })
 }

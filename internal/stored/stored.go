@@ -47,9 +47,11 @@ func NewHeader(command Command, shard workload.Shard) Header {
 type Sent struct {
 	Header
 	rocegen.Summary
-	Error    string               `json:"error,omitempty"`
-	Workload *Workload            `json:"workload,omitempty"`
-	Steps    []sender.StepSummary `json:"steps,omitempty"`
+	Error    string                 `json:"error,omitempty"`
+	Workload *Workload              `json:"workload,omitempty"`
+	Steps    []sender.StepSummary   `json:"steps,omitempty"`
+	Sources  []sender.SourceSummary `json:"sources,omitempty"`
+	Crowd
 }
 
 // Workload is what must be equal for two results to be compared or merged.
@@ -64,6 +66,8 @@ type Workload struct {
 	Redundancy int `json:"redundancy,omitempty"`
 	Batch      int `json:"batch,omitempty"`
 	Lists      int `json:"lists,omitempty"`
+	// Sources is how many addresses a benchmark sent from, if several.
+	Sources int `json:"sources,omitempty"`
 	// QPs is of all senders together. It is 0 in the result of send.
 	QPs int `json:"qps,omitempty"`
 	// Input is the name of the file whose reports a benchmark repeats.
@@ -122,6 +126,7 @@ func (w Workload) Settings() (settings []Setting) {
 		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
 		{"interleave", fmt.Sprint(w.Interleave)}, {"cache", fmt.Sprint(w.Cache)},
 		{"path-timeout", fmt.Sprint(w.PathTimeout)}, {"region-len", fmt.Sprint(w.RegionLen)},
+		{"sources", fmt.Sprint(w.Sources)},
 	} {
 		emptyMessages := s.Name == "size" && w.Primitive == dta.Write.String()
 		if s.Value != "" && (s.Value != "0" || emptyMessages) && s.Value != workload.DistributionNames[workload.Sequential] {

@@ -151,6 +151,9 @@ func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
 		p.WholePaths = &whole
 	}
 	p.Workload.RegionLen = c.RegionLen
+	if sources := len(b.sender.Station.Addresses); sources > 1 {
+		p.Workload.Sources = min(sources, qps)
+	}
 	p.Workload.QPs = qps
 	if o.Stream.Shard.Count > 1 {
 		p.Workload.QPs = c.QPs // a shard does not know how many the others have
@@ -190,7 +193,7 @@ func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int
 	}
 	st = b.streams[o.FirstPort()]
 	if st == nil {
-		o.Bare = true // it is shaped below, when it has its transport
+		o.Reliable = transport.Resends()
 		if st, err = b.sender.Connect(ctx, o); err != nil {
 			return nil, 0, err
 		}

@@ -121,6 +121,7 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		sum.PathsEvicted += s.PathsEvicted
 		sum.PathsShort += s.PathsShort
 		sum.Steps = sender.AddSteps(sum.Steps, s.Steps)
+		sum.AddSources(s.Sources)
 		sum.OfferedReportsPerSecond += s.OfferedReportsPerSecond
 		payloadGigabits += s.PayloadGbps * s.Seconds
 		sum.FramesSent += s.FramesSent

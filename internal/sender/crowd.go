@@ -1,0 +1,115 @@
+package sender
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/rc"
+)
+
+// crowd connects many senders, none of which waits long for another.
+type crowd struct {
+	managed
+	stream *Stream
+	// begin starts the handshake of the stream's queue pair with that index.
+	begin func(qp int) *handshake
+
+	begun    []*handshake
+	begunAt  []clock.Time
+	failures []error // of the handshakes that are finished
+	// awaited handshakes have had their turn. Of those that were complete by then, slowest took longest.
+	awaited int
+	slowest time.Duration
+}
+
+// connect has the stream adopt so many queue pairs. Under Apart, one that gets no connection
+// stands there as failed, unless all of the first few fail.
+func (c *crowd) connect(ctx context.Context, count int) error {
+	// A busy connection manager gives up on RTUs that lie behind too many requests, so the
+	// handshakes that are open at once grow slowly.
+	const fewest, most, growthEvery = 4, 32, 4
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		for ; i-c.awaited >= max(fewest, min(most, i/growthEvery)); c.awaited++ {
+			c.awaitBriefly(ctx, c.awaited)
+		}
+		if i == most && c.slowest == 0 && c.finishBegun(ctx) != nil {
+			break
+		}
+		c.begunAt = append(c.begunAt, c.stream.sender.Now())
+		c.begun = append(c.begun, c.begin(i))
+	}
+	err := cmp.Or(c.finishBegun(ctx), ctx.Err())
+	if err == nil && !c.stream.options.Apart {
+		err = cmp.Or(c.failures...)
+	}
+	if err != nil {
+		for i, failure := range c.failures {
+			if failure == nil {
+				c.begun[i].qp.disconnect()
+			}
+		}
+		return err
+	}
+	c.adopt()
+	return nil
+}
+
+// awaitBriefly waits for a handshake to end, for as long as that can be expected.
+func (c *crowd) awaitBriefly(ctx context.Context, i int) {
+	const least, margin = 250 * time.Millisecond, 4
+	h := c.begun[i]
+	if h.err != nil || i < len(c.failures) {
+		return
+	}
+	qp := h.qp
+	deadline := c.begunAt[i].Add(max(least, margin*c.slowest))
+	_, _ = h.sender.await(ctx, qp, deadline, func(clock.Time) bool { // finishBegun meets any error again
+		state := qp.conn.State()
+		complete := state == cm.Established && (!c.awaitsSend() || len(qp.inbox.messages) > 0)
+		if complete {
+			c.slowest = max(c.slowest, qp.conn.Heard.Sub(c.begunAt[i]), time.Nanosecond)
+		}
+		return complete || state != cm.Established && state != cm.Requesting
+	})
+}
+
+// finishBegun waits for the handshakes that are begun. It fails if none has brought a
+// connection, or one could not even begin.
+func (c *crowd) finishBegun(ctx context.Context) (err error) {
+	for _, h := range c.begun[len(c.failures):] {
+		_, failure := c.complete(ctx, h)
+		c.failures = append(c.failures, failure)
+	}
+	for _, h := range c.begun {
+		err = cmp.Or(err, h.err)
+	}
+	if !slices.Contains(c.failures, nil) {
+		return cmp.Or(c.failures...)
+	}
+	return err
+}
+
+// adopt gives the failed queue pairs an idle requester and another's region, so that they
+// take their share of the keys like any other.
+func (c *crowd) adopt() {
+	st := c.stream
+	like := c.begun[slices.Index(c.failures, nil)].qp
+	for i, h := range c.begun {
+		qp := h.qp
+		if failure := c.failures[i]; failure != nil {
+			qp.reply = like.reply
+			qp.mark = like.mark
+			qp.region = like.region
+			qp.ledger.failure = failure
+			qp.worker.Call(func(clock.Time) { qp.conn.Requester = rc.NewRequester(h.params.Transport) })
+			if st.failed.Add(1) == 1 {
+				st.sender.notice("the sender at %v has no connection, and the others go on: %v", qp.conn.Flow.Src, failure)
+			}
+		}
+		st.adopt(qp)
+	}
+}
