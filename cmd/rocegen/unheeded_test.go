@@ -23,7 +23,9 @@ func warningsFor(t *testing.T, line string) string {
 func TestWhatHasNoEffectGetsAWarning(t *testing.T) {
 	for line, want := range map[string]string{
 		"send --primitive append --primitive write":      `--primitive is given twice: "write" replaces "append"`,
-		"send --src-ip 192.0.2.1 --src-ip=192.0.2.3":     "--src-ip is given twice",
+		"collect --src-ip 192.0.2.1 --src-ip=192.0.2.3":  "--src-ip is given twice",
+		"send --cache 8Ki":                               "--cache does nothing without --primitive postcard",
+		"send --steps 1k:1s --rate 5k":                   "--rate does nothing with --steps",
 		"send -n1 --count 2":                             "--count is given twice",
 		"send --primitive append --size 16":              "--size does nothing",
 		"report --primitive append --redundancy 2":       "--redundancy does nothing",

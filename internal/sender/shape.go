@@ -86,8 +86,10 @@ func (s *Shape) Target() dta.Target {
 		Layout:    s.Sizes().Layout(p),
 		Operation: s.Operation,
 		Copies:    1,
-		Caching:   s.Caching,
 		Batch:     cmp.Or(s.Batch, DefaultBatch),
+	}
+	if p.Traits().Paths { // its time-out sets how often the writer expires
+		t.Caching = s.Caching
 	}
 	if p.Traits().Copies > 0 {
 		t.Copies = cmp.Or(s.Copies, p.DefaultCopies())
@@ -260,17 +262,14 @@ func (s Shape) applicableTo(p dta.Primitive) Shape {
 // Resize makes the next Reshape use so many bytes of each region, which must have them as
 // far as the collector tells.
 func (st *Stream) Resize(length uint64) error {
-	for _, qp := range st.qps {
-		if told := qp.region.Len; told != 0 && told < length {
-			return usage.Errorf("%s has %d bytes, fewer than Options.RegionLength %d; "+
-				"give it more memory, or leave that length out", st.sender.name(qp.port), told, length)
+	for _, member := range st.all() {
+		for _, qp := range member.qps {
+			if told := qp.region.Len; told != 0 && told < length {
+				return usage.Errorf("%s has %d bytes, fewer than Options.RegionLength %d; "+
+					"give it more memory, or leave that length out", st.sender.name(qp.port), told, length)
+			}
 		}
-	}
-	st.options.RegionLen = length
-	for _, joined := range st.joined {
-		if err := joined.Resize(length); err != nil {
-			return err
-		}
+		member.options.RegionLen = length
 	}
 	return nil
 }

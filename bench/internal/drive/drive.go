@@ -148,7 +148,9 @@ func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
 			share = float64(c.Mix[dta.Postcard]) / float64(total)
 		}
 		p.FramesPerReport += share * (paths - 1.0/dta.Hops) * float64(cmp.Or(c.Copies, dta.Postcard.DefaultCopies()))
-		p.WholePaths = &whole
+		if share == 1 {
+			p.WholePaths = &whole
+		}
 	}
 	p.Workload.RegionLen = c.RegionLen
 	if sources := len(b.sender.Station.Addresses); sources > 1 {

@@ -66,7 +66,7 @@ type Point struct {
 	FramesPerReport     float64 `json:"frames_per_report"`
 	BitsPerFrame        float64 `json:"wire_bits_per_frame"`
 	PayloadBitsPerFrame float64 `json:"payload_bits_per_frame,omitempty"`
-	// WholePaths is, for postcards, the share of flows whose path leaves the cache whole.
+	// WholePaths is, for postcards alone, the share of flows whose path leaves the cache whole.
 	WholePaths *float64 `json:"share_of_whole_paths,omitempty"`
 	Trials     []Trial  `json:"trials"`
 	// Searches has the answer of each search, if there were several.

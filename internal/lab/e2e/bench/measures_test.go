@@ -56,6 +56,21 @@ func TestEveryOperationIsMeasured(t *testing.T) {
 	}
 }
 
+func TestSoftRoCEServesBothTransportsOnOneConnection(t *testing.T) {
+	peer := labtest.SoftRoCE(t)
+	peer.Collect("1337:65536")
+	r := run(t, peer.Sender, "--settle 0 --trial 10ms --rate 1kpps --loss 50% --sweep op=write-imm,read,compare-swap",
+		"--sweep size=4Ki")
+	for _, p := range r.Sweep {
+		if p.acked() == 0 || (p.Measure == "goodput") != (p.Workload.Size == 4096) {
+			t.Errorf("%+v", p)
+		}
+	}
+	if len(r.Sweep) != 3 || peer.Refused() != 0 || strings.Count(peer.Log(), "\nconnected") != 1 {
+		t.Errorf("%+v\n%s", r, peer.Log())
+	}
+}
+
 func TestThePapersExperimentsAreOneCommandEach(t *testing.T) {
 	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
