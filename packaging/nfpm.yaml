@@ -22,6 +22,8 @@ contents:
   - {src: systemd/collect.env, dst: /etc/rocegen/collect.env, type: config|noreplace}
   - {src: systemd/translate.env, dst: /etc/rocegen/translate.env, type: config|noreplace}
   - {src: docs, dst: /usr/share/doc/rocegen/docs, type: tree}
+  # Small container images leave out /usr/share/doc.
+  - {src: docs/examples/verbs-collector, dst: /usr/share/rocegen/verbs-collector, type: tree}
   - {src: README.md, dst: /usr/share/doc/rocegen/README.md}
   - {src: LICENSE, dst: /usr/share/doc/rocegen/copyright}
   - {src: NOTICES, dst: /usr/share/doc/rocegen/NOTICES}
