@@ -63,8 +63,12 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 	if config.Link.Backend == backend.Null {
 		return nil, usage.Errorf("Link.Backend null hears no answer, so it can check nothing")
 	}
+	if !config.Transport.AwaitsAcks() {
+		return nil, usage.Errorf("the rules are those of RC, and Options.Service uc has no answers to judge")
+	}
 	start := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, LongestRun, fmt.Errorf("the check has reached its limit of %v", LongestRun))
+	tooLong := fmt.Errorf("the check has reached its limit of %v", LongestRun)
+	ctx, cancel := context.WithTimeoutCause(ctx, LongestRun, tooLong)
 	defer cancel()
 	p, err := dial(ctx, host, config)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -51,7 +52,8 @@ func dial(ctx context.Context, host string, config sender.Config) (p *peer, err 
 	link.Wrap = p.tap.wrap
 	link.AllQueues = false
 	link.Queues = link.Queues[:min(1, len(link.Queues))]
-	config.Stream.Bare = true
+	config.Stream.Shape = sender.Shape{Primitive: dta.Write} // which suits any region
+	config.Stream.Scratch = true
 	p.config = config
 	p.sender, err = sender.Open(ctx, host, config.Options)
 	return p, err

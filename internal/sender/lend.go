@@ -22,7 +22,7 @@ type Lent struct {
 	NoResources bool
 }
 
-// Lend describes the queue pairs of a Bare stream. Their requesters stay idle, and must
+// Lend describes the queue pairs of a stream that will run no load. Their requesters stay idle, and must
 // not be shown the answers to the borrower's requests.
 func (st *Stream) Lend() (lent []Lent) {
 	for _, qp := range st.qps {

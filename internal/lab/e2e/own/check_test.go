@@ -72,8 +72,8 @@ func TestSoftRoCEPassesTheCheck(t *testing.T) {
 		"range_end": "skip: it needs a new connection", "write_frames": "skip: it needs a region of 2056 bytes",
 	})
 	peer.Start("ib_write_bw -R")
-	peer.Await("Waiting")
-	passes(t, peer.Sender, "192.0.2.2 --wait 10s --timeout 3s --peer perftest --without read,atomic", 18,
+	peer.Run("until rdma resource show cm_id | grep -q LISTEN; do usleep 100000; done")
+	passes(t, peer.Sender, "192.0.2.2 --timeout 3s --peer perftest --without read,atomic", 18,
 		map[string]string{"wrong_rkey": "pass", "read": "skip: left out"})
 
 	peer.Collect("1337:65536")

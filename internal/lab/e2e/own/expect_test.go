@@ -63,7 +63,7 @@ func TestExpectsFiles(t *testing.T) {
 	for flags, cause := range map[string]string{
 		"":                                     "--count",
 		"-n 1 --slots 100":                     "power of two",
-		"-n 1 --slots 1Ti":                     "at most",
+		"-n 1 --slots 4Gi":                     "at most",
 		"-n 1 --compare absent":                "absent",
 		"-n 1 --compare " + dir:                "directory",
 		"-n 1 --compare /dev/null":             "has 0 bytes",
