@@ -83,6 +83,7 @@ func (c *labCommand) run(ctx context.Context, args []string) error {
 	config.HostCommand = args
 	if len(args) == 0 {
 		config.HostCommand = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
+		config.Greeting = "this shell is in the lab, which ends with it"
 	}
 	if err := userlab.ExtendPath(); err != nil {
 		return err

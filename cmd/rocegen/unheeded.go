@@ -94,7 +94,7 @@ var idle = []struct {
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().SizeOption == "Size" })},
 	{"redundancy hash", "for this --primitive, which stores no copies by key",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Copies > 0 })},
-	{"batch lists entry-size", "without --primitive append",
+	{"batch lists list head entry-size", "without --primitive append",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Lists })},
 	{"interleave cache path-timeout", "without --primitive postcard",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Paths })},

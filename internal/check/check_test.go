@@ -35,11 +35,12 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 	}
 	defer link.Close()
 	s.port = link.Ports()[0]
+	region := dta.Region{Addr: regionAddr, Len: regionLen, RKey: regionKey}
 	config := sender.Config{
 		Options: sender.Options{Link: station.Options{
 			Network: network, SrcIP: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
 		}},
-		Stream: sender.StreamOptions{Settle: new(time.Duration)},
+		Stream: sender.StreamOptions{Connector: sender.CM.Connector(sender.Terms{Region: region})},
 	}
 	err = errors.Join(s.port.Claim(datapath.ClaimRequests()), s.port.Claim(datapath.ClaimRest()))
 	if s.faults != "" {
@@ -117,9 +118,9 @@ func TestCorrectRespondersFailNothing(t *testing.T) {
 		}
 	}
 	slow := &scene{responder: responder{delay: 150 * time.Millisecond}}
-	slow.options = Options{Only: []string{"gap_nak", "gap_once", "duplicate_*", "wrong_icrc", "last_alone"}, Without: []string{"read"}}
-	// This responder does not repeat its greeting, so the handshake is spared.
-	const lossy = "drop=3%,reply:drop=3%,duplicate=2%,reply:duplicate=2%,seed="
+	slow.options.Only = []string{"gap_nak", "gap_once", "duplicate_*", "wrong_icrc", "last_alone"}
+	slow.options.Without = []string{"read"}
+	const lossy = "drop=3%,reply:drop=3%,duplicate=5%,reply:duplicate=5%,reorder=5%,reply:reorder=10%,seed="
 	together(t, map[string]func(t *testing.T){
 		"plain":             passes(&scene{}, len(all), "the latest PSN"),
 		"echoing":           passes(&scene{responder: responder{echoes: true}}, len(all), "its own PSN"),

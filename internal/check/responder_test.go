@@ -148,11 +148,6 @@ func (r *responder) manage(m *cm.Message) {
 		case q.rep.LocalID != m.RemoteID:
 		case m.Type == cm.RTU:
 			q.repeatAt = time.Time{}
-			greeting := binary.LittleEndian.AppendUint64(nil, regionAddr)
-			r.send(roce.Packet{
-				BTH:     roce.BTH{Opcode: roce.SendOnly, DestQP: q.req.Request.QPN, PSN: q.req.Request.PSN},
-				Payload: binary.LittleEndian.AppendUint64(greeting, regionKey<<32|regionLen),
-			})
 		case m.Type == cm.DREQ:
 			q.closed = true
 			if !r.has("cm_disconnect") {

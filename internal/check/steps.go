@@ -142,12 +142,14 @@ func (t *trial) ignored(flaw func(r *request)) {
 	}
 	psn := t.conn.PSN
 	t.send(psn, flawed...)
-	t.insist(psn, []request{t.filler()}, func(a *answer) bool { return a.Opcode != roce.CNP })
+	// An answer with an earlier PSN is one that the network has held back.
+	current := func(a *answer) bool { return a.fatal() || !isCNP(a) && a.PSN.Sub(psn) >= 0 }
+	answered := t.insist(psn, []request{t.filler()}, current)
 	t.linger()
 	for _, a := range t.answers {
-		t.require(a.Opcode == roce.CNP || a.isACK() && a.PSN == psn, "%s", a.describe())
+		t.require(!current(&a) || a.isACK() && a.PSN == psn, "%s", a.describe())
 	}
-	if len(t.answers) == 0 {
+	if !answered {
 		t.miss("no ACK for the valid WRITE that followed")
 	}
 	t.saw("silence")
@@ -170,6 +172,8 @@ func (t *trial) gap(requests ...request) (naks []answer) {
 		case a.Opcode == roce.CNP:
 		case a.isACK():
 			t.require(a.PSN.Sub(psn) <= 0, "%s, although PSN %d was left out", a.describe(), psn)
+		case a.PSN.Sub(psn) < 0 && !a.fatal():
+			t.miss("%s, not PSN %d", a.describe(), psn) // the network may have held it back
 		default:
 			t.require(a.AETH.Syndrome == roce.NAKSequence && a.PSN == psn, "%s, not 0x60 with PSN %d", a.describe(), psn)
 			naks = append(naks, a)

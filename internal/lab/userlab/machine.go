@@ -1,12 +1,14 @@
 package userlab
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -54,7 +56,7 @@ func boot(ctx context.Context, c *Config, bridge *lab.Namespace) (m *machine, er
 		if c.Accel == KVM {
 			return nil, fmt.Errorf("KVM does not work here, so drop --accel kvm: %w", err)
 		}
-		c.Progress(fmt.Sprintf("KVM does not work here, and --accel tcg spares the attempt: %v", err))
+		c.Progress(fmt.Sprintf("KVM does not work here (%v); --accel tcg spares the attempt", err))
 	}
 	c.Progress("booting the guest in software emulation")
 	return m, m.boot(ctx, bridge, false)
@@ -90,11 +92,14 @@ func quoted(words ...string) string {
 	return strings.Join(all, " ")
 }
 
+var kernelPanic = regexp.MustCompile(`Kernel panic.*`)
+
 // run runs one line of the lab's own in the guest.
 func (m *machine) run(ctx context.Context, line string) (string, error) {
 	out, err := m.guest.Try(ctx, line)
 	if errors.Is(err, guest.ErrEnded) {
-		err = errors.New("the guest has stopped; if it ran out of memory, raise --memory")
+		err = errors.New("the guest has stopped")
+		out = cmp.Or(kernelPanic.FindString(out), out)
 	}
 	if err != nil && out != "" {
 		err = fmt.Errorf("%w: %s", err, lastLines(out))

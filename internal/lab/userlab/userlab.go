@@ -40,6 +40,8 @@ type Config struct {
 	ReadyWithin         time.Duration
 	// HostCommand is a program and its arguments. It gets our standard streams.
 	HostCommand []string
+	// Greeting, unless it is "", is told right before that starts.
+	Greeting string
 
 	// GuestOutput gets what the guest command prints, and Progress what the lab does.
 	GuestOutput io.Writer
@@ -83,6 +85,9 @@ func (c *Config) Run(ctx context.Context) (status int, err error) {
 	if err = m.start(ctx); err == nil {
 		c.Progress(fmt.Sprintf("the guest is ready at %v after %.1f s; this side is %v on %s",
 			lab.CollectorIPv4, time.Since(start).Seconds(), lab.SenderIPv4, lab.Interface))
+		if c.Greeting != "" {
+			c.Progress(c.Greeting)
+		}
 		status, err = runHostCommand(ctx, c.HostCommand, network.host, m)
 	}
 	stopErr := m.stop()

@@ -69,12 +69,19 @@ func TestLab(t *testing.T) {
 		}
 		expectNoLeftovers(t, dir)
 	})
-	t.Run("a crash", func(t *testing.T) {
+	t.Run("a crash, on a kernel of the user's", func(t *testing.T) {
 		t.Parallel()
 		dir := t.TempDir()
 		crash := `printf 'up\033[2J'; until [ -e go ]; do sleep 0.1; done; echo; echo last words; kill -SEGV $$`
-		labtest.Launch(t, nil, labIn(t, dir, "--ready", "up", "--guest", crash, "sh", "-c", "touch go; sleep 1000")).
-			Wait().Fails(1, "died of SIGSEGV", `last output: up\x1b[2J | last words`)
+		cmd := labIn(t, dir, "--guest-kernel", "linux/vmlinuz", "--ready", "up", "--guest", crash,
+			"sh", "-c", "touch go; sleep 1000")
+		cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+t.TempDir())
+		image, err := guest.Stable.Prepare(t.Context(), func(string) {})
+		labtest.Check(t, err)
+		labtest.Shell(t, nil, fmt.Sprintf(`mkdir %s/linux; cd %[1]s/linux; cp %s/vmlinuz .
+			busybox cpio -id <%[2]s/initramfs.cpio; echo kernel/virtio_pci.ko >modules.builtin
+			xz -0 --check=crc32 modules/rdma_rxe.ko; gzip -1 modules/9p.ko`, dir, image))
+		labtest.Launch(t, nil, cmd).Wait().Fails(1, "died of SIGSEGV", `last output: up\x1b[2J | last words`)
 		expectNoLeftovers(t, dir)
 	})
 	t.Run("never ready", func(t *testing.T) {

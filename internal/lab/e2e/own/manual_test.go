@@ -60,6 +60,7 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 		t.Skip("it takes minutes; run it with -fresh-root")
 	}
 	labtest.NeedProgram(t, "mmdebstrap")
+	labtest.Longest = 15 * time.Minute
 	root := filepath.Join(t.TempDir(), "root")
 	out, err := exec.Command("sh", "-ec", `
 		apt-config dump | grep -i '^Acquire::.*proxy' >"$0.conf" || true
