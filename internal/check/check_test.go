@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/memory"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
@@ -40,7 +41,7 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 		Options: sender.Options{Link: station.Options{
 			Network: network, SrcIP: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
 		}},
-		Stream: sender.StreamOptions{Connector: sender.CM.Connector(sender.Terms{Region: region})},
+		Stream: sender.StreamOptions{Connector: sender.CM.With(sender.Terms{Region: region})},
 	}
 	err = errors.Join(s.port.Claim(datapath.ClaimRequests()), s.port.Claim(datapath.ClaimRest()))
 	if s.faults != "" {

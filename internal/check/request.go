@@ -129,7 +129,9 @@ func (t *trial) part(op roce.Opcode, payload int) request {
 	return r
 }
 
-func (t *trial) read(offset, length int) request { return t.frame(roce.ReadRequest, offset, length, nil) }
+func (t *trial) read(offset, length int) request {
+	return t.frame(roce.ReadRequest, offset, length, nil)
+}
 
 func (t *trial) atomic(op roce.Opcode, swapAdd, compare uint64) request {
 	r := t.frame(op, 0, 8, nil)

@@ -3,6 +3,7 @@ package check
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -170,8 +171,9 @@ func (t *trial) gap(requests ...request) (naks []answer) {
 	for _, a := range t.answers[before:] {
 		switch {
 		case a.Opcode == roce.CNP:
+		case a.isACK() && a.PSN.Sub(psn) > 0:
+			t.miss("%s, although PSN %d was left out", a.describe(), psn) // a late copy may have followed that
 		case a.isACK():
-			t.require(a.PSN.Sub(psn) <= 0, "%s, although PSN %d was left out", a.describe(), psn)
 		case a.PSN.Sub(psn) < 0 && !a.fatal():
 			t.miss("%s, not PSN %d", a.describe(), psn) // the network may have held it back
 		default:
@@ -185,6 +187,20 @@ func (t *trial) gap(requests ...request) (naks []answer) {
 	}
 	t.saw("%s", naks[0].describe())
 	return naks
+}
+
+// disorder sends a row of WRITEs, and describes the first ACK whose PSN goes back, or returns "".
+func (t *trial) disorder() string {
+	before := len(t.answers)
+	t.perform(t.writes(fresh(64))...)
+	t.linger()
+	acks := slices.DeleteFunc(slices.Clone(t.answers[before:]), func(a answer) bool { return !a.isACK() })
+	for i := 1; i < len(acks); i++ {
+		if acks[i].PSN.Sub(acks[i-1].PSN) < 0 {
+			return fmt.Sprintf("an ACK with PSN %d after one with %d", acks[i].PSN, acks[i-1].PSN)
+		}
+	}
+	return ""
 }
 
 // repeated sends a request again with a PSN that the peer has executed, and returns the

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/lab/guest"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
