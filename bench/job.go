@@ -66,7 +66,8 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 		return nil, err
 	}
 	if plan.Input != nil && plan.Input.Mix() == (workload.Mix{}) {
-		return nil, usage.Errorf("%s is a pipe or holds no reports, and a search needs a file of some", plan.Input.Name())
+		return nil, usage.Errorf("%s is a pipe or holds no reports, and a search needs a file of some",
+			plan.Input.Name())
 	}
 	config.Stream.Expect(plan.Mix())
 	config.Link.Inject.Seed = cmp.Or(config.Link.Inject.Seed, load.Seed)

@@ -62,10 +62,14 @@ func writeTraffic(path string, packets int) (err error) {
 	capture := pcapgo.NewWriter(buffered)
 	err = capture.WriteFileHeader(128, layers.LinkTypeEthernet)
 	mac := net.HardwareAddr{2, 0, 0, 0, 0, 1}
-	v4 := &layers.IPv4{Version: 4, Protocol: layers.IPProtocolTCP, SrcIP: net.IP{192, 0, 2, 5}, DstIP: net.IP{192, 0, 2, 9}}
-	v6 := &layers.IPv6{
-		Version: 6, NextHeader: layers.IPProtocolTCP, SrcIP: net.ParseIP("2001:db8::5"), DstIP: net.ParseIP("2001:db8::9"),
+	v4 := &layers.IPv4{
+		Version: 4, Protocol: layers.IPProtocolTCP, SrcIP: net.IP{192, 0, 2, 5}, DstIP: net.IP{192, 0, 2, 9},
 	}
+	v6 := &layers.IPv6{
+		Version: 6, NextHeader: layers.IPProtocolTCP,
+		SrcIP: net.ParseIP("2001:db8::5"), DstIP: net.ParseIP("2001:db8::9"),
+	}
+	options := gopacket.SerializeOptions{FixLengths: true}
 	frame := gopacket.NewSerializeBuffer()
 	for i := 0; i < packets && err == nil; i++ {
 		ethernet := &layers.Ethernet{SrcMAC: mac, DstMAC: mac, EthernetType: layers.EthernetTypeIPv4}
@@ -75,7 +79,7 @@ func writeTraffic(path string, packets int) (err error) {
 			ip = v6
 		}
 		tcp := &layers.TCP{SrcPort: layers.TCPPort(rand.Uint32()), DstPort: layers.TCPPort(rand.Uint32())}
-		if err := gopacket.SerializeLayers(frame, gopacket.SerializeOptions{FixLengths: true}, ethernet, ip, tcp); err != nil {
+		if err := gopacket.SerializeLayers(frame, options, ethernet, ip, tcp); err != nil {
 			return err
 		}
 		length := len(frame.Bytes())

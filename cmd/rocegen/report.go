@@ -96,7 +96,8 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	switch {
 	case p == dta.Write:
 		return nil, hook.Plan{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
-	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1 && !given(c.workload.command, "mix"):
+	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1 &&
+		!given(c.workload.command, "mix"):
 		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
 	c.shape.Link.Timeout = c.options.Timeout
@@ -123,7 +124,7 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	if err != nil {
 		return nil, plan, err
 	}
-	c.options.Captured = load.Input != "" && plan.Input.IsCapture() && plan.Input.Reporters() != 1
+	c.options.ByKey = plan.Input != nil && plan.Input.Reporters() == 1
 	c.options.Mix = plan.Mix()
 	c.options.Sizes = config.Stream.Sizes()
 	source, err := reportsOf(ctx, &plan, p, c.options.Sizes)
@@ -158,7 +159,8 @@ func batchesOf(w workload.Workload, mix workload.Mix, p dta.Primitive, sizes dta
 	}
 	layout := sizes.Layout(append(primitives, p)[0])
 	return func(_ context.Context, v input.Batches) error {
-		return workload.EachBatch(w, &layout, func(batch *dta.Reports) error { return v.Batch(layout.Primitive, batch) })
+		visit := func(batch *dta.Reports) error { return v.Batch(layout.Primitive, batch) }
+		return workload.EachBatch(w, &layout, visit)
 	}
 }
 

@@ -22,7 +22,8 @@ type Reports struct {
 	Copies int
 	// Immediate asks that the collector be notified of each report.
 	Immediate bool
-	// Reporter tells apart the reporters of a capture, in the order in which they first appear.
+	// Reporter numbers those of a capture from 1, in the order in which they first appear. It is
+	// 0 where they are not told apart.
 	Reporter uint16
 }
 

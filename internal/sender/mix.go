@@ -35,6 +35,7 @@ func (o *StreamOptions) joining(p dta.Primitive) StreamOptions {
 	joined.Primitive = p
 	joined.Mix = workload.Mix{}
 	joined.Port = 0
+	joined.joins = true
 	joined.Settle = new(time.Duration) // they wait together
 	if p.Traits().Lists {
 		joined.QPs = 0

@@ -44,6 +44,8 @@ type StreamOptions struct {
 	OneStore bool
 	// Bare skips all checks of the store: the stream will send nothing.
 	Bare bool
+	// joins says that the stream is one of several for a mix, which use the queues together.
+	joins bool
 }
 
 func (o *StreamOptions) connector() Connector {

@@ -98,7 +98,7 @@ func (st *Stream) open(ctx context.Context) error {
 		return err
 	}
 	greeted := s.Now()
-	if len(st.qps) < len(st.feeds) {
+	if len(st.qps) < len(st.feeds) && !o.joins {
 		s.notice("%d of the %d queues will send: a queue pair's frames must stay in order, so each uses one queue, "+
 			"and the number of connections caps the rate", len(st.qps), len(st.feeds))
 	}

@@ -15,7 +15,7 @@ type chunk struct {
 	reports dta.Reports // at full length
 	// manners holds each report's redundancy, and mannerImmediate.
 	manners [chunkLen]uint8
-	// reporters is nil while all reports are of reporter 0. Only a loop has others.
+	// reporters is nil while no report names its reporter. Only those of a loop do.
 	reporters *[chunkLen]uint16
 	published atomic.Int64
 	next      atomic.Pointer[chunk] // set once the chunk is full

@@ -67,8 +67,8 @@ type wire interface {
 type Options struct {
 	// From has the addresses to send from, each of which is a reporter. The default is the route's.
 	From []netip.Addr
-	// Captured keeps the reporters of a capture apart, in place of sharing the keys out.
-	Captured bool
+	// ByKey shares the keys out among the addresses even where the reports name their reporter.
+	ByKey bool
 	// Link, if set, sends through the datapath in place of a UDP socket.
 	Link     *station.Options
 	Schedule pace.Schedule
@@ -190,10 +190,10 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		r.pacer = pace.New(schedule, schedule.Rate.Value, clock.Now())
 	}
 	origin := 0
-	byKey := len(o.From) > 1 && !o.Captured
-	if o.Captured {
-		origin = int(reports.Reporter)
+	if reports.Reporter != 0 {
+		origin = int(reports.Reporter) - 1
 	}
+	byKey := len(o.From) > 1 && (o.ByKey || reports.Reporter == 0)
 	for i, key := range reports.Keys {
 		if r.taken >= r.due {
 			if err := r.awaitDue(ctx); err != nil {

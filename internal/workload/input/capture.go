@@ -99,9 +99,9 @@ func (c *packets) reporterOf(source netip.AddrPort) uint16 {
 	case len(c.reporters) == MostReporters:
 		c.stats.Crowded = true
 		flow := dta.Flow{Src: source}
-		return uint16(flow.Key() % MostReporters)
+		return 1 + uint16(flow.Key()%MostReporters)
 	default:
-		number = uint16(len(c.reporters))
+		number = 1 + uint16(len(c.reporters))
 		c.reporters[source] = number
 		c.stats.Reporters++
 	}

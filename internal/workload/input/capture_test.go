@@ -121,7 +121,7 @@ func TestReportersAreNumberedAsTheyAppear(t *testing.T) {
 		frames = append(frames, frame("0800 4500 0027 0000 0000 4011 0000 c00002"+host+"c0000209"+port+
 			"9c68 0013 0000 01 00 02 00000001 00000002"))
 	}
-	for by, want := range map[Reporters]string{OneReporter: "00000", ByAddress: "01000", ByAddressAndPort: "01200"} {
+	for by, want := range map[Reporters]string{OneReporter: "00000", ByAddress: "12111", ByAddressAndPort: "12311"} {
 		var got string
 		visit := func(_ dta.Primitive, batch *dta.Reports) error {
 			got += strings.Repeat(fmt.Sprint(batch.Reporter), batch.Len())

@@ -168,3 +168,48 @@ func TestAReplayKeepsTheTimingOfItsCapture(t *testing.T) {
 	// The queue takes the whole file on time, and a window of one frame cannot.
 	r.run(send, "--window 1 --speed 1M --traffic", path).OK("fell short of --speed")
 }
+
+func TestAReplayedCaptureKeepsItsReportersApart(t *testing.T) {
+	hosts := []byte{5, 6, 5, 7, 7, 6} // of the reports for keys 0 to 5
+	var frames [][]byte
+	for key, host := range hosts {
+		frames = append(frames, []byte{
+			2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 0,
+			0x45, 0, 0, 39, 0, 0, 0, 0, 64, 17, 0, 0, 192, 0, 2, host, 192, 0, 2, 9,
+			0, 1, 0x9c, 0x68, 0, 19, 0, 0, 1, 0, 2, 0, 0, 0, byte(key), 0, 0, 0, 1,
+		})
+	}
+	capture := capturetest.Pcap(frames...)
+	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{})}
+	labtest.Shell(t, r.Sender, "for i in 16 17 18; do ip address add 192.0.2.$i/24 dev "+lab.Interface+"; done")
+	translator := listen(t, r.Collector, "192.0.2.2", 40040)
+	for flags, addresses := range map[string]int{"": 1, "--loop -n 6": 1, "--src-ip 192.0.2.16-192.0.2.18": 3} {
+		for _, piped := range []bool{false, true} {
+			if command := "report 192.0.2.2 " + flags; piped {
+				p, in := r.piped(command)
+				_, err := in.Write(capture)
+				labtest.Check(t, cmp.Or(err, in.Close()))
+				p.Wait().OK()
+			} else {
+				r.run(command, "--input", file(t, "reports.pcap", string(capture))).OK()
+			}
+			hostOf := map[netip.AddrPort]byte{}
+			seen := map[netip.Addr]bool{}
+			for range hosts {
+				var b [12]byte
+				labtest.Check(t, translator.SetReadDeadline(time.Now().Add(20*time.Second)))
+				_, from, err := translator.ReadFromUDPAddrPort(b[:])
+				labtest.Check(t, err)
+				host := hosts[b[7]]
+				if cmp.Or(hostOf[from], host) != host {
+					t.Errorf("%q, piped %v: two reporters send from %v", flags, piped, from)
+				}
+				hostOf[from] = host
+				seen[from.Addr()] = true
+			}
+			if len(hostOf) != 3 || len(seen) != addresses {
+				t.Errorf("%q, piped %v: the reporters are %v", flags, piped, hostOf)
+			}
+		}
+	}
+}
