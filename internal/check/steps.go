@@ -174,10 +174,11 @@ func (t *trial) gap(requests ...request) (naks []answer) {
 		case a.isACK() && a.PSN.Sub(psn) > 0:
 			t.miss("%s, although PSN %d was left out", a.describe(), psn) // a late copy may have followed that
 		case a.isACK():
-		case a.PSN.Sub(psn) < 0 && !a.fatal():
-			t.miss("%s, not PSN %d", a.describe(), psn) // the network may have held it back
+		case a.AETH.Syndrome != roce.NAKSequence:
+			t.fail("%s", a.describe())
+		case a.PSN != psn:
+			t.miss("%s, not %d", a.describe(), psn) // it or its cause may have come late
 		default:
-			t.require(a.AETH.Syndrome == roce.NAKSequence && a.PSN == psn, "%s, not 0x60 with PSN %d", a.describe(), psn)
 			naks = append(naks, a)
 		}
 	}

@@ -138,14 +138,19 @@ func (t *trial) linger() {
 	t.listen(5*time.Millisecond+3*t.peer.roundTrip, func(*answer) bool { return false })
 }
 
-// insist sends requests until done accepts an answer, for a few times the peer's patience.
+// insist sends requests until done accepts an answer. It gives up sooner on silence than on
+// other answers, which a go-back after a loss brings.
 func (t *trial) insist(psn roce.PSN, requests []request, done func(a *answer) bool) bool {
-	const mostSends = 3
-	for i := range mostSends {
-		t.resent = t.resent || i > 0
+	const mostSends, mostSilences = 8, 3
+	for sends, silences := 0, 0; sends < mostSends && silences < mostSilences; sends++ {
+		before := len(t.answers)
+		t.resent = t.resent || sends > 0
 		t.send(psn, requests...)
-		if t.listen(t.peer.patience()<<i, done) {
+		if t.listen(t.peer.patience()<<silences, done) {
 			return true
+		}
+		if len(t.answers) == before {
+			silences++
 		}
 	}
 	return false

@@ -61,6 +61,9 @@ func (k Kernel) Prepare(ctx context.Context, progress func(text string)) (dir st
 			if k.File, k.Modules, err = unpackDebian(ctx, scratch, k.suite, progress); err != nil {
 				return fmt.Errorf("fetch the guest's kernel: %w", err)
 			}
+			for i := range wanted { // newer packages do not list what is built in
+				wanted[i].option = ""
+			}
 		}
 		progress("packing the kernel's modules")
 		return k.pack(ctx, wanted, dir, filepath.Join(scratch, "root"))
