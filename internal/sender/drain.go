@@ -18,6 +18,9 @@ func (f *feeder) startDraining() {
 		f.stopAt = f.interruptedAt
 	}
 	f.feed.behind += f.pacer.WrittenOff
+	if f.sidings != nil {
+		f.sidings.skipRest()
+	}
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
 		if !f.run.load.Unflushed && !f.run.keepsBack.Load() {

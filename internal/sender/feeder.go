@@ -72,11 +72,14 @@ func (r *Run) newFeeder(st *Stream, feed *feed, pacer *pace.Pacer, start clock.T
 	layout := st.Layout()
 	f.primitive = layout.Primitive
 	keyspace := r.load.Workload.Keyspace(&layout)
+	if len(st.sender.Station.Addresses) > 1 && r.load.Endless && st.options.Shard.Count <= 1 {
+		keyspace = 0 // in blocks of keys the senders would take turns, and a short run would not reach all
+	}
 	share := workload.NewShare(layout.Primitive, keyspace, st.options.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
 	f.source = r.load.Workload.Open(&layout, share)
 	if st.options.Apart {
-		f.sidings = newSidings(f.source, st, feed, r.load.Endless)
+		f.sidings = f.newSidings()
 		f.source = f.sidings
 	}
 	return f
@@ -126,12 +129,12 @@ func (f *feeder) turn(now clock.Time) (wake clock.Time, done bool) {
 		f.checkAt = now.Add(f.stream.qps[0].target.Caching.ExpireEvery())
 		f.expire()
 		f.lookAhead()
-		if f.sidings != nil {
-			f.sidings.countStuck(now)
-		}
 	}
 	if !f.draining {
 		wake = f.post(now)
+		if f.sidings != nil {
+			wake = min(wake, f.sidings.countStuck(now))
+		}
 		if now < f.stopAt && (f.more || f.batch.Len() > 0) {
 			return min(wake, f.checkAt, f.stopAt), false
 		}

@@ -86,6 +86,7 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	if len(members) > 1 && !load.Ordered {
 		load.Workload = workload.Abreast(load.Workload)
 	}
+	st.endless = load.Endless
 	run := &Run{stream: st, load: load, spacing: st.spacing(&schedule)}
 	if err := st.announce(uint64(st.Layout().Size)); err != nil {
 		return nil, err

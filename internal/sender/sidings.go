@@ -2,6 +2,7 @@ package sender
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
@@ -9,8 +10,8 @@ import (
 )
 
 const (
-	// mostSetAside is the bytes of reports that one feeder keeps for queue pairs that lag.
-	mostSetAside = 32 << 20
+	// mostSetAside is the bytes of reports that a run keeps for queue pairs that lag.
+	mostSetAside = 16 << 20
 	// mostLag is the reports that wait for one queue pair, where further ones may be skipped.
 	mostLag = 4096
 	// sidingBatch is the reports from which a batch on a siding takes no more.
@@ -32,19 +33,26 @@ type sidings struct {
 
 	byQP     []siding
 	occupied []int // the indices of those that are not empty
-	bytes    int
-	stuck    int // frames
+	room     int   // bytes
+	stuck    int   // frames
+	countAt  clock.Time
 	idleAt   int // where the search for an idle queue pair goes on
 }
 
 type siding struct {
-	batches []dta.Reports // oldest first
-	reports int
-	posted  uint64 // frames of its queue pair, at the last countStuck
+	batches   []dta.Reports // oldest first
+	reports   int
+	hadUnsent bool // its queue pair, when the stuck frames were last counted
 }
 
-func newSidings(source workload.Source, st *Stream, f *feed, endless bool) *sidings {
-	return &sidings{Source: source, qps: st.qps, feed: f, endless: endless, more: true, byQP: make([]siding, len(st.qps))}
+func (f *feeder) newSidings() *sidings {
+	st := f.stream
+	load := &f.run.load
+	feeders := len(st.feeds) * len(f.run.stream.members(load.Mix))
+	return &sidings{
+		Source: f.source, qps: st.qps, feed: f.feed, endless: load.Endless, more: true,
+		byQP: make([]siding, len(st.qps)), room: mostSetAside / feeders,
+	}
 }
 
 // takes reports whether a queue pair should have a batch now. One that has failed takes all,
@@ -54,20 +62,31 @@ func (s *sidings) takes(qp *queuePair) bool {
 	return q.Hungry() || q.Unsent() == 0 && !s.feed.pool.Full(s.stuck) || qp.ledger.failure != nil
 }
 
-// countStuck is called at intervals. It counts the frames of the queue pairs that have waited
-// for the collector since the last call, as those must not use up the others' backlog.
-func (s *sidings) countStuck(now clock.Time) {
+// countStuck counts the frames of the queue pairs that wait for the collector and have had no
+// ACK for a while, as those must not use up the others' backlog. It returns when to call it again.
+func (s *sidings) countStuck(now clock.Time) clock.Time {
+	const every = 5 * time.Millisecond
+	if !s.feed.pool.Full(0) {
+		s.stuck = 0
+		return clock.Never
+	}
+	if now < s.countAt {
+		return s.countAt
+	}
+	s.countAt = now.Add(every)
 	s.stuck = 0
 	for i, qp := range s.qps {
 		if qp.feed != s.feed {
 			continue
 		}
 		q := qp.conn.Requester
-		if q.Posted()-q.Unsent() < s.byQP[i].posted && q.Next(now, 1) == nil {
+		siding := &s.byQP[i]
+		if siding.hadUnsent && now.Sub(q.AckedAt()) >= every && q.Next(now, 1) == nil {
 			s.stuck += int(q.Unsent())
 		}
-		s.byQP[i].posted = q.Posted()
+		siding.hadUnsent = q.Unsent() > 0
 	}
+	return now
 }
 
 // Next implements workload.Source.
@@ -89,16 +108,16 @@ func (s *sidings) Next(b *workload.Batch, limit uint64, n int) bool {
 func (s *sidings) place(b *workload.Batch) bool {
 	qp := s.qps[s.next.QP]
 	siding := &s.byQP[s.next.QP]
-	skips := s.endless && (qp.ledger.failure != nil || siding.reports >= mostLag)
+	failed := qp.ledger.failure != nil
 	switch {
-	case siding.reports == 0 && s.takes(qp) && !skips:
+	case siding.reports == 0 && s.takes(qp) && (!failed || !s.endless):
 		*b = s.next
 		return true
-	case qp.ledger.failure == nil && !s.holdsOthersUp(qp):
+	case !failed && !s.holdsOthersUp(qp):
 		return false
-	case skips:
+	case s.endless && (failed || siding.reports >= mostLag || s.room <= 0):
 		qp.ledger.skipped += uint64(s.next.Len())
-	case s.bytes >= mostSetAside:
+	case s.room <= 0:
 		return false
 	default:
 		s.setAside()
@@ -136,14 +155,14 @@ func (s *sidings) setAside() {
 	n := len(siding.batches)
 	if n == 0 || !alike(&siding.batches[n-1], r) || siding.batches[n-1].Len() >= sidingBatch {
 		siding.batches = append(siding.batches, dta.Reports{Width: r.Width, Copies: r.Copies, Immediate: r.Immediate})
-		s.bytes += batchOverhead
+		s.room -= batchOverhead
 	}
 	last := &siding.batches[len(siding.batches)-1]
 	last.Keys = append(last.Keys, r.Keys...)
 	last.Data = append(last.Data, r.Data...)
 	last.Hops = append(last.Hops, r.Hops...)
 	siding.reports += r.Len()
-	s.bytes += sizeOf(r)
+	s.room -= sizeOf(r)
 }
 
 // batchOverhead is about what a batch takes beside its reports.
@@ -162,15 +181,22 @@ func (s *sidings) recall(b *workload.Batch, n int) bool {
 	first.Slice(0, n, &b.Reports)
 	first.Slice(n, first.Len()-n, first)
 	siding.reports -= n
-	s.bytes -= sizeOf(&b.Reports)
+	s.room += sizeOf(&b.Reports)
 	if first.Len() == 0 {
 		*first = dta.Reports{}
 		siding.batches = siding.batches[1:]
-		s.bytes -= batchOverhead
+		s.room += batchOverhead
 	}
 	s.occupied = slices.Delete(s.occupied, i, i+1)
 	if siding.reports > 0 {
 		s.occupied = append(s.occupied, b.QP) // behind the others
 	}
 	return true
+}
+
+// skipRest counts what is still set aside when the run takes no more reports.
+func (s *sidings) skipRest() {
+	for _, qp := range s.occupied {
+		s.qps[qp].ledger.skipped += uint64(s.byQP[qp].reports)
+	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -80,7 +79,8 @@ type SourceSummary struct {
 	Address          netip.Addr `json:"address"`
 	Reports          uint64     `json:"reports"`
 	ReportsAbandoned uint64     `json:"reports_abandoned"`
-	// ReportsSkipped were its share of a workload with no end, and came while it could take none.
+	// ReportsSkipped came while it could take none, in a workload with no end, or were still
+	// waiting for it when the run was stopped.
 	ReportsSkipped uint64 `json:"reports_skipped"`
 	FramesSent     uint64 `json:"frames_sent"`
 	FramesAcked    uint64 `json:"frames_acked"`
@@ -88,7 +88,8 @@ type SourceSummary struct {
 	Retransmits    uint64 `json:"retransmits"`
 	NAKs           uint64 `json:"naks"`
 	CNPs           uint64 `json:"cnps"`
-	// Seconds is from the start of the run to the sender's own end.
+	// Seconds is from the start of the run to the sender's last ACK, or to the run's end if its
+	// share of the workload has none.
 	Seconds          float64 `json:"seconds"`
 	ReportsPerSecond float64 `json:"reports_per_second"`
 	Error            string  `json:"error,omitempty"`
@@ -106,7 +107,7 @@ func (st *Stream) Sources() []SourceSummary {
 	sources := make([]SourceSummary, len(addresses))
 	for _, member := range st.all() {
 		for i, qp := range member.qps {
-			qp.worker.Call(func(clock.Time) { sources[i%len(sources)].add(qp, &whole, st.transport) })
+			qp.worker.Call(func(clock.Time) { sources[i%len(sources)].add(qp, &whole, st) })
 		}
 	}
 	for i := range sources {
@@ -122,7 +123,8 @@ func (st *Stream) Sources() []SourceSummary {
 	return sources
 }
 
-func (s *SourceSummary) add(qp *queuePair, whole *Progress, transport rc.Transport) {
+func (s *SourceSummary) add(qp *queuePair, whole *Progress, st *Stream) {
+	transport := st.transport
 	l := &qp.ledger
 	done := cmp.Or(qp.frozen, &frozen{qp.conn.Requester.Counters, qp.conn.Requester.AckedAt()})
 	s.Reports += l.taken
@@ -139,7 +141,7 @@ func (s *SourceSummary) add(qp *queuePair, whole *Progress, transport rc.Transpo
 		s.failure = fmt.Errorf("%d frames were still %w when the run was stopped", left, ErrUnconfirmed)
 	}
 	ended := done.ackedAt
-	if !transport.AwaitsAcks() || s.failure != nil { // it has no end of its own
+	if st.endless || !transport.AwaitsAcks() || s.failure != nil { // it has no end of its own
 		ended = whole.Ended
 	}
 	if l.taken > 0 {

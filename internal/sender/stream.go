@@ -30,7 +30,8 @@ type Stream struct {
 	expected []*expectation
 	closed   bool
 	// failed counts the queue pairs that were given up, under Apart.
-	failed atomic.Int32
+	failed  atomic.Int32
+	endless bool // the last load was
 
 	// What the connector may set.
 	settle        time.Duration // the default of StreamOptions.Settle

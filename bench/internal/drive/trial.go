@@ -33,7 +33,7 @@ func (b *Bench) trial(
 	}
 	load := sender.Load{
 		Workload: reports, Mix: c.Mix, Schedule: pace.Schedule{Rate: pace.Rate{Value: reportRate}},
-		Unflushed: cached, Patient: p.Measure == ingest.Goodput,
+		Unflushed: cached, Patient: p.Measure == ingest.Goodput, Endless: step.Burst == 0,
 		Latency: func(worker int, sample time.Duration) {
 			histograms[worker].Record(sample)
 			if o.Latency != nil {

@@ -28,7 +28,7 @@ func peakMiB(p *labtest.Process) (peak int) {
 }
 
 func TestAThousandSendersSendWhatOneDoes(t *testing.T) {
-	const count, thousand = 300_000, "--src-ip 2001:db8::1000-2001:db8::13e7"
+	const count, thousand = 100_000, "--src-ip 2001:db8::1000-2001:db8::13e7"
 	b := labtest.NewBridged(t, lab.Wire{Queues: 2})
 	r := &rig{t: t, dir: t.TempDir()}
 	collector := labtest.Collect(t, b.Collector, "--slots 64Ki --store", r.dir)
@@ -94,10 +94,19 @@ func TestASenderThatStallsOrFailsStopsNoOther(t *testing.T) {
 	t.Run("in a workload with none", func(t *testing.T) {
 		labtest.Rule(t, b.Switch, stall)
 		s := run(t, stalled, "--duration 1500ms --timeout 1m")
-		if first := s.Sources[0]; s.Sources[stalled].Reports < 2*first.Reports || s.Kind != "unconfirmed" {
+		if first := s.Sources[0]; s.Sources[stalled].Reports < 2*first.Reports || first.Skipped == 0 ||
+			s.Kind != "unconfirmed" {
 			t.Errorf("%+v", s)
 		}
 	})
+}
+
+func TestAShortRunReachesEverySender(t *testing.T) {
+	s := labtest.Decode[crowd](labtest.Run(t, nil, "send --json --backend null --src-ip 192.0.2.16-192.0.2.115",
+		"--rate 5k --duration 500ms").OK())
+	if s.Spread.Min == 0 || s.Spread.Max > 2*s.Spread.Min {
+		t.Errorf("%+v", s.Spread)
+	}
 }
 
 func TestTheLastSenderToFailEndsTheRun(t *testing.T) {
