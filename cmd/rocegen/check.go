@@ -34,7 +34,7 @@ func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check COLLECTOR",
 		Short: "Try the rules of a RoCE responder on a collector, and give a verdict on each",
-		Long: "The check sends right and wrong frames, and compares the answers with those that InfiniBand asks for.\n" +
+		Long: "The check sends right and wrong frames, and compares the answers with those that the rules ask for.\n" +
 			"It overwrites the first 12 KiB of the region at most, and ends the queue pairs that it is given.\n" +
 			"The exit status is 1 if a rule fails.",
 		Example: "  rocegen check 192.0.2.2\n" +
@@ -48,7 +48,8 @@ func newCheckCommand() *cobra.Command {
 		f.BoolVar(&c.listRules, "rules", false, "list the rules, and send nothing")
 		f.Var(names(&c.choice.Only), "only", "try only the rules with these names, in which * stands for any text")
 		f.Var(names(&c.choice.Without), "without",
-			"never send these, as a peer that lacks one may end its queue pair: "+strings.Join(check.OptionalNames, ", "))
+			"never send these, as a peer that lacks one may end its queue pair: "+
+				strings.Join(check.OptionalNames, ", "))
 	})
 	c.registerPort(cmd)
 	c.registerConnection(cmd)

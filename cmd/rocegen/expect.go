@@ -37,8 +37,8 @@ func newExpectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "expect",
 		Short: "Tell what a collector's memory must hold after a run, and which reports it has",
-		Long: "Give it the workload flags of the run. It sends nothing, and speaks of one store, which starts as zeros:\n" +
-			"of a mix, that of --primitive. The exit status is 1 if --compare finds a difference.",
+		Long: "Give it the workload flags of the run. It sends nothing, and speaks of one store, which starts as\n" +
+			"zeros: of a mix, that of --primitive. The exit status is 1 if --compare finds a difference.",
 		Example: "  rocegen expect --count 100k --compare /dev/shm/1337.region\n" +
 			"  rocegen expect --primitive postcard --count 5k --slots 4Ki --output postcards.bin --csv postcards.csv",
 		Args: cobra.NoArgs,
@@ -48,7 +48,8 @@ func newExpectCommand() *cobra.Command {
 	c.workload.registerReports(cmd, o)
 	c.workload.registerInput(cmd)
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.workload.load.Count, 1, math.MaxInt64), "count", "n", "reports of the run (default: all of a file)")
+		f.VarP(count(&c.workload.load.Count, 1, math.MaxInt64), "count", "n",
+			"reports of the run (default: all of a file)")
 		f.BoolVar(&c.workload.load.Loop, "loop", false, "repeat the reports of the file until --count is reached")
 		f.VarP(count(&o.QueuePairs, 1, hook.MaxQueuePairs), "qps", "q",
 			"queue pairs of the run, between which writes have no order (default 1)")

@@ -29,7 +29,7 @@ func newLabCommand() *cobra.Command {
 	c.command = &cobra.Command{
 		Use:   "lab --guest 'COMMAND' [flags] [-- COMMAND...]",
 		Short: "Run your own RDMA program on Soft-RoCE in a virtual machine, and a command against it",
-		Long: "The guest is Linux with Soft-RoCE at 192.0.2.2. It sees the host's files, and can write to the current\n" +
+		Long: "The guest is Linux with Soft-RoCE at 192.0.2.2. It sees the host's files, and can write the current\n" +
 			"folder. When its command is ready, the command after -- runs on the host as 192.0.2.1, and its exit\n" +
 			"status is that of the lab. Without one, a shell opens there. The guest's output goes to standard error.",
 		Example: "  rocegen lab --guest './collector /dev/shm 1337:65536' -- rocegen send 192.0.2.2 -n 1k --verify\n" +
@@ -43,7 +43,8 @@ func newLabCommand() *cobra.Command {
 		f.StringVar(&config.GuestCommand, "guest", "", "the `COMMAND` that sh runs in the guest (required)")
 		f.StringVar(&config.Ready, "ready", "",
 			"the guest command is ready when it has printed `TEXT` (default: when it listens on an RDMA-CM port)")
-		f.Var(duration(&config.ReadyWithin, time.Second), "ready-timeout", "how long the guest command may take for that")
+		f.Var(duration(&config.ReadyWithin, time.Second), "ready-timeout",
+			"how long the guest command may take for that")
 		f.StringVar(&c.exec, "exec", "", "from inside a running lab, run one more `COMMAND` in its guest")
 	})
 	group(c.command, "Machine", func(f *pflag.FlagSet) {
@@ -52,7 +53,8 @@ func newLabCommand() *cobra.Command {
 		f.Var(size(&config.HugePages, 0, most), "hugepages", "so many bytes of 2 MiB pages, on top of --memory")
 		f.Var(choice(&config.Accel, userlab.AccelNames), "accel",
 			"auto takes kvm where that works, and else tcg, which is software emulation")
-		f.StringVar(&config.Kernel.File, "guest-kernel", "", "boot the kernel in `FILE` (default: Debian's, downloaded)")
+		f.StringVar(&config.Kernel.File, "guest-kernel", "",
+			"boot the kernel in `FILE` (default: Debian's, downloaded)")
 		f.StringVar(&config.Kernel.Modules, "guest-modules", "",
 			"that kernel's modules are in `DIR` (default: /lib/modules/VERSION for a file vmlinuz-VERSION)")
 	})

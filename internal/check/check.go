@@ -202,6 +202,9 @@ func (c *checker) tryRepeatedly(r *rule, result *Result) error {
 	}
 	result.Evidence = miss.evidence
 	result.decide(Fail, fmt.Sprintf("%s, in each of %d trials", miss.observed, result.Trials))
+	if r.uses != "" {
+		result.Observed += "; if the peer lacks that operation, give --without " + r.uses
+	}
 	return nil
 }
 

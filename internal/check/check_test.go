@@ -90,8 +90,13 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	tests := map[string]func(t *testing.T){}
 	for _, fault := range faults {
 		tests[fault] = func(t *testing.T) {
-			report, err := (&scene{responder: responder{fault: fault}}).run(t)
-			if !errors.Is(err, ErrFailed) || !slices.Equal(report.with(Fail), strings.Fields(fault)[:1]) {
+			rule := strings.Fields(fault)[:1]
+			s := &scene{responder: responder{fault: fault}}
+			if testing.Short() {
+				s.options.Only = rule
+			}
+			report, err := s.run(t)
+			if !errors.Is(err, ErrFailed) || !slices.Equal(report.with(Fail), rule) {
 				t.Fatalf("the error is %v", err)
 			}
 			failed := report.Checks[slices.IndexFunc(report.Checks, func(r Result) bool { return r.Verdict == Fail })]
@@ -153,7 +158,8 @@ func TestPeersThatGrantLittle(t *testing.T) {
 			"wrong_rkey", "range_end", "answers only one REQ"),
 		"no READ": skips(&scene{responder: responder{noReads: true}}, "mixed_kinds", "read_frames", "grants no read"),
 		"neither": skips(&scene{responder: writeOnly}, "duplicate_write", "read", "--without read"),
-		"neither, and told so": skips(&scene{responder: writeOnly, options: Options{Without: []string{"read", "atomic"}}},
+		"neither, and told so": skips(&scene{responder: writeOnly,
+			options: Options{Without: []string{"read", "atomic"}}},
 			"wrong_rkey", "read_rkey", "left out"),
 	})
 }
@@ -166,7 +172,8 @@ func TestADeadPeerIsOneError(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, frame := range map[string]int{
-		"at once": 1, "among the WRITEs": 60, "among the ending rules": whole.frames - 100, "at the end": whole.frames - 15,
+		"at once": 1, "among the WRITEs": 60,
+		"among the ending rules": whole.frames - 100, "at the end": whole.frames - 15,
 	} {
 		tests[name] = func(t *testing.T) {
 			report, err := (&scene{responder: responder{diesAt: frame}, timeout: 2 * time.Second}).run(t)

@@ -61,7 +61,8 @@ var habits = []*rule{{
 		}
 	},
 }, {
-	name: "ack_coalescing", habit: true, after: writeRule, sent: "eight WRITEs with AckReq, and eight with it on the last",
+	name: "ack_coalescing", habit: true, after: writeRule,
+	sent: "eight WRITEs with AckReq, and eight with it on the last",
 	try: func(t *trial) {
 		writes := t.writes(fresh(64))
 		t.perform(writes...)

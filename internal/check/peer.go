@@ -50,6 +50,9 @@ func dial(ctx context.Context, host string, config sender.Config) (p *peer, err 
 	p = &peer{ctx: ctx, tap: newTap()}
 	link := &config.Link
 	link.Wrap = p.tap.wrap
+	if (link.AllQueues || len(link.Queues) > 1) && link.Notice != nil {
+		link.Notice("the check tries one queue pair at a time, so it uses only the first of Link.Queues")
+	}
 	link.AllQueues = false
 	link.Queues = link.Queues[:min(1, len(link.Queues))]
 	config.Stream.Shape = sender.Shape{Primitive: dta.Write} // which suits any region

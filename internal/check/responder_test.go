@@ -281,7 +281,8 @@ func (r *responder) execute(q *pair, p *roce.Packet) {
 		return
 	}
 	q.psn = q.psn.Add(1)
-	if op.Is(roce.EndsMessage) && !(r.has("read_msn") && op == roce.ReadRequest) || r.has("msn") {
+	uncounted := r.has("read_msn") && op == roce.ReadRequest
+	if op.Is(roce.EndsMessage) && !uncounted || r.has("msn") {
 		q.msn++
 	}
 	switch {

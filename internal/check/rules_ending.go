@@ -51,8 +51,9 @@ var endingRules = ofStage(ending, []*rule{{
 	name: "first_too_short", sent: "a WRITE First of less than the MTU", expected: nakInvalid + " (C9-92)",
 	try: func(t *trial) { t.refused(invalid, t.frame(roce.WriteFirst, 0, 2*t.mtu(), fresh(t.mtu()-4))) },
 }, {
-	name: "middle_too_short", sent: "a WRITE First, and a Middle of less than the MTU", expected: nakInvalid + " (C9-92)",
-	try: func(t *trial) { t.refused(invalid, t.first(3), t.part(roce.WriteMiddle, t.mtu()-4)) },
+	name: "middle_too_short", sent: "a WRITE First, and a Middle of less than the MTU",
+	expected: nakInvalid + " (C9-92)",
+	try:      func(t *trial) { t.refused(invalid, t.first(3), t.part(roce.WriteMiddle, t.mtu()-4)) },
 }, {
 	name: "middle_alone", sent: "a WRITE Middle with no First", expected: nakInvalid,
 	try: func(t *trial) { t.refused(invalid, t.part(roce.WriteMiddle, t.mtu())) },

@@ -90,7 +90,8 @@ func (t *trial) counts(got, want uint64, what string) {
 }
 
 var atomicRules = []*rule{{
-	name: atomicRule, after: writeRule, uses: "atomic", sent: "two FETCH_ADDs", expected: "each returns the earlier value",
+	name: atomicRule, after: writeRule, uses: "atomic", sent: "two FETCH_ADDs",
+	expected: "each returns the earlier value",
 	try: func(t *trial) {
 		t.offered("atomic", func() {
 			amount := rand.Uint64() | 1

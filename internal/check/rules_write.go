@@ -13,7 +13,8 @@ var writeRules = []*rule{{
 	name: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with its PSN",
 	try: func(t *trial) { t.acknowledged(t.filler()) },
 }, {
-	name: "psn_wrap", after: writeRule, sent: "WRITEs whose PSNs pass 2^24", expected: "ACKs, as the PSN goes on from 0",
+	name: "psn_wrap", after: writeRule, sent: "WRITEs whose PSNs pass 2^24",
+	expected: "ACKs, as the PSN goes on from 0",
 	try: func(t *trial) {
 		const near, burst = 2000, 8
 		distance := func() int { return int(roce.Mask24 - t.conn.PSN) }
@@ -106,8 +107,9 @@ var writeRules = []*rule{{
 	name: "wrong_service", after: writeRule, sent: "UC WRITEs to the RC queue pair", expected: silence,
 	try: func(t *trial) { t.ignored(func(r *request) { r.Opcode |= roce.UC }) },
 }, {
-	name: "gap_nak", after: writeRule, sent: "a WRITE whose PSN is one ahead", expected: "NAK 0x60 with the expected PSN",
-	try: func(t *trial) { t.gap(t.filler()) },
+	name: "gap_nak", after: writeRule, sent: "a WRITE whose PSN is one ahead",
+	expected: "NAK 0x60 with the expected PSN",
+	try:      func(t *trial) { t.gap(t.filler()) },
 }, {
 	name: "gap_once", after: "gap_nak", sent: "eight WRITEs whose PSNs are ahead", expected: "only one NAK",
 	try: func(t *trial) {

@@ -52,11 +52,13 @@ func Prepare(ctx context.Context, config *sender.Config, plan hook.Plan, o Optio
 	case plan.Duration != 0:
 		return nil, usage.Errorf("say how many reports the run has, with --count")
 	case mix.Total() > 0 && mix[t.Primitive] == 0:
-		return nil, usage.Errorf("the run has no %v report; name the store to expect with Options.Primitive", t.Primitive)
+		return nil, usage.Errorf("the run has no %v report; name the store to expect with Options.Primitive",
+			t.Primitive)
 	case t.Size == 0 && config.Stream.Size == sender.Empty:
 		return nil, usage.Errorf("empty messages write nothing, so there is nothing to expect")
 	case t.Primitive.Traits().Lists && int(o.List) >= max(1, r.stream.Lists):
-		return nil, usage.Errorf("there is no --list %d among --lists %d; they count from 0", o.List, max(1, r.stream.Lists))
+		return nil, usage.Errorf("there is no --list %d among --lists %d; they count from 0",
+			o.List, max(1, r.stream.Lists))
 	}
 	if err := r.fit(); err != nil {
 		return nil, err

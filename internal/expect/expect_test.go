@@ -52,10 +52,11 @@ func TestMemoryIsTheModels(t *testing.T) {
 		options rocegen.Options
 		want    []byte
 	}{
-		"keywrite":    {rocegen.Options{}, model.KeyWrite("dta", slots, 4, 2, reports)},
-		"independent": {rocegen.Options{Hash: "independent", Size: 12, Redundancy: 3}, model.KeyWrite("independent", slots, 12, 3, reports)},
-		"write":       {rocegen.Options{Primitive: rocegen.Plain}, model.Write(8*slots, 8, reports)},
-		"long write":  {rocegen.Options{Primitive: rocegen.Plain, Size: 9001}, model.Write(9001*slots, 9001, reports)},
+		"keywrite": {rocegen.Options{}, model.KeyWrite("dta", slots, 4, 2, reports)},
+		"independent": {rocegen.Options{Hash: "independent", Size: 12, Redundancy: 3},
+			model.KeyWrite("independent", slots, 12, 3, reports)},
+		"write":      {rocegen.Options{Primitive: rocegen.Plain}, model.Write(8*slots, 8, reports)},
+		"long write": {rocegen.Options{Primitive: rocegen.Plain, Size: 9001}, model.Write(9001*slots, 9001, reports)},
 	} {
 		got := play(t, c.options, rocegen.Load{Count: reports}, expect.Options{Slots: slots})
 		if got.err != nil || !bytes.Equal(got.memory, c.want) {
@@ -91,7 +92,8 @@ func TestRealRunsAreAccepted(t *testing.T) {
 			load.Mix = map[rocegen.Primitive]int{rocegen.KeyWrite: 1, rocegen.Append: 2, o.Primitive: 3}
 		}
 		collector, err := rocegen.StartCollector(t.Context(), rocegen.CollectorOptions{
-			Link: rocegen.Link{Network: network}, Slots: slots, Size: o.Size, EntrySize: o.EntrySize, Hash: o.Hash, Lists: 2,
+			Link: rocegen.Link{Network: network}, Slots: slots,
+			Size: o.Size, EntrySize: o.EntrySize, Hash: o.Hash, Lists: 2,
 		})
 		labtest.Check(t, err)
 		defer collector.Close()

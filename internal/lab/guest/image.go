@@ -31,7 +31,7 @@ var (
 )
 
 //go:embed init.sh
-var initScript []byte
+var initScript string
 
 // The files of an image.
 const (
@@ -105,7 +105,7 @@ func (k *Kernel) pack(ctx context.Context, wanted []module, dir, root string) er
 	err := errors.Join(
 		copyFile(k.File, filepath.Join(dir, kernelFile)),
 		copyFile(Busybox.Path(), filepath.Join(root, "bin", "busybox")),
-		os.WriteFile(filepath.Join(root, "init"), initScript, 0o755))
+		os.WriteFile(filepath.Join(root, "init"), []byte(initScript), 0o755))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,8 @@ func (k *Kernel) wanted() []module {
 		{name: "8021q"}, {name: "xsk_diag"},
 	}
 	if *k == ZeroCopy {
-		wanted = append(wanted, module{name: "igb"}, module{name: "bonding"}, module{name: "macvlan"}, module{name: "vrf"})
+		wanted = append(wanted, module{name: "igb"}, module{name: "bonding"},
+			module{name: "macvlan"}, module{name: "vrf"})
 	}
 	return wanted
 }

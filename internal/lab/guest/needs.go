@@ -25,7 +25,8 @@ var installers = [...]struct{ program, command string }{
 
 // The programs.
 var (
-	QEMU    = Need{"qemu-system-x86_64", false, [...]string{"qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"}}
+	QEMU = Need{"qemu-system-x86_64", false,
+		[...]string{"qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"}}
 	Busybox = Need{"busybox", true, [...]string{"busybox-static", "busybox", "busybox"}}
 	RDMA    = Need{"rdma", false, [...]string{"iproute2", "iproute", "iproute2"}}
 )
@@ -53,7 +54,8 @@ func isStatic(path string) bool {
 // command that installs them.
 func Require(needs ...Need) error {
 	if runtime.GOARCH != "amd64" {
-		return fmt.Errorf("the guest runs the host's own programs, and exists only for amd64, not for %s", runtime.GOARCH)
+		return fmt.Errorf("the guest runs the host's own programs, and exists only for amd64, not for %s",
+			runtime.GOARCH)
 	}
 	installer := hostInstaller()
 	var programs, packages []string

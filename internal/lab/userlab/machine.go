@@ -188,7 +188,7 @@ func (m *machine) listens(ctx context.Context) (bool, error) {
 	if m.config.Ready == "" {
 		query = "chroot /host " + quoted(guest.RDMA.Path()) + " resource show cm_id"
 	}
-	out, err := m.run(ctx, query)
+	out, err := m.run(context.WithoutCancel(ctx), query) // it is short, and stop needs the console
 	return strings.Contains(out, "LISTEN"), err
 }
 

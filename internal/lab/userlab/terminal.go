@@ -29,7 +29,8 @@ const markStart = '\x1e'
 func watch(from io.ReadCloser, out io.Writer, readyText string) *terminal {
 	t := &terminal{
 		mark: string(markStart) + rand.Text(), out: out, readyText: []byte(readyText),
-		ready: make(chan struct{}), exited: make(chan struct{}), failed: make(chan struct{}), closed: make(chan struct{}),
+		ready: make(chan struct{}), exited: make(chan struct{}),
+		failed: make(chan struct{}), closed: make(chan struct{}),
 	}
 	go func() {
 		defer close(t.closed)

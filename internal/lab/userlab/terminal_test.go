@@ -27,7 +27,8 @@ func FuzzTerminal(f *testing.F) {
 		if got := out.String(); len(all) < 1<<16 && got != all && got != all+"\n" {
 			t.Errorf("passed on %q, not %q", got, all)
 		}
-		if terminal.status != 139 || !happened(terminal.failed) || terminal.isReady() != strings.Contains(all, "ready") {
+		if terminal.status != 139 || !happened(terminal.failed) ||
+			terminal.isReady() != strings.Contains(all, "ready") {
 			t.Errorf("status %d, ready %v", terminal.status, terminal.isReady())
 		}
 	})

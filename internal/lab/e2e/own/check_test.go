@@ -77,7 +77,8 @@ func TestSoftRoCEPassesTheCheck(t *testing.T) {
 		map[string]string{"wrong_rkey": "pass", "read": "skip: left out"})
 
 	peer.Collect("1337:65536")
-	passesAlsoWithLoss(t, peer.Sender, peer.Switch, 48, map[string]string{"wrong_icrc": "pass: silence; nothing written"})
+	passesAlsoWithLoss(t, peer.Sender, peer.Switch, 48,
+		map[string]string{"wrong_icrc": "pass: silence; nothing written"})
 }
 
 func TestCollectPassesTheCheck(t *testing.T) {
@@ -140,7 +141,8 @@ func TestTheManualListsEveryRule(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(guest.Root(), "docs", "check.md"))
 	labtest.Check(t, err)
 	for _, rule := range labtest.Decode[verdicts](labtest.Run(t, nil, "check --rules --json").OK()).Checks {
-		if row := fmt.Sprintf("| `%s` | %s | %s |\n", rule.Name, rule.Sent, rule.Expected); !strings.Contains(string(page), row) {
+		row := fmt.Sprintf("| `%s` | %s | %s |\n", rule.Name, rule.Sent, rule.Expected)
+		if !strings.Contains(string(page), row) {
 			t.Errorf("docs/check.md lacks %s", row)
 		}
 	}

@@ -51,7 +51,8 @@ func TestExpectsFiles(t *testing.T) {
 	if r.Stdout != "key,hop,value\n0,1,1\n0,2,2\n0,3,3\n0,4,4\n0,5,5\n1,1,6\n" {
 		t.Errorf("the CSV is\n%s", r.Stdout)
 	}
-	if r := labtest.Run(t, nil, "expect -n 50 --slots 64 --output -").OK(); r.Stdout != string(model.KeyWrite("dta", 64, 4, 2, 50)) {
+	r = labtest.Run(t, nil, "expect -n 50 --slots 64 --output -").OK()
+	if r.Stdout != string(model.KeyWrite("dta", 64, 4, 2, 50)) {
 		t.Error("--output is not the model's memory")
 	}
 	r = labtest.Run(t, nil, "expect -n 5 --primitive postcard --json --compare", memory).Fails(1)

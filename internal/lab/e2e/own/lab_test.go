@@ -135,7 +135,8 @@ func TestLabOnAFullDisk(t *testing.T) {
 	dir := t.TempDir()
 	cmd := labIn(t, dir, "--guest", "true", "true")
 	cmd.Args = append([]string{"unshare", "-m", "sh", "-c",
-		`mount -t tmpfs -o size=1M small "$0"; XDG_CACHE_HOME=$0 "$@"; status=$?; find "$0" -size +0 -type f; exit $status`,
+		`mount -t tmpfs -o size=1M small "$0"; XDG_CACHE_HOME=$0 "$@"; status=$?
+		find "$0" -size +0 -type f; exit $status`,
 		dir}, cmd.Args...)
 	cmd.Path, _ = exec.LookPath("unshare")
 	if r := labtest.Launch(t, nil, cmd).Wait().Fails(1, "no space left", "XDG_CACHE_HOME"); r.Stdout != "" {

@@ -75,7 +75,8 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 	inside := func(script string) *labtest.Result {
 		enter := `for dir in proc sys dev; do mount --rbind /$dir "$0/$dir"; done
 			exec env -i HOME=/root PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive chroot "$0" sh -ec "$1"`
-		r := labtest.Launch(t, nil, exec.Command("unshare", "-m", "sh", "-ec", enter, root, "cd /project\n"+script)).Wait()
+		cmd := exec.Command("unshare", "-m", "sh", "-ec", enter, root, "cd /project\n"+script)
+		r := labtest.Launch(t, nil, cmd).Wait()
 		t.Logf("%v for: %s", r.Took, script)
 		return r
 	}
