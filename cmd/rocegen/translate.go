@@ -65,7 +65,7 @@ func newTranslateCommand() *cobra.Command {
 		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
 			"reports that may wait for each store; more are dropped and counted")
 		f.BoolVar(&o.Intercept, "intercept", false,
-			"also take the reports that are addressed to the collector, as the Tofino does, on the collector's interface")
+			"also take the reports that are addressed to the collector, on its interface, as the Tofino does")
 		f.Var(&flagValue{kind: "LIST", adds: true, set: c.addInterfaces}, "intercept-iface",
 			"intercept on these interfaces too; it implies --intercept")
 		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")

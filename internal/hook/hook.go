@@ -125,7 +125,8 @@ type (
 	// Summary converts to rocegen.Summary.
 	Summary = sender.Summary
 	// Timeline gathers a StepSummary for each step of a load.
-	Timeline    = sender.Timeline
+	Timeline = sender.Timeline
+	// StepSummary is what happened during one of them.
 	StepSummary = sender.StepSummary
 	// SourceSummary is what one of many senders has done.
 	SourceSummary = sender.SourceSummary

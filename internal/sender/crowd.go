@@ -107,7 +107,8 @@ func (c *crowd) adopt() {
 			qp.ledger.failure = failure
 			qp.worker.Call(func(clock.Time) { qp.conn.Requester = rc.NewRequester(h.params.Transport) })
 			if st.failed.Add(1) == 1 {
-				st.sender.notice("the sender at %v has no connection, and the others go on: %v", qp.conn.Flow.Src, failure)
+				st.sender.notice("the sender at %v has no connection, and the others go on: %v",
+					qp.conn.Flow.Src, failure)
 			}
 		}
 		st.adopt(qp)

@@ -31,6 +31,10 @@ type sidings struct {
 	next workload.Batch // of Source, and not placed yet
 	more bool
 
+	// The round of reports that the senders are working on: its length, its end and when it began.
+	roundLen, roundEnd uint64
+	roundAt            clock.Time
+
 	byQP     []siding
 	occupied []int // the indices of those that are not empty
 	room     int   // bytes
@@ -96,12 +100,35 @@ func (s *sidings) Next(b *workload.Batch, limit uint64, n int) bool {
 		return true
 	}
 	if s.next.Len() == 0 && s.more {
-		s.more = s.Source.Next(&s.next, limit, n)
+		s.more = s.Source.Next(&s.next, min(limit, s.endOfRound()), n)
 	}
 	if s.next.Len() > 0 && s.place(b) {
 		s.next.Reset()
 	}
 	return s.more || s.next.Len() > 0 || len(s.occupied) > 0
+}
+
+// endOfRound returns the number of the first report that has to wait for the next round. A
+// source gives each queue pair its part of a round in one go. Long rounds are faster, but on
+// a slow path the senders would then take turns. So a round is kept to some tens of milliseconds.
+func (s *sidings) endOfRound() uint64 {
+	const short, long = 10 * time.Millisecond, 40 * time.Millisecond
+	const leastEach, most = 2 * dta.Hops, 1 << 30
+	position := s.Position()
+	if position < s.roundEnd {
+		return s.roundEnd
+	}
+	now := s.feed.worker.Now()
+	switch took := now.Sub(s.roundAt); {
+	case took < short:
+		s.roundLen = min(most, 2*s.roundLen)
+	case took > long:
+		s.roundLen /= 2
+	}
+	s.roundLen = max(s.roundLen, uint64(leastEach*len(s.qps)))
+	s.roundEnd = position + s.roundLen
+	s.roundAt = now
+	return s.roundEnd
 }
 
 // place gives the next batch to b, sets it aside or skips it. It reports whether it did.

@@ -33,10 +33,11 @@ func (o *StreamOptions) checkSources(with *Options) error {
 		return with.checkOneSender("Options.LocalQPN")
 	case hasLists && lists < senders:
 		return usage.Errorf("a list has one writer, so %d senders need as many lists, and have %d; "+
-			"raise Options.Lists, which is at most %d, or give Link.Address fewer addresses", senders, lists, dta.MaxLists)
+			"raise Options.Lists, which is at most %d, or give Link.Address fewer addresses",
+			senders, lists, dta.MaxLists)
 	case !hasLists && o.QPs != 0 && o.QPs < senders:
-		return usage.Errorf("each of the %d senders of Link.Address needs a queue pair; raise or drop Options.QueuePairs",
-			senders)
+		return usage.Errorf("each of the %d senders of Link.Address needs a queue pair; "+
+			"raise or drop Options.QueuePairs", senders)
 	}
 	return nil
 }

@@ -129,7 +129,8 @@ func (w Workload) Settings() (settings []Setting) {
 		{"sources", fmt.Sprint(w.Sources)},
 	} {
 		emptyMessages := s.Name == "size" && w.Primitive == dta.Write.String()
-		if s.Value != "" && (s.Value != "0" || emptyMessages) && s.Value != workload.DistributionNames[workload.Sequential] {
+		if s.Value != "" && (s.Value != "0" || emptyMessages) &&
+			s.Value != workload.DistributionNames[workload.Sequential] {
 			settings = append(settings, s)
 		}
 	}

@@ -1,8 +1,6 @@
 package drive
 
 import (
-	"math"
-
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -14,7 +12,8 @@ import (
 func rehearsePaths(keys workload.Workload, c Case, shard workload.Shard, qps int) (perReport, whole float64) {
 	const measured, batchLen = 1 << 20, 1024
 	layout := dta.Layout{Primitive: dta.Postcard}
-	source := keys.Open(&layout, workload.NewShare(layout.Primitive, keys.Keyspace(&layout), shard, make([]int, qps), 0))
+	share := workload.NewShare(layout.Primitive, keys.Keyspace(&layout), shard, make([]int, qps), 0)
+	source := keys.Open(&layout, share)
 	caches := make([]*dta.PathCache, qps)
 	for i := range caches {
 		caches[i] = dta.NewPathCache(c.Caching)
@@ -40,5 +39,5 @@ func rehearsePaths(keys workload.Workload, c Case, shard workload.Shard, qps int
 	if paths.Evicted == 0 {
 		return 1.0 / dta.Hops, 1
 	}
-	return float64(paths.Whole+paths.Evicted) / reports, math.Min(1, dta.Hops*float64(paths.Whole)/reports)
+	return float64(paths.Whole+paths.Evicted) / reports, min(1, dta.Hops*float64(paths.Whole)/reports)
 }

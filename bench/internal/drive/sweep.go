@@ -49,7 +49,10 @@ var settings = []setting{
 		name: "op", choices: dta.OperationNames, implies: always(dta.Write),
 		set: func(c *Case, v int) { c.Operation = dta.Operation(v) },
 	},
-	{name: "batch", least: 1, most: dta.MaxBatch, implies: always(dta.Append), set: func(c *Case, v int) { c.Batch = v }},
+	{
+		name: "batch", least: 1, most: dta.MaxBatch, implies: always(dta.Append),
+		set: func(c *Case, v int) { c.Batch = v },
+	},
 	{
 		name: "entry-size", least: 1, most: dta.MaxData, implies: always(dta.Append),
 		set: func(c *Case, v int) { c.EntrySize = v },
@@ -69,7 +72,8 @@ var settings = []setting{
 	{
 		name: "size", most: rc.MaxMessage, set: func(c *Case, v int) { c.Size = cmp.Or(v, sender.Empty) },
 		implies: func(sizes []int) (dta.Primitive, bool) {
-			return dta.Write, slices.ContainsFunc(sizes, func(n int) bool { return !slices.Contains(dta.KeyWriteSizes, n) })
+			unknownToDTA := func(size int) bool { return !slices.Contains(dta.KeyWriteSizes, size) }
+			return dta.Write, slices.ContainsFunc(sizes, unknownToDTA)
 		},
 	},
 	{name: "region-len", least: 1, most: math.MaxInt64, set: func(c *Case, v int) { c.RegionLen = uint64(v) }},

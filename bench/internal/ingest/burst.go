@@ -103,7 +103,8 @@ func burstAnswer(trials []Trial, finished bool) Answer {
 		a.Evidence = high.Evidence()
 	case low != nil:
 		a.LimitedBy = Sender
-		a.Evidence = fmt.Sprintf("a burst of %.1f s lost nothing, so the collector keeps up with the sender's %sframes/s",
+		a.Evidence = fmt.Sprintf(
+			"a burst of %.1f s lost nothing, so the collector keeps up with the sender's %sframes/s",
 			low.Seconds, units.SI(low.Achieved))
 	}
 	return a

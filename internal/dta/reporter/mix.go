@@ -32,8 +32,14 @@ type tally [dta.Write]atomic.Uint64
 // add counts datagrams that have no tag.
 func (t *tally) add(datagrams []Datagram) {
 	var counts dta.Counts
-	for i := range datagrams {
-		counts[datagrams[i].bytes[0]-1]++
+	for len(datagrams) > 0 { // a run at a time, as a count in memory is slow to raise
+		opcode := datagrams[0].bytes[0]
+		n := 1
+		for n < len(datagrams) && datagrams[n].bytes[0] == opcode {
+			n++
+		}
+		counts[opcode-1] += uint64(n)
+		datagrams = datagrams[n:]
 	}
 	for p := range t {
 		if counts[p] > 0 {

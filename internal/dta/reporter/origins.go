@@ -12,6 +12,20 @@ type origins []netip.Addr
 
 func (o origins) address(origin int) netip.Addr { return o[origin%len(o)] }
 
+// assign gives the datagrams of the reports from the index at on to their reporters.
+func (o *Options) assign(datagrams []Datagram, p dta.Primitive, reports *dta.Reports, at int) {
+	switch {
+	case len(o.From) > 1 && (o.ByKey || reports.Reporter == 0):
+		for i := range datagrams {
+			datagrams[i].origin = ownerOf(p, reports.Keys[at+i], len(o.From))
+		}
+	case reports.Reporter != 0:
+		for i := range datagrams {
+			datagrams[i].origin = int(reports.Reporter) - 1
+		}
+	}
+}
+
 // ownerOf returns which of some reporters sends the reports for a key, or a list.
 func ownerOf(p dta.Primitive, key uint32, reporters int) int {
 	const golden = 0x9e3779b9 // its multiples spread evenly over 32 bits

@@ -189,25 +189,19 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		r.started.Store(int64(clock.Now()))
 		r.pacer = pace.New(schedule, schedule.Rate.Value, clock.Now())
 	}
-	origin := 0
-	if reports.Reporter != 0 {
-		origin = int(reports.Reporter) - 1
-	}
-	byKey := len(o.From) > 1 && (o.ByKey || reports.Reporter == 0)
-	for i, key := range reports.Keys {
+	for at := 0; at < reports.Len(); {
 		if r.taken >= r.due {
 			if err := r.awaitDue(ctx); err != nil {
 				return err
 			}
 		}
-		r.taken++
-		d := &r.batch[r.pending]
-		if byKey {
-			origin = ownerOf(p, key, len(o.From))
-		}
-		*d = Datagram{length: form.Len(), origin: origin}
-		form.Put(d.bytes[:], reports, i, 0) // the confirmer numbers it
-		r.pending++
+		n := int(min(uint64(min(reports.Len()-at, len(r.batch)-r.pending)), r.due-r.taken))
+		datagrams := r.batch[r.pending:][:n]
+		fill(datagrams, &form, reports, at)
+		o.assign(datagrams, p, reports, at)
+		at += n
+		r.taken += uint64(n)
+		r.pending += n
 		if r.pending == len(r.batch) {
 			if err := cmp.Or(r.handOver(ctx), ctx.Err()); err != nil {
 				return err
@@ -215,6 +209,19 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 		}
 	}
 	return nil
+}
+
+// fill makes datagrams of the reports from the index at on. A confirmer numbers them.
+func fill(datagrams []Datagram, form *dta.Form, reports *dta.Reports, at int) {
+	length := form.Len()
+	lastWord := (length - 1) &^ 7 // Put fills all others
+	for i := range datagrams {
+		d := &datagrams[i]
+		d.length = length
+		d.origin = 0
+		*(*[8]byte)(d.bytes[lastWord:]) = [8]byte{}
+		form.Put(d.bytes[:], reports, at+i, 0)
+	}
 }
 
 // awaitDue waits until the next report is due.

@@ -70,8 +70,11 @@ func (t *template) stamp(slot []byte, d *Datagram) {
 	*(*[len(t.header)]byte)(slot) = t.header
 	payload := slot[t.headerLen:]
 	// A ones' complement sum may be taken in wider words, and in either byte order.
-	sum := t.sum
-	for i := 0; i < d.length; i += 8 {
+	const least = 16 // every report has two words
+	*(*[least]byte)(payload) = [least]byte(d.bytes[:])
+	first, second := binary.LittleEndian.Uint64(d.bytes[:]), binary.LittleEndian.Uint64(d.bytes[8:])
+	sum := t.sum + first>>32 + first&0xffffffff + second>>32 + second&0xffffffff
+	for i := least; i < d.length; i += 8 {
 		word := binary.LittleEndian.Uint64(d.bytes[i:])
 		binary.LittleEndian.PutUint64(payload[i:], word)
 		sum += word>>32 + word&0xffffffff

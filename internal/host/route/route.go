@@ -168,11 +168,6 @@ func (p *Path) ForeignAmong(addresses []netip.Addr) ([]netip.Addr, error) {
 	if len(addresses) == 0 || p.disguised() {
 		return addresses, nil
 	}
-	return NotOwned(addresses)
-}
-
-// NotOwned returns those of some addresses that this host does not have.
-func NotOwned(addresses []netip.Addr) ([]netip.Addr, error) {
 	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return nil, fmt.Errorf("list this host's addresses: %w", err)
@@ -181,7 +176,8 @@ func NotOwned(addresses []netip.Addr) ([]netip.Addr, error) {
 	for _, a := range all {
 		owned[fromIP(a.IP)] = true
 	}
-	return slices.DeleteFunc(slices.Clone(addresses), func(a netip.Addr) bool { return owned[a] || a.IsLoopback() }), nil
+	isOwned := func(a netip.Addr) bool { return owned[a] || a.IsLoopback() }
+	return slices.DeleteFunc(slices.Clone(addresses), isOwned), nil
 }
 
 // disguised reports whether the frames have another VLAN or MAC address than the interface.

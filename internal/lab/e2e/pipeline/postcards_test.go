@@ -91,8 +91,8 @@ func TestTheShareOfWholePathsIsThatOfTheManual(t *testing.T) {
 		flags string
 		share float64
 	}{{"--interleave 100 --cache 8Ki", 0.976}, {"--interleave 5k --cache 16Ki", 0.543}, {"--interleave 10k", 0.543}} {
-		got := labtest.Decode[paths](labtest.Run(t, nil, "send --json --backend null --primitive postcard --keys uniform",
-			"-n 5M", c.flags).OK())
+		got := labtest.Decode[paths](labtest.Run(t, nil, "send --json --backend null --primitive postcard",
+			"--keys uniform -n 5M", c.flags).OK())
 		if share := float64(got.Whole) / 1e6; math.Abs(share-c.share) > 0.01 {
 			t.Errorf("%s: %.3f, want %.3f", c.flags, share, c.share)
 		}

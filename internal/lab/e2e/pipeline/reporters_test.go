@@ -84,7 +84,8 @@ func TestEachAddressReportsItsOwnKeys(t *testing.T) {
 			t.Errorf("with %q: %v", flags, got)
 		}
 	}
-	labtest.Run(t, pair.Sender, "report 192.0.2.2 --src-ip 192.0.2.13-192.0.2.14").Fails(2, "192.0.2.14", "--backend xdp")
+	labtest.Run(t, pair.Sender, "report 192.0.2.2 --src-ip 192.0.2.13-192.0.2.14").
+		Fails(2, "192.0.2.14", "--backend xdp")
 }
 
 func TestAReporterWithNoAnswersStopsNoOther(t *testing.T) {
@@ -100,7 +101,9 @@ func TestAReporterWithNoAnswersStopsNoOther(t *testing.T) {
 	labtest.Rule(t, b.Switch, "udp dport { 40040, 40044 } numgen random mod 100 < 1 drop")
 	labtest.Run(t, from, report, flags).OK()
 	want := model.KeyIncrement("independent", 1024, 2, count)
-	labtest.Eventually(t, "the counters are the model's", func() bool { return bytes.Equal(r.memory("keyincrement"), want) })
+	labtest.Eventually(t, "the counters are the model's", func() bool {
+		return bytes.Equal(r.memory("keyincrement"), want)
+	})
 
 	labtest.Rule(t, b.Switch, "ip saddr 192.0.2.10 udp dport 40040 drop")
 	s := labtest.Decode[crowd](labtest.Run(t, from, report, flags, "--timeout 2s --backend xdp").
