@@ -132,6 +132,7 @@ func TestLabSaysWhatIsMissing(t *testing.T) {
 }
 
 func TestLabOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	cmd := labIn(t, dir, "--guest", "true", "true")
 	cmd.Args = append([]string{"unshare", "-m", "sh", "-c",
