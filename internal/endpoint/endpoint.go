@@ -94,6 +94,7 @@ type Endpoint struct {
 	linkUpAt   clock.Time // when the link was last seen up
 	receivedAt clock.Time
 	drainedAt  clock.Time // when Receive last left nothing behind
+	quiet      bool       // the last turn found that nothing had come for quietAfter
 	thickUntil clock.Time // more frames are likely to arrive before this
 	err        error
 	stopped    bool // the port is no longer ours to use
@@ -140,7 +141,7 @@ func (e *Endpoint) Turn(now clock.Time) (next clock.Time) {
 	if received || sent {
 		return now
 	}
-	return min(wake, e.timerAt, e.lookAtDevice(now))
+	return min(wake, e.timerAt, e.lookAtDevice(now), e.quietAt())
 }
 
 // lookAtDevice returns when to ask for completions and for the link's status,

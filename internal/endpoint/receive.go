@@ -13,6 +13,10 @@ import (
 // receive handles one batch of frames and reports whether there was one.
 func (e *Endpoint) receive(now clock.Time) bool {
 	frames := e.port.Receive()
+	if e.quiet { // what comes now has not waited since the last turn, so a burst gets no credit for the silence
+		e.drainedAt = now
+	}
+	e.quiet = len(frames) == 0 && now.Sub(e.receivedAt) >= quietAfter
 	if len(frames) > 0 {
 		e.handle(now, frames)
 	}
@@ -20,6 +24,17 @@ func (e *Endpoint) receive(now clock.Time) bool {
 		e.drainedAt = now
 	}
 	return len(frames) > 0
+}
+
+// quietAfter is the silence after which traffic has ended, and is not merely waiting to be read.
+const quietAfter = 20 * time.Millisecond
+
+// quietAt returns when a turn has to find out whether traffic has ended. Only Admit cares.
+func (e *Endpoint) quietAt() clock.Time {
+	if e.config.Admit == nil || e.quiet {
+		return clock.Never
+	}
+	return e.receivedAt.Add(quietAfter)
 }
 
 func (e *Endpoint) handle(now clock.Time, frames [][]byte) {

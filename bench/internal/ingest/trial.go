@@ -171,7 +171,7 @@ func (t *Trial) Evidence() string {
 	at := fmt.Sprintf("at %sframes/s ", units.SI(t.Offered))
 	switch {
 	case t.Burst > 0:
-		at = fmt.Sprintf("in a burst of %s frames, ", n(t.Burst))
+		at = fmt.Sprintf("in a burst of %s frames, ", n(t.Sent))
 	case t.Offered == 0:
 		at = ""
 	}

@@ -28,6 +28,16 @@ func TestTheBurstSearchFindsABucket(t *testing.T) {
 	labtest.Run(t, nil, "bench compare --max-regression 1%", dir+"/a.json", dir+"/a.json").OK()
 }
 
+// The silence before a burst must not count as time for which its frames were kept waiting.
+func TestTheBurstSearchFindsTheCollectorsOwnBucket(t *testing.T) {
+	t.Parallel()
+	pair := labtest.Pair(t, lab.Wire{})
+	labtest.Collect(t, pair.Collector, "--max-rate 1k")
+	if r := run(t, pair.Sender, "--search burst --trial 100ms --primitive write"); r.Burst < 20 || r.Burst > 23 {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestEveryOperationIsMeasured(t *testing.T) {
 	t.Parallel()
 	b := labtest.NewBridged(t, lab.Wire{})
