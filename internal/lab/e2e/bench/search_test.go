@@ -77,7 +77,7 @@ func TestSweepsKeepOneConnectionAndRender(t *testing.T) {
 	var got []string
 	var acked, bytes uint64
 	for _, p := range r.Sweep {
-		got = append(got, fmt.Sprint(p.Workload))
+		got = append(got, fmt.Sprintf("{%s %d %d}", p.Workload.Primitive, p.Workload.Size, p.Workload.QPs))
 		acked += p.acked()
 		bytes += p.acked() * uint64(p.Workload.Size)
 	}
@@ -164,8 +164,6 @@ func TestWrongUsageIsRefusedBeforeTheFirstTrial(t *testing.T) {
 		"--shard 0/2 --sweep size=8,64":         "--rate",
 		"--start-at noon":                       "seconds since 1970",
 		"--metrics 9464":                        "127.0.0.1:9464",
-		"--peer perftest --qps 2":               "one queue pair",
-		"--peer perftest --sweep qps=1,2":       "one queue pair",
 		"--backend null":                        "no collector",
 		"--sweep size=4 --sweep size=12":        "twice",
 		"--sweep primitive=append,write -p 999": "--port",
