@@ -17,7 +17,7 @@ func allowManySources(cmd *cobra.Command, o *rocegen.Options, each string) {
 	var texts []string
 	flag := cmd.Flag("src-ip")
 	flag.Usage += "; in a range or list such as 192.0.2.16-192.0.2.115, each is a " + each + " of its own"
-	flag.Value = &flagValue{kind: "ADDRESSES", adds: true, set: func(text string) error {
+	flag.Value = &flagValue{kind: "ADDRESS", adds: true, set: func(text string) error {
 		if slices.Contains(texts, text) {
 			return nil
 		}
