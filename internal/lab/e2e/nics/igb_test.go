@@ -172,10 +172,17 @@ func steering(l igbLab) {
 	l.run("ethtool -X eth0 default")
 }
 
+// awaitCarrier outwaits the reset of the link that follows when a program is detached.
+func (l igbLab) awaitCarrier() {
+	l.run("sleep 1; until grep -qx up /sys/class/net/eth0/operstate; do usleep 100000; done")
+}
+
 func doctor(l igbLab) {
+	l.awaitCarrier()
 	holds(l.T, l.run("rocegen doctor 192.0.2.2 --attach --timeout 20s"), "would get zerocopy mode",
 		"opened on eth0, in zerocopy mode", "a sender locks 8192 KiB", "no worker on eth0 would share",
 		"passes both ways")
+	l.awaitCarrier()
 	// One of the two CPUs has the interrupt.
 	holds(l.T, l.run("rocegen doctor -i eth0 --cpus 0; rocegen doctor -i eth0 --cpus 1"), "with that queue's interrupt")
 }
