@@ -113,7 +113,9 @@ func TestABufferGreetsInItsOwnWordsOrInDTAs(t *testing.T) {
 func fixedPairs(service rocegen.Service, ports ...uint16) (ours []rocegen.RemotePair, theirs []rocegen.FixedPair) {
 	for i, port := range ports {
 		qpn := roce.QPN(10 + i)
-		remote := rocegen.Remote{QPN: qpn, PSN: roce.Mask24 - 9, Address: 1 << 20, Length: 8 * slots, RKey: roce.RKey(i)}
+		remote := rocegen.Remote{
+			QPN: qpn, PSN: roce.Mask24 - 9, Address: 1 << 20, Length: 8 * slots, RKey: roce.RKey(i),
+		}
 		if port != 1337 {
 			remote.Length /= 2
 		}
@@ -141,7 +143,8 @@ func TestFixedQueuePairsWithEachHabit(t *testing.T) {
 			if s.QueuePairs != 3 || s.FramesAcked != 2000 || s.Verified == nil {
 				t.Errorf("%+v", s)
 			}
-			_, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Remotes: ours[:1]}, rocegen.Load{Count: 1})
+			_, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Remotes: ours[:1]},
+				rocegen.Load{Count: 1})
 			requireError(t, err, rocegen.ErrUnsuitable, "expects PSN", "nothing was sent")
 
 			lists := rocegen.Options{Link: link, Primitive: rocegen.Append, Lists: 2}
@@ -174,8 +177,10 @@ func TestUCCountsWhatIsLost(t *testing.T) {
 	if s := send(t, o, rocegen.Load{Count: 2}); s.FramesUnconfirmed != 6 || s.Transport != "blind" {
 		t.Errorf("%+v", s)
 	}
-	labtest.Eventually(t, "the second message is executed", func() bool { return collector.Summary().FramesExecuted == 1004 })
-	if s := collector.Summary(); s.FramesMissed != 1 || s.MessagesBroken != 1 || s.Dropped["broken_message"] != 1 || s.NAKs != 0 {
+	labtest.Eventually(t, "the second message is executed",
+		func() bool { return collector.Summary().FramesExecuted == 1004 })
+	if s := collector.Summary(); s.FramesMissed != 1 || s.MessagesBroken != 1 || s.Dropped["broken_message"] != 1 ||
+		s.NAKs != 0 {
 		t.Errorf("%+v", s)
 	}
 }

@@ -117,7 +117,8 @@ func TestAStalledReaderHoldsUpNoMessage(t *testing.T) {
 	labtest.Check(t, writer.Close())
 	text := string(<-read)
 	if strings.Count(text, "early")+dropped != 2*queuedMessages ||
-		!strings.HasSuffix(text, fmt.Sprintf("%d messages were dropped, as standard error was not read\nlate\n", dropped)) {
+		!strings.HasSuffix(text, fmt.Sprintf("%d messages were dropped, as standard error was not read\nlate\n",
+			dropped)) {
 		t.Errorf("%d were dropped, and the end is %q", dropped, text[len(text)-99:])
 	}
 }

@@ -52,7 +52,8 @@ func (c *Collector) reserve(f *Fixed) (*rc.Region, error) {
 	case v == nil:
 		return nil, usage.Errorf("CollectorOptions.Fixed names port %d, which has no store", f.port())
 	case f.Addr+uint64(len(v.region.Mem))-1 < f.Addr:
-		return nil, usage.Errorf("from the address %#x of CollectorOptions.Fixed, the store would end beyond 64 bits", f.Addr)
+		return nil, usage.Errorf("from the address %#x of CollectorOptions.Fixed, the store would end beyond 64 bits",
+			f.Addr)
 	case v.list != nil && v.list.reserved:
 		return nil, usage.Errorf("a list has one writer, and CollectorOptions.Fixed names port %d twice", f.port())
 	}

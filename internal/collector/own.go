@@ -39,7 +39,9 @@ func (c *Collector) newOwnService(own *Own) *service {
 
 // offer greets as DTA's collector does, unless the program has words of its own.
 func (own *Own) offer(v *service) *endpoint.Offer {
-	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Greeting: own.Greeting, Private: own.PrivateData}
+	offer := &endpoint.Offer{
+		Region: &v.region, Receiver: v.receiver(), Greeting: own.Greeting, Private: own.PrivateData,
+	}
 	if own.Greeting == nil && own.PrivateData == nil {
 		offer.Greeting = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)), RKey: own.RKey}.Greeting()
 	}

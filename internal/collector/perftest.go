@@ -40,7 +40,9 @@ type perftestService struct {
 }
 
 func newPerftestService(c *Collector, patience time.Duration, notice func(string)) *perftestService {
-	p := &perftestService{collector: c, region: newRegion(make([]byte, perftestRegion)), patience: patience, notice: notice}
+	p := &perftestService{
+		collector: c, region: newRegion(make([]byte, perftestRegion)), patience: patience, notice: notice,
+	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }

@@ -119,7 +119,8 @@ func TestTheClientGetsThroughTheReleasesOf2026(t *testing.T) {
 func TestOtherSettingsAreNamed(t *testing.T) {
 	server := &script{says: append(introduction("6.28"), negotiation(4))}
 	c := perftest.Client{Channel: server, Test: perftest.Test{Program: perftest.Write, QPs: 1}}
-	if _, err := c.Introduce(1024, 65536); !errors.Is(err, perftest.ErrMismatch) || !strings.Contains(err.Error(), "QPs:4") {
+	if _, err := c.Introduce(1024, 65536); !errors.Is(err, perftest.ErrMismatch) ||
+		!strings.Contains(err.Error(), "QPs:4") {
 		t.Error(err)
 	}
 }
@@ -163,9 +164,12 @@ func FuzzExchange(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte, overCM bool) {
 		var h host
-		s := perftest.Server{Channel: &script{bounded: overCM, says: bytes.Split(text, separator)}, OverCM: overCM, Host: &h, MTU: 1024}
+		s := perftest.Server{
+			Channel: &script{bounded: overCM, says: bytes.Split(text, separator)}, OverCM: overCM, Host: &h, MTU: 1024,
+		}
 		_, _ = s.Serve()
-		if !s.MTU.Valid() || slices.ContainsFunc(h.offers, func(r perftest.Record) bool { return r.QPN > roce.Mask24 }) {
+		if !s.MTU.Valid() || slices.ContainsFunc(h.offers,
+			func(r perftest.Record) bool { return r.QPN > roce.Mask24 }) {
 			t.Fatalf("MTU %d, %+v", s.MTU, h.offers)
 		}
 		c := perftest.Client{Channel: &script{bounded: overCM, says: bytes.Split(text, separator)}}

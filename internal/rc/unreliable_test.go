@@ -23,7 +23,8 @@ func TestUCDropsOnlyBrokenMessages(t *testing.T) {
 		var missed, partial uint64
 		for slot := range slots {
 			ops := rapid.SampledFrom([][]roce.Opcode{
-				{roce.WriteOnly}, {roce.WriteFirst, roce.WriteLast}, {roce.WriteFirst, roce.WriteMiddle, roce.WriteLast},
+				{roce.WriteOnly}, {roce.WriteFirst, roce.WriteLast},
+				{roce.WriteFirst, roce.WriteMiddle, roce.WriteLast},
 			}).Draw(t, "message")
 			whole := true
 			arrived := false

@@ -23,7 +23,8 @@ func TestConnectorsRefuseWhatTheyCannotHonour(t *testing.T) {
 		text    string
 	}{
 		{sender.StreamOptions{LocalQPN: 5, QPs: 2}, "one queue pair"},
-		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{Region: dta.Region{Len: 8}}), QPs: 2}, "one queue pair"},
+		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{Region: dta.Region{Len: 8}}), QPs: 2},
+			"one queue pair"},
 		{sender.StreamOptions{Connector: sender.Resume(nil), Shape: lists, Lists: 2}, "one queue pair"},
 		{sender.StreamOptions{Connector: sender.Null(nil), Verify: true}, "discards"},
 		{sender.StreamOptions{Connector: perftest, Verify: true}, "both WRITEs and READs"},

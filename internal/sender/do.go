@@ -41,7 +41,8 @@ func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error 
 	case fetches && !s.options.Transport.Resends():
 		return usage.Errorf("a READ, or an atomic with its result, needs Options.Transport reliable")
 	case fetches && qp.conn.CM != nil && qp.reply.ResponderResources == 0:
-		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", s.name(qp.port), ErrUnsuitable)
+		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", s.name(qp.port),
+			ErrUnsuitable)
 	case op > rc.Read && (qp.region.Addr+offset)%8 != 0:
 		return usage.Errorf("an atomic at offset %d would not be aligned to 8 bytes", offset)
 	case !st.carries(size):

@@ -85,7 +85,8 @@ func (f *fixed) check(o *StreamOptions, with *Options) error {
 			return usage.Errorf("each list takes one Options.Remote, and that of port %d has none or two",
 				int(o.FirstPort())+i)
 		case o.needsRegion() && !o.Bare && cmp.Or(o.RegionLen, r.Region.Len) == 0:
-			return usage.Errorf("the region of Options.Remote %d has no length; only SENDs go without one", r.QPN)
+			return usage.Errorf("the region of Options.Remote %d has no length; give addr=…,len=…,rkey=…, "+
+				"which only SENDs go without", r.QPN)
 		}
 	}
 	switch {

@@ -28,7 +28,9 @@ func (st *Stream) Lend() (lent []Lent) {
 	for _, qp := range st.qps {
 		qp.worker.Call(func(clock.Time) {
 			c := qp.conn
-			l := Lent{Flow: c.Flow, RemoteQPN: c.RemoteQPN, PSN: c.Requester.PSN(), MTU: c.Requester.MTU(), Region: qp.region}
+			l := Lent{
+				Flow: c.Flow, RemoteQPN: c.RemoteQPN, PSN: c.Requester.PSN(), MTU: c.Requester.MTU(), Region: qp.region,
+			}
 			l.Region.Len = cmp.Or(st.options.RegionLen, l.Region.Len)
 			if c.CM != nil {
 				l.LocalQPN = c.LocalQPN

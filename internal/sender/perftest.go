@@ -254,7 +254,8 @@ func (r *perftestRun) finish() error {
 	messages := frames / uint64(mtu.Frames(size))
 	hint := ""
 	if r.client.Test.Program.Counts {
-		hint = fmt.Sprintf("it waits for as many messages on each queue pair as its -n says, and %d were sent; ", messages)
+		hint = fmt.Sprintf("it waits for as many messages on each queue pair as its -n says, and %d were sent; ",
+			messages)
 	}
 	return r.explain(r.client.Finish(r.ours[0], uint64(size), messages, done.Seconds()), hint)
 }

@@ -168,7 +168,8 @@ func OpenFolder(dir string) (*Saved, error) {
 	path := filepath.Join(dir, connectionFile)
 	_, missing := os.Stat(path)
 	if _, err := os.Stat(filepath.Join(dir, "tmp_qpnum")); missing != nil && err != nil {
-		return nil, usage.Errorf("%s holds no connection (%w); make one with `rocegen connect --dir %[1]s`", dir, missing)
+		return nil, usage.Errorf("%s holds no connection (%w); make one with `rocegen connect --dir %[1]s`", dir,
+			missing)
 	}
 	lock, err := folder.Take(dir, "rocegen")
 	if err != nil {

@@ -89,7 +89,8 @@ const onTheCollector = "on the collector: rdma link show; sudo nft list ruleset;
 
 func (e *examination) describesPeer() bool {
 	o := &e.run
-	return o.Peer != "" || o.Port != 0 || o.Remotes != nil || o.Region != nil || o.RegionFrom != "" || o.PrivateData != nil
+	return o.Peer != "" || o.Port != 0 || o.Remotes != nil || o.Region != nil || o.RegionFrom != "" ||
+		o.PrivateData != nil
 }
 
 // peer gets the queue pairs as the run would.

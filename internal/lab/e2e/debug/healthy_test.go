@@ -55,7 +55,9 @@ func recordRun(t *testing.T, rng *rand.Rand) [][]byte {
 	runs := 1
 	if rng.IntN(3) == 0 {
 		dir := t.TempDir()
-		labtest.Check(t, rocegen.Connect(t.Context(), address, dir, rocegen.Options{Link: link, Primitive: o.Primitive}))
+		labtest.Check(t, rocegen.Connect(t.Context(), address, dir, rocegen.Options{
+			Link: link, Primitive: o.Primitive,
+		}))
 		o.Resume = dir
 		o.QueuePairs = 1
 		runs = 2

@@ -58,7 +58,8 @@ func TestHarmToAListEndsItsFollower(t *testing.T) {
 		r.run(send, "--primitive append -n 3").OK()
 		r.collector.Stop().OK()
 		follower := labtest.Start(t, nil, "query append --follow --csv --store", r.dir)
-		labtest.Eventually(t, "the follower prints", func() bool { return strings.HasSuffix(follower.Stdout(), "0,3\n") })
+		labtest.Eventually(t, "the follower prints",
+			func() bool { return strings.HasSuffix(follower.Stdout(), "0,3\n") })
 		labtest.Shell(t, r.Collector, list+harm)
 		follower.Wait().Fails(2, "append-0.store", "while it was in use")
 	}

@@ -24,7 +24,8 @@ func TestAProgramWithPrivateDataAndItsRegionInTheREP(t *testing.T) {
 	word := "--private-data " + hex.EncodeToString([]byte("sesame"))
 	labtest.Run(t, peer.Sender, to, from).Fails(1, "REJ 28", `"say the word"`, "--private-data")
 	labtest.Run(t, peer.Sender, to, word, "--timeout 1s").Fails(1, "did not SEND", "0002.", "--region-from rep:")
-	labtest.Run(t, peer.Sender, to, word, "--region-from rep:addr=be64@0,rkey=be64@8,len=be32@16").Fails(1, "does not fit")
+	labtest.Run(t, peer.Sender, to, word, "--region-from rep:addr=be64@0,rkey=be64@8,len=be32@16").Fails(1,
+		"does not fit")
 
 	// The program grants 16 READs at most, and rejects a REQ for more.
 	labtest.Run(t, peer.Sender, to, word, from, "--qps 2 --verify -v").OK("asking once more").Delivered(10_000)
@@ -50,13 +51,15 @@ func TestFourFixedQueuePairsOnTwoRegions(t *testing.T) {
 	if strings.Count(checks, "expects PSN") != 4 || !strings.Contains(checks, "answers to our QPN 104") {
 		t.Error(checks)
 	}
-	labtest.Run(t, peer.Sender, send, "--primitive write --verify", fmt.Sprint("-n ", reports), flags).Delivered(reports)
+	labtest.Run(t, peer.Sender, send, "--primitive write --verify", fmt.Sprint("-n ", reports),
+		flags).Delivered(reports)
 
 	// Each slot is in one of the regions, so together they make the model's.
 	want := model.Write(regionLen, 8, reports)
 	var sum [regionLen]byte
 	for region := range 2 {
-		memory, err := hex.DecodeString(strings.Join(strings.Fields(peer.Run(fmt.Sprintf("xxd -p /tmp/%d.region", region))), ""))
+		memory, err := hex.DecodeString(strings.Join(strings.Fields(peer.Run(fmt.Sprintf("xxd -p /tmp/%d.region",
+			region))), ""))
 		labtest.Check(t, err)
 		used := 0
 		for i := 0; i < len(memory); i += 8 {

@@ -62,7 +62,8 @@ func TestCollectServesPerftestClients(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	peer.Run("real-ip link set eth0 mtu 1500") // a REQ has to fit our link
 	t.Cleanup(func() {
-		peer.Run(fmt.Sprint("real-ip link set eth0 mtu ", labtest.PeerMTU, "; real-ip link set eth0.100 mtu ", labtest.PeerMTU))
+		peer.Run(fmt.Sprint("real-ip link set eth0 mtu ", labtest.PeerMTU, "; real-ip link set eth0.100 mtu ",
+			labtest.PeerMTU))
 	})
 	collector := labtest.Collect(t, peer.Sender, "--peer perftest --timeout 20s")
 	var frames uint64
@@ -83,7 +84,8 @@ func TestCollectServesPerftestClients(t *testing.T) {
 	}
 	result := collector.Stop().OK("reports 10 messages of 65536 bytes", "reports 1000 messages of 8 bytes")
 	const exchanges = 40 // the SENDs of the clients with -R
-	if s := result.Summary(); s.Executed < frames || s.Executed > frames+exchanges || strings.Contains(result.Stderr, "gave up") {
+	if s := result.Summary(); s.Executed < frames || s.Executed > frames+exchanges ||
+		strings.Contains(result.Stderr, "gave up") {
 		t.Errorf("want %d frames: %+v\n%s", frames, s, result.Stderr)
 	}
 }
