@@ -147,10 +147,8 @@ type Options struct {
 	// Resume is a folder that Connect, or DTA's script, has filled. Its connection takes the place of
 	// the handshake and stays open. After Connect the collector need not be named.
 	Resume string
-	// Remote takes the place of the handshake too, and so do Remotes, with or without it.
-	// The keys are dealt out among them.
-	Remote  *Remote
-	Remotes []RemotePair
+	// Remote takes the place of the handshake too. The keys are dealt out among its queue pairs.
+	Remote []Remote
 	// Wait is how long to keep trying a collector that is not up.
 	Wait time.Duration
 	// RegionLength takes the place of the length that the collector tells.

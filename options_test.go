@@ -58,7 +58,7 @@ var wrongValues = map[string][]any{
 	"Options.Outstanding":  {-1, 256},
 	"Options.Congestion":   {"other"},
 	"Options.Peer":         {"other"},
-	"Options.Remote":       {&rocegen.Remote{}, &rocegen.Remote{QPN: 2, Address: math.MaxUint64, Length: 2}},
+	"Options.Remote":       {[]rocegen.Remote{{}}, []rocegen.Remote{{QPN: 2, Address: math.MaxUint64, Length: 2}}},
 	"Options.Wait":         {-1, math.MaxInt64},
 	"Options.RegionLength": {uint64(math.MaxUint64)},
 	"Options.LocalQPN":     {1, roce.Mask24},

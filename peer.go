@@ -57,17 +57,11 @@ func (r Region) region(c *checker, option string) dta.Region {
 // Remote is a queue pair that was set up by other means, with its region. SENDs need none.
 type Remote struct {
 	QPN roce.QPN
-	// PSN is the one that the queue pair expects next.
+	// PSN is the one that the queue pair expects next, which is checked. FindPSN asks for it instead.
 	PSN             roce.PSN
+	FindPSN         bool
 	Address, Length uint64
 	RKey            roce.RKey
-}
-
-// RemotePair is a Remote among several, or one of which less is known.
-type RemotePair struct {
-	Remote
-	// FindPSN asks the queue pair for its PSN, in place of checking Remote.PSN.
-	FindPSN bool
 	// LocalQPN is the number that it answers to. By default its first answer tells.
 	LocalQPN roce.QPN
 	// Port, if not 0, keeps it for the store or the list that has this RDMA-CM port.
@@ -75,26 +69,22 @@ type RemotePair struct {
 }
 
 // fixed reports whether the options name queue pairs that need no handshake.
-func (o *Options) fixed() bool { return o.Remote != nil || len(o.Remotes) > 0 }
+func (o *Options) fixed() bool { return len(o.Remote) > 0 }
 
 // oneStore reports whether the options name a port, a queue pair or a region, without saying
 // which of several stores it would be for.
 func (o *Options) oneStore() bool {
-	portless := o.Remote != nil || slices.ContainsFunc(o.Remotes, func(p RemotePair) bool { return p.Port == 0 })
+	portless := slices.ContainsFunc(o.Remote, func(r Remote) bool { return r.Port == 0 })
 	oneRegion := o.Region != nil && o.RegionFrom == ""
 	return portless || oneRegion || o.Port != 0 || o.LocalQPN != 0 || o.Resume != "" || o.Peer == PeerPerftest
 }
 
 func (o *Options) remotes(c *checker, terms *sender.Terms) (remotes []sender.Remote) {
-	pairs := o.Remotes
-	if o.Remote != nil {
-		pairs = append([]RemotePair{{Remote: *o.Remote}}, pairs...)
-	}
-	if len(pairs) > sender.MaxQPs {
-		c.fault("Options.Remote names %d queue pairs, and the most is %d", len(pairs), sender.MaxQPs)
+	if len(o.Remote) > sender.MaxQPs {
+		c.fault("Options.Remote names %d queue pairs, and the most is %d", len(o.Remote), sender.MaxQPs)
 		return nil
 	}
-	for _, p := range pairs {
+	for _, p := range o.Remote {
 		r := sender.Remote{
 			QPN: p.QPN, PSN: p.PSN, FindPSN: p.FindPSN, LocalQPN: p.LocalQPN, Port: p.Port, Service: terms.Service,
 			Region: cmp.Or(Region{p.Address, p.Length, p.RKey}.region(c, "Options.Remote"), terms.Region),

@@ -110,7 +110,7 @@ func TestABufferGreetsInItsOwnWordsOrInDTAs(t *testing.T) {
 	}
 }
 
-func fixedPairs(service rocegen.Service, ports ...uint16) (ours []rocegen.RemotePair, theirs []rocegen.FixedPair) {
+func fixedPairs(service rocegen.Service, ports ...uint16) (ours []rocegen.Remote, theirs []rocegen.FixedPair) {
 	for i, port := range ports {
 		qpn := roce.QPN(10 + i)
 		remote := rocegen.Remote{
@@ -119,7 +119,7 @@ func fixedPairs(service rocegen.Service, ports ...uint16) (ours []rocegen.Remote
 		if port != 1337 {
 			remote.Length /= 2
 		}
-		ours = append(ours, rocegen.RemotePair{Remote: remote})
+		ours = append(ours, remote)
 		theirs = append(theirs, rocegen.FixedPair{
 			QPN: qpn, PSN: remote.PSN, Peer: senderAt, PeerQPN: 100 + qpn, Port: port,
 			Address: remote.Address, RKey: remote.RKey, Service: service,
@@ -139,18 +139,18 @@ func TestFixedQueuePairsWithEachHabit(t *testing.T) {
 			link.Queues = []int{0, 1}
 			ours[1].FindPSN = true
 			ours[1].PSN = 5
-			s := send(t, rocegen.Options{Link: link, Remotes: ours[:3], Verify: true}, rocegen.Load{Count: 1000})
+			s := send(t, rocegen.Options{Link: link, Remote: ours[:3], Verify: true}, rocegen.Load{Count: 1000})
 			if s.QueuePairs != 3 || s.FramesAcked != 2000 || s.Verified == nil {
 				t.Errorf("%+v", s)
 			}
-			_, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Remotes: ours[:1]},
+			_, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Remote: ours[:1]},
 				rocegen.Load{Count: 1})
 			requireError(t, err, rocegen.ErrUnsuitable, "expects PSN", "nothing was sent")
 
 			lists := rocegen.Options{Link: link, Primitive: rocegen.Append, Lists: 2}
 			_, err = rocegen.Send(t.Context(), collectorAt, lists, rocegen.Load{Count: 1})
 			requireError(t, err, rocegen.ErrRejected, "another sender")
-			lists.Remotes = ours[3:]
+			lists.Remote = ours[3:]
 			send(t, lists, rocegen.Load{Count: 400})
 			if !bytes.Equal(collector.Memory(1339), model.Append(slots, 2, 1, 400)) || len(collector.List(0)) != 200 {
 				t.Errorf("the lists have %d and %d values", len(collector.List(0)), len(collector.List(1)))
@@ -162,7 +162,7 @@ func TestFixedQueuePairsWithEachHabit(t *testing.T) {
 func TestUCCountsWhatIsLost(t *testing.T) {
 	ours, theirs := fixedPairs(rocegen.ServiceUC, 1337)
 	collector, link := serveWith(t, rocegen.CollectorOptions{Fixed: theirs}, rc.Habits{})
-	o := rocegen.Options{Link: link, Remotes: ours, Service: rocegen.ServiceUC}
+	o := rocegen.Options{Link: link, Remote: ours, Service: rocegen.ServiceUC}
 	send(t, o, rocegen.Load{Count: 500})
 	labtest.Eventually(t, "all is executed", func() bool { return collector.Summary().FramesExecuted == 1000 })
 	if !bytes.Equal(collector.Memory(1337), model.KeyWrite("dta", slots, 4, 2, 500)) {
@@ -173,7 +173,7 @@ func TestUCCountsWhatIsLost(t *testing.T) {
 	o.Link.Inject = "drop@2"
 	o.Primitive = rocegen.Plain
 	o.Size = 3 * 4096
-	o.Remotes[0].PSN = o.Remotes[0].PSN.Add(1000)
+	o.Remote[0].PSN = o.Remote[0].PSN.Add(1000)
 	if s := send(t, o, rocegen.Load{Count: 2}); s.FramesUnconfirmed != 6 || s.Transport != "blind" {
 		t.Errorf("%+v", s)
 	}
@@ -210,20 +210,20 @@ func TestPerftestAtBothEnds(t *testing.T) {
 
 func TestWhatAPeerCannotHonourIsRefused(t *testing.T) {
 	remotes, _ := fixedPairs(rocegen.ServiceRC, 1337, 1337)
-	bare := []rocegen.RemotePair{{Remote: rocegen.Remote{QPN: 2}}}
+	bare := []rocegen.Remote{{QPN: 2}}
 	for want, o := range map[string]rocegen.Options{
-		"of an earlier one":    {Remotes: []rocegen.RemotePair{remotes[0], remotes[0]}},
-		"names 2 queue pairs":  {Remotes: remotes, QueuePairs: 3},
-		"has no length":        {Remotes: bare},
-		"no Options.Remote is": {Remotes: []rocegen.RemotePair{{Remote: remotes[0].Remote, Port: 1335}}},
+		"of an earlier one":    {Remote: []rocegen.Remote{remotes[0], remotes[0]}},
+		"names 2 queue pairs":  {Remote: remotes, QueuePairs: 3},
+		"has no length":        {Remote: bare},
+		"no Options.Remote is": {Remote: []rocegen.Remote{{QPN: 2, Length: 8, Port: 1335}}},
 		"only RC connections":  {Service: rocegen.ServiceUC},
-		"always blind":         {Service: rocegen.ServiceUC, Remotes: remotes, Transport: rocegen.Tofino},
-		"only WRITEs and":      {Service: rocegen.ServiceUC, Remotes: remotes, Primitive: rocegen.KeyIncrement},
+		"always blind":         {Service: rocegen.ServiceUC, Remote: remotes, Transport: rocegen.Tofino},
+		"only WRITEs and":      {Service: rocegen.ServiceUC, Remote: remotes, Primitive: rocegen.KeyIncrement},
 		"needs the region's":   {Peer: rocegen.PeerCM},
 		"tells its own region": {Peer: rocegen.PeerDTA, Region: new(rocegen.Region)},
 		"leaves out addr":      {RegionFrom: "rep:len=be32@0"},
 		"room for 56":          {PrivateData: make([]byte, 57)},
-		"RDMA-CM handshake":    {PrivateData: []byte{1}, Remotes: remotes},
+		"RDMA-CM handshake":    {PrivateData: []byte{1}, Remote: remotes},
 		"drop Options.Verify":  {Peer: rocegen.PeerPerftest, Verify: true},
 	} {
 		o.Link.Network = new(rocegen.Network)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"runtime/debug"
 
 	"github.com/rocegen/rocegen/internal/lab"
 )
@@ -36,6 +38,9 @@ func (r *rig) measureLimits() (missed error) {
 		line(math.Abs(off) <= 0.01, at.name+", reports in 2 s against `--rate`",
 			fmt.Sprintf("%+.2f%%, on %.0f%% of a core", 100*off, 100*cpu), "±1%", "±0.1%")
 	}
+	if err := forgetPeak(); err != nil {
+		return err
+	}
 	short, shortErr := r.runSend(nil, "--backend null -n 50M")
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
 	many, manyErr := r.runSend(nil, "--backend null -n 50M -q 1024")
@@ -52,6 +57,14 @@ func (r *rig) measureLimits() (missed error) {
 	line(crowd.residentMiB < 2*most, "veth: resident memory of 1,000 senders",
 		fmt.Sprintf("%.1f MiB", crowd.residentMiB), "under 128", "")
 	return missed
+}
+
+// forgetPeak shrinks this process and resets its peak of resident memory, from which Linux
+// starts that of each child.
+func forgetPeak() error {
+	const resetPeak = "5"
+	debug.FreeOSMemory()
+	return os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0)
 }
 
 // keepRate returns by what share paced runs miss their rate, and the share of a

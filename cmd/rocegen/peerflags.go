@@ -117,7 +117,7 @@ func (s *senderFlags) checkRegion() error {
 }
 
 func (s *senderFlags) addRemote(text string) error {
-	var p rocegen.RemotePair
+	var p rocegen.Remote
 	f := regionFields(&p.Address, &p.Length, &p.RKey)
 	f["qpn"] = count(&p.QPN, 2, roce.Mask24)
 	f["psn"] = count(&p.PSN, 0, roce.Mask24)
@@ -129,7 +129,7 @@ func (s *senderFlags) addRemote(text string) error {
 		err = needFields(given, region...)
 	}
 	p.FindPSN = !slices.Contains(given, "psn")
-	s.options.Remotes = append(s.options.Remotes, p)
+	s.options.Remote = append(s.options.Remote, p)
 	return err
 }
 

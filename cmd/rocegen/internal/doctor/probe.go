@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -89,19 +90,19 @@ const onTheCollector = "on the collector: rdma link show; sudo nft list ruleset;
 
 func (e *examination) describesPeer() bool {
 	o := &e.run
-	return o.Peer != "" || o.Port != 0 || o.Remotes != nil || o.Region != nil || o.RegionFrom != "" ||
+	return o.Peer != "" || o.Port != 0 || o.Remote != nil || o.Region != nil || o.RegionFrom != "" ||
 		o.PrivateData != nil
 }
 
 // peer gets the queue pairs as the run would.
 func (e *examination) peer(p *route.Path) Check {
 	o := e.run
-	if o.Service == rocegen.ServiceUC && o.Remotes != nil {
+	if o.Service == rocegen.ServiceUC && o.Remote != nil {
 		return verdict(Skip, "a UC queue pair answers nothing")
 	}
-	o.Remotes = append([]rocegen.RemotePair(nil), o.Remotes...)
-	for i := range o.Remotes {
-		o.Remotes[i].Port = 0 // those of every store are probed
+	o.Remote = slices.Clone(o.Remote)
+	for i := range o.Remote {
+		o.Remote[i].Port = 0 // those of every store are probed
 	}
 	a, skipped := e.dial(p, o)
 	switch {

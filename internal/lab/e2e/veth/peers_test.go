@@ -44,6 +44,26 @@ func TestTsharkReadsTheFieldsThatFabricsActOn(t *testing.T) {
 	}
 }
 
+func TestDumpFindsNoFaultInHealthyRunsWithOtherPeers(t *testing.T) {
+	pair := labtest.Pair(t, lab.Wire{})
+	labtest.Collect(t, pair.Collector, "--slots 1Ki --peer perftest",
+		"--fixed qpn=17,peer=192.0.2.1,addr=0,rkey=1,service=uc",
+		"--fixed qpn=18,psn=70,peer=192.0.2.1,peer-qpn=5,addr=0,rkey=1")
+	const region = ",addr=0,len=8Ki,rkey=1"
+	for _, flags := range []string{
+		"--service uc --size 2500 --remote qpn=17" + region, "--op compare-swap --remote qpn=18,psn=70" + region,
+		"--size 0", "--size 0 --op send", "--peer perftest --qps 2",
+	} {
+		pcap := filepath.Join(t.TempDir(), "run.pcap")
+		labtest.Run(t, pair.Sender, send, "--primitive write -n 20 --rate 100 --pcap", pcap, flags).OK()
+		summary := labtest.Decode[struct{ Findings []struct{ Kind, Text string } }](
+			labtest.Run(t, nil, "dump --summary --json", pcap))
+		if len(summary.Findings) > 0 {
+			t.Errorf("%s: %+v", flags, summary.Findings)
+		}
+	}
+}
+
 func TestPerftestsPortIsOpenOnlyWhenAskedAndBearsStrangers(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	dial := func() (conn net.Conn, err error) {
