@@ -3,23 +3,22 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
-	"os"
-	"runtime/debug"
 
 	"github.com/rocegen/rocegen/internal/lab"
 )
 
 // measureLimits prints the targets that are no ratio of two runs: how well a rate
 // is kept, and that memory stays flat.
-func (r *rig) measureLimits() (missed error) {
-	fmt.Println("\n| Measure | Result | At least | Aim |\n|---|--:|--:|--:|")
+func (r *rig) measureLimits(w io.Writer) (missed error) {
+	fmt.Fprintln(w, "\n| Measure | Result | At least | Aim |\n|---|--:|--:|--:|")
 	line := func(ok bool, name, result, least, aim string) {
 		if !ok {
 			missed = errMissed
 			least = "**missed** " + least
 		}
-		fmt.Printf("| %s | %s | %s | %s |\n", name, result, least, aim)
+		fmt.Fprintf(w, "| %s | %s | %s | %s |\n", name, result, least, aim)
 	}
 	for _, at := range []struct {
 		name, flags string
@@ -38,9 +37,6 @@ func (r *rig) measureLimits() (missed error) {
 		line(math.Abs(off) <= 0.01, at.name+", reports in 2 s against `--rate`",
 			fmt.Sprintf("%+.2f%%, on %.0f%% of a core", 100*off, 100*cpu), "±1%", "±0.1%")
 	}
-	if err := forgetPeak(); err != nil {
-		return err
-	}
 	short, shortErr := r.runSend(nil, "--backend null -n 50M")
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
 	many, manyErr := r.runSend(nil, "--backend null -n 50M -q 1024")
@@ -57,14 +53,6 @@ func (r *rig) measureLimits() (missed error) {
 	line(crowd.residentMiB < 2*most, "veth: resident memory of 1,000 senders",
 		fmt.Sprintf("%.1f MiB", crowd.residentMiB), "under 128", "")
 	return missed
-}
-
-// forgetPeak shrinks this process and resets its peak of resident memory, from which Linux
-// starts that of each child.
-func forgetPeak() error {
-	const resetPeak = "5"
-	debug.FreeOSMemory()
-	return os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0)
 }
 
 // keepRate returns by what share paced runs miss their rate, and the share of a

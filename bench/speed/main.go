@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -108,6 +109,10 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	fmt.Println("|---|--:|--:|---|--:|--:|--:|--:|--:|")
 	var bars chart
 	var missed, chartErr, sweepErr, limitsErr error
+	var limits strings.Builder
+	if filter.MatchString("limits") { // first, as Linux starts a child's peak of memory from that of its parent
+		limitsErr = r.measureLimits(&limits)
+	}
 	for _, c := range slices.Concat(r.realisticRows(), r.reportRows(), r.workloadRows(),
 		r.comparisons(), r.testpmdRows()) {
 		if !filter.MatchString(c.name + " " + c.against) {
@@ -136,8 +141,6 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	if filter.MatchString("sweep") {
 		sweepErr = r.measureSweep()
 	}
-	if filter.MatchString("limits") {
-		limitsErr = r.measureLimits()
-	}
+	fmt.Print(&limits)
 	return errors.Join(chartErr, sweepErr, limitsErr, missed)
 }
