@@ -13,7 +13,7 @@ import (
 )
 
 // Batch is the most frames that one turn sends.
-const Batch = 256
+const Batch = 512
 
 // A template may write as far past a frame as a slot allows.
 var _ [datapath.Slack - stamp.Slack]struct{}

@@ -164,7 +164,7 @@ func NewRequester(c Config) *Requester {
 // Limits on the frames that wait to be sent, in one queue and in all those of a
 // Pool, and on the blocks of one queue.
 const (
-	backlog     = 256
+	backlog     = 512
 	poolBacklog = 4096
 	maxChunks   = 512
 )

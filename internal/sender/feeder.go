@@ -19,6 +19,8 @@ const (
 	// out. The rest is then abandoned, and what is in flight has as long again to be
 	// acknowledged; after a duration also a few round trips.
 	finishFor = time.Second
+	// longBatch is the number of reports from which fetching the next queue pair's state costs more than it saves.
+	longBatch = 128
 	// timeEvery bounds the latency samples, each of which costs an ACK.
 	timeEvery = 100 * time.Microsecond
 )
@@ -243,7 +245,7 @@ func (f *feeder) post(now clock.Time) (wake clock.Time) {
 			f.noteUnsent(now, qp)
 			return clock.Never // an ACK or room in the port brings the next turn
 		}
-		if f.ahead != nil {
+		if f.ahead != nil && f.batch.Len() < longBatch {
 			f.ahead[f.batch.QP].Prefetch()
 		}
 		budget -= f.batch.Len()
