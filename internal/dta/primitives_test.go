@@ -222,11 +222,12 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 				}
 			}
 			found := 0
+			q := &Query{Copies: 2, Room: make([]byte, 4)}
 			for i := 0; b.Loop(); i++ {
 				if i%PrefetchKeys == 0 {
 					l.Prefetch(mem, keys[i%len(keys):][:PrefetchKeys], 2)
 				}
-				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], &Query{Copies: 2}); ok {
+				if _, ok := QueryKeyWrite(mem, l, keys[i%len(keys)], q); ok {
 					found++
 				}
 			}

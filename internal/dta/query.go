@@ -50,10 +50,15 @@ func (l *Layout) Prefetch(mem []byte, keys []uint32, copies int) {
 	var touched byte
 	place := primitives[l.Primitive].place
 	slotLen := uint64(l.SlotLen())
+	var room [PrefetchKeys * MaxCopies]uint64
+	offsets := room[:0]
 	for _, key := range keys {
 		for n := range copies {
-			touched ^= mem[uint64(place(l.Hash, key, n))&(l.Slots-1)*slotLen]
+			offsets = append(offsets, uint64(place(l.Hash, key, n))&(l.Slots-1)*slotLen)
 		}
+	}
+	for _, offset := range offsets { // the shorter this loop, the more of its reads the CPU starts at once
+		touched ^= mem[offset]
 	}
 	runtime.KeepAlive(touched)
 }
