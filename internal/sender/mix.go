@@ -51,9 +51,8 @@ func (o *StreamOptions) checkJoining(mix workload.Mix, with *Options) error {
 		}
 		if o.OneStore {
 			return usage.Errorf("%v and %v reports each need their store; drop Options.Port, Options.LocalQPN, "+
-				"Options.Region, Options.Resume and Options.Peer, which name one, and give each Options.Remote its "+
-				"port",
-				o.Primitive, p)
+				"Options.Region, Options.Resume and Options.Peer, which name one, "+
+				"and give each Options.Remote its port", o.Primitive, p)
 		}
 		joined := o.joining(p)
 		if err := joined.Check(with); err != nil {
