@@ -99,7 +99,7 @@ func (p *pipeline) startTranslator() error {
 		return err
 	}
 	ctx, stop := context.WithCancel(p.ctx)
-	t := &translatorLife{host: host, stop: stop, backlog: translator.NewBacklog(workers, p.pick(20, 1000))}
+	t := &translatorLife{host: host, stop: stop, backlog: translator.NewBacklog(workers, p.pick(20, 2000))}
 	t.intake = translator.NewIntake(p.Random.Uint32(), func(_ netip.Addr, a dta.Reply) {
 		p.answers.send(p.answerWire, a.Append(nil))
 	})
@@ -116,7 +116,7 @@ func (p *pipeline) startTranslator() error {
 // feed writes a translator's backlog, over as many connections as that takes.
 func (p *pipeline) feed(ctx context.Context, t *translatorLife, from *sender.Sender) error {
 	o := increments
-	o.QPs = p.pick(2, 3)
+	o.QPs = p.pick(1, 2, 3)
 	var handed uint64
 	for ctx.Err() == nil {
 		st, err := from.Connect(ctx, o)
@@ -164,7 +164,7 @@ func (p *pipeline) upset(c *reporter.Confirmer) (alive bool, err error) {
 func (p *pipeline) report(wasUpset bool) (bool, error) {
 	first := len(p.taken)
 	var batch []reporter.Datagram
-	for range 1 + p.Random.IntN(p.pick(5, 5, 30, 30, 30, 300)) {
+	for range 1 + p.Random.IntN(p.pick(5, 5, 5, 30, 30, 30, 30, 30, 300, 1200)) {
 		r := dta.Report{
 			Primitive: dta.KeyIncrement, Long: true, Retransmittable: true, Copies: 1, Key: uint32(len(p.taken)),
 			Data: []byte{7: 1},

@@ -93,7 +93,7 @@ func TestAMixKeepsItsWeightsWhereOneStoreIsSlow(t *testing.T) {
 	got := labtest.Decode[struct {
 		ByPrimitive map[string]int `json:"reports_by_primitive"`
 	}](result).ByPrimitive
-	const mostLead = 4096
+	const mostLead = 4096 + 2*10 // each half ends at a report of the slow primitive, which is one in ten
 	if off := got["append"] - 9*got["keyincrement"]; got["keyincrement"] == 0 || max(off, -off) > 9*mostLead/10+9 {
 		t.Error(got)
 	}
