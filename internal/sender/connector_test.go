@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -169,6 +170,29 @@ func TestResumeFindsThePSN(t *testing.T) {
 		s.collector.Kill()
 		_, err := s.connect(resume)
 		requireError(t, err, sender.ErrSilent, "saved connection")
+	})
+}
+
+// An overloaded Linux gives up on a connection whose RTU waits too long, and tells nobody.
+func TestOneOfManySendersThatIsNeverGreetedAsksAgain(t *testing.T) {
+	play(t, func(s *scene) {
+		for host := range uint8(8) {
+			s.sources = append(s.sources, lab.Host(10 + host)[0].Addr())
+		}
+		s.sources[0] = lab.Host(1)[0].Addr()
+		greeting := s.greeting
+		s.refuse = func(n int) (bool, *cm.Rejection) {
+			s.greeting = greeting
+			if n == 3 || n == 6 {
+				s.greeting = nil
+			}
+			return false, nil
+		}
+		st := s.stream(sender.StreamOptions{Apart: true})
+		s.send(st, 1000)
+		if err := st.WithSources(nil); err != nil || len(s.requestAt) != 10 || s.open != 8 {
+			t.Errorf("%v, after %d requests and with %d connections", err, len(s.requestAt), s.open)
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package sender
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -42,7 +43,11 @@ func (c *crowd) connect(ctx context.Context, count int) error {
 		c.begunAt = append(c.begunAt, c.stream.sender.Now())
 		c.begun = append(c.begun, c.begin(i))
 	}
-	err := cmp.Or(c.finishBegun(ctx), ctx.Err())
+	err := c.finishBegun(ctx)
+	if err == nil {
+		c.retryForgotten(ctx)
+	}
+	err = cmp.Or(err, ctx.Err())
 	if err == nil && !c.stream.options.Apart {
 		err = cmp.Or(c.failures...)
 	}
@@ -91,6 +96,20 @@ func (c *crowd) finishBegun(ctx context.Context) (err error) {
 		return cmp.Or(c.failures...)
 	}
 	return err
+}
+
+// retryForgotten asks again, one at a time, for the connections that were accepted and never
+// greeted: the peer may have given up on their RTUs. It stops at the first that fails again.
+func (c *crowd) retryForgotten(ctx context.Context) {
+	for i, h := range c.begun {
+		if accepted := h.qp.reply.QPN != 0; !accepted || !errors.Is(c.failures[i], ErrSilent) {
+			continue
+		}
+		h.begin()
+		if _, c.failures[i] = c.complete(ctx, h); c.failures[i] != nil {
+			return
+		}
+	}
 }
 
 // adopt gives the failed queue pairs an idle requester and another's region, so that they

@@ -32,6 +32,7 @@ type scene struct {
 	t       *testing.T
 	options sender.Options
 	notices string
+	sources []netip.Addr
 
 	collector *simulation.Host
 	region    rc.Region
@@ -81,6 +82,7 @@ func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer) (*endpoint.Of
 func (s *scene) connect(o sender.StreamOptions) (*sender.Stream, error) {
 	s.options.Link = s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(lab.Host(1)[0].Addr(), 1)
 	s.options.Link.Timeout = timeout
+	s.options.Link.Sources = s.sources
 	s.options.Link.Notice = func(text string) { s.notices += text + "\n" }
 	opened, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), s.options)
 	labtest.Check(s.t, err)

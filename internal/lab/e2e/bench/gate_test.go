@@ -17,14 +17,15 @@ func TestNoSearchPassesAGateAboveTheLimit(t *testing.T) {
 		t.Skip("give -searches N to run it")
 	}
 	pair := labtest.Pair(t, lab.Wire{})
-	labtest.Collect(t, pair.Collector, "--max-rate 20k")
 	for range *searches {
+		collector := labtest.Collect(t, pair.Collector, "--max-rate 20k") // one would not be let live so long
 		gated := labtest.Run(t, pair.Sender, bench, "--primitive write --size 64 --trial 200ms --min-rate 21000")
 		r := labtest.Decode[result](gated.Fails(1, "--min-rate"))
 		if r.Incomplete {
 			t.Fatalf("the gate was not put to the test: %s", r.Error)
 		}
 		t.Logf("%.0f frames/s, confirmed: %t, limited by: %s", r.Rate, r.Confirmed, r.LimitedBy)
+		collector.Stop().OK()
 	}
 }
 
