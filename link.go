@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/station"
@@ -40,7 +39,7 @@ const (
 
 // Network is a network in memory. The zero Network is ready for use.
 type Network struct {
-	links memory.Network
+	links station.Memory
 	hosts atomic.Uint32
 }
 

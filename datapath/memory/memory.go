@@ -3,7 +3,7 @@
 //
 // Flush delivers at once. A frame goes to the port that has claimed it, on each link
 // that has its destination IP address, the sender's own included. MAC addresses are
-// ignored. A port holds 65,536 unread frames or 8 MiB, and counts the rest as dropped.
+// ignored. A port holds 131,072 unread frames or 16 MiB, and counts the rest as dropped.
 package memory
 
 import (
@@ -37,16 +37,13 @@ type Options struct {
 
 // Open opens a link. It sends frames of up to 16 KiB.
 func Open(o Options) (datapath.Link, error) {
-	return cmp.Or(o.Network, new(Network)).Open(o.Addresses, cmp.Or(o.Ports, 1))
-}
-
-// Open adds a link with the given addresses and number of ports.
-func (n *Network) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
 	const mostPorts = 1024
+	n := cmp.Or(o.Network, new(Network))
+	ports := cmp.Or(o.Ports, 1)
 	if ports < 1 || ports > mostPorts {
 		return nil, usage.Errorf("a link in memory has 1 to %d ports, not %d", mostPorts, ports)
 	}
-	addresses, err := link.PlainAddresses(addresses)
+	addresses, err := link.PlainAddresses(o.Addresses)
 	if err != nil {
 		return nil, err
 	}

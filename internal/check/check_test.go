@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/station"
@@ -29,7 +28,7 @@ type scene struct {
 }
 
 func (s *scene) run(t *testing.T) (*Report, error) {
-	network := new(memory.Network)
+	network := new(station.Memory)
 	link, err := network.Open([]netip.Addr{responderAddr}, 1)
 	if err != nil {
 		return nil, err

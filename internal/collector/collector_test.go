@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
@@ -30,7 +29,7 @@ const slots = 1 << 14
 type site struct {
 	*Collector
 	t       *testing.T
-	network memory.Network
+	network station.Memory
 }
 
 func newSite(t *testing.T, o Options) *site {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
@@ -41,6 +42,14 @@ const ECNCapable = 2
 // Network stands in for an interface and its back end.
 type Network interface {
 	Open(addresses []netip.Addr, ports int) (datapath.Link, error)
+}
+
+// Memory is a Network inside the process. The zero Memory is ready for use.
+type Memory struct{ links memory.Network }
+
+// Open implements Network.
+func (m *Memory) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
+	return memory.Open(memory.Options{Network: &m.links, Addresses: addresses, Ports: ports})
 }
 
 // Options says how to reach the wire. The zero value of each means "find out".

@@ -54,7 +54,7 @@ func (r *rig) open(kind backend.Kind, isPeer bool, largest int) (link datapath.L
 		c.Addresses = []netip.Addr{lab.CollectorIPv4}
 	}
 	if kind == inMemory {
-		link, err = r.network.Open(c.Addresses, len(c.Queues))
+		link, err = memory.Open(memory.Options{Network: &r.network, Addresses: c.Addresses, Ports: len(c.Queues)})
 	} else {
 		namespace := r.pair.Sender
 		if isPeer {
