@@ -3,6 +3,7 @@ package sender
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,36 +17,63 @@ import (
 // program fills one half while the worker posts from the other, so neither waits
 // for the other at each WRITE.
 type writeQueue struct {
-	started bool
-	filled  atomic.Bool // filling is not empty
+	posting writes // the worker's
+	next    int    // of its runs
+	at      int    // in its records
+	stopped bool
 
+	_      [64]byte    // the worker reads this at every turn
+	filled atomic.Bool // filling is not empty
+
+	_       [64]byte // the program writes these at every WRITE
+	started bool
 	mutex   sync.Mutex
 	filling writes
 	failure error
-
-	posting writes // the worker's
-	next    int    // of posting
-	at      int    // in its small
-	stopped bool
+	_       [64]byte
 }
 
 // writes is some WRITEs, in order.
 type writes struct {
-	list  []write
-	small []byte // the payloads that fit a record, end to end
-	bytes int    // of all payloads
+	runs    []writeRun
+	records []byte // of the small ones, end to end
+	count   int
+	bytes   int // of all payloads
 }
 
-type write struct {
-	addr uint64
-	size int
-	data []byte // nil for a small one
+// writeRun is small WRITEs of one length, each of which fits a record, or one other WRITE.
+type writeRun struct {
+	size    int
+	records int
+	addr    uint64 // of the other
+	data    []byte
 }
 
 // Each half of a writeQueue takes WRITEs until it has reached one of these.
 const mostWrites, mostWriteBytes = 1 << 13, 4 << 20
 
-func (w *writes) full() bool { return len(w.list) >= mostWrites || w.bytes >= mostWriteBytes }
+func (w *writes) full() bool { return w.count >= mostWrites || w.bytes >= mostWriteBytes }
+
+func smallWrites(size int) stamp.Shape { return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)} }
+
+func (w *writes) add(addr uint64, data []byte) {
+	size := len(data)
+	w.count++
+	w.bytes += size
+	if size == 0 || size > stamp.MaxInline {
+		w.runs = append(w.runs, writeRun{size: size, addr: addr, data: append([]byte{}, data...)})
+		return
+	}
+	if len(w.runs) == 0 || w.runs[len(w.runs)-1].size != size {
+		w.runs = append(w.runs, writeRun{size: size})
+	}
+	w.runs[len(w.runs)-1].records++
+	at := len(w.records)
+	recordLen := smallWrites(size).RecordLen()
+	w.records = slices.Grow(w.records, recordLen)[:at+recordLen]
+	be.PutUint64(w.records[at:], addr)
+	copy(w.records[at+stamp.RecordBody:], data)
+}
 
 // Write queues one WRITE of a copy of data for the first queue pair. It waits only
 // while the collector is behind. A run that begins afterwards waits for the WRITE,
@@ -62,11 +90,11 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 		qp.worker.Go(context.Background(), func(clock.Time) (clock.Time, bool) { return st.postWrites(qp) })
 	}
 	for {
-		added, err := q.add(qp.target.Addr+offset, data)
-		if added && !q.filled.Swap(true) {
+		waiting, err := q.add(qp.target.Addr+offset, data)
+		if waiting == 1 {
 			qp.worker.Wake()
 		}
-		if added || err != nil {
+		if waiting > 0 || err != nil {
 			return err
 		}
 		var failure error
@@ -80,26 +108,22 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	}
 }
 
-func (q *writeQueue) add(addr uint64, data []byte) (added bool, err error) {
+// add returns how many WRITEs the program's half now holds, or 0 if it did not take this one.
+func (q *writeQueue) add(addr uint64, data []byte) (waiting int, err error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	to := &q.filling
-	if q.failure != nil || to.full() {
-		return false, q.failure
+	if q.failure != nil || q.filling.full() {
+		return 0, q.failure
 	}
-	w := write{addr: addr, size: len(data)}
-	if w.size == 0 || w.size > stamp.MaxInline {
-		w.data = append([]byte{}, data...)
-	} else {
-		to.small = append(to.small, data...)
+	q.filling.add(addr, data)
+	if q.filling.count == 1 {
+		q.filled.Store(true)
 	}
-	to.list = append(to.list, w)
-	to.bytes += w.size
-	return true, nil
+	return q.filling.count, nil
 }
 
 // empty reports whether every WRITE has been posted. It runs on the worker.
-func (q *writeQueue) empty() bool { return q.next == len(q.posting.list) && !q.filled.Load() }
+func (q *writeQueue) empty() bool { return q.next == len(q.posting.runs) && !q.filled.Load() }
 
 // postWrites is the task that moves WRITEs into the queue pair, until that fails or
 // the stream is closed.
@@ -115,7 +139,7 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 		return clock.Never, false
 	}
 	for !q.empty() && qp.conn.Requester.Hungry() {
-		if q.next == len(q.posting.list) {
+		if q.next == len(q.posting.runs) {
 			q.swap()
 		} else {
 			q.postRun(qp.conn.Requester)
@@ -125,8 +149,8 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 }
 
 func (q *writeQueue) swap() {
-	clear(q.posting.list)
-	q.posting = writes{list: q.posting.list[:0], small: q.posting.small[:0]}
+	clear(q.posting.runs)
+	q.posting = writes{runs: q.posting.runs[:0], records: q.posting.records[:0]}
 	q.next = 0
 	q.at = 0
 	q.mutex.Lock()
@@ -135,26 +159,19 @@ func (q *writeQueue) swap() {
 	q.filled.Store(false)
 }
 
-// postRun posts the next WRITE, and the small ones of the same length behind it.
+// postRun posts the next run, or as much of it as the requester takes at once.
 func (q *writeQueue) postRun(to *rc.Requester) {
-	list := q.posting.list[q.next:]
-	first := &list[0]
-	if first.data != nil {
-		to.Post(&rc.Message{Addr: first.addr, Length: first.size, Data: first.data})
+	run := &q.posting.runs[q.next]
+	if run.records == 0 {
+		to.Post(&rc.Message{Addr: run.addr, Length: run.size, Data: run.data})
 		q.next++
 		return
 	}
-	shape := stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(first.size)}
-	n := 1
-	for n < min(len(list), rc.MostRecords(shape)) && list[n].size == first.size {
-		n++
+	shape := smallWrites(run.size)
+	n := min(run.records, rc.MostRecords(shape))
+	q.at += copy(to.Reserve(shape, n), q.posting.records[q.at:])
+	run.records -= n
+	if run.records == 0 {
+		q.next++
 	}
-	records := to.Reserve(shape, n)
-	recordLen := shape.RecordLen()
-	for i := range list[:n] {
-		record := records[i*recordLen:]
-		be.PutUint64(record, list[i].addr)
-		q.at += copy(record[stamp.RecordBody:], q.posting.small[q.at:][:first.size])
-	}
-	q.next += n
 }

@@ -98,3 +98,20 @@ func addWord(
 		store32(place, icrcAt, icrc)
 	}
 }
+
+// addImmediates gives n frames their immediate data, and adds its share to their ICRCs.
+func (t *Template) addImmediates(dst []byte, stride int, records []byte, n int) {
+	table := t.shares.immediate
+	immediateAt := t.frame.BodyAt - immediateLen
+	icrcAt := t.frame.ICRCAt - immediateAt
+	recordLen := t.frame.RecordLen
+	places := unsafe.Pointer(&dst[immediateAt])
+	words := unsafe.Pointer(&records[RecordBody])
+	end := n * stride
+	for from, to := 0, 0; to < end; from, to = from+recordLen, to+stride {
+		word := unsafe.Add(words, from)
+		place := unsafe.Add(places, to)
+		store32(place, icrcAt, load32(place, icrcAt)^share(table, word))
+		store32(place, 0, bits.ReverseBytes32(load32(word, 0)))
+	}
+}

@@ -114,7 +114,7 @@ func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce
 		i += run
 	}
 	if t.shares.immediate != nil {
-		t.addImmediates(dst, stride, records)
+		t.addImmediates(dst, stride, records, n)
 	} else if t.shape.isAtomic() && t.frame.ICRCAt > simd.HeaderLen {
 		for at := t.frame.BodyAt + 8; at < len(dst); at += stride {
 			le.PutUint64(dst[at:], 0) // the compare field lies beyond the template
@@ -126,16 +126,6 @@ func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce
 		t.addShare(last, t.shares.psn[3][ackReqBit])
 	}
 	return dst
-}
-
-func (t *Template) addImmediates(dst []byte, stride int, records []byte) {
-	for len(dst) > 0 {
-		immediate := le.Uint32(records[RecordBody:])
-		be.PutUint32(dst[t.frame.BodyAt-immediateLen:], immediate)
-		t.addShare(dst, t.shares.immediate.Of(immediate))
-		dst = dst[stride:]
-		records = records[t.frame.RecordLen:]
-	}
 }
 
 // upperICRC returns the ICRC of the zeroed frame with the upper bytes of psn.

@@ -34,7 +34,7 @@ type Port struct {
 
 // draws decides which frames a rule's probability hits, one draw for each.
 type draws struct {
-	source *rand.PCG
+	source rand.PCG
 	below  uint64 // a draw of 53 bits that is less hits
 	misses int    // drawn ahead
 	hit    bool   // follows those
@@ -45,13 +45,20 @@ func (d *draws) spared(n int) int {
 	if d.below == 0 {
 		return n
 	}
-	for d.misses < n && !d.hit {
-		d.hit = d.source.Uint64()<<11>>11 < d.below
-		if !d.hit {
-			d.misses++
+	if d.hit {
+		return min(n, d.misses)
+	}
+	source := d.source // a local copy stays in registers
+	misses := d.misses
+	for ; misses < n; misses++ {
+		if source.Uint64()<<11>>11 < d.below {
+			d.hit = true
+			break
 		}
 	}
-	return min(n, d.misses)
+	d.source = source
+	d.misses = misses
+	return min(n, misses)
 }
 
 // next moves past one frame, and reports whether it is hit.
@@ -80,7 +87,7 @@ func (p *Plan) Wrap(port datapath.Port, index int, isCollector bool) *Port {
 	w.out.toCollector = !isCollector
 	for i := range p.Rules {
 		source := rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))
-		w.draws = append(w.draws, draws{source: source, below: uint64(math.Ceil(p.Rules[i].Probability * (1 << 53)))})
+		w.draws = append(w.draws, draws{source: *source, below: uint64(math.Ceil(p.Rules[i].Probability * (1 << 53)))})
 	}
 	return w
 }
