@@ -147,7 +147,10 @@ func (s *Sender) finishQueued(ctx context.Context) error {
 // region. WRITEs keep their order among themselves; call Flush to order them with
 // reports.
 func (s *Sender) Write(ctx context.Context, offset uint64, data []byte) error {
-	if err := cmp.Or(s.usable(), ctx.Err()); err != nil {
+	if err := s.usable(); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	return s.stream.Write(ctx, offset, data)

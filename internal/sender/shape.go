@@ -125,7 +125,10 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 const imaginedSlots = 1 << 20
 
 func (st *Stream) regionLen(qp *queuePair, t *dta.Target) uint64 {
-	return cmp.Or(st.options.RegionLen, qp.region.Len, st.imaginedSlots*uint64(t.SlotLen()))
+	if known := cmp.Or(st.options.RegionLen, qp.region.Len); known != 0 {
+		return known
+	}
+	return st.imaginedSlots * uint64(t.SlotLen())
 }
 
 // fit divides the region into slots.

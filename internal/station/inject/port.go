@@ -34,7 +34,7 @@ type Port struct {
 
 // draws decides which frames a rule's probability hits, one draw for each.
 type draws struct {
-	source rand.PCG
+	source *rand.PCG
 	below  uint64 // a draw of 53 bits that is less hits
 	misses int    // drawn ahead
 	hit    bool   // follows those
@@ -45,20 +45,13 @@ func (d *draws) spared(n int) int {
 	if d.below == 0 {
 		return n
 	}
-	if d.hit {
-		return min(n, d.misses)
-	}
-	source := d.source // a local copy stays in registers
-	misses := d.misses
-	for ; misses < n; misses++ {
-		if source.Uint64()<<11>>11 < d.below {
-			d.hit = true
-			break
+	for d.misses < n && !d.hit {
+		d.hit = d.source.Uint64()<<11>>11 < d.below
+		if !d.hit {
+			d.misses++
 		}
 	}
-	d.source = source
-	d.misses = misses
-	return min(n, misses)
+	return min(n, d.misses)
 }
 
 // next moves past one frame, and reports whether it is hit.
@@ -87,7 +80,7 @@ func (p *Plan) Wrap(port datapath.Port, index int, isCollector bool) *Port {
 	w.out.toCollector = !isCollector
 	for i := range p.Rules {
 		source := rand.NewPCG(p.Seed, uint64(index)<<32|uint64(i))
-		w.draws = append(w.draws, draws{source: *source, below: uint64(math.Ceil(p.Rules[i].Probability * (1 << 53)))})
+		w.draws = append(w.draws, draws{source: source, below: uint64(math.Ceil(p.Rules[i].Probability * (1 << 53)))})
 	}
 	return w
 }
@@ -213,25 +206,48 @@ func (w *Port) Reserve(n, size int) datapath.Slots {
 // Commit leaves the frames before the first fault where they are. The others are
 // copied, as faults change the number of frames.
 func (w *Port) Commit(n int) {
-	spared := 0
-	if n > 0 && w.out.held == nil && roce.Parse(w.slots.At(0)[:w.size], &w.frame) == roce.Accepted {
-		spared = w.spare(w.out.classOf(&w.frame), n)
+	if n == 0 || roce.Parse(w.slots.At(0)[:w.size], &w.frame) != roce.Accepted {
+		w.Port.Commit(n)
+		return
 	}
-	for i := spared; i < n; i++ {
+	class := w.out.classOf(&w.frame)
+	inPlace := w.spareOutgoing(class, n)
+	for i := inPlace; i < n; {
 		w.pass(&w.out, w.slots.At(i)[:w.size])
+		i++
+		for range w.spareOutgoing(class, n-i) {
+			w.out.emit(w.slots.At(i)[:w.size])
+			i++
+		}
 	}
-	w.Port.Commit(spared)
+	w.Port.Commit(inPlace)
 }
 
+// spareOutgoing is spare, except that a held frame needs the next one to pass.
+func (w *Port) spareOutgoing(class Class, n int) int {
+	if w.out.held != nil {
+		return 0
+	}
+	return w.spare(class, n)
+}
+
+// drain hands the copied frames to the port, as many of one length at a time as it takes.
 func (w *Port) drain() {
-	for ; w.sent < len(w.out.frames); w.sent++ {
-		frame := w.out.frames[w.sent]
-		slots := w.Port.Reserve(1, len(frame))
-		if slots.Mem == nil {
+	for w.sent < len(w.out.frames) {
+		frames := w.out.frames[w.sent:]
+		n := 1
+		for n < len(frames) && len(frames[n]) == len(frames[0]) {
+			n++
+		}
+		slots := w.Port.Reserve(n, len(frames[0]))
+		if slots.Len() == 0 {
 			return
 		}
-		copy(slots.Mem, frame)
-		w.Port.Commit(1)
+		for i, frame := range frames[:slots.Len()] {
+			copy(slots.At(i), frame)
+		}
+		w.Port.Commit(slots.Len())
+		w.sent += slots.Len()
 	}
 	w.out.reset()
 	w.sent = 0
