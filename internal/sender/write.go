@@ -50,7 +50,7 @@ type writeRun struct {
 }
 
 // Each half of a writeQueue takes WRITEs until it has reached one of these.
-const mostWrites, mostWriteBytes = 1 << 13, 4 << 20
+const mostWrites, mostWriteBytes = 1 << 16, 4 << 20
 
 func (w *writes) full() bool { return w.count >= mostWrites || w.bytes >= mostWriteBytes }
 

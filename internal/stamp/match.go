@@ -20,7 +20,7 @@ type Matcher struct {
 }
 
 // MatchLen is the most frames that are matched at once. They stay in the cache.
-const MatchLen = 64
+const MatchLen = 128
 
 // Scratch is the memory that one goroutine's Matchers work in.
 type Scratch struct {
