@@ -1512,7 +1512,7 @@ TEXT ·prefetch(SB), NOSPLIT, $0-32
 next:
 	MOVQ       (AX), SI
 	BSWAPQ     SI
-	PREFETCHT0 (SI)(BX*1)
+	PREFETCHT1 (SI)(BX*1)
 	ADDQ       DX, AX
 	SUBQ       $0x01, CX
 	JNZ        next

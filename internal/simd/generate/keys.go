@@ -97,7 +97,8 @@ func pick() {
 	RET()
 }
 
-// prefetch asks for the cache line at each record's address plus an offset.
+// prefetch asks for the cache line at each record's address plus an offset. It asks the
+// second-level cache, which has room for more misses at once than the first.
 func prefetch() {
 	TEXT("prefetch", NOSPLIT, "func(records *byte, n, stride int, offset uintptr)")
 	record := parameter("records")
@@ -108,7 +109,7 @@ func prefetch() {
 	address := GP64()
 	MOVQ(Mem{Base: record}, address)
 	BSWAPQ(address)
-	PREFETCHT0(Mem{Base: address, Index: offset, Scale: 1})
+	PREFETCHT1(Mem{Base: address, Index: offset, Scale: 1})
 	ADDQ(stride, record)
 	repeatUntil(n, 1)
 }
