@@ -35,9 +35,18 @@ func (r Range) Pick(picks, keys []uint32) (done, picked int) {
 
 // Prefetch hints that mem will be used where some records say. Each starts with a
 // big-endian address, and base is that of mem[0]. An address outside does no harm.
+// It fills the second-level cache, which has room for more misses at once than the first.
 func Prefetch(mem []byte, base uint64, records []byte, stride int) {
 	if n := len(records) / stride; vectors && n > 0 {
-		prefetch(&records[0], n, stride, uintptr(unsafe.Pointer(unsafe.SliceData(mem)))-uintptr(base))
+		prefetchFar(&records[0], n, stride, uintptr(unsafe.Pointer(unsafe.SliceData(mem)))-uintptr(base))
+	}
+}
+
+// Prefetch asks for the lines in the first-level cache, as most are in the second already.
+func (l Lines) Prefetch() {
+	const addressLen = 8
+	if vectors && len(l) > 0 {
+		prefetchNear(&l[0], len(l)/addressLen, addressLen, 0)
 	}
 }
 
@@ -48,4 +57,7 @@ func draw(job *Drawing, keys *uint32, n int, first uint32)
 func pick(picks, keys *uint32, n int, table *[256][8]uint8, factor, low, last uint32) int
 
 //go:noescape
-func prefetch(records *byte, n, stride int, offset uintptr)
+func prefetchNear(records *byte, n, stride int, offset uintptr)
+
+//go:noescape
+func prefetchFar(records *byte, n, stride int, offset uintptr)

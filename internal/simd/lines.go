@@ -9,7 +9,7 @@ import (
 // alive, and an address that has gone stale does no harm.
 type Lines []byte
 
-const lineLen, addressLen = 64, 8
+const lineLen = 64
 
 // Cover adds the lines of what p points to, unless it is nil.
 func Cover[T any](l *Lines, p *T) {
@@ -18,6 +18,3 @@ func Cover[T any](l *Lines, p *T) {
 		*l = binary.BigEndian.AppendUint64(*l, uint64(at))
 	}
 }
-
-// Prefetch asks for them all.
-func (l Lines) Prefetch() { Prefetch(nil, 0, l, addressLen) }

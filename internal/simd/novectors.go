@@ -38,6 +38,9 @@ func (Range) Pick([]uint32, []uint32) (done, picked int) { return 0, 0 }
 // Prefetch gives no hint here.
 func Prefetch([]byte, uint64, []byte, int) {}
 
+// Prefetch gives no hint here.
+func (Lines) Prefetch() {}
+
 func matchShort([][]byte, int, []byte, int, int) (matched int, ok bool) { return 0, false }
 
 func gatherShort([]byte, [][]byte, int) (done int) { return 0 }

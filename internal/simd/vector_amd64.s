@@ -1501,9 +1501,27 @@ next:
 DATA eightKeys<>+0(SB)/8, $0x0000000000000008
 GLOBL eightKeys<>(SB), RODATA|NOPTR, $8
 
-// func prefetch(records *byte, n int, stride int, offset uintptr)
+// func prefetchNear(records *byte, n int, stride int, offset uintptr)
 // Requires: AVX, MMX+
-TEXT ·prefetch(SB), NOSPLIT, $0-32
+TEXT ·prefetchNear(SB), NOSPLIT, $0-32
+	MOVQ records+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ stride+16(FP), DX
+	MOVQ offset+24(FP), BX
+
+next:
+	MOVQ       (AX), SI
+	BSWAPQ     SI
+	PREFETCHT0 (SI)(BX*1)
+	ADDQ       DX, AX
+	SUBQ       $0x01, CX
+	JNZ        next
+	VZEROUPPER
+	RET
+
+// func prefetchFar(records *byte, n int, stride int, offset uintptr)
+// Requires: AVX, MMX+
+TEXT ·prefetchFar(SB), NOSPLIT, $0-32
 	MOVQ records+0(FP), AX
 	MOVQ n+8(FP), CX
 	MOVQ stride+16(FP), DX

@@ -97,10 +97,9 @@ func pick() {
 	RET()
 }
 
-// prefetch asks for the cache line at each record's address plus an offset. It asks the
-// second-level cache, which has room for more misses at once than the first.
-func prefetch() {
-	TEXT("prefetch", NOSPLIT, "func(records *byte, n, stride int, offset uintptr)")
+// prefetch asks, with a hint, for the cache line at each record's address plus an offset.
+func prefetch(name string, hint func(Op)) {
+	TEXT(name, NOSPLIT, "func(records *byte, n, stride int, offset uintptr)")
 	record := parameter("records")
 	n := parameter("n")
 	stride := parameter("stride")
@@ -109,7 +108,7 @@ func prefetch() {
 	address := GP64()
 	MOVQ(Mem{Base: record}, address)
 	BSWAPQ(address)
-	PREFETCHT1(Mem{Base: address, Index: offset, Scale: 1})
+	hint(Mem{Base: address, Index: offset, Scale: 1})
 	ADDQ(stride, record)
 	repeatUntil(n, 1)
 }
