@@ -74,7 +74,7 @@ func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
 		if failure = s.failure(qp); failure != nil {
 			return true
 		}
-		if !posted && qp.writes.empty() {
+		if !posted && st.writes.empty() {
 			q.Post(m)
 			posted = true
 		}

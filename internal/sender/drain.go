@@ -62,13 +62,13 @@ func (f *feeder) overdue(now clock.Time) bool {
 func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.conn.Requester
 	if !qp.usable() {
-		if !q.Idle() || !qp.writes.empty() || q.Overtaken > 0 {
+		if !q.Idle() || f.stream.writesWaitFor(qp) || q.Overtaken > 0 {
 			f.failQueuePair(now, qp)
 		}
 		qp.abandon()
 		return true
 	}
-	if !qp.writes.empty() {
+	if f.stream.writesWaitFor(qp) {
 		return false
 	}
 	if now.Sub(f.stopAt) >= finishFor {

@@ -30,7 +30,6 @@ type queuePair struct {
 
 	target dta.Target
 	writer dta.Writer
-	writes writeQueue
 
 	ledger          ledger
 	abandonedFrames uint64

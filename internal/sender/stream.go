@@ -43,6 +43,8 @@ type Stream struct {
 	beforeLongMessage func() error
 	leaveOpen         bool
 
+	writes writeQueue // for the first queue pair
+
 	mutex    sync.Mutex
 	joined   []*Stream // for the other primitives of a mix
 	verified *bool
@@ -219,8 +221,7 @@ func (st *Stream) Close() (err error) {
 		err = st.beforeClose()
 	}
 	if len(st.qps) > 0 {
-		first := st.qps[0]
-		first.worker.Call(func(clock.Time) { first.writes.stopped = true })
+		st.qps[0].worker.Call(func(clock.Time) { st.writes.stopped = true })
 	}
 	var jobs []*endpoint.Job
 	for _, f := range st.feeds {

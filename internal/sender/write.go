@@ -54,7 +54,9 @@ const mostWrites, mostWriteBytes = 1 << 16, 4 << 20
 
 func (w *writes) full() bool { return w.count >= mostWrites || w.bytes >= mostWriteBytes }
 
-func smallWrites(size int) stamp.Shape { return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)} }
+func smallWrites(size int) stamp.Shape {
+	return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)}
+}
 
 func (w *writes) add(addr uint64, data []byte) {
 	size := len(data)
@@ -84,7 +86,7 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	if err := st.checkMessage(rc.Write, offset, len(data)); err != nil {
 		return err
 	}
-	q := &qp.writes
+	q := &st.writes
 	if !q.started {
 		q.started = true
 		qp.worker.Go(context.Background(), func(clock.Time) (clock.Time, bool) { return st.postWrites(qp) })
@@ -125,10 +127,13 @@ func (q *writeQueue) add(addr uint64, data []byte) (waiting int, err error) {
 // empty reports whether every WRITE has been posted. It runs on the worker.
 func (q *writeQueue) empty() bool { return q.next == len(q.posting.runs) && !q.filled.Load() }
 
+// writesWaitFor reports whether WRITEs are still to be posted to a queue pair. It runs on its worker.
+func (st *Stream) writesWaitFor(qp *queuePair) bool { return qp == st.qps[0] && !st.writes.empty() }
+
 // postWrites is the task that moves WRITEs into the queue pair, until that fails or
 // the stream is closed.
 func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
-	q := &qp.writes
+	q := &st.writes
 	if q.stopped {
 		return clock.Never, true
 	}
