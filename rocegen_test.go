@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"testing"
 	"time"
@@ -81,5 +82,36 @@ func TestManyReportsAndLongWrites(t *testing.T) {
 	check(errors.Join(sender.Write(t.Context(), 3, data), sender.Flush(t.Context())))
 	if !bytes.HasPrefix(collector.Memory(1335)[3:], data) {
 		t.Error("the region does not hold the WRITE")
+	}
+}
+
+// Lengths on both sides of what a record holds, in runs that are longer than the queue too.
+func TestWritesOfAnyLengthLandInOrder(t *testing.T) {
+	const slots = 1024
+	link := rocegen.Link{Network: new(rocegen.Network)}
+	collector, err := rocegen.StartCollector(t.Context(), rocegen.CollectorOptions{Link: link, Slots: slots})
+	check(err)
+	defer collector.Close()
+	sender, err := rocegen.Dial(t.Context(), collector.Address().String(),
+		rocegen.Options{Link: link, Primitive: rocegen.Plain})
+	check(err)
+	defer sender.Close()
+	source := rand.NewChaCha8([32]byte{1})
+	random := rand.New(source)
+	want := make([]byte, 8*slots)
+	for _, runs := range []struct{ count, longest int }{{3, 200_000}, {300, 300}, {3000, 1}} {
+		for range runs.count {
+			data := make([]byte, random.IntN(80))
+			for range 1 + random.IntN(runs.longest) {
+				_, _ = source.Read(data) // it never fails
+				offset := random.IntN(len(want) - len(data) + 1)
+				check(sender.Write(t.Context(), uint64(offset), data))
+				copy(want[offset:], data)
+			}
+		}
+		check(sender.Flush(t.Context()))
+		if !bytes.Equal(collector.Memory(1337), want) {
+			t.Fatalf("the region differs after runs of up to %d WRITEs", runs.longest)
+		}
 	}
 }
