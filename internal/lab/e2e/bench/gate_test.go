@@ -38,10 +38,20 @@ func TestTheManualsGateCatchesARegression(t *testing.T) {
 	dir := t.TempDir()
 	inDir := strings.NewReplacer("before.json", dir+"/before.json", "after.json", dir+"/after.json")
 	pair := labtest.Pair(t, lab.Wire{})
-	for i, limit := range []string{"3k", "900"} { // rates that a busy machine reaches too
-		collector := labtest.Collect(t, pair.Collector, "--max-rate", limit)
-		labtest.Run(t, pair.Sender, inDir.Replace(lines[i][1])).OK()
-		collector.Stop().OK()
+	// A host that pauses the whole machine can spoil a search. The gate must fail then
+	// too, as inconclusive, and the cure is to measure again.
+	const mostRounds = 3
+	for round := 1; ; round++ {
+		for i, limit := range []string{"3k", "900"} { // rates that a busy machine reaches too
+			collector := labtest.Collect(t, pair.Collector, "--max-rate", limit)
+			labtest.Run(t, pair.Sender, inDir.Replace(lines[i][1])).OK()
+			collector.Stop().OK()
+		}
+		compared := labtest.Run(t, nil, inDir.Replace(lines[2][1])).Fails(1)
+		if round == mostRounds || !strings.Contains(compared.Stderr, "inconclusive") {
+			compared.Fails(1, "the rate fell by")
+			return
+		}
+		t.Log(compared.Stderr)
 	}
-	labtest.Run(t, nil, inDir.Replace(lines[2][1])).Fails(1, "the rate fell by")
 }
