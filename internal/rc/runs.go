@@ -77,7 +77,8 @@ func writeWords(mem []byte, base uint64, records []byte) (written int) {
 		if addr < base || addr-base > uint64(len(mem)-8) {
 			break
 		}
-		binary.LittleEndian.PutUint64(mem[addr-base:], binary.LittleEndian.Uint64(records[stamp.RecordBody:]))
+		// A query may read the slot meanwhile. PutUint64 would store byte by byte under the race detector.
+		*(*uint64)(unsafe.Pointer(&mem[addr-base])) = binary.NativeEndian.Uint64(records[stamp.RecordBody:])
 		written++
 	}
 	return written
