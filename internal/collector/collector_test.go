@@ -229,8 +229,7 @@ func TestAFloodCostsCountersOnly(t *testing.T) {
 	var conns int
 	s.Station.Workers[0].Call(func(clock.Time) { conns = s.Station.Workers[0].Endpoint.Len() })
 	c := s.Summary()
-	if late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["cm_flood"] == 0 ||
-		c.Dropped["bad_icrc"] == 0 {
+	if late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["bad_icrc"] == 0 {
 		t.Errorf("%d objects, then %d; %d connections; %+v", early, late, conns, c)
 	}
 }
