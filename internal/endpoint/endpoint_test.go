@@ -187,3 +187,17 @@ func TestAnUnnumberedConnectionLearnsItsQPN(t *testing.T) {
 		t.Errorf("the same QPN again: %v", err)
 	}
 }
+
+func TestAFloodOfREQsIsAnsweredAtABoundedRate(t *testing.T) {
+	const requests = 1000
+	p := newPair(t)
+	for range requests {
+		p.request(time.Minute)
+	}
+	p.toServer()
+	answers := len(p.serverPort.sent)
+	flood := p.server.Counters().Drops[Flood]
+	if answers < strangerBurst || answers > strangerBurst+1 || int(flood) != requests-answers {
+		t.Errorf("%d answers, and %d dropped", answers, flood)
+	}
+}
