@@ -111,6 +111,7 @@ func TestPFC(t *testing.T) {
 
 func FuzzPFC(f *testing.F) {
 	f.Add(ieee())
+	f.Add([]byte{7, 0, dcbPFC, 0, 8, 8, 0}) // an attribute without its padding
 	f.Fuzz(func(t *testing.T, message []byte) {
 		if p := parsePFC(message); len(p.Lossless) > 8 {
 			t.Errorf("%+v", p)

@@ -46,8 +46,7 @@ func parsePFC(ieee []byte) PFC {
 			}
 		}
 	}
-	applications, _ := nl.ParseRouteAttr(attribute(ieee, dcbApplications))
-	for _, a := range applications {
+	for _, a := range attributes(attribute(ieee, dcbApplications)) {
 		if len(a.Value) == 4 && a.Value[0] == dcbSelectorDSCP { // struct dcb_app
 			p.ByDSCP[uint8(nl.NativeEndian().Uint16(a.Value[2:]))] = a.Value[1]
 		}

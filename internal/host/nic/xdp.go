@@ -1,7 +1,9 @@
 package nic
 
 import (
+	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
@@ -104,10 +106,17 @@ func (i *Interface) xdpSupport() (support XDPSupport) {
 	return support
 }
 
+// attributes returns those of a netlink message, or none if it is malformed. The library
+// panics if the last one lacks its padding, so that is added.
+func attributes(message []byte) []syscall.NetlinkRouteAttr {
+	padding := make([]byte, -len(message)&(unix.NLA_ALIGNTO-1))
+	all, _ := nl.ParseRouteAttr(slices.Concat(message, padding))
+	return all
+}
+
 // attribute returns the value of a netlink message's first attribute of that type, or nil.
 func attribute(message []byte, kind uint16) []byte {
-	attributes, _ := nl.ParseRouteAttr(message)
-	for _, a := range attributes {
+	for _, a := range attributes(message) {
 		if a.Attr.Type&nl.NLA_TYPE_MASK == kind {
 			return a.Value
 		}
