@@ -197,7 +197,7 @@ func TestAFloodOfREQsIsAnsweredAtABoundedRate(t *testing.T) {
 	p.toServer()
 	answers := len(p.serverPort.sent)
 	flood := p.server.Counters().Drops[Flood]
-	if answers < strangerBurst || answers > strangerBurst+1 || int(flood) != requests-answers {
-		t.Errorf("%d answers, and %d dropped", answers, flood)
+	if answers != strangerBurst+1 || int(flood) != requests-answers || dropNames[Flood] != "cm_flood" {
+		t.Errorf("%d answers, and %d dropped as %s", answers, flood, dropNames[Flood])
 	}
 }
