@@ -120,6 +120,10 @@ type Options struct {
 	// that is written to.
 	Verify bool
 
+	// Overwrite lets a run destroy what a collector has stored. Without it, Plain operations
+	// and benchmarks get a private copy of a store of rocegen's collector.
+	Overwrite bool
+
 	// Window is the most frames in flight on each queue pair. By default it follows
 	// the round trip.
 	Window int
@@ -226,6 +230,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		RegionLen: within(c, "Options.RegionLength", o.RegionLength, math.MaxInt64),
 		LocalQPN:  within(c, "Options.LocalQPN", o.LocalQPN, roce.Mask24-1),
 		Verify:    o.Verify,
+		Overwrite: o.Overwrite,
 		Shard:     extras.Shard,
 		Scratch:   extras.Scratch,
 		Apart:     len(extras.Sources) > 1,

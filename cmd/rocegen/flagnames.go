@@ -85,6 +85,7 @@ var flagOf = map[string]string{
 	"CollectorOptions.CNPDSCP":        "--cnp-dscp",
 	"Options.Resume":                  "--resume",
 	"Options.Profile":                 "--profile",
+	"Options.Overwrite":               "--overwrite",
 	"Options.Verify":                  "--verify",
 	"Search.For":                      "--search",
 	"Search.Trial":                    "--trial",

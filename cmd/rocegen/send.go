@@ -48,6 +48,7 @@ func newSendCommand() *cobra.Command {
 	c.register(cmd)
 	c.registerPeer(cmd)
 	c.registerResume(cmd)
+	c.registerOverwrite(cmd)
 	allowManySources(cmd, &c.options, "sender")
 	c.launch.register(cmd)
 	c.metrics.register(cmd)

@@ -53,6 +53,14 @@ func (s *senderFlags) registerPort(cmd *cobra.Command) {
 	})
 }
 
+// registerOverwrite adds the flag for a command that could destroy what a collector has stored.
+func (s *senderFlags) registerOverwrite(cmd *cobra.Command) {
+	group(cmd, "Connection", func(f *pflag.FlagSet) {
+		f.BoolVar(&s.options.Overwrite, "overwrite", false,
+			"write over what the collector has stored, in place of using a private copy or refusing")
+	})
+}
+
 // registerTransport adds the flags that say how frames are sent.
 func (s *senderFlags) registerTransport(cmd *cobra.Command) {
 	group(cmd, "Transport", func(f *pflag.FlagSet) {

@@ -31,6 +31,11 @@ type StreamOptions struct {
 	LocalQPN roce.QPN
 	// Verify keeps what is written, for Stream.Verify.
 	Verify bool
+	// Overwrite lets the stream write over what a store holds, where it would else take a
+	// private copy or refuse.
+	Overwrite bool
+	// Head is the slot at which a list starts, if its collector tells none.
+	Head *uint64
 	// Scratch says that the store holds nothing of worth, so that overwriting it
 	// needs no warning.
 	Scratch bool
