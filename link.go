@@ -39,6 +39,10 @@ const (
 
 // Network is a network in memory. The zero Network is ready for use.
 type Network struct {
+	// Lossless holds senders back while a receiver is behind, as priority flow control does.
+	// Without it, a receiver drops what it has no room for. Set it before the first use.
+	Lossless bool
+
 	links station.Memory
 	hosts atomic.Uint32
 }
@@ -145,6 +149,9 @@ func (l *Link) options(c *checker) station.Options {
 			c.fault("Link.Backend null discards its frames, and Link.Network carries them; give one of them")
 		}
 		o.Network = &l.Network.links
+		if l.Network.Lossless {
+			o.Network = station.Lossless{Memory: &l.Network.links}
+		}
 		if !l.Address.IsValid() {
 			o.SrcIP = l.Network.newAddress()
 		}

@@ -257,11 +257,22 @@ func (s *Sender) sendAndVerify(ctx context.Context, plan *hook.Plan, extras *hoo
 	if !s.config.Stream.Verify || err != nil && !errors.Is(err, ctx.Err()) {
 		return err
 	}
-	failure := s.Verify(ctx)
-	if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
-		s.config.Link.Notice("interrupted, so Options.Verify compared nothing")
+	return cmp.Or(s.verifyPatiently(ctx), err)
+}
+
+// verifyPatiently goes on for two seconds after the end of ctx, so that a run which is
+// stopped by a signal is still verified.
+func (s *Sender) verifyPatiently(ctx context.Context) error {
+	const grace = 2 * time.Second
+	patient, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+	err := s.stream.Verify(patient, s.extras.Memory)
+	if sender.Interrupted(err) {
+		return fmt.Errorf("the run is %w: it was stopped, and Options.Verify did not finish within %v of that",
+			ErrUnverified, grace)
 	}
-	return cmp.Or(failure, err)
+	return err
 }
 
 // orInterruption joins two errors, but lets the end of ctx give way to a real failure.

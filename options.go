@@ -116,8 +116,8 @@ type Options struct {
 	// Operation is OpWrite by default.
 	Operation Operation
 	// Verify keeps what is written, so that Send and Sender.Verify can READ it back
-	// and compare. That takes three bytes of memory for each byte of the region
-	// that is written to.
+	// and compare. That takes as much memory as the part of the region that is written
+	// to, and more where several queue pairs write the same slots.
 	Verify bool
 
 	// Overwrite lets a run destroy what a collector has stored. Without it, Plain operations

@@ -46,6 +46,8 @@ var (
 	ErrRefused = sender.ErrRefused
 	// ErrUnconfirmed is frames that may or may not have arrived when a run was stopped.
 	ErrUnconfirmed = sender.ErrUnconfirmed
+	// ErrUnverified is a run that was stopped before all that it wrote could be compared.
+	ErrUnverified = sender.ErrUnverified
 	// ErrDifferent is a verification that found other bytes than were sent.
 	ErrDifferent = sender.ErrDifferent
 )

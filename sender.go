@@ -125,13 +125,10 @@ func (s *Sender) Verify(ctx context.Context) error {
 	if !s.config.Stream.Verify {
 		return usage.Errorf("the sender has not kept what it wrote; dial with Options.Verify")
 	}
-	if s.extras.Memory != nil {
-		return s.stream.VerifyMemory(s.extras.Memory)
-	}
 	if err := cmp.Or(ctx.Err(), s.Flush(ctx)); err != nil {
 		return err
 	}
-	err := s.stream.Verify(ctx)
+	err := s.stream.Verify(ctx, s.extras.Memory)
 	s.interrupted = ctx.Err() != nil // READs may be left in the queue
 	return err
 }

@@ -85,6 +85,8 @@ type Summary struct {
 	PayloadGbps float64 `json:"payload_gbps"`
 	// Verified is nil unless a verification has compared something.
 	Verified *bool `json:"verified,omitempty"`
+	// VerifiedBytes is how many bytes it compared: each that was written, once.
+	VerifiedBytes uint64 `json:"verified_bytes,omitempty"`
 }
 
 // Summary returns the figures so far. It works after Close too.

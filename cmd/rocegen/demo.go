@@ -11,12 +11,12 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -68,11 +68,14 @@ func (c *demoCommand) run(ctx context.Context) error {
 	if c.options.Link.Backend == rocegen.Null {
 		return usage.Errorf("--backend null reaches no collector; run `rocegen send --backend null`")
 	}
+	if err := host.CheckWorkers(c.options.Link.Queues); err != nil {
+		return err
+	}
 	if c.options.Link.Backend == inMemory {
 		c.options.Link.Backend = ""
-		c.options.Link.Network = new(rocegen.Network)
+		c.options.Link.Network = &rocegen.Network{Lossless: true}
 		if c.options.Link.CPUs == nil {
-			c.options.Link.CPUs = allowedCPUs()
+			c.options.Link.CPUs = host.AllowedCPUs()
 		}
 	} else if !lab.Privileged() {
 		return c.runInUserNamespace(ctx)
@@ -114,7 +117,7 @@ func (c *demoCommand) settle() {
 	o.Port = 0
 	o.RegionLength = 0
 	o.Wait = 0
-	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead
+	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead && o.Size != rocegen.Empty
 	hook.Of(o).Scratch = true
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
@@ -185,7 +188,7 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if s.Link.Network != nil {
 		o.Link.Network = s.Link.Network
 		o.Link.Address = lab.CollectorIPv4
-		o.Link.CPUs = allowedCPUs()
+		o.Link.CPUs = host.AllowedCPUs()
 		slices.Reverse(o.Link.CPUs)
 	}
 	if s.Link.Backend == rocegen.Packet {
@@ -194,7 +197,7 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	hook.Of(&o).Prefault = p.Port()
 	slotsEach := uint64(1)
 	if p == dta.Write { // its region is a store of 8-byte slots
-		slotsEach = uint64(cmp.Or(s.Size, 8)+7) / 8
+		slotsEach = uint64(cmp.Or(max(0, s.Size), 8)+7) / 8
 	}
 	if c.maySend(dta.KeyWrite) {
 		o.Size = s.Size
@@ -208,18 +211,6 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	}
 	o.Slots = 1 << bits.Len64(max(least, min(want, most), slotsEach)-1)
 	return o
-}
-
-// allowedCPUs returns those that this process may run on.
-func allowedCPUs() (cpus []int) {
-	var set unix.CPUSet
-	_ = unix.SchedGetaffinity(0, &set) // with none, the kernel places the workers
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus
 }
 
 func (c *demoCommand) wire() lab.Wire {

@@ -39,6 +39,7 @@ var errorKinds = []struct {
 	{"different", expect.ErrDifferent},
 	{"rules", check.ErrFailed},
 	{"unconfirmed", rocegen.ErrUnconfirmed},
+	{"unverified", rocegen.ErrUnverified},
 	{"no_space", syscall.ENOSPC},
 	{"interrupted", context.Canceled},
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -30,6 +30,8 @@ type expectCommand struct {
 	store                expect.Options
 	out                  output
 	output, compare, csv string
+	// played says that what there is to say about the input has been said.
+	played bool
 }
 
 func newExpectCommand() *cobra.Command {
@@ -85,20 +87,24 @@ func (c *expectCommand) run(ctx context.Context) error {
 	if err != nil {
 		return finish(&c.out, &result, &result.Error, nil, err)
 	}
-	defer store.Close()
-	result.Summary, err = store.Summary()
+	c.played = true
+	result.Summary, err = run.Summarize(ctx, store)
 	if result.Unordered > 0 && c.output != "" {
 		stderr.notice(fmt.Sprintf("%s slots are written by more than one queue pair, so --output has one of their "+
 			"valid outcomes; --compare accepts them all", units.Grouped(result.Unordered)))
 	}
-	err = errors.Join(err, c.writeMemory(store.Memory))
+	err = errors.Join(err, c.writeMemory(store))
 	return finish(&c.out, &result, &result.Error, func(w io.Writer) { c.print(w, &result.Summary) }, err)
 }
 
 func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 	load := &c.workload.load
 	c.out.taken = c.output == "-" || c.csv == "-"
-	c.options.Link.Log = stderr.notice
+	c.options.Link.Log = func(text string) {
+		if !c.played {
+			stderr.notice(text)
+		}
+	}
 	switch {
 	case c.out.taken && c.out.json:
 		return nil, usage.Errorf("--json wants standard output; give --output and --csv a file")
@@ -141,19 +147,17 @@ func (c *expectCommand) play(ctx context.Context, run *expect.Run) (*expect.Stor
 	return store, cmp.Or(err, file.Close())
 }
 
-func (c *expectCommand) writeMemory(memory []byte) error {
+func (c *expectCommand) writeMemory(store *expect.Store) error {
 	switch c.output {
 	case "":
 		return nil
 	case "-":
-		for piece := range slices.Chunk(memory, 1<<20) { // each is copied
-			if _, err := stdout.Write(piece); err != nil {
-				break
-			}
-		}
+		_, _ = store.WriteTo(stdout) // it keeps its failure
 		return stdout.failure()
 	}
-	return folder.WriteFile(c.output, memory)
+	var memory bytes.Buffer
+	_, _ = store.WriteTo(&memory)
+	return folder.WriteFile(c.output, memory.Bytes())
 }
 
 func (c *expectCommand) print(w io.Writer, s *expect.Summary) {
@@ -174,5 +178,8 @@ func (c *expectCommand) print(w io.Writer, s *expect.Summary) {
 		row(w, "same", "yes: the memory holds what the run must leave")
 	default:
 		row(w, "same", "NO: %s slots differ", n(s.Different))
+	}
+	if s.WouldMatch != "" {
+		row(w, "but", "they are the same with %s, which the run may have taken from its collector or link", s.WouldMatch)
 	}
 }

@@ -193,7 +193,7 @@ func printSummary(w io.Writer, s *rocegen.Summary) {
 	switch {
 	case s.Verified == nil:
 	case *s.Verified:
-		row(w, "verified", "yes: the collector's memory holds what was sent")
+		row(w, "verified", "yes: the collector's memory holds all %s bytes that were written", n(s.VerifiedBytes))
 	default:
 		row(w, "verified", "NO")
 	}

@@ -33,6 +33,9 @@ type Options struct {
 	Addresses []netip.Addr
 	// Ports is the number of ports, at most 1,024. The default is 1.
 	Ports int
+	// Lossless makes Flush keep its frames pending while any port of the network is far
+	// behind, so that none is dropped. Every port of the network must then be read.
+	Lossless bool
 }
 
 // Open opens a link. It sends frames of up to 16 KiB.
@@ -50,7 +53,7 @@ func Open(o Options) (datapath.Link, error) {
 	var h *hub.Hub
 	config := hub.Config{Info: datapath.Info{Backend: "memory", Mode: datapath.ModeMemory}, Addresses: addresses}
 	for i := range ports {
-		config.Queues = append(config.Queues, &queue{Queue: null.New(), network: n, index: i})
+		config.Queues = append(config.Queues, &queue{Queue: null.New(), network: n, index: i, lossless: o.Lossless})
 	}
 	config.Closers = append(config.Closers, func() error {
 		n.mutex.Lock()
@@ -71,21 +74,25 @@ func Open(o Options) (datapath.Link, error) {
 // queue shows its frames to every link before it discards them.
 type queue struct {
 	*null.Queue
-	network *Network
-	index   int
-	frames  [][]byte
+	network  *Network
+	index    int
+	lossless bool
+	frames   [][]byte
 }
 
 func (q *queue) Flush() (pending int, err error) {
 	if q.Pending() == 0 {
 		return 0, nil
 	}
+	q.network.mutex.RLock()
+	defer q.network.mutex.RUnlock()
+	if q.lossless && slices.ContainsFunc(q.network.hubs, (*hub.Hub).Congested) {
+		return q.Pending(), nil
+	}
 	q.frames = q.frames[:0]
 	for i := q.Completed; i != q.Produced; i++ {
 		q.frames = append(q.frames, q.Buffer(i))
 	}
-	q.network.mutex.RLock()
-	defer q.network.mutex.RUnlock()
 	for _, h := range q.network.hubs {
 		h.Deliver(q.frames, q.index)
 	}

@@ -1,11 +1,11 @@
 // Package expect owns `rocegen expect`: what a collector's memory must hold after a
-// run. It plays the run's reports through the sender's own writers, and carries out
-// the WRITEs and FETCH_ADDs that they would send on an image of the store.
+// run. It plays the run's reports through the sender's own writers, and shows the
+// frames that they would send to the model that `--verify` uses.
 package expect
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"math/bits"
 
@@ -101,34 +101,21 @@ func (r *Run) fit() error {
 	return nil
 }
 
-// Play plays the reports, and lists them in csv unless that is nil. Close the store after use.
+// Play plays the reports, and lists those of the store in csv unless that is nil.
 func (r *Run) Play(ctx context.Context, csv io.Writer) (*Store, error) {
-	s, err := newStore(r.target, r.options.Found)
+	reports, keyspace, err := r.reports(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.list = r.options.List
-	reports, keyspace, err := r.reports(ctx)
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
+	s := newStore(r.target, r.options.List, r.options.Found)
 	pairs := newPairs(s, &r.stream, keyspace)
 	table := newTable(csv, &r.target.Layout)
-	err = reports(func(batch *dta.Reports) error {
-		pairs.deal(batch)
-		if err := table.add(batch); err != nil {
-			return err
-		}
-		return ctx.Err()
-	})
-	if err == nil {
-		pairs.flush()
-		err = table.flush()
-	}
+	err = reports(func(batch *dta.Reports) error { return cmp.Or(pairs.deal(batch, table), ctx.Err()) })
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, err
 	}
-	return s, nil
+	pairs.flush()
+	return s, table.flush()
 }
 
 // visitor is shown a batch of reports, which is valid during the call.

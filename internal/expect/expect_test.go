@@ -40,9 +40,11 @@ func play(t *testing.T, o rocegen.Options, load rocegen.Load, store expect.Optio
 	var csv bytes.Buffer
 	s, err := run.Play(t.Context(), &csv)
 	labtest.Check(t, err)
-	defer s.Close()
-	result = outcome{memory: bytes.Clone(s.Memory), csv: csv.Bytes()}
-	result.Summary, result.err = s.Summary()
+	var memory bytes.Buffer
+	_, err = s.WriteTo(&memory)
+	labtest.Check(t, err)
+	result = outcome{memory: memory.Bytes(), csv: csv.Bytes()}
+	result.Summary, result.err = run.Summarize(t.Context(), s)
 	return result
 }
 

@@ -1,12 +1,9 @@
 package expect
 
 import (
-	"encoding/binary"
-
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -17,7 +14,6 @@ type pairs struct {
 	store *Store
 	share *workload.Share
 	all   []pair
-	fill  []byte
 }
 
 type pair struct {
@@ -31,8 +27,11 @@ func newPairs(s *Store, o *sender.StreamOptions, keyspace uint64) *pairs {
 		count = 1
 	}
 	p := &pairs{
-		store: s, all: make([]pair, count), fill: make([]byte, roce.MaxMTU),
+		store: s, all: make([]pair, count),
 		share: workload.NewShare(o.Primitive, keyspace, workload.Shard{}, make([]int, count), 0),
+	}
+	if count > 1 {
+		s.model.Share(&s.target.Layout)
 	}
 	pool := new(rc.Pool)
 	for i := range p.all {
@@ -53,8 +52,8 @@ func (p *pairs) owner(key uint32) int {
 	return 0
 }
 
-// deal plays a batch, in runs of reports for one queue pair.
-func (p *pairs) deal(batch *dta.Reports) {
+// deal plays a batch, in runs of reports for one queue pair, and lists those of the store.
+func (p *pairs) deal(batch *dta.Reports, list *table) error {
 	var run dta.Reports
 	for at := 0; at < batch.Len(); at += run.Len() {
 		qp := p.owner(batch.Keys[at])
@@ -64,12 +63,17 @@ func (p *pairs) deal(batch *dta.Reports) {
 		}
 		batch.Slice(at, n, &run)
 		run.Immediate = false // it writes nothing more
-		if qp >= 0 {
-			p.store.place(&run)
-			p.all[qp].writer.Write(&run)
-			p.drain(qp)
+		if qp < 0 {
+			continue
+		}
+		p.store.place(&run)
+		p.all[qp].writer.Write(&run)
+		p.drain(qp)
+		if err := list.add(&run); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (p *pairs) flush() {
@@ -79,28 +83,12 @@ func (p *pairs) flush() {
 	}
 }
 
-// drain carries out what a queue pair would send. The store's address is 0.
+// drain carries out what a queue pair would send.
 func (p *pairs) drain(qp int) {
 	const atOnce = 256
 	requester := p.all[qp].requester
 	for b := requester.Next(0, atOnce); b != nil; b = requester.Next(0, atOnce) {
-		if b.Records == nil {
-			p.store.write(qp, b.Packet.RETH.Addr, b.Packet.Payload)
-		}
-		for i := 0; b.Records != nil && i < b.Frames; i++ {
-			record := b.Records[i*b.Shape.RecordLen():]
-			offset := binary.BigEndian.Uint64(record)
-			body := record[stamp.RecordBody:]
-			switch {
-			case b.Shape.Opcode == roce.FetchAdd:
-				p.store.add(offset, binary.BigEndian.Uint64(body))
-			case b.Shape.Repeat:
-				stamp.Fill(p.fill[:b.Shape.Size], binary.LittleEndian.Uint64(body))
-				p.store.write(qp, offset, p.fill[:b.Shape.Size])
-			default:
-				p.store.write(qp, offset, body[:b.Shape.Size])
-			}
-		}
+		p.store.model.Observe(qp, b, b.Frames)
 		requester.Sent(0)
 	}
 }

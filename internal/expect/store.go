@@ -3,117 +3,65 @@ package expect
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
+	"io"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/verify"
 )
 
 // ErrDifferent says that the collector's memory is not what the run must leave.
 var ErrDifferent = errors.New("the memory differs")
 
-// Store is the image of a store after a run that started with zeros.
+// Store is a store after a run that started with zeros.
 type Store struct {
-	// Memory is one valid outcome. It is valid until Close.
-	Memory []byte
-
+	model   *verify.Model
 	target  dta.Target
 	slotLen uint64
 	list    uint32
 	found   []byte
-	slots   []slot
+	// keys has for each slot the key of the last report that goes there, if there is memory
+	// to compare and a hash places the reports.
+	keys    []uint32
 	reports uint64
-	mapped  [][]byte
 }
 
-// slot is what is known of a slot's history. Queue pairs count from 1 here.
-//
-// One queue pair's WRITEs are executed in order, and those of different ones in any. So a
-// slot may end with the last WRITE of any queue pair that wrote to it.
-type slot struct {
-	key uint32 // of the last report that goes there
-	// writer wrote to it last.
-	writer uint16
-	// witness, if not 0, is a queue pair whose last WRITE to it is what the collector holds.
-	witness uint16
-	// contested says that more than one queue pair wrote to it.
-	contested bool
-}
-
-func newStore(t dta.Target, found []byte) (*Store, error) {
-	s := &Store{target: t, slotLen: uint64(t.SlotLen()), found: found}
-	// The kernel provides only the pages that are written, and refuses without a panic.
-	for _, length := range []uint64{t.Len(), t.Slots * uint64(unsafe.Sizeof(slot{}))} {
-		memory, err := unix.Mmap(-1, 0, int(length), unix.PROT_READ|unix.PROT_WRITE,
-			unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("take %d bytes for the store's image: %w", length, err), s.Close())
-		}
-		s.mapped = append(s.mapped, memory)
+func newStore(t dta.Target, list uint32, found []byte) *Store {
+	s := &Store{model: verify.New(0, t.Len()), target: t, slotLen: uint64(t.SlotLen()), list: list, found: found}
+	s.model.Foreknow(found)
+	if found != nil && t.Primitive.Traits().Copies > 0 {
+		s.keys = make([]uint32, t.Slots)
 	}
-	s.Memory = s.mapped[0]
-	s.slots = unsafe.Slice((*slot)(unsafe.Pointer(&s.mapped[1][0])), t.Slots)
-	return s, nil
-}
-
-// Close gives the memory back.
-func (s *Store) Close() (err error) {
-	for _, memory := range s.mapped {
-		err = errors.Join(err, unix.Munmap(memory))
-	}
-	s.mapped = nil
-	return err
+	return s
 }
 
 // place notes the slots that some reports go to.
 func (s *Store) place(r *dta.Reports) {
 	s.reports += uint64(r.Len())
-	t := &s.target
-	if t.Primitive.Traits().Copies == 0 {
+	if s.keys == nil {
 		return
 	}
+	t := &s.target
 	for _, key := range r.Keys {
 		for n := range cmp.Or(r.Copies, t.Copies) {
-			s.slots[t.SlotOf(key, n)].key = key
+			s.keys[t.SlotOf(key, n)] = key
 		}
 	}
 }
 
-func (s *Store) write(qp int, offset uint64, data []byte) {
-	copy(s.Memory[offset:], data)
-	writer := uint16(qp + 1)
-	for index := offset / s.slotLen; index*s.slotLen < offset+uint64(len(data)); index++ {
-		slot := &s.slots[index]
-		slot.contested = slot.contested || slot.writer != 0 && slot.writer != writer
-		slot.writer = writer
-		switch {
-		case s.found == nil || s.target.Primitive.Traits().Copies == 0: // only hashes bring queue pairs together
-		case s.agrees(index):
-			slot.witness = writer
-		case slot.witness == writer:
-			slot.witness = 0
-		}
+// WriteTo writes the memory, as one of its valid outcomes.
+func (s *Store) WriteTo(w io.Writer) (written int64, err error) {
+	buffer := make([]byte, 1<<20)
+	for length := int64(s.model.Len()); written < length && err == nil; {
+		piece := buffer[:min(int64(len(buffer)), length-written)]
+		s.model.Read(piece, uint64(written))
+		var n int
+		n, err = w.Write(piece)
+		written += int64(n)
 	}
-}
-
-// add needs no order, as sums have none. Counters are little-endian.
-func (s *Store) add(offset, amount uint64) {
-	counter := s.Memory[offset:]
-	binary.LittleEndian.PutUint64(counter, binary.LittleEndian.Uint64(counter)+amount)
-	s.slots[offset/s.slotLen].writer = 1
-}
-
-func (s *Store) slotIn(memory []byte, index uint64) []byte {
-	return memory[index*s.slotLen:][:s.slotLen]
-}
-
-func (s *Store) agrees(index uint64) bool {
-	return bytes.Equal(s.slotIn(s.Memory, index), s.slotIn(s.found, index))
+	return written, err
 }
 
 // Summary is what `rocegen expect` prints.
@@ -129,6 +77,8 @@ type Summary struct {
 	Same        *bool        `json:"same,omitempty"`
 	Different   uint64       `json:"slots_different"`
 	Differences []Difference `json:"differences,omitempty"`
+	// WouldMatch has the flags, if any were found, with which the memory would be the same.
+	WouldMatch string `json:"would_match,omitempty"`
 }
 
 // MostDifferences is how many differences a Summary describes.
@@ -147,61 +97,77 @@ type Difference struct {
 	Unordered bool `json:"unordered,omitempty"`
 }
 
-// Summary counts the slots, and compares them with the collector's memory if that was given.
-// Its error matches ErrDifferent.
-func (s *Store) Summary() (Summary, error) {
+// summary counts the slots, and compares them with the collector's memory if that was given.
+func (s *Store) summary() Summary {
 	t := &s.target
 	summary := Summary{Primitive: t.Primitive.String(), Reports: s.reports, Slots: t.Slots, SlotBytes: s.slotLen}
-	for index := range t.Slots {
-		slot := &s.slots[index]
-		if slot.writer != 0 {
-			summary.Written++
+	for _, page := range s.model.Kept() {
+		from := page * verify.PageLen
+		to := from + uint64(s.model.LenOf(page))
+		if s.found != nil {
+			s.model.Settle(page, s.found[from:to])
 		}
-		if slot.contested {
-			summary.Unordered++
-		}
-		if s.found == nil || slot.witness != 0 || s.agrees(index) {
-			continue
-		}
-		summary.Different++
-		if len(summary.Differences) < MostDifferences {
-			summary.Differences = append(summary.Differences, s.difference(index))
+		for offset := (from + s.slotLen - 1) / s.slotLen * s.slotLen; offset < to; offset += s.slotLen {
+			if s.model.Written(offset) {
+				summary.Written++
+			}
+			if s.model.Contested(offset) {
+				summary.Unordered++
+			}
 		}
 	}
-	if s.found == nil {
-		return summary, nil
+	if s.found != nil {
+		s.compare(&summary)
+	}
+	return summary
+}
+
+// compare also requires zeros where the run wrote nothing.
+func (s *Store) compare(summary *Summary) {
+	slotsAtOnce := max(1, verify.PageLen/s.slotLen)
+	buffer := make([]byte, slotsAtOnce*s.slotLen)
+	for first := uint64(0); first < s.target.Slots; first += slotsAtOnce {
+		want := buffer[:min(slotsAtOnce, s.target.Slots-first)*s.slotLen]
+		found := s.found[first*s.slotLen:][:len(want)]
+		if s.model.Read(want, first*s.slotLen); bytes.Equal(want, found) {
+			continue
+		}
+		for at := uint64(0); at < uint64(len(want)); at += s.slotLen {
+			want, found := want[at:][:s.slotLen], found[at:][:s.slotLen]
+			if bytes.Equal(want, found) {
+				continue
+			}
+			summary.Different++
+			if len(summary.Differences) < MostDifferences {
+				summary.Differences = append(summary.Differences, s.difference(first+at/s.slotLen, want, found))
+			}
+		}
 	}
 	same := summary.Different == 0
 	summary.Same = &same
-	if same {
-		return summary, nil
-	}
-	return summary, fmt.Errorf("%w from what the run must leave in %d of %d slots, first in %s",
-		ErrDifferent, summary.Different, t.Slots, summary.Differences[0].Place(t.Primitive))
 }
 
-func (s *Store) difference(index uint64) Difference {
+func (s *Store) difference(index uint64, want, found []byte) Difference {
 	const longest = 64
-	want := s.slotIn(s.Memory, index)
-	found := s.slotIn(s.found, index)
 	from := 0
 	for bytes.Equal(want[from:min(len(want), from+longest)], found[from:min(len(want), from+longest)]) {
 		from += longest
 	}
 	to := min(len(want), from+longest)
-	slot := s.slots[index]
+	offset := index * s.slotLen
 	d := Difference{
-		Slot: index, Offset: index*s.slotLen + uint64(from), Unordered: slot.contested,
+		Slot: index, Offset: offset + uint64(from), Unordered: s.model.Contested(offset),
 		Expected: hex.EncodeToString(want[from:to]), Found: hex.EncodeToString(found[from:to]),
 	}
-	switch traits := s.target.Primitive.Traits(); {
-	case traits.Lists:
-		slot.key = s.list
-	case traits.Copies == 0:
-		slot.key = uint32(index)
+	key := uint32(index)
+	switch {
+	case s.keys != nil:
+		key = s.keys[index]
+	case s.target.Primitive.Traits().Lists:
+		key = s.list
 	}
-	if slot.writer != 0 {
-		d.Key = &slot.key
+	if s.model.Written(offset) {
+		d.Key = &key
 	}
 	return d
 }

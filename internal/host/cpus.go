@@ -79,18 +79,31 @@ func Place(w Workers) ([][]int, error) {
 	return w.place(allowed, near, interrupts)
 }
 
-// AllowedCPUs returns the CPUs on which the process may run, or nil if that is unknown.
+// startCPUs is read before any worker is pinned. A mask belongs to a thread, and a worker may run
+// on any thread, the first too.
+var startCPUs = func() (set unix.CPUSet) {
+	_ = unix.SchedGetaffinity(0, &set) // it stays empty
+	return set
+}()
+
+// AllowedCPUs returns the CPUs on which the process could run when it started, or nil if that is unknown.
 func AllowedCPUs() (allowed []int) {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(unix.Getpid(), &set) != nil {
-		return nil
-	}
 	for cpu := range mostListed {
-		if set.IsSet(cpu) {
+		if startCPUs.IsSet(cpu) {
 			allowed = append(allowed, cpu)
 		}
 	}
 	return allowed
+}
+
+// CheckWorkers refuses more queues than make sense where no NIC limits them. Each takes
+// several MiB of buffers.
+func CheckWorkers(queues []int) error {
+	if most := max(64, len(AllowedCPUs())); len(queues) > most {
+		return usage.Errorf("Link.Queues names %d queues, each with a worker and buffers of its own; "+
+			"without a NIC, this host takes at most %d", len(queues), most)
+	}
+	return nil
 }
 
 func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, error) {

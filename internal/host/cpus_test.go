@@ -1,11 +1,15 @@
 package host
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestWorkersGoNearTheNICAndApartFromTheOtherEnd(t *testing.T) {
@@ -78,5 +82,18 @@ func TestOneProcessorIsLeftOver(t *testing.T) {
 	Occupy(2)()
 	if now := runtime.GOMAXPROCS(0); now != before+3 {
 		t.Errorf("%d processors for %d workers", now, before+2)
+	}
+}
+
+func TestAPinnedThreadDoesNotNarrowTheAllowedCPUs(t *testing.T) {
+	before := AllowedCPUs()
+	var all, one unix.CPUSet
+	one.Set(before[0])
+	if err := errors.Join(unix.SchedGetaffinity(os.Getpid(), &all), unix.SchedSetaffinity(os.Getpid(), &one)); err != nil {
+		t.Fatal(err)
+	}
+	after := AllowedCPUs()
+	if err := unix.SchedSetaffinity(os.Getpid(), &all); err != nil || !slices.Equal(after, before) {
+		t.Errorf("%v became %v, %v", before, after, err)
 	}
 }

@@ -61,6 +61,11 @@ func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
 	s := st.sender
 	qp := st.qps[0]
 	q := qp.conn.Requester
+	if m.Operation > rc.Read && qp.model != nil {
+		if err := st.readBeforeAtomic(ctx, offset); err != nil {
+			return err
+		}
+	}
 	m.Addr = qp.region.Addr + offset
 	if m.Operation >= rc.Read {
 		m.Data = make([]byte, m.Length)

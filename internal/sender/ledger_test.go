@@ -68,7 +68,7 @@ func (s *site) run(ctx context.Context, o sender.StreamOptions, load sender.Load
 	labtest.Check(s.t, st.Run(ctx, load))
 	took := s.Now().Sub(began)
 	if o.Verify {
-		labtest.Check(s.t, st.Verify(ctx))
+		labtest.Check(s.t, st.Verify(ctx, nil))
 	}
 	return st.Summary(), took
 }
@@ -182,9 +182,9 @@ func TestLostDataOfAVerificationIsNotTheCollectorsGap(t *testing.T) {
 			frames++
 			return frames%500 != 0
 		}
-		labtest.Check(t, st.Verify(t.Context()))
+		labtest.Check(t, st.Verify(t.Context(), nil))
 		after := st.Summary()
-		after.Verified = nil
+		after.Verified, after.VerifiedBytes = nil, 0
 		if frames < 1000 || !reflect.DeepEqual(before, after) {
 			t.Errorf("%d frames of READs made\n%+v of\n%+v", frames, after, before)
 		}

@@ -78,7 +78,7 @@ func (st *Stream) Join(ctx context.Context, mix workload.Mix) error {
 			return err
 		}
 		settle = max(settle, *cmp.Or(st.options.Settle, &joined.settle))
-		st.expected = append(st.expected, joined.expected...)
+		st.regions = append(st.regions, joined.regions...)
 		st.mutex.Lock()
 		st.joined = append(st.joined, joined)
 		st.mutex.Unlock()

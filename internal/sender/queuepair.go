@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/verify"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -30,6 +31,7 @@ type queuePair struct {
 
 	target dta.Target
 	writer dta.Writer
+	model  *verify.Model // of its region, if the stream verifies
 
 	ledger          ledger
 	abandonedFrames uint64

@@ -176,6 +176,9 @@ func (r *Run) Wait() error {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them",
 			unconfirmed, ErrUnconfirmed)
 	}
+	if r.stream.transport.AwaitsAcks() && r.interrupted.Err() == nil {
+		r.stream.fence()
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@
 package sender
 
 import (
+	"encoding/binary"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,11 @@ var (
 	ErrRefused      = errors.New("refused a frame")
 	ErrUnsuitable   = errors.New("unsuitable")
 	ErrUnconfirmed  = errors.New("unconfirmed")
+	ErrUnverified   = errors.New("unverified")
 	ErrDifferent    = errors.New("verification failed")
 )
+
+var be, le = binary.BigEndian, binary.LittleEndian
 
 // MaxQPs is the most queue pairs of one stream.
 const MaxQPs = 1024

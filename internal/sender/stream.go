@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/verify"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -26,9 +27,9 @@ type Stream struct {
 	qps       []*queuePair
 	feeds     []*feed // by worker
 	// used, if not 0, is how many of the queue pairs a run sends on.
-	used     int
-	expected []*expectation
-	closed   bool
+	used    int
+	regions []verifiedRegion
+	closed  bool
 	// failed counts the queue pairs that were given up, under Apart.
 	failed  atomic.Int32
 	endless bool // the last load was
@@ -45,10 +46,10 @@ type Stream struct {
 
 	writes writeQueue // for the first queue pair
 
-	mutex    sync.Mutex
-	joined   []*Stream // for the other primitives of a mix
-	verified *bool
-	offered  float64 // reports a second, in the last run that had a rate
+	mutex      sync.Mutex
+	joined     []*Stream // for the other primitives of a mix
+	comparison verify.Comparison
+	offered    float64 // reports a second, in the last run that had a rate
 }
 
 // feed is one worker's queue pairs of a stream, and what it has fed them over all
@@ -123,7 +124,7 @@ func (st *Stream) open(ctx context.Context) error {
 	if err := s.Sleep(ctx, greeted.Add(settle).Sub(s.Now())); err != nil || !o.Verify {
 		return err
 	}
-	return st.startExpecting(ctx)
+	return st.startVerifying(ctx)
 }
 
 // ports returns the RDMA-CM port of each queue pair that is wanted.

@@ -129,6 +129,7 @@ type Summary struct {
 	WireGbps                float64 `json:"wire_gbps"`
 	PayloadGbps             float64 `json:"payload_gbps"`
 	Verified                *bool   `json:"verified,omitempty"`
+	VerifiedBytes           uint64  `json:"verified_bytes,omitempty"`
 }
 
 // Summary adds the link's counts to the progress of the sender's streams. It may
@@ -183,7 +184,11 @@ func (st *Stream) Summary() Summary {
 	summary := st.sender.Summary(st.Progress())
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
-	summary.Verified = st.verified
+	if c := st.comparison; c.Compared > 0 {
+		same := c.Different == 0
+		summary.Verified = &same
+		summary.VerifiedBytes = c.Compared
+	}
 	summary.OfferedReportsPerSecond = st.offered
 	return summary
 }

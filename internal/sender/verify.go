@@ -7,78 +7,143 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/verify"
 )
 
-// startExpecting has every queue pair note what it writes. Counters are read
-// first, as an atomic builds on what is there.
-func (st *Stream) startExpecting(ctx context.Context) error {
-	for i, qp := range st.qps {
-		e, isNew := st.expectationOf(qp)
-		if isNew && qp.target.Effect().Atomic {
-			all := make([]uint64, (e.length+pageLen-1)/pageLen)
-			for index := range all {
-				all[index] = uint64(index)
-			}
-			if err := st.read(ctx, e, all, e.baseline); err != nil {
-				return err
-			}
+// verifiedRegion is a region that the stream writes to, and what it should hold.
+type verifiedRegion struct {
+	*verify.Model
+	reader *queuePair // the one that READs it back
+}
+
+// startVerifying has every queue pair note what it writes.
+func (st *Stream) startVerifying(ctx context.Context) error {
+	for _, qp := range st.qps {
+		st.modelRegion(qp)
+	}
+	for _, r := range st.regions {
+		if err := st.readBeforeRun(ctx, r); err != nil {
+			return err
 		}
+	}
+	for i, qp := range st.qps {
 		qp.worker.Call(func(clock.Time) {
-			qp.conn.OnSend = func(b *rc.Burst, fresh int) { e.observe(i, b, fresh) }
+			qp.conn.OnSend = func(b *rc.Burst, fresh int) { qp.model.Observe(i, b, fresh) }
 		})
 	}
 	return nil
 }
 
-// Prefault takes the memory for all that a verification may have to keep, so that
-// the run meets no page faults. It is for regions that the run will cover.
-func (st *Stream) Prefault() {
-	for _, e := range st.expected {
-		e.prefault()
+// modelRegion tells regions apart, as a collector may give each connection its own.
+func (st *Stream) modelRegion(qp *queuePair) {
+	for _, r := range st.regions {
+		if r.reader.port == qp.port && r.reader.region.Addr == qp.region.Addr {
+			qp.model = r.Model
+			r.Share(&qp.target.Layout)
+			return
+		}
+	}
+	qp.model = verify.New(qp.region.Addr, st.regionLen(qp, &qp.target))
+	st.regions = append(st.regions, verifiedRegion{qp.model, qp})
+}
+
+// readBeforeRun READs the counters that atomics will build on, and the rest of a list whose
+// head only the user has told.
+func (st *Stream) readBeforeRun(ctx context.Context, r verifiedRegion) error {
+	qp := r.reader
+	t := &qp.target
+	guessedHead := t.Primitive.Traits().Lists && qp.mark == nil && qp.head == nil && !st.options.Overwrite
+	if !guessedHead && !t.Effect().Atomic {
+		return nil
+	}
+	if err := st.awaitExecuted(ctx, qp); err != nil {
+		return err
+	}
+	if !guessedHead {
+		return st.read(ctx, r, pageRange(0, r.Pages()), r.Baseline)
+	}
+	head := t.Head * uint64(t.SlotLen())
+	empty := true
+	err := st.read(ctx, r, pageRange(head/verify.PageLen, r.Pages()), func(index uint64, held []byte) {
+		empty = empty && verify.Empty(held[max(head, index*verify.PageLen)-index*verify.PageLen:])
+	})
+	if err == nil && !empty {
+		err = usage.Errorf("%s tells no head, and its list is not empty from slot %d on, so nothing was sent; "+
+			"give Options.Head the slot behind its last entry, or Options.Overwrite", st.sender.name(qp.port), t.Head)
+	}
+	return err
+}
+
+func pageRange(from, to uint64) (indices []uint64) {
+	for index := from; index < to; index++ {
+		indices = append(indices, index)
+	}
+	return indices
+}
+
+// readBeforeAtomic READs what a program's own atomic will build on, unless the model knows it.
+func (st *Stream) readBeforeAtomic(ctx context.Context, offset uint64) error {
+	qp := st.qps[0]
+	known := false
+	_, err := st.sender.await(ctx, qp, clock.Never, func(clock.Time) bool {
+		idle := st.writes.empty() && qp.conn.Requester.Idle()
+		known = !qp.usable() || idle && qp.model.Written(offset) && qp.model.Written(offset+7)
+		return idle || known
+	})
+	if err != nil || known {
+		return err
+	}
+	pages := pageRange(offset/verify.PageLen, (offset+7)/verify.PageLen+1)
+	return st.read(ctx, st.regions[0], pages, qp.model.Baseline)
+}
+
+// fence tells the models that the collector has executed all that it ever will of the frames so far.
+func (st *Stream) fence() {
+	for _, r := range st.regions {
+		r.Fence()
 	}
 }
 
-// expectationOf tells regions apart, as a collector may give each connection its own.
-func (st *Stream) expectationOf(qp *queuePair) (e *expectation, isNew bool) {
-	for _, e := range st.expected {
-		if e.reader.port == qp.port && e.base == qp.region.Addr {
-			e.shared = true
-			return e, false
-		}
+// Prefault takes the memory for all that a verification may have to keep, so that
+// the run meets no page faults. It is for regions that the run will cover.
+func (st *Stream) Prefault() {
+	for _, r := range st.regions {
+		r.Prefault()
 	}
-	e = &expectation{
-		base: qp.region.Addr, length: st.regionLen(qp, &qp.target),
-		reader: qp, books: map[uint64]*book{}, writers: map[*page]*[pageLen]uint16{},
+}
+
+// awaitExecuted waits until the collector has dealt with a queue pair's frames. With ACKs, the end
+// of a run says that already. Without them, the answer to a probe does.
+func (st *Stream) awaitExecuted(ctx context.Context, qp *queuePair) error {
+	if st.sender.options.Transport.AwaitsAcks() {
+		return nil
 	}
-	st.expected = append(st.expected, e)
-	return e, true
+	_, _, err := st.sender.locate(ctx, qp, true, clock.Never)
+	return err
 }
 
 // pageUser is shown what a page of a region holds.
 type pageUser func(index uint64, held []byte)
 
-// read READs pages of a region, reliably whatever the transport.
-func (st *Stream) read(ctx context.Context, e *expectation, pages []uint64, use pageUser) error {
+// read READs pages of a region, reliably whatever the transport. It comes after awaitExecuted.
+func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, use pageUser) error {
 	const atOnce = 64
 	s := st.sender
-	qp := e.reader
+	qp := r.reader
 	q := qp.conn.Requester
-	if !s.options.Transport.AwaitsAcks() {
-		if _, _, err := s.locate(ctx, qp, true, clock.Never); err != nil {
-			return err
-		}
-	}
 	qp.worker.Call(func(clock.Time) {
 		q.SetTransport(rc.Reliable)
 		qp.frozen = &frozen{q.Counters, q.AckedAt()}
 	})
-	buffer := make([]byte, atOnce*pageLen)
-	held := func(i int, index uint64) []byte { return buffer[i*pageLen:][:min(pageLen, e.length-index*pageLen)] }
+	buffer := make([]byte, min(len(pages), atOnce)*verify.PageLen)
+	held := func(i int, index uint64) []byte { return buffer[i*verify.PageLen:][:r.LenOf(index)] }
 	for some := range slices.Chunk(pages, atOnce) {
 		qp.worker.Call(func(clock.Time) {
 			for i, index := range some {
 				into := held(i, index)
-				q.Post(&rc.Message{Operation: rc.Read, Addr: e.base + index*pageLen, Length: len(into), Data: into})
+				addr := qp.region.Addr + index*verify.PageLen
+				q.Post(&rc.Message{Operation: rc.Read, Addr: addr, Length: len(into), Data: into})
 			}
 		})
 		var failure error
@@ -104,46 +169,37 @@ func (st *Stream) read(ctx context.Context, e *expectation, pages []uint64, use 
 	return nil
 }
 
-// Verify READs back the bytes that the stream wrote and compares them. It needs
-// StreamOptions.Verify.
-func (st *Stream) Verify(ctx context.Context) error {
-	return st.compare(func(e *expectation, pages []uint64, use pageUser) error { return st.read(ctx, e, pages, use) })
-}
-
-// VerifyMemory is Verify for a collector in this process, whose memory for each
-// port is at hand.
-func (st *Stream) VerifyMemory(memory func(port uint16) []byte) error {
-	return st.compare(func(e *expectation, pages []uint64, use pageUser) error {
-		region := memory(e.reader.port)
-		for _, index := range pages {
-			use(index, region[index*pageLen:min((index+1)*pageLen, e.length)])
+// Verify compares every byte that the stream wrote with what the collector holds. It needs
+// StreamOptions.Verify. It READs the bytes back, unless memory is set: that returns the region
+// of each port of a collector in this process.
+func (st *Stream) Verify(ctx context.Context, memory func(port uint16) []byte) error {
+	for _, member := range st.all() {
+		if member.broken() {
+			return fmt.Errorf("the run is %w: it was stopped in the middle of a message, which no READ can follow",
+				ErrUnverified)
 		}
-		return nil
-	})
-}
-
-func (st *Stream) compare(fetch func(e *expectation, pages []uint64, use pageUser) error) error {
-	var c comparison
-	for _, e := range st.expected {
-		err := fetch(e, e.pages(), func(index uint64, held []byte) {
-			e.compare(index, held, &c)
-		})
-		if err != nil {
+		for _, qp := range member.qps {
+			if err := st.awaitExecuted(ctx, qp); err != nil {
+				return err
+			}
+		}
+	}
+	var c verify.Comparison
+	for _, r := range st.regions {
+		compare := func(index uint64, held []byte) { r.Compare(index, held, &c) }
+		if memory != nil {
+			region := memory(r.reader.port)
+			for _, index := range r.Kept() {
+				compare(index, region[index*verify.PageLen:][:r.LenOf(index)])
+			}
+		} else if err := st.read(ctx, r, r.Kept(), compare); err != nil {
 			return err
 		}
 	}
-	if c.Contested > 0 {
-		st.sender.notice("%d bytes were written by more than one queue pair, in no defined order, "+
-			"and were not compared", c.Contested)
-	}
-	if c.Compared == 0 {
-		return nil
-	}
-	same := c.Different == 0
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
-	st.verified = &same
-	if !same {
+	st.comparison = c
+	if c.Different > 0 {
 		return fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, "+
 			"another sender wrote there, or the collector cleared its memory (raise Options.Settle)",
 			ErrDifferent, c.Different, c.Compared, c.First)

@@ -52,6 +52,14 @@ func (m *Memory) Open(addresses []netip.Addr, ports int) (datapath.Link, error) 
 	return memory.Open(memory.Options{Network: &m.links, Addresses: addresses, Ports: ports})
 }
 
+// Lossless is a Memory that holds senders back while a receiver is behind.
+type Lossless struct{ *Memory }
+
+// Open implements Network.
+func (l Lossless) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
+	return memory.Open(memory.Options{Network: &l.links, Addresses: addresses, Ports: ports, Lossless: true})
+}
+
 // Options says how to reach the wire. The zero value of each means "find out".
 type Options struct {
 	Interface string
@@ -116,6 +124,9 @@ type Station struct {
 func newStation(o Options) (*Station, error) {
 	if o.MTU != 0 && !o.MTU.Valid() {
 		return nil, usage.Errorf("Link.MTU is the path MTU: 256, 512, 1024, 2048 or 4096, not %d", o.MTU)
+	}
+	if err := host.CheckWorkers(o.Queues); err != nil && !o.wired() {
+		return nil, err
 	}
 	if len(o.Queues) == 0 {
 		o.Queues = []int{0}

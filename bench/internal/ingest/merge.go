@@ -140,6 +140,7 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 		addCounts(&sum.ReportsByPrimitive, s.ReportsByPrimitive)
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
+		sum.VerifiedBytes += s.VerifiedBytes
 		sum.QueuePairs += s.QueuePairs
 		sum.Seconds = max(sum.Seconds, s.Seconds)
 		gigabits += s.WireGbps * s.Seconds

@@ -110,7 +110,7 @@ func operations(s *site) error {
 		return err
 	}
 	if o.Verify {
-		err = st.Verify(s.ctx)
+		err = st.Verify(s.ctx, nil)
 	}
 	return errors.Join(err, st.Close())
 }

@@ -64,10 +64,12 @@ func (c *copies) handOut(frames [][]byte, n int) [][]byte {
 // inbox collects a port's frames from other queues. The port swaps all of them for
 // empty memory, so the lock is taken once a batch on either side.
 type inbox struct {
-	mutex   sync.Mutex
-	waiting copies
-	filled  atomic.Bool // lets the port skip the lock
-	dropped atomic.Uint64
+	mutex     sync.Mutex
+	waiting   copies
+	filled    atomic.Bool // lets the port skip the lock
+	dropped   atomic.Uint64
+	_         [64]byte // every sender reads what follows
+	congested atomic.Bool
 }
 
 // add copies frames of one length in. The caller holds the mutex.
@@ -80,6 +82,15 @@ func (in *inbox) add(frames [][]byte) {
 	if len(frames) > 0 {
 		in.waiting.add(frames)
 	}
+	if in.waiting.count > inboxFrames/8 || len(in.waiting.bytes) > inboxBytes/8 {
+		in.congested.Store(true)
+	}
+}
+
+// Congested reports whether a port has so many frames waiting that senders should pause. The rest
+// of its inbox is for the frames that are on their way.
+func (h *Hub) Congested() bool {
+	return slices.ContainsFunc(h.ports, func(p *port) bool { return p.inbox.congested.Load() })
 }
 
 // take moves the waiting frames into c, whose old memory the inbox fills next.
@@ -89,4 +100,7 @@ func (in *inbox) take(c *copies) {
 	defer in.mutex.Unlock()
 	*c, in.waiting = in.waiting, *c
 	in.filled.Store(false)
+	if in.congested.Load() {
+		in.congested.Store(false)
+	}
 }

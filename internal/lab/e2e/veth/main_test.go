@@ -45,6 +45,18 @@ func TestInterruptedDemoEndsWell(t *testing.T) {
 	}
 }
 
+func TestDemosInMemoryEndWell(t *testing.T) {
+	for range 20 {
+		for _, transport := range []string{"reliable", "blind"} {
+			verified(t, labtest.Run(t, nil, "demo --backend memory --json -n 10 --transport", transport).OK().Summary())
+		}
+	}
+	labtest.Run(t, nil, "demo --backend memory -n 10 --primitive write --size 0 --json").Delivered(10)
+	for _, command := range []string{"demo --backend memory", "demo", "send --backend null"} {
+		labtest.Run(t, nil, command, "-n 10 --queue 0-999").Fails(2, "--queue names 1000 queues")
+	}
+}
+
 func TestBadInputNamesItsCause(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Collect(t, pair.Collector, "--slots 1Ki --backend packet")

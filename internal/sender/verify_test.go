@@ -1,0 +1,30 @@
+package sender_test
+
+import (
+	"testing"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+func TestVerifyRefusesAListThatIsNotEmptyAtAGuessedHead(t *testing.T) {
+	play(t, func(s *scene) {
+		o := sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}, Verify: true}
+		first := s.stream(o)
+		s.send(first, 100)
+		labtest.Check(t, first.Verify(t.Context(), nil))
+		labtest.Check(t, first.Close())
+
+		_, err := s.connect(o)
+		requireError(t, err, usage.Err, "not empty from slot 0")
+		o.Overwrite = true
+		again := s.stream(o)
+		s.send(again, 10)
+		labtest.Check(t, again.Verify(t.Context(), nil))
+		if bytes := again.Summary().VerifiedBytes; bytes != 40 {
+			t.Errorf("%d bytes were compared", bytes)
+		}
+	})
+}

@@ -1,0 +1,118 @@
+package verify
+
+import (
+	"unsafe"
+
+	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Observe carries out the last fresh frames of a burst that a queue pair has sent. The
+// frames before those are resent ones, which a collector does not execute again.
+func (m *Model) Observe(qp int, b *rc.Burst, fresh int) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	switch p := &b.Packet; {
+	case b.Records != nil:
+		m.observeRecords(qp, b, b.Frames-fresh)
+	case p.Opcode.Is(roce.HasAtomicETH):
+		m.atomic(p.Atomic.Addr-m.base, p.Opcode, &p.Atomic)
+	case p.Opcode.Is(roce.IsWrite):
+		m.write(qp, p.RETH.Addr-m.base, p.Payload)
+	}
+}
+
+var wordWrites = stamp.Shape{Opcode: roce.WriteOnly, Size: 8}
+
+func (m *Model) observeRecords(qp int, b *rc.Burst, from int) {
+	size := int(b.Shape.Size)
+	recordLen := b.Shape.RecordLen()
+	var repeated []byte
+	if b.Shape.Repeat {
+		repeated = make([]byte, roce.MaxMTU)[:size]
+	}
+	if b.Shape == wordWrites && m.sharedSlot == 0 {
+		from += m.writeWords(b.Records[from*recordLen:])
+	}
+	for i := from; i < b.Frames; i++ {
+		record := b.Records[i*recordLen:]
+		offset := be.Uint64(record) - m.base
+		body := record[stamp.RecordBody:]
+		switch {
+		case b.Shape.Opcode.Is(roce.IsSend):
+		case b.Payloads != nil:
+			m.write(qp, offset, b.Payloads[i])
+		case b.Shape.Opcode.Is(roce.HasAtomicETH):
+			m.atomic(offset, b.Shape.Opcode, &roce.AtomicETH{SwapAdd: be.Uint64(body)})
+		case b.Shape.Repeat:
+			stamp.Fill(repeated, le.Uint64(body))
+			m.write(qp, offset, repeated)
+		default:
+			m.write(qp, offset, body[:size])
+		}
+	}
+}
+
+// writeWords is write for the first records of the usual slot, and returns how many.
+// Its loop is short, so that many of its misses of the cache overlap.
+func (m *Model) writeWords(records []byte) (done int) {
+	const recordLen = stamp.RecordBody + 8
+	for ; len(records) >= recordLen; records = records[recordLen:] {
+		offset := be.Uint64(records) - m.base
+		if offset%8 != 0 {
+			break
+		}
+		var p *page
+		if index := offset / PageLen; m.last != nil && index/tablePages == m.last.number {
+			p = m.last.pages[index%tablePages]
+		}
+		if p == nil {
+			p = m.page(offset / PageLen)
+		}
+		// Indexing p would first read its start, to check for nil: one more miss of the TLB.
+		at := uintptr(offset % PageLen)
+		word := le.Uint64(records[stamp.RecordBody:])
+		le.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.want)+at))[:], word)
+		if word == 0 || m.marking {
+			p.written[at/8] = 0xff
+		}
+		done++
+	}
+	return done
+}
+
+// anyOrder is the writer of an atomic: sums need no order, and one slot's swaps come from
+// one queue pair.
+const anyOrder = -1
+
+func (m *Model) write(qp int, offset uint64, data []byte) {
+	m.mark()
+	for len(data) > 0 {
+		index := offset / PageLen
+		p := m.page(index)
+		from := int(offset % PageLen)
+		to := min(PageLen, from+len(data))
+		if m.sharedSlot != 0 && qp != anyOrder {
+			m.noteWriter(index, uint16(qp+1), from, to)
+		}
+		copy(p.want[from:to], data)
+		for at := from; at < to; at = at&^7 + 8 {
+			p.written[at/8] |= uint8(1<<min(8, to-at&^7) - 1<<(at%8))
+		}
+		offset += uint64(to - from)
+		data = data[to-from:]
+	}
+}
+
+// atomic takes counters to be little-endian.
+func (m *Model) atomic(offset uint64, op roce.Opcode, operands *roce.AtomicETH) {
+	var counter [8]byte
+	m.Read(counter[:], offset)
+	if held := le.Uint64(counter[:]); op == roce.FetchAdd {
+		le.PutUint64(counter[:], held+operands.SwapAdd)
+	} else if held == operands.Compare {
+		le.PutUint64(counter[:], operands.SwapAdd)
+	}
+	m.write(anyOrder, offset, counter[:])
+}
