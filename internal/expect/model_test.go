@@ -12,9 +12,9 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/expect"
+	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/lab/model"
-	"github.com/rocegen/rocegen/internal/hook"
 )
 
 // modelled is a run of sequential keys, and what the independent model says of each of its stores.

@@ -7,8 +7,8 @@
 package sender
 
 import (
-	"encoding/binary"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
