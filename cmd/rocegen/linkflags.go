@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -96,6 +97,7 @@ func arrivalRows(w io.Writer, viaOtherQueues uint64, steering string, droppedInN
 }
 
 func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
+	l.finishAfter(cmd)
 	registerPath(cmd, o)
 	o.Log = stderr.notice
 	o.Timeout = station.DefaultTimeout
@@ -115,6 +117,15 @@ func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
 	})
 }
 
+// finishAfter has the command's outcome decide on the recordings that got no frame.
+func (l *linkFlags) finishAfter(cmd *cobra.Command) {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		return cmp.Or(err, l.pcap.finish(err), l.trace.finish(err))
+	}
+}
+
 // faults is a flag whose values add up.
 func faults(to *string) *flagValue {
 	return &flagValue{kind: "FAULTS", adds: true, set: func(text string) error {
@@ -132,9 +143,10 @@ func (l *linkFlags) attach(o *rocegen.Link, t *trace.Options, out *output) error
 	out.taken = l.pcap.path == "-" || l.trace.path == "-"
 	if l.pcap.path != "" {
 		o.Record = &l.pcap
+		l.pcap.preamble = record.PcapHeaderLen
 	}
 	if l.trace.path != "" {
-		*t = trace.Options{Out: &l.trace, JSON: out.json, InFull: l.traceFrames}
+		*t = trace.Options{Out: &l.trace, JSON: out.json, InFull: l.traceFrames, OnTraffic: l.trace.noteFrame}
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ func (l *reportLink) register(cmd *cobra.Command, o *rocegen.Link) {
 		f.Var(named(&l.backend, append([]string{socketBackend}, backend.Names...)), "backend",
 			"socket is the host's UDP; xdp, packet and the other back ends of send build the frames themselves")
 	})
+	l.finishAfter(cmd)
 	ofSend := new(cobra.Command)
 	l.linkFlags.register(ofSend, o)
 	ofSend.Flag("iface").Usage = "interface `NAME` (default: that of the route to ADDRESS)"

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/usage"
@@ -49,45 +50,56 @@ func (l *Lock) Release() error {
 	return l.dir.Close()
 }
 
-// WriteFile replaces the file at path with data, whole or not at all. A symbolic
-// link stays one.
+// WriteFile replaces the file at path with data, as Replace does.
 func WriteFile(path string, data []byte) error {
-	file, target, err := stage(path)
+	return Replace(path, func(file *os.File) error {
+		if _, err := file.Write(data); err != nil {
+			return unwritable(path, err)
+		}
+		return nil
+	})
+}
+
+// Replace gives the file at path what fill writes, whole or not at all, and on the disk before
+// it has its name. The file keeps its mode, or takes one by the umask. A symbolic link stays one.
+func Replace(path string, fill func(file *os.File) error) error {
+	pending, err := stage(path)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	err = cmp.Or(err, file.Chmod(0o644), file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), target)
+	if err := fill(pending.File); err != nil {
+		return errors.Join(err, pending.Cleanup())
 	}
-	if err != nil {
-		return errors.Join(unwritable(path, err), os.Remove(file.Name()))
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return errors.Join(unwritable(path, err), pending.Cleanup())
 	}
 	return nil
 }
 
 // CheckWritable tries what WriteFile will do, and changes nothing.
 func CheckWritable(path string) error {
-	file, _, err := stage(path)
+	pending, err := stage(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Close(), os.Remove(file.Name()))
+	return pending.Cleanup()
 }
 
 // stage makes a temporary file beside the one that path leads to.
-func stage(path string) (file *os.File, target string, err error) {
+func stage(path string) (*renameio.PendingFile, error) {
 	if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
-		return nil, "", fmt.Errorf("cannot write %s: it is not a regular file", path)
+		return nil, fmt.Errorf("cannot write %s: it is not a regular file", path)
 	}
-	if target, err = filepath.EvalSymlinks(path); err != nil {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
 		target = path
 	}
-	if file, err = os.CreateTemp(filepath.Dir(target), "."+filepath.Base(target)+".*"); err != nil {
-		return nil, "", unwritable(path, err)
+	pending, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)),
+		renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	if err != nil {
+		return nil, unwritable(path, err)
 	}
-	return file, target, nil
+	return pending, nil
 }
 
 // unwritable leaves the temporary name out of an error.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -49,5 +50,36 @@ func TestWritingKeepsALinkAndNamesNoTemporaryFile(t *testing.T) {
 	missing := filepath.Join(dir, "missing", "file")
 	if got := fmt.Sprint(WriteFile(missing, nil)); got != "cannot write "+missing+": no such file or directory" {
 		t.Error(got)
+	}
+}
+
+func TestTheUmaskAndAnOldModeHold(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	dir := t.TempDir()
+	for name, mode := range map[string]os.FileMode{"new": 0o600, "private": 0o600, "shared": 0o664} {
+		path := filepath.Join(dir, name)
+		var err error
+		if name != "new" {
+			err = errors.Join(os.WriteFile(path, nil, mode), os.Chmod(path, mode))
+		}
+		if err := errors.Join(err, WriteFile(path, []byte("text"))); err != nil {
+			t.Fatal(err)
+		}
+		if info, _ := os.Stat(path); info.Mode() != mode {
+			t.Errorf("the %s file has mode %v, want %v", name, info.Mode(), mode)
+		}
+	}
+}
+
+func TestAFailedReplacementLeavesTheFolderAsItWas(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	err := errors.Join(WriteFile(path, []byte("earlier")), Replace(path, func(file *os.File) error {
+		_, err := file.WriteString("half")
+		return errors.Join(err, os.ErrInvalid)
+	}))
+	text, _ := os.ReadFile(path)
+	if files, _ := os.ReadDir(dir); !errors.Is(err, os.ErrInvalid) || string(text) != "earlier" || len(files) != 1 {
+		t.Errorf("%v; %q; %v", err, text, files)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/folder"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -146,7 +147,7 @@ func open(path string, flag int) (s *Store, err error) {
 	access := unix.PROT_READ
 	if flag == os.O_RDWR {
 		access |= unix.PROT_WRITE
-		if err := reserve(file, &layout); err != nil { // a copy may have left holes
+		if err := reserve(file, path, &layout); err != nil { // a copy may have left holes
 			return nil, err
 		}
 	}
@@ -181,7 +182,7 @@ func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
 
 // reserve takes the disk space now. A write to a hole in a mapping on a full
 // disk would kill the process.
-func reserve(file *os.File, l *dta.Layout) error {
+func reserve(file *os.File, path string, l *dta.Layout) error {
 	length := HeaderLen + int64(l.Len())
 	err := unix.Fallocate(int(file.Fd()), 0, 0, length)
 	if errors.Is(err, unix.EOPNOTSUPP) {
@@ -189,7 +190,7 @@ func reserve(file *os.File, l *dta.Layout) error {
 	}
 	if err != nil {
 		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer CollectorOptions.Slots",
-			length, file.Name(), err)
+			length, path, err)
 	}
 	return nil
 }
@@ -213,18 +214,15 @@ func rewrite(file *os.File, length int64) error {
 
 // create makes the file whole or not at all.
 func create(path string, l dta.Layout) (*Store, error) {
-	file, err := os.Create(path + ".new")
+	err := folder.Replace(path, func(file *os.File) error {
+		if err := reserve(file, path, &l); err != nil {
+			return err
+		}
+		_, err := file.WriteAt(encodeHeader(&l), 0)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	if err = reserve(file, &l); err == nil {
-		_, err = file.WriteAt(encodeHeader(&l), 0)
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(file.Name()))
 	}
 	return open(path, os.O_RDWR)
 }

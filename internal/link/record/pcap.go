@@ -13,6 +13,9 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 )
 
+// PcapHeaderLen is the length of a recording with no frame.
+const PcapHeaderLen = 24
+
 // Pcap records the frames of any number of ports in one pcap stream.
 type Pcap struct {
 	spool   *Spool

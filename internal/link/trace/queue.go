@@ -67,6 +67,9 @@ type traced struct {
 
 // ring logs an event on a ring, with the indices as they are after it.
 func (t *traced) ring(event, ring string, producer, consumer uint32, count int, more func(w *fields.Writer)) {
+	if t.log.options.OnTraffic != nil {
+		t.log.options.OnTraffic()
+	}
 	t.log.event(event, func(w *fields.Writer) {
 		w.Uint("queue", t.number)
 		w.Text("ring", ring)

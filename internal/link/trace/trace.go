@@ -32,6 +32,8 @@ type Options struct {
 	JSON bool
 	// InFull is how many frames are logged in each direction before sampling starts.
 	InFull uint64
+	// OnTraffic, if set, is called before each event on a ring is written.
+	OnTraffic func()
 }
 
 // Log is one link's trace. Any goroutine may use it, and a nil Log logs nothing.
