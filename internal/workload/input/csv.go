@@ -34,9 +34,13 @@ type table struct {
 	header []string // nil if there is none
 	footer int      // lines of it that are still to come
 	width  int      // the most cells that a row may fill
-	titles []title
-	fields [][]byte
-	joined []byte
+	// headerCells is the width of the header with the unnamed cells at its end, or 0.
+	headerCells int
+	titles      []title
+	fields      [][]byte
+	// rowCells counts the fields with the empty ones that were dropped.
+	rowCells int
+	joined   []byte
 }
 
 // title is a line above the first row. It is passed over if a header follows it, or if it looks nothing like a row.
@@ -76,8 +80,12 @@ func (t *table) split(row []byte, delimiter byte) (closed bool) {
 		t.fields = append(t.fields, field)
 		row = row[min(len(row), quoted+end+1):]
 	}
+	t.rowCells = len(t.fields)
 	for len(t.fields) > 0 && len(t.fields[len(t.fields)-1]) == 0 {
 		t.fields = t.fields[:len(t.fields)-1]
+	}
+	if delimiter == ' ' { // spaces cannot mark an empty cell
+		t.rowCells = len(t.fields)
 	}
 	return true
 }
@@ -127,12 +135,26 @@ func (t *table) line(line []byte) error {
 		return at(number, t.width+1, "the row has %d cells and the header %d; write numbers without commas, "+
 			"and put text that has one in quotes", len(t.fields), t.width)
 	}
+	if len(t.fields) < t.width && t.rowCells < t.headerCells {
+		return t.shortRow(number)
+	}
 	if t.spec.KeysOnly && t.header == nil && len(t.fields) > 1 && groupedNumber.Match(line) {
 		return at(number, 1, "%.30q looks like one number with commas; write keys without them, "+
 			"or name the columns in a header row", line)
 	}
 	t.pick()
 	return t.emit(number)
+}
+
+// shortRow refuses a row that has fewer cells than the header. Any of them may be the missing one, which
+// moves the others to the wrong columns, and the last may be cut.
+func (t *table) shortRow(number int) error {
+	advice := "write a separator for each empty cell, and check that the file is not cut short"
+	if t.delimiter == ' ' {
+		advice = "spaces cannot show an empty cell, so export the table with commas or tabs"
+	}
+	return at(number, t.rowCells+1, "the row has only %d of the header's %d cells, and does not tell which are "+
+		"missing; %s", t.rowCells, t.headerCells, advice)
 }
 
 // assign gives a role its column, from 1.

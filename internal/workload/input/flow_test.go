@@ -147,7 +147,7 @@ func TestFaultsOfNamedColumns(t *testing.T) {
 
 var mixedTables = []string{
 	"primitive,key,hop,value\nkeywrite,7,,1\nAppend,1,,2\nKey-Increment,7,,3\npostcarding,7,5,4\n,8,,5\n",
-	"value;list;Primitive;key;hop\n1;;keywrite;7\n2;1;append\n3;;keyincrement;7\n4;;postcard;7;5\n5;;;8\n",
+	"value;list;Primitive;key;hop\n1;;keywrite;7;\n2;1;append;;\n3;;keyincrement;7;\n4;;postcard;7;5\n5;;;8;\n",
 	`{"primitive":"keywrite","key":7,"value":1}
 	{"primitive":"append","list":1,"value":2}
 	{"key":7,"value":3,"primitive":"keyincrement"}

@@ -58,12 +58,15 @@ func (f *form) add(text []byte, then gap) {
 func (f *form) ofRow(t *table, line []byte) {
 	*f = form{steps: f.steps[:0], delimiter: t.delimiter}
 	var text []byte
-	for column := range t.width {
+	for column := range max(t.width, t.headerCells) {
 		if column > 0 {
 			text = append(text, t.delimiter)
 			if bytes.Contains(line, []byte{t.delimiter, ' '}) {
 				text = append(text, ' ')
 			}
+		}
+		if column >= t.width { // it has no name, and must be empty
+			continue
 		}
 		i := slices.IndexFunc(t.wanted, func(r role) bool { return t.cells[r].column == column+1 })
 		if i < 0 {

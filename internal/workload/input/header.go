@@ -75,6 +75,7 @@ func delimiterOf(line []byte) byte {
 
 // headerNames returns the names in a line, if that is a header with the present delimiter.
 func (t *table) headerNames(line []byte) (names []string) {
+	line = bytes.TrimPrefix(line, []byte("#fields\t")) // Zeek's label is no column
 	if !t.split(bytes.TrimPrefix(line, []byte("# ")), t.delimiter) {
 		return nil
 	}
@@ -136,6 +137,7 @@ func (t *table) readHeader(line []byte) (found bool, _ error) {
 	t.begun = true
 	t.header = names
 	t.width = len(names)
+	t.headerCells = t.rowCells
 	t.titles = nil
 	return true, nil
 }

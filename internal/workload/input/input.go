@@ -1,7 +1,7 @@
 // Package input owns reading reports from what users have: CSV as people save it,
 // JSON Lines, and captures of DTA reports or of any traffic, gzipped or not, from a
-// file or a pipe. Memory does not grow with the input. An error in it names the place, and matches
-// usage.Err.
+// file or a pipe. Memory grows only by a checksum for each 64 KiB of a file. An error
+// in the input names the place, and matches usage.Err.
 package input
 
 import (
@@ -104,6 +104,9 @@ type File struct {
 
 	path   string
 	offset int64 // where standard input stood
+	// sums has the checksum of each block that has been read, and passes counts the readings.
+	sums   []uint32
+	passes int
 }
 
 // Find looks at a file without opening it.

@@ -19,10 +19,16 @@ type source struct {
 	buffer []byte
 	// stopped is why reading ended, where that is not the input's fault.
 	stopped error
+
+	// Of a regular file: the blocks that were read, what is left of the last, and whether that was short.
+	blocks int
+	unread []byte
+	atEnd  bool
 }
 
 func (f *File) open(ctx context.Context, pause func() error) *source {
 	s := &source{ctx: ctx, file: f, pause: pause, buffer: make([]byte, MaxLine)}
+	f.passes++
 	if f.path == "-" {
 		s.open = os.Stdin
 		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
@@ -58,8 +64,8 @@ func (s *source) Read(b []byte) (int, error) {
 	if s.stopped != nil {
 		return 0, s.stopped
 	}
-	if s.file.Regular && s.open != nil { // it never waits for a writer
-		return s.open.Read(b)
+	if s.file.Regular { // it never waits for a writer
+		return s.readRegular(b)
 	}
 	type result struct {
 		file *os.File
