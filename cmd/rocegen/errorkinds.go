@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/check"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/expect"
 	"github.com/rocegen/rocegen/internal/folder"
 )
@@ -31,6 +32,7 @@ var errorKinds = []struct {
 	{"rejected", rocegen.ErrRejected},
 	{"refused", rocegen.ErrRefused},
 	{"refused", syscall.ECONNREFUSED},
+	{"lost", dta.ErrLost},
 	{"disconnected", rocegen.ErrDisconnected},
 	{"silent", rocegen.ErrSilent},
 	{"unsuitable", rocegen.ErrUnsuitable},

@@ -80,7 +80,8 @@ func newReportCommand() *cobra.Command {
 		f.Var(address(&c.shape.Link.Address), "src-ip", "the address to send from; a socket needs one of this host")
 		f.Var(choice(&c.header, []string{"long", "short"}), "header", "the long header has a sequence number")
 		f.BoolVar(&o.Immediate, "immediate", false, "ask that the collector be notified of each report")
-		f.BoolVar(&o.Retransmit, "retransmit", false, "number the reports, and send each until the translator has it")
+		f.BoolVar(&o.Retransmit, "retransmit", false,
+			"number the reports, send each until the translator has it, and wait until the collector has all")
 		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout",
 			"how long the link may be down, or the translator may confirm nothing under --retransmit")
 	})
@@ -229,9 +230,10 @@ func printDelivery(w io.Writer, s *reporter.Summary) {
 	}
 	row(w, "confirmed", "%s, with %s resent", units.Grouped(*s.Confirmed), units.Grouped(s.Retransmits))
 	if s.Rejected+s.Unconfirmed > 0 {
-		row(w, "the rest", "%s rejected, %s unconfirmed", units.Grouped(s.Rejected), units.Grouped(s.Unconfirmed))
+		row(w, "the rest", "%s rejected, %s unconfirmed; the translator took %s",
+			units.Grouped(s.Rejected), units.Grouped(s.Unconfirmed), units.Grouped(s.Taken))
 	}
 	if s.Unproven {
-		row(w, "unproven", "this translator's eight-bit answers cannot prove that it took each report once")
+		row(w, "unproven", "this translator does not tell what the collector has acknowledged")
 	}
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/dta/translator"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -38,7 +37,7 @@ type translateCommand struct {
 
 func newTranslateCommand() *cobra.Command {
 	c := &translateCommand{translator: translator.Options{
-		Listen: netip.AddrPortFrom(netip.Addr{}, dta.ReportPort), Lists: store.DefaultLists,
+		Listen:  netip.AddrPortFrom(netip.Addr{}, dta.ReportPort),
 		Backlog: translator.DefaultBacklog,
 	}}
 	for p := range dta.Write {
@@ -61,7 +60,7 @@ func newTranslateCommand() *cobra.Command {
 			"where reports arrive (default: port 40040 of every address)")
 		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
 			"those to translate, such as keywrite,append (default: all)")
-		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists")
+		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default: what the collector has, else 4)")
 		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
 			"reports that may wait for each store; more are dropped and counted")
 		f.BoolVar(&o.Intercept, "intercept", false,

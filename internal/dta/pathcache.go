@@ -18,7 +18,13 @@ type Caching struct {
 	Rows int
 	// Timeout, if not 0, is how long after its first postcard a short path is written out.
 	Timeout time.Duration
+	// Live is for postcards that come when they please. A short path is then written out after
+	// liveTimeout by default, and keeps its row, so that later hops add to it.
+	Live bool
 }
+
+// liveTimeout leaves room for the ticks, so that a path is seen within a second.
+const liveTimeout = 500 * time.Millisecond
 
 // ExpireEvery returns the interval at which Writer.Expire is to be called. Writers
 // read no clock, and count those calls.
@@ -33,7 +39,8 @@ type PathCounts struct {
 	// Evicted paths were short, and another flow needed their row. The rest of such a flow
 	// may be evicted again.
 	Evicted uint64
-	// Short paths left at their time-out or at the end of a run.
+	// Short paths were written at their time-out or at the end of a run. In a live cache one may
+	// be written again, as it gains hops.
 	Short uint64
 }
 
@@ -48,10 +55,14 @@ func (c *PathCounts) Add(d PathCounts) {
 type row struct {
 	key     uint32
 	index   uint32 // in the cache
-	begun   uint32 // the cache's tick at the first postcard
+	begun   uint32 // the cache's tick at the first postcard that is not written
 	present uint8  // a bit for each hop; 0 in an entry that holds no row
+	fresh   uint8  // those of them that came since the path was last whole
 	copies  uint8
-	reports uint16 // that have gone into it
+	// lasting says that the path was written while short. Hops of the flow's next path cannot be
+	// told from its late ones, so the row stays until another flow needs it.
+	lasting bool
+	reports uint16 // that have gone into it, and are not written
 	values  [pathLen]byte
 }
 
@@ -64,6 +75,7 @@ type PathCache struct {
 	rows uint32
 	// patience is the ticks that a row may stay, or 0 for ever.
 	tick, patience uint32
+	live           bool
 	// entries is a hash table by the index of the row, with linear probing. Its length is a
 	// power of two, and it is at most half full.
 	entries []row
@@ -75,9 +87,12 @@ type PathCache struct {
 // NewPathCache returns a cache that only counts the paths.
 func NewPathCache(c Caching) *PathCache {
 	every := c.ExpireEvery()
+	if c.Live {
+		c.Timeout = cmp.Or(c.Timeout, liveTimeout)
+	}
 	return &PathCache{
 		rows: uint32(cmp.Or(c.Rows, DefaultCacheRows)), entries: make([]row, 2), leave: func(*row) {},
-		patience: uint32(min(math.MaxInt32, (c.Timeout+every-1)/every)),
+		patience: uint32(min(math.MaxInt32, (c.Timeout+every-1)/every)), live: c.Live,
 	}
 }
 
@@ -99,21 +114,29 @@ func (c *PathCache) gather(key uint32, hop uint8, value [valueLen]byte, copies i
 		c.used++
 		*r = row{key: key, index: index, begun: c.tick}
 	case r.key != key:
-		c.Evicted++
-		c.writeOut(r)
+		if r.reports > 0 {
+			c.Evicted++
+			c.writeOut(r)
+		}
 		*r = row{key: key, index: index, begun: c.tick}
+	case r.reports == 0:
+		r.begun = c.tick
 	}
 	r.copies = uint8(copies)
 	r.present |= 1 << hop
+	r.fresh |= 1 << hop
 	if r.reports < math.MaxUint16 {
 		r.reports++
 		c.kept++
 	}
 	*(*[valueLen]byte)(r.values[hop*valueLen:]) = value
-	if r.present == allHops {
+	if r.fresh == allHops {
 		c.Whole++
 		c.writeOut(r)
-		c.remove(at)
+		r.fresh = 0
+		if !r.lasting {
+			c.remove(at)
+		}
 		return true
 	}
 	if 2*c.used > len(c.entries) {
@@ -124,6 +147,7 @@ func (c *PathCache) gather(key uint32, hop uint8, value [valueLen]byte, copies i
 
 func (c *PathCache) writeOut(r *row) {
 	c.kept -= int(r.reports)
+	r.reports = 0
 	c.leave(r)
 }
 
@@ -163,8 +187,7 @@ func (c *PathCache) grow() {
 // Kept implements Writer.
 func (c *PathCache) Kept() int { return c.kept }
 
-// Expire implements Writer. Without a time-out it writes nothing, as the rest of a path
-// would overwrite its first part.
+// Expire implements Writer. Without a time-out it writes nothing, as the switch does.
 func (c *PathCache) Expire() {
 	c.tick++
 	if c.patience != 0 {
@@ -177,20 +200,26 @@ func (c *PathCache) Flush() { c.writeOutShort(0) }
 
 // writeOutShort writes out the paths that have seen so many ticks, in the order of their rows.
 func (c *PathCache) writeOutShort(ticks uint32) {
-	if c.used == 0 {
+	if c.kept == 0 {
 		return
 	}
 	var due []uint32
 	for i := range c.entries {
-		if r := &c.entries[i]; r.present != 0 && c.tick-r.begun >= ticks {
+		if r := &c.entries[i]; r.present != 0 && r.reports > 0 && c.tick-r.begun >= ticks {
 			due = append(due, r.index)
 		}
 	}
 	slices.Sort(due)
 	for _, index := range due {
 		at := c.find(index)
-		c.Short++
-		c.writeOut(&c.entries[at])
-		c.remove(at)
+		r := &c.entries[at]
+		if r.present != allHops {
+			c.Short++
+		}
+		c.writeOut(r)
+		r.lasting = c.live
+		if !r.lasting {
+			c.remove(at)
+		}
 	}
 }

@@ -62,3 +62,33 @@ func TestTheCacheActsAsAnArrayOfRows(t *testing.T) {
 		}
 	})
 }
+
+// While no other flow needs its row, what was written last of a path has the latest value of each hop.
+func TestALiveCacheLosesNoHop(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		caching := Caching{Live: true}
+		cache := NewPathCache(caching)
+		var want, written [pathLen]byte
+		cache.leave = func(r *row) { written = r.values }
+		writeOut := func(byTimer bool) {
+			for i := time.Duration(0); byTimer && i < time.Second; i += caching.ExpireEvery() {
+				cache.Expire()
+			}
+			if !byTimer {
+				cache.Flush()
+			}
+			if written != want || cache.Kept() != 0 {
+				t.Fatalf("%x was written and %d are kept, want %x", written, cache.Kept(), want)
+			}
+		}
+		for i, hop := range rapid.SliceOfN(rapid.Uint8Range(0, Hops-1), 1, 40).Draw(t, "hops") {
+			value := [valueLen]byte{3: byte(i + 1)}
+			cache.gather(7, hop, value, 1)
+			copy(want[hop*valueLen:], value[:])
+			if i == 0 || rapid.IntRange(0, 3).Draw(t, "pause") == 0 {
+				writeOut(rapid.Bool().Draw(t, "by the timer"))
+			}
+		}
+		writeOut(false)
+	})
+}

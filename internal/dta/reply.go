@@ -1,5 +1,10 @@
 package dta
 
+import "errors"
+
+// ErrLost says that valid reports did not reach their store.
+var ErrLost = errors.New("lost")
+
 // DTA numbers retransmittable reports with eight bits, which cannot tell a late report
 // from a new one, one run from the next, or a translator from its successor. So
 // rocegen's reporter and translator add a tag to each report, and a receipt to each
@@ -12,7 +17,23 @@ const (
 	flagGap    = 0x80
 	gapLen     = 2
 	receiptLen = tagLen + 4
+	fateLen    = 5
 )
+
+// Fate is what a translator knows of all the reports that it took of a run.
+type Fate uint8
+
+// The fates. An answer has none unless it is to a closing report.
+const (
+	// FatePending says that some have not been acknowledged yet.
+	FatePending Fate = iota + 1
+	FateAcknowledged
+	// FateDoubtful says that one of their stores lost frames or its connection during the run.
+	FateDoubtful
+)
+
+// TellsFate is the Number in the answer to an opening report, if the translator answers closing ones.
+const TellsFate = 1
 
 // Tag names one report for good.
 type Tag struct {
@@ -45,6 +66,10 @@ type Reply struct {
 	Last Tag
 	// Rejected is how many reports up to Last were rejected, modulo 2^32.
 	Rejected uint32
+	// Fate, if not 0, follows a receipt. So does Progress, which changes while the reports
+	// that are pending move on.
+	Fate     Fate
+	Progress uint32
 }
 
 // Append appends the answer's UDP payload to b.
@@ -53,7 +78,11 @@ func (a Reply) Append(b []byte) []byte {
 	if !a.Receipt {
 		return b
 	}
-	return be.AppendUint32(a.Last.Append(b), a.Rejected)
+	b = be.AppendUint32(a.Last.Append(b), a.Rejected)
+	if a.Fate == 0 {
+		return b
+	}
+	return be.AppendUint32(append(b, byte(a.Fate)), a.Progress)
 }
 
 // ParseReply undoes Append. Other bytes after the first two are ignored, since a switch
@@ -63,10 +92,16 @@ func ParseReply(b []byte) (a Reply, ok bool) {
 		return a, false
 	}
 	a.LastGood = b[0]
-	if rest := b[gapLen:]; len(rest) == receiptLen && rest[0] == tagMark {
+	rest := b[gapLen:]
+	withFate := len(rest) == receiptLen+fateLen && rest[receiptLen] != 0
+	if (len(rest) == receiptLen || withFate) && rest[0] == tagMark {
 		a.Receipt = true
 		a.Last = parseTag(rest)
 		a.Rejected = be.Uint32(rest[tagLen:])
+	}
+	if a.Receipt && withFate {
+		a.Fate = Fate(rest[receiptLen])
+		a.Progress = be.Uint32(rest[receiptLen+1:])
 	}
 	return a, true
 }

@@ -10,6 +10,9 @@ var replyVectors = map[string]Reply{
 	"03 80 d7 00000001 0000000000000002 00000103 00000004": {
 		LastGood: 3, Receipt: true, Last: Tag{Translator: 1, Run: 2, Number: 0x103}, Rejected: 4,
 	},
+	"03 80 d7 00000001 0000000000000002 00000003 00000000 01 00000009": {
+		LastGood: 3, Receipt: true, Last: Tag{Translator: 1, Run: 2, Number: 3}, Fate: FatePending, Progress: 9,
+	},
 }
 
 func TestReplyVectors(t *testing.T) {

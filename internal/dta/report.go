@@ -36,6 +36,9 @@ type Report struct {
 	// Opening, with Retransmittable, asks rocegen's translator for its ID in place of
 	// taking the report. To all others it is a reserved flag.
 	Opening bool
+	// Closing, with a tag, asks in place of taking the report whether the collector has
+	// acknowledged the run's reports up to the tag's. It is reserved likewise.
+	Closing bool
 	// Copies is the redundancy of Key-Write and Key-Increment.
 	Copies uint8
 	// Key is for Append the list.
@@ -50,6 +53,7 @@ const (
 	flagImmediate       = 0x80
 	flagRetransmittable = 0x40
 	flagOpening         = 0x20
+	flagClosing         = 0x10
 	keyLen              = 4
 )
 
@@ -92,6 +96,7 @@ func ParseReport(b []byte, r *Report) error {
 		r.Sequence = b[0]
 		r.Retransmittable = b[1]&flagRetransmittable != 0
 		r.Opening = r.Retransmittable && b[1]&flagOpening != 0
+		r.Closing = r.Tagged && b[1]&flagClosing != 0
 		b = b[1:]
 	}
 	r.Immediate = b[0]&flagImmediate != 0
@@ -132,6 +137,9 @@ func (r *Report) Append(b []byte) []byte {
 		if r.Opening {
 			flags |= flagOpening
 		}
+	}
+	if r.Long && r.Tagged && r.Closing {
+		flags |= flagClosing
 	}
 	if r.Tagged {
 		b = r.Tag.Append(b)

@@ -199,12 +199,13 @@ func (e *Endpoint) Pending() bool { return e.pending > 0 }
 // Err returns why the link is of no more use: it is gone, or it has been down or
 // has taken no frame for as long as patience.
 func (e *Endpoint) Err(now clock.Time, patience time.Duration) error {
+	stalled := e.pending > 0 && now.Sub(e.movedAt) >= patience
 	switch {
 	case e.err != nil:
 		return e.err
-	case now.Sub(e.linkUpAt) >= patience && e.port.Status() != nil:
+	case (stalled || now.Sub(e.linkUpAt) >= patience) && e.port.Status() != nil: // the status comes a little late
 		return fmt.Errorf("%w, and has been for %v; check the cable and `ip link`", e.port.Status(), patience)
-	case e.pending > 0 && now.Sub(e.movedAt) >= patience:
+	case stalled:
 		return fmt.Errorf("the interface has taken no frame for %v; "+
 			"look for pause frames with `rocegen doctor`, and for driver errors with `dmesg`", patience)
 	}

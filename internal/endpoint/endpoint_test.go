@@ -111,6 +111,14 @@ func TestErrWaitsForPatience(t *testing.T) {
 		}
 	}
 	p := newPair(t)
+	p.clientPort.pending = 1
+	p.client.Turn(p.now)
+	p.client.Turn(p.now.Add(time.Second / 5))
+	p.clientPort.status = datapath.ErrLinkDown // it is noticed after the frames have stopped
+	if err := p.client.Err(p.now.Add(time.Second), time.Second); !errors.Is(err, datapath.ErrLinkDown) {
+		t.Error(err)
+	}
+	p = newPair(t)
 	p.clientPort.status = datapath.ErrLinkGone
 	p.client.Turn(p.now)
 	if err := p.client.Err(p.now, time.Hour); !errors.Is(err, datapath.ErrLinkGone) {

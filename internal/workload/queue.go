@@ -19,6 +19,7 @@ type Queue struct {
 	pushed  atomic.Uint64
 	room    chan struct{} // a reader has taken reports
 	closed  atomic.Bool
+	cut     atomic.Uint64 // if not 0, the count of reports at which a run ends
 
 	mutex sync.Mutex
 	free  []*chunk
@@ -125,6 +126,16 @@ func (q *Queue) Close() {
 	q.notify()
 }
 
+// Cut ends the workload after the reports that it holds now, until Mend. More may be pushed
+// meanwhile, and a worker may yet read a few of those. It does nothing if none was ever pushed.
+func (q *Queue) Cut() {
+	q.cut.Store(q.pushed.Load())
+	q.notify()
+}
+
+// Mend undoes Cut.
+func (q *Queue) Mend() { q.cut.Store(0) }
+
 func (q *Queue) notify() {
 	for _, r := range q.readers {
 		if wake := r.wake.Load(); wake != nil {
@@ -146,6 +157,9 @@ func (r *queueReader) next(batch *dta.Reports, limit uint64, n int) bool {
 		r.at = 0
 	}
 	*batch = dta.Reports{}
+	if cut := q.cut.Load(); cut != 0 && r.read.Load() >= cut {
+		return false
+	}
 	if r.chunk != nil {
 		r.chunk.read(batch, r.at, due(r.Position(), limit, n))
 	}

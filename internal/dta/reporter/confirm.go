@@ -59,7 +59,7 @@ func (r *Reporter) turnCrew(ctx context.Context) (wake clock.Time, _ error) {
 func (r *Reporter) publish() {
 	ledger := r.crew.ledger()
 	if before := r.ledger.Swap(&ledger); ledger.Unproven && !before.Unproven {
-		r.options.Notice(fmt.Sprintf("the translator at %v answers with DTA's eight bits alone, which cannot prove "+
-			"delivery: a late datagram, a restart or a rejected report may go unnoticed", r.to))
+		r.options.Notice(fmt.Sprintf("the translator at %v does not tell what the collector acknowledges, "+
+			"so its answers cannot prove delivery", r.to))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/sender"
 )
 
 const (
@@ -15,39 +16,50 @@ const (
 	// the answers to one gap are given to come in. Both double while nothing is confirmed.
 	askAfter, resendAfter = 20 * time.Millisecond, time.Millisecond
 	longestPause          = time.Second
+	// longestPoll is the longest wait to ask again, once an answer says that reports are pending.
+	longestPoll = 50 * time.Millisecond
 )
 
 // Ledger is what became of the reports that a confirmer was offered.
 type Ledger struct {
 	Reports uint64
-	// Confirmed reports were taken by the translator, once, and rejected ones never.
-	Confirmed, Rejected uint64
-	Resent              uint64
-	// Unproven says that the translator gives no receipts, so that Confirmed rests on
-	// eight bits, and includes what was rejected.
+	// Taken reports went into the translator's queue, once, and rejected ones never.
+	Taken, Rejected uint64
+	// Confirmed is 0 until the collector has acknowledged all that a whole run had taken.
+	Confirmed uint64
+	Resent    uint64
+	// Unproven says that the translator does not tell what the collector acknowledges, so that
+	// Confirmed is only what it took. Without receipts that rests on eight bits, and includes
+	// what was rejected.
 	Unproven bool
 }
 
-// Unconfirmed returns how many reports the translator may or may not have.
-func (l *Ledger) Unconfirmed() uint64 { return l.Reports - l.settled() }
+// Unconfirmed returns how many reports the collector may or may not have.
+func (l *Ledger) Unconfirmed() uint64 { return l.Reports - l.Confirmed - l.Rejected }
 
-func (l *Ledger) settled() uint64 { return l.Confirmed + l.Rejected }
+func (l *Ledger) settled() uint64 { return l.Taken + l.Rejected }
 
 // Confirmer sends reports until a translator has taken or rejected each. It does no I/O
 // and reads no clock.
 //
 // A translator answers only a report that is out of sequence. So a run starts with an
 // opening report, whose answer tells what kind of translator there is. The reports then
-// go in rounds of one window, and the last of each round goes twice.
+// go in rounds of one window, and the last of each round goes twice. At the end a closing report
+// asks whether the collector has acknowledged them all.
 type Confirmer struct {
 	Ledger
 	run      uint64
 	patience time.Duration
 
 	opened     bool
-	translator uint32 // its ID, unless Unproven
+	tagged     bool   // the translator gives receipts
+	translator uint32 // its ID, if so
 	base       uint8  // the sequence number before the run's first
 	err        error
+
+	closing  bool     // the run's fate is being asked for
+	last     Datagram // of those that were settled
+	progress uint32   // of the last answer to a closing report
 
 	waiting []Datagram // not settled, oldest first
 	sent    int        // of waiting, at any time
@@ -67,8 +79,15 @@ func NewConfirmer(run uint64, patience time.Duration) *Confirmer {
 	return &Confirmer{run: max(1, run), patience: patience, window: mostUnconfirmed}
 }
 
-// Idle reports whether all that was offered is settled.
-func (c *Confirmer) Idle() bool { return len(c.waiting) == 0 }
+// Idle reports whether all that was offered is settled, and after Finish confirmed.
+func (c *Confirmer) Idle() bool { return len(c.waiting) == 0 && !c.closing }
+
+// Finish tells an idle confirmer that the run has no more reports.
+func (c *Confirmer) Finish(now clock.Time) {
+	c.closing = c.Confirmed < c.Taken
+	c.movedAt = now
+	c.dueAt = now
+}
 
 // Offer lends an idle confirmer some retransmittable reports, until it is idle again.
 func (c *Confirmer) Offer(now clock.Time, batch []Datagram) {
@@ -91,18 +110,26 @@ func (c *Confirmer) Turn(now clock.Time) ([]Datagram, error) {
 	switch {
 	case c.err != nil || c.Idle():
 		return nil, c.err
+	case now.Sub(c.movedAt) >= c.patience && c.closing:
+		return nil, fmt.Errorf("took %d reports, and has not told for %v that the collector acknowledges any, so "+
+			"they are %w; it may yet write them, so check that both run before you send them again",
+			c.Taken, c.patience, sender.ErrUnconfirmed)
 	case now.Sub(c.movedAt) >= c.patience:
-		return nil, fmt.Errorf("has confirmed no report for %v, and %d are unconfirmed; "+
+		return nil, fmt.Errorf("has confirmed no report for %v, and %d are %w; "+
 			"check that it runs, has not restarted, has its collector, and can reach UDP port %d here",
-			c.patience, len(c.waiting), dta.GapPort)
+			c.patience, c.Unconfirmed(), sender.ErrUnconfirmed, dta.GapPort)
 	case now < c.dueAt:
 		return nil, nil
 	}
 	c.out = c.out[:0]
-	if c.opened && (c.round == 0 || c.gap) {
-		c.startRound(now)
+	if c.closing {
+		c.out = append(c.out, c.closingReport())
+	} else {
+		if c.opened && (c.round == 0 || c.gap) {
+			c.startRound(now)
+		}
+		c.out = append(c.out, c.numbered(max(0, c.round-1)))
 	}
-	c.out = append(c.out, c.numbered(max(0, c.round-1)))
 	c.dueAt = now.Add(c.pause(max(askAfter, 2*c.roundTrip)))
 	c.fruitless++
 	return c.out, nil
@@ -140,8 +167,19 @@ func (c *Confirmer) numbered(i int) Datagram {
 	}
 	number := c.settled() + uint64(i) + 1
 	r.Sequence = c.base + uint8(number)
-	r.Tagged = !c.Unproven
+	r.Tagged = c.tagged
 	r.Tag = dta.Tag{Translator: c.translator, Run: c.run, Number: uint32(number)}
+	return DatagramOf(&r)
+}
+
+// closingReport returns the run's last report again, as the question for its fate.
+func (c *Confirmer) closingReport() Datagram {
+	var r dta.Report
+	_ = dta.ParseReport(c.last.Bytes(), &r) // it was made from a report
+	r.Sequence = c.base + uint8(c.settled())
+	r.Tagged = true
+	r.Closing = true
+	r.Tag = dta.Tag{Translator: c.translator, Run: c.run, Number: uint32(c.settled())}
 	return DatagramOf(&r)
 }
 
@@ -152,17 +190,37 @@ func (c *Confirmer) Hear(now clock.Time, payload []byte) {
 	case !ok || c.Idle() || c.err != nil:
 	case !c.opened:
 		c.open(now, a)
-	case c.Unproven:
+	case !c.tagged:
 		if !a.Receipt {
 			c.settle(now, uint32(a.LastGood-c.base-uint8(c.settled())), 0)
 		}
 	case a.Last.Run != c.run: // it is for an earlier run, or for the opening
 	case a.Last.Translator != c.translator:
-		c.err = fmt.Errorf("has restarted; %d reports are unconfirmed, and were not sent again, "+
-			"since it may have taken them before", len(c.waiting))
+		c.err = fmt.Errorf("has restarted; %d reports are %w, and were not sent again, "+
+			"since it may have taken them before", c.Unconfirmed(), sender.ErrUnconfirmed)
 		c.dueAt = now
+	case c.closing:
+		c.hearFate(now, a)
 	default:
 		c.settle(now, a.Last.Number-uint32(c.settled()), a.Rejected-uint32(c.Rejected))
+	}
+}
+
+func (c *Confirmer) hearFate(now clock.Time, a dta.Reply) {
+	switch a.Fate {
+	case dta.FateAcknowledged:
+		c.Confirmed = c.Taken
+		c.closing = false
+	case dta.FateDoubtful:
+		c.err = fmt.Errorf("took %d reports, and lost frames or its connection to the collector meanwhile, "+
+			"so they are %w; read its summary", c.Taken, sender.ErrUnconfirmed)
+		c.dueAt = now
+	case dta.FatePending:
+		if a.Progress != c.progress {
+			c.progress = a.Progress
+			c.movedAt = now
+		}
+		c.dueAt = min(c.dueAt, now.Add(min(longestPoll, c.pause(resendAfter))))
 	}
 }
 
@@ -171,7 +229,8 @@ func (c *Confirmer) open(now clock.Time, a dta.Reply) {
 		return // it is for an earlier run
 	}
 	c.opened = true
-	c.Unproven = !a.Receipt
+	c.tagged = a.Receipt
+	c.Unproven = a.Last.Number < dta.TellsFate
 	c.translator = a.Last.Translator
 	c.base = a.LastGood
 	c.roundTrip = now.Sub(c.roundAt)
@@ -186,15 +245,19 @@ func (c *Confirmer) settle(now clock.Time, reports, rejected uint32) {
 		return // an old answer
 	}
 	n := int(reports)
-	c.Confirmed += uint64(reports - rejected)
+	c.Taken += uint64(reports - rejected)
 	c.Rejected += uint64(rejected)
-	c.waiting = c.waiting[n:]
-	c.sent -= n
-	c.round = max(0, c.round-n)
+	if c.Unproven {
+		c.Confirmed = c.Taken
+	}
 	if n > 0 {
+		c.last = c.waiting[n-1]
 		c.movedAt = now
 		c.fruitless = 0
 	}
+	c.waiting = c.waiting[n:]
+	c.sent -= n
+	c.round = max(0, c.round-n)
 	c.gap = c.round > 0
 	switch {
 	case c.gap:

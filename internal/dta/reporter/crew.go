@@ -131,6 +131,15 @@ func (c *crew) turn(index int, now clock.Time) ([]Datagram, error) {
 	return due, err
 }
 
+// finish has each reporter ask for the fate of its run. The crew must be settled.
+func (c *crew) finish(now clock.Time) {
+	for _, m := range c.members {
+		if m.alive() {
+			m.Finish(now)
+		}
+	}
+}
+
 // giveUp ends a member's run, and reports whether it was the last.
 func (c *crew) giveUp(index int, err error) (last bool) {
 	m := c.members[index]
@@ -174,6 +183,7 @@ func (c *crew) ledger() (sum Ledger) {
 	for _, m := range c.members {
 		l := m.ledger()
 		sum.Reports += l.Reports
+		sum.Taken += l.Taken
 		sum.Confirmed += l.Confirmed
 		sum.Rejected += l.Rejected
 		sum.Resent += l.Resent

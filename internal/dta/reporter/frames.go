@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/station"
-	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -26,6 +26,9 @@ type frames struct {
 	templates []*templates // by origin
 	pending   int          // buffers that the device holds
 	movedAt   clock.Time   // when the port last took a frame or gave a buffer back
+	// listener is a socket of the host with the first reporter's address and port, to which the
+	// host hands the ICMP errors for its frames. It is nil if the host does not own them.
+	listener *udp
 }
 
 // templates are one reporter's, by the length of the datagram.
@@ -49,11 +52,26 @@ func dialFrames(ctx context.Context, to netip.AddrPort, o station.Options) (*fra
 	}
 	// A translator keeps a sequence number for each source port, so a new run needs a new one.
 	f.flow.SrcPort = firstDynamic + rand.N[uint16](dynamic)
+	own := netip.AddrPortFrom(f.origins().address(0), f.flow.SrcPort)
+	if listener, err := dialUDP(own, to); err == nil {
+		f.listener = &listener
+	}
 	return f, nil
 }
 
+func (f *frames) bounced() syscall.Errno {
+	if f.listener == nil {
+		return 0
+	}
+	return awaitBounce(*f.listener)
+}
+
+func (f *frames) dropped() uint64 {
+	counters, _ := f.station.Counters()
+	return counters.Port.TxDropped
+}
+
 func (f *frames) run(send func()) { f.station.Workers[0].Call(func(clock.Time) { send() }) }
-func (*frames) refused() bool     { return false } // ICMP goes to the host
 func (f *frames) headerLen() int  { return f.flow.HeaderLen() }
 func (f *frames) speed() float64  { return float64(f.station.Path.Wire.Speed) }
 
@@ -79,9 +97,8 @@ func (f *frames) template(d *Datagram) (t *template, err error) {
 }
 
 func (f *frames) Close() error {
-	if counters, _ := f.station.Counters(); counters.Port.TxDropped > 0 {
-		f.station.Options.Notice(fmt.Sprintf("the interface dropped %s of the frames; lower Load.Rate",
-			units.Grouped(counters.Port.TxDropped)))
+	if f.listener != nil {
+		return errors.Join(f.listener.Close(), f.station.Close())
 	}
 	return f.station.Close()
 }

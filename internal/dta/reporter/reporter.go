@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
@@ -53,8 +55,10 @@ type wire interface {
 	write(ctx context.Context, batch []Datagram) (int, error)
 	// drain waits until what was written has left.
 	drain(ctx context.Context) error
-	// refused reports whether the destination has said that nothing listens there.
-	refused() bool
+	// bounced returns the first ICMP error that datagrams have brought, or 0.
+	bounced() syscall.Errno
+	// dropped returns how many datagrams this host is known to have dropped.
+	dropped() uint64
 	origins() origins
 	// headerLen is what a frame has before its datagram.
 	headerLen() int
@@ -82,7 +86,7 @@ type Options struct {
 	Immediate bool
 	// Retransmit numbers the reports, and sends each until it is confirmed.
 	Retransmit bool
-	// Timeout is how long a translator may confirm nothing.
+	// Timeout is how long the link may be down, or a translator may confirm nothing.
 	Timeout time.Duration
 	Notice  func(text string)
 }
@@ -115,7 +119,7 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	}
 	r = &Reporter{options: o, to: to, batch: make([]Datagram, batchLen)}
 	if o.Link == nil {
-		r.wire, err = dialSocket(o.From, to, o.Notice)
+		r.wire, err = dialSocket(to, &o)
 	} else {
 		r.wire, err = dialFrames(ctx, to, *o.Link)
 	}
@@ -155,10 +159,12 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 			Pause: func() error { return r.flush(ctx) },
 		})
 		flushErr = r.flush(ctx)
+		if r.options.Retransmit && !r.failed {
+			flushErr = r.finish(ctx)
+		}
 	})
 	if !r.options.Retransmit {
-		r.noListener.Store(r.wire.refused())
-		return sourceErr, flushErr
+		return sourceErr, errors.Join(flushErr, r.losses())
 	}
 	if !r.failed {
 		flushErr = errors.Join(flushErr, r.crew.err())
@@ -168,6 +174,29 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 			"it has no store or list for them, or its store has another size of data", r.to, rejected))
 	}
 	return sourceErr, flushErr
+}
+
+// finish waits until the collector has acknowledged all that the translator took.
+func (r *Reporter) finish(ctx context.Context) error {
+	r.crew.finish(clock.Now())
+	err := r.confirm(ctx, r.crew.settled, clock.Never)
+	r.failed = err != nil
+	r.ended.Store(int64(clock.Now()))
+	return err
+}
+
+// losses returns what is known to be lost of reports that nothing confirms.
+func (r *Reporter) losses() error {
+	if why := r.wire.bounced(); why != 0 {
+		r.noListener.Store(true)
+		return fmt.Errorf("nothing listened on UDP %v (%w), so some or all of the reports were %w; "+
+			"check the address, and start `rocegen translate` there", r.to, why, dta.ErrLost)
+	}
+	if dropped := r.wire.dropped(); dropped > 0 {
+		return fmt.Errorf("%s reports were %w, as the interface dropped their frames; lower Load.Rate, "+
+			"or give --retransmit", units.Grouped(dropped), dta.ErrLost)
+	}
+	return nil
 }
 
 func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Reports) error {
@@ -318,8 +347,9 @@ type Summary struct {
 	Confirmed   *uint64 `json:"reports_confirmed,omitempty"`
 	Rejected    uint64  `json:"reports_rejected,omitempty"`
 	Unconfirmed uint64  `json:"reports_unconfirmed,omitempty"`
-	// Unproven is that of Ledger.
-	Unproven bool `json:"unproven,omitempty"`
+	// Taken and Unproven are those of Ledger.
+	Taken    uint64 `json:"reports_taken,omitempty"`
+	Unproven bool   `json:"unproven,omitempty"`
 	// NoListener says that, without Retransmit, the destination refused reports.
 	NoListener bool `json:"no_listener,omitempty"`
 
@@ -335,7 +365,7 @@ func (r *Reporter) Summary() Summary {
 	if l := r.ledger.Load(); l != nil {
 		s = Summary{
 			Reports: l.Reports, Confirmed: &l.Confirmed, Rejected: l.Rejected, Unconfirmed: l.Unconfirmed(),
-			Unproven: l.Unproven, Retransmits: l.Resent,
+			Taken: l.Taken, Unproven: l.Unproven, Retransmits: l.Resent,
 		}
 	}
 	counts := r.tally.counts()

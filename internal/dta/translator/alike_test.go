@@ -19,8 +19,7 @@ func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
 	in := Intake{answer: func(to netip.Addr, a dta.Reply) { facts = append(facts, fmt.Sprint(to, a)) }}
 	for p, width := range widths {
 		for range 2 { // only Append uses its second
-			queue := workload.NewQueue(1, 100)
-			in.inlets[p] = append(in.inlets[p], &inlet{Gatherer: workload.Gatherer{Queue: queue}, width: width})
+			in.Serve(dta.Primitive(p), width, NewBacklog(1, 100))
 		}
 	}
 	for batch := range slices.Chunk(datagrams, batchLen) {
@@ -28,10 +27,11 @@ func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
 	}
 	facts = append(slices.Compact(facts), fmt.Sprint(in.counts, in.reporters))
 	for p, inlets := range in.inlets {
+		layout := dta.Layout{Primitive: dta.Primitive(p)}
 		for _, to := range inlets {
-			to.Queue.Close()
+			to.backlog.Close()
 			facts = append(facts, fmt.Sprint(to.accepted))
-			_ = workload.EachBatch(to.Queue, &dta.Layout{Primitive: dta.Primitive(p)}, func(batch *dta.Reports) error {
+			_ = workload.EachBatch(to.backlog.Queue, &layout, func(batch *dta.Reports) error {
 				facts = append(facts, fmt.Sprint(*batch))
 				return nil
 			})

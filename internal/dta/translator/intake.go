@@ -7,36 +7,27 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/workload"
 )
-
-// inlet is where the reports for one store wait. The intake's mutex guards it.
-type inlet struct {
-	workload.Gatherer
-	// width is that of the store's data, or 0 while the collector offers none.
-	width    int
-	room     int // for the rest of this batch of datagrams
-	touched  bool
-	accepted uint64
-}
 
 // Intake sorts datagrams into inlets. It does no I/O and reads no clock.
 type Intake struct {
 	id     uint32
 	answer func(reporter netip.Addr, a dta.Reply)
+	// unacknowledged says that the transport awaits no ACK, so that no run's fate can be told.
+	unacknowledged bool
 
 	mutex     sync.Mutex
-	inlets    [dta.Write][]*inlet // by primitive and list
-	touched   []*inlet
-	reporters memory[netip.AddrPort, uint8] // the last good number of those without tags
+	inlets    [dta.Write][]*Inlet // by primitive and list
+	all       []*Inlet            // by their index
+	touched   []*Inlet
+	reporters memory[netip.AddrPort, sequence] // those without tags
 	runs      memory[uint64, receipt]
 	told      gap // in this batch; the reports behind one gap need one answer
-	closed    bool
-	counts    intakeCounts
+	// events numbers the closings and the losses, to tell which came first.
+	events uint64
+	closed bool
+	counts intakeCounts
 }
-
-// receipt is how many reports of a run are settled, and how many of those were rejected.
-type receipt struct{ settled, rejected uint32 }
 
 // NewIntake returns an intake with no store. Its ID must be random, so that reporters can
 // tell it from the one before. Take calls answer, which must not wait.
@@ -45,24 +36,42 @@ func NewIntake(id uint32, answer func(reporter netip.Addr, a dta.Reply)) *Intake
 }
 
 // Serve adds a primitive's store, or its next list, whose data has that width. It is for
-// a caller that drains the backlog itself, and comes before Take.
-func (in *Intake) Serve(p dta.Primitive, width int, b *Backlog) {
-	in.inlets[p] = append(in.inlets[p], &inlet{Gatherer: workload.Gatherer{Queue: b.Queue}, width: width})
+// a caller that keeps the store's connection itself, and comes before Take.
+func (in *Intake) Serve(p dta.Primitive, width int, b *Backlog) *Inlet {
+	to := in.add(p)
+	to.open(b)
+	to.width = width
+	return to
+}
+
+func (in *Intake) add(p dta.Primitive) *Inlet {
+	to := &Inlet{intake: in, index: len(in.all), sought: make(chan struct{}, 1)}
+	in.inlets[p] = append(in.inlets[p], to)
+	in.all = append(in.all, to)
+	return to
 }
 
 // Accepted returns how many reports were queued.
 func (in *Intake) Accepted() (reports uint64) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
-	for _, inlets := range in.inlets {
-		for _, to := range inlets {
-			reports += to.accepted
-		}
+	for _, to := range in.all {
+		reports += to.accepted
 	}
 	return reports
 }
 
-type intakeCounts struct{ malformed, noStore, wrongSize, noRoom, outOfSequence uint64 }
+type intakeCounts struct {
+	malformed, noStore, wrongSize, noRoom uint64
+	// unserved are those of noStore that were to be translated, and whose store the collector withheld.
+	unserved uint64
+	// foreign reports have the tag of an earlier translator.
+	foreign uint64
+	// awaited reports are numbered, were turned away, and have not come again yet.
+	awaited uint64
+	// repeats are the datagrams that ask a question, or bring a report that was counted before.
+	repeats uint64
+}
 
 // Take handles a batch. Any goroutine may call it.
 func (in *Intake) Take(batch []link.Datagram) {
@@ -73,112 +82,73 @@ func (in *Intake) Take(batch []link.Datagram) {
 	for len(batch) > 0 {
 		d := &batch[0]
 		batch = batch[1:]
-		if dta.ParseReport(d.Payload, &r) != nil {
+		switch {
+		case dta.ParseReport(d.Payload, &r) != nil:
 			in.counts.malformed++
-			continue
-		}
-		if r.Tagged {
+		case r.Tagged:
 			in.takeTagged(d.From, &r)
-			continue
-		}
-		if r.Opening {
-			in.refuse(d.From, dta.Reply{Receipt: true, Last: dta.Tag{Translator: in.id}})
-			continue
-		}
-		if r.Retransmittable {
-			if last := in.reporters.last(d.From); r.Sequence != last+1 {
-				in.refuse(d.From, dta.Reply{LastGood: last})
-				continue
+		case r.Opening:
+			in.greet(d.From)
+		case r.Retransmittable:
+			batch = batch[in.takeNumbered(d, &r, batch):]
+		default:
+			if to, settled := in.place(&r); to != nil {
+				batch = batch[to.addAlike(d, &r, batch):]
+			} else if !settled {
+				in.counts.noRoom++
 			}
-		}
-		to, settled := in.place(&r)
-		alike := 0
-		if to != nil {
-			alike = to.addAlike(d, &r, batch)
-			batch = batch[alike:]
-		}
-		if r.Retransmittable && settled { // else the gap makes the reporter send it again
-			in.reporters.set(d.From, r.Sequence+uint8(alike))
 		}
 	}
 	for _, to := range in.touched {
 		to.touched = false
-		to.Flush()
+		to.gatherer.Flush()
 	}
 	in.touched = in.touched[:0]
 }
 
-type gap struct {
-	reporter netip.AddrPort
-	answer   dta.Reply
-}
-
-// refuse drops a report that is out of sequence, and answers it.
-func (in *Intake) refuse(from netip.AddrPort, a dta.Reply) {
-	in.counts.outOfSequence++
-	if in.told != (gap{from, a}) {
-		in.told = gap{from, a}
-		in.answer(from.Addr(), a)
-	}
-}
-
-// takeTagged settles a report if it is the next of its run. One that was meant for an
-// earlier translator is never taken, since that one may have taken it.
-func (in *Intake) takeTagged(from netip.AddrPort, r *dta.Report) {
-	run := in.runs.last(r.Tag.Run)
-	if r.Tag.Translator != in.id || r.Tag.Number != run.settled+1 {
-		in.refuse(from, dta.Reply{
-			LastGood: uint8(run.settled), Receipt: true, Rejected: run.rejected,
-			Last: dta.Tag{Translator: in.id, Run: r.Tag.Run, Number: run.settled},
-		})
-		return
-	}
-	to, settled := in.place(r)
-	if !settled {
-		return
-	}
-	run.settled++
-	if to == nil {
-		run.rejected++
-	}
-	in.runs.set(r.Tag.Run, run)
-}
-
 // place queues a report and returns where, or rejects it. Either settles it, but a
 // lack of room does not.
-func (in *Intake) place(r *dta.Report) (_ *inlet, settled bool) {
+func (in *Intake) place(r *dta.Report) (_ *Inlet, settled bool) {
 	inlets := in.inlets[r.Primitive]
 	index := uint32(0)
 	if r.Primitive.Traits().Lists {
 		index = r.Key
 	}
-	if index >= uint32(len(inlets)) || inlets[index].width == 0 {
+	if index >= uint32(len(inlets)) {
 		in.counts.noStore++
 		return nil, true
 	}
 	to := inlets[index]
-	if len(r.Data) != to.width {
+	switch {
+	case to.width == 0:
+		in.counts.noStore++
+		if to.optional {
+			to.seek()
+		} else {
+			in.counts.unserved++
+		}
+		return nil, true
+	case len(r.Data) != to.width:
 		in.counts.wrongSize++
 		return nil, true
 	}
 	if !to.touched {
 		to.touched = true
-		to.room = to.Queue.Room()
+		to.room = to.backlog.Room()
 		in.touched = append(in.touched, to)
 	}
 	if to.room == 0 || in.closed {
-		in.counts.noRoom++
 		return nil, false
 	}
 	to.room--
 	to.accepted++
-	to.Add(r)
+	to.gatherer.Add(r)
 	return to, true
 }
 
 // addAlike follows a report that was just added, from the datagram first, with those at
 // the start of rest that have its form and are in sequence. It returns their number.
-func (to *inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datagram) int {
+func (to *Inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datagram) int {
 	rest = rest[:min(len(rest), to.room)]
 	if len(rest) == 0 || len(rest[0].Payload) != len(first.Payload) || rest[0].Payload[0] != first.Payload[0] {
 		return 0 // mixed traffic does not pay for a form
@@ -193,7 +163,7 @@ func (to *inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datag
 			}
 		}
 	}
-	n := gather(&form, rest, to.Batch())
+	n := gather(&form, rest, to.gatherer.Batch())
 	to.room -= n
 	to.accepted += uint64(n)
 	return n
@@ -239,27 +209,4 @@ func extend[T uint32 | byte](column *[]T, n int) []T {
 	at := len(*column)
 	*column = slices.Grow(*column, n)[:at+n]
 	return (*column)[at:]
-}
-
-// mostReporters is how many other reporters may be heard before a silent one is
-// forgotten.
-const mostReporters = 1 << 16
-
-// memory holds how far each reporter has come, in two generations, so that its size is
-// bounded. A new reporter has the zero value.
-type memory[Reporter comparable, Place uint8 | receipt] struct{ recent, older map[Reporter]Place }
-
-func (m *memory[Reporter, Place]) last(reporter Reporter) Place {
-	if place, ok := m.recent[reporter]; ok {
-		return place
-	}
-	return m.older[reporter]
-}
-
-func (m *memory[Reporter, Place]) set(reporter Reporter, place Place) {
-	if m.recent == nil || len(m.recent) == mostReporters {
-		m.older = m.recent
-		m.recent = map[Reporter]Place{}
-	}
-	m.recent[reporter] = place
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/workload"
 )
 
 func reporter(n int) netip.AddrPort {
@@ -16,9 +15,8 @@ func reporter(n int) netip.AddrPort {
 
 func TestAFullQueueMakesAGap(t *testing.T) {
 	var answers []uint8
-	to := &inlet{Gatherer: workload.Gatherer{Queue: workload.NewQueue(1, 300)}, width: 4}
 	in := Intake{answer: func(_ netip.Addr, a dta.Reply) { answers = append(answers, a.LastGood) }}
-	in.inlets[dta.Append] = []*inlet{to}
+	to := in.Serve(dta.Append, 4, NewBacklog(1, 300))
 	var batch []link.Datagram
 	for i := range 310 { // the numbers wrap
 		r := dta.Report{
@@ -27,21 +25,49 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 		batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
 	in.Take(batch)
-	if to.Queue.Len() != 300 || in.counts != (intakeCounts{noRoom: 1, outOfSequence: 9}) ||
+	if to.backlog.Len() != 300 || in.counts != (intakeCounts{awaited: 10}) ||
 		!slices.Equal(answers, []uint8{300 % 256}) {
-		t.Errorf("%d queued, %+v, answers %v", to.Queue.Len(), in.counts, answers)
+		t.Errorf("%d queued, %+v, answers %v", to.backlog.Len(), in.counts, answers)
+	}
+}
+
+func TestANumberedReportIsLostOnlyIfItNeverComesAgain(t *testing.T) {
+	for _, tagged := range []bool{false, true} {
+		in := NewIntake(7, func(netip.Addr, dta.Reply) {})
+		in.Serve(dta.Append, 4, NewBacklog(1, 100))
+		for _, step := range []struct {
+			numbers []uint8
+			want    intakeCounts
+		}{
+			{[]uint8{1, 2, 2, 1}, intakeCounts{repeats: 2}},
+			{[]uint8{4, 5, 5}, intakeCounts{awaited: 2, repeats: 3}},
+			{[]uint8{3, 4}, intakeCounts{awaited: 1, repeats: 4}},
+			{[]uint8{5, 200}, intakeCounts{awaited: 1, repeats: 5}},
+		} {
+			var batch []link.Datagram
+			for _, n := range step.numbers {
+				r := dta.Report{
+					Primitive: dta.Append, Long: true, Retransmittable: true, Sequence: n, Data: make([]byte, 4),
+					Tagged: tagged, Tag: dta.Tag{Translator: 7, Run: 1, Number: uint32(n)},
+				}
+				batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
+			}
+			if in.Take(batch); in.counts != step.want {
+				t.Errorf("tagged %v, after %v: %+v, want %+v", tagged, step.numbers, in.counts, step.want)
+			}
+		}
 	}
 }
 
 func TestOnlySilentReportersAreForgotten(t *testing.T) {
-	var s memory[netip.AddrPort, uint8]
+	var s memory[netip.AddrPort, receipt]
 	for n := 1; n < 3*mostReporters; n++ {
-		s.set(reporter(n), 1)
+		s.set(reporter(n), receipt{settled: 1})
 		if n%1000 == 1 {
-			s.set(reporter(0), s.last(reporter(0))+1)
+			s.set(reporter(0), receipt{settled: s.last(reporter(0)).settled + 1})
 		}
 	}
-	if s.last(reporter(0)) != 3*mostReporters/1000+1 || s.last(reporter(1)) != 0 ||
+	if s.last(reporter(0)).settled != 3*mostReporters/1000+1 || s.last(reporter(1)).settled != 0 ||
 		len(s.recent)+len(s.older) > 2*mostReporters {
 		t.Error(s.last(reporter(0)), s.last(reporter(1)), len(s.recent), len(s.older))
 	}

@@ -24,10 +24,11 @@ type outlet struct {
 	translator *Translator
 	name       string
 	options    sender.StreamOptions
-	inlet      inlet
-	backlog    *Backlog // around the inlet's queue
-	width      int      // of what the inlet's queue holds
+	inlet      *Inlet
+	width      int // of what the inlet's backlog holds
 	refused    bool
+	// next is the list behind this one, if the collector is asked how many it has.
+	next *outlet
 
 	mutex  sync.Mutex // never taken by a worker
 	stream *sender.Stream
@@ -54,22 +55,26 @@ func (o *outlet) connect(ctx context.Context) error {
 	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
 		o.width = layout.Width()
 		o.past.stranded = o.inlet.accepted - o.past.Reports
-		o.backlog = NewBacklog(len(t.sender.Station.Workers), t.options.Backlog)
-		o.inlet.Queue = o.backlog.Queue
+		o.inlet.open(NewBacklog(len(t.sender.Station.Workers), t.options.Backlog))
 		if t.intake.closed {
-			o.inlet.Queue.Close()
+			o.inlet.backlog.Close()
 		}
 	}
 	o.stream = stream
 	o.inlet.width = o.width
+	o.inlet.optional = false
 	o.past.QPs = 0
 	o.refused = false
 	return nil
 }
 
-// refuse names a store that cannot be used, once, and rejects its reports.
+// refuse names a store that cannot be used, once, and rejects its reports. An optional list on
+// whose port nothing listens is not missed.
 func (o *outlet) refuse(err error) {
 	t := o.translator
+	if o.inlet.optional && sender.NotListening(err) {
+		return
+	}
 	if !o.refused {
 		t.notice(fmt.Sprintf("going on without the %s, whose reports are rejected: %v", o.name, err))
 	}
@@ -77,6 +82,7 @@ func (o *outlet) refuse(err error) {
 	defer t.intake.mutex.Unlock()
 	o.refused = true
 	o.inlet.width = 0
+	o.inlet.optional = false
 }
 
 // run feeds the store and reconnects until stopping ends. It then goes on with
@@ -84,8 +90,7 @@ func (o *outlet) refuse(err error) {
 func (o *outlet) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
-			err := o.stream.Run(sending, sender.Load{Workload: o.backlog, Latency: o.translator.options.Latency})
-			o.backlog.Reclaim()
+			err := o.inlet.Feed(sending, o.stream, o.translator.options.Latency)
 			o.retire()
 			if stopping.Err() != nil {
 				return nil // the summary tells what is unconfirmed
@@ -95,17 +100,14 @@ func (o *outlet) run(stopping, sending context.Context) error {
 			}
 			o.translator.notice(fmt.Sprintf("lost the %s, and reconnecting: %v", o.name, err))
 		}
-		pause := retryLost
-		if o.refused {
-			pause = retryRefused
-		}
-		select {
-		case <-stopping.Done():
+		if !o.awaitAttempt(stopping) {
 			return nil
-		case <-time.After(pause):
 		}
 		switch err := o.connect(stopping); {
 		case err == nil:
+			if o.next != nil { // the collector may have come back with more lists
+				o.next.inlet.seek()
+			}
 			o.mutex.Lock()
 			o.past.reconnects++
 			o.mutex.Unlock()
@@ -115,6 +117,26 @@ func (o *outlet) run(stopping, sending context.Context) error {
 		case errors.Is(err, sender.ErrRejected), errors.Is(err, sender.ErrUnsuitable), errors.Is(err, usage.Err):
 			o.refuse(err)
 		}
+	}
+}
+
+// awaitAttempt waits until it is time to connect, and reports whether that came before the end of ctx.
+func (o *outlet) awaitAttempt(ctx context.Context) bool {
+	pause := retryLost
+	if o.refused {
+		pause = retryRefused
+	}
+	if o.inlet.optional {
+		select {
+		case <-ctx.Done():
+		case <-o.inlet.sought:
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
 	}
 }
 

@@ -10,10 +10,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +20,6 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // DefaultBacklog is how many reports may wait for each store.
@@ -38,8 +35,9 @@ type Options struct {
 	// Listen has no address for all those of the host.
 	Listen     netip.AddrPort
 	Primitives []dta.Primitive
-	Lists      int
-	Backlog    int
+	// Lists is the number of Append lists, or 0 for as many as the collector has.
+	Lists   int
+	Backlog int
 	// Intercept also takes the reports that are addressed to the collector, at the port of
 	// Listen: on the collector's interface, and on those of InterceptOn.
 	Intercept   bool
@@ -60,6 +58,7 @@ type Translator struct {
 
 	mutex       sync.Mutex
 	socketDrops uint64
+	deaf        bool // what arrives now is no longer the translator's to take
 	ended       bool
 }
 
@@ -71,6 +70,8 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	if t.config, err = hook.Configure(&o.Sender); err != nil {
 		return nil, err
 	}
+	t.config.Stream.Caching.Live = true
+	t.intake.unacknowledged = !t.config.Transport.AwaitsAcks()
 	if err := t.plan(); err != nil {
 		return nil, err
 	}
@@ -104,71 +105,6 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 
 func (t *Translator) notice(text string) { t.config.Link.Notice(text) }
 
-// plan makes an outlet for each store.
-func (t *Translator) plan() error {
-	for p := range dta.Write {
-		if !slices.Contains(t.options.Primitives, p) {
-			continue
-		}
-		stores := 1
-		if p.Traits().Lists {
-			stores = t.options.Lists
-		}
-		for i := range stores {
-			out := &outlet{translator: t, name: p.String() + " store", options: t.config.Stream}
-			out.options.Primitive = p
-			out.options.Port = p.Port() + uint16(i)
-			if p.Traits().Lists {
-				out.name = fmt.Sprintf("%v list %d", p, i)
-				out.options.QPs = 0
-			}
-			if err := out.options.Check(&t.config.Options); err != nil {
-				return err
-			}
-			t.outlets = append(t.outlets, out)
-			t.intake.inlets[p] = append(t.intake.inlets[p], &out.inlet)
-		}
-	}
-	if t.config.Stream.OneStore && len(t.outlets) > 1 {
-		return usage.Errorf("there are %d stores to write to, and Options.Region or an Options.Remote with no port "+
-			"names one; give each store a remote with its port, or translate one primitive", len(t.outlets))
-	}
-	return nil
-}
-
-// connect tries all stores at once, until one answers or the wait is over.
-func (t *Translator) connect(ctx context.Context) error {
-	errs := make([]error, len(t.outlets))
-	giveUp := time.Now().Add(t.config.Wait)
-	for told := false; ; told = true {
-		var all sync.WaitGroup
-		for i, out := range t.outlets {
-			all.Go(func() { errs[i] = out.connect(ctx) })
-		}
-		all.Wait()
-		final := func(err error) bool { return errors.Is(err, usage.Err) || sender.Interrupted(err) }
-		if i := slices.IndexFunc(errs, final); i >= 0 {
-			return errs[i]
-		}
-		if slices.Contains(errs, nil) {
-			break
-		}
-		if ctx.Err() != nil || time.Now().After(giveUp) {
-			return cmp.Or(ctx.Err(), errs[0])
-		}
-		if !told {
-			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.config.Wait, errs[0]))
-		}
-		time.Sleep(retryLost)
-	}
-	for i, err := range errs {
-		if err != nil {
-			t.outlets[i].refuse(err)
-		}
-	}
-	return nil
-}
-
 // Take translates datagrams that have arrived. Any goroutine may call it.
 func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
 
@@ -176,9 +112,8 @@ func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
 func (t *Translator) Address() netip.AddrPort { return t.socket.address() }
 
 // Run translates until ctx ends or the interface is gone. It then writes what has
-// arrived, disconnects and closes everything.
+// arrived, disconnects and closes everything. The loss of a valid report is dta.ErrLost.
 func (t *Translator) Run(ctx context.Context) error {
-	const drainFor = 2 * time.Second
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 	stopping, stop := context.WithCancel(context.Background())
@@ -197,35 +132,37 @@ func (t *Translator) Run(ctx context.Context) error {
 		})
 	}
 	<-ctx.Done()
+	t.mutex.Lock()
+	t.countSocketDrops()
+	t.deaf = true
+	t.mutex.Unlock()
 	t.socket.interrupt()
 	inroadsErr := t.closeInroads()
 	receiving.Wait()
 	stop()
-	t.closeQueues()
-	defer time.AfterFunc(drainFor, abandon).Stop()
+	t.intake.Close()
+	go t.abandonWhenStuck(sending, abandon)
 	feeding.Wait()
 
 	t.mutex.Lock()
-	t.countSocketDrops()
 	t.ended = true
 	t.mutex.Unlock()
-	err := errors.Join(cmp.Or(errs...), inroadsErr, t.socket.conn.Close(), t.sender.Close())
-	if s := t.Summary(); t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {
-		err = errors.Join(err,
-			fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, "+
-				"and they were not sent again",
-				s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
-	}
-	return err
+	return errors.Join(cmp.Or(errs...), inroadsErr, t.socket.conn.Close(), t.sender.Close(), t.losses())
 }
 
-func (t *Translator) closeQueues() {
-	t.intake.mutex.Lock()
-	defer t.intake.mutex.Unlock()
-	t.intake.closed = true
-	for _, out := range t.outlets {
-		if out.inlet.Queue != nil {
-			out.inlet.Queue.Close()
+// abandonWhenStuck ends the sending once the collector has stopped taking what is queued.
+func (t *Translator) abandonWhenStuck(sending context.Context, abandon context.CancelFunc) {
+	const patience = 2 * time.Second
+	defer abandon()
+	for {
+		before := t.intake.handedOn()
+		select {
+		case <-sending.Done():
+			return
+		case <-time.After(patience):
+		}
+		if t.intake.handedOn() == before {
+			return
 		}
 	}
 }

@@ -44,19 +44,21 @@ type pipeline struct {
 	translator *translatorLife
 	feeding    int             // translators that have not ended
 	written    sender.Progress // by all translators
+	confirmed  uint64          // to all reporters
 	taken      []int           // by key, which is unique: how often a translator took the report
 }
 
 // translatorLife is one translator from its start to its end.
 type translatorLife struct {
-	intake  *translator.Intake
-	backlog *translator.Backlog
-	host    *Host
-	stop    context.CancelFunc
+	intake *translator.Intake
+	inlet  *translator.Inlet
+	host   *Host
+	stop   context.CancelFunc
 }
 
 // translation holds the ledger from reporter to store, while any party is restarted or
-// interrupted. No report is taken twice, and a confirmed one was taken. A translator that
+// interrupted. No report is taken twice, and a confirmed one was taken and
+// executed. A translator that
 // is left to finish hands the sender all that it took.
 func translation(s *site) error {
 	s.out.Loss = min(s.out.Loss, 0.1) // or so many reports take long
@@ -79,15 +81,18 @@ func translation(s *site) error {
 	for len(p.reports.flying) > 0 {
 		p.carry(nil, clock.Never)
 	}
-	p.translator.backlog.Close()
+	p.translator.intake.Close()
 	s.Until(func() bool { return p.feeding == 0 })
 	s.quiesce()
-	var executed uint64
-	for _, c := range s.collectors {
-		executed += sum(c)
-	}
 	return cmp.Or(require(slices.Max(p.taken) <= 1, "a report was taken twice: %v", p.taken),
-		balanced(p.written, executed))
+		balanced(p.written, p.executed()))
+}
+
+func (p *pipeline) executed() (reports uint64) {
+	for _, c := range p.collectors {
+		reports += sum(c)
+	}
+	return reports
 }
 
 func (p *pipeline) startTranslator() error {
@@ -99,11 +104,11 @@ func (p *pipeline) startTranslator() error {
 		return err
 	}
 	ctx, stop := context.WithCancel(p.ctx)
-	t := &translatorLife{host: host, stop: stop, backlog: translator.NewBacklog(workers, p.pick(20, 2000))}
+	t := &translatorLife{host: host, stop: stop}
 	t.intake = translator.NewIntake(p.Random.Uint32(), func(_ netip.Addr, a dta.Reply) {
 		p.answers.send(p.answerWire, a.Append(nil))
 	})
-	t.intake.Serve(dta.KeyIncrement, 8, t.backlog)
+	t.inlet = t.intake.Serve(dta.KeyIncrement, 8, translator.NewBacklog(workers, p.pick(20, 2000)))
 	p.translator = t
 	p.feeding++
 	p.Go(func() error {
@@ -123,8 +128,7 @@ func (p *pipeline) feed(ctx context.Context, t *translatorLife, from *sender.Sen
 		if err != nil {
 			continue // the collector went away, or the translator did
 		}
-		runErr := st.Run(ctx, sender.Load{Workload: t.backlog})
-		t.backlog.Reclaim()
+		runErr := t.inlet.Feed(ctx, st, nil)
 		if err := st.Close(); err != nil {
 			return err
 		}
@@ -199,6 +203,9 @@ func (p *pipeline) report(wasUpset bool) (bool, error) {
 			p.reports.send(p.reportWire, slices.Clone(due[i].Bytes()))
 		}
 		p.carry(c, min(c.Wake(), upsetAt))
+		if c.Idle() {
+			c.Finish(p.Now())
+		}
 	}
 	return wasUpset, cmp.Or(require(c.Unconfirmed() == 0, "%+v", c.Ledger), p.audit(&c.Ledger, first))
 }
@@ -206,15 +213,16 @@ func (p *pipeline) report(wasUpset bool) (bool, error) {
 // audit holds the ledger of a run, which began at a key, against what was taken.
 func (p *pipeline) audit(l *reporter.Ledger, first int) error {
 	var once uint64
-	for _, times := range p.taken[first:][:l.Confirmed+l.Rejected] {
+	for _, times := range p.taken[first:][:l.Taken+l.Rejected] {
 		if times == 1 {
 			once++
 		}
 	}
-	if once != l.Confirmed || l.Unproven {
+	if once != l.Taken || l.Unproven {
 		return fmt.Errorf("the ledger is %+v, and reports were taken %v times", *l, p.taken[first:])
 	}
-	return nil
+	p.confirmed += l.Confirmed
+	return require(p.executed() >= p.confirmed, "%d reports are confirmed, and %d executed", p.confirmed, p.executed())
 }
 
 // carry waits for the next datagram or until a time, and delivers what has arrived.

@@ -73,7 +73,7 @@ func TestTranslateToTheStockCollector(t *testing.T) {
 		labtest.Run(t, peer.Sender, report, "--retransmit", flags).Fails(1, "rejected")
 	}
 	translator.Await("posts no receive")
-	result := translator.Stop().OK()
+	result := translator.Stop().Fails(1, "9 no_store")
 	if s := labtest.Decode[translated](result); s.Reports != 1591 || s.Rejected != 9 {
 		t.Errorf("%+v", s)
 	}

@@ -155,6 +155,7 @@ func TestAReplayKeepsTheTimingOfItsCapture(t *testing.T) {
 	}
 	path := file(t, "five.pcap", string(capturetest.Pcap(frames...)))
 	r := newRig(t, "--slots 256")
+	listen(t, r.Sender, "", 40040)
 	for _, command := range []string{send, report} {
 		start := time.Now()
 		result := r.run(command, "--traffic", path, fmt.Sprint("--speed ", speed)).OK()

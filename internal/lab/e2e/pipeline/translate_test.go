@@ -57,7 +57,7 @@ func TestReportsBuiltByHand(t *testing.T) {
 				t.Errorf("%+v", s)
 			}
 			r.await("postcard 1 2", `{"key":1,"found":true,"hops":[null,42,null,null,null]}`,
-				`{"key":2,"found":false,"hops":[null,null,null,null,null]}`) // at exit
+				`{"key":2,"found":false,"hops":[null,null,null,null,null]}`)
 			if got := udpDatagrams(t, r.Sender); got != c.throughSocket {
 				t.Errorf("%s datagrams came through the socket, want %s", got, c.throughSocket)
 			}
@@ -95,7 +95,7 @@ func TestGapsAreAnsweredForEachReporter(t *testing.T) {
 	second.send("192.0.2.1", value(1, 3), value(1, 99))
 	second.expect("01 80")
 	first.send("127.0.0.1", value(3, 4))
-	if s := finish(translator); s.Reports != 4 || s.Dropped != 3 {
+	if s := finishLossy(translator); s.Reports != 4 || s.Dropped != 2 { // two never came again
 		t.Errorf("%+v", s)
 	}
 	if got := r.query("--csv append"); got != "list,value\n0,1\n0,2\n0,3\n0,4\n" {
@@ -135,7 +135,7 @@ func TestEveryDropIsCounted(t *testing.T) {
 			translator.Signal(syscall.SIGSTOP)
 			labtest.Run(t, from, report, "--rate 300k -n", fmt.Sprint(count)).OK()
 			translator.Signal(syscall.SIGCONT)
-			s := labtest.Decode[translated](translator.Stop())
+			s := finishLossy(translator)
 			// A veth drops in the sender's name when its own ring is full.
 			var frames, lost, slack uint64
 			_, err := fmt.Sscan(labtest.Shell(t, from, `awk '/eth1/ { print $11, $13 }' /proc/net/dev`), &frames, &lost)
@@ -209,7 +209,7 @@ func TestManyReportersOnSeveralQueues(t *testing.T) {
 	translator := labtest.Start(t, r.Sender, "translate 192.0.2.2 --json --queue 0-1 --wait 1m --timeout 2s").
 		Await("waiting up to")
 	r.collect("--slots 1Ki --lists 2")
-	translator.Ready().Await("without the append list 3")
+	translator.Ready()
 	var all []*labtest.Process
 	for i := range reporters {
 		from := fmt.Sprint("192.0.2.", 10+i)
@@ -240,13 +240,13 @@ func TestTranslatorEndsWithItsInterface(t *testing.T) {
 
 func TestWhatALostCollectorNeverGotIsCounted(t *testing.T) {
 	r := newRig(t, "--slots 256")
-	translator := translate(t, r.Sender, "--primitives postcard")
-	r.run(report, "--primitive postcard -n 7 --retransmit").OK() // two hops stay in the cache
+	translator := translate(t, r.Sender, "--primitives postcard --path-timeout 1h")
+	r.run(report, "--primitive postcard -n 7").OK() // two hops stay in the cache
 	r.await("postcard 0", `{"key":0,"found":true,"hops":[1,2,3,4,5]}`)
 	r.collector.Stop().OK()
 	translator.Await("lost the postcard store")
-	r.run(report, "--primitive postcard -n 3 --retransmit").OK()
-	if s := finish(translator); s.Reports != 7 || s.Abandoned != 1 || s.DroppedBy["not_written"] != 3 {
+	r.run(report, "--primitive postcard -n 3").OK()
+	if s := finishLossy(translator); s.Reports != 7 || s.Abandoned != 1 || s.DroppedBy["not_written"] != 3 {
 		t.Errorf("%+v", s)
 	}
 }
@@ -258,7 +258,7 @@ func TestWhatWasNotTakenIsNotConfirmed(t *testing.T) {
 		NoListener bool   `json:"no_listener"`
 	}
 	r := newRig(t, "--slots 256")
-	if s := labtest.Decode[reported](r.run(report, "-n 1").OK()); s != (reported{NoListener: true}) {
+	if s := labtest.Decode[reported](r.run(report, "-n 1").Fails(1)); s != (reported{NoListener: true}) {
 		t.Errorf("%+v", s)
 	}
 	translator := translate(t, r.Sender, "--primitives append --lists 1")
