@@ -41,15 +41,17 @@ type pipeline struct {
 	reports, answers       World
 	reportWire, answerWire *Wire
 
-	translator *translatorLife
-	feeding    int             // translators that have not ended
-	written    sender.Progress // by all translators
-	confirmed  uint64          // to all reporters
-	taken      []int           // by key, which is unique: how often a translator took the report
+	translator  *translatorLife
+	feeding     int             // translators that have not ended
+	written     sender.Progress // by all translators
+	misdirected bool            // a translator took a report that was for another
+	confirmed   uint64          // to all reporters
+	taken       []int           // by key, which is unique: how often a translator took the report
 }
 
 // translatorLife is one translator from its start to its end.
 type translatorLife struct {
+	id     uint32
 	intake *translator.Intake
 	inlet  *translator.Inlet
 	host   *Host
@@ -85,6 +87,7 @@ func translation(s *site) error {
 	s.Until(func() bool { return p.feeding == 0 })
 	s.quiesce()
 	return cmp.Or(require(slices.Max(p.taken) <= 1, "a report was taken twice: %v", p.taken),
+		require(!p.misdirected, "a translator took a report that its forerunner may have taken"),
 		balanced(p.written, p.executed()))
 }
 
@@ -104,8 +107,8 @@ func (p *pipeline) startTranslator() error {
 		return err
 	}
 	ctx, stop := context.WithCancel(p.ctx)
-	t := &translatorLife{host: host, stop: stop}
-	t.intake = translator.NewIntake(p.Random.Uint32(), func(_ netip.Addr, a dta.Reply) {
+	t := &translatorLife{host: host, stop: stop, id: p.Random.Uint32()}
+	t.intake = translator.NewIntake(t.id, func(_ netip.Addr, a dta.Reply) {
 		p.answers.send(p.answerWire, a.Append(nil))
 	})
 	t.inlet = t.intake.Serve(dta.KeyIncrement, 8, translator.NewBacklog(workers, p.pick(20, 2000)))
@@ -241,6 +244,7 @@ func (p *pipeline) carry(c *reporter.Confirmer, until clock.Time) {
 		var r dta.Report
 		if dta.ParseReport(payload, &r) == nil {
 			p.taken[r.Key] += int(intake.Accepted() - before)
+			p.misdirected = p.misdirected || intake.Accepted() > before && r.Tag.Translator != p.translator.id
 		}
 	}
 	for _, payload := range arrived(&p.answers, p.Now()) {
