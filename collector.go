@@ -112,7 +112,7 @@ type CollectorCounters struct {
 // has flushed, and find nothing after Close. Any goroutine may query, but not
 // during Close.
 //
-// A query takes the Redundancy that the sender used, or 0 for the default.
+// A query takes the Redundancy that the sender used, or 0 for what the store has recorded.
 type Collector struct{ running *collector.Collector }
 
 // StartCollector returns a collector that accepts traffic. ctx bounds only the start.
@@ -167,10 +167,17 @@ func (c *Collector) Address() netip.Addr { return c.running.Station.Addresses[0]
 // look asks a primitive's store for a key.
 func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue uint32) (a dta.Answer) {
 	if s := c.running.Stores.ByPort[p.Port()]; s != nil {
-		copies := cmp.Or(max(0, redundancy), p.DefaultCopies())
-		q := dta.Query{Copies: min(copies, dta.MaxCopies), MaxValue: cmp.Or(maxValue, dta.DefaultMaxValue)}
-		q.Guards = s.Guards
-		if s.Touch(func() { s.Layout.Look(s.Mem, &q, key, &a) }) != nil { // Wait and Close tell why
+		look := func() {
+			usage := s.Usage()
+			q := usage.Query(p)
+			if redundancy > 0 && !usage.Lacks(p, redundancy) {
+				q.Copies, q.MostCopies = min(redundancy, dta.MaxCopies), 0
+			}
+			q.MaxValue = cmp.Or(maxValue, q.MaxValue)
+			q.Guards = s.Guards
+			s.Layout.Look(s.Mem, &q, key, &a)
+		}
+		if s.Touch(look) != nil { // Wait and Close tell why
 			return dta.Answer{Key: key}
 		}
 	}
@@ -193,14 +200,14 @@ func (c *Collector) KeyWrite(key uint32, redundancy int) (data []byte, found boo
 	return a.Data, a.Found
 }
 
-// KeyIncrement returns the sum for a key. Keys that share all their slots with
-// others read too high.
+// KeyIncrement returns the most that a key's sum can be. That is more than the sum if the key
+// shares all its slots with others, even for a key that was never reported.
 func (c *Collector) KeyIncrement(key uint32, redundancy int) (sum uint64) {
 	return c.look(dta.KeyIncrement, key, redundancy, 0).Value
 }
 
 // Path returns a flow's postcards by hop, or none if a value is above maxValue,
-// which is how another flow's slot is told apart. 0 stands for 2^18.
+// which is how another flow's slot is told apart. 0 stands for the highest Options.MaxValue of the senders.
 func (c *Collector) Path(key uint32, redundancy int, maxValue uint32) map[uint8]uint32 {
 	a := c.look(dta.Postcard, key, redundancy, maxValue)
 	hops := map[uint8]uint32{}
@@ -245,7 +252,7 @@ func (c *Collector) eachEntry(list int, visit func(*dta.Answer)) {
 }
 
 // Memory returns a copy of the region on an RDMA-CM port, or nil. A Plain sender
-// writes to that of port 1337 by default.
+// writes to that of port 1337 by default, or with CollectorOptions.Dir to a private copy of it.
 func (c *Collector) Memory(port uint16) []byte {
 	var memory []byte
 	if s := c.running.Stores.ByPort[port]; s != nil {

@@ -98,6 +98,11 @@ type Options struct {
 	Redundancy int
 	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default.
 	Lists, Batch int
+	// Head, if set, is the slot at which each list starts if the collector tells no head, in place of 0.
+	Head *uint64
+	// MaxValue raises the highest value that a postcard may have above 2^18. A query tells a flow's
+	// path from another's by that bound, so the higher it is, the more often a query is wrong.
+	MaxValue uint32
 	// CacheRows is the size of the cache in which each queue pair gathers postcards into
 	// paths: 32,768 rows by default, as in DTA's switch.
 	CacheRows int
@@ -121,7 +126,8 @@ type Options struct {
 	Verify bool
 
 	// Overwrite lets a run destroy what a collector has stored. Without it, Plain operations
-	// and benchmarks get a private copy of a store of rocegen's collector.
+	// and benchmarks get a private copy of a store that rocegen's collector keeps in a file, and
+	// a Sender of reports refuses plain WRITEs and atomics on such a store.
 	Overwrite bool
 
 	// Window is the most frames in flight on each queue pair. By default it follows
@@ -218,6 +224,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 			EntrySize: o.EntrySize,
 			Copies:    o.Redundancy,
 			Batch:     o.Batch,
+			MaxValue:  o.MaxValue,
 			Hash:      o.Hash.scheme(c, "Options.Hash"),
 			Caching: dta.Caching{
 				Rows:    within(c, "Options.CacheRows", o.CacheRows, dta.MaxCacheRows),
@@ -232,7 +239,7 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 		Verify:    o.Verify,
 		Overwrite: o.Overwrite,
 		Shard:     extras.Shard,
-		Scratch:   extras.Scratch,
+		Head:      o.Head,
 		Apart:     len(extras.Sources) > 1,
 		Bare:      extras.Bare,
 		OneStore:  o.oneStore(),

@@ -177,6 +177,7 @@ func Connect(ctx context.Context, collector, dir string, o Options) error {
 	stream.LocalQPN = cmp.Or(stream.LocalQPN, max(cm.QP+1, roce.QPN(stream.FirstPort())))
 	stream.QPs = 1
 	stream.Bare = true
+	stream.ForOthers = true
 	stream.Verify = false
 	if err := s.dial(ctx); err != nil {
 		return err

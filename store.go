@@ -27,9 +27,10 @@ type StoreOptions struct {
 	// Primitive is KeyWrite by default. List is for Append, from 0.
 	Primitive Primitive
 	List      int
-	// Redundancy is what the sender used: 2 by default, and 1 for Postcard.
+	// Redundancy is what the senders used. By default it is what the store has recorded. Where
+	// that is not known, a query relies on the first copy alone, which every report has.
 	Redundancy int
-	// MaxValue, if set, is the highest value that a hop can have, in place of 2^18.
+	// MaxValue, if set, is the highest value that a hop can have, in place of what the store has recorded, or 2^18.
 	// It is how another flow's slot is told apart.
 	MaxValue *uint32
 
@@ -49,7 +50,7 @@ type Answer struct {
 	// Key is for Append the list.
 	Key   uint32
 	Found bool
-	// Value is a sum, a list's entry of four bytes, or Data of four bytes read as big-endian.
+	// Value is the most that a sum can be, a list's entry of four bytes, or Data of four bytes read as big-endian.
 	Value uint64
 	// Data is for KeyWrite, and for a list's entry of more than four bytes.
 	Data []byte
@@ -64,6 +65,8 @@ type Store struct {
 	path    string
 	store   *store.Store
 	query   dta.Query
+	// doubted says that Log has been told what the store does not know.
+	doubted bool
 	answers []Answer
 	data    []byte // of the answers
 	checked clock.Time
@@ -76,11 +79,7 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	hash := o.Hash.scheme(&c, "StoreOptions.Hash")
 	within(&c, "StoreOptions.List", o.List, dta.MaxLists-1)
 	s := &Store{options: o, path: cmp.Or(o.Image, store.Path(o.Dir, p, o.List))}
-	s.query.Copies = cmp.Or(within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxCopies), p.DefaultCopies())
-	s.query.MaxValue = dta.DefaultMaxValue
-	if o.MaxValue != nil {
-		s.query.MaxValue = *o.MaxValue
-	}
+	within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxCopies)
 	switch {
 	case o.Dir == "" && o.Image == "":
 		c.fault("name the collector's folder with StoreOptions.Dir, or a memory image with StoreOptions.Image")
@@ -95,7 +94,6 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	s.query.Guards = s.store.Guards
 	return s, nil
 }
 
@@ -164,8 +162,11 @@ func (s *Store) read(lists bool, f func()) (err error) {
 // next call. Many keys at once are faster, as their waits for memory overlap.
 func (s *Store) Query(keys ...uint32) ([]Answer, error) {
 	s.answers = slices.Grow(s.answers[:0], len(keys))[:len(keys)]
+	var known dta.Usage
 	err := s.read(false, func() {
 		l := &s.store.Layout
+		known = s.store.Usage()
+		s.planQuery(known)
 		s.data = slices.Grow(s.data[:0], len(keys)*l.Size)
 		for i, key := range keys {
 			if i%dta.PrefetchKeys == 0 {
@@ -175,10 +176,56 @@ func (s *Store) Query(keys ...uint32) ([]Answer, error) {
 			l.Look(s.store.Mem, &s.query, key, (*dta.Answer)(&s.answers[i]))
 		}
 	})
+	if err == nil {
+		err = s.judge(known)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return s.answers, nil
+}
+
+// planQuery follows what the senders have told so far, unless the options say otherwise.
+func (s *Store) planQuery(known dta.Usage) {
+	o := &s.options
+	s.query = known.Query(s.store.Layout.Primitive)
+	s.query.Guards = s.store.Guards
+	s.query.MaxValue = *cmp.Or(o.MaxValue, &s.query.MaxValue)
+	if o.Redundancy != 0 {
+		s.query.Copies, s.query.MostCopies = o.Redundancy, 0
+	}
+}
+
+// judge refuses answers that the store knows to be wrong, and says once what it cannot know.
+func (s *Store) judge(known dta.Usage) error {
+	o := &s.options
+	p := s.store.Layout.Primitive
+	if known.Lacks(p, o.Redundancy) {
+		return usage.Errorf("%s was written with a redundancy of at most %d, not StoreOptions.Redundancy %d; drop that",
+			s.path, known.Copies.Most(), o.Redundancy)
+	}
+	var doubt string
+	switch traits := p.Traits(); {
+	case s.doubted || o.Log == nil:
+	case traits.Sums && o.Redundancy == 0 && known.Untold:
+		doubt = "does not know the redundancy of all its senders, so the sums are those of the first copy; " +
+			"StoreOptions.Redundancy gives closer ones if you know it"
+	case traits.Sums && o.Redundancy == 0 && known.Presumed && s.query.Copies > 1:
+		doubt = fmt.Sprintf("is from a release that recorded no redundancy, and is read with %d copies; "+
+			"if its senders wrote fewer, its sums read too low without StoreOptions.Redundancy", s.query.Copies)
+	case traits.Sums && known.Copies != 0 && o.Redundancy > known.Copies.Fewest() && !known.Untold && !known.Presumed:
+		doubt = fmt.Sprintf("has had a sender with a redundancy of %d, whose sums read too low with "+
+			"StoreOptions.Redundancy %d", known.Copies.Fewest(), o.Redundancy)
+	case traits.Paths && known.Untold && o.MaxValue == nil &&
+		slices.ContainsFunc(s.answers, func(a Answer) bool { return !a.Found }):
+		doubt = fmt.Sprintf("does not know the highest value of all its senders; a path with one above %d is found "+
+			"only with StoreOptions.MaxValue", s.query.MaxValue)
+	}
+	if doubt != "" {
+		s.doubted = true
+		o.Log(s.path + " " + doubt)
+	}
+	return nil
 }
 
 // listChunk is how many entries are read at once.

@@ -62,10 +62,11 @@ type Search struct {
 
 type searchHook = hook.Carrier[hook.Search] //nolint:unused // it is embedded
 
-// Run connects to a collector, searches, and disconnects. It overwrites what the
-// collector's store holds.
+// Run connects to a collector, searches, and disconnects. It gets a private copy of a store
+// that rocegen's collector keeps in a file, unless Options.Overwrite is set. It overwrites the
+// memory of any other collector.
 //
-// The load gives the keys, and its Rate, if not 0, is the most that is offered. It
+// The load gives the keys, [rocegen.Uniform] by default, and its Rate, if not 0, is the most that is offered. It
 // may have no input, end or pattern of its own. The transport is [rocegen.Tofino],
 // with no congestion control.
 //

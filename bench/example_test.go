@@ -34,7 +34,7 @@ func Example() {
 	}
 	fmt.Println("reaches a million frames a second:", bench.Gate{MinRate: 1e6}.Check(result) == nil)
 	// Output:
-	// keywrite size=4 redundancy=1 qps=1
-	// keywrite size=4 redundancy=2 qps=1
+	// keywrite size=4 redundancy=1 qps=1 keys=uniform
+	// keywrite size=4 redundancy=2 qps=1 keys=uniform
 	// reaches a million frames a second: false
 }

@@ -53,6 +53,9 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if err := checkBrought(&load, sweep); err != nil {
 		return nil, err
 	}
+	if !load.Loop {
+		load.Keys = cmp.Or(load.Keys, rocegen.Uniform) // sequential keys would hide collisions
+	}
 	if load.Loop || len(load.Mix) > 0 {
 		o.Primitive = cmp.Or(o.Primitive, rocegen.KeyWrite)
 	}
@@ -78,6 +81,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 		return nil, err
 	}
 	config.Stream.Apart = false // a trial passes only if all senders do
+	config.Stream.Test = true
 	config.Stream.AnySize = sweep.VariesSize()
 	j := &job{
 		sender: config.Options,

@@ -10,6 +10,8 @@ import (
 	"github.com/rocegen/rocegen/internal/workload/input"
 )
 
+const sharedColumn = "shared_key"
+
 // answers prints what queries find, a line each: as a table, CSV or JSON. It
 // builds the lines itself, as there may be millions.
 type answers struct {
@@ -17,11 +19,14 @@ type answers struct {
 	traits    *dta.Traits
 	json, csv bool
 	columns   []string
-	// flows says that a last column has the flows that the keys were given as.
-	flows  bool
-	headed bool
-	line   []byte
-	column int
+	// flows says that a column behind the answers has the flows that the keys were given as.
+	// flowColumn is its number. One more marks the flows that share a key, if some do.
+	flows      bool
+	flowColumn int
+	keys       sharedKeys
+	headed     bool
+	line       []byte
+	column     int
 }
 
 func newAnswers(p dta.Primitive, json, csv bool) *answers {
@@ -32,6 +37,8 @@ func newAnswers(p dta.Primitive, json, csv bool) *answers {
 	switch {
 	case a.traits.Lists:
 		a.columns = []string{"list", "value"}
+	case a.traits.Sums && !json && !csv:
+		a.columns = []string{"key", "found", "at most"}
 	case a.traits.Paths && json:
 		a.columns = []string{"key", "found", "hops"}
 	case a.traits.Paths:
@@ -44,13 +51,18 @@ func newAnswers(p dta.Primitive, json, csv bool) *answers {
 func (a *answers) expect(key *input.Key) {
 	if key.IsFlow && !a.flows {
 		a.flows = true
+		a.flowColumn = len(a.columns)
 		a.columns = append(a.columns, "flow")
 	}
+	a.keys.add(key)
 }
 
 func (a *answers) head() {
 	if !a.headed {
 		a.headed = true
+		if len(a.keys.shared) > 0 {
+			a.columns = append(a.columns, sharedColumn)
+		}
 		for _, name := range a.columns {
 			a.line = append(a.cell(), name...)
 		}
@@ -117,7 +129,7 @@ func (a *answers) print(found []rocegen.Answer, flows []dta.Flow) error {
 			a.value(answer)
 		}
 		if len(flows) > 0 && flows[i].Src.IsValid() {
-			a.flow(&flows[i])
+			a.flow(&flows[i], a.keys.shared[answer.Key])
 		}
 		if err := a.end(); err != nil {
 			return err
@@ -126,16 +138,21 @@ func (a *answers) print(found []rocegen.Answer, flows []dta.Flow) error {
 	return nil
 }
 
-func (a *answers) flow(flow *dta.Flow) {
-	last := len(a.columns) - 1
-	for !a.json && a.column < last {
+func (a *answers) flow(flow *dta.Flow, shared bool) {
+	for !a.json && a.column < a.flowColumn {
 		a.missing()
 	}
-	a.column = last
+	a.column = a.flowColumn
 	if a.json {
 		a.line = strconv.AppendQuote(a.cell(), flow.String())
 	} else {
 		a.line = append(a.cell(), flow.String()...)
+	}
+	switch {
+	case a.json && shared:
+		a.line = append(a.line, `,"`+sharedColumn+`":true`...)
+	case a.column < len(a.columns):
+		a.line = strconv.AppendBool(a.cell(), shared)
 	}
 }
 

@@ -41,7 +41,8 @@ func newBenchCommand() *cobra.Command {
 		Short: "Find how much a collector can ingest",
 		Long: "bench offers load open-loop, with no resending and no congestion control, " +
 			"narrows down the highest rate\n" +
-			"without loss, and says who set the limit. It overwrites what the collector's store holds.\n" +
+			"without loss, and says who set the limit. It works on a private copy of a store of\n" +
+			"`collect --store`, and overwrites the memory of any other collector.\n" +
 			"READs and messages above the path MTU are measured as goodput under the reliable transport.",
 		Example: "  rocegen bench 192.0.2.2 --report report.html\n" +
 			"  rocegen bench 192.0.2.2 --sweep size=8,64,1024 --output sizes.json\n" +
@@ -67,6 +68,9 @@ func newBenchCommand() *cobra.Command {
 		registerMinRate(f, &c.gate)
 	})
 	c.workload.registerReports(cmd, &c.options)
+	keys := cmd.Flag("keys")
+	keys.DefValue = string(rocegen.Uniform)
+	keys.Value.(*flagValue).text = keys.DefValue
 	c.workload.registerInput(cmd)
 	ignoreEnvironment(cmd, "input")
 	c.registerLayout(cmd)
@@ -90,6 +94,8 @@ func newBenchCommand() *cobra.Command {
 	c.registerPort(cmd)
 	c.registerPeer(cmd)
 	c.registerResume(cmd)
+	c.registerOverwrite(cmd)
+	c.registerHead(cmd)
 	ignoreEnvironment(cmd, "remote", "resume")
 	c.registerConnection(cmd)
 	allowManySources(cmd, &c.options, "sender")

@@ -35,8 +35,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check COLLECTOR",
 		Short: "Try the rules of a RoCE responder on a collector, and give a verdict on each",
 		Long: "The check sends right and wrong frames, and compares the answers with those that the rules ask for.\n" +
-			"It overwrites the first 12 KiB of the region at most, and ends the queue pairs that it is given.\n" +
-			"The exit status is 1 if a rule fails.",
+			"It works on a private copy of a store of `collect --store`. Of any other region it overwrites three\n" +
+			"path MTUs and 8 bytes, and puts back what it can READ. It ends the queue pairs that it is given.\n" +
+			"The exit status is 1 if a rule fails, or if none could be tried.",
 		Example: "  rocegen check 192.0.2.2\n" +
 			"  rocegen check 192.0.2.2 --only 'gap_*,wrong_icrc' --pcap evidence.pcap --junit check.xml\n" +
 			"  rocegen check 192.0.2.2 --remote qpn=17,psn=0,addr=0,len=64Ki,rkey=1 --without read,atomic,send\n" +
@@ -54,6 +55,7 @@ func newCheckCommand() *cobra.Command {
 	c.registerPort(cmd)
 	c.registerConnection(cmd)
 	c.registerPeer(cmd)
+	c.registerOverwrite(cmd)
 	c.out.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&c.junit, "junit", "", "also write the verdicts to `FILE` as JUnit XML")

@@ -118,7 +118,6 @@ func (c *demoCommand) settle() {
 	o.RegionLength = 0
 	o.Wait = 0
 	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead && o.Size != rocegen.Empty
-	hook.Of(o).Scratch = true
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
 		stderr.notice("not root: running in a user namespace on the packet back end. " +

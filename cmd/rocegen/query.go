@@ -28,14 +28,14 @@ type queryCommand struct {
 }
 
 func newQueryCommand() *cobra.Command {
-	maxValue := uint32(dta.DefaultMaxValue)
-	c := &queryCommand{options: rocegen.StoreOptions{MaxValue: &maxValue, Log: stderr.notice}}
+	c := &queryCommand{options: rocegen.StoreOptions{Log: stderr.notice}}
 	cmd := &cobra.Command{
 		Use:   queryUse(),
 		Short: "Read telemetry back from the stores",
 		Long: "The collector may be running. A key is decimal, 0x hexadecimal, a dotted IPv4 address or a flow,\n" +
 			"such as 192.0.2.5:1234-192.0.2.9:80/tcp. One that is not found is no failure. " +
-			"A list is printed oldest first.",
+			"A list is printed oldest first.\n" +
+			"The value of keyincrement is the most that the sum can be, as keys share counters.",
 		Example: "  rocegen query --store stores keywrite 7 0xdeadbeef 10.0.0.101\n" +
 			"  rocegen query --store stores --json postcard 1\n" +
 			"  rocegen query --store stores --csv append --list 0",
@@ -60,8 +60,10 @@ func newQueryCommand() *cobra.Command {
 			"take the keys from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 		registerKeyColumns(f, &c.keyColumns)
 		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
-			"copies that were written (default: 2, and 1 for postcard)")
-		f.Var(count(&maxValue, 0, math.MaxUint32), "max-value", "postcard: the highest value that a hop can have")
+			"copies that were written (default: what the store has recorded, else only the first is relied on)")
+		f.Var(optional(&o.MaxValue, func(most *uint32) *flagValue { return count(most, 0, math.MaxUint32) }),
+			"max-value", "postcard: the highest value that a hop can have (default: what the store has recorded, "+
+				"else 262144)")
 		f.Var(count(&o.List, 0, dta.MaxLists-1), "list", "append: the list, from 0")
 		f.BoolVarP(&c.follow, "follow", "f", false, "append: go on printing values as they arrive")
 	})
@@ -117,6 +119,9 @@ func (c *queryCommand) run(ctx context.Context, name string, keys []string) erro
 	}
 	defer store.Close()
 	out := newAnswers(p, c.out.json, c.csv)
+	if p.Traits().Sums && (c.out.json || c.csv) { // the table has it in its heading
+		stderr.notice("each sum is at most its value: keys share counters, so even one that was never sent may have one")
+	}
 	switch {
 	case p.Traits().Lists:
 		err = store.Entries(ctx, c.follow, func(entries []rocegen.Answer) error {
@@ -199,6 +204,9 @@ func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *
 			if first { // a pipe's columns follow from its first key
 				out.expect(key)
 				first = false
+			}
+			if !file.Regular {
+				out.keys.add(key)
 			}
 			q.add(key)
 			if len(q.keys) == dta.PrefetchKeys {

@@ -49,6 +49,7 @@ func newSendCommand() *cobra.Command {
 	c.registerPeer(cmd)
 	c.registerResume(cmd)
 	c.registerOverwrite(cmd)
+	c.registerHead(cmd)
 	allowManySources(cmd, &c.options, "sender")
 	c.launch.register(cmd)
 	c.metrics.register(cmd)

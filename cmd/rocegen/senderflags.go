@@ -104,7 +104,24 @@ func (s *senderFlags) registerLayout(cmd *cobra.Command) {
 		f.Var(duration(&s.options.PathTimeout, time.Millisecond), "path-timeout",
 			"postcard: write out a path that still lacks hops after this long (default: never)")
 		registerHash(f, &s.options.Hash, "where copies go (default: what the collector tells, else dta)")
+		registerMaxValue(f, &s.options)
 	})
+}
+
+// registerMaxValue adds --max-value for a command that takes postcards.
+func registerMaxValue(f *pflag.FlagSet, o *rocegen.Options) {
+	o.MaxValue = dta.DefaultMaxValue
+	f.Var(count(&o.MaxValue, dta.DefaultMaxValue, math.MaxUint32), "max-value",
+		"postcard: take values up to this, by which queries tell a flow's path from another's")
+}
+
+// registerHead adds --head.
+func (s *senderFlags) registerHead(cmd *cobra.Command) {
+	group(cmd, "Workload", func(f *pflag.FlagSet) {
+		f.Var(optional(&s.options.Head, func(slot *uint64) *flagValue { return count(slot, 0, math.MaxUint32) }),
+			"head", "append: the slot at which a list starts if the collector tells no head (default 0)")
+	})
+	ignoreEnvironment(cmd, "head")
 }
 
 // host returns the collector from the argument or the flag.

@@ -70,7 +70,7 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 	tooLong := fmt.Errorf("the check has reached its limit of %v", LongestRun)
 	ctx, cancel := context.WithTimeoutCause(ctx, LongestRun, tooLong)
 	defer cancel()
-	p, err := dial(ctx, host, config)
+	p, err := dial(ctx, host, config, !config.Stream.Overwrite && !slices.Contains(o.Without, "read"))
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +79,15 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
+	p.putBackAtEnd(err == nil || ctx.Err() != nil)
 	report := c.report(err)
 	err = errors.Join(err, p.close())
 	report.Seconds = time.Since(start).Seconds()
 	if err == nil && report.Failed > 0 {
 		err = fmt.Errorf("%d of %d rules %w: %s", report.Failed, len(report.Checks), ErrFailed, report.failedNames())
+	}
+	if err == nil && report.Passed+len(report.Habits) == 0 {
+		err = fmt.Errorf("the peer is %w for the chosen rules: none could be tried", sender.ErrUnsuitable)
 	}
 	return report, err
 }
@@ -211,6 +215,9 @@ func (c *checker) tryRepeatedly(r *rule, result *Result) error {
 // try makes one trial of a rule, and leaves the peer's connection in a known state or ends it.
 func (c *checker) try(r *rule, number int) (*trial, error) {
 	t := &trial{peer: c.peer, number: number, weight: 1, canRead: c.passed(readRule)}
+	if r.stage != ordinary || r.uses != "" { // it may end the last queue pair
+		c.peer.putBack()
+	}
 	if r.stage == managing {
 		r.try(t)
 		return t, t.hangUp()

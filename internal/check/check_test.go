@@ -3,6 +3,7 @@ package check
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/xml"
 	"errors"
 	"net/netip"
@@ -25,6 +26,8 @@ type scene struct {
 	options Options
 	faults  string // of the network
 	timeout time.Duration
+	// interruptAt names the rule before which the check is cancelled.
+	interruptAt string
 }
 
 func (s *scene) run(t *testing.T) (*Report, error) {
@@ -54,7 +57,14 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 	serving.Go(func() { s.serve(stop) })
 	defer serving.Wait()
 	defer close(stop)
-	return Run(t.Context(), responderAddr.String(), config, s.options)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s.options.Progress = func(name string) {
+		if name == s.interruptAt {
+			cancel()
+		}
+	}
+	return Run(ctx, responderAddr.String(), config, s.options)
 }
 
 func (r *Report) with(v Verdict) (names []string) {
@@ -156,11 +166,37 @@ func TestPeersThatGrantLittle(t *testing.T) {
 		"one connection": skips(&scene{responder: responder{mostConnections: 1}},
 			"wrong_rkey", "range_end", "answers only one REQ"),
 		"no READ": skips(&scene{responder: responder{noReads: true}}, "mixed_kinds", "read_frames", "grants no read"),
-		"neither": skips(&scene{responder: writeOnly}, "duplicate_write", "read", "--without read"),
+		"neither": func(t *testing.T) {
+			s := &scene{responder: writeOnly, timeout: 3 * time.Second}
+			if _, err := s.run(t); !errors.Is(err, errReadRefused) || s.memory != writeOnly.memory {
+				t.Errorf("%v, or the region has changed", err)
+			}
+		},
 		"neither, and told so": skips(&scene{responder: writeOnly,
 			options: Options{Without: []string{"read", "atomic"}}},
 			"wrong_rkey", "read_rkey", "left out"),
 	})
+}
+
+func TestTheRegionIsPutBack(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(t *testing.T){}
+	for name, s := range map[string]*scene{
+		"whole":          {},
+		"one connection": {responder: responder{mostConnections: 1}, timeout: 3 * time.Second},
+		"lossy":          {faults: "drop=3%,reply:drop=3%,seed=3", options: Options{Only: []string{"write_*"}}},
+		"interrupted":    {interruptAt: "gap_nak"},
+	} {
+		tests[name] = func(t *testing.T) {
+			copy(s.memory[:], fresh(len(s.memory)))
+			before := s.memory
+			report, err := s.run(t)
+			if errors.Is(err, context.Canceled) != (s.interruptAt != "") || report.Passed < 5 || s.memory != before {
+				t.Errorf("%v, %d rules passed, and the region is the same: %v", err, report.Passed, s.memory == before)
+			}
+		}
+	}
+	together(t, tests)
 }
 
 func TestADeadPeerIsOneError(t *testing.T) {

@@ -28,8 +28,15 @@ type peer struct {
 	granted int
 	// exhausted says why there will be no more queue pairs, or is "".
 	exhausted string
+	// holdCopy ends a connection only after the next is made, as a private copy goes with its last user.
+	holdCopy bool
 	// vanished says that the last queue pair fell silent for no known reason.
 	vanished bool
+
+	// originals has the regions that are no private copy, by their address.
+	originals map[uint64]*original
+	// mayRead is cleared when a READ of an original has failed.
+	mayRead bool
 
 	frames    int
 	roundTrip time.Duration // the longest of late
@@ -46,8 +53,8 @@ type connection struct {
 	dead   bool // it has sent a fatal NAK
 }
 
-func dial(ctx context.Context, host string, config sender.Config) (p *peer, err error) {
-	p = &peer{ctx: ctx, tap: newTap()}
+func dial(ctx context.Context, host string, config sender.Config, mayRead bool) (p *peer, err error) {
+	p = &peer{ctx: ctx, tap: newTap(), originals: map[uint64]*original{}, mayRead: mayRead}
 	link := &config.Link
 	link.Wrap = p.tap.wrap
 	if (link.AllQueues || len(link.Queues) > 1) && link.Notice != nil {
@@ -56,7 +63,7 @@ func dial(ctx context.Context, host string, config sender.Config) (p *peer, err 
 	link.AllQueues = false
 	link.Queues = link.Queues[:min(1, len(link.Queues))]
 	config.Stream.Shape = sender.Shape{Primitive: dta.Write} // which suits any region
-	config.Stream.Scratch = true
+	config.Stream.Test = true
 	p.config = config
 	p.sender, err = sender.Open(ctx, host, config.Options)
 	return p, err
@@ -104,11 +111,18 @@ func (p *peer) connection() (*connection, error) {
 	p.flow = c.Flow
 	p.granted++
 	p.vanished = false
-	if p.granted == 1 {
-		if err := p.announce(c); err != nil {
-			return nil, err
-		}
+	if p.granted == 1 && c.room() < leastRoom {
+		return nil, fmt.Errorf("the peer is %w: its region has %d bytes, and the rules need %d; if it is longer, "+
+			"give its length with Options.RegionLength", sender.ErrUnsuitable, c.Region.Len, leastRoom)
 	}
+	if p.keepOriginal(c); c.dead {
+		next, err := p.connection()
+		if next == nil && err == nil {
+			err = errReadRefused
+		}
+		return next, err
+	}
+	p.noteChange(c)
 	t := &trial{peer: p, conn: c}
 	if !t.settle(p.timeout()) {
 		return nil, cmp.Or(p.err, t.whyUnsettled())
@@ -117,21 +131,18 @@ func (p *peer) connection() (*connection, error) {
 	return c, nil
 }
 
-// announce says which part of the region will be overwritten.
-func (p *peer) announce(c *connection) error {
-	if c.room() < leastRoom {
-		return fmt.Errorf("the peer is %w: its region has %d bytes, and the rules need %d; if it is longer, "+
-			"give its length with Options.RegionLength", sender.ErrUnsuitable, c.Region.Len, leastRoom)
-	}
-	p.sender.Station.Options.Notice(fmt.Sprintf("the check overwrites up to %d bytes at the start of the region "+
-		"(address %#x), and ends its queue pairs", min(c.Region.Len, uint64(mostRoom(c.MTU))), c.Region.Addr))
-	return nil
+func (p *peer) notice(format string, args ...any) {
+	p.sender.Station.Options.Notice(fmt.Sprintf(format, args...))
 }
 
 // connect gets more queue pairs, or finds that there are none.
 func (p *peer) connect() (err error) {
 	if p.granted > 0 && p.model() == nil {
 		return p.exhaust(fmt.Sprintf("it needs one more queue pair than the %d given", p.granted), nil)
+	}
+	if earlier := p.stream; p.holdCopy && earlier != nil && earlier.Private() {
+		p.stream = nil
+		defer earlier.Close()
 	}
 	p.closeStream()
 	options := p.config.Stream

@@ -245,6 +245,8 @@ func (t *trial) lookAtRegionAgain() error {
 	from := max(write.RETH.Addr, region.Addr)
 	to := min(write.RETH.Addr+uint64(len(write.Payload)), region.Addr+region.Len)
 	next := &trial{peer: t.peer}
+	t.peer.holdCopy = true
+	defer func() { t.peer.holdCopy = false }()
 	if err := next.connect(); err != nil || next.over() || next.conn.Region != region {
 		return err
 	}

@@ -79,6 +79,8 @@ func (t *trial) record(line string) {
 func (t *trial) connect() (err error) {
 	if t.conn, err = t.peer.connection(); t.conn == nil {
 		t.skip("%s", t.peer.exhausted)
+	} else {
+		t.peer.noteChange(t.conn)
 	}
 	return err
 }

@@ -66,6 +66,7 @@ type Collector struct {
 	services map[uint16]*service
 	perftest *perftestService // or nil
 	receiver receiver
+	notes    atomic.Uint64 // REQs for dta.ToNote
 	started  clock.Time
 	stopOnce sync.Once
 	stopErr  error
@@ -77,10 +78,11 @@ type Collector struct {
 
 // service is a store on its port.
 type service struct {
-	layout dta.Layout
-	region rc.Region
-	list   *list // nil unless it is an Append store
-	own    *Own  // nil for a store
+	store   *store.Store // nil for a program's own memory
+	region  rc.Region
+	private *privateCopy // nil unless it is a store's file
+	list    *list        // nil unless it is an Append store
+	own     *Own         // nil for a store
 	// receiver returns that of a new connection.
 	receiver func() rc.Receiver
 }
@@ -115,7 +117,16 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		o.Link.Notice(path + " was missing, and starts empty")
 	}
 	for port, s := range c.Stores.ByPort {
-		c.services[port] = c.newService(s)
+		private, err := s.Private()
+		if err != nil {
+			return nil, errors.Join(err, c.Stores.Close())
+		}
+		v := c.newService(s)
+		c.services[port] = v
+		if private != nil {
+			v.private = &privateCopy{service: c.newService(private)}
+			v.private.region.Addr, v.private.region.RKey = v.region.Addr, v.region.RKey
+		}
 	}
 	for i := range o.Own {
 		c.services[o.Own[i].Port] = c.newOwnService(&o.Own[i])
@@ -161,7 +172,7 @@ func newRegion(mem []byte) rc.Region {
 }
 
 func (c *Collector) newService(s *store.Store) *service {
-	v := &service{layout: s.Layout, region: newRegion(s.Mem), receiver: func() rc.Receiver { return &c.receiver }}
+	v := &service{store: s, region: newRegion(s.Mem), receiver: func() rc.Receiver { return &c.receiver }}
 	if s.Layout.Guarded() {
 		slotLen := s.Layout.SlotLen()
 		v.region.Write = func(offset int, b []byte) { s.Guards.Write(s.Mem, slotLen, offset, b) }
@@ -173,7 +184,9 @@ func (c *Collector) newService(s *store.Store) *service {
 }
 
 // Request implements endpoint.Listener.
-func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*endpoint.Offer, *cm.Rejection) {
+func (c *Collector) Request(
+	now clock.Time, port uint16, from endpoint.Peer, private []byte,
+) (*endpoint.Offer, *cm.Rejection) {
 	v := c.services[port]
 	switch {
 	case v == nil && port == perftest.Port && c.perftest != nil:
@@ -181,21 +194,46 @@ func (c *Collector) Request(now clock.Time, port uint16, from endpoint.Peer) (*e
 	case v == nil:
 		return nil, &cm.Rejection{Reason: cm.InvalidService}
 	case v.own != nil:
-		return v.own.offer(v), nil
+		return v.own.offer(v, private)
 	}
-	region := dta.Region{Addr: v.region.Addr, Len: v.layout.Len(), RKey: v.region.RKey}
-	offer := &endpoint.Offer{Region: &v.region, Receiver: &c.receiver, Greeting: region.Greeting()}
-	mark := dta.Mark{
-		Primitive: v.layout.Primitive, Hash: v.layout.Hash, SlotLen: v.layout.SlotLen(), Size: v.layout.Size,
+	intent := dta.ParseIntent(private)
+	if intent.Purpose == dta.ToTest && v.private != nil {
+		offer, rejection := v.private.offer(now, from, dta.Mark{Private: true})
+		if offer != nil {
+			v.private.lend(offer)
+		}
+		return offer, rejection
 	}
+	if intent.Primitive == v.store.Layout.Primitive || intent.Usage.Untold {
+		v.store.Note(intent.Usage)
+	}
+	if intent.Purpose == dta.ToNote {
+		c.notes.Add(1)
+		return nil, rejectWith(dta.Noted)
+	}
+	return v.offer(now, from, dta.Mark{InMemory: v.private == nil})
+}
+
+// offer answers a REQ for a store, and completes the mark for its REP.
+func (v *service) offer(now clock.Time, from endpoint.Peer, mark dta.Mark) (*endpoint.Offer, *cm.Rejection) {
+	l := &v.store.Layout
+	region := dta.Region{Addr: v.region.Addr, Len: l.Len(), RKey: v.region.RKey}
+	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Greeting: region.Greeting()}
+	mark.Primitive, mark.Hash, mark.SlotLen, mark.Size, mark.Slots = l.Primitive, l.Hash, l.SlotLen(), l.Size, l.Slots
 	if v.list != nil {
 		if granted, rejection := v.list.request(now, from, offer); !granted {
 			return nil, rejection
 		}
 		mark.Head = v.list.Head()
 	}
-	offer.Private = mark.Private()
+	offer.Private = mark.Encode()
 	return offer, nil
+}
+
+func rejectWith(private string) *cm.Rejection {
+	rejection := &cm.Rejection{Reason: cm.ConsumerReject}
+	copy(rejection.Private[:], private)
+	return rejection
 }
 
 // Wait returns nil when ctx ends, or an error when the interface or a store is gone.

@@ -57,6 +57,9 @@ func (c *Collector) reserve(f *Fixed) (*rc.Region, error) {
 	case v.list != nil && v.list.reserved:
 		return nil, usage.Errorf("a list has one writer, and CollectorOptions.Fixed names port %d twice", f.port())
 	}
+	if v.store != nil {
+		v.store.Note(dta.Usage{Untold: true})
+	}
 	region := v.region
 	region.Addr = f.Addr
 	region.RKey = f.RKey

@@ -43,7 +43,7 @@ type holder struct {
 // request decides on a REQ and, if it grants the list, completes the offer.
 func (l *list) request(now clock.Time, from endpoint.Peer, offer *endpoint.Offer) (granted bool, _ *cm.Rejection) {
 	if l.reserved {
-		return false, listBusy()
+		return false, rejectWith(dta.ListBusy)
 	}
 	l.mutex.Lock()
 	held := l.holder
@@ -59,18 +59,12 @@ func (l *list) request(now clock.Time, from endpoint.Peer, offer *endpoint.Offer
 	since := l.contestedSince
 	l.mutex.Unlock()
 	if alive {
-		return false, listBusy()
+		return false, rejectWith(dta.ListBusy)
 	}
 	if conn != nil { // it may be another worker's
 		conn.Post(func(now clock.Time) { l.examine(now, since, conn) })
 	}
 	return false, nil
-}
-
-func listBusy() *cm.Rejection {
-	rejection := &cm.Rejection{Reason: cm.ConsumerReject}
-	copy(rejection.Private[:], dta.ListBusy)
-	return rejection
 }
 
 // grant makes h the holder. The caller holds the mutex.

@@ -38,22 +38,17 @@ func (c *Collector) newOwnService(own *Own) *service {
 }
 
 // offer greets as DTA's collector does, unless the program has words of its own.
-func (own *Own) offer(v *service) *endpoint.Offer {
+func (own *Own) offer(v *service, private []byte) (*endpoint.Offer, *cm.Rejection) {
+	if own.Accept != nil && !own.Accept(private) {
+		return nil, rejectWith("")
+	}
 	offer := &endpoint.Offer{
 		Region: &v.region, Receiver: v.receiver(), Greeting: own.Greeting, Private: own.PrivateData,
 	}
 	if own.Greeting == nil && own.PrivateData == nil {
 		offer.Greeting = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)), RKey: own.RKey}.Greeting()
 	}
-	if own.Accept != nil {
-		offer.Screen = func(private []byte) *cm.Rejection {
-			if own.Accept(private) {
-				return nil
-			}
-			return &cm.Rejection{Reason: cm.ConsumerReject}
-		}
-	}
-	return offer
+	return offer, nil
 }
 
 // ownReceiver counts as the collector's does, and tells the program.

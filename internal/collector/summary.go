@@ -40,7 +40,8 @@ func (c *Collector) Summary() Summary {
 	arrivals := c.Station.Arrivals()
 	return Summary{
 		Backend: c.Station.Info.Backend, Mode: c.Station.Info.Mode,
-		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected, Evicted: n.Evicted,
+		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected - min(n.Rejected, c.notes.Load()),
+		Evicted:        n.Evicted,
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
 		Sends: c.receiver.sends.Load(), Immediates: c.receiver.immediates.Load(),
 		FramesMissed: n.Losses.Frames, MessagesBroken: n.Losses.Messages,

@@ -53,6 +53,9 @@ type Traits struct {
 	Lists bool
 	// Paths says that a key has a report for each of its Hops.
 	Paths bool
+	// Sums says that a slot adds up all its keys, so that an answer is an upper bound, and only
+	// if every copy that it looks at was written.
+	Sums bool
 	// ReportsCopies says that a report's datagram tells its own redundancy.
 	ReportsCopies bool
 	// ConstantSample says that every generated report has the same data.

@@ -40,32 +40,56 @@ type Mark struct {
 	Head      uint64 // of a list
 	// Size is that of the layout. The first release tells none, as its data fills the slot.
 	Size int
+	// Slots is 0 from a collector that knows no Intent.
+	Slots uint64
+	// Private says that the connection has the store's private copy, and InMemory that the store has no file.
+	Private, InMemory bool
 }
 
 // DataSize returns the Size of the store's layout.
 func (m *Mark) DataSize() int { return cmp.Or(m.Size, m.Primitive.SizeOf(m.SlotLen)) }
 
 // A mark is markMagic, a version, then primitive, hash, slot length and size in a
-// byte each, and the head in four, big-endian. Later versions only add.
+// byte each, and the head in four, big-endian. Version 2 adds the slots in four, and a byte
+// of flags. Later versions only add.
 const (
 	markMagic   = "rocegen"
-	markVersion = 1
+	markVersion = 2
 	markLen     = len(markMagic) + 9
+	markLen2    = markLen + 5
+
+	markPrivate  = 1
+	markInMemory = 2
 )
 
-// Private returns the private data.
-func (m *Mark) Private() []byte {
+// Encode returns the private data.
+func (m *Mark) Encode() []byte {
 	b := append([]byte(markMagic), markVersion, byte(m.Primitive), byte(m.Hash), byte(m.SlotLen), byte(m.Size))
-	return be.AppendUint32(b, uint32(m.Head))
+	var flags byte
+	if m.Private {
+		flags |= markPrivate
+	}
+	if m.InMemory {
+		flags |= markInMemory
+	}
+	return append(be.AppendUint32(be.AppendUint32(b, uint32(m.Head)), uint32(m.Slots)), flags)
 }
 
 // ParseMark returns the mark in a REP's private data, or nil if there is none.
 func ParseMark(private []byte) *Mark {
 	b, ok := bytes.CutPrefix(private, []byte(markMagic))
-	if !ok || len(private) < markLen || b[0] < markVersion {
+	if !ok || len(private) < markLen || b[0] == 0 {
 		return nil
 	}
-	return &Mark{Primitive(b[1]), Hash(b[2]), int(b[3]), uint64(be.Uint32(b[5:])), int(b[4])}
+	m := &Mark{
+		Primitive: Primitive(b[1]), Hash: Hash(b[2]), SlotLen: int(b[3]), Size: int(b[4]), Head: uint64(be.Uint32(b[5:])),
+	}
+	if b[0] >= 2 && len(private) >= markLen2 {
+		m.Slots = uint64(be.Uint32(b[9:]))
+		m.Private = b[13]&markPrivate != 0
+		m.InMemory = b[13]&markInMemory != 0
+	}
+	return m
 }
 
 // ListBusy is the private data of the REJ for a list that has a writer.

@@ -15,7 +15,9 @@ const counterLen = 8
 
 func init() {
 	define(KeyIncrement, primitive{
-		Traits:    Traits{Name: "keyincrement", Port: 1335, Copies: 2, ReportsCopies: true, ConstantSample: true},
+		Traits: Traits{
+			Name: "keyincrement", Port: 1335, Copies: 2, Sums: true, ReportsCopies: true, ConstantSample: true,
+		},
 		slotLen:   counterLen,
 		width:     counterLen,
 		operation: OpFetchAdd,

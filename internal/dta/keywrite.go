@@ -150,7 +150,7 @@ func QueryKeyWrite(mem []byte, l *Layout, key uint32, q *Query) (data []byte, fo
 	count := 0
 	checksum := Checksum(key)
 	first := firstCopy(checksum)
-	for n := range q.Copies {
+	for n := 0; n < q.Copies || count == 0 && n < q.MostCopies; n++ {
 		slot := slots[n].read(mem, l, q.Guards, l.Hash.place(key, first, n))
 		if le.Uint32(slot) == checksum && (checksum != 0 || !allZero(slot)) {
 			matches[count] = slot[checksumLen:][:l.Width()]

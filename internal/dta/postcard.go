@@ -19,7 +19,7 @@ const (
 	pathLen     = Hops * valueLen
 	pathSlotLen = 32
 
-	// DefaultMaxValue is the highest value that a query takes for genuine.
+	// DefaultMaxValue is the highest value that a sender takes, and that a query takes for genuine.
 	DefaultMaxValue = 1 << 18
 )
 
@@ -51,6 +51,16 @@ func samplePostcards(data []byte, _ int, first, _ uint64) {
 	wrapAt := min(len(data), int(DefaultMaxValue-into)*valueLen)
 	countBigEndian(data[:wrapAt], uint32(into)+1, 1)
 	countBigEndian(data[wrapAt:], 1, 1)
+}
+
+// FirstAbove returns the index of the first postcard whose value is above limit, or -1.
+func FirstAbove(values []byte, limit uint32) int {
+	for at := 0; at+valueLen <= len(values); at += valueLen {
+		if be.Uint32(values[at:]) > limit {
+			return at / valueLen
+		}
+	}
+	return -1
 }
 
 // pathCopies places a path's further copies, whatever the store's scheme. The switch
@@ -216,7 +226,7 @@ type Path struct {
 func QueryPostcard(mem []byte, l *Layout, key uint32, q *Query) (best Path, found bool) {
 	first, masks := PathHashes(key)
 	most := 0
-	for n := range q.Copies {
+	for n := 0; n < q.Copies || most == 0 && n < q.MostCopies; n++ {
 		var path Path
 		var room slotCopy
 		slot := room.read(mem, l, q.Guards, pathCopies.place(key, first, n))

@@ -4,8 +4,9 @@ import "runtime"
 
 // Query says how a store is written, and how to read it.
 type Query struct {
-	// Copies is the redundancy, from 1 to MaxCopies.
-	Copies int
+	// Copies is the redundancy that every report has, from 1 to MaxCopies. Some may have up to
+	// MostCopies, which can be older than the others, and so count only if none of those is left.
+	Copies, MostCopies int
 	// MaxValue is the highest value that a hop can have.
 	MaxValue uint32
 	// Guards are those of a store that may be written meanwhile.

@@ -61,6 +61,20 @@ type Target struct {
 	Head      uint64    // Append: the slot that the next value goes to
 	Operation Operation // Write
 	Caching   Caching   // Postcard
+	MaxValue  uint32    // Postcard
+	// Teller, if set, is told of reports that have a redundancy of their own.
+	Teller Teller
+}
+
+// Teller passes on to a collector how its store is written.
+type Teller interface{ Tell(Usage) }
+
+// Usage returns that of reports with so many copies.
+func (t *Target) Usage(copies int) Usage {
+	if t.Primitive.Traits().Copies == 0 {
+		return Usage{}
+	}
+	return Usage{Copies: Redundancy(copies), MaxValue: t.MaxValue}
 }
 
 // Cost returns the frames and the payload bytes that one report takes, on average.
@@ -104,10 +118,13 @@ func (keepsNothing) Flush()    {}
 func (keepsNothing) Kept() int { return 0 }
 
 func (t *Target) copiesOf(r *Reports) int {
-	if r.Copies != 0 {
-		return r.Copies
+	if r.Copies == 0 || r.Copies == t.Copies {
+		return t.Copies
 	}
-	return t.Copies
+	if t.Teller != nil {
+		t.Teller.Tell(t.Usage(r.Copies))
+	}
+	return r.Copies
 }
 
 // keyedWriter writes one record for each copy of each report.

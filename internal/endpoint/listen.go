@@ -44,7 +44,7 @@ type Listen struct {
 type Listener interface {
 	// Request answers a REQ for an RDMA-CM port with an offer or a rejection. With
 	// neither, the REQ gets no answer, and the peer asks again.
-	Request(now clock.Time, port uint16, from Peer) (*Offer, *cm.Rejection)
+	Request(now clock.Time, port uint16, from Peer, private []byte) (*Offer, *cm.Rejection)
 }
 
 // Peer names the far end of a connection.
@@ -60,8 +60,6 @@ func (c *Conn) Peer() Peer { return Peer{c.Flow.Dst, c.RemoteQPN} }
 type Offer struct {
 	Region   *rc.Region
 	Receiver rc.Receiver
-	// Screen, if set, is shown the REQ's private data, and may yet reject it.
-	Screen func(private []byte) *cm.Rejection
 	// Private goes into the REP.
 	Private []byte
 	// Greeting goes out as a SEND once the connection is established.
@@ -120,13 +118,10 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 	case e.clashes(peer, m.LocalID):
 		rejection.Reason = cm.StaleConnection
 	default:
-		offer, rejection = listen.Listener.Request(now, port, peer)
-	}
-	if offer != nil && offer.Screen != nil {
-		rejection = offer.Screen(req.Private[:])
+		offer, rejection = listen.Listener.Request(now, port, peer, req.Private[:])
 	}
 	flow, _ := e.flowBack(f)
-	if offer != nil && rejection == nil && e.accept(now, &flow, m, offer) != nil {
+	if offer != nil && e.accept(now, &flow, m, offer) != nil {
 		rejection = &cm.Rejection{Reason: cm.NoResources}
 	}
 	if rejection != nil {

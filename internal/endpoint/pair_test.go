@@ -106,7 +106,7 @@ func newPair(t *testing.T) *pair {
 	return p
 }
 
-func (p *pair) Request(clock.Time, uint16, Peer) (*Offer, *cm.Rejection) {
+func (p *pair) Request(clock.Time, uint16, Peer, []byte) (*Offer, *cm.Rejection) {
 	return &Offer{OnChange: func(_ clock.Time, c *Conn) {
 		if c.State() == cm.Replying {
 			p.accepted = append(p.accepted, c)

@@ -26,7 +26,7 @@ type target struct {
 	watched []int // the offset of each byte that the watcher was told of
 }
 
-func (g *target) Request(clock.Time, uint16, Peer) (*Offer, *cm.Rejection) {
+func (g *target) Request(clock.Time, uint16, Peer, []byte) (*Offer, *cm.Rejection) {
 	return &Offer{Region: &g.region}, nil
 }
 

@@ -49,8 +49,8 @@ type Sender struct {
 	Sources []netip.Addr
 	// OnEvent is told each step of a handshake.
 	OnEvent func(text string)
-	// Scratch and Bare are those of sender.StreamOptions.
-	Scratch, Bare bool
+	// Bare is that of sender.StreamOptions.
+	Bare bool
 	// Memory, if set, returns the region of a collector in this process, and takes
 	// the place of READs in a verification.
 	Memory func(port uint16) []byte

@@ -122,7 +122,7 @@ func TestSettle(t *testing.T) {
 		private []byte
 		settle  *time.Duration
 		want    time.Duration
-	}{{nil, nil, sender.StockSettle}, {mark.Private(), nil, 0}, {nil, &told, told}, {mark.Private(), &told, told}} {
+	}{{nil, nil, sender.StockSettle}, {mark.Encode(), nil, 0}, {nil, &told, told}, {mark.Encode(), &told, told}} {
 		play(t, func(s *scene) {
 			s.private = c.private
 			s.took(c.want, c.want+3*roundTrip, func() { s.stream(sender.StreamOptions{Settle: c.settle}) })

@@ -38,6 +38,8 @@ func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error 
 	case size > rc.MaxMessage || op != rc.Send && (offset > length || size > length-offset):
 		return usage.Errorf("%d bytes at offset %d do not fit the region of %d bytes, or one message of 1 GiB",
 			bytes, offset, length)
+	case op != rc.Send && op != rc.Read && size > 0 && qp.reachesFile() && !st.mayOverwrite:
+		return st.refuseOverwriting(qp)
 	case fetches && !s.options.Transport.Resends():
 		return usage.Errorf("a READ, or an atomic with its result, needs Options.Transport reliable")
 	case fetches && qp.conn.CM != nil && qp.reply.ResponderResources == 0:

@@ -45,12 +45,18 @@ func (m managed) connect(ctx context.Context, st *Stream) error {
 	ports := st.ports()
 	st.lengthGiven = !m.greets && m.terms.From.Len.Width == 0
 	firstSourcePort := rand.Uint32()
+	private := m.terms.Private
+	if m.greets && len(trimPadding(private[:])) == 0 { // other programs have a meaning of their own for it
+		intent := st.options.intent()
+		copy(private[:], intent.Encode())
+		st.told = &intent.Usage
+	}
 	var flow roce.Flow
 	begin := func(i int, patience time.Duration) *handshake {
 		h := &handshake{sender: s, port: ports[i], feed: st.feeds[i%len(st.feeds)], patience: patience}
 		h.params = st.params(h.feed, s.sourceFlow(flow, i), len(ports))
 		h.params.Flow.SrcPort = s.sourcePort(i, firstSourcePort+uint32(i))
-		h.params.Private = m.terms.Private
+		h.params.Private = private
 		h.begin()
 		return h
 	}

@@ -36,9 +36,8 @@ type StreamOptions struct {
 	Overwrite bool
 	// Head is the slot at which a list starts, if its collector tells none.
 	Head *uint64
-	// Scratch says that the store holds nothing of worth, so that overwriting it
-	// needs no warning.
-	Scratch bool
+	// Test says that the reports are no telemetry, whatever their primitive.
+	Test bool
 	// Apart keeps a sender that stalls or fails from stopping those at the link's other addresses.
 	Apart bool
 	// Reliable starts the stream with that transport, in place of the sender's.
@@ -49,6 +48,8 @@ type StreamOptions struct {
 	OneStore bool
 	// Bare skips all checks of the store: the stream will send nothing.
 	Bare bool
+	// ForOthers says that a Bare stream's connection is left to senders that may tell nothing of their reports.
+	ForOthers bool
 	// joins says that the stream is one of several for a mix, which use the queues together.
 	joins bool
 }

@@ -31,6 +31,7 @@ type queuePair struct {
 
 	target dta.Target
 	writer dta.Writer
+	teller *teller       // nil unless the collector records how its store is written
 	model  *verify.Model // of its region, if the stream verifies
 
 	ledger          ledger

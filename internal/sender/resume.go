@@ -47,9 +47,9 @@ func (st *Stream) Describe() (*Connection, error) {
 		ResponderResources: qp.reply.ResponderResources,
 	}
 	if m := qp.mark; m != nil {
-		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size}
+		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size, m.Slots, m.InMemory}
 	}
-	return described, st.Err()
+	return described, cmp.Or(st.checkLength(qp, described.Len), st.Err())
 }
 
 // LeaveOpen has Close send no DREQ.
@@ -112,6 +112,9 @@ func (r resumed) connect(ctx context.Context, st *Stream) error {
 	if err := st.attach(qp, p, remote, saved.LocalPSN.Add(1), identity); err != nil {
 		return err
 	}
+	if st.options.Primitive.Traits().Lists {
+		qp.head = r.savedHead()
+	}
 	if _, err := st.target(qp, &st.options.Shape); err != nil {
 		return err // before a probe has changed anything at the collector
 	}
@@ -122,7 +125,7 @@ func (r resumed) connect(ctx context.Context, st *Stream) error {
 			"it may have restarted or hit a fatal NAK: run `rocegen connect` again", s.name(qp.port), ErrSilent)
 	}
 	if err == nil && st.options.Primitive.Traits().Lists {
-		err = r.findHead(qp, psn)
+		err = r.findHead(st, qp, psn)
 	}
 	if err == nil {
 		st.beforeLongMessage = saved.enterMessage
@@ -142,18 +145,33 @@ func (m *SavedStore) mark() *dta.Mark {
 		SlotLen:   m.SlotLen,
 		Head:      m.Head,
 		Size:      m.Size,
+		Slots:     m.Slots,
+		InMemory:  m.InMemory,
 	}
 }
 
+// savedHead returns where the last run left a list, or nil. findHead judges whether that still holds.
+func (r resumed) savedHead() *uint64 {
+	var at listProgress
+	if readJSON(filepath.Join(r.saved.dir, progressFile), &at) != nil {
+		return nil
+	}
+	return &at.Head
+}
+
 // findHead finds the head of a list, which only its writers know.
-func (r resumed) findHead(qp *queuePair, psn roce.PSN) error {
+func (r resumed) findHead(st *Stream, qp *queuePair, psn roce.PSN) error {
 	path := filepath.Join(r.saved.dir, progressFile)
 	at := listProgress{Version: ConnectionVersion, PSN: r.saved.PSN}
-	if qp.mark != nil {
-		at.Head = qp.mark.Head
-	}
-	if err := readJSON(path, &at); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	switch err := readJSON(path, &at); {
+	case err == nil:
+	case !errors.Is(err, fs.ErrNotExist):
 		return err
+	case qp.mark != nil:
+		at.Head = qp.mark.Head
+	default:
+		at.Head = *cmp.Or(st.options.Head, new(uint64))
+		st.tellHead(at.Head)
 	}
 	var aimed int
 	qp.worker.Call(func(clock.Time) { aimed = qp.conn.Requester.Aimed() })

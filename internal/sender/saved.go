@@ -68,6 +68,8 @@ type SavedStore struct {
 	SlotLen   int    `json:"slot_len"`
 	Head      uint64 `json:"head"`
 	Size      int    `json:"size,omitempty"`
+	Slots     uint64 `json:"slots,omitempty"`
+	InMemory  bool   `json:"in_memory,omitempty"`
 }
 
 // listProgress is where a list's head stood when the collector expected a PSN.

@@ -61,7 +61,7 @@ func play(t *testing.T, script func(s *scene)) {
 	}))
 }
 
-func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer) (*endpoint.Offer, *cm.Rejection) {
+func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer, _ []byte) (*endpoint.Offer, *cm.Rejection) {
 	s.requestAt = append(s.requestAt, now)
 	if s.refuse != nil {
 		if refused, rejection := s.refuse(len(s.requestAt)); refused {

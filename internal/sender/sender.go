@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -68,6 +69,7 @@ type Config struct {
 type Sender struct {
 	Station *station.Station
 	options Options
+	noticed sync.Map // the texts of noticeOnce
 }
 
 // Open opens the link, in the network namespace of the calling thread. It sends
@@ -97,6 +99,14 @@ func (s *Sender) Close() error { return s.Station.Close() }
 
 func (s *Sender) notice(format string, args ...any) {
 	s.options.Link.Notice(fmt.Sprintf(format, args...))
+}
+
+// noticeOnce is notice for what many streams have to say.
+func (s *Sender) noticeOnce(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if _, said := s.noticed.LoadOrStore(text, true); !said {
+		s.options.Link.Notice(text)
+	}
 }
 
 func (s *Sender) timeout() time.Duration { return s.options.Link.Timeout }

@@ -27,6 +27,8 @@ type Shape struct {
 	// Mix, if not zero, has Primitive and others. Each takes the fields that apply to it.
 	Mix     workload.Mix
 	Caching dta.Caching
+	// MaxValue is the highest value that a postcard may have.
+	MaxValue uint32
 }
 
 // Sizes returns the lengths that the shape chooses.
@@ -90,6 +92,7 @@ func (s *Shape) Target() dta.Target {
 	}
 	if p.Traits().Paths { // its time-out sets how often the writer expires
 		t.Caching = s.Caching
+		t.MaxValue = max(s.MaxValue, dta.DefaultMaxValue)
 	}
 	if p.Traits().Copies > 0 {
 		t.Copies = cmp.Or(s.Copies, p.DefaultCopies())
@@ -117,8 +120,7 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 		return t, err
 	}
 	t.Batch = min(t.Batch, max(1, int(st.sender.options.Link.MTU)/t.SlotLen())) // a batch is one frame
-	t.Head = *cmp.Or(qp.head, &t.Head) % t.Slots
-	return t, st.checkTarget(qp, &t)
+	return t, cmp.Or(st.settleHead(qp, &t), st.checkTarget(qp, &t))
 }
 
 // imaginedSlots is for frames that have no region to stay within.
@@ -133,6 +135,9 @@ func (st *Stream) regionLen(qp *queuePair, t *dta.Target) uint64 {
 
 // fit divides the region into slots.
 func (st *Stream) fit(qp *queuePair, t *dta.Target) error {
+	if err := st.checkLength(qp, st.regionLen(qp, t)); err != nil {
+		return err
+	}
 	err := t.Fit(st.regionLen(qp, t))
 	option := cmp.Or(t.Primitive.Traits().SizeOption, "Size")
 	switch {
@@ -302,6 +307,10 @@ func (st *Stream) Reshape(shape Shape) error {
 			if list, ok := qp.writer.(*dta.AppendWriter); ok {
 				t.Head = list.Head() % t.Slots
 			}
+			if qp.teller = cmp.Or(qp.teller, st.newTeller(qp)); qp.teller != nil {
+				t.Teller = qp.teller
+				t.Teller.Tell(t.Usage(t.Copies))
+			}
 			qp.target = t
 			qp.writer = dta.NewWriter(t, qp.conn.Requester)
 		})
@@ -311,10 +320,8 @@ func (st *Stream) Reshape(shape Shape) error {
 			"Options.Batch is lowered to that",
 			st.sender.options.Link.MTU, batch)
 	}
-	overwrites := shape.Primitive == dta.Write && shape.effect().Changes
-	if m := st.qps[0].mark; m != nil && first && overwrites && !st.options.Scratch {
-		st.sender.notice("Options.Primitive write overwrites the collector's %v store, and what it held is lost",
-			m.Primitive)
+	if qp := st.qps[0]; first && shape.Primitive.Traits().Lists && qp.mark == nil && qp.head == nil {
+		st.tellHead(qp.target.Head)
 	}
 	st.options.Shape = shape
 	return st.reshapeJoined(shape)

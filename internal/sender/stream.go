@@ -43,6 +43,10 @@ type Stream struct {
 	// beforeLongMessage is called before the first message of several frames.
 	beforeLongMessage func() error
 	leaveOpen         bool
+	told              *dta.Usage // by the REQs, if they had an intent
+
+	// mayOverwrite says that plain operations may change a store's file.
+	mayOverwrite bool
 
 	writes writeQueue // for the first queue pair
 
@@ -105,6 +109,11 @@ func (st *Stream) open(ctx context.Context) error {
 	if len(st.qps) < len(st.feeds) && !o.joins {
 		s.notice("%d of the %d queues will send: a queue pair's frames must stay in order, so each uses one queue, "+
 			"and the number of connections caps the rate", len(st.qps), len(st.feeds))
+	}
+	if !o.Bare {
+		if err := st.protect(ctx); err != nil {
+			return err
+		}
 	}
 	if o.Reliable {
 		st.SetTransport(rc.Reliable)
@@ -223,6 +232,9 @@ func (st *Stream) Close() (err error) {
 	}
 	if len(st.qps) > 0 {
 		st.qps[0].worker.Call(func(clock.Time) { st.writes.stopped = true })
+	}
+	for _, qp := range st.qps {
+		err = cmp.Or(err, qp.teller.close())
 	}
 	var jobs []*endpoint.Job
 	for _, f := range st.feeds {

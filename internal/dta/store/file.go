@@ -26,9 +26,11 @@ import (
 // A file is a header of HeaderLen bytes and then the memory that senders see.
 // Numbers are little-endian.
 const (
-	// Version is the newest. It differs from version 1 only in the sizes that it allows.
-	Version   = 2
-	HeaderLen = 4096
+	// Version is the newest. Version 2 allows more sizes than 1, and from usageVersion on every
+	// collector that wrote to the file has kept its usage.
+	Version      = 3
+	usageVersion = 3
+	HeaderLen    = 4096
 	// MaxLen is the first length that a greeting cannot tell.
 	MaxLen = 4 << 30
 
@@ -41,6 +43,7 @@ const (
 	atCursor    = 64 // a list's cursor: 24
 	usedLen     = 88
 	atBeat      = 88   // 8: see Check
+	atUsage     = 96   // 8: see Usage
 	atGuards    = 2048 // dta.Guards: 2048
 )
 
@@ -51,9 +54,11 @@ type Store struct {
 	Mem     []byte
 	mapping []byte
 	// Guards is nil for an image.
-	Guards *dta.Guards
-	file   *os.File // nil for a store in memory
-	beat   uint64   // 0 unless this is the writer
+	Guards  *dta.Guards
+	file    *os.File // nil for a store in memory
+	beat    uint64   // 0 unless this is the writer
+	version uint32
+	private *Store // nil until Private is called
 }
 
 // CheckLayout says why a store cannot have this layout.
@@ -72,23 +77,30 @@ func CheckLayout(l *dta.Layout) error {
 	return nil
 }
 
-// versionOf returns the oldest version that can hold a layout, so that earlier releases
+// versionOf returns the oldest version that can hold a new store, so that earlier releases
 // open all that they understand, and nothing else.
 func versionOf(l *dta.Layout) uint32 {
+	if l.Primitive.Traits().Copies > 0 {
+		return usageVersion
+	}
+	return versionOfSize(l)
+}
+
+func versionOfSize(l *dta.Layout) uint32 {
 	if l.Size == l.Primitive.Traits().DefaultSize ||
 		l.Primitive == dta.KeyWrite && slices.Contains(dta.KeyWriteSizes, l.Size) {
 		return 1
 	}
-	return Version
+	return 2
 }
 
-func encodeHeader(l *dta.Layout) []byte {
+func encodeHeader(l *dta.Layout, version uint32) []byte {
 	b := make([]byte, usedLen)
 	copy(b, magic)
-	le.PutUint32(b[atVersion:], versionOf(l))
+	le.PutUint32(b[atVersion:], version)
 	b[atPrimitive] = byte(l.Primitive)
 	b[atHash] = byte(l.Hash)
-	if versionOf(l) > 1 || !l.Primitive.Traits().Lists {
+	if version > 1 || !l.Primitive.Traits().Lists {
 		b[atSize] = byte(l.Size)
 	}
 	le.PutUint64(b[atSlots:], l.Slots)
@@ -118,7 +130,7 @@ func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
 	if err := CheckLayout(&l); err != nil {
 		return l, fmt.Errorf("its header is damaged: %w", err)
 	}
-	if version != versionOf(&l) {
+	if version != versionOf(&l) && version != versionOfSize(&l) {
 		return l, fmt.Errorf("its header is damaged, or a newer rocegen wrote it: "+
 			"format version %d has no %v store with data of %d bytes", version, l.Primitive, l.Width())
 	}
@@ -155,6 +167,7 @@ func open(path string, flag int) (s *Store, err error) {
 		return nil, err
 	}
 	s.file = file
+	s.version = le.Uint32(header[atVersion:])
 	if flag == os.O_RDWR {
 		s.Guards.Repair(s.Mem, &s.Layout)
 		s.setBeat(rand.Uint64()>>1 + 1)
@@ -177,7 +190,7 @@ func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a wish
 	}
 	guards := (*dta.Guards)(unsafe.Pointer(&mapping[atGuards]))
-	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping, Guards: guards}, nil
+	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping, Guards: guards, version: versionOf(&l)}, nil
 }
 
 // reserve takes the disk space now. A write to a hole in a mapping on a full
@@ -218,7 +231,7 @@ func create(path string, l dta.Layout) (*Store, error) {
 		if err := reserve(file, path, &l); err != nil {
 			return err
 		}
-		_, err := file.WriteAt(encodeHeader(&l), 0)
+		_, err := file.WriteAt(encodeHeader(&l, versionOf(&l)), 0)
 		return err
 	})
 	if err != nil {
@@ -238,6 +251,9 @@ func (s *Store) Close() (err error) {
 	}
 	if s.file != nil {
 		err = s.file.Close()
+	}
+	if s.private != nil {
+		err = errors.Join(err, s.private.Close())
 	}
 	return errors.Join(err, unix.Munmap(s.mapping))
 }

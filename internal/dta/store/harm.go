@@ -31,7 +31,7 @@ func (s *Store) Check() error {
 	case info.Size < int64(len(s.mapping)):
 		return s.harmed("cut short")
 	case s.Guards == nil: // an image has no header
-	case !bytes.Equal(header[:atCursor], encodeHeader(&s.Layout)[:atCursor]),
+	case !bytes.Equal(header[:atCursor], encodeHeader(&s.Layout, s.version)[:atCursor]),
 		s.beat != 0 && le.Uint64(header[atBeat:]) != s.beat:
 		return s.harmed("overwritten")
 	case s.beat != 0:
@@ -51,10 +51,14 @@ func (s *Store) harmed(how string) error {
 
 // Fault returns the error for a memory fault at an address, or nil if that is not the file's.
 func (s *Store) Fault(addr uintptr) error {
-	if s.file == nil || addr-uintptr(unsafe.Pointer(&s.mapping[0])) >= uintptr(len(s.mapping)) {
+	if s.file == nil || !s.maps(addr) && !s.private.maps(addr) {
 		return nil
 	}
 	return s.harmed("cut short or overwritten, or its disk failed,")
+}
+
+func (s *Store) maps(addr uintptr) bool {
+	return s != nil && addr-uintptr(unsafe.Pointer(&s.mapping[0])) < uintptr(len(s.mapping))
 }
 
 // Touch runs f, and turns a fault in the mapping into an error.

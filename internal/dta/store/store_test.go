@@ -72,14 +72,14 @@ func TestARestartTakesItsDimensionsFromTheFolder(t *testing.T) {
 	}
 }
 
-func TestOnlyTheNewSizesNeedVersion2(t *testing.T) {
+func TestEachStoreHasTheOldestVersionThatHoldsIt(t *testing.T) {
 	for _, c := range []struct {
 		size, entrySize int
 		keyWrite, list  string // the version, and the size byte
-	}{{0, 0, "1 4", "1 0"}, {28, 4, "1 28", "1 0"}, {20, 16, "2 20", "2 16"}, {60, 12, "2 60", "2 12"}} {
+	}{{0, 0, "3 4", "1 0"}, {28, 4, "3 28", "1 0"}, {20, 16, "3 20", "2 16"}, {60, 12, "3 60", "2 12"}} {
 		o := Options{Dir: t.TempDir(), Slots: 4, Size: c.size, EntrySize: c.entrySize}
 		_ = created(t, o).Close()
-		headers := map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "1 0"}
+		headers := map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "3 0"}
 		for p, want := range headers {
 			b, err := os.ReadFile(Path(o.Dir, p, 0))
 			if err != nil || fmt.Sprint(b[16], b[22]) != want {
@@ -118,9 +118,10 @@ func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 // FuzzOpen opens any file as a store, and reads what it accepts.
 func FuzzOpen(f *testing.F) {
 	for p := range dta.Write {
-		f.Add(encodeHeader(&dta.Layout{Primitive: p, Size: p.Traits().DefaultSize, Slots: 4}), uint16(HeaderLen+128))
+		f.Add(encodeHeader(&dta.Layout{Primitive: p, Size: p.Traits().DefaultSize, Slots: 4}, 1), uint16(HeaderLen+128))
 	}
-	f.Add(encodeHeader(&dta.Layout{Primitive: dta.Append, Size: 12, Slots: 4}), uint16(HeaderLen+128))
+	f.Add(encodeHeader(&dta.Layout{Primitive: dta.Append, Size: 12, Slots: 4}, 2), uint16(HeaderLen+128))
+	f.Add(encodeHeader(&dta.Layout{Size: 4, Slots: 4}, Version), uint16(HeaderLen+128))
 	f.Fuzz(func(t *testing.T, start []byte, length uint16) {
 		path := filepath.Join(t.TempDir(), "fuzzed.store")
 		if err := os.WriteFile(path, slices.Concat(start, make([]byte, length))[:length], 0o666); err != nil {

@@ -46,7 +46,7 @@ func TestConnectionOfVersion1(t *testing.T) {
 	labtest.Check(t, err)
 	defer c.Close()
 	got := fmt.Sprintln(c.Collector, c.Port, c.SrcIP, c.DstMAC, c.PathMTU, c.LocalQPN, c.Store)
-	if got != "192.0.2.2 1338 192.0.2.1 02:00:00:00:00:02 1024 1338 &{append independent 4 0 0}\n" {
+	if got != "192.0.2.2 1338 192.0.2.1 02:00:00:00:00:02 1024 1338 &{append independent 4 0 0 0 false}\n" {
 		t.Error(got)
 	}
 	for name, value := range map[string]uint64{

@@ -25,7 +25,9 @@ func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
 	if !strings.HasSuffix(got, "0,1\n0,2\n0,3\n0,4\n") || !strings.Contains(got, "value\n0,1\n0,2\n0,3\n0,4\n0,1\n") {
 		t.Error(got)
 	}
-	r.run(resume, "--primitive write -n 10").Delivered(10)
+	r.run(resume, "--primitive write -n 10").Fails(2, "--overwrite")
+	r.run(resume, "--primitive append -n 4").Delivered(1)
+	r.run(resume, "--primitive write -n 10 --overwrite").Delivered(10)
 	r.run(resume, "--primitive append -n 4").Fails(1, "has moved the list's head")
 }
 

@@ -232,5 +232,4 @@ func TestWrongUsageNamesItsCause(t *testing.T) {
 			t.Errorf("%s printed %q", args, result.Stdout)
 		}
 	}
-	r.run(send, "--primitive write -n 1").OK("overwrites the collector's keywrite store")
 }

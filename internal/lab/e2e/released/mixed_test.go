@@ -56,7 +56,12 @@ func TestOneSendsAndTheOtherCollects(t *testing.T) {
 		deliver("--primitive append --lists 2", 250)
 		expectStore(t, dir, "append-0", model.Append(slots, 2, 0, 1000))
 		expectStore(t, dir, "append-1", model.Append(slots, 2, 1, 1000))
-		deliver("--primitive write --size 2Ki --mtu 1024", 2000)
+		plain := "--primitive write --size 2Ki --mtu 1024"
+		if sender == present(t) { // the released collector has no private copy to give
+			sender.run(t, pair.Sender, dir, send+"-n 1 "+plain).Fails(2, "--overwrite")
+			plain += " --overwrite"
+		}
+		deliver(plain, 2000)
 		expectStore(t, dir, "keywrite", model.Write(slots*8, 2048, 1000))
 	})
 }
@@ -65,6 +70,7 @@ func TestOneGoesOnWithTheFilesOfTheOther(t *testing.T) {
 	bothWays(t, func(t *testing.T, first, second program) {
 		pair := labtest.Pair(t, lab.Wire{})
 		dir := t.TempDir()
+		released(t).start(t, pair.Collector, dir, collect).Ready().Stop().OK() // a store keeps its version
 		collector := first.start(t, pair.Collector, dir, collect).Ready()
 		first.run(t, pair.Sender, dir, send+"-n 100").Delivered(200)
 		first.run(t, pair.Sender, dir, "connect 192.0.2.2 --port 1338 --dir saved").OK()

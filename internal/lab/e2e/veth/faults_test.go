@@ -71,9 +71,10 @@ func TestManyQueuesAndQueuePairs(t *testing.T) {
 	labtest.Collect(t, pair.Collector, "--queue 0-1 --slots 4Ki --store", dir)
 	// Each slot is written 25 times, and only the order of one key decides what stays.
 	for _, flags := range []string{"--queue 0-2 -q 1024", "--queue 1,3", "--queue 0-1 -q 7 --backend packet"} {
-		verified(t, labtest.Run(t, pair.Sender, send, "--primitive write -n 100k --verify", flags).Delivered(100_000))
+		verified(t, labtest.Run(t, pair.Sender, send, "--primitive write --overwrite -n 100k --verify", flags).
+			Delivered(100_000))
 		expectStore(t, dir, model.Write(8*4096, 8, 100_000))
-		labtest.Run(t, pair.Sender, send, "--primitive write -s 32Ki -n 1").OK() // clears the store
+		labtest.Run(t, pair.Sender, send, "--primitive write --overwrite -s 32Ki -n 1").OK() // clears the store
 	}
 	labtest.Run(t, pair.Sender, send, "--queue 0-1 -q 1 -n 10").OK("1 of the 2 queues will send")
 }
