@@ -31,7 +31,8 @@ func (l *Load) open(ctx context.Context, p *hook.Plan, config *sender.Config) (*
 	var c checker
 	stream := &config.Stream
 	spec := input.Spec{
-		Primitive: stream.Primitive, AnyPrimitive: l.AllPrimitives, Sizes: stream.Sizes(), Lists: max(1, stream.Lists),
+		Primitive: stream.Primitive, AnyPrimitive: stream.AnyPrimitive,
+		Sizes: stream.Sizes(), Lists: max(1, stream.Lists),
 		Columns: input.Columns{Key: l.KeyColumns, Value: l.ValueColumn, Time: l.TimeColumn},
 		Traffic: l.Traffic != "", Mix: p.Generated.Mix, Speed: within(&c, "Load.Speed", l.Speed, math.MaxFloat64),
 		Reporters: hook.Of(l).Reporters,
@@ -43,9 +44,13 @@ func (l *Load) open(ctx context.Context, p *hook.Plan, config *sender.Config) (*
 	if c.err != nil || l.path() == "" {
 		return nil, c.err
 	}
-	return input.Open(ctx, l.path(), input.Options{
+	file, err := input.Open(ctx, l.path(), input.Options{
 		Spec: spec, Count: l.Count, Loop: l.Loop, Copies: stream.Copies, Notice: config.Link.Notice,
 	})
+	if err == nil && !l.Loop && (file.IsPipe() || l.Speed > 0) {
+		stream.Caching.Live = true
+	}
+	return file, err
 }
 
 // checkInput refuses the options that need a file and lack one, and those that do not go with it.
@@ -73,8 +78,7 @@ func (l *Load) checkInput(c *checker, p *hook.Plan, spec *input.Spec) {
 	case l.Interleave > 1:
 		c.fault("%s brings its own order; drop Load.Interleave", option)
 	case mixed && !spec.Traffic:
-		c.fault("Load.Input brings its own primitives, in a column of that name or with Load.AllPrimitives; " +
-			"drop Load.Mix")
+		c.fault("Load.Input brings its own primitives, in a column of that name or in a capture; drop Load.Mix")
 	case spec.Traffic && (spec.Mix[dta.Postcard] > 0 || !mixed && spec.Primitive == dta.Postcard):
 		c.fault("a packet of Load.Traffic has no hop, so it makes no postcard; choose another primitive")
 	case l.Speed > 0 && (l.Rate > 0 || p.Schedule.Steps != nil || l.Loop):

@@ -56,11 +56,9 @@ const (
 // sequential keys for ten seconds, as fast as they go.
 type Load struct {
 	// Input is a file of reports, in place of generated ones: CSV, JSON Lines or a
-	// capture. "-" is standard input.
+	// capture. "-" is standard input. A capture gives all its reports, unless
+	// Options.Primitive names the ones to take.
 	Input string
-	// AllPrimitives takes all the reports of a capture, and not only those of the sender's
-	// Primitive. In a table, a column named primitive has that effect.
-	AllPrimitives bool
 	// KeyColumns names the column of the keys, or the five of a flow: source, destination,
 	// source port, destination port and protocol. ValueColumn and TimeColumn name those.
 	// By default they are key, value and time.
@@ -170,6 +168,8 @@ func (l *Load) mix(c *checker) (mix workload.Mix) {
 // The end of ctx stops the load early and leaves up to two seconds for that wait.
 // Send then returns the error of ctx, and the sender can only be closed.
 func (s *Sender) Send(ctx context.Context, load Load) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	plan, err := load.plan(ctx, &s.config)
 	if err != nil {
 		return err
@@ -178,7 +178,7 @@ func (s *Sender) Send(ctx context.Context, load Load) error {
 }
 
 func (s *Sender) send(ctx context.Context, plan *hook.Plan, extras *hook.Load) error {
-	if err := s.Flush(ctx); err != nil {
+	if err := s.flush(ctx); err != nil {
 		return err
 	}
 	load := sender.Load{

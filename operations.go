@@ -5,12 +5,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
+	"fmt"
 
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
 // The operations in this file use the first queue pair. Each comes after all that was
-// queued before it, and returns when it is done. If ctx ends first, it may yet be carried out.
+// queued before it, and returns when it is done. An error that leaves open whether it was carried
+// out is ErrUnconfirmed.
 
 // Region returns the peer's region, as it or the options told it.
 func (s *Sender) Region() Region {
@@ -23,15 +26,22 @@ func (s *Sender) Region() Region {
 func (s *Sender) PrivateData() []byte { return s.stream.PrivateData() }
 
 func (s *Sender) do(ctx context.Context, offset uint64, m *rc.Message) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	if err := cmp.Or(s.usable(), ctx.Err()); err != nil {
 		return err
 	}
 	if s.queued != nil {
-		if err := s.Flush(ctx); err != nil {
+		if err := s.flush(ctx); err != nil {
 			return err
 		}
 	}
-	return s.stream.Do(ctx, offset, m)
+	err := s.stream.Do(ctx, offset, m)
+	refused := errors.Is(err, ErrInvalid) || errors.Is(err, ErrUnsuitable) || errors.Is(err, ErrRefused)
+	if err == nil || refused || m.Operation == rc.Read {
+		return err
+	}
+	return fmt.Errorf("%w; the operation is %w, so a second try may carry it out twice", err, ErrUnconfirmed)
 }
 
 // Read READs length bytes at an offset in the region. It needs the transport Reliable.

@@ -82,7 +82,7 @@ const Empty = sender.Empty
 // Options describes a Sender. Every field may be left zero.
 type Options struct {
 	Link Link
-	// Primitive is KeyWrite by default.
+	// Primitive is KeyWrite by default, and a capture then gives the reports of all.
 	Primitive Primitive
 	// Port is the RDMA-CM port, by default that of the primitive.
 	Port uint16
@@ -106,8 +106,9 @@ type Options struct {
 	// CacheRows is the size of the cache in which each queue pair gathers postcards into
 	// paths: 32,768 rows by default, as in DTA's switch.
 	CacheRows int
-	// PathTimeout, if not 0, is how long after its first postcard a path that still lacks
-	// hops is written out. Hops that come later then overwrite it.
+	// PathTimeout is how long after its first postcard a path that still lacks hops is written
+	// out. For a Sender, and for Send from a pipe or with a Speed, it is 500 ms by default, and
+	// later hops add to the path. Else there is none by default, and they overwrite it.
 	PathTimeout time.Duration
 	// Transport is Reliable by default, and always Blind on the Null back end.
 	Transport Transport
@@ -231,18 +232,19 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 				Timeout: within(c, "Options.PathTimeout", o.PathTimeout, longest),
 			},
 		},
-		Port:      o.Port,
-		Lists:     o.Lists,
-		QPs:       o.QueuePairs,
-		RegionLen: within(c, "Options.RegionLength", o.RegionLength, math.MaxInt64),
-		LocalQPN:  within(c, "Options.LocalQPN", o.LocalQPN, roce.Mask24-1),
-		Verify:    o.Verify,
-		Overwrite: o.Overwrite,
-		Shard:     extras.Shard,
-		Head:      o.Head,
-		Apart:     len(extras.Sources) > 1,
-		Bare:      extras.Bare,
-		OneStore:  o.oneStore(),
+		Port:         o.Port,
+		Lists:        o.Lists,
+		QPs:          o.QueuePairs,
+		RegionLen:    within(c, "Options.RegionLength", o.RegionLength, math.MaxInt64),
+		LocalQPN:     within(c, "Options.LocalQPN", o.LocalQPN, roce.Mask24-1),
+		Verify:       o.Verify,
+		Overwrite:    o.Overwrite,
+		Shard:        extras.Shard,
+		Head:         o.Head,
+		Apart:        len(extras.Sources) > 1,
+		Bare:         extras.Bare,
+		AnyPrimitive: o.Primitive == "",
+		OneStore:     o.oneStore(),
 	}
 	if o.LocalQPN == cm.QP {
 		c.fault("Options.LocalQPN %d is that of the connection manager", cm.QP)

@@ -36,21 +36,27 @@ type queuedRun struct {
 	closed bool
 }
 
-// Report queues reports, and waits only while the collector is behind. If one is
-// invalid, none is queued. Reports for one key, or one list, keep their order.
+// Report queues reports, and waits only while the collector is behind. With an error,
+// none is queued. Reports for one key, or one list, keep their order.
 // Only Flush tells that they have arrived.
 func (s *Sender) Report(ctx context.Context, reports ...Report) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if err := s.usable(); err != nil || len(reports) == 0 {
+		return err
+	}
 	layout := s.stream.Layout()
 	for i := range reports {
 		if err := s.check(&layout, &reports[i]); err != nil {
 			return err
 		}
 	}
+	// The wait comes before the first report, so that an error never leaves some of them queued.
+	if err := s.awaitRoom(ctx); err != nil {
+		return err
+	}
 	const atOnce = 4096
 	for some := range slices.Chunk(reports, atOnce) {
-		if err := s.awaitRoom(ctx); err != nil {
-			return err
-		}
 		for i := range some {
 			report := s.encode(&layout, &some[i])
 			s.queued.Add(&report)
@@ -58,7 +64,7 @@ func (s *Sender) Report(ctx context.Context, reports ...Report) error {
 		s.queued.Flush()
 		s.queued.end += uint64(len(some))
 	}
-	return s.usable()
+	return nil
 }
 
 func (s *Sender) check(l *dta.Layout, r *Report) error {
@@ -145,8 +151,10 @@ func (s *Sender) finishQueued(ctx context.Context) error {
 
 // Write queues one RDMA WRITE of a copy of data, at an offset in the collector's
 // region. WRITEs keep their order among themselves; call Flush to order them with
-// reports.
+// reports. With an error it is not queued.
 func (s *Sender) Write(ctx context.Context, offset uint64, data []byte) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	if err := s.usable(); err != nil {
 		return err
 	}
@@ -158,8 +166,14 @@ func (s *Sender) Write(ctx context.Context, offset uint64, data []byte) error {
 
 // Flush sends all that is queued, with partial batches and paths, and waits until
 // the fate of every frame is known. If ctx ends first, the sending goes on. Any
-// other error is final.
+// other error is final. Postcards that come later add to their flow's path.
 func (s *Sender) Flush(ctx context.Context) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	return s.flush(ctx)
+}
+
+func (s *Sender) flush(ctx context.Context) error {
 	// The run of a Flush that gave up may be past the WRITEs that came after it, so
 	// those need a run of their own.
 	if s.queued != nil && s.queued.closed {

@@ -54,7 +54,10 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 		t.Errorf("%+v", sender.Counters())
 	}
 	check(errors.Join(collector.Close(), collector.Close()))
-	expect("collector gone", sender.Report(ctx, make([]rocegen.Report, 1<<18)...), rocegen.ErrDisconnected)
+	for err == nil { // reports are only queued, until the sender finds out
+		err = sender.Report(ctx, make([]rocegen.Report, 1<<18)...)
+	}
+	expect("collector gone", err, rocegen.ErrDisconnected)
 	expect("closing", sender.Close(), rocegen.ErrDisconnected)
 	expect("closed", sender.Report(ctx, rocegen.Report{}), rocegen.ErrInvalid)
 	if _, found := collector.KeyWrite(1, 0); found || sender.Close() != nil {

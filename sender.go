@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 
 	"github.com/rocegen/rocegen/internal/cm"
@@ -16,9 +17,11 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Sender is a connection to one store of a collector. Counters and Summary may be
-// called from any goroutine, and its other methods from one at a time.
+// Sender is a connection to one store of a collector. Any goroutine may call its methods.
+// Counters and Summary return at once, and calls that send, flush or close take turns.
 type Sender struct {
+	turn sync.Mutex // held by such a call
+
 	collector string
 	config    sender.Config
 	extras    hook.Sender
@@ -41,6 +44,7 @@ func Dial(ctx context.Context, collector string, o Options) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.config.Stream.Caching.Live = true
 	if err := s.dial(ctx); err != nil {
 		return nil, errors.Join(err, s.release(ctx))
 	}
@@ -122,10 +126,12 @@ func (s *Sender) usable() error {
 // Verify flushes, READs back the bytes that the sender has written, and compares
 // them. It needs Options.Verify. A difference is ErrDifferent.
 func (s *Sender) Verify(ctx context.Context) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	if !s.config.Stream.Verify {
 		return usage.Errorf("the sender has not kept what it wrote; dial with Options.Verify")
 	}
-	if err := cmp.Or(ctx.Err(), s.Flush(ctx)); err != nil {
+	if err := cmp.Or(ctx.Err(), s.flush(ctx)); err != nil {
 		return err
 	}
 	err := s.stream.Verify(ctx, s.extras.Memory)
@@ -135,13 +141,15 @@ func (s *Sender) Verify(ctx context.Context) error {
 
 // Close flushes, disconnects and frees the interface. A second Close does nothing.
 func (s *Sender) Close() error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	if s.closed {
 		return nil
 	}
 	ctx := context.Background()
 	err := s.failed
 	if !s.interrupted && !s.extras.Bare {
-		err = s.Flush(ctx)
+		err = s.flush(ctx)
 	}
 	return errors.Join(err, s.release(ctx))
 }

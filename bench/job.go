@@ -56,6 +56,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if !load.Loop {
 		load.Keys = cmp.Or(load.Keys, rocegen.Uniform) // sequential keys would hide collisions
 	}
+	unnamed := o.Primitive == ""
 	if load.Loop || len(load.Mix) > 0 {
 		o.Primitive = cmp.Or(o.Primitive, rocegen.KeyWrite)
 	}
@@ -64,6 +65,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	if err != nil {
 		return nil, err
 	}
+	config.Stream.AnyPrimitive = unnamed
 	plan, err := hook.PlanLoad(ctx, &load, &config)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,6 @@ var flagOf = map[string]string{
 	"Load.KeyColumns":                 "--key-columns",
 	"Load.ValueColumn":                "--value-column",
 	"Load.TimeColumn":                 "--time-column",
-	"Load.AllPrimitives":              "--all-primitives",
 	"Load.Loop":                       "--loop",
 	"Load.Keys":                       "--keys",
 	"Load.Keyspace":                   "--keyspace",

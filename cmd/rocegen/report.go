@@ -73,7 +73,6 @@ func newReportCommand() *cobra.Command {
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
 	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
 	c.workload.registerPace(cmd)
-	cmd.Flags().Lookup("all-primitives").Usage += " (the default without --primitive)"
 	o := &c.options
 	group(cmd, "Report", func(f *pflag.FlagSet) {
 		f.VarP(count(&c.port, 1, math.MaxUint16), "port", "p", "UDP port (default 40040)")
@@ -116,7 +115,6 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 		c.options.Link = &config.Link
 	}
 	load := &c.workload.load
-	load.AllPrimitives = load.AllPrimitives || !given(c.workload.command, "primitive")
 	hook.Of(load).Reporters = input.ByAddressAndPort
 	if len(c.options.From) > 1 {
 		hook.Of(load).Reporters = input.ByAddress

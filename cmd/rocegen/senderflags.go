@@ -102,7 +102,8 @@ func (s *senderFlags) registerLayout(cmd *cobra.Command) {
 		f.Var(count(&s.options.CacheRows, 1, dta.MaxCacheRows), "cache",
 			"postcard: rows of the cache that gathers paths, for each queue pair (default 32Ki)")
 		f.Var(duration(&s.options.PathTimeout, time.Millisecond), "path-timeout",
-			"postcard: write out a path that still lacks hops after this long (default: never)")
+			"postcard: write out a path that still lacks hops after this long "+
+				"(default: 500ms in translate, from a pipe and with --speed; else never)")
 		registerHash(f, &s.options.Hash, "where copies go (default: what the collector tells, else dta)")
 		registerMaxValue(f, &s.options)
 	})

@@ -103,7 +103,6 @@ var idle = []struct {
 		return given(s.cmd, "mix") && s.cmd.Name() != "expect"
 	}},
 	{"time-column", "without --speed", without("speed")},
-	{"all-primitives", "without --input", without("input")},
 	{"burst", "without --pattern burst", func(s settings) bool { return s.value("pattern") != "burst" }},
 	{"seed", "without random --keys, --pattern poisson or --inject", func(s settings) bool {
 		return s.value("keys") == "sequential" && s.value("pattern") != "poisson" && !given(s.cmd, "inject")

@@ -93,8 +93,6 @@ func (w *workloadFlags) registerInput(cmd *cobra.Command) {
 			"take the reports from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 		registerKeyColumns(f, &w.load.KeyColumns)
 		f.StringVar(&w.load.ValueColumn, "value-column", "", "the `NAME` of the input's values (default value)")
-		f.BoolVar(&w.load.AllPrimitives, "all-primitives", false,
-			"take all the reports of a capture, and not only those of --primitive")
 		f.StringVar(&w.load.Traffic, "traffic", "",
 			"make a report of each IP packet in the capture `FILE`: its flow is the key, and its length the value")
 	})

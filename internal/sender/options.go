@@ -44,6 +44,8 @@ type StreamOptions struct {
 	Reliable bool
 	// AnySize lets the shape's size differ from the store's, which leaves that unreadable.
 	AnySize bool
+	// AnyPrimitive says that the user has named none, so that a capture gives all its reports.
+	AnyPrimitive bool
 	// OneStore says that the user has named one store's port or queue pair, so that no other may join.
 	OneStore bool
 	// Bare skips all checks of the store: the stream will send nothing.

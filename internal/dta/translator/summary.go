@@ -99,7 +99,7 @@ func (t *Translator) losses() (err error) {
 			parts = append(parts, units.Grouped(reasons[reason])+" "+reason)
 		}
 		err = fmt.Errorf("%s valid reports were %w (%s); check that the collector ran with their stores, "+
-			"and if it was too slow, lower the reporters' rate, raise --backlog or have them retransmit",
+			"and if it was too slow, lower the reporters' rate or have them retransmit",
 			units.Grouped(lost), dta.ErrLost, strings.Join(parts, ", "))
 	}
 	if t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {

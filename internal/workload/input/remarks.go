@@ -33,7 +33,7 @@ func (s *Stats) advice(spec *Spec) string {
 	case spec.KeysOnly:
 		return ""
 	case s.Others > 0:
-		return "; Load.AllPrimitives takes them all"
+		return "; without Options.Primitive all are taken"
 	case s.Malformed > 0:
 		return ""
 	}

@@ -65,6 +65,9 @@ func (r *Reports) check(ctx context.Context) (err error) {
 	return cmp.Or(err, r.stats.Barren(r.file, &r.options.Spec))
 }
 
+// IsPipe reports whether the input can be read only once, and so may have no end.
+func (r *Reports) IsPipe() bool { return !r.file.Regular }
+
 // IsCapture reports whether the check found a capture.
 func (r *Reports) IsCapture() bool { return r.stats.Capture }
 
