@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -143,5 +145,33 @@ func TestOurOwnLinkGoesDown(t *testing.T) {
 				t.Errorf("%+v after %v: %s", got, time.Since(began), result.Stderr)
 			}
 		})
+	}
+}
+
+func TestAShortPathFromAPipeIsSeen(t *testing.T) {
+	r := newRig(t, "--slots 256")
+	path := filepath.Join(t.TempDir(), "pipe")
+	labtest.Check(t, syscall.Mkfifo(path, 0o600))
+	pipe, err := os.OpenFile(path, os.O_RDWR, 0)
+	labtest.Check(t, err)
+	sender := labtest.Start(t, r.Sender, send, "--primitive postcard --verify --input", path)
+	fmt.Fprint(pipe, "1,1,10\n1,2,20\n")
+	r.await("postcard 1", `{"key":1,"found":true,"hops":[10,20,null,null,null]}`)
+	fmt.Fprint(pipe, "1,3,30\n")
+	labtest.Check(t, pipe.Close())
+	sender.Wait().OK()
+	r.await("postcard 1", `{"key":1,"found":true,"hops":[10,20,30,null,null]}`)
+}
+
+func TestAFileThatChangesUnderTheRunFailsIt(t *testing.T) {
+	for _, flags := range []string{"--verify", "--loop -n 10"} {
+		r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{}), dir: t.TempDir()}
+		path := file(t, "rows.csv", "7,1111\n8,2222\n")
+		p := labtest.Start(t, r.Sender, send, "--wait 1m --timeout 1s --input", path, flags).Await("waiting up to")
+		labtest.Check(t, os.Truncate(path, 11))
+		r.collect("--slots 256")
+		if s := p.Wait().Fails(1, "changed after it was checked").Summary(); s.Reports != 0 {
+			t.Errorf("%s: %+v", flags, s)
+		}
 	}
 }
