@@ -35,7 +35,7 @@ func (l *Load) open(ctx context.Context, p *hook.Plan, config *sender.Config) (*
 		Sizes: stream.Sizes(), Lists: max(1, stream.Lists),
 		Columns: input.Columns{Key: l.KeyColumns, Value: l.ValueColumn, Time: l.TimeColumn},
 		Traffic: l.Traffic != "", Mix: p.Generated.Mix, Speed: within(&c, "Load.Speed", l.Speed, math.MaxFloat64),
-		Reporters: hook.Of(l).Reporters,
+		Reporters: hook.Of(l).Reporters, MaxValue: stream.HighestValue(),
 	}
 	if err := spec.Columns.CheckKey(); err != nil {
 		c.fault("Load.KeyColumns: %w", err)

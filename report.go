@@ -83,6 +83,8 @@ func (s *Sender) check(l *dta.Layout, r *Report) error {
 		return usage.Errorf("there is no list %d; Options.Lists is %d", r.Key, lists)
 	case traits.Paths && (r.Hop < 1 || r.Hop > dta.Hops):
 		return usage.Errorf("the postcard for key %d has hop %d; hops are from 1 to %d", r.Key, r.Hop, dta.Hops)
+	case traits.Paths:
+		return usage.Mark(dta.CheckHopValue(uint32(r.Value), s.config.Stream.HighestValue()))
 	}
 	return nil
 }

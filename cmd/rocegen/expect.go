@@ -57,6 +57,7 @@ func newExpectCommand() *cobra.Command {
 			"queue pairs of the run, between which writes have no order (default 1)")
 		f.Var(count(&o.Batch, 1, dta.MaxBatch), "batch", "append: values in each WRITE, which changes no byte")
 		f.Var(count(&o.CacheRows, 1, dta.MaxCacheRows), "cache", "postcard: rows of the cache of paths (default 32Ki)")
+		registerMaxValue(f, o)
 	})
 	group(cmd, "Store", func(f *pflag.FlagSet) {
 		f.Var(count(&c.store.Slots, 1, math.MaxUint64), "slots", "slots (default: those of --compare, else 1Mi)")
@@ -139,7 +140,18 @@ func (c *expectCommand) play(ctx context.Context, run *expect.Run) (*expect.Stor
 	case "-":
 		return run.Play(ctx, stdout)
 	}
-	file, err := os.Create(c.csv)
+	if info, err := os.Stat(c.csv); err != nil || info.Mode().IsRegular() {
+		var store *expect.Store
+		err = usage.Mark(folder.CheckWritable(c.csv))
+		if err == nil {
+			err = folder.Replace(c.csv, func(file *os.File) (err error) {
+				store, err = run.Play(ctx, file)
+				return err
+			})
+		}
+		return store, err
+	}
+	file, err := os.OpenFile(c.csv, os.O_WRONLY, 0)
 	if err != nil {
 		return nil, usage.Errorf("cannot list the reports: %w", err)
 	}

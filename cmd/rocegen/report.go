@@ -72,6 +72,7 @@ func newReportCommand() *cobra.Command {
 	cmd.Flags().Lookup("primitive").Usage = dta.Choices(dta.StoredNames())
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
 	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
+	group(cmd, "Workload", func(f *pflag.FlagSet) { registerMaxValue(f, &c.shape) })
 	c.workload.registerPace(cmd)
 	o := &c.options
 	group(cmd, "Report", func(f *pflag.FlagSet) {

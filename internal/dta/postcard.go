@@ -2,6 +2,7 @@ package dta
 
 import (
 	"bytes"
+	"fmt"
 	"hash/crc32"
 	"math/bits"
 
@@ -53,14 +54,13 @@ func samplePostcards(data []byte, _ int, first, _ uint64) {
 	countBigEndian(data[wrapAt:], 1, 1)
 }
 
-// FirstAbove returns the index of the first postcard whose value is above limit, or -1.
-func FirstAbove(values []byte, limit uint32) int {
-	for at := 0; at+valueLen <= len(values); at += valueLen {
-		if be.Uint32(values[at:]) > limit {
-			return at / valueLen
-		}
+// CheckHopValue refuses a postcard's value that a query would take for another flow's.
+func CheckHopValue(value, limit uint32) error {
+	if value <= limit {
+		return nil
 	}
-	return -1
+	return fmt.Errorf("the postcard's value %d is above %d, the bound by which a query tells a flow's path from "+
+		"another's; raise Options.MaxValue", value, limit)
 }
 
 // pathCopies places a path's further copies, whatever the store's scheme. The switch

@@ -27,12 +27,15 @@ type Shape struct {
 	// Mix, if not zero, has Primitive and others. Each takes the fields that apply to it.
 	Mix     workload.Mix
 	Caching dta.Caching
-	// MaxValue is the highest value that a postcard may have.
+	// MaxValue raises HighestValue.
 	MaxValue uint32
 }
 
 // Sizes returns the lengths that the shape chooses.
 func (s *Shape) Sizes() dta.Sizes { return dta.Sizes{Size: s.Size, EntrySize: s.EntrySize} }
+
+// HighestValue returns the highest value that a postcard may have.
+func (s *Shape) HighestValue() uint32 { return max(s.MaxValue, dta.DefaultMaxValue) }
 
 // Empty is the Size of plain messages of no bytes.
 const Empty = -1
@@ -92,7 +95,7 @@ func (s *Shape) Target() dta.Target {
 	}
 	if p.Traits().Paths { // its time-out sets how often the writer expires
 		t.Caching = s.Caching
-		t.MaxValue = max(s.MaxValue, dta.DefaultMaxValue)
+		t.MaxValue = s.HighestValue()
 	}
 	if p.Traits().Copies > 0 {
 		t.Copies = cmp.Or(s.Copies, p.DefaultCopies())

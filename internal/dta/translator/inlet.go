@@ -2,6 +2,7 @@ package translator
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/sender"
@@ -18,7 +19,9 @@ type Inlet struct {
 	backlog  *Backlog
 	gatherer workload.Gatherer
 	// width is that of the store's data, or 0 while the collector offers none.
-	width   int
+	width int
+	// limit, if not 0, is the highest value that a postcard may have.
+	limit   uint32
 	room    int // for the rest of this batch of datagrams
 	touched bool
 	// optional is for a list that the collector is not known to have. It is looked for when
@@ -38,6 +41,11 @@ func (to *Inlet) open(b *Backlog) {
 	to.resolve(to.accepted-to.resolved, to.accepted > to.resolved)
 	to.backlog = b
 	to.gatherer.Queue = b.Queue
+}
+
+// exceeds reports whether the value that ends a postcard is one that no query would find.
+func (to *Inlet) exceeds(postcard []byte) bool {
+	return to.limit != 0 && binary.BigEndian.Uint32(postcard[len(postcard)-4:]) > to.limit
 }
 
 func (to *Inlet) seek() {

@@ -62,7 +62,7 @@ func (in *Intake) Accepted() (reports uint64) {
 }
 
 type intakeCounts struct {
-	malformed, noStore, wrongSize, noRoom uint64
+	malformed, noStore, wrongSize, tooHigh, noRoom uint64
 	// unserved are those of noStore that were to be translated, and whose store the collector withheld.
 	unserved uint64
 	// foreign reports have the tag of an earlier translator.
@@ -131,6 +131,9 @@ func (in *Intake) place(r *dta.Report) (_ *Inlet, settled bool) {
 	case len(r.Data) != to.width:
 		in.counts.wrongSize++
 		return nil, true
+	case to.exceeds(r.Data):
+		in.counts.tooHigh++
+		return nil, true
 	}
 	if !to.touched {
 		to.touched = true
@@ -163,15 +166,16 @@ func (to *Inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datag
 			}
 		}
 	}
-	n := gather(&form, rest, to.gatherer.Batch())
+	n := to.gather(&form, rest)
 	to.room -= n
 	to.accepted += uint64(n)
 	return n
 }
 
-// gather appends the datagrams to a batch while they fit a form, and returns how many did.
+// gather appends the datagrams to the batch while they fit a form, and returns how many did.
 // It takes a column at a time, as such short loops stay in registers.
-func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) int {
+func (to *Inlet) gather(form *dta.Form, datagrams []link.Datagram) int {
+	batch := to.gatherer.Batch()
 	for i := range datagrams {
 		if !form.Fits(datagrams[i].Payload) {
 			datagrams = datagrams[:i]
@@ -180,18 +184,18 @@ func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) int {
 	}
 	for i := 0; form.HasHop() && i < len(datagrams); i++ {
 		hop := form.Hop(datagrams[i].Payload)
-		if hop < 1 || hop > dta.Hops {
+		if hop < 1 || hop > dta.Hops || to.exceeds(datagrams[i].Payload) {
 			datagrams = datagrams[:i]
 			break
 		}
-		to.Hops = append(to.Hops, hop)
+		batch.Hops = append(batch.Hops, hop)
 	}
-	keys := extend(&to.Keys, len(datagrams))
-	data := extend(&to.Data, len(datagrams)*to.Width)
+	keys := extend(&batch.Keys, len(datagrams))
+	data := extend(&batch.Data, len(datagrams)*batch.Width)
 	for i := range keys {
 		keys[i] = form.Key(datagrams[i].Payload)
 	}
-	if to.Width == 4 { // the usual length needs no call
+	if batch.Width == 4 { // the usual length needs no call
 		for i := range datagrams {
 			b := datagrams[i].Payload
 			*(*[4]byte)(data[4*i : 4*i+4]) = [4]byte(b[len(b)-4:])
@@ -199,7 +203,7 @@ func gather(form *dta.Form, datagrams []link.Datagram, to *dta.Reports) int {
 		return len(datagrams)
 	}
 	for i := range datagrams {
-		copy(data[i*to.Width:], form.Data(datagrams[i].Payload))
+		copy(data[i*batch.Width:], form.Data(datagrams[i].Payload))
 	}
 	return len(datagrams)
 }

@@ -62,6 +62,7 @@ func (o *outlet) connect(ctx context.Context) error {
 	}
 	o.stream = stream
 	o.inlet.width = o.width
+	o.inlet.limit = o.options.Target().MaxValue
 	o.inlet.optional = false
 	o.past.QPs = 0
 	o.refused = false

@@ -65,6 +65,9 @@ func (k *bulk) limits(width int) [gapNone]bounds {
 	if traits.Lists {
 		limits[gapKey].most = uint64(k.spec.Lists) - 1
 	}
+	if traits.Paths {
+		limits[gapValue].most = uint64(k.spec.highestValue())
+	}
 	return limits
 }
 

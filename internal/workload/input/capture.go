@@ -81,6 +81,9 @@ func (c *packets) datagram() error {
 		return c.fault("the report has %d bytes of data, not %d; give Options.%s %[1]d, to the collector too",
 			len(r.Data), size, r.Primitive.Traits().SizeOption)
 	}
+	if err := c.spec.checkValue(r); err != nil && !c.spec.KeysOnly {
+		return c.fault("%v", err)
+	}
 	if c.spec.Reporters != OneReporter && c.direct != nil {
 		if err := c.direct.setReporter(c.reporterOf(d.Src)); err != nil {
 			return err

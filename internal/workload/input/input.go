@@ -10,9 +10,11 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -33,6 +35,8 @@ type Spec struct {
 	// every value so far, and a capture may have any.
 	Sizes dta.Sizes
 	Lists int
+	// MaxValue, if not 0, is the highest value that a postcard may have.
+	MaxValue uint32
 	// KeysOnly asks for no column but the key, and for Primitive's rows alone.
 	KeysOnly bool
 	Columns  Columns
@@ -42,6 +46,16 @@ type Spec struct {
 	// Speed, if not 0, keeps the timing of the input, so many times as fast.
 	Speed     float64
 	Reporters Reporters
+}
+
+func (s *Spec) highestValue() uint32 { return cmp.Or(s.MaxValue, math.MaxUint32) }
+
+// checkValue refuses a postcard whose value is too high.
+func (s *Spec) checkValue(r *dta.Report) error {
+	if !r.Primitive.Traits().Paths {
+		return nil
+	}
+	return dta.CheckHopValue(binary.BigEndian.Uint32(r.Data), s.highestValue())
 }
 
 // Reporters is how the reporters of a capture are told apart.

@@ -109,7 +109,10 @@ func (r *rows) fill() (role, error) {
 			return roleHop, err
 		}
 	}
-	return roleValue, r.setValue()
+	if err := r.setValue(); err != nil {
+		return roleValue, err
+	}
+	return roleValue, r.spec.checkValue(&r.report)
 }
 
 // text returns a cell that must not be empty.

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -35,6 +36,16 @@ func TestARunThatFailsEarlyLeavesEarlierRecordings(t *testing.T) {
 	labtest.Run(t, nil, "send --backend null --input", file(t, "empty.csv", "key,value\n"), "--pcap", pcap).OK()
 	if length := len(contents(t, pcap)); length != 24 {
 		t.Errorf("a run that succeeded with no frame left %d bytes", length)
+	}
+}
+
+func TestAFailedExpectLeavesAnEarlierList(t *testing.T) {
+	list := file(t, "reports.csv", "earlier")
+	expect := exec.Command(labtest.Binary(t), "expect", "--input", "-", "--csv", list)
+	expect.Stdin = strings.NewReader("1,2\n3,four\n")
+	labtest.Launch(t, nil, expect).Wait().Fails(2, "line 2")
+	if got := contents(t, list); got != "earlier" {
+		t.Error(got)
 	}
 }
 

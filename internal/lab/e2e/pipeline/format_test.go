@@ -16,12 +16,12 @@ import (
 func copyOf(t *testing.T, folder string) string {
 	t.Helper()
 	dir := t.TempDir()
-	labtest.Check(t, os.CopyFS(dir, os.DirFS("../../../../testdata/format-1/"+folder)))
+	labtest.Check(t, os.CopyFS(dir, os.DirFS("../../../../testdata/"+folder)))
 	return dir
 }
 
 func TestStoresOfVersion1(t *testing.T) {
-	r := &rig{t: t, dir: copyOf(t, "stores")}
+	r := &rig{t: t, dir: copyOf(t, "format-1/stores")}
 	for query, want := range map[string]string{
 		"keywrite 3 4":     "3,true,3 4,false,",
 		"keyincrement 0 1": "0,true,3 1,true,3",
@@ -40,8 +40,41 @@ func TestStoresOfVersion1(t *testing.T) {
 	}
 }
 
+func TestStoresOfVersion2(t *testing.T) {
+	r := &rig{t: t, dir: copyOf(t, "format-2/stores")}
+	words := func(n, count int) string { return "0x" + strings.Repeat(fmt.Sprintf("%08x", n), count) }
+	var list []string
+	for n := 4; n <= 19; n++ {
+		list = append(list, "0,"+words(n, 3))
+	}
+	holds := func() {
+		t.Helper()
+		for query, want := range map[string]string{
+			"keywrite 1 2 3 4": fmt.Sprintf("1,true,%s 2,true,%s 3,true,%s 4,false,", words(1, 5), words(2, 5), words(3, 5)),
+			"keyincrement 0 1": "0,true,3 1,true,3",
+			"postcard 0 1":     "0,true,1,2,3,4,5 1,true,6,7,,,",
+			"append":           strings.Join(list, " "),
+		} {
+			if got := strings.Fields(r.query("--csv", query))[1:]; !slices.Equal(got, strings.Fields(want)) {
+				t.Errorf("%s: %s", query, got)
+			}
+		}
+	}
+	holds()
+	labtest.Run(t, nil, "query keyincrement 0 --store", r.dir).OK("recorded no redundancy")
+	r.Pair = labtest.Pair(t, lab.Wire{})
+	r.collect()
+	r.run(send, "--primitive append -n 1").Delivered(1)
+	list = append(list[1:], "0,"+words(1, 3))
+	holds()
+	r.run(send, "--primitive keyincrement --redundancy 1 --input", file(t, "in.csv", "7,450\n")).Delivered(1)
+	if a := r.answers("keyincrement 7"); a[0].Value < 450 {
+		t.Errorf("a sum with one copy: %+v", a)
+	}
+}
+
 func TestConnectionOfVersion1(t *testing.T) {
-	dir := copyOf(t, "connection")
+	dir := copyOf(t, "format-1/connection")
 	c, err := sender.OpenFolder(dir)
 	labtest.Check(t, err)
 	defer c.Close()
