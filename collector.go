@@ -14,6 +14,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -36,6 +37,11 @@ type CollectorOptions struct {
 	// IgnoreICRC accepts DTA's original script and a real Tofino, and makes HashDTA
 	// the default.
 	IgnoreICRC bool
+	// Allow, unless empty, has exactly the sources that may connect; 0.0.0.0/0 and ::/0 are all.
+	// By default the host's firewall judges each connect request, as a datagram for UDP port 4791.
+	// It cannot for a Link.Address that the host does not own, or while another stack holds that
+	// port, and then the interface's own subnets may connect. The peers of Fixed are always admitted.
+	Allow []netip.Prefix
 
 	// MaxConnections is where, on each queue, a new connection pushes out the one
 	// that has been idle longest: 4,096 by default.
@@ -136,6 +142,10 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 		Perftest:       o.Peer == PeerPerftest,
 	}
 	options.Link.Trace = extras.Trace
+	options.Link.Allow = admission.Sources(nil).With(o.Allow...)
+	if slices.ContainsFunc(o.Allow, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		c.fault("CollectorOptions.Allow has a prefix that is not valid")
+	}
 	options.Habits = extras.Habits
 	within(&c, "CollectorOptions.ReceiveRate", math.Abs(o.ReceiveRate), math.MaxFloat64)
 	within(&c, "CollectorOptions.FirstPSN", *cmp.Or(o.FirstPSN, new(roce.PSN)), roce.Mask24)
@@ -153,7 +163,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 	}
 	if extras.Serving != nil {
 		s := running.Station
-		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.Options.MTU))
+		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.Options.MTU), s.Admission.String())
 	}
 	return &Collector{running}, nil
 }

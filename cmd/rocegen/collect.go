@@ -36,8 +36,8 @@ func newCollectCommand() *cobra.Command {
 		Use:   "collect",
 		Short: "Be a collector: accept connections and hold the stores",
 		Long: "Each store has an RDMA-CM port: " + storePorts() + ".\n" +
-			"A dimension that is left out is taken from the stores that the folder has. RoCE has no authentication:\n" +
-			"whoever can reach the interface can write to the stores.",
+			"A dimension that is left out is taken from the stores that the folder has. The host's firewall decides\n" +
+			"who may connect, unless --allow says it.",
 		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi " +
 			"--lists 2 --hash dta",
 		Args: cobra.NoArgs,
@@ -53,6 +53,7 @@ func newCollectCommand() *cobra.Command {
 		registerHash(f, &o.Hash, "where copies go (default: independent, but dta with --ignore-icrc)")
 	})
 	group(cmd, "Collector", func(f *pflag.FlagSet) {
+		registerAllow(f, &o.Allow, "connect")
 		f.BoolVar(&o.IgnoreICRC, "ignore-icrc", false,
 			"accept DTA's original script and a real Tofino, which send no valid ICRC")
 		f.Var(count(&o.MaxConnections, 1, hook.MaxConnections), "max-connections",
@@ -93,9 +94,9 @@ func (c *collectCommand) start(ctx context.Context) (collector *rocegen.Collecto
 		return nil, "", err
 	}
 	var where, limit string
-	extras.Serving = func(iface string, addresses []netip.Addr, mtu int) {
+	extras.Serving = func(iface string, addresses []netip.Addr, mtu int, admitted string) {
 		where = fmt.Sprintf("%s %v", iface, addresses)
-		limit = fmt.Sprint("path MTU up to ", mtu)
+		limit = fmt.Sprintf("path MTU up to %d, admitting %s", mtu, admitted)
 	}
 	if collector, err = rocegen.StartCollector(ctx, c.options); err != nil {
 		return nil, "", err

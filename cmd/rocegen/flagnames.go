@@ -38,6 +38,7 @@ var flagOf = map[string]string{
 	"StoreOptions.List":               "--list",
 	"StoreOptions.Redundancy":         "--redundancy",
 	"CollectorOptions.MaxConnections": "--max-connections",
+	"CollectorOptions.Allow":          "--allow",
 	"CollectorOptions.MaxRate":        "--max-rate",
 	"CollectorOptions.ReceiveRate":    "--receive-rate",
 	"CollectorOptions.FirstPSN":       "--first-psn",

@@ -55,7 +55,7 @@ func TestTheLibraryNamesNoFlag(t *testing.T) {
 	// These serve one command each, and have no option in the library.
 	allowed := map[string][]string{
 		"internal/dta/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
-		"internal/dta/translator": {"--listen", "--intercept", "--intercept-iface"},
+		"internal/dta/translator": {"--listen", "--allow", "--intercept", "--intercept-iface"},
 		"internal/check":          {"--without", "--mtu"},
 		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count"},
 		"internal/perftest":       {"--write"},   // an option of perftest itself

@@ -47,8 +47,8 @@ func newTranslateCommand() *cobra.Command {
 		Use:   "translate COLLECTOR",
 		Short: "Receive DTA reports over UDP and turn them into RDMA, as the Tofino does",
 		Long: "The translator holds a connection to each store, and makes it anew when the collector restarts. " +
-			"Reports have\n" +
-			"no authentication: whoever can reach the UDP port can write to the stores.",
+			"The host's\n" +
+			"firewall decides who may report, unless --allow says it.",
 		Example: "  rocegen translate 192.0.2.2\n  rocegen translate 192.0.2.2 --listen 192.0.2.1:40040 " +
 			"--primitives keywrite,append --lists 2",
 		Args: cobra.MaximumNArgs(1),
@@ -57,7 +57,8 @@ func newTranslateCommand() *cobra.Command {
 	o := &c.translator
 	group(cmd, "Translator", func(f *pflag.FlagSet) {
 		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen",
-			"where reports arrive (default: port 40040 of every address)")
+			"where reports arrive (default: port 40040 of loopback and of the interface that leads to the collector)")
+		registerAllow(f, (*[]netip.Prefix)(&o.Allow), "report")
 		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
 			"those to translate, such as keywrite,append (default: all)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default: what the collector has, else 4)")
@@ -114,7 +115,7 @@ func parseListen(text string) (at netip.AddrPort, err error) {
 		text = ":" + text
 	}
 	host, port, err := splitPort(text)
-	var addr netip.Addr
+	addr := netip.IPv6Unspecified()
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}
@@ -185,8 +186,8 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	}
 	summary = t.Summary()
 	stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfTranslator(t.Summary()) })
-	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s)",
-		t.Address(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode)))
+	stderr.line(fmt.Sprintf("ready on UDP %v (%s), writing to %d stores (%s), admitting %s",
+		t.Listening(), receiving, summary.Stores, describeMode(summary.Backend, summary.Mode), t.Admitting()))
 
 	serving, cancel := limited(ctx, c.duration)
 	defer cancel()

@@ -86,6 +86,10 @@ func (p *perftestService) acceptFrom(listener *net.TCPListener) {
 			from:    conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
 			to:      conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
 		}
+		if !p.collector.Station.AdmitsClient(c.from) {
+			_ = conn.Close()
+			continue
+		}
 		forget := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
 		hangUp := func() {
 			forget()

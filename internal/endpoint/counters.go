@@ -20,13 +20,14 @@ const (
 	BadCM
 	Flood
 	OverRate
+	NotAllowed // a REQ from a source that is not admitted
 
 	noDrop
 )
 
 var dropNames = [noDrop]string{
 	"bad_icrc", "wrong_partition", "wrong_transport", "unknown_queue_pair", "wrong_source",
-	"not_connected", "bad_cm_message", "cm_flood", "over_max_rate",
+	"not_connected", "bad_cm_message", "cm_flood", "over_max_rate", "not_allowed",
 }
 
 // Counters count what an endpoint has seen and done.

@@ -33,6 +33,8 @@ type Listen struct {
 	// MostConnections is where a new connection pushes out the longest idle.
 	MostConnections int
 	Listener        Listener
+	// Allows, if set, is asked about the source of each REQ. One that it refuses gets no answer.
+	Allows func(source netip.Addr) bool
 	// FirstPSN, if set, is what every REP advertises in place of a random PSN.
 	FirstPSN *roce.PSN
 	// CNPDSCP, if set, is the class of CNPs, which is else that of the connection.
@@ -92,6 +94,10 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 	req := &m.Request
 	peer := Peer{f.Src, req.QPN}
 	listen := e.config.Listen
+	if listen.Allows != nil && !listen.Allows(f.Src) {
+		e.counters.Drops[NotAllowed]++
+		return
+	}
 	for _, c := range e.byPeer[peer] {
 		// DTA's script sends the same REQ in every run, and no DREQ in between.
 		rerun := e.config.Lenient && c.state != cm.Replying

@@ -82,8 +82,8 @@ type Collector struct {
 	Prefault uint16
 	// Habits make it answer as other responders do, for tests.
 	Habits rc.Habits
-	// Serving is shown the link of a collector that has started.
-	Serving func(iface string, addresses []netip.Addr, mtu int)
+	// Serving is shown the link of a collector that has started, and told who is admitted.
+	Serving func(iface string, addresses []netip.Addr, mtu int, admitted string)
 }
 
 // Load is the extras of rocegen.Load.

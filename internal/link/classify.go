@@ -8,21 +8,9 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// Datagram is the payload of a UDP frame, and who sent it. The payload is empty
-// if the frame is shorter than its header says.
-type Datagram struct {
-	From    netip.AddrPort
-	Payload []byte
-}
-
-// Diverter is a Link that may be able to take a UDP port's frames from the host.
-type Diverter interface {
-	// Divert hands the datagrams for a UDP port of some addresses, which need not be the
-	// link's own, to take until release is called. take runs on whichever goroutine received
-	// them, so it must not block, and they are valid until it returns. Their checksums are
-	// not checked. The error is errors.ErrUnsupported if the host would get them too.
-	Divert(addresses []netip.Addr, port uint16, take func([]Datagram)) (release func(), err error)
-}
+// Screen is shown the frame of each connect request, and reports whether a port may have it now.
+// If not, it may keep a copy and call deliver later, from another goroutine. It must not block.
+type Screen func(frame []byte, deliver func(frame []byte)) bool
 
 // As much of the wire format as steering needs, with offsets from the UDP
 // header. Classify and the XDP program in package steer both follow it.
@@ -36,6 +24,9 @@ const (
 	OffsetCMID   = BTHEnd + 8 + 24 + 4 // the receiver's
 	OffsetDREQQP = OffsetCMID + 4      // in the high 24 bits of a word
 	CMEnd        = OffsetDREQQP + 4
+
+	// LargestRequest is room for a connect request's frame, which has 346 bytes with IPv6 and a tag.
+	LargestRequest = 384
 
 	CMQP       = 1
 	CMTypeREQ  = 0x10
@@ -72,24 +63,6 @@ func findUDP(frame []byte) (dst netip.Addr, ip, udp []byte) {
 		udp = ip[40:]
 	}
 	return dst, ip, udp
-}
-
-// ParseDatagram returns the datagram in a frame and its destination, which is
-// invalid for any other frame.
-func ParseDatagram(frame []byte) (d Datagram, to netip.AddrPort) {
-	dst, ip, udp := findUDP(frame)
-	if len(udp) < UDPLen {
-		return d, to
-	}
-	src := netip.AddrFrom4([4]byte(ip[12:]))
-	if dst.Is6() {
-		src = netip.AddrFrom16([16]byte(ip[8:]))
-	}
-	d.From = netip.AddrPortFrom(src, be.Uint16(udp))
-	if length := int(be.Uint16(udp[4:])); length >= UDPLen && length <= len(udp) {
-		d.Payload = udp[UDPLen:length]
-	}
-	return d, netip.AddrPortFrom(dst, be.Uint16(udp[2:]))
 }
 
 // PlainAddresses returns the addresses as Classify finds them in frames: with no zone,

@@ -18,6 +18,11 @@ func (s *Station) Divert(addresses []netip.Addr, port uint16, take func([]link.D
 	return nil, errors.ErrUnsupported
 }
 
+// DivertAdmitted follows a Divert that has succeeded, as in link.Diverter.
+func (s *Station) DivertAdmitted(to netip.AddrPort, socket int) (link.Admission, error) {
+	return s.link.(link.Diverter).DivertAdmitted(to, socket)
+}
+
 // Tap opens an interface for the datagrams to one destination, with the station's choice of
 // back end. The station's own interface needs one only where Divert is unsupported.
 func (s *Station) Tap(wire *nic.Interface, to netip.AddrPort, take func([]link.Datagram)) (*hub.Tap, error) {

@@ -20,7 +20,7 @@ import (
 )
 
 // Serve opens an interface to accept connections on its addresses, or on SrcIP
-// alone if that is set. It fills in the Flow and MTU of config.Listen.
+// alone if that is set. It fills in the Flow, MTU and Allows of config.Listen.
 func Serve(ctx context.Context, o Options, config endpoint.Config) (*Station, error) {
 	s, err := newStation(o)
 	if err != nil {
@@ -58,6 +58,9 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 	if err := s.fitMTU(!slices.ContainsFunc(s.Addresses, netip.Addr.Is4)); err != nil {
 		return err
 	}
+	if err := s.settleAdmission(); err != nil {
+		return err
+	}
 	// Enough for the windows of some senders, within 16 MiB a queue in copy mode.
 	rxBuffers := 8192
 	if o.MTU > roce.MaxMTU/4 {
@@ -75,6 +78,7 @@ func (s *Station) serve(ctx context.Context, config endpoint.Config) error {
 	}
 	config.Listen.Flow = s.Flow()
 	config.Listen.MTU = o.MTU
+	config.Listen.Allows = s.allows
 	return s.startWorkers(ctx, config)
 }
 

@@ -14,6 +14,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
@@ -22,6 +24,7 @@ import (
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/host"
+	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link/backend"
@@ -87,6 +90,8 @@ type Options struct {
 	PCP, DSCP, ECN uint8
 	MTU            roce.MTU
 	PKey           uint16
+	// Allow, unless nil, is who may connect to a collector, in place of what the firewall lets in.
+	Allow admission.Sources
 
 	// Pcap gets the frames of both directions as they are on the wire: with the
 	// faults on the way out, and before those on the way in.
@@ -112,13 +117,18 @@ type Station struct {
 	// Addresses are those that the station receives on.
 	Addresses []netip.Addr
 	Workers   []*endpoint.Worker
+	// Admission is who may connect to a collector.
+	Admission admission.Rule
 
-	link       datapath.Link
-	neighbours *route.Neighbours
-	closers    []io.Closer
-	faults     []*inject.Port
-	drops      *nic.Drops // nil without a wire
-	vacate     func()     // tells the Go scheduler that the workers have ended
+	link           datapath.Link
+	neighbours     *route.Neighbours
+	requests       *admission.Requests // nil unless the firewall judges
+	refusedClients atomic.Uint64
+	firstRefusal   sync.Once
+	closers        []io.Closer
+	faults         []*inject.Port
+	drops          *nic.Drops // nil without a wire
+	vacate         func()     // tells the Go scheduler that the workers have ended
 }
 
 func newStation(o Options) (*Station, error) {
@@ -192,6 +202,9 @@ func (s *Station) openLink(ctx context.Context, r role) (err error) {
 	if o.Network != nil {
 		s.link, err = o.Network.Open(s.Addresses, len(o.Queues))
 	} else {
+		if s.requests != nil {
+			config.Screen = s.requests.Screen
+		}
 		config.Trace = s.startTrace(ctx)
 		s.link, err = backend.Open(ctx, config)
 	}
@@ -289,6 +302,10 @@ func (s *Station) Counters() (sum endpoint.Counters, injected map[string]uint64)
 				faults.Add(&s.faults[i].Counts)
 			}
 		})
+	}
+	sum.Drops[endpoint.NotAllowed] += s.refusedClients.Load()
+	if s.requests != nil {
+		sum.Drops[endpoint.NotAllowed] += s.requests.Refused()
 	}
 	return sum, s.Options.Inject.Named(&faults)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/afpacket"
 	"github.com/rocegen/rocegen/internal/link/backend"
@@ -15,10 +16,12 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// inroads are the ways by which reports come in, beside the socket.
+// inroads are the ways by which reports come in, beside the sockets.
 type inroads struct {
 	// wires are the interfaces to intercept on, each once. The collector's joins them when the link is open.
 	wires []*nic.Interface
+	// subnets has, by the index of a wire, those of the interfaces on it that reports are expected from.
+	subnets map[int]admission.Sources
 	// release is set if reports come through the AF_XDP rings of the link to the collector.
 	release func()
 	taps    []*hub.Tap
@@ -32,9 +35,25 @@ func (in *inroads) add(wire *nic.Interface) {
 	}
 }
 
+// expect admits the subnets of an interface on the wire that carries it, where the firewall cannot judge.
+func (in *inroads) expect(iface, wire *nic.Interface) error {
+	subnets, err := admission.Subnets(iface)
+	in.subnets[wire.Index] = subnets.With(in.subnets[wire.Index]...)
+	return err
+}
+
+// admittedOn returns the sources that are admitted on a wire without the firewall's verdict.
+func (t *Translator) admittedOn(wire *nic.Interface) admission.Sources {
+	if t.options.Allow != nil {
+		return t.options.Allow
+	}
+	return t.inroads.subnets[wire.Index]
+}
+
 // findInterfaces checks the options of interception, before anything is opened.
 func (t *Translator) findInterfaces() error {
 	o := &t.options
+	t.inroads.subnets = map[int]admission.Sources{}
 	o.Intercept = o.Intercept || len(o.InterceptOn) > 0
 	if o.Intercept && t.config.Link.Backend == backend.Null {
 		return usage.Errorf("Link.Backend null hears nothing, so it cannot --intercept")
@@ -44,37 +63,50 @@ func (t *Translator) findInterfaces() error {
 			"and nothing leaves the host from %v; give --listen only a port", o.Listen.Addr())
 	}
 	for _, name := range o.InterceptOn {
-		wire, err := wireOf(name)
-		if err != nil {
+		if err := t.inroads.addNamed(name); err != nil {
 			return fmt.Errorf("--intercept-iface: %w", err)
 		}
-		t.inroads.add(wire)
 	}
 	return nil
 }
 
-// wireOf returns the interface that carries the frames of a named one.
-func wireOf(name string) (*nic.Interface, error) {
+// addNamed intercepts on the interface that carries the frames of a named one.
+func (in *inroads) addNamed(name string) error {
 	iface, err := nic.ByName(name)
+	wire := iface
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case !iface.Ethernet:
-		return nil, usage.Errorf("%s is not an Ethernet interface", name)
+		return usage.Errorf("%s is not an Ethernet interface", name)
 	case iface.Parent != 0:
-		return nic.ByIndex(iface.Parent)
+		if wire, err = nic.ByIndex(iface.Parent); err != nil {
+			return err
+		}
 	}
-	return iface, nil
+	in.add(wire)
+	return in.expect(iface, wire)
+}
+
+// listenOnInterface adds the interface that leads to the collector, unless Options.Listen has an address.
+func (t *Translator) listenOnInterface() error {
+	if t.options.Listen.Addr().IsValid() {
+		return nil
+	}
+	return t.sockets.add(t.sender.Station.Path.Routed, t.options.Intercept)
 }
 
 // collector returns the destination of the reports that are addressed to the collector.
 func (t *Translator) collector() netip.AddrPort {
-	return netip.AddrPortFrom(t.sender.Station.Path.Dst, t.Address().Port())
+	return netip.AddrPortFrom(t.sender.Station.Path.Dst, t.sockets.port())
 }
 
 func (t *Translator) openInroads() error {
 	in := &t.inroads
 	station := t.sender.Station
+	if err := in.expect(station.Path.Routed, station.Path.Wire); err != nil {
+		return err
+	}
 	if err := t.divert(); err != nil {
 		return err
 	}
@@ -86,7 +118,7 @@ func (t *Translator) openInroads() error {
 		if wire.Index == station.Path.Wire.Index && in.release != nil {
 			continue
 		}
-		tap, err := station.Tap(wire, t.collector(), t.Take)
+		tap, err := station.Tap(wire, t.collector(), t.fromTap(t.admittedOn(wire)))
 		if err != nil {
 			return err
 		}
@@ -108,19 +140,25 @@ func (t *Translator) openInroads() error {
 func (t *Translator) divert() (err error) {
 	var addresses []netip.Addr
 	listens := t.options.Listen.Addr()
-	own := t.sender.Station.Path.Src
-	if !listens.IsValid() || listens == own || listens.IsUnspecified() && (listens.Is6() || own.Is4()) {
+	path := t.sender.Station.Path
+	own := path.Src
+	served := !listens.IsValid() || listens == own || listens.IsUnspecified() && (listens.Is6() || own.Is4())
+	judged := served && t.options.Allow == nil && !path.Foreign
+	if served && !judged {
 		addresses = append(addresses, own)
 	}
 	if t.options.Intercept {
 		addresses = append(addresses, t.collector().Addr())
 	}
-	if addresses == nil {
+	if addresses == nil && !judged {
 		return nil
 	}
-	t.inroads.release, err = t.sender.Station.Divert(addresses, t.Address().Port(), t.Take)
-	if errors.Is(err, errors.ErrUnsupported) {
+	t.inroads.release, err = t.sender.Station.Divert(addresses, t.sockets.port(), t.fromLink(t.admittedOn(path.Wire)))
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
 		return nil
+	case err == nil && judged:
+		return t.divertAdmitted(own)
 	}
 	return err
 }
@@ -170,6 +208,7 @@ func (t *Translator) droppedInRings() (frames uint64) {
 // closeInroads gives the reports back to the host, and takes those that are in the rings.
 func (t *Translator) closeInroads() (err error) {
 	in := &t.inroads
+	err = t.screening.endRounds()
 	if in.stopWatching != nil {
 		in.stopWatching()
 	}
@@ -180,6 +219,9 @@ func (t *Translator) closeInroads() (err error) {
 		return err
 	}
 	in.release()
+	if r := t.screening.rounds.Load(); r != nil && r.kernel != nil {
+		r.kernel.Close()
+	}
 	for _, worker := range t.sender.Station.Workers {
 		turns := 0
 		worker.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {

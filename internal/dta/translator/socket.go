@@ -1,6 +1,7 @@
 package translator
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -17,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/afpacket"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -34,6 +37,7 @@ type socket struct {
 	conn *net.UDPConn
 	raw  syscall.RawConn
 
+	mutex   sync.Mutex // is held from receiving a batch until it is taken
 	headers [socketBatch]struct {
 		unix.Msghdr
 		length uint32
@@ -45,12 +49,24 @@ type socket struct {
 	batch   [socketBatch]link.Datagram
 }
 
-func listen(at netip.AddrPort) (*socket, error) {
+// listen opens a socket, for one interface unless on is nil.
+func listen(at netip.AddrPort, on *nic.Interface) (*socket, error) {
 	network := "udp"
 	if at.Addr().Is4() {
 		network = "udp4"
 	}
-	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(at))
+	if at.Addr().IsUnspecified() { // then a host without IPv6 is served too
+		at = netip.AddrPortFrom(netip.Addr{}, at.Port())
+	}
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		if on != nil {
+			_ = raw.Control(func(fd uintptr) { // it fails only once closed
+				err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, on.Index)
+			})
+		}
+		return err
+	}}
+	opened, err := config.ListenPacket(context.Background(), network, net.UDPAddrFromAddrPort(at).String())
 	switch {
 	case errors.Is(err, unix.EADDRINUSE):
 		return nil, fmt.Errorf(
@@ -58,6 +74,7 @@ func listen(at netip.AddrPort) (*socket, error) {
 	case err != nil:
 		return nil, usage.Errorf("%w; give --listen an address of this host", err)
 	}
+	conn := opened.(*net.UDPConn)
 	s := &socket{conn: conn}
 	if s.raw, err = conn.SyscallConn(); err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -82,6 +99,8 @@ func (s *socket) address() netip.AddrPort { return s.conn.LocalAddr().(*net.UDPA
 
 // receive hands over one batch, and reports whether there may be more.
 func (s *socket) receive(fd int, take func([]link.Datagram)) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	for i := range s.headers {
 		s.headers[i].Namelen = unix.SizeofSockaddrInet6
 	}
@@ -111,8 +130,14 @@ func source(name *unix.RawSockaddrInet6) netip.AddrPort {
 func (s *socket) serve(take func([]link.Datagram)) {
 	for s.raw.Read(func(fd uintptr) bool { return s.receive(int(fd), take) }) == nil {
 	}
+	// The filter gives the queue an end.
+	s.control(func(fd int) { _ = afpacket.SetFilter(fd, []bpf.Instruction{afpacket.Reject}) })
+	s.drain(take)
+}
+
+// drain takes what is queued. Any goroutine may call it.
+func (s *socket) drain(take func([]link.Datagram)) {
 	s.control(func(fd int) {
-		_ = afpacket.SetFilter(fd, []bpf.Instruction{afpacket.Reject}) // so that the queue has an end
 		for giveUp := time.Now().Add(time.Second); s.receive(fd, take) && time.Now().Before(giveUp); {
 		}
 	})

@@ -79,6 +79,8 @@ func (t *Translator) Summary() Summary {
 	s.ReportsQueued = waiting - stranded
 	s.RejectedBy, s.ReportsRejected = total(map[string]uint64{
 		"malformed": counts.malformed, "no_store": counts.noStore, "wrong_size": counts.wrongSize,
+		"bad_checksum": t.screening.badChecksum.Load(), "not_allowed": t.screening.notAllowed.Load(),
+		"refused_by_host": t.screening.refusedByHost(),
 	})
 	s.DroppedBy, s.ReportsDropped = total(map[string]uint64{
 		"queue_full": counts.noRoom, "kernel": kernel, "not_written": stranded,
@@ -112,7 +114,7 @@ func (t *Translator) losses() (err error) {
 
 // countSocketDrops extends the kernel's 32-bit count. The caller holds the mutex.
 func (t *Translator) countSocketDrops() {
-	if n, err := t.socket.drops(); err == nil && !t.deaf {
+	if n, err := t.sockets.drops(); err == nil && !t.deaf {
 		t.socketDrops += uint64(n - uint32(t.socketDrops))
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/sender"
 )
@@ -32,8 +33,10 @@ const ringLen = 1 << 14
 type Options struct {
 	// Sender is for every store; its primitive, port and lists are set for each.
 	Sender rocegen.Options
-	// Listen has no address for all those of the host.
-	Listen     netip.AddrPort
+	// Listen has no address for loopback and the interface that leads to the collector.
+	Listen netip.AddrPort
+	// Allow, unless nil, is who may report, in place of what the firewall lets in.
+	Allow      admission.Sources
 	Primitives []dta.Primitive
 	// Lists is the number of Append lists, or 0 for as many as the collector has.
 	Lists   int
@@ -48,13 +51,14 @@ type Options struct {
 
 // Translator is a running translator.
 type Translator struct {
-	options Options
-	config  sender.Config
-	sender  *sender.Sender
-	socket  *socket
-	intake  *Intake
-	outlets []*outlet
-	inroads inroads
+	options   Options
+	config    sender.Config
+	sender    *sender.Sender
+	sockets   sockets
+	intake    *Intake
+	outlets   []*outlet
+	inroads   inroads
+	screening screening
 
 	mutex       sync.Mutex
 	socketDrops uint64
@@ -66,7 +70,7 @@ type Translator struct {
 // reaches none. Call Run next.
 func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
 	t := &Translator{options: o}
-	t.intake = NewIntake(rand.Uint32(), func(to netip.Addr, a dta.Reply) { t.socket.answer(to, a) })
+	t.intake = NewIntake(rand.Uint32(), t.sockets.answer)
 	if t.config, err = hook.Configure(&o.Sender); err != nil {
 		return nil, err
 	}
@@ -78,16 +82,19 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	if err := t.findInterfaces(); err != nil {
 		return nil, err
 	}
-	if t.socket, err = listen(o.Listen); err != nil {
+	if err := t.sockets.open(o.Listen); err != nil {
 		return nil, err
 	}
 	options := t.config.Options
 	options.Link.RxBuffers = ringLen
 	options.Wait = 0 // it would also wait for stores that a running collector lacks
 	if t.sender, err = sender.Open(ctx, host, options); err != nil {
-		return nil, errors.Join(err, t.socket.conn.Close())
+		return nil, errors.Join(err, t.sockets.close())
 	}
-	err = t.connect(ctx)
+	err = t.listenOnInterface()
+	if err == nil {
+		err = t.connect(ctx)
+	}
 	if err == nil {
 		err = t.openInroads()
 	}
@@ -98,7 +105,7 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 				out.retire()
 			}
 		}
-		return nil, errors.Join(err, t.socket.conn.Close(), t.sender.Close())
+		return nil, errors.Join(err, t.sockets.close(), t.sender.Close())
 	}
 	return t, nil
 }
@@ -108,8 +115,8 @@ func (t *Translator) notice(text string) { t.config.Link.Notice(text) }
 // Take translates datagrams that have arrived. Any goroutine may call it.
 func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
 
-// Address returns where the socket listens.
-func (t *Translator) Address() netip.AddrPort { return t.socket.address() }
+// Listening says where the sockets listen.
+func (t *Translator) Listening() string { return t.sockets.where }
 
 // Run translates until ctx ends or the interface is gone. It then writes what has
 // arrived, disconnects and closes everything. The loss of a valid report is dta.ErrLost.
@@ -121,7 +128,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	defer abandon()
 
 	var receiving, feeding sync.WaitGroup
-	receiving.Go(func() { t.socket.serve(t.Take) })
+	receiving.Go(func() { t.sockets.serve(t.fromSocket) })
 	errs := make([]error, len(t.outlets))
 	for i, out := range t.outlets {
 		feeding.Go(func() {
@@ -132,11 +139,12 @@ func (t *Translator) Run(ctx context.Context) error {
 		})
 	}
 	<-ctx.Done()
+	_ = t.screening.endRounds() // closeInroads tells its error
 	t.mutex.Lock()
 	t.countSocketDrops()
 	t.deaf = true
 	t.mutex.Unlock()
-	t.socket.interrupt()
+	t.sockets.interrupt()
 	inroadsErr := t.closeInroads()
 	receiving.Wait()
 	stop()
@@ -147,7 +155,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	t.mutex.Lock()
 	t.ended = true
 	t.mutex.Unlock()
-	return errors.Join(cmp.Or(errs...), inroadsErr, t.socket.conn.Close(), t.sender.Close(), t.losses())
+	return errors.Join(cmp.Or(errs...), inroadsErr, t.sockets.close(), t.sender.Close(), t.losses())
 }
 
 // abandonWhenStuck ends the sending once the collector has stopped taking what is queued.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/hub"
 	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/link/xsk"
@@ -35,6 +36,8 @@ type Config struct {
 	LargestFrame int
 	// Yield is that of steer.Config: it lets other programs on the host have RoCE too.
 	Yield bool
+	// Screen, if set, judges the connect requests, and the host then gets them too.
+	Screen link.Screen
 	// Patience is how long to wait for carrier.
 	Patience time.Duration
 	// Notice is told why Auto fell back, and of other things worth knowing.
@@ -64,6 +67,7 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 		}
 	}
 	parts.Addresses = c.Addresses
+	parts.Screen = c.Screen
 	parts.RxBuffers = max(parts.RxBuffers, c.RxBuffers)
 	if c.refuseLonger {
 		parts.LargestFrame = c.LargestFrame

@@ -72,6 +72,7 @@ func (s *steered) open(open socketOpener) (err error) {
 	queues := s.Interface.Queues + s.plan.ZeroCopy.FirstQueue
 	config := steer.Config{
 		Addresses: s.Addresses, Queues: queues, Ports: len(s.Queues), Fragments: s.plan.Fragments, Yield: s.Yield,
+		PassRequests: s.Screen != nil,
 	}
 	if len(s.Queues) < queues {
 		config.SpillBytes = s.plan.SpillBytes
@@ -85,6 +86,9 @@ func (s *steered) open(open socketOpener) (err error) {
 		Info:    datapath.Info{Mode: datapath.ModeZeroCopy},
 		Filter:  s.program,
 		Closers: []func() error{s.program.Close},
+	}
+	if s.program.Requests != nil {
+		s.parts.Requests = s.program.Requests
 	}
 	ring := s.program.Spill
 	if ring != nil {
@@ -123,6 +127,7 @@ func (s *steered) openPorts(open socketOpener) error {
 			layout = s.plan.Copy
 		}
 		s.parts.RxBuffers = max(s.parts.RxBuffers, layout.RxBuffers)
+		s.parts.NICQueues = append(s.parts.NICQueues, layout.FirstQueue+queue)
 		if err := s.register(layout.FirstQueue+queue, socket.FD()); err != nil {
 			return err
 		}

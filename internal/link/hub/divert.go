@@ -44,6 +44,11 @@ func (h *Hub) Divert(addresses []netip.Addr, port uint16, take func([]link.Datag
 	return release, nil
 }
 
+// DivertAdmitted implements link.Diverter.
+func (h *Hub) DivertAdmitted(to netip.AddrPort, socket int) (link.Admission, error) {
+	return h.config.Filter.DivertAdmitted(to, socket)
+}
+
 // Tap is a hub that has no port, and only hands over the datagrams for one destination.
 type Tap struct {
 	hub     *Hub

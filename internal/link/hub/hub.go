@@ -27,6 +27,15 @@ type Filter interface {
 	// Divert takes the datagrams for a destination from the host, until Restore.
 	Divert(to netip.AddrPort) error
 	Restore(to netip.AddrPort)
+	// DivertAdmitted is that of link.Diverter.
+	DivertAdmitted(to netip.AddrPort, socket int) (link.Admission, error)
+}
+
+// Copies is a queue that has copies of frames from any NIC queue.
+type Copies interface {
+	link.Queue
+	// Queues returns the NIC queue of each frame of the last Receive.
+	Queues() []int
 }
 
 // Config lists the parts of a Hub. The hub closes them.
@@ -41,6 +50,12 @@ type Config struct {
 	// Origins is set if there is one listener for many NIC queues. It returns the queue
 	// of each frame of that listener's last Receive.
 	Origins func() []int
+	// Screen, if set, judges the connect requests.
+	Screen link.Screen
+	// Requests is set if those come through no other queue. NICQueues then has the NIC queue
+	// of each port, as Requests numbers them.
+	Requests  Copies
+	NICQueues []int
 	// RxBuffers is the most frames that can wait in a queue.
 	RxBuffers int
 	// LargestFrame is the longest frame that a port agrees to send, or 0 for
@@ -86,13 +101,14 @@ func New(c Config) (*Hub, error) {
 	err := h.stop.open()
 	for _, queue := range c.Queues {
 		p := &port{Queue: queue, hub: h}
+		p.deliver = p.put
 		err = errors.Join(err, p.bell.open())
 		h.ports = append(h.ports, p)
 	}
 	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
-	if len(c.Listeners) > 0 {
+	if len(c.listeners()) > 0 {
 		h.listening.Go(h.listen)
 	}
 	return h, nil
@@ -127,7 +143,7 @@ func (h *Hub) Close() (err error) {
 // Close closes the parts, for a back end that fails before it has a hub.
 func (c *Config) Close() error {
 	// The kernel waits for an RCU grace period to close a socket, and they can share one.
-	queues := slices.Concat(c.Queues, c.Listeners)
+	queues := slices.Concat(c.Queues, c.listeners())
 	failures := make([]error, len(queues))
 	var closing sync.WaitGroup
 	for i, queue := range queues {
@@ -139,6 +155,14 @@ func (c *Config) Close() error {
 		err = errors.Join(err, closer())
 	}
 	return err
+}
+
+// listeners returns the queues that no port reads.
+func (c *Config) listeners() []link.Queue {
+	if c.Requests == nil {
+		return c.Listeners
+	}
+	return append(slices.Clip(c.Listeners), c.Requests)
 }
 
 func (h *Hub) claim(p *port, c datapath.Claim) error {
@@ -191,7 +215,12 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 		if !h.receivesOn(dst) {
 			continue
 		}
-		switch owner := h.owner(home, source, first, second, datapath.ClaimRest()); owner {
+		owner := h.owner(home, source, first, second, datapath.ClaimRest())
+		screened := first == datapath.ClaimRequests() && owner != nil && h.config.Screen != nil
+		if screened && !h.config.Screen(run[0], owner.deliver) {
+			continue
+		}
+		switch owner {
 		case nil:
 		case home:
 			kept = append(kept, run...)
@@ -259,9 +288,23 @@ func (h *Hub) overhear(frames [][]byte, listener int) {
 	}
 }
 
+// deliverRequests hands each connect request to the port of its NIC queue, where the
+// connection's data will arrive too.
+func (h *Hub) deliverRequests(frames [][]byte) {
+	for i, queue := range h.config.Requests.Queues() {
+		var home *port
+		if at := slices.Index(h.config.NICQueues, queue); at >= 0 {
+			home = h.ports[at]
+		}
+		for _, frame := range h.sort(frames[i:i+1], home, queue) {
+			home.put(frame)
+		}
+	}
+}
+
 // listen serves the queues that no port sends on.
 func (h *Hub) listen() {
-	listeners := h.config.Listeners
+	listeners := h.config.listeners()
 	fds := make([]unix.PollFd, len(listeners))
 	for i, queue := range listeners {
 		fds[i] = unix.PollFd{Fd: int32(queue.FD()), Events: unix.POLLIN}
@@ -271,7 +314,11 @@ func (h *Hub) listen() {
 	receive := func(i int) (n int) {
 		frames := listeners[i].Receive()
 		n = len(frames)
-		h.overhear(frames, i)
+		if i < len(h.config.Listeners) {
+			h.overhear(frames, i)
+		} else {
+			h.deliverRequests(frames)
+		}
 		total := listeners[i].Counters().RxDropped
 		h.listenerDrops.Add(total - dropped[i])
 		dropped[i] = total

@@ -92,6 +92,10 @@ func (f *fakeFilter) Release(c datapath.Claim) { f.held[c] = false }
 func (f *fakeFilter) Divert(netip.AddrPort) error { return f.refusal }
 func (*fakeFilter) Restore(netip.AddrPort)        {}
 
+func (*fakeFilter) DivertAdmitted(netip.AddrPort, int) (link.Admission, error) {
+	return nil, errors.ErrUnsupported
+}
+
 // rig is a hub with the ports a and b on queues 0 and 1, and a listener on queue 2.
 type rig struct {
 	*Hub

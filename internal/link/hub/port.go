@@ -20,6 +20,7 @@ type port struct {
 	gathered copies   // from the port's own queue
 	taken    copies   // from the inbox
 	fds      [2]unix.PollFd
+	deliver  func(frame []byte) // put, bound once
 
 	_     [64]byte // other goroutines write what follows
 	inbox inbox
@@ -34,6 +35,13 @@ func (p *port) unlockInbox() {
 		p.inbox.mutex.Unlock()
 		p.bell.ring()
 	}
+}
+
+// put copies one frame into the inbox.
+func (p *port) put(frame []byte) {
+	p.inbox.mutex.Lock()
+	p.inbox.add([][]byte{frame})
+	p.unlockInbox()
 }
 
 func (p *port) Reserve(n, size int) datapath.Slots {

@@ -3,7 +3,7 @@
 //
 // A socket on each of 128 queues would need locked memory for a whole burst on each, and
 // the kernel takes an RCU grace period to close one. This ring is shared, and packs its
-// frames by their length.
+// frames by their length. A second one takes copies of the connect requests that go to the host.
 package spill
 
 import (
@@ -49,7 +49,7 @@ type Ring struct {
 func New(size int) (*Ring, error) {
 	r := new(Ring)
 	if err := r.open(size); err != nil {
-		return nil, errors.Join(fmt.Errorf("make the ring for the other queues: %w", err), r.Close())
+		return nil, errors.Join(fmt.Errorf("make a ring for the XDP program: %w", err), r.Close())
 	}
 	return r, nil
 }

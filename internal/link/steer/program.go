@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/claim"
@@ -29,6 +30,10 @@ const (
 	end     = asm.R8
 	scope   = asm.R9 // the address's value in its map
 
+	// A diverted datagram has no scope.
+	family = scope // of its addresses, as findUDP leaves it
+	mark   = scope
+
 	// Once the frame is judged, two of them are free again.
 	length = cursor
 	record = end
@@ -37,6 +42,10 @@ const (
 	divertedKey = addressKey - 4 // a destination, which ends with the address
 	claimKey    = -32
 	tupleKey    = -72 // a struct bpf_sock_tuple for IPv6
+	flowKey     = tupleKey - 4 - headerLen
+	flowValue   = flowKey - 8
+	indexKey    = flowValue - 4 // of an array
+	roundState  = indexKey - 4
 )
 
 // asLoaded returns a big-endian 16-bit field as a little-endian load of it reads.
@@ -79,15 +88,15 @@ func (a *assembler) lookUp(m *ebpf.Map, key int32) {
 	)
 }
 
-// redirectIfClaimed looks up the claim of that kind with the number in R2.
-func (a *assembler) redirectIfClaimed(claims *ebpf.Map, kind claim.Kind) {
+// goIfClaimed looks up the claim of that kind with the number in R2.
+func (a *assembler) goIfClaimed(claims *ebpf.Map, kind claim.Kind, label string) {
 	a.emit(
 		asm.LoadImm(asm.R3, int64(claim.New(kind, 0).Code()), asm.DWord),
 		asm.Or.Reg(asm.R2, asm.R3),
 		asm.StoreMem(asm.RFP, claimKey, asm.R2, asm.DWord),
 	)
 	a.lookUp(claims, claimKey)
-	a.emit(asm.JNE.Imm(asm.R0, 0, "redirect"))
+	a.emit(asm.JNE.Imm(asm.R0, 0, label))
 }
 
 func (a *assembler) copyAddress(from, to, n int16) {
@@ -113,8 +122,12 @@ func (p *Program) assemble() asm.Instructions {
 	a.emit(
 		asm.JEq.Imm(asm.R0, 0, "pass"),
 		asm.LoadMem(scope, asm.R0, 0, asm.Word),
-		asm.JEq.Imm(scope, everything, "redirect"),
 	)
+	request := "request"
+	if p.Requests == nil {
+		request = "redirect"
+		a.emit(asm.JEq.Imm(scope, everything, "redirect"))
+	}
 
 	a.need(link.BTHEnd, "unclaimed")
 	a.loadWord(link.OffsetQP)
@@ -122,20 +135,21 @@ func (p *Program) assemble() asm.Instructions {
 	a.need(link.CMEnd, "unclaimed")
 	a.expect(link.OffsetCMType, asm.Half, asLoaded(link.CMTypeREQ), "connection")
 	a.emit(asm.Mov.Imm(asm.R2, 0))
-	a.redirectIfClaimed(claims, claim.Requests)
+	a.goIfClaimed(claims, claim.Requests, request)
 	a.emit(asm.Ja.Label("unclaimed"))
 
 	a.label("connection")
 	a.loadWord(link.OffsetCMID)
-	a.redirectIfClaimed(claims, claim.Connection)
+	a.goIfClaimed(claims, claim.Connection, "redirect")
 	a.expect(link.OffsetCMType, asm.Half, asLoaded(link.CMTypeDREQ), "unclaimed")
 	a.loadWord(link.OffsetDREQQP)
 	a.emit(asm.RSh.Imm(asm.R2, 8))
 
 	a.label("queue pair")
-	a.redirectIfClaimed(claims, claim.QP)
+	a.goIfClaimed(claims, claim.QP, "redirect")
 
 	a.label("unclaimed")
+	a.emit(asm.JEq.Imm(scope, everything, "redirect"))
 	if p.config.Yield {
 		a.emit(asm.JNE.Imm(scope, unlessHeard, "pass"))
 		a.redirectUnlessHeard()
@@ -146,10 +160,26 @@ func (p *Program) assemble() asm.Instructions {
 	a.loadWord(0) // both ports
 	a.emit(asm.And.Imm(asm.R2, 0xffff), asm.StoreMem(asm.RFP, divertedKey, asm.R2, asm.Word))
 	a.lookUp(p.diverted, divertedKey)
-	a.emit(asm.JNE.Imm(asm.R0, 0, "redirect"))
+	a.emit(
+		asm.JEq.Imm(asm.R0, 0, "pass"),
+		asm.LoadMem(asm.R2, asm.R0, 0, asm.Byte),
+		asm.JEq.Imm(asm.R2, onceAdmitted, "admission"),
+		asm.Mov.Imm(mark, 0),
+		asm.Ja.Label("mark"),
+	)
+	a.label("admission")
+	a.markIfAdmitted(&p.admission)
 
+	if p.Requests != nil {
+		a.label("request")
+		a.copyRequest(p.Requests)
+	}
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())
+
+	a.emit(asm.LoadMem(cursor, context, contextData, asm.Word).WithSymbol("mark"))
+	a.need(1, "pass")
+	a.emit(asm.StoreMem(cursor, 0, mark, asm.Byte))
 
 	a.label("redirect")
 	a.emit(
@@ -164,6 +194,46 @@ func (p *Program) assemble() asm.Instructions {
 	}
 	a.emit(asm.Return().WithSymbol("return"))
 	return a.Instructions
+}
+
+// copyRequest copies the frame into the ring, as far as a connect request goes, and goes on. It reads
+// two bytes at a time, as Linux has a helper for this only from 5.18.
+func (a *assembler) copyRequest(ring *spill.Ring) {
+	a.emit(
+		asm.LoadMapPtr(asm.R1, ring.Records.FD()),
+		asm.Mov.Imm(asm.R2, spill.OffsetFrame+link.LargestRequest),
+		asm.Mov.Imm(asm.R3, 0),
+		asm.FnRingbufReserve.Call(),
+		asm.JNE.Imm(asm.R0, 0, "copy request"),
+	)
+	a.countDrop(ring, "pass")
+	a.emit(
+		asm.LoadMem(asm.R1, context, contextQueue, asm.Word).WithSymbol("copy request"),
+		asm.StoreMem(asm.R0, spill.OffsetQueue, asm.R1, asm.Word),
+		asm.StoreImm(asm.R0, spill.OffsetLength, 0, asm.Word),
+		asm.LoadMem(cursor, context, contextData, asm.Word),
+	)
+	for at := int16(0); at < link.LargestRequest; at += 2 {
+		a.need(int32(at+2), "copied")
+		a.emit(
+			asm.LoadMem(asm.R2, cursor, at, asm.Half),
+			asm.StoreMem(asm.R0, spill.OffsetFrame+at, asm.R2, asm.Half),
+			asm.StoreImm(asm.R0, spill.OffsetLength, int64(at+2), asm.Word),
+		)
+	}
+	a.emit(asm.Mov.Reg(asm.R1, asm.R0).WithSymbol("copied"), asm.Mov.Imm(asm.R2, 0), asm.FnRingbufSubmit.Call())
+}
+
+// countDrop counts a frame that found the ring full, and goes to the label.
+func (a *assembler) countDrop(ring *spill.Ring, label string) {
+	a.emit(asm.StoreImm(asm.RFP, indexKey, 0, asm.Word))
+	a.lookUp(ring.Drops, indexKey)
+	a.emit(
+		asm.JEq.Imm(asm.R0, 0, label),
+		asm.Mov.Imm(asm.R1, 1),
+		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
+		asm.Ja.Label(label),
+	)
 }
 
 // redirectUnlessHeard goes on if a socket of the host has UDP port 4791 on any address.
@@ -213,14 +283,8 @@ func (a *assembler) spill(ring *spill.Ring) {
 	}
 
 	a.label("full")
-	a.emit(asm.StoreImm(asm.RFP, claimKey, 0, asm.Word))
-	a.lookUp(ring.Drops, claimKey)
+	a.countDrop(ring, "drop")
 	a.emit(
-		asm.JEq.Imm(asm.R0, 0, "drop"),
-		asm.Mov.Imm(asm.R1, 1),
-		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
-		asm.Ja.Label("drop"),
-
 		asm.Mov.Reg(record, asm.R0).WithSymbol("copy"),
 		asm.StoreMem(record, spill.OffsetLength, length, asm.Word),
 		asm.LoadMem(asm.R1, context, contextQueue, asm.Word),
@@ -240,7 +304,7 @@ func (a *assembler) spill(ring *spill.Ring) {
 }
 
 // findUDP moves the cursor to the UDP header and leaves the destination address,
-// IPv4 mapped into IPv6, in its stack slot.
+// IPv4 mapped into IPv6, in its stack slot, and its family in that register.
 func (a *assembler) findUDP() {
 	const ethernet, tag, ipv4, ipv6 = 14, 4, 20, 40
 	a.need(ethernet+tag, "pass")
@@ -262,13 +326,13 @@ func (a *assembler) findUDP() {
 		asm.StoreImm(asm.RFP, addressKey+10, 0xffff, asm.Half),
 	)
 	a.copyAddress(ethernet+16, addressKey+12, 4)
-	a.emit(asm.Add.Imm(cursor, ethernet+ipv4), asm.Ja.Label("udp"))
+	a.emit(asm.Mov.Imm(family, unix.AF_INET), asm.Add.Imm(cursor, ethernet+ipv4), asm.Ja.Label("udp"))
 
 	a.label("ipv6")
 	a.expect(ethernet-2, asm.Half, asLoaded(link.EtherTypeIPv6), "pass")
 	a.need(ethernet+ipv6, "pass")
 	a.expect(ethernet+6, asm.Byte, link.ProtocolUDP, "pass")
 	a.copyAddress(ethernet+24, addressKey, 16)
-	a.emit(asm.Add.Imm(cursor, ethernet+ipv6))
+	a.emit(asm.Mov.Imm(family, unix.AF_INET6), asm.Add.Imm(cursor, ethernet+ipv6))
 	a.label("udp")
 }

@@ -31,6 +31,15 @@ const (
 	unlessHeard = 2 // the claimed, and the rest unless the host listens on UDP 4791
 )
 
+// Values of the map of diverted datagrams: which flows are taken from the host.
+const (
+	always       = 1
+	onceAdmitted = 2
+)
+
+// requestBytes is the size of the ring of connect requests, which holds 10,000.
+const requestBytes = 4 << 20
+
 // claimsOfAPort is room for the most connections that a port keeps, at two claims each,
 // and as many again for those that are being set up or ended.
 const claimsOfAPort = 1 << 15
@@ -52,15 +61,19 @@ type Config struct {
 	// Yield makes datapath.ClaimRest leave its frames to the host for as long as a socket
 	// there has UDP port 4791, as Soft-RoCE and the packet back end do.
 	Yield bool
+	// PassRequests leaves the frames of datapath.ClaimRequests to the host, and copies them to a ring.
+	PassRequests bool
 }
 
 // Program is a loaded XDP program with its maps. It implements hub.Filter.
 type Program struct {
-	// Spill is nil without Config.SpillBytes. It is the caller's to close.
-	Spill *spill.Ring
+	// Spill is nil without Config.SpillBytes, and Requests without Config.PassRequests. They are the
+	// caller's to close.
+	Spill, Requests *spill.Ring
 
 	config                               Config
 	addresses, claims, diverted, sockets *ebpf.Map
+	admission                            admission
 	program                              *ebpf.Program
 	link                                 link.Link
 }
@@ -88,11 +101,13 @@ func Verify(c Config) error {
 	return err
 }
 
-// discard closes a program that was never attached, with its ring.
+// discard closes a program that was never attached, with its rings.
 func (p *Program) discard() {
 	_ = p.Close()
-	if p.Spill != nil {
-		_ = p.Spill.Close()
+	for _, ring := range []*spill.Ring{p.Spill, p.Requests} {
+		if ring != nil {
+			_ = ring.Close()
+		}
 	}
 }
 
@@ -129,7 +144,13 @@ func (p *Program) load() (err error) {
 			return err
 		}
 	}
-	if err := p.setAddresses(claimedOnly); err != nil {
+	if c.PassRequests {
+		p.Requests, err = spill.New(requestBytes)
+		if err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(p.admission.load(), p.setAddresses(claimedOnly)); err != nil {
 		return err
 	}
 	spec := &ebpf.ProgramSpec{
@@ -239,7 +260,7 @@ func destinationOf(to netip.AddrPort) destination {
 // Divert makes the program redirect the UDP datagrams for an address and port. The address
 // need not be one of Config.Addresses, and no other frame for it is touched.
 func (p *Program) Divert(to netip.AddrPort) error {
-	if err := p.diverted.Put(destinationOf(to), uint8(1)); err != nil {
+	if err := p.diverted.Put(destinationOf(to), uint8(always)); err != nil {
 		return fmt.Errorf("tell the XDP program of the datagrams for %v: %w", to, err)
 	}
 	return nil
@@ -256,5 +277,5 @@ func (p *Program) Close() (err error) {
 		err = p.link.Close()
 	}
 	return errors.Join(err, p.program.Close(), p.addresses.Close(), p.claims.Close(), p.diverted.Close(),
-		p.sockets.Close())
+		p.sockets.Close(), p.admission.unload())
 }

@@ -78,7 +78,7 @@ func (e *examination) lockedMemory(forecasts []*station.Forecast) Check {
 
 // kernel makes a socket and loads the program, but binds and attaches neither.
 func kernel(forecasts []*station.Forecast) Check {
-	fullest := steer.Config{Queues: 1, Ports: 1, Yield: true}
+	fullest := steer.Config{Queues: 1, Ports: 1, Yield: true, PassRequests: true}
 	if len(forecasts) > 0 {
 		fullest.SpillBytes = forecasts[0].Plan.SpillBytes
 	}

@@ -23,13 +23,13 @@ func TestReportsBuiltByHand(t *testing.T) {
 	for _, c := range []struct {
 		name, flags, to string
 		overWire        bool
-		throughSocket   string
+		throughSocket   bool
 	}{
-		{"loopback", "--listen 127.0.0.1:40040", "127.0.0.1", false, "15"},
-		{"AF_XDP", "", "192.0.2.1", true, "0"},
-		{"asavie", "--backend asavie", "192.0.2.1", true, "0"},
-		{"another address of the interface", "", "2001:db8::1", true, "15"},
-		{"packet back end", "--backend packet", "192.0.2.1", true, "15"},
+		{"loopback", "--listen 127.0.0.1:40040", "127.0.0.1", false, true},
+		{"AF_XDP", "", "192.0.2.1", true, false},
+		{"asavie", "--backend asavie", "192.0.2.1", true, false},
+		{"another address of the interface", "", "2001:db8::1", true, true},
+		{"packet back end", "--backend packet", "192.0.2.1", true, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t, "--slots 256 --hash dta")
@@ -58,8 +58,9 @@ func TestReportsBuiltByHand(t *testing.T) {
 			}
 			r.await("postcard 1 2", `{"key":1,"found":true,"hops":[null,42,null,null,null]}`,
 				`{"key":2,"found":false,"hops":[null,null,null,null,null]}`)
-			if got := udpDatagrams(t, r.Sender); got != c.throughSocket {
-				t.Errorf("%s datagrams came through the socket, want %s", got, c.throughSocket)
+			// A reporter's first come that way in any case, for the firewall to judge.
+			if got := udpDatagrams(t, r.Sender); (got == "15") != c.throughSocket {
+				t.Errorf("%s of 15 datagrams came through the socket", got)
 			}
 			memory := r.memory("keywrite")
 			if got := fmt.Sprintf("%x %x",

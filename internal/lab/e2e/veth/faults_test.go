@@ -228,7 +228,7 @@ func TestHostNameVLANAndIPv6(t *testing.T) {
 	labtest.Run(t, pair.Sender, "send no-such-host.test").Fails(1, "looking it up as a name failed")
 	collector.Stop().OK()
 
-	labtest.Collect(t, pair.Collector, "--slots 1Ki --vlan 7 --src-ip 2001:db8:7::2")
+	labtest.Collect(t, pair.Collector, "--slots 1Ki --vlan 7 --src-ip 2001:db8:7::2 --allow 2001:db8:7::/64")
 	verified(t, labtest.Run(t, pair.Sender,
 		"send 2001:db8:7::2 --json -i eth1 --vlan 7 --src-ip 2001:db8:7::1 -n 100 --verify").Delivered(200))
 }
