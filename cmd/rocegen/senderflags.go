@@ -112,8 +112,8 @@ func (s *senderFlags) registerLayout(cmd *cobra.Command) {
 // registerMaxValue adds --max-value for a command that takes postcards.
 func registerMaxValue(f *pflag.FlagSet, o *rocegen.Options) {
 	o.MaxValue = dta.DefaultMaxValue
-	f.Var(count(&o.MaxValue, dta.DefaultMaxValue, math.MaxUint32), "max-value",
-		"postcard: take values up to this, by which queries tell a flow's path from another's")
+	f.Var(count(&o.MaxValue, 0, math.MaxUint32), "max-value",
+		"postcard: raise the bound on values, by which queries tell a flow's path from another's")
 }
 
 // registerHead adds --head.

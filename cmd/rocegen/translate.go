@@ -78,6 +78,7 @@ func newTranslateCommand() *cobra.Command {
 			"postcard: copies of each path (default 1); other reports carry their own")
 	})
 	c.registerLayout(cmd)
+	c.registerHead(cmd)
 	c.registerTransport(cmd)
 	c.registerPeer(cmd)
 	ignoreEnvironment(cmd, "peer", "remote")

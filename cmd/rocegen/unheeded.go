@@ -96,7 +96,7 @@ var idle = []struct {
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Copies > 0 })},
 	{"batch lists list head entry-size", "without --primitive append",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Lists })},
-	{"interleave cache path-timeout", "without --primitive postcard",
+	{"interleave cache path-timeout max-value", "without --primitive postcard",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Paths })},
 	{"rate duration", "with --steps, which have their own", func(s settings) bool { return given(s.cmd, "steps") }},
 	{"primitive", "with --mix, which names the primitives", func(s settings) bool {

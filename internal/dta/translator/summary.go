@@ -13,6 +13,9 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 )
 
+// tooHigh is why a postcard above Options.MaxValue is rejected.
+const tooHigh = "value_too_high"
+
 // Summary is what a translator has done, as --json prints it. Reports, rejected,
 // dropped, repeated, queued and awaited add up to all that arrived; at the end none is
 // queued or awaited. Of the reports, those abandoned were not wholly sent when their connection ended.
@@ -79,6 +82,7 @@ func (t *Translator) Summary() Summary {
 	s.ReportsQueued = waiting - stranded
 	s.RejectedBy, s.ReportsRejected = total(map[string]uint64{
 		"malformed": counts.malformed, "no_store": counts.noStore, "wrong_size": counts.wrongSize,
+		tooHigh:        counts.tooHigh,
 		"bad_checksum": t.screening.badChecksum.Load(), "not_allowed": t.screening.notAllowed.Load(),
 		"refused_by_host": t.screening.refusedByHost(),
 	})
@@ -103,6 +107,10 @@ func (t *Translator) losses() (err error) {
 		err = fmt.Errorf("%s valid reports were %w (%s); check that the collector ran with their stores, "+
 			"and if it was too slow, lower the reporters' rate or have them retransmit",
 			units.Grouped(lost), dta.ErrLost, strings.Join(parts, ", "))
+	}
+	if n := s.RejectedBy[tooHigh]; n > 0 {
+		err = errors.Join(err, fmt.Errorf("%s postcards were %w (%s), as no query would have found them; "+
+			"raise Options.MaxValue", units.Grouped(n), dta.ErrLost, tooHigh))
 	}
 	if t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {
 		err = errors.Join(err,

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rocegen/rocegen/internal/lab/labtest"
 )
 
 // stores returns every byte of the store files, but for the number that a running collector keeps changing.
@@ -123,7 +125,12 @@ func TestAHighPostcardIsRefusedOrFound(t *testing.T) {
 	}
 	translator := translate(t, r.Sender)
 	r.run(report, input, "--max-value 300000 --retransmit").Fails(1, "rejected")
-	translator.Stop()
+	if s := labtest.Decode[translated](translator.Stop().Fails(1, "value_too_high")); s.Rejected != 1 {
+		t.Errorf("%+v", s)
+	}
 	r.run(send, input, "--max-value 300000").OK()
 	r.await("postcard 7", `{"key":7,"found":true,"hops":[262145,null,null,null,null]}`)
+	translate(t, r.Sender, "--max-value 400000")
+	r.run(report, "--primitive postcard --max-value 400000 --retransmit --input", file(t, "in.csv", "8,1,400000\n")).OK()
+	r.await("postcard 8", `{"key":8,"found":true,"hops":[400000,null,null,null,null]}`)
 }

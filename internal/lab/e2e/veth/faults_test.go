@@ -193,7 +193,7 @@ func TestInterruptAtFullRateWithAStalledRecording(t *testing.T) {
 	reader, err := os.OpenFile(fifo, os.O_RDWR, 0) // and never reads
 	labtest.Check(t, err)
 	defer reader.Close()
-	for _, flags := range []string{"", "--pcap " + fifo, "--primitive write --size 8Ki --queue 0 -q 64"} {
+	for _, flags := range []string{"", "--pcap " + fifo, "--primitive write --overwrite --size 8Ki --queue 0 -q 64"} {
 		_, collector, sender := busy(t, "-D 1m "+flags)
 		time.Sleep(500 * time.Millisecond)
 		r := sender.Stop().OK()
