@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -167,9 +166,10 @@ func (c *expectCommand) writeMemory(store *expect.Store) error {
 		_, _ = store.WriteTo(stdout) // it keeps its failure
 		return stdout.failure()
 	}
-	var memory bytes.Buffer
-	_, _ = store.WriteTo(&memory)
-	return folder.WriteFile(c.output, memory.Bytes())
+	return folder.Replace(c.output, func(file *os.File) error {
+		_, err := store.WriteTo(file)
+		return err
+	})
 }
 
 func (c *expectCommand) print(w io.Writer, s *expect.Summary) {

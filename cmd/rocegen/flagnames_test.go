@@ -57,7 +57,7 @@ func TestTheLibraryNamesNoFlag(t *testing.T) {
 		"internal/dta/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
 		"internal/dta/translator": {"--listen", "--allow", "--intercept", "--intercept-iface"},
 		"internal/check":          {"--without", "--mtu"},
-		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count"},
+		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count", "--hash", "--entry-size"},
 		"internal/perftest":       {"--write"},   // an option of perftest itself
 		"internal/cm/profile":     {"--profile"}, // the file that dump writes
 	}

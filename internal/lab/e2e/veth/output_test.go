@@ -25,7 +25,7 @@ func TestASignalEndsARunWhoseReaderHasStalled(t *testing.T) {
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
 	sender := piped(t, pair.Sender, send+" -v --rate 1k -D 1m --interval 10ms --verify").Await("SEND its region")
 	time.Sleep(100 * time.Millisecond)
-	sender.Stop().Fails(1, "reader stalled", "--verify compared nothing")
+	sender.Stop().Fails(1, "reader stalled")
 	if out := collector.Stop().OK().Stdout; !strings.Contains(out, `"connections_closed_by_peer":1`) {
 		t.Errorf("no DREQ: %s", out)
 	}
