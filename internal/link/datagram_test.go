@@ -19,7 +19,8 @@ func udpFrame(t testing.TB, ipv6 bool, payload []byte) []byte {
 	if ipv6 {
 		ethernet.EthernetType = EtherTypeIPv6
 		ip = &layers.IPv6{
-			Version: 6, NextHeader: ProtocolUDP, SrcIP: net.ParseIP("2001:db8::ffff"), DstIP: net.ParseIP("2001:db8::1"),
+			Version: 6, NextHeader: ProtocolUDP,
+			SrcIP: net.ParseIP("2001:db8::ffff"), DstIP: net.ParseIP("2001:db8::1"),
 		}
 	}
 	udp := &layers.UDP{SrcPort: 65535, DstPort: 40040}

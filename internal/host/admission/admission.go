@@ -31,7 +31,8 @@ func Parse(text string) (s Sources, err error) {
 			prefix, err = addr.Prefix(addr.BitLen())
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%.100q is no prefix; expected any, or a list such as 192.0.2.0/24,2001:db8::1", item)
+			return nil, fmt.Errorf(
+				"%.100q is no prefix; expected any, or a list such as 192.0.2.0/24,2001:db8::1", item)
 		}
 		s = s.With(prefix)
 	}

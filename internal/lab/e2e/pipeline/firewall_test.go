@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -52,7 +53,8 @@ func askOnce(t *testing.T, from *lab.Namespace) {
 	p.DestQP = cm.QP
 	p.DETH.QKey = cm.QKey
 	s := listen(t, from, "192.0.2.1", roce.UDPPort)
-	_, err := s.WriteToUDPAddrPort(append(p.Append(nil), 0, 0, 0, 0), netip.AddrPortFrom(lab.CollectorIPv4, roce.UDPPort))
+	collector := netip.AddrPortFrom(lab.CollectorIPv4, roce.UDPPort)
+	_, err := s.WriteToUDPAddrPort(append(p.Append(nil), 0, 0, 0, 0), collector)
 	labtest.Check(t, err)
 	labtest.Check(t, s.SetReadDeadline(time.Now().Add(20*time.Second)))
 	answer := make([]byte, 1000)
@@ -126,7 +128,7 @@ func TestAllowTakesTheFirewallsPlace(t *testing.T) {
 	}))
 	defer client.Close()
 	labtest.Check(t, client.SetDeadline(time.Now().Add(5*time.Second))) // a client that is served has longer
-	if _, err := client.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("perftest's port: %v", err)
 	}
 	result := collector.Stop().OK("admitting 192.0.2.4/30,2001:db8::1/128", "from 192.0.2.1", "--allow")
@@ -286,8 +288,8 @@ func TestAFlippedBitIsDroppedAndCounted(t *testing.T) {
 		&layers.IPv4{SrcIP: lab.CollectorIPv4.AsSlice(), DstIP: lab.SenderIPv4.AsSlice()}))
 	buffer := gopacket.NewSerializeBuffer()
 	add42 := binary.BigEndian.AppendUint64([]byte{3, 0, 2, 0, 0, 0, 7}, 42)
-	labtest.Check(t, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true},
-		udp, gopacket.Payload(add42)))
+	options := gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
+	labtest.Check(t, gopacket.SerializeLayers(buffer, options, udp, gopacket.Payload(add42)))
 	good := buffer.Bytes()
 	flipped, unchecked := bytes.Clone(good), bytes.Clone(good)
 	flipped[len(flipped)-2] ^= 1
