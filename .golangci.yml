@@ -27,7 +27,7 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/cm, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/rc, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/dta, desc: the datapath moves bytes and knows no protocol}
-            - {pkg: github.com/rocegen/rocegen/internal/station, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
         machines:
           files: ["**/cm/*.go", "**/rc/*.go", "!$test"]
           list-mode: strict
@@ -51,7 +51,7 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/workload, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
-            - {pkg: github.com/rocegen/rocegen/internal/station, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
   exclusions:
     rules:
       # Deferred closes are of things that were only read, or whose writes were checked.

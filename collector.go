@@ -146,7 +146,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 	if slices.ContainsFunc(o.Allow, func(p netip.Prefix) bool { return !p.IsValid() }) {
 		c.fault("CollectorOptions.Allow has a prefix that is not valid")
 	}
-	options.Habits = extras.Habits
+	options.Quirks = extras.Quirks
 	within(&c, "CollectorOptions.ReceiveRate", math.Abs(o.ReceiveRate), math.MaxFloat64)
 	within(&c, "CollectorOptions.FirstPSN", *cmp.Or(o.FirstPSN, new(roce.PSN)), roce.Mask24)
 	within(&c, "CollectorOptions.CNPDSCP", *cmp.Or(o.CNPDSCP, new(uint8)), 63)
@@ -162,7 +162,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 		s.Prefault()
 	}
 	if extras.Serving != nil {
-		s := running.Station
+		s := running.Node
 		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.Options.MTU), s.Admission.String())
 	}
 	return &Collector{running}, nil
@@ -172,7 +172,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 func (c *Collector) Wait(ctx context.Context) error { return c.running.Wait(ctx) }
 
 // Address returns the first of the addresses that the collector serves.
-func (c *Collector) Address() netip.Addr { return c.running.Station.Addresses[0] }
+func (c *Collector) Address() netip.Addr { return c.running.Node.Addresses[0] }
 
 // look asks a primitive's store for a key.
 func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue uint32) (a dta.Answer) {
@@ -181,10 +181,10 @@ func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue u
 			usage := s.Usage()
 			q := usage.Query(p)
 			if redundancy > 0 && !usage.Lacks(p, redundancy) {
-				q.Copies, q.MostCopies = min(redundancy, dta.MaxCopies), 0
+				q.Redundancy, q.MostRedundancy = min(redundancy, dta.MaxRedundancy), 0
 			}
 			q.MaxValue = cmp.Or(maxValue, q.MaxValue)
-			q.Guards = s.Guards
+			q.Seqlocks = s.Seqlocks
 			s.Layout.Look(s.Mem, &q, key, &a)
 		}
 		if s.Touch(look) != nil { // Wait and Close tell why
@@ -198,7 +198,7 @@ func (c *Collector) look(p dta.Primitive, key uint32, redundancy int, maxValue u
 func (c *Collector) Query(p Primitive, key uint32, redundancy int) Answer {
 	var check checker
 	primitive := choose[dta.Primitive](&check, "the primitive", dta.PrimitiveNames, p)
-	if check.err != nil || primitive.Traits().Copies == 0 {
+	if check.err != nil || primitive.Traits().Redundancy == 0 {
 		return Answer{Key: key}
 	}
 	return Answer(c.look(primitive, key, redundancy, 0))

@@ -116,7 +116,7 @@ func ExampleSend() {
 	// Output: 1000 2000 true
 }
 
-// The Null back end builds every frame, and needs no collector.
+// The Null backend builds every frame, and needs no collector.
 func ExampleSend_null() {
 	summary, err := rocegen.Send(context.Background(), "",
 		rocegen.Options{Link: rocegen.Link{Backend: rocegen.Null}}, rocegen.Load{Count: 1000})

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 // hotValue repeats one word, which names the key and the round.

@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
 )
@@ -45,7 +46,7 @@ func (l *Load) open(ctx context.Context, p *hook.Plan, config *sender.Config) (*
 		return nil, c.err
 	}
 	file, err := input.Open(ctx, l.path(), input.Options{
-		Spec: spec, Count: l.Count, Loop: l.Loop, Copies: stream.Copies, Notice: config.Link.Notice,
+		Spec: spec, Count: l.Count, Loop: l.Loop, Redundancy: stream.Redundancy, Notice: config.Link.Notice,
 	})
 	if err == nil && !l.Loop && (file.IsPipe() || l.Speed > 0) {
 		stream.Caching.Live = true
@@ -72,7 +73,7 @@ func (l *Load) checkInput(c *checker, p *hook.Plan, spec *input.Spec) {
 	case l.path() == "":
 	case spec.Primitive == dta.Write:
 		c.fault("%s holds reports, and Options.Primitive write takes none; name %s",
-			option, dta.Choices(dta.StoredNames()))
+			option, units.Choices(dta.StoredNames()))
 	case p.Generated.Keys != workload.Sequential || l.Keyspace != 0:
 		c.fault("%s brings its own keys; drop Load.Keys and Load.Keyspace", option)
 	case l.Interleave > 1:
@@ -122,7 +123,7 @@ func (s *Sender) join(ctx context.Context, p dta.Primitive) (width int, _ error)
 type feeding struct {
 	sender   *Sender
 	load     sender.Load
-	conveyor *input.Conveyor
+	conveyor *input.Queue
 	run      *sender.Run
 	// stop ends the reading, which the end of the run does too until forget is called.
 	stop   context.CancelFunc
@@ -154,7 +155,7 @@ func (f *feeding) all(ctx context.Context, file *input.Reports) (*sender.Run, er
 }
 
 func (f *feeding) startRun(ctx context.Context, taken uint64) error {
-	conveyor := input.NewConveyor(len(f.sender.link.Station.Workers), f.load.Mix.Primitives(), taken)
+	conveyor := input.NewQueue(len(f.sender.link.Node.Workers), f.load.Mix.Primitives(), taken)
 	f.load.Workload = conveyor
 	f.load.Ordered = true
 	run, err := f.sender.stream.Start(ctx, f.load)

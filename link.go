@@ -11,14 +11,14 @@ import (
 
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/roce"
 )
 
 // Backend is a way of reaching an interface.
 type Backend string
 
-// The back ends. Without one, the first of XDP and Packet that works is taken.
+// The backends. Without one, the first of XDP and Packet that works is taken.
 const (
 	XDP    Backend = "xdp"
 	Asavie Backend = "asavie"
@@ -43,7 +43,7 @@ type Network struct {
 	// Without it, a receiver drops what it has no room for. Set it before the first use.
 	Lossless bool
 
-	links station.Memory
+	links node.Memory
 	hosts atomic.Uint32
 }
 
@@ -101,9 +101,9 @@ type Link struct {
 	Record io.Writer
 }
 
-func (l *Link) options(c *checker) station.Options {
+func (l *Link) options(c *checker) node.Options {
 	const mostVLAN, mostPCP, mostDSCP, mostECN, macLen = 4094, 7, 63, 3, 6
-	o := station.Options{
+	o := node.Options{
 		Interface: l.Interface,
 		Backend:   choose[backend.Kind](c, "Link.Backend", backend.Names, l.Backend),
 		ZeroCopy:  choose[xsk.ZeroCopy](c, "Link.ZeroCopy", xsk.ZeroCopyNames, l.ZeroCopy),
@@ -150,7 +150,7 @@ func (l *Link) options(c *checker) station.Options {
 		}
 		o.Network = &l.Network.links
 		if l.Network.Lossless {
-			o.Network = station.Lossless{Memory: &l.Network.links}
+			o.Network = node.Lossless{Memory: &l.Network.links}
 		}
 		if !l.Address.IsValid() {
 			o.SrcIP = l.Network.newAddress()

@@ -16,6 +16,7 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Keys is how a Load chooses its keys.
@@ -119,26 +120,26 @@ func (l *Load) plan(ctx context.Context, config *sender.Config) (hook.Plan, erro
 			Interleave: within(&c, "Load.Interleave", l.Interleave, workload.MaxInterleave),
 		},
 		Schedule: pace.Schedule{
-			Rate: pace.Rate{
+			Rate: scenario.Rate{
 				Value: within(&c, "Load.Rate", l.Rate, math.MaxFloat64),
-				Unit:  choose[pace.Unit](&c, "Load.RateUnit", pace.UnitNames, l.RateUnit),
+				Unit:  scenario.RateUnit(l.RateUnit),
 			},
-			Pattern: choose[pace.Pattern](&c, "Load.Pattern", pace.PatternNames, l.Pattern),
-			Burst:   cmp.Or(within(&c, "Load.Burst", l.Burst, mostBurst), pace.DefaultBurst),
+			Pattern: scenario.Pattern(cmp.Or(l.Pattern, Steady)),
+			Burst:   cmp.Or(within(&c, "Load.Burst", l.Burst, mostBurst), 64),
 			Seed:    l.Seed,
 			Steps:   hook.Of(l).Steps,
 		},
 		Duration: within(&c, "Load.Duration", l.Duration, longest),
 	}
 	if p.Schedule.Steps != nil {
-		p.Schedule.Rate = pace.Rate{}
+		p.Schedule.Rate = scenario.Rate{}
 		p.Duration = p.Schedule.Length()
 	}
 	if l.Count == 0 && (l.path() == "" || l.Loop) {
 		p.Duration = cmp.Or(p.Duration, defaultDuration)
 	}
 	switch {
-	case p.Schedule.Pattern != pace.Steady && l.Rate == 0 && p.Schedule.Steps == nil:
+	case p.Schedule.Pattern != scenario.Steady && l.Rate == 0 && p.Schedule.Steps == nil:
 		c.fault("Load.Pattern %s needs a mean rate; give Load.Rate", l.Pattern)
 	case l.RateUnit == LinkShare && l.Rate > 1:
 		c.fault("Load.Rate is a share of the link from 0 to 1, not %v", l.Rate)

@@ -9,9 +9,9 @@ import (
 	"github.com/rocegen/rocegen/internal/cm/profile"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -110,7 +110,7 @@ type Options struct {
 	// out. For a Sender, and for Send from a pipe or with a Speed, it is 500 ms by default, and
 	// later hops add to the path. Else there is none by default, and they overwrite it.
 	PathTimeout time.Duration
-	// Transport is Reliable by default, and always Blind on the Null back end.
+	// Transport is Reliable by default, and always Blind on the Null backend.
 	Transport Transport
 	// QueuePairs is one for each queue by default.
 	QueuePairs int
@@ -155,7 +155,7 @@ type Options struct {
 	Service Service
 	// SourcePort is the UDP source port of the first queue pair; the others count up.
 	SourcePort uint16
-	// Resume is a folder that Connect, or DTA's script, has filled. Its connection takes the place of
+	// Resume is a directory that Connect, or DTA's script, has filled. Its connection takes the place of
 	// the handshake and stays open. After Connect the collector need not be named.
 	Resume string
 	// Remote takes the place of the handshake too. The keys are dealt out among its queue pairs.
@@ -175,7 +175,7 @@ type Options struct {
 type senderHook = hook.Carrier[hook.Sender] //nolint:unused // it is embedded
 
 // configure fills in the defaults and checks all that needs no collector. The
-// connector of a saved connection is left to the caller, who locks its folder.
+// connector of a saved connection is left to the caller, who locks its directory.
 func (o *Options) configure() (sender.Config, error) {
 	var c checker
 	config := sender.Config{Options: o.transport(&c), Stream: o.stream(&c)}
@@ -210,7 +210,7 @@ func (o *Options) transport(c *checker) sender.Options {
 	choose[uint8](c, "Options.Congestion", []string{string(DCQCN), string(CongestionOff)}, o.Congestion)
 	t.DCQCN = o.Congestion == DCQCN || o.Congestion == "" && t.Transport.Resends()
 	if t.DCQCN && o.Link.ECN == nil {
-		t.Link.ECN = station.ECNCapable // or a switch drops where it could mark
+		t.Link.ECN = node.ECNCapable // or a switch drops where it could mark
 	}
 	return t
 }
@@ -219,14 +219,14 @@ func (o *Options) stream(c *checker) sender.StreamOptions {
 	extras := hook.Of(o)
 	s := sender.StreamOptions{
 		Shape: sender.Shape{
-			Primitive: choose[dta.Primitive](c, "Options.Primitive", dta.PrimitiveNames, o.Primitive),
-			Operation: choose[dta.Operation](c, "Options.Operation", dta.OperationNames, o.Operation),
-			Size:      o.Size,
-			EntrySize: o.EntrySize,
-			Copies:    o.Redundancy,
-			Batch:     o.Batch,
-			MaxValue:  o.MaxValue,
-			Hash:      o.Hash.scheme(c, "Options.Hash"),
+			Primitive:  choose[dta.Primitive](c, "Options.Primitive", dta.PrimitiveNames, o.Primitive),
+			Operation:  choose[dta.Operation](c, "Options.Operation", dta.OperationNames, o.Operation),
+			Size:       o.Size,
+			EntrySize:  o.EntrySize,
+			Redundancy: o.Redundancy,
+			Batch:      o.Batch,
+			MaxValue:   o.MaxValue,
+			Hash:       o.Hash.scheme(c, "Options.Hash"),
 			Caching: dta.Caching{
 				Rows:    within(c, "Options.CacheRows", o.CacheRows, dta.MaxCacheRows),
 				Timeout: within(c, "Options.PathTimeout", o.PathTimeout, longest),

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/decode/capture/capturetest"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/capturetest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 // dialHeld dials a collector that stands still at its first WRITE, until release is called.
@@ -113,7 +113,7 @@ func TestAFlushBetweenPostcardsLeavesThePathWhole(t *testing.T) {
 func TestACaptureGivesAllItsReportsUnlessAPrimitiveIsNamed(t *testing.T) {
 	var frames [][]byte
 	for _, p := range []dta.Primitive{dta.KeyWrite, dta.Append, dta.Append} {
-		report := (&dta.Report{Primitive: p, Copies: 1, Data: []byte{0, 0, 0, 1}}).Append(nil)
+		report := (&dta.Report{Primitive: p, Redundancy: 1, Data: []byte{0, 0, 0, 1}}).Append(nil)
 		length := byte(8 + len(report))
 		frames = append(frames, slices.Concat([]byte{
 			2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 0,

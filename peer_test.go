@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -20,13 +20,13 @@ import (
 var senderAt = netip.MustParseAddr("192.0.2.1")
 
 // serveWith is serve with options, for a sender at senderAt.
-func serveWith(t *testing.T, o rocegen.CollectorOptions, habits rc.Habits) (*rocegen.Collector, rocegen.Link) {
+func serveWith(t *testing.T, o rocegen.CollectorOptions, quirks rc.Quirks) (*rocegen.Collector, rocegen.Link) {
 	t.Helper()
 	link := rocegen.Link{Network: new(rocegen.Network), Timeout: time.Minute, Address: senderAt, PKey: o.Link.PKey}
 	o.Link = link
 	o.Link.Address = netip.MustParseAddr(collectorAt)
 	o.Slots = slots
-	hook.Of(&o).Habits = habits
+	hook.Of(&o).Quirks = quirks
 	collector, err := rocegen.StartCollector(t.Context(), o)
 	labtest.Check(t, err)
 	t.Cleanup(func() { labtest.Check(t, collector.Close()) })
@@ -46,7 +46,7 @@ func TestABufferWithEveryOperation(t *testing.T) {
 		OnImmediate: func(value uint32) { immediates = append(immediates, value) },
 		OnSend:      func(message []byte) { sends = append(sends, string(message)) },
 	}
-	collector, link := serveWith(t, rocegen.CollectorOptions{Buffers: []rocegen.Buffer{buffer}}, rc.Habits{})
+	collector, link := serveWith(t, rocegen.CollectorOptions{Buffers: []rocegen.Buffer{buffer}}, rc.Quirks{})
 	link.Inject = "drop=20%,reply:drop=20%,all:duplicate=20%"
 	o := rocegen.Options{
 		Link: link, Port: 7471, Primitive: rocegen.Plain, Verify: true,
@@ -95,7 +95,7 @@ func TestABufferGreetsInItsOwnWordsOrInDTAs(t *testing.T) {
 		{Port: 1337, Memory: make([]byte, 8*slots)},
 		{Port: 5000, Memory: make([]byte, 8*slots), RKey: 3, Greeting: []byte{3, 0, 0, 0}},
 	}
-	collector, link := serveWith(t, rocegen.CollectorOptions{Buffers: buffers}, rc.Habits{})
+	collector, link := serveWith(t, rocegen.CollectorOptions{Buffers: buffers}, rc.Quirks{})
 	load := rocegen.Load{Count: 1000}
 	send(t, rocegen.Options{Link: link, Settle: -1}, load)
 	_, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Port: 5000}, load)
@@ -128,14 +128,14 @@ func fixedPairs(service rocegen.Service, ports ...uint16) (ours []rocegen.Remote
 	return ours, theirs
 }
 
-func TestFixedQueuePairsWithEachHabit(t *testing.T) {
-	for name, habits := range map[string]rc.Habits{
+func TestFixedQueuePairsWithEachQuirk(t *testing.T) {
+	for name, quirks := range map[string]rc.Quirks{
 		"Soft-RoCE": {}, "FPGA": {EchoDuplicates: true, AckEvery: 32, CNPWithNAK: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ours, theirs := fixedPairs(rocegen.ServiceRC, 1337, 1337, 1337, 1338, 1339)
 			o := rocegen.CollectorOptions{Fixed: theirs, Link: rocegen.Link{PKey: 0x8123}}
-			collector, link := serveWith(t, o, habits)
+			collector, link := serveWith(t, o, quirks)
 			link.Queues = []int{0, 1}
 			ours[1].FindPSN = true
 			ours[1].PSN = 5
@@ -161,7 +161,7 @@ func TestFixedQueuePairsWithEachHabit(t *testing.T) {
 
 func TestUCCountsWhatIsLost(t *testing.T) {
 	ours, theirs := fixedPairs(rocegen.ServiceUC, 1337)
-	collector, link := serveWith(t, rocegen.CollectorOptions{Fixed: theirs}, rc.Habits{})
+	collector, link := serveWith(t, rocegen.CollectorOptions{Fixed: theirs}, rc.Quirks{})
 	o := rocegen.Options{Link: link, Remote: ours, Service: rocegen.ServiceUC}
 	send(t, o, rocegen.Load{Count: 500})
 	labtest.Eventually(t, "all is executed", func() bool { return collector.Summary().FramesExecuted == 1000 })
@@ -186,7 +186,7 @@ func TestUCCountsWhatIsLost(t *testing.T) {
 }
 
 func TestNICsThatGrantLess(t *testing.T) {
-	_, link := serveWith(t, rocegen.CollectorOptions{}, rc.Habits{MostResources: 16, NoAtomics: true})
+	_, link := serveWith(t, rocegen.CollectorOptions{}, rc.Quirks{MostResources: 16, NoAtomics: true})
 	load := rocegen.Load{Count: 100}
 	send(t, rocegen.Options{Link: link, Verify: true}, load)
 	s, err := rocegen.Send(t.Context(), collectorAt, rocegen.Options{Link: link, Primitive: rocegen.KeyIncrement}, load)
@@ -197,7 +197,7 @@ func TestNICsThatGrantLess(t *testing.T) {
 }
 
 func TestPerftestAtBothEnds(t *testing.T) {
-	collector, link := serveWith(t, rocegen.CollectorOptions{Peer: rocegen.PeerPerftest}, rc.Habits{})
+	collector, link := serveWith(t, rocegen.CollectorOptions{Peer: rocegen.PeerPerftest}, rc.Quirks{})
 	link.Inject = "all:drop=2%"
 	o := rocegen.Options{Link: link, Peer: rocegen.PeerPerftest, QueuePairs: 3, Primitive: rocegen.Plain}
 	if s := send(t, o, rocegen.Load{Count: 3000}); s.FramesAcked != 3000 || s.QueuePairs != 3 {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 func dialed(t *testing.T, o rocegen.Options) *rocegen.Sender {

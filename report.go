@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -84,7 +85,7 @@ func (s *Sender) check(l *dta.Layout, r *Report) error {
 	case traits.Paths && (r.Hop < 1 || r.Hop > dta.Hops):
 		return usage.Errorf("the postcard for key %d has hop %d; hops are from 1 to %d", r.Key, r.Hop, dta.Hops)
 	case traits.Paths:
-		return usage.Mark(dta.CheckHopValue(uint32(r.Value), s.config.Stream.HighestValue()))
+		return option.CheckHopValue(uint32(r.Value), s.config.Stream.HighestValue())
 	}
 	return nil
 }
@@ -127,7 +128,7 @@ func (s *Sender) startQueued() error {
 		return err
 	}
 	const backlog = 1 << 16
-	queue := workload.NewQueue(len(s.link.Station.Workers), backlog)
+	queue := workload.NewQueue(len(s.link.Node.Workers), backlog)
 	before := s.stream.Progress().Reports
 	run, err := s.stream.Start(context.Background(), sender.Load{Workload: queue})
 	if err == nil {

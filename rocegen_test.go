@@ -41,7 +41,7 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 	_, err = rocegen.StartCollector(cancelled, rocegen.CollectorOptions{Link: link})
 	expect("cancelled start", err, context.Canceled)
 	_, err = rocegen.Dial(ctx, "192.0.2.2", rocegen.Options{Link: rocegen.Link{Network: link.Network, Backend: "null"}})
-	expect("back end", err, rocegen.ErrInvalid)
+	expect("backend", err, rocegen.ErrInvalid)
 
 	link.Timeout = time.Minute
 	sender, err := rocegen.Dial(ctx, "192.0.2.2", rocegen.Options{Link: link})

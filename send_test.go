@@ -16,8 +16,8 @@ import (
 	"github.com/google/gopacket/pcapgo"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/roce"
 )
 

@@ -25,7 +25,7 @@ type Sender struct {
 	collector string
 	config    sender.Config
 	extras    hook.Sender
-	folder    *sender.Saved // of a resumed connection
+	directory *sender.Saved // of a resumed connection
 	link      *sender.Sender
 	stream    *sender.Stream
 
@@ -51,7 +51,7 @@ func Dial(ctx context.Context, collector string, o Options) (*Sender, error) {
 	return s, nil
 }
 
-// newSender checks the options, and locks the folder of a saved connection. Even
+// newSender checks the options, and locks the directory of a saved connection. Even
 // with an error its result has a Summary. Without one, release has to follow.
 func newSender(collector string, o *Options) (s *Sender, err error) {
 	chosen := o.Link.Address.Unmap()
@@ -65,7 +65,7 @@ func newSender(collector string, o *Options) (s *Sender, err error) {
 		return s, err
 	}
 	s.config.Link.SrcIP = chosen // one that a Network handed out gives way to the saved one
-	s.folder, s.collector, err = s.config.OpenSaved(o.Resume, collector)
+	s.directory, s.collector, err = s.config.OpenSaved(o.Resume, collector)
 	s.config.Link.SrcIP = cmp.Or(s.config.Link.SrcIP, o.Link.Address)
 	return s, err
 }
@@ -83,7 +83,7 @@ func (s *Sender) dial(ctx context.Context) (err error) {
 		return err
 	}
 	if s.extras.Opened != nil {
-		s.extras.Opened(s.link.Station.Info)
+		s.extras.Opened(s.link.Node.Info)
 	}
 	s.stream, err = s.link.Connect(ctx, s.config.Stream)
 	if err == nil && s.extras.Memory != nil {
@@ -107,7 +107,7 @@ func (s *Sender) release(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, incomplete)
 	}
-	return errors.Join(err, s.folder.Close())
+	return errors.Join(err, s.directory.Close())
 }
 
 // usable returns why the sender takes no more work, or nil.
@@ -154,22 +154,22 @@ func (s *Sender) Close() error {
 	return errors.Join(err, s.release(ctx))
 }
 
-// Connect makes one connection, leaves it open, and writes it to a folder for
-// Options.Resume. The folder also gets the five files that DTA's controller loads.
+// Connect makes one connection, leaves it open, and writes it to a directory for
+// Options.Resume. The directory also gets the five files that DTA's controller loads.
 // Files of an earlier connection move to its subfolder "previous", even if Connect
 // then fails. Options.LocalQPN is the port by default, as DTA's switch expects.
 func Connect(ctx context.Context, collector, dir string, o Options) error {
 	// Before all else that can fail: DTA's controller ignores the exit status.
-	folder, err := sender.PrepareFolder(dir)
+	directory, err := sender.PrepareDirectory(dir)
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
+	defer directory.Close()
 	switch {
 	case o.Link.Backend == Null:
 		return usage.Errorf("Link.Backend null hears no answer, so it cannot connect; use xdp, asavie or packet")
 	case o.Resume != "" || o.fixed() || o.Peer == PeerPerftest || o.QueuePairs > 1 || o.Lists > 1:
-		return usage.Errorf("a folder holds one new connection, which perftest does not leave open; " +
+		return usage.Errorf("a directory holds one new connection, which perftest does not leave open; " +
 			"drop Options.Resume, Options.Remote, Options.Peer, Options.QueuePairs and Options.Lists")
 	}
 	s, err := newSender(collector, &o)
@@ -192,7 +192,7 @@ func Connect(ctx context.Context, collector, dir string, o Options) error {
 	}
 	connection, err := s.stream.Describe()
 	if err == nil {
-		err = folder.Write(connection)
+		err = directory.Write(connection)
 	}
 	if err != nil {
 		return err

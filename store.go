@@ -14,13 +14,14 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // StoreOptions names one store, and says how it was written.
 type StoreOptions struct {
-	// Dir is the folder of a Collector, which may be running.
+	// Dir is the directory of a Collector, which may be running.
 	Dir string
 	// Image, in place of Dir, is a file with the raw memory of another collector's store.
 	Image string
@@ -79,10 +80,10 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	hash := o.Hash.scheme(&c, "StoreOptions.Hash")
 	within(&c, "StoreOptions.List", o.List, dta.MaxLists-1)
 	s := &Store{options: o, path: cmp.Or(o.Image, store.Path(o.Dir, p, o.List))}
-	within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxCopies)
+	within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxRedundancy)
 	switch {
 	case o.Dir == "" && o.Image == "":
-		c.fault("name the collector's folder with StoreOptions.Dir, or a memory image with StoreOptions.Image")
+		c.fault("name the collector's directory with StoreOptions.Dir, or a memory image with StoreOptions.Image")
 	case o.Dir != "" && o.Image != "":
 		c.fault("StoreOptions.Dir and StoreOptions.Image each name what to read; give one of them")
 	case c.err != nil:
@@ -106,7 +107,7 @@ func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error)
 	l.Hash = *cmp.Or(hash, new(dta.Hash))
 	l.Slots = 1
 	if err := store.CheckLayout(&l); err != nil {
-		return nil, usage.Errorf("%w; change StoreOptions.%s", err, p.Traits().SizeOption)
+		return nil, usage.Errorf("%w; change %v", err, option.StoreSizeOf(p))
 	}
 	return store.OpenImage(s.path, l)
 }
@@ -116,7 +117,7 @@ func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) 
 	file, err := store.Open(s.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return nil, usage.Errorf("there is no %s; StoreOptions.Dir is the folder of a collector's stores, "+
+		return nil, usage.Errorf("there is no %s; StoreOptions.Dir is the directory of a collector's stores, "+
 			"and lists count from 0", s.path)
 	case err != nil:
 		return nil, err
@@ -126,8 +127,8 @@ func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) 
 		err = usage.Errorf("%s has StoreOptions.Hash %v, not %v; drop StoreOptions.Hash",
 			s.path, file.Layout.Hash, *hash)
 	case size != 0 && size != file.Layout.Size:
-		err = usage.Errorf("%s has StoreOptions.%s %d, not %d; drop StoreOptions.%[2]s",
-			s.path, p.Traits().SizeOption, file.Layout.Size, size)
+		err = usage.Errorf("%s has %v %d, not %d; drop %[2]v",
+			s.path, option.StoreSizeOf(p), file.Layout.Size, size)
 	default:
 		return file, nil
 	}
@@ -170,7 +171,7 @@ func (s *Store) Query(keys ...uint32) ([]Answer, error) {
 		s.data = slices.Grow(s.data[:0], len(keys)*l.Size)
 		for i, key := range keys {
 			if i%dta.PrefetchKeys == 0 {
-				l.Prefetch(s.store.Mem, keys[i:min(len(keys), i+dta.PrefetchKeys)], s.query.Copies)
+				l.Prefetch(s.store.Mem, keys[i:min(len(keys), i+dta.PrefetchKeys)], s.query.Redundancy)
 			}
 			s.query.Room = s.data[i*l.Size : i*l.Size : (i+1)*l.Size]
 			l.Look(s.store.Mem, &s.query, key, (*dta.Answer)(&s.answers[i]))
@@ -189,10 +190,10 @@ func (s *Store) Query(keys ...uint32) ([]Answer, error) {
 func (s *Store) planQuery(known dta.Usage) {
 	o := &s.options
 	s.query = known.Query(s.store.Layout.Primitive)
-	s.query.Guards = s.store.Guards
+	s.query.Seqlocks = s.store.Seqlocks
 	s.query.MaxValue = *cmp.Or(o.MaxValue, &s.query.MaxValue)
 	if o.Redundancy != 0 {
-		s.query.Copies, s.query.MostCopies = o.Redundancy, 0
+		s.query.Redundancy, s.query.MostRedundancy = o.Redundancy, 0
 	}
 }
 
@@ -202,7 +203,7 @@ func (s *Store) judge(known dta.Usage) error {
 	p := s.store.Layout.Primitive
 	if known.Lacks(p, o.Redundancy) {
 		return usage.Errorf("%s was written with a redundancy of at most %d, not StoreOptions.Redundancy %d; drop that",
-			s.path, known.Copies.Most(), o.Redundancy)
+			s.path, known.Redundancy.Most(), o.Redundancy)
 	}
 	var doubt string
 	switch traits := p.Traits(); {
@@ -210,12 +211,13 @@ func (s *Store) judge(known dta.Usage) error {
 	case traits.Sums && o.Redundancy == 0 && known.Untold:
 		doubt = "does not know the redundancy of all its senders, so the sums are those of the first copy; " +
 			"StoreOptions.Redundancy gives closer ones if you know it"
-	case traits.Sums && o.Redundancy == 0 && known.Presumed && s.query.Copies > 1:
+	case traits.Sums && o.Redundancy == 0 && known.Presumed && s.query.Redundancy > 1:
 		doubt = fmt.Sprintf("is from a release that recorded no redundancy, and is read with %d copies; "+
-			"if its senders wrote fewer, its sums read too low without StoreOptions.Redundancy", s.query.Copies)
-	case traits.Sums && known.Copies != 0 && o.Redundancy > known.Copies.Fewest() && !known.Untold && !known.Presumed:
+			"if its senders wrote fewer, its sums read too low without StoreOptions.Redundancy", s.query.Redundancy)
+	case traits.Sums && known.Redundancy != 0 && o.Redundancy > known.Redundancy.Fewest() && !known.Untold &&
+		!known.Presumed:
 		doubt = fmt.Sprintf("has had a sender with a redundancy of %d, whose sums read too low with "+
-			"StoreOptions.Redundancy %d", known.Copies.Fewest(), o.Redundancy)
+			"StoreOptions.Redundancy %d", known.Redundancy.Fewest(), o.Redundancy)
 	case traits.Paths && known.Untold && o.MaxValue == nil &&
 		slices.ContainsFunc(s.answers, func(a Answer) bool { return !a.Found }):
 		doubt = fmt.Sprintf("does not know the highest value of all its senders; a path with one above %d is found "+

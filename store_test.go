@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 )
 
 func openStore(t *testing.T, o rocegen.StoreOptions) *rocegen.Store {

@@ -20,8 +20,8 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/bench/internal/report"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/stored"
 )
 
 // Goal is what a Search seeks.
@@ -78,7 +78,7 @@ func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.
 		return nil, err
 	}
 	r := &ingest.Result{
-		Header:  stored.NewHeader(stored.Bench, j.trials.Stream.Shard),
+		Header:  result.NewHeader(result.Bench, j.trials.Stream.Shard),
 		Label:   s.Label,
 		Started: time.Now().UTC(),
 		Method:  j.method(),
@@ -116,7 +116,7 @@ func (j *job) measure(ctx context.Context, collector string, r *ingest.Result) (
 		return err
 	}
 	defer func() { err = errors.Join(j.noticeIfInterrupted(ctx, s.Close()), err) }()
-	r.Setup = drive.Setup(s.Station)
+	r.Setup = drive.Setup(s.Node)
 	r.Setup.Collector = collector
 	b, err := drive.Connect(ctx, s, j.trials)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/bench/internal/report"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -23,10 +24,10 @@ type Gate struct {
 
 func (g Gate) valid() error {
 	if g.MinRate < 0 || math.IsNaN(g.MinRate) {
-		return usage.Errorf("Gate.MinRate is at least 0, not %v", g.MinRate)
+		return usage.Errorf("%v is at least 0, not %v", option.MinRate, g.MinRate)
 	}
 	if share := g.MaxRegression; share != nil && (*share < 0 || *share >= 1 || math.IsNaN(*share)) {
-		return usage.Errorf("Gate.MaxRegression is at least 0 and below 1, not %v", *share)
+		return usage.Errorf("%v is at least 0 and below 1, not %v", option.MaxRegression, *share)
 	}
 	return nil
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
-var habits = map[string]rc.Habits{
+var quirks = map[string]rc.Quirks{
 	"cnp-with-nak": {CNPWithNAK: true},
 	"echo":         {EchoDuplicates: true},
 	"both":         {EchoDuplicates: true, CNPWithNAK: true, AckEvery: 32},
 }
 
-// searchWith returns the answer over the limit, for a collector with these habits. Some
+// searchWith returns the answer over the limit, for a collector with these quirks. Some
 // loss is allowed, so that a trial may have NAKs and pass.
-func searchWith(t testing.TB, h rc.Habits, trial time.Duration) float64 {
+func searchWith(t testing.TB, h rc.Quirks, trial time.Duration) float64 {
 	const limit = 3000
 	link := rocegen.Link{Network: new(rocegen.Network)}
 	o := rocegen.CollectorOptions{Link: link, MaxRate: limit}
-	hook.Of(&o).Habits = h
+	hook.Of(&o).Quirks = h
 	collector, err := rocegen.StartCollector(t.Context(), o)
 	check(err)
 	defer collector.Close()
@@ -40,11 +40,11 @@ func searchWith(t testing.TB, h rc.Habits, trial time.Duration) float64 {
 	return share
 }
 
-func TestARespondersHabitsAreNoPushBack(t *testing.T) {
+func TestARespondersQuirksAreNoPushBack(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs whole searches")
 	}
-	for name, h := range habits {
+	for name, h := range quirks {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			searchWith(t, h, 200*time.Millisecond)
@@ -54,7 +54,7 @@ func TestARespondersHabitsAreNoPushBack(t *testing.T) {
 
 // BenchmarkAccuracy has the lower bound too, and wants a quiet machine.
 func BenchmarkAccuracy(b *testing.B) {
-	for name, h := range habits {
+	for name, h := range quirks {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if searchWith(b, h, time.Second) < 0.95 {

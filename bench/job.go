@@ -3,7 +3,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"time"
 
@@ -12,11 +11,12 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() {
@@ -29,7 +29,7 @@ func init() {
 // job is the arguments of Run, checked and with their defaults filled in.
 type job struct {
 	sender  sender.Options
-	resume  string // a folder, or nothing
+	resume  string // a directory, or nothing
 	trials  drive.Options
 	opening func() error
 	extras  hook.Search
@@ -44,7 +44,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 	}
 	sweep, err := parseSweep(s.Sweep)
 	if err != nil {
-		return nil, usage.Errorf("Search.Sweep: %w", err)
+		return nil, usage.Errorf("%v: %w", option.Sweep, err)
 	}
 	if cmp.Or(o.Operation, rocegen.OpWrite) != rocegen.OpWrite {
 		o.Primitive = cmp.Or(o.Primitive, rocegen.Plain)
@@ -112,32 +112,33 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 	const longestTrial = 100 * 365 * 24 * time.Hour // twice this is still a Duration
 	switch {
 	case o.Link.Backend == rocegen.Null:
-		return usage.Errorf("Link.Backend null reaches no collector; " +
-			"for the sender's own speed run `rocegen send --backend null`")
+		return usage.Errorf("%v null reaches no collector; "+
+			"for the sender's own speed run `rocegen send --backend null`", option.Backend)
 	case cmp.Or(o.Transport, rocegen.Tofino) != rocegen.Tofino || o.Congestion == rocegen.DCQCN:
-		return usage.Errorf("a search neither resends nor slows down; drop Options.Transport and Options.Congestion")
+		return usage.Errorf("a search neither resends nor slows down; drop %v and %v",
+			option.Transport, option.Congestion)
 	case o.Service == rocegen.ServiceUC:
-		return usage.Errorf("a search learns of loss from the ACKs, and Options.Service uc has none; use send")
+		return usage.Errorf("a search learns of loss from the ACKs, and %v uc has none; use send", option.Service)
 	case o.Verify:
-		return usage.Errorf("a search loses frames on purpose; drop Options.Verify")
+		return usage.Errorf("a search loses frames on purpose; drop %v", option.Verify)
 	case s.For != "" && s.For != Rate && s.For != Burst:
-		return usage.Errorf("Search.For %q is neither %s nor %s", s.For, Rate, Burst)
+		return usage.Errorf("%v %q is neither %s nor %s", option.Goal, s.For, Rate, Burst)
 	case s.For == Burst && hook.Of(o).Shard.Count > 1:
-		return usage.Errorf("many processes cannot start a burst together; run Search.For burst in one, " +
-			"which may have many addresses")
+		return usage.Errorf("many processes cannot start a burst together; run %v burst in one, "+
+			"which may have many addresses", option.Goal)
 	case load.Speed != 0 || load.Count != 0 || load.Duration != 0:
-		return usage.Errorf("a search sets its own pace, for Search.Trial at a time; " +
-			"drop Load.Speed, Load.Count and Load.Duration")
+		return usage.Errorf("a search sets its own pace, for %v at a time; "+
+			"drop %v, %v and %v", option.Trial, option.Speed, option.Reports, option.RunTime)
 	case cmp.Or(load.Pattern, rocegen.Steady) != rocegen.Steady:
-		return usage.Errorf("a search offers steady load; drop Load.Pattern")
+		return usage.Errorf("a search offers steady load; drop %v", option.Pattern)
 	case s.Trial < hook.ShortestTrial || s.Trial > longestTrial:
-		return usage.Errorf("Search.Trial is from %v to %v, not %v", hook.ShortestTrial, longestTrial, s.Trial)
+		return usage.Errorf("%v is from %v to %v, not %v", option.Trial, hook.ShortestTrial, longestTrial, s.Trial)
 	case s.Repeat < 1 || s.Repeat > hook.MaxRepeat:
-		return usage.Errorf("Search.Repeat is from 1 to %d, not %d", hook.MaxRepeat, s.Repeat)
+		return usage.Errorf("%v is from 1 to %d, not %d", option.Repeat, hook.MaxRepeat, s.Repeat)
 	case s.Repeat > 1 && hook.Of(o).Shard.Count > 1:
-		return usage.Errorf("many senders climb their ladder once; drop Search.Repeat")
+		return usage.Errorf("many senders climb their ladder once; drop %v", option.Repeat)
 	case s.Loss < 0 || s.Loss >= 1 || math.IsNaN(s.Loss):
-		return usage.Errorf("Search.Loss is at least 0 and below 1, not %v", s.Loss)
+		return usage.Errorf("%v is at least 0 and below 1, not %v", option.Loss, s.Loss)
 	}
 	return nil
 }
@@ -145,10 +146,10 @@ func refuse(o *rocegen.Options, load *rocegen.Load, s *Search) error {
 // checkBrought refuses a sweep of what a mix or a file has settled.
 func checkBrought(load *rocegen.Load, sweep drive.Sweep) error {
 	if name := sweep.Varies("primitive", "op", "size", "entry-size", "interleave"); name != "" && load.Loop {
-		return usage.Errorf("a file brings its own reports, so Search.Sweep cannot vary %s", name)
+		return usage.Errorf("a file brings its own reports, so %v cannot vary %s", option.Sweep, name)
 	}
 	if name := sweep.Varies("primitive", "op"); name != "" && len(load.Mix) > 0 {
-		return usage.Errorf("Load.Mix names the primitives, so Search.Sweep cannot vary %s", name)
+		return usage.Errorf("%v names the primitives, so %v cannot vary %s", option.Mix, option.Sweep, name)
 	}
 	return nil
 }
@@ -166,11 +167,11 @@ func parseSweep(dimensions []string) (sweep drive.Sweep, err error) {
 // checkCases to check, as a sweep may replace what they would be refused with.
 func configure(o rocegen.Options) (sender.Config, error) {
 	o.Transport = rocegen.Tofino
-	capable := uint8(station.ECNCapable) // only such frames can bring CNPs back
+	capable := uint8(node.ECNCapable) // only such frames can bring CNPs back
 	o.Link.ECN = cmp.Or(o.Link.ECN, &capable)
 	base := o
 	base.Size = 0
-	hook.Of(&base).Shard = workload.Shard{}
+	hook.Of(&base).Shard = scenario.Shard{}
 	config, err := hook.Configure(&base)
 	config.Stream.Size = o.Size
 	config.Stream.Shard = hook.Of(&o).Shard
@@ -186,12 +187,13 @@ func (j *job) checkCases() error {
 		}
 		if o.Stream.Port != 0 && (c.Primitive == dta.Append) != (o.Cases[0].Primitive == dta.Append) {
 			return usage.Errorf(
-				"a sweep cannot have append and other primitives on one Options.Port; drop Options.Port")
+				"a sweep cannot have append and other primitives on one %v; drop %v", option.Port, option.Port)
 		}
 	}
 	if o.Stream.Shard.Count > 1 && len(o.Cases) > 1 && o.Ceiling.Value == 0 {
 		return usage.Errorf(
-			"many senders keep in step through a sweep only on a ladder of known length; give its top with Load.Rate")
+			"many senders keep in step through a sweep only on a ladder of known length; give its top with %v",
+			option.Rate)
 	}
 	return nil
 }
@@ -205,7 +207,7 @@ func (j *job) method() ingest.Method {
 		m.Repeat = o.Repeat
 	}
 	if m.Ceiling == "" && o.Ceiling.Value > 0 {
-		m.Ceiling = fmt.Sprintf("%g %s", o.Ceiling.Value, pace.UnitNames[o.Ceiling.Unit])
+		m.Ceiling = o.Ceiling.String()
 	}
 	return m
 }

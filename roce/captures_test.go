@@ -10,7 +10,7 @@ import (
 	"github.com/google/gopacket/pcapgo"
 )
 
-// TestPublicCaptures reads traffic of other stacks from the folder that
+// TestPublicCaptures reads traffic of other stacks from the directory that
 // ROCEGEN_CAPTURES names. Its expected.tsv gives each file's counts.
 func TestPublicCaptures(t *testing.T) {
 	dir := os.Getenv("ROCEGEN_CAPTURES")

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta/store"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 )
 
 var duration = flag.Duration("soak", 4*time.Second, "how long to send")

@@ -16,8 +16,8 @@ import (
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
@@ -89,7 +89,7 @@ func (s *duetSide) turn() {
 		s.frames = append(s.frames, from.Buffer(from.Completed))
 	}
 	start := clock.Now()
-	s.worker.Turn(start)
+	s.worker.Poll(start)
 	s.busy += clock.Now().Sub(start)
 }
 
@@ -104,8 +104,8 @@ func takeTurns(p dta.Primitive, timed int) (float64, error) {
 	}
 	d.sides[0].peer = d.sides[1]
 	d.sides[1].peer = d.sides[0]
-	options := func(side int, address netip.Addr) station.Options {
-		return station.Options{Network: d.sides[side], Scheduler: d.sides[side], SrcIP: address}
+	options := func(side int, address netip.Addr) node.Options {
+		return node.Options{Network: d.sides[side], Scheduler: d.sides[side], SrcIP: address}
 	}
 	c, err := collector.Start(ctx, collector.Options{Link: options(collectorSide, lab.CollectorIPv4)})
 	if err != nil {

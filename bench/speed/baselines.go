@@ -49,7 +49,7 @@ func plainFrames() (float64, error) {
 	return frames / time.Since(start).Seconds(), nil
 }
 
-// copyAndCRC copies 4096 bytes into a ring like the null back end's, and takes
+// copyAndCRC copies 4096 bytes into a ring like the null backend's, and takes
 // their CRC. It builds no header.
 func copyAndCRC() (float64, error) {
 	const frames, buffers, stride, header, size = 500_000, 512, 8192, 70, 4096

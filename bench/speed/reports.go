@@ -14,8 +14,8 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/dta/translator"
 	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/internal/translator"
 )
 
 func init() { baselines["translator-alone"] = translatorAlone }
@@ -66,12 +66,13 @@ func (r *rig) reportRate() (float64, error) {
 }
 
 // translatorAlone hands a translator Key-Write datagrams of random keys, in batches as
-// a ring does, and counts the reports whose two frames reach the null back end.
+// a ring does, and counts the reports whose two frames reach the null backend.
 func translatorAlone() (float64, error) {
 	const distinct, rounds, batchLen = 1 << 16, 150, 256
 	var datagrams []link.Datagram
 	for range distinct {
-		r := dta.Report{Primitive: dta.KeyWrite, Long: true, Copies: 2, Key: rand.Uint32(), Data: []byte{1, 2, 3, 4}}
+		r := dta.Report{Primitive: dta.KeyWrite, Long: true, Redundancy: 2, Key: rand.Uint32(),
+			Data: []byte{1, 2, 3, 4}}
 		datagrams = append(datagrams, link.Datagram{Payload: r.Append(nil)})
 	}
 	ctx, stop := context.WithCancel(context.Background())

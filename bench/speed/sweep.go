@@ -12,7 +12,7 @@ import (
 // queue nor a 100 Gb/s link then waits for rocegen.
 const enoughFrames, enoughGbps = 20e6, 100
 
-// combinations returns the flags of every kind of workload that the null back end takes.
+// combinations returns the flags of every kind of workload that the null backend takes.
 func combinations() (all []string) {
 	keyed := []string{"--size 4", "--size 12", "--size 28", "--primitive keyincrement", "--primitive postcard"}
 	keyed = append(keyed, "--primitive write --op fetch-add")

@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/bench"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // resultFiles are the files that a benchmark's result goes to.
@@ -28,13 +30,15 @@ func (r *resultFiles) register(cmd *cobra.Command) {
 }
 
 // check gives a shard its own names, and refuses paths that cannot be written.
-func (r *resultFiles) check(shard workload.Shard) error {
+func (r *resultFiles) check(shard scenario.Shard) error {
 	for _, path := range []*string{&r.json, &r.csv, &r.html} {
 		if *path == "" {
 			continue
 		}
-		*path = shard.Path(*path)
-		if err := folder.CheckWritable(*path); err != nil {
+		if extension := filepath.Ext(*path); shard.Count > 1 { // result.json becomes result.3.json
+			*path = fmt.Sprintf("%s.%d%s", strings.TrimSuffix(*path, extension), shard.Index, extension)
+		}
+		if err := files.CheckWritable(*path); err != nil {
 			return usage.Errorf("%w; give another path", err)
 		}
 	}
@@ -49,7 +53,7 @@ func writeResult(path string, render func(io.Writer) error) error {
 	if err := render(&data); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return folder.WriteFile(path, data.Bytes())
+	return files.WriteFile(path, data.Bytes())
 }
 
 // write writes every file that it can. failure is what the result's error tells of, or nil.

@@ -13,10 +13,10 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // parsePercent reads a share below the whole. A bare number other than 0 could
@@ -100,7 +100,7 @@ func newMergeCommand() *cobra.Command {
 
 func (c *mergeCommand) run(paths []string) error {
 	releaseSignals()
-	if err := c.files.check(workload.Shard{}); err != nil {
+	if err := c.files.check(scenario.Shard{}); err != nil {
 		return err
 	}
 	var parts []*bench.Result
@@ -122,7 +122,7 @@ func (c *mergeCommand) run(paths []string) error {
 		if c.files.csv != "" || c.files.html != "" {
 			return usage.Errorf("results of send have no trials to show; drop --csv and --report")
 		}
-		sent := stored.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
+		sent := result.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
 		sent.AddSources(extras.Sources)
 		text = func(w io.Writer) { printSent(w, &sent) }
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/check"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -84,7 +84,7 @@ func (c *checkCommand) run(ctx context.Context, args []string) error {
 	result := struct {
 		*check.Report
 		Error string `json:"error,omitempty"`
-	}{Report: &check.Report{Checks: []check.Result{}, Habits: []check.Habit{}}}
+	}{Report: &check.Report{Checks: []check.Result{}, Quirks: []check.Quirk{}}}
 	var text func(w io.Writer)
 	report, err := c.check(ctx, args)
 	if interrupted(err) {
@@ -107,7 +107,7 @@ func (c *checkCommand) check(ctx context.Context, args []string) (*check.Report,
 	}
 	config, err := hook.Configure(&c.options)
 	if err == nil && c.junit != "" {
-		err = usage.Mark(folder.CheckWritable(c.junit))
+		err = usage.Mark(files.CheckWritable(c.junit))
 	}
 	if err == nil {
 		err = c.link.open()
@@ -133,7 +133,7 @@ func (c *checkCommand) writeJUnit(report *check.Report, ending error) error {
 	if err := report.WriteJUnit(&text, problem); err != nil {
 		return err
 	}
-	return folder.WriteFile(c.junit, text.Bytes())
+	return files.WriteFile(c.junit, text.Bytes())
 }
 
 func (c *checkCommand) printRules(rules []check.Result) error {
@@ -163,8 +163,8 @@ func printVerdicts(w io.Writer, report *check.Report) {
 			fmt.Fprintf(w, line, result.Verdict, result.Name, result.Observed)
 		}
 	}
-	for _, habit := range report.Habits {
-		fmt.Fprintf(w, line, "habit", habit.Name, habit.Observed)
+	for _, quirk := range report.Quirks {
+		fmt.Fprintf(w, line, "habit", quirk.Name, quirk.Observed)
 	}
 	fmt.Fprintf(w, "%d passed, %d failed and %d skipped, with %d frames on %d queue pairs in %.1f s\n",
 		report.Passed, report.Failed, report.Skipped, report.Frames, report.Connections, report.Seconds)

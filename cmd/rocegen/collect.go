@@ -36,7 +36,7 @@ func newCollectCommand() *cobra.Command {
 		Use:   "collect",
 		Short: "Be a collector: accept connections and hold the stores",
 		Long: "Each store has an RDMA-CM port: " + storePorts() + ".\n" +
-			"A dimension that is left out is taken from the stores that the folder has. The host's firewall decides\n" +
+			"A dimension that is left out is taken from the stores that the directory has. The host's firewall decides\n" +
 			"who may connect, unless --allow says it.",
 		Example: "  rocegen collect -i eth1 --store stores\n  rocegen collect -i eth1 --store big --slots 4Mi " +
 			"--lists 2 --hash dta",
@@ -45,7 +45,7 @@ func newCollectCommand() *cobra.Command {
 	}
 	o := &c.options
 	group(cmd, "Store", func(f *pflag.FlagSet) {
-		f.StringVar(&o.Dir, "store", "", "the folder of the stores, `DIR` (default: in memory, and gone at exit)")
+		f.StringVar(&o.Dir, "store", "", "the directory of the stores, `DIR` (default: in memory, and gone at exit)")
 		f.Var(count(&o.Slots, 1, math.MaxUint64), "slots", "slots in each store, a power of two (default 1Mi)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default 4)")
 		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s", "data bytes of Key-Write: 4, 8, … 60 (default 4)")
@@ -141,7 +141,7 @@ func (c *collectCommand) run(ctx context.Context) error {
 
 func printCollectSummary(w io.Writer, s *rocegen.CollectorSummary) {
 	n := units.Grouped
-	row(w, "back end", "%s", describeMode(s.Backend, s.Mode))
+	row(w, "backend", "%s", describeMode(s.Backend, s.Mode))
 	row(w, "senders", "%s connections, %s rejected, %s pushed out", n(s.Connections), n(s.Rejected), n(s.Evicted))
 	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data",
 		n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))

@@ -27,8 +27,8 @@ func newConnectCommand() *cobra.Command {
 	c := new(connectCommand)
 	cmd := &cobra.Command{
 		Use:   "connect [COLLECTOR]",
-		Short: "Make an RDMA-CM connection, leave it open and write it to a folder",
-		Long: "The folder gets the five files that DTA's controller loads (tmp_qpnum, tmp_psn, tmp_memaddr, " +
+		Short: "Make an RDMA-CM connection, leave it open and write it to a directory",
+		Long: "The directory gets the five files that DTA's controller loads (tmp_qpnum, tmp_psn, tmp_memaddr, " +
 			"tmp_memlen and\n" +
 			"tmp_rkey) and connection.json, which `send --resume` reads. Files of an earlier run move to DIR/previous.",
 		Example: "  rocegen connect 192.0.2.2 --port 1337 --dir keywrite\n" +
@@ -37,7 +37,7 @@ func newConnectCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	group(cmd, "Connection", func(f *pflag.FlagSet) {
-		f.StringVar(&c.dir, "dir", "", "the folder to write, `DIR` (required)")
+		f.StringVar(&c.dir, "dir", "", "the directory to write, `DIR` (required)")
 	})
 	c.registerPort(cmd)
 	c.registerHandshake(cmd)
@@ -71,7 +71,7 @@ func (c *connectCommand) run(ctx context.Context, args []string) error {
 
 func (c *connectCommand) connect(ctx context.Context, args []string) (saved *hook.SavedConnection, err error) {
 	if c.dir == "" {
-		return nil, usage.Errorf("name the folder for the connection's files with --dir")
+		return nil, usage.Errorf("name the directory for the connection's files with --dir")
 	}
 	host, err := c.needHost(args)
 	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {

@@ -27,7 +27,7 @@ func init() { commands = append(commands, newDemoCommand) }
 
 type demoCommand struct{ sendCommand }
 
-// inMemory is the back end that only the demo has.
+// inMemory is the backend that only the demo has.
 const inMemory = "memory"
 
 // The flags of send that the demo's own network and collector decide.
@@ -42,7 +42,7 @@ func newDemoCommand() *cobra.Command {
 			"sends a million reports and\n" +
 			"compares the collector's memory with what was sent. " +
 			"It needs no other program and leaves nothing behind.\n" +
-			"As an ordinary user it runs in a user namespace, where only the packet back end is allowed.",
+			"As an ordinary user it runs in a user namespace, where only the packet backend is allowed.",
 		Example: "  rocegen demo\n  rocegen demo --primitive postcard --count 100k\n" +
 			"  rocegen demo --count 100k --inject drop=1%",
 		Args: cobra.NoArgs,
@@ -120,7 +120,7 @@ func (c *demoCommand) settle() {
 	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead && o.Size != rocegen.Empty
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
-		stderr.notice("not root: running in a user namespace on the packet back end. " +
+		stderr.notice("not root: running in a user namespace on the packet backend. " +
 			"Root would add AF_XDP, which is faster: sudo rocegen demo")
 		o.Link.Backend = rocegen.Packet
 	}
@@ -205,8 +205,8 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 		o.EntrySize = s.EntrySize
 	}
 	want := min(cmp.Or(c.workload.load.Count, most), most) * slotsEach
-	if p.Traits().Copies > 0 && !p.Traits().Paths {
-		want *= spare * uint64(cmp.Or(s.Redundancy, p.DefaultCopies()))
+	if p.Traits().Redundancy > 0 && !p.Traits().Paths {
+		want *= spare * uint64(cmp.Or(s.Redundancy, p.DefaultRedundancy()))
 	}
 	o.Slots = 1 << bits.Len64(max(least, min(want, most), slotsEach)-1)
 	return o

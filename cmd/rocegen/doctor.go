@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -37,7 +37,7 @@ func newDoctorCommand() *cobra.Command {
 			if attach { // a link that was reset takes as long to return as in a run
 				flags.options.Link.Log = stderr.notice
 				if !given(cmd, "timeout") {
-					flags.options.Link.Timeout = station.DefaultTimeout
+					flags.options.Link.Timeout = node.DefaultTimeout
 				}
 			}
 			var result struct {
@@ -66,7 +66,7 @@ func newDoctorCommand() *cobra.Command {
 	registerDatapath(cmd, &flags.options.Link)
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
 		f.BoolVar(&attach, "attach", false,
-			"open the back end as a run would and probe through it; this resets some links")
+			"open the backend as a run would and probe through it; this resets some links")
 	})
 	flags.registerPort(cmd)
 	flags.registerPeer(cmd)

@@ -18,12 +18,12 @@ import (
 	"golang.org/x/term"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/sniff"
-	"github.com/rocegen/rocegen/cmd/rocegen/internal/story"
+	"github.com/rocegen/rocegen/internal/analyze"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/cm/profile"
 	"github.com/rocegen/rocegen/internal/decode"
-	"github.com/rocegen/rocegen/internal/decode/capture"
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -261,9 +261,9 @@ func (c *dumpCommand) format(f *decode.Frame) {
 
 func (c *dumpCommand) summarise(ctx context.Context) error {
 	result := struct {
-		*story.Story
+		*analyze.Story
 		Error string `json:"error,omitempty"`
-	}{Story: story.New()}
+	}{Story: analyze.New()}
 	err := c.each(ctx, func(f *decode.Frame) error {
 		result.Add(f)
 		return nil

@@ -44,7 +44,7 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// notFlags are the variables that set no flag: the tests' folder of captures, and the mark
+// notFlags are the variables that set no flag: the tests' directory of captures, and the mark
 // of a process that has started itself again.
 var notFlags = []string{"ROCEGEN_CAPTURES", "ROCEGEN_IN_USER_NAMESPACE"}
 

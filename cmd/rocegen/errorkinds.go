@@ -11,7 +11,7 @@ import (
 	"github.com/rocegen/rocegen/internal/check"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/expect"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
 )
 
 // errorKinds gives the word of error_kind, which scripts depend on. The first row that
@@ -23,7 +23,7 @@ var errorKinds = []struct {
 	{"permission", rocegen.ErrPermission},
 	{"permission", fs.ErrPermission},
 	{"busy", datapath.ErrBusy},
-	{"busy", folder.ErrLocked},
+	{"busy", files.ErrLocked},
 	{"busy", syscall.EADDRINUSE},
 	{"invalid", rocegen.ErrInvalid},
 	{"link", datapath.ErrLinkDown},

@@ -15,7 +15,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/expect"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -114,7 +114,7 @@ func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 		return nil, usage.Errorf("--primitive write has no reports for --csv to list")
 	}
 	if c.output != "" && c.output != "-" {
-		if err := folder.CheckWritable(c.output); err != nil {
+		if err := files.CheckWritable(c.output); err != nil {
 			return nil, usage.Mark(err)
 		}
 	}
@@ -141,9 +141,9 @@ func (c *expectCommand) play(ctx context.Context, run *expect.Run) (*expect.Stor
 	}
 	if info, err := os.Stat(c.csv); err != nil || info.Mode().IsRegular() {
 		var store *expect.Store
-		err = usage.Mark(folder.CheckWritable(c.csv))
+		err = usage.Mark(files.CheckWritable(c.csv))
 		if err == nil {
-			err = folder.Replace(c.csv, func(file *os.File) (err error) {
+			err = files.Replace(c.csv, func(file *os.File) (err error) {
 				store, err = run.Play(ctx, file)
 				return err
 			})
@@ -166,7 +166,7 @@ func (c *expectCommand) writeMemory(store *expect.Store) error {
 		_, _ = store.WriteTo(stdout) // it keeps its failure
 		return stdout.failure()
 	}
-	return folder.Replace(c.output, func(file *os.File) error {
+	return files.Replace(c.output, func(file *os.File) error {
 		_, err := store.WriteTo(file)
 		return err
 	})
@@ -192,6 +192,7 @@ func (c *expectCommand) print(w io.Writer, s *expect.Summary) {
 		row(w, "same", "NO: %s slots differ", n(s.Different))
 	}
 	if s.WouldMatch != "" {
-		row(w, "but", "they are the same with %s, which the run may have taken from its collector or link", s.WouldMatch)
+		row(w, "but", "they are the same with %s, which the run may have taken from its collector or link",
+			s.WouldMatch)
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 // libraryStrings returns the string literals of the library's code, by file.
@@ -54,12 +54,13 @@ func libraryStrings(t *testing.T) map[string][]string {
 func TestTheLibraryNamesNoFlag(t *testing.T) {
 	// These serve one command each, and have no option in the library.
 	allowed := map[string][]string{
-		"internal/dta/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
-		"internal/dta/translator": {"--listen", "--allow", "--intercept", "--intercept-iface"},
-		"internal/check":          {"--without", "--mtu"},
-		"internal/expect":         {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count", "--hash", "--entry-size"},
-		"internal/perftest":       {"--write"},   // an option of perftest itself
-		"internal/cm/profile":     {"--profile"}, // the file that dump writes
+		"internal/reporter":   {"--retransmit", "--header", "--src-ip", "--rate"},
+		"internal/translator": {"--listen", "--allow", "--intercept", "--intercept-iface"},
+		"internal/check":      {"--without", "--mtu"},
+		"internal/expect": {"--slots", "--size", "--qps", "--list", "--lists", "--head", "--count", "--hash",
+			"--entry-size"},
+		"internal/perftest":   {"--write"},   // an option of perftest itself
+		"internal/cm/profile": {"--profile"}, // the file that dump writes
 	}
 	wholeCommand := regexp.MustCompile("`(rocegen|ip|ethtool) [^`]*`")
 	flagName := regexp.MustCompile(`--[a-z][a-z-]*`)

@@ -30,7 +30,7 @@ func newLabCommand() *cobra.Command {
 		Use:   "lab --guest 'COMMAND' [flags] [-- COMMAND...]",
 		Short: "Run your own RDMA program on Soft-RoCE in a virtual machine, and a command against it",
 		Long: "The guest is Linux with Soft-RoCE at 192.0.2.2. It sees the host's files, and can write the current\n" +
-			"folder. When its command is ready, the command after -- runs on the host as 192.0.2.1, and its exit\n" +
+			"directory. When its command is ready, the command after -- runs on the host as 192.0.2.1, and its exit\n" +
 			"status is that of the lab. Without one, a shell opens there. The guest's output goes to standard error.",
 		Example: "  rocegen lab --guest './collector /dev/shm 1337:65536' -- rocegen send 192.0.2.2 -n 1k --verify\n" +
 			"  rocegen lab --guest 'ib_write_bw -R' -- rocegen send 192.0.2.2 --peer perftest --primitive write -n 1k",

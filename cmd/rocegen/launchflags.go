@@ -12,17 +12,18 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // launchFlags make a command one of many senders.
 type launchFlags struct {
-	shard   workload.Shard
+	shard   scenario.Shard
 	startAt time.Time
 }
 
 func (l *launchFlags) register(cmd *cobra.Command) {
 	group(cmd, "Many senders", func(f *pflag.FlagSet) {
-		f.Var(parsed("I/N", &l.shard, workload.ParseShard), "shard",
+		f.Var(&flagValue{kind: "I/N", set: func(t string) error { return l.shard.UnmarshalText([]byte(t)) }}, "shard",
 			"take share I of N of the keys, the rate and the queue pairs (default: the rank under mpirun or srun)")
 		f.Var(parsed("TIME", &l.startAt, units.ParseTime), "start-at",
 			"connect, and begin at this time: RFC 3339, or seconds since 1970")

@@ -13,13 +13,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/host"
+	"github.com/rocegen/rocegen/internal/fault"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/record"
 	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/station"
-	"github.com/rocegen/rocegen/internal/station/inject"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -57,7 +56,7 @@ func registerClass(cmd *cobra.Command, o *rocegen.Link) {
 	})
 }
 
-// registerDatapath adds the flags that choose the back end and its workers.
+// registerDatapath adds the flags that choose the backend and its workers.
 func registerDatapath(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
 		f.Var(named(&o.Backend, backend.Names), "backend",
@@ -66,7 +65,7 @@ func registerDatapath(cmd *cobra.Command, o *rocegen.Link) {
 			"require fails when the kernel will not grant zero-copy")
 		f.Var(queues(o), "queue",
 			"NIC queues, such as 0-7, with one pinned worker each; all takes one for each core (default 0)")
-		f.Var(parsed("LIST", &o.CPUs, host.ParseList), "cpus", "the CPU of each worker (default: near the NIC)")
+		f.Var(parsed("LIST", &o.CPUs, units.ParseList), "cpus", "the CPU of each worker (default: near the NIC)")
 		f.BoolVar(&o.BusyPoll, "busy-poll", false, "drive the queues from the workers, which then never sleep")
 	})
 }
@@ -77,7 +76,7 @@ func queues(o *rocegen.Link) *flagValue {
 		o.AllQueues = text == "all"
 		o.Queues = nil
 		if !o.AllQueues {
-			o.Queues, err = host.ParseList(text)
+			o.Queues, err = units.ParseList(text)
 		}
 		return err
 	}}
@@ -100,7 +99,7 @@ func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
 	l.finishAfter(cmd)
 	registerPath(cmd, o)
 	o.Log = stderr.notice
-	o.Timeout = station.DefaultTimeout
+	o.Timeout = node.DefaultTimeout
 	l.traceFrames = trace.DefaultInFull
 	registerClass(cmd, o)
 	group(cmd, "Network", func(f *pflag.FlagSet) {
@@ -113,7 +112,7 @@ func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
 			"record the set-up, doorbells, completions and receives in `FILE`; JSON lines with --json")
 		f.Var(count(&l.traceFrames, 0, math.MaxInt64), "trace-frames",
 			"trace this many frames each way in full, and then ten samples a second")
-		f.Var(faults(&o.Inject), "inject", "make faults, as in drop=1%,reply:drop=1%,corrupt@100: "+inject.Syntax)
+		f.Var(faults(&o.Inject), "inject", "make faults, as in drop=1%,reply:drop=1%,corrupt@100: "+fault.Syntax)
 	})
 }
 
@@ -130,7 +129,7 @@ func (l *linkFlags) finishAfter(cmd *cobra.Command) {
 func faults(to *string) *flagValue {
 	return &flagValue{kind: "FAULTS", adds: true, set: func(text string) error {
 		*to = strings.TrimPrefix(*to+","+text, ",")
-		return new(inject.Plan).Add(text)
+		return new(fault.Rules).Add(text)
 	}}
 }
 

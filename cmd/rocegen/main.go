@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -30,6 +31,7 @@ func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	defer stderr.flush()
+	option.SpellAsFlags()
 	ctx := catchSignals()
 	stdout.interrupted = ctx.Done()
 	root := newRoot()

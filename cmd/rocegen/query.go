@@ -46,7 +46,7 @@ func newQueryCommand() *cobra.Command {
 	c.command = cmd
 	o := &c.options
 	group(cmd, "Store", func(f *pflag.FlagSet) {
-		f.StringVar(&o.Dir, "store", "", "the collector's folder, `DIR`")
+		f.StringVar(&o.Dir, "store", "", "the collector's directory, `DIR`")
 		f.StringVar(&o.Image, "image", "",
 			"in place of --store, the raw memory of one store of another collector, `FILE`")
 		registerHash(f, &o.Hash, "where an image's copies are (default dta)")
@@ -59,7 +59,7 @@ func newQueryCommand() *cobra.Command {
 		f.StringVar(&c.input, "input", "",
 			"take the keys from `FILE`: CSV, JSON Lines or a capture; - is standard input")
 		registerKeyColumns(f, &c.keyColumns)
-		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
+		f.Var(count(&o.Redundancy, 1, dta.MaxRedundancy), "redundancy",
 			"copies that were written (default: what the store has recorded, else only the first is relied on)")
 		f.Var(optional(&o.MaxValue, func(most *uint32) *flagValue { return count(most, 0, math.MaxUint32) }),
 			"max-value", "postcard: the highest value that a hop can have (default: what the store has recorded, "+
@@ -215,7 +215,7 @@ func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *
 			return nil
 		},
 	})
-	err = cmp.Or(err, stats.Barren(file, &spec))
+	err = cmp.Or(err, stats.CheckNotEmpty(file, &spec))
 	for _, remark := range stats.Remarks(file, &spec) {
 		stderr.notice(remark)
 	}

@@ -15,11 +15,11 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/dta/reporter"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/station"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/reporter"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -50,16 +50,16 @@ type reportCommand struct {
 type reportResult struct {
 	reporter.Summary
 	Sources []reporter.SourceSummary `json:"sources,omitempty"`
-	stored.Crowd
+	result.Crowd
 }
 
 func newReportCommand() *cobra.Command {
-	c := &reportCommand{options: reporter.Options{Timeout: station.DefaultTimeout, Notice: stderr.notice}}
+	c := &reportCommand{options: reporter.Options{Timeout: node.DefaultTimeout, Notice: stderr.notice}}
 	cmd := &cobra.Command{
 		Use:   "report ADDRESS[:PORT]",
 		Short: "Send DTA reports over UDP, as a reporter switch does",
 		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. " +
-			"The default back end, a UDP socket,\n" +
+			"The default backend, a UDP socket,\n" +
 			"needs no privileges. The flags from --backend on read no ROCEGEN_ variable.\n" +
 			"Without --retransmit nothing tells whether a report arrived: " +
 			"keep --rate within what the translator takes.",
@@ -69,7 +69,7 @@ func newReportCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
 	c.workload.registerReports(cmd, &c.shape)
-	cmd.Flags().Lookup("primitive").Usage = dta.Choices(dta.StoredNames())
+	cmd.Flags().Lookup("primitive").Usage = units.Choices(dta.StoredNames())
 	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
 	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
 	group(cmd, "Workload", func(f *pflag.FlagSet) { registerMaxValue(f, &c.shape) })
@@ -97,7 +97,7 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 	switch {
 	case p == dta.Write:
 		return nil, hook.Plan{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
-	case p.Traits().Copies > 0 && !p.Traits().ReportsCopies && c.shape.Redundancy > 1 &&
+	case p.Traits().Redundancy > 0 && !p.Traits().ReportsRedundancy && c.shape.Redundancy > 1 &&
 		!given(c.workload.command, "mix"):
 		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
 	}
@@ -111,7 +111,7 @@ func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan,
 		return nil, hook.Plan{}, err
 	}
 	c.options.From = hook.Of(&c.shape).Sources
-	c.options.Copies = c.shape.Redundancy
+	c.options.Redundancy = c.shape.Redundancy
 	if c.link.onDatapath() {
 		c.options.Link = &config.Link
 	}
@@ -206,15 +206,15 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	stop()
 	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()), c.link.close(ctx))
 	summary = r.Summary()
-	result := reportResult{Summary: summary, Sources: r.Sources()}
-	result.Crowd = stored.CrowdOf(result.Sources, func(s *reporter.SourceSummary) (float64, string) {
+	printed := reportResult{Summary: summary, Sources: r.Sources()}
+	printed.Crowd = result.CrowdOf(printed.Sources, func(s *reporter.SourceSummary) (float64, string) {
 		return s.ReportsPerSecond, s.Error
 	})
-	return finish(&c.out, &result, &result.Error, func(w io.Writer) {
+	return finish(&c.out, &printed, &printed.Error, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",
 			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
 		mixRow(w, summary.ByPrimitive)
-		crowdRow(w, "reporters", len(result.Sources), result.Crowd)
+		crowdRow(w, "reporters", len(printed.Sources), printed.Crowd)
 		printDelivery(w, &summary)
 	}, err)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// socketBackend is the default back end of report.
+// socketBackend is the default backend of report.
 const socketBackend = "socket"
 
 // reportLink is the link flags of report: those of send that mean something without RoCE.
@@ -25,7 +25,7 @@ type reportLink struct {
 func (l *reportLink) register(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
 		f.Var(named(&l.backend, append([]string{socketBackend}, backend.Names...)), "backend",
-			"socket is the host's UDP; xdp, packet and the other back ends of send build the frames themselves")
+			"socket is the host's UDP; xdp, packet and the other backends of send build the frames themselves")
 	})
 	l.finishAfter(cmd)
 	ofSend := new(cobra.Command)

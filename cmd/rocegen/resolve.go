@@ -11,7 +11,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -28,14 +28,14 @@ func newResolveCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var result struct {
-				*station.PathRecord
+				*node.PathRecord
 				Error string `json:"error,omitempty"`
 			}
 			config, err := hook.Configure(&options)
 			if err != nil {
 				return err
 			}
-			record, err := station.Locate(cmd.Context(), args[0], config.Link)
+			record, err := node.Locate(cmd.Context(), args[0], config.Link)
 			if interrupted(err) {
 				err = errors.New("interrupted before the next hop answered")
 			}
@@ -65,7 +65,7 @@ func registerInquiry(cmd *cobra.Command, link *rocegen.Link) {
 	})
 }
 
-func printPath(w io.Writer, r *station.PathRecord) {
+func printPath(w io.Writer, r *node.PathRecord) {
 	if r.VLAN == 0 {
 		row(w, "interface", "%s", r.Interface)
 	} else {

@@ -15,7 +15,7 @@ import (
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -28,7 +28,7 @@ type sendCommand struct {
 	metrics  metricsFlags
 	launch   launchFlags
 	// sent is the workload as the collector and the flags settled it.
-	sent     *stored.Workload
+	sent     *result.Workload
 	timeline hook.Timeline
 	sources  []hook.SourceSummary
 }
@@ -94,7 +94,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 	hook.Of(&load).Latency = c.metrics.latency()
 	hook.Of(&load).Timeline = &c.timeline
 	hook.Of(&c.options).Connected = func(connection hook.Connection) (ended func()) {
-		sent := stored.Describe(connection.Shape, &connection.Generated, c.options.Lists)
+		sent := result.Describe(connection.Shape, &connection.Generated, c.options.Lists)
 		c.sent = &sent
 		summary := func() rocegen.Summary { return rocegen.Summary(connection.Summary()) }
 		stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return metrics.OfSender(summary()) })
@@ -113,7 +113,7 @@ func (c *sendCommand) send(ctx context.Context, host string) (rocegen.Summary, e
 // report prints the result. People get no summary of a run that failed before it
 // had a connection.
 func (c *sendCommand) report(summary rocegen.Summary, err error) error {
-	result := &stored.Sent{Header: stored.NewHeader(stored.Send, c.launch.shard), Summary: summary, Workload: c.sent}
+	result := &result.Sent{Header: result.NewHeader(result.Send, c.launch.shard), Summary: summary, Workload: c.sent}
 	result.Steps = c.timeline.Steps()
 	for i := range c.sources {
 		c.sources[i].Error = inFlagTerms(c.sources[i].Error)
@@ -162,7 +162,7 @@ var modeWords = map[datapath.Mode]string{
 
 func describeMode(backend string, mode datapath.Mode) string { return backend + ", " + modeWords[mode] }
 
-func printSent(w io.Writer, s *stored.Sent) {
+func printSent(w io.Writer, s *result.Sent) {
 	printSummary(w, &s.Summary)
 	printSources(w, s)
 	printSteps(w, s.Steps)
@@ -170,7 +170,7 @@ func printSent(w io.Writer, s *stored.Sent) {
 
 func printSummary(w io.Writer, s *rocegen.Summary) {
 	n := units.Grouped
-	row(w, "back end", "%s; %s transport; queue pairs: %d", describeMode(s.Backend, s.Mode), s.Transport, s.QueuePairs)
+	row(w, "backend", "%s; %s transport; queue pairs: %d", describeMode(s.Backend, s.Mode), s.Transport, s.QueuePairs)
 	row(w, "reports", "%s in %.3f s", n(s.Reports), s.Seconds)
 	mixRow(w, s.ReportsByPrimitive)
 	if s.ReportsAbandoned > 0 {

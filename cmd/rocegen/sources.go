@@ -8,7 +8,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -32,7 +32,7 @@ func allowManySources(cmd *cobra.Command, o *rocegen.Options, each string) {
 }
 
 // crowdRow prints the spread between so many senders or reporters, if there are several.
-func crowdRow(w io.Writer, label string, n int, c stored.Crowd) {
+func crowdRow(w io.Writer, label string, n int, c result.Crowd) {
 	if c.Spread == nil || c.Failed == nil {
 		return
 	}
@@ -40,7 +40,7 @@ func crowdRow(w io.Writer, label string, n int, c stored.Crowd) {
 		units.Grouped(uint64(n)), *c.Failed, units.SI(c.Spread.Min), units.SI(c.Spread.Median), units.SI(c.Spread.Max))
 }
 
-func printSources(w io.Writer, s *stored.Sent) {
+func printSources(w io.Writer, s *result.Sent) {
 	crowdRow(w, "senders", len(s.Sources), s.Crowd)
 	var skipped uint64
 	for _, source := range s.Sources {

@@ -8,15 +8,15 @@ import (
 
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/units"
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // steps is a flag for rates in turn, whose values add up.
-func steps(to *[]pace.Step) *flagValue {
+func steps(to *[]scenario.Step) *flagValue {
 	var all []string
 	return &flagValue{kind: "RATE:TIME,…", adds: true, set: func(text string) (err error) {
 		all = append(all, text)
-		*to, err = units.ParseSteps(strings.Join(all, ","))
+		*to, err = units.AppendSteps(nil, strings.Join(all, ","))
 		return err
 	}}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/dta/translator"
+	"github.com/rocegen/rocegen/internal/translator"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -61,7 +61,8 @@ func newTranslateCommand() *cobra.Command {
 		registerAllow(f, (*[]netip.Prefix)(&o.Allow), "report")
 		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
 			"those to translate, such as keywrite,append (default: all)")
-		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "number of Append lists (default: what the collector has, else 4)")
+		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists",
+			"number of Append lists (default: what the collector has, else 4)")
 		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
 			"reports that may wait for each store; more are dropped and counted")
 		f.BoolVar(&o.Intercept, "intercept", false,
@@ -74,7 +75,7 @@ func newTranslateCommand() *cobra.Command {
 		f.VarP(count(&c.options.Size, 1, math.MaxInt32), "size", "s",
 			"data bytes of keywrite: 4, 8, … 60 (default: what the collector tells, else 4)")
 		registerEntrySize(f, &c.options.EntrySize, "what the collector tells, else 4")
-		f.Var(count(&c.options.Redundancy, 1, dta.MaxCopies), "redundancy",
+		f.Var(count(&c.options.Redundancy, 1, dta.MaxRedundancy), "redundancy",
 			"postcard: copies of each path (default 1); other reports carry their own")
 	})
 	c.registerLayout(cmd)

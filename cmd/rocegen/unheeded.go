@@ -91,9 +91,9 @@ var idle = []struct {
 	when       func(settings) bool
 }{
 	{"size", "for this --primitive, whose reports have one size; append takes --entry-size",
-		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().SizeOption == "Size" })},
+		primitiveLacks(func(p dta.Primitive) bool { return p.Sized() && !p.Traits().Lists })},
 	{"redundancy hash", "for this --primitive, which stores no copies by key",
-		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Copies > 0 })},
+		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Redundancy > 0 })},
 	{"batch lists list head entry-size", "without --primitive append",
 		primitiveLacks(func(p dta.Primitive) bool { return p.Traits().Lists })},
 	{"interleave cache path-timeout max-value", "without --primitive postcard",

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 func warningsFor(t *testing.T, line string) string {

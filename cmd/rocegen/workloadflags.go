@@ -16,7 +16,6 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 // workloadFlags are the flags that say which reports to make, and when.
@@ -35,7 +34,7 @@ func (w *workloadFlags) registerReports(cmd *cobra.Command, o *rocegen.Options) 
 		f.VarP(messageSize(&o.Size), "size", "s",
 			"payload bytes of write (default 8), or data bytes of keywrite: 4, 8, … 60 (default 4)")
 		registerEntrySize(f, &o.EntrySize, "what the collector tells, else 4")
-		f.Var(count(&o.Redundancy, 1, dta.MaxCopies), "redundancy",
+		f.Var(count(&o.Redundancy, 1, dta.MaxRedundancy), "redundancy",
 			"copies of each report (default: 2, and 1 for postcard)")
 		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists", "append: number of lists (default 1)")
 		f.Var(named(&w.load.Keys, workload.DistributionNames), "keys", "how keys are chosen")
@@ -63,7 +62,7 @@ func registerOperation(cmd *cobra.Command, o *rocegen.Options) {
 // which has an end of its own.
 func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 	w.command = cmd
-	w.load.Burst = pace.DefaultBurst
+	w.load.Burst = 64
 	w.registerInput(cmd)
 	group(cmd, "Workload", func(f *pflag.FlagSet) {
 		f.BoolVar(&w.load.Loop, "loop", false,
@@ -81,7 +80,8 @@ func (w *workloadFlags) registerPace(cmd *cobra.Command) {
 		f.Var(parsed("X", &w.load.Speed, units.ParsePositive), "speed",
 			"keep the timing of a capture or of a time column, X times as fast")
 		f.StringVar(&w.load.TimeColumn, "time-column", "", "the `NAME` of that column (default time)")
-		f.Var(named(&w.load.Pattern, pace.PatternNames), "pattern", "how --rate spreads reports over time")
+		f.Var(named(&w.load.Pattern, []string{"steady", "poisson", "burst"}), "pattern",
+			"how --rate spreads reports over time")
 		f.Var(count(&w.load.Burst, 1, 1<<30), "burst", "reports in each burst of --pattern burst")
 	})
 }
@@ -143,7 +143,7 @@ func rate(to *rocegen.Load) *flagValue {
 	return &flagValue{kind: "RATE", set: func(text string) error {
 		rate, err := units.ParseRate(text)
 		to.Rate = rate.Value
-		to.RateUnit = rocegen.RateUnit(pace.UnitNames[rate.Unit])
+		to.RateUnit = rocegen.RateUnit(rate.Unit)
 		return err
 	}}
 }

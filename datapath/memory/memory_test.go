@@ -7,7 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/memory"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/roce"
 )
 

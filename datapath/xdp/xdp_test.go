@@ -12,8 +12,8 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/packet"
 	"github.com/rocegen/rocegen/datapath/xdp"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/roce"
 )
 

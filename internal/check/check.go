@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -61,10 +62,10 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 		return nil, err
 	}
 	if config.Link.Backend == backend.Null {
-		return nil, usage.Errorf("Link.Backend null hears no answer, so it can check nothing")
+		return nil, usage.Errorf("%v null hears no answer, so it can check nothing", option.Backend)
 	}
 	if !config.Transport.AwaitsAcks() {
-		return nil, usage.Errorf("the rules are those of RC, and Options.Service uc has no answers to judge")
+		return nil, usage.Errorf("the rules are those of RC, and %v uc has no answers to judge", option.Service)
 	}
 	start := time.Now()
 	tooLong := fmt.Errorf("the check has reached its limit of %v", LongestRun)
@@ -86,7 +87,7 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 	if err == nil && report.Failed > 0 {
 		err = fmt.Errorf("%d of %d rules %w: %s", report.Failed, len(report.Checks), ErrFailed, report.failedNames())
 	}
-	if err == nil && report.Passed+len(report.Habits) == 0 {
+	if err == nil && report.Passed+len(report.Quirks) == 0 {
 		err = fmt.Errorf("the peer is %w for the chosen rules: none could be tried", sender.ErrUnsuitable)
 	}
 	return report, err
@@ -237,14 +238,14 @@ func (c *checker) try(r *rule, number int) (*trial, error) {
 
 // report lists the chosen rules. After an error, those that were not tried are skipped.
 func (c *checker) report(failure error) *Report {
-	report := &Report{Checks: []Result{}, Habits: []Habit{}, Frames: c.peer.frames, Connections: c.peer.granted}
+	report := &Report{Checks: []Result{}, Quirks: []Quirk{}, Frames: c.peer.frames, Connections: c.peer.granted}
 	for _, r := range rules {
 		result := c.results[r.name]
 		switch {
 		case !c.options.chose(r):
-		case r.habit && result != nil && result.Verdict == Pass:
-			report.Habits = append(report.Habits, Habit{r.name, r.sent, result.Observed})
-		case r.habit:
+		case r.quirk && result != nil && result.Verdict == Pass:
+			report.Quirks = append(report.Quirks, Quirk{r.name, r.sent, result.Observed})
+		case r.quirk:
 		case result != nil:
 			report.add(*result)
 		case failure != nil:

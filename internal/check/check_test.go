@@ -15,8 +15,8 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -31,7 +31,7 @@ type scene struct {
 }
 
 func (s *scene) run(t *testing.T) (*Report, error) {
-	network := new(station.Memory)
+	network := new(node.Memory)
 	link, err := network.Open([]netip.Addr{responderAddr}, 1)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 	s.port = link.Ports()[0]
 	region := dta.Region{Addr: regionAddr, Len: regionLen, RKey: regionKey}
 	config := sender.Config{
-		Options: sender.Options{Link: station.Options{
+		Options: sender.Options{Link: node.Options{
 			Network: network, SrcIP: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
 		}},
 		Stream: sender.StreamOptions{Connector: sender.CM.With(sender.Terms{Region: region})},
@@ -121,14 +121,14 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 func TestCorrectRespondersFailNothing(t *testing.T) {
 	t.Parallel()
 	all, _ := Rules(Options{})
-	passes := func(s *scene, least int, habit string) func(t *testing.T) {
+	passes := func(s *scene, least int, quirk string) func(t *testing.T) {
 		return func(t *testing.T) {
 			report, err := s.run(t)
 			if err != nil || report.Passed < least {
 				t.Fatalf("%v: %+v", err, report)
 			}
-			if !slices.ContainsFunc(report.Habits, func(h Habit) bool { return strings.Contains(h.Observed, habit) }) {
-				t.Errorf("no habit has %q: %v", habit, report.Habits)
+			if !slices.ContainsFunc(report.Quirks, func(h Quirk) bool { return strings.Contains(h.Observed, quirk) }) {
+				t.Errorf("no habit has %q: %v", quirk, report.Quirks)
 			}
 		}
 	}

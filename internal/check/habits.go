@@ -27,9 +27,9 @@ func (t *trial) undisturbed() {
 	}
 }
 
-// habits measure what correct stacks differ in.
-var habits = []*rule{{
-	name: "round_trip", habit: true, after: writeRule, sent: "five WRITEs, one at a time",
+// quirks measure what correct stacks differ in.
+var quirks = []*rule{{
+	name: "round_trip", quirk: true, after: writeRule, sent: "five WRITEs, one at a time",
 	try: func(t *trial) {
 		var times []time.Duration
 		for range 5 {
@@ -40,7 +40,7 @@ var habits = []*rule{{
 		t.saw("an ACK takes %v (the median of 5)", times[2].Round(time.Microsecond))
 	},
 }, {
-	name: "nak_delay", habit: true, after: "gap_nak", sent: "a WRITE whose PSN is one ahead",
+	name: "nak_delay", quirk: true, after: "gap_nak", sent: "a WRITE whose PSN is one ahead",
 	try: func(t *trial) {
 		start := time.Now()
 		nak := t.gap(t.filler())[0]
@@ -48,7 +48,7 @@ var habits = []*rule{{
 		t.saw("a NAK takes %v, and comes with %d CNPs", nak.at.Sub(start).Round(time.Microsecond), t.count(isCNP))
 	},
 }, {
-	name: "duplicate_ack", habit: true, after: "duplicate_write", sent: "a WRITE with the last PSN but seven",
+	name: "duplicate_ack", quirk: true, after: "duplicate_write", sent: "a WRITE with the last PSN but seven",
 	try: func(t *trial) {
 		psn := t.conn.PSN
 		writes := t.writes(fresh(64))
@@ -61,7 +61,7 @@ var habits = []*rule{{
 		}
 	},
 }, {
-	name: "ack_coalescing", habit: true, after: writeRule,
+	name: "ack_coalescing", quirk: true, after: writeRule,
 	sent: "eight WRITEs with AckReq, and eight with it on the last",
 	try: func(t *trial) {
 		writes := t.writes(fresh(64))
@@ -77,7 +77,7 @@ var habits = []*rule{{
 			asked, t.count((*answer).isACK)-asked)
 	},
 }, {
-	name: "credits", habit: true, after: writeRule, sent: "a WRITE with AckReq",
+	name: "credits", quirk: true, after: writeRule, sent: "a WRITE with AckReq",
 	try: func(t *trial) {
 		if syndrome := t.perform(t.filler()).AETH.Syndrome; syndrome == roce.ACK {
 			t.saw("ACKs tell no credits")
@@ -86,7 +86,7 @@ var habits = []*rule{{
 		}
 	},
 }, {
-	name: "cnp", habit: true, after: writeRule, sent: "eight WRITEs with an ECN mark",
+	name: "cnp", quirk: true, after: writeRule, sent: "eight WRITEs with an ECN mark",
 	try: func(t *trial) {
 		writes := t.writes(fresh(64))
 		for i := range writes {

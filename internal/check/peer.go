@@ -10,6 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -58,7 +59,8 @@ func dial(ctx context.Context, host string, config sender.Config, mayRead bool) 
 	link := &config.Link
 	link.Wrap = p.tap.wrap
 	if (link.AllQueues || len(link.Queues) > 1) && link.Notice != nil {
-		link.Notice("the check tries one queue pair at a time, so it uses only the first of Link.Queues")
+		link.Notice(fmt.Sprintf("the check tries one queue pair at a time, so it uses only the first of %v",
+			option.Queues))
 	}
 	link.AllQueues = false
 	link.Queues = link.Queues[:min(1, len(link.Queues))]
@@ -83,7 +85,7 @@ func (p *peer) closeStream() {
 	}
 }
 
-func (p *peer) timeout() time.Duration { return p.sender.Station.Options.Timeout }
+func (p *peer) timeout() time.Duration { return p.sender.Node.Options.Timeout }
 
 // patience is how long an answer may take before its request is sent again.
 func (p *peer) patience() time.Duration { return max(100*time.Millisecond, 4*p.roundTrip) }
@@ -113,7 +115,7 @@ func (p *peer) connection() (*connection, error) {
 	p.vanished = false
 	if p.granted == 1 && c.room() < leastRoom {
 		return nil, fmt.Errorf("the peer is %w: its region has %d bytes, and the rules need %d; if it is longer, "+
-			"give its length with Options.RegionLength", sender.ErrUnsuitable, c.Region.Len, leastRoom)
+			"give its length with %v", sender.ErrUnsuitable, c.Region.Len, leastRoom, option.RegionLength)
 	}
 	if p.keepOriginal(c); c.dead {
 		next, err := p.connection()
@@ -132,7 +134,7 @@ func (p *peer) connection() (*connection, error) {
 }
 
 func (p *peer) notice(format string, args ...any) {
-	p.sender.Station.Options.Notice(fmt.Sprintf(format, args...))
+	p.sender.Node.Options.Notice(fmt.Sprintf(format, args...))
 }
 
 // connect gets more queue pairs, or finds that there are none.
@@ -182,7 +184,7 @@ func (p *peer) drop() { p.current = nil }
 // call runs f on the worker, which owns the port.
 func (p *peer) call(f func() error) {
 	if p.err == nil {
-		p.sender.Station.Workers[0].Call(func(clock.Time) { p.err = f() })
+		p.sender.Node.Workers[0].Call(func(clock.Time) { p.err = f() })
 	}
 }
 
@@ -206,7 +208,7 @@ func (p *peer) receive(deadline time.Time) (a answer, ok bool) {
 	for p.err == nil {
 		select {
 		case a = <-p.tap.answers:
-			if a.Src == p.sender.Station.Path.Dst {
+			if a.Src == p.sender.Node.Path.Dst {
 				return a, true
 			}
 		case <-p.ctx.Done():

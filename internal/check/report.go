@@ -38,8 +38,8 @@ func (r *Result) decide(v Verdict, observed string) {
 	r.Observed = observed
 }
 
-// Habit is something in which correct responders differ.
-type Habit struct {
+// Quirk is something in which correct responders differ.
+type Quirk struct {
 	Name     string `json:"name"`
 	Sent     string `json:"sent"`
 	Observed string `json:"observed"`
@@ -48,7 +48,7 @@ type Habit struct {
 // Report is the result of a check.
 type Report struct {
 	Checks      []Result `json:"checks"`
-	Habits      []Habit  `json:"habits"`
+	Quirks      []Quirk  `json:"habits"`
 	Passed      int      `json:"passed"`
 	Failed      int      `json:"failed"`
 	Skipped     int      `json:"skipped"`
@@ -129,8 +129,8 @@ func (r *Report) WriteJUnit(w io.Writer, problem string) error {
 			junitCase{Name: "peer", Class: name, Time: seconds(0), Error: &junitNote{Message: problem}})
 	}
 	suite.Tests = len(suite.Cases)
-	for _, habit := range r.Habits {
-		suite.Out += habit.Name + ": " + habit.Observed + "\n"
+	for _, quirk := range r.Quirks {
+		suite.Out += quirk.Name + ": " + quirk.Observed + "\n"
 	}
 	text, err := xml.MarshalIndent(suite, "", "  ")
 	if err == nil {

@@ -26,8 +26,8 @@ type rule struct {
 	uses string
 	// leavesRegion says that the refused WRITE of an ending rule must have written nothing.
 	leavesRegion bool
-	// habit makes the row a measurement of something in which correct stacks differ.
-	habit bool
+	// quirk makes the row a measurement of something in which correct stacks differ.
+	quirk bool
 	try   func(t *trial)
 }
 
@@ -42,7 +42,7 @@ const (
 var OptionalNames = []string{"read", "atomic", "send"}
 
 // rules is in the order in which they are tried. What may end a queue pair comes late.
-var rules = slices.Concat(writeRules, habits, readRules, atomicRules, sendRules, endingRules, managerRules)
+var rules = slices.Concat(writeRules, quirks, readRules, atomicRules, sendRules, endingRules, managerRules)
 
 func named(name string) *rule {
 	return rules[slices.IndexFunc(rules, func(r *rule) bool { return r.name == name })]
@@ -61,7 +61,7 @@ func (r *rule) describe() Result {
 // Rules describes the rules that the options choose, with no verdicts.
 func Rules(o Options) (all []Result, err error) {
 	for _, r := range rules {
-		if !r.habit && o.chose(r) {
+		if !r.quirk && o.chose(r) {
 			all = append(all, r.describe())
 		}
 	}

@@ -70,7 +70,7 @@ func (c *client) offerData() (*endpoint.Offer, *cm.Rejection) {
 
 func (c *client) Offer(theirs perftest.Record, mtu roce.MTU) (ours perftest.Record, err error) {
 	p := c.service
-	s := p.collector.Station
+	s := p.collector.Node
 	ours = perftest.Record{Reads: theirs.Reads, QPN: theirs.QPN, RKey: p.region.RKey, Addr: p.region.Addr}
 	if c.overCM { // the handshake has told all but the region
 		return ours, nil

@@ -18,9 +18,9 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -32,7 +32,7 @@ const (
 
 // Options describes a collector.
 type Options struct {
-	Link   station.Options
+	Link   node.Options
 	Stores store.Options
 	// IgnoreICRC accepts DTA's script and switch, and makes their hash the default.
 	IgnoreICRC bool
@@ -53,13 +53,13 @@ type Options struct {
 	Own []Own
 	// Perftest serves perftest's clients too, on their RDMA-CM port and their TCP port.
 	Perftest bool
-	// Habits make it answer as other responders do.
-	Habits rc.Habits
+	// Quirks make it answer as other responders do.
+	Quirks rc.Quirks
 }
 
 // Collector is a running collector.
 type Collector struct {
-	Station *station.Station
+	Node *node.Node
 	// Stores are valid until Close.
 	Stores *store.Set
 
@@ -99,14 +99,14 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		Lenient: o.IgnoreICRC, Fault: c.fault,
 		Listen: &endpoint.Listen{
 			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
-			Habits: o.Habits, CNPDSCP: o.CNPDSCP,
+			Quirks: o.Quirks, CNPDSCP: o.CNPDSCP,
 		},
 	}
 	if o.MaxRate > 0 {
 		config.Admit = newBucket(o.MaxRate).take
 	}
 	// A wrong interface should leave no stores behind, so it is looked at first.
-	if err := cmp.Or(checkFixed(o.Fixed), station.CheckServe(o.Link)); err != nil {
+	if err := cmp.Or(checkFixed(o.Fixed), node.CheckServe(o.Link)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -132,7 +132,7 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 		c.services[o.Own[i].Port] = c.newOwnService(&o.Own[i])
 	}
 	if err := c.serve(ctx, &o, config); err != nil {
-		if c.Station != nil {
+		if c.Node != nil {
 			err = errors.Join(err, c.Stop())
 		}
 		return nil, errors.Join(err, c.Stores.Close())
@@ -149,12 +149,12 @@ func (c *Collector) serve(ctx context.Context, o *Options, config endpoint.Confi
 		}
 	}
 	if o.Perftest {
-		c.perftest = newPerftestService(c, cmp.Or(o.Link.Timeout, station.DefaultTimeout), o.Link.Notice)
+		c.perftest = newPerftestService(c, cmp.Or(o.Link.Timeout, node.DefaultTimeout), o.Link.Notice)
 	}
-	if c.Station, err = station.Serve(ctx, o.Link, config); err != nil {
+	if c.Node, err = node.Serve(ctx, o.Link, config); err != nil {
 		return err
 	}
-	c.started = c.Station.Workers[0].Now()
+	c.started = c.Node.Workers[0].Now()
 	if err := c.expect(o.Fixed, regions); err != nil || !o.Perftest {
 		return err
 	}
@@ -173,9 +173,9 @@ func newRegion(mem []byte) rc.Region {
 
 func (c *Collector) newService(s *store.Store) *service {
 	v := &service{store: s, region: newRegion(s.Mem), receiver: func() rc.Receiver { return &c.receiver }}
-	if s.Layout.Guarded() {
+	if s.Layout.NeedsSeqlock() {
 		slotLen := s.Layout.SlotLen()
-		v.region.Write = func(offset int, b []byte) { s.Guards.Write(s.Mem, slotLen, offset, b) }
+		v.region.Write = func(offset int, b []byte) { s.Seqlocks.Write(s.Mem, slotLen, offset, b) }
 	}
 	if s.Layout.Primitive.Traits().Lists {
 		v.list = &list{List: s.List()}
@@ -218,7 +218,7 @@ func (c *Collector) Request(
 func (v *service) offer(now clock.Time, from endpoint.Peer, mark dta.Mark) (*endpoint.Offer, *cm.Rejection) {
 	l := &v.store.Layout
 	region := dta.Region{Addr: v.region.Addr, Len: l.Len(), RKey: v.region.RKey}
-	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Greeting: region.Greeting()}
+	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Greeting: region.Advertisement()}
 	mark.Primitive, mark.Hash, mark.SlotLen, mark.Size, mark.Slots = l.Primitive, l.Hash, l.SlotLen(), l.Size, l.Slots
 	if v.list != nil {
 		if granted, rejection := v.list.request(now, from, offer); !granted {
@@ -245,7 +245,7 @@ func (c *Collector) Wait(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
-			if err := c.Station.Workers[0].LinkStatus(); errors.Is(err, datapath.ErrLinkGone) {
+			if err := c.Node.Workers[0].LinkStatus(); errors.Is(err, datapath.ErrLinkGone) {
 				return err
 			}
 			if err := c.checkStores(); err != nil {
@@ -262,13 +262,13 @@ func (c *Collector) Stop() error {
 			c.perftest.close()
 		}
 		var jobs []*endpoint.Job
-		for _, worker := range c.Station.Workers {
+		for _, worker := range c.Node.Workers {
 			jobs = append(jobs, worker.DisconnectAll())
 		}
 		for _, job := range jobs {
 			job.Wait()
 		}
-		c.stopErr = c.Station.Close()
+		c.stopErr = c.Node.Close()
 	})
 	return c.stopErr
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -29,7 +29,7 @@ const slots = 1 << 14
 type site struct {
 	*Collector
 	t       *testing.T
-	network station.Memory
+	network node.Memory
 }
 
 func newSite(t *testing.T, o Options) *site {
@@ -45,7 +45,7 @@ func newSite(t *testing.T, o Options) *site {
 }
 
 func (s *site) connect(faults string, o sender.StreamOptions) *sender.Stream {
-	link := station.Options{Network: &s.network, SrcIP: lab.SenderIPv4, Timeout: time.Minute}
+	link := node.Options{Network: &s.network, SrcIP: lab.SenderIPv4, Timeout: time.Minute}
 	if faults != "" {
 		labtest.Check(s.t, link.Inject.Add(faults))
 	}
@@ -120,7 +120,7 @@ func (s *stranger) handshake(t *testing.T, srcQP roce.QPN, change func([]byte)) 
 	rtu := rep.Answer(cm.RTU)
 	s.send(rtu.Packet(1, new([cm.MessageLen]byte)), change)
 	greeting := s.next(t)
-	region, ok := dta.ParseGreeting(greeting.Payload)
+	region, ok := dta.ParseAdvertisement(greeting.Payload)
 	if !ok || greeting.PSN != 1100 {
 		t.Fatalf("%+v", greeting)
 	}
@@ -227,7 +227,7 @@ func TestAFloodCostsCountersOnly(t *testing.T) {
 	late := flood(15_000, 60_000)
 	labtest.Check(t, <-done)
 	var conns int
-	s.Station.Workers[0].Call(func(clock.Time) { conns = s.Station.Workers[0].Endpoint.Len() })
+	s.Node.Workers[0].Call(func(clock.Time) { conns = s.Node.Workers[0].Endpoint.Len() })
 	c := s.Summary()
 	if late > early+early/2 || conns > endpoint.MostHalfOpen+1 || c.Connections != 1 || c.Dropped["bad_icrc"] == 0 {
 		t.Errorf("%d objects, then %d; %d connections; %+v", early, late, conns, c)

@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -37,9 +38,9 @@ func checkFixed(all []Fixed) error {
 	for i, f := range all {
 		switch {
 		case slices.ContainsFunc(all[:i], func(other Fixed) bool { return other.QPN == f.QPN }):
-			return usage.Errorf("CollectorOptions.Fixed names queue pair %d twice", f.QPN)
+			return usage.Errorf("%v names queue pair %d twice", option.Fixed, f.QPN)
 		case f.Addr%8 != 0:
-			return usage.Errorf("the address %#x of CollectorOptions.Fixed is no multiple of 8", f.Addr)
+			return usage.Errorf("the address %#x of %v is no multiple of 8", f.Addr, option.Fixed)
 		}
 	}
 	return nil
@@ -50,12 +51,11 @@ func (c *Collector) reserve(f *Fixed) (*rc.Region, error) {
 	v := c.services[f.port()]
 	switch {
 	case v == nil:
-		return nil, usage.Errorf("CollectorOptions.Fixed names port %d, which has no store", f.port())
+		return nil, usage.Errorf("%v names port %d, which has no store", option.Fixed, f.port())
 	case f.Addr+uint64(len(v.region.Mem))-1 < f.Addr:
-		return nil, usage.Errorf("from the address %#x of CollectorOptions.Fixed, the store would end beyond 64 bits",
-			f.Addr)
+		return nil, usage.Errorf("from the address %#x of %v, the store would end beyond 64 bits", f.Addr, option.Fixed)
 	case v.list != nil && v.list.reserved:
-		return nil, usage.Errorf("a list has one writer, and CollectorOptions.Fixed names port %d twice", f.port())
+		return nil, usage.Errorf("a list has one writer, and %v names port %d twice", option.Fixed, f.port())
 	}
 	if v.store != nil {
 		v.store.Note(dta.Usage{Untold: true})
@@ -74,18 +74,18 @@ func (c *Collector) reserve(f *Fixed) (*rc.Region, error) {
 func (c *Collector) expect(all []Fixed, regions []*rc.Region) (err error) {
 	for i, f := range all {
 		sameFamily := func(ours netip.Addr) bool { return ours.Is4() == f.Peer.Addr.Is4() }
-		if !slices.ContainsFunc(c.Station.Addresses, sameFamily) {
-			return usage.Errorf("the peer %v of CollectorOptions.Fixed is of another family than the collector's %v",
-				f.Peer.Addr, c.Station.Addresses)
+		if !slices.ContainsFunc(c.Node.Addresses, sameFamily) {
+			return usage.Errorf("the peer %v of %v is of another family than the collector's %v",
+				f.Peer.Addr, option.Fixed, c.Node.Addresses)
 		}
 		fixed := endpoint.Fixed{QPN: f.QPN, Peer: f.Peer, Responder: rc.ResponderConfig{
 			PSN: f.PSN, Service: f.Service, Region: regions[i], Resources: mostResources,
 			Receiver: c.services[f.port()].receiver(),
 		}}
-		worker := c.Station.Workers[i%len(c.Station.Workers)]
+		worker := c.Node.Workers[i%len(c.Node.Workers)]
 		worker.Call(func(now clock.Time) { _, err = worker.Endpoint.Expect(now, fixed) })
 		if err != nil {
-			return fmt.Errorf("CollectorOptions.Fixed: %w", err)
+			return fmt.Errorf("%v: %w", option.Fixed, err)
 		}
 	}
 	return nil

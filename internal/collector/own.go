@@ -46,7 +46,7 @@ func (own *Own) offer(v *service, private []byte) (*endpoint.Offer, *cm.Rejectio
 		Region: &v.region, Receiver: v.receiver(), Greeting: own.Greeting, Private: own.PrivateData,
 	}
 	if own.Greeting == nil && own.PrivateData == nil {
-		offer.Greeting = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)), RKey: own.RKey}.Greeting()
+		offer.Greeting = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)), RKey: own.RKey}.Advertisement()
 	}
 	return offer, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
 )
@@ -35,7 +36,7 @@ type perftestService struct {
 	running   sync.WaitGroup
 
 	mutex   sync.Mutex
-	open    bool // the station is there
+	open    bool // the node is there
 	clients []*client
 }
 
@@ -49,7 +50,7 @@ func newPerftestService(c *Collector, patience time.Duration, notice func(string
 
 // listen opens the TCP port on the collector's addresses, in the calling thread's network namespace.
 func (p *perftestService) listen() error {
-	s := p.collector.Station
+	s := p.collector.Node
 	p.mutex.Lock()
 	p.open = true
 	p.mutex.Unlock()
@@ -57,7 +58,7 @@ func (p *perftestService) listen() error {
 		return nil
 	}
 	if s.Path.Foreign {
-		p.notice("the host does not own Link.Address, so perftest's clients need -R")
+		p.notice(fmt.Sprintf("the host does not own %v, so perftest's clients need -R", option.SrcIP))
 		return nil
 	}
 	for _, addr := range s.Addresses {
@@ -86,7 +87,7 @@ func (p *perftestService) acceptFrom(listener *net.TCPListener) {
 			from:    conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
 			to:      conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
 		}
-		if !p.collector.Station.AdmitsClient(c.from) {
+		if !p.collector.Node.AdmitsClient(c.from) {
 			_ = conn.Close()
 			continue
 		}
@@ -109,7 +110,7 @@ func (p *perftestService) serve(c *client, channel perftest.Channel, ended func(
 		return false
 	}
 	p.clients = append(p.clients, c)
-	server := perftest.Server{Channel: channel, OverCM: c.overCM, Host: c, MTU: p.collector.Station.Options.MTU}
+	server := perftest.Server{Channel: channel, OverCM: c.overCM, Host: c, MTU: p.collector.Node.Options.MTU}
 	p.running.Go(func() {
 		result, err := server.Serve()
 		ended()

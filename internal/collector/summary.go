@@ -28,7 +28,7 @@ type Summary struct {
 	Dropped  map[string]uint64 `json:"dropped"`
 	Injected map[string]uint64 `json:"injected,omitempty"`
 	Seconds  float64           `json:"seconds"`
-	// These three are those of station.Arrivals.
+	// These three are those of node.Arrivals.
 	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
 	Steering       string `json:"steering_command,omitempty"`
 	DroppedInNIC   uint64 `json:"frames_dropped_in_nic"`
@@ -36,10 +36,10 @@ type Summary struct {
 
 // Summary may be called from any goroutine, also after Close.
 func (c *Collector) Summary() Summary {
-	n, injected := c.Station.Counters()
-	arrivals := c.Station.Arrivals()
+	n, injected := c.Node.Counters()
+	arrivals := c.Node.Arrivals()
 	return Summary{
-		Backend: c.Station.Info.Backend, Mode: c.Station.Info.Mode,
+		Backend: c.Node.Info.Backend, Mode: c.Node.Info.Mode,
 		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected - min(n.Rejected, c.notes.Load()),
 		Evicted:        n.Evicted,
 		FramesExecuted: n.Outcomes[rc.Executed], BytesExecuted: n.Bytes,
@@ -47,14 +47,14 @@ func (c *Collector) Summary() Summary {
 		FramesMissed: n.Losses.Frames, MessagesBroken: n.Losses.Messages,
 		NAKs: n.NAKsSent(), CNPs: n.CNPsSent, Dropped: n.Dropped(), Injected: injected,
 		ViaOtherQueues: arrivals.ViaOtherQueues, Steering: arrivals.Steering, DroppedInNIC: arrivals.DroppedInNIC,
-		Seconds: c.Station.Workers[0].Now().Sub(c.started).Seconds(),
+		Seconds: c.Node.Workers[0].Now().Sub(c.started).Seconds(),
 	}
 }
 
 // Quiesce returns when every worker has begun a new turn. What was acknowledged
 // before the call is then safe to read in the stores.
 func (c *Collector) Quiesce() {
-	for _, worker := range c.Station.Workers {
+	for _, worker := range c.Node.Workers {
 		worker.Call(func(clock.Time) {})
 	}
 }

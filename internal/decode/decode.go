@@ -7,10 +7,10 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/decode/capture"
-	"github.com/rocegen/rocegen/internal/decode/fields"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/roce"
 )
 

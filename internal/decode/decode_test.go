@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/decode/capture"
-	"github.com/rocegen/rocegen/internal/decode/capture/capturetest"
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/e2e/capturetest"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/roce"
 )
 

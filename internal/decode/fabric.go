@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/gopacket/layers"
 
-	"github.com/rocegen/rocegen/internal/decode/capture"
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/roce"
 )
 

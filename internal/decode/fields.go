@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -284,8 +284,8 @@ func (f *Frame) reportFields(w *fields.Writer) {
 	if traits.Paths {
 		w.Uint("hop", uint64(r.Hop))
 	}
-	if traits.ReportsCopies {
-		w.Uint("redundancy", uint64(r.Copies))
+	if traits.ReportsRedundancy {
+		w.Uint("redundancy", uint64(r.Redundancy))
 	}
 	w.Bytes("data", r.Data)
 }

@@ -2,7 +2,7 @@ package decode
 
 import (
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/roce"
 )
 

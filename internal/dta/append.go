@@ -23,7 +23,7 @@ func init() {
 	define(Append, primitive{
 		Traits: Traits{
 			Name: "append", Port: 1338, Lists: true,
-			DefaultSize: valueLen, MaxSize: maxEntryLen, SizeOption: "EntrySize",
+			DefaultSize: valueLen, MaxSize: maxEntryLen,
 		},
 		newWriter: func(t Target, q *rc.Requester) Writer {
 			return &AppendWriter{target: t, queue: q, width: t.Width(), slotLen: t.SlotLen()}

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"strings"
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
@@ -31,10 +30,10 @@ const (
 
 // Limits.
 const (
-	MaxCopies = 8
-	MaxBatch  = 16
-	MaxLists  = 256
-	Hops      = 5
+	MaxRedundancy = 8
+	MaxBatch      = 16
+	MaxLists      = 256
+	Hops          = 5
 )
 
 // Traits is what other packages need to know of a primitive.
@@ -43,12 +42,12 @@ type Traits struct {
 	// Port is the RDMA-CM port of the store, or of the first list.
 	Port uint16
 	// Copies is the default redundancy. It is 0 if no hash places the reports.
-	Copies int
-	// DefaultSize is not 0 if the user chooses the length of the data, with the option that
-	// SizeOption names. MaxSize, if not 0, limits that to whole words of four bytes, which
-	// are kept in slots whose length is a power of two.
+	Redundancy int
+	// DefaultSize is not 0 if the user chooses the length of the data. MaxSize, if not 0, limits
+	// that to whole words of four bytes, which are kept in slots whose length is a power of two.
 	DefaultSize, MaxSize int
-	SizeOption           string
+	// Plain says that it is bare RDMA: it has no reports and no store, and any Operation.
+	Plain bool
 	// Lists says that a key names a list, which has a store and a writer of its own.
 	Lists bool
 	// Paths says that a key has a report for each of its Hops.
@@ -56,8 +55,8 @@ type Traits struct {
 	// Sums says that a slot adds up all its keys, so that an answer is an upper bound, and only
 	// if every copy that it looks at was written.
 	Sums bool
-	// ReportsCopies says that a report's datagram tells its own redundancy.
-	ReportsCopies bool
+	// ReportsRedundancy says that a report's datagram tells its own redundancy.
+	ReportsRedundancy bool
 	// ConstantSample says that every generated report has the same data.
 	ConstantSample bool
 }
@@ -138,8 +137,8 @@ func nameOf[T ~uint8](names []string, value T) string {
 // Append plus i.
 func (p Primitive) Port() uint16 { return p.Traits().Port }
 
-// DefaultCopies returns the redundancy that is used where none is named.
-func (p Primitive) DefaultCopies() int { return max(1, p.Traits().Copies) }
+// DefaultRedundancy returns the redundancy that is used where none is named.
+func (p Primitive) DefaultRedundancy() int { return max(1, p.Traits().Redundancy) }
 
 // Sized reports whether the user chooses the length of the primitive's data.
 func (p Primitive) Sized() bool { return p.Traits().DefaultSize != 0 }
@@ -192,17 +191,4 @@ func (p Primitive) ReportsPerKey() uint64 {
 // SizeChoices says for a message what TakesSize takes.
 func (p Primitive) SizeChoices() string {
 	return fmt.Sprintf("a multiple of %d up to %d", valueLen, p.Traits().MaxSize)
-}
-
-// Choices lists sizes or names for a message, with "or" before the last.
-func Choices[Choice int | string](choices []Choice) string {
-	var words []string
-	for _, choice := range choices {
-		words = append(words, fmt.Sprint(choice))
-	}
-	last := len(words) - 1
-	if last < 1 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
 }

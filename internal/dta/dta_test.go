@@ -53,7 +53,7 @@ func blindRequester() *rc.Requester {
 
 func TestExampleReport(t *testing.T) {
 	q := blindRequester()
-	target := Target{Layout: Layout{Primitive: KeyWrite, Size: 4, Slots: 256}, Copies: 2}
+	target := Target{Layout: Layout{Primitive: KeyWrite, Size: 4, Slots: 256}, Redundancy: 2}
 	NewWriter(target, q).Write(&Reports{Keys: []uint32{0xdeadbeef}, Data: []byte{1, 2, 3, 4}, Width: 4})
 	var got string
 	for _, p := range sent(q) {

@@ -15,17 +15,17 @@ type Region struct {
 	RKey roce.RKey
 }
 
-// GreetingLen is the length of that SEND.
-const GreetingLen = 16
+// AdvertisementLen is the length of that SEND.
+const AdvertisementLen = 16
 
 // Greeting returns the SEND's payload, which is little-endian.
-func (r Region) Greeting() []byte {
+func (r Region) Advertisement() []byte {
 	return le.AppendUint32(le.AppendUint32(le.AppendUint64(nil, r.Addr), uint32(r.Len)), uint32(r.RKey))
 }
 
-// ParseGreeting undoes Greeting.
-func ParseGreeting(b []byte) (r Region, ok bool) {
-	if len(b) != GreetingLen {
+// ParseAdvertisement undoes Greeting.
+func ParseAdvertisement(b []byte) (r Region, ok bool) {
+	if len(b) != AdvertisementLen {
 		return r, false
 	}
 	return Region{le.Uint64(b), uint64(le.Uint32(b[8:])), roce.RKey(le.Uint32(b[12:]))}, true
@@ -82,7 +82,8 @@ func ParseMark(private []byte) *Mark {
 		return nil
 	}
 	m := &Mark{
-		Primitive: Primitive(b[1]), Hash: Hash(b[2]), SlotLen: int(b[3]), Size: int(b[4]), Head: uint64(be.Uint32(b[5:])),
+		Primitive: Primitive(b[1]), Hash: Hash(b[2]), SlotLen: int(b[3]), Size: int(b[4]),
+		Head: uint64(be.Uint32(b[5:])),
 	}
 	if b[0] >= 2 && len(private) >= markLen2 {
 		m.Slots = uint64(be.Uint32(b[9:]))

@@ -7,13 +7,13 @@ import (
 	"unsafe"
 )
 
-// Guards let a query, in any process, read a slot that is being written. A slot of
+// Seqlocks let a query, in any process, read a slot that is being written. A slot of
 // one word needs none, as one instruction writes it and one reads it.
 //
 // Slot s has guard s modulo their number. A guard's upper half counts the writes, and
 // its lower half is 0, or one more than the slot that is being written. So a writer
 // that dies hides only the slot that it tore.
-type Guards [256]atomic.Uint64
+type Seqlocks [256]atomic.Uint64
 
 const (
 	atomicLen  = 8
@@ -21,13 +21,13 @@ const (
 	oneWrite   = 1 << 32
 )
 
-// Guarded reports whether the slots need Guards. A list's cursor does their job.
-func (l *Layout) Guarded() bool { return l.SlotLen() > atomicLen && !l.Primitive.Traits().Lists }
+// NeedsSeqlock reports whether the slots need Seqlocks. A list's cursor does their job.
+func (l *Layout) NeedsSeqlock() bool { return l.SlotLen() > atomicLen && !l.Primitive.Traits().Lists }
 
-func (g *Guards) of(slot uint64) *atomic.Uint64 { return &g[slot%uint64(len(g))] }
+func (g *Seqlocks) of(slot uint64) *atomic.Uint64 { return &g[slot%uint64(len(g))] }
 
 // Write copies b to an offset of mem, slot by slot. Any goroutine may call it.
-func (g *Guards) Write(mem []byte, slotLen, offset int, b []byte) {
+func (g *Seqlocks) Write(mem []byte, slotLen, offset int, b []byte) {
 	for slot := uint32(offset) / uint32(slotLen); len(b) > 0; slot++ {
 		guard := g.of(uint64(slot))
 		idle := guard.Load() &^ (oneWrite - 1)
@@ -55,7 +55,7 @@ func await(guard *atomic.Uint64, slot uint32) (idle uint64) {
 }
 
 // Repair empties the slots that a dead writer tore. No writer may be running.
-func (g *Guards) Repair(mem []byte, l *Layout) {
+func (g *Seqlocks) Repair(mem []byte, l *Layout) {
 	for i := range g {
 		guard := g[i].Load()
 		if torn := uint32(guard); torn != 0 {
@@ -70,7 +70,7 @@ type slotCopy [maxSlotLen / atomicLen]uint64
 
 // read copies the slot of a hash. One that is being written all the while reads as
 // empty. g is nil where nobody writes.
-func (c *slotCopy) read(mem []byte, l *Layout, g *Guards, hash uint32) []byte {
+func (c *slotCopy) read(mem []byte, l *Layout, g *Seqlocks, hash uint32) []byte {
 	const tries = 64
 	slot := l.slot(mem, hash)
 	copied := unsafe.Slice((*byte)(unsafe.Pointer(c)), len(slot))

@@ -17,8 +17,8 @@ var vectorHashes = func() *simd.Hashes {
 }()
 
 // salts holds what sets each copy apart, by scheme.
-var salts = func() (salts [HashIndependent + 1][MaxCopies]uint32) {
-	for n := range MaxCopies {
+var salts = func() (salts [HashIndependent + 1][MaxRedundancy]uint32) {
+	for n := range MaxRedundancy {
 		salts[HashDTA][n] = HashDTA.place(0, 0, n)
 		salts[HashIndependent][n] = uint32(n) * copyStep
 	}
@@ -27,7 +27,7 @@ var salts = func() (salts [HashIndependent + 1][MaxCopies]uint32) {
 
 func (t *Target) keyed(copies int) simd.Keyed {
 	return simd.Keyed{
-		Hashes: vectorHashes, Base: t.Addr, Copies: copies, Mask: uint32(t.Slots - 1),
+		Hashes: vectorHashes, Base: t.Addr, Redundancy: copies, Mask: uint32(t.Slots - 1),
 		Salts: salts[t.Hash], Mixed: t.Hash == HashIndependent,
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
@@ -16,7 +16,7 @@ import (
 func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		target := Target{Addr: random.Uint64() >> 1, Copies: 1 + random.IntN(MaxCopies), Layout: Layout{
+		target := Target{Addr: random.Uint64() >> 1, Redundancy: 1 + random.IntN(MaxRedundancy), Layout: Layout{
 			Primitive: [...]Primitive{KeyWrite, KeyIncrement}[random.IntN(2)], Hash: Hash(random.IntN(2)),
 			Size: 4 * max(1, random.IntN(21)-5), Slots: 1 << random.IntN(33),
 		}}
@@ -31,12 +31,12 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 			simd.Use(level)
 			q := rc.NewRequester(rc.Config{Transport: rc.Blind, MTU: 1024})
 			NewWriter(target, q).Write(&reports)
-			for i := range reports.Len() * target.Copies {
+			for i := range reports.Len() * target.Redundancy {
 				var p roce.Packet
 				b := q.Next(0, 1)
 				b.Shape.Expand(&p, b.Records, 0, nil)
-				key := reports.Keys[i/target.Copies]
-				want := reports.Data[i/target.Copies*reports.Width:][:reports.Width]
+				key := reports.Keys[i/target.Redundancy]
+				want := reports.Data[i/target.Redundancy*reports.Width:][:reports.Width]
 				addr := p.Atomic.Addr
 				got := be.AppendUint64(nil, p.Atomic.SwapAdd)
 				if target.Primitive == KeyWrite {
@@ -45,7 +45,7 @@ func TestEveryKernelPlacesCopiesAsTheModelDoes(t *testing.T) {
 					want = append(le.AppendUint32(nil, Checksum(key)), want...)
 					want = append(want, make([]byte, target.SlotLen()-len(want))...)
 				}
-				slot := model.Slot(target.Hash.String(), key, i%target.Copies, int(target.Slots))
+				slot := model.Slot(target.Hash.String(), key, i%target.Redundancy, int(target.Slots))
 				if addr != target.Addr+uint64(slot*target.SlotLen()) || !bytes.Equal(got, want) {
 					t.Fatalf("%v, %+v, frame %d: %x at %#x", level, target, i, got, addr)
 				}
@@ -60,9 +60,9 @@ func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		target := Target{
-			Addr:   random.Uint64() >> 1,
-			Copies: 1,
-			Batch:  1 << random.IntN(5),
+			Addr:       random.Uint64() >> 1,
+			Redundancy: 1,
+			Batch:      1 << random.IntN(5),
 			Layout: Layout{
 				Primitive: [...]Primitive{Append, Postcard, Write}[random.IntN(3)], Hash: Hash(random.IntN(2)),
 				Size: 1 + random.IntN(1024), Slots: 1 << random.IntN(33),
@@ -74,7 +74,7 @@ func TestEveryKernelWritesWhatThePortableCodeDoes(t *testing.T) {
 		reports := Reports{Width: target.Width()}
 		target.Head = random.Uint64N(target.Slots)
 		if target.Primitive == Postcard {
-			target.Copies += random.IntN(MaxCopies)
+			target.Redundancy += random.IntN(MaxRedundancy)
 		}
 		for i, key := 0, uint32(0); i < 5*(1+random.IntN(300)); i++ {
 			if i%Hops == 0 || target.Primitive == Write {

@@ -16,7 +16,7 @@ const counterLen = 8
 func init() {
 	define(KeyIncrement, primitive{
 		Traits: Traits{
-			Name: "keyincrement", Port: 1335, Copies: 2, Sums: true, ReportsCopies: true, ConstantSample: true,
+			Name: "keyincrement", Port: 1335, Redundancy: 2, Sums: true, ReportsRedundancy: true, ConstantSample: true,
 		},
 		slotLen:   counterLen,
 		width:     counterLen,
@@ -32,7 +32,7 @@ func init() {
 		},
 		place: Hash.Of,
 		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
-			a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Copies)
+			a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Redundancy)
 		},
 	})
 }

@@ -22,8 +22,8 @@ var KeyWriteSizes = []int{4, 12, 28}
 func init() {
 	define(KeyWrite, primitive{
 		Traits: Traits{
-			Name: "keywrite", Port: 1337, Copies: 2, ReportsCopies: true,
-			DefaultSize: 4, MaxSize: MaxData, SizeOption: "Size",
+			Name: "keywrite", Port: 1337, Redundancy: 2, ReportsRedundancy: true,
+			DefaultSize: 4, MaxSize: MaxData,
 		},
 		slotLen: checksumLen,
 		newWriter: func(t Target, q *rc.Requester) Writer {
@@ -145,13 +145,13 @@ func hashKeyWrites(batch []placed, keys []uint32, data []byte, size int) {
 // QueryKeyWrite returns the most frequent data among the key's copies whose
 // checksum matches; of equally frequent ones, that of the lowest copy.
 func QueryKeyWrite(mem []byte, l *Layout, key uint32, q *Query) (data []byte, found bool) {
-	var slots [MaxCopies]slotCopy
-	var matches [MaxCopies][]byte
+	var slots [MaxRedundancy]slotCopy
+	var matches [MaxRedundancy][]byte
 	count := 0
 	checksum := Checksum(key)
 	first := firstCopy(checksum)
-	for n := 0; n < q.Copies || count == 0 && n < q.MostCopies; n++ {
-		slot := slots[n].read(mem, l, q.Guards, l.Hash.place(key, first, n))
+	for n := 0; n < q.Redundancy || count == 0 && n < q.MostRedundancy; n++ {
+		slot := slots[n].read(mem, l, q.Seqlocks, l.Hash.place(key, first, n))
 		if le.Uint32(slot) == checksum && (checksum != 0 || !allZero(slot)) {
 			matches[count] = slot[checksumLen:][:l.Width()]
 			count++

@@ -49,7 +49,7 @@ func (l *Layout) Fit(length uint64) error {
 	case l.Slots == 0:
 		return fmt.Errorf("a region of %d bytes is too small for one %v report of %d bytes",
 			length, l.Primitive, l.SlotLen())
-	case l.Primitive.Traits().Copies > 0 && bits.OnesCount64(l.Slots) != 1:
+	case l.Primitive.Traits().Redundancy > 0 && bits.OnesCount64(l.Slots) != 1:
 		return fmt.Errorf("a region of %d bytes has %d %v slots of %d bytes, which is no power of two",
 			length, l.Slots, l.Primitive, l.SlotLen())
 	}

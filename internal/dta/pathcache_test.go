@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 )
 
 // The switch's array of rows, with nothing left out.

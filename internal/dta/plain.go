@@ -17,7 +17,7 @@ const wordLen = 8
 
 func init() {
 	define(Write, primitive{
-		Traits:    Traits{Name: "write", Port: 1337, DefaultSize: wordLen, SizeOption: "Size"},
+		Traits:    Traits{Name: "write", Plain: true, Port: 1337, DefaultSize: wordLen},
 		width:     wordLen,
 		newWriter: newPlainWriter,
 		cost: func(t *Target, mtu roce.MTU) (frames, bytes float64) {

@@ -2,7 +2,6 @@ package dta
 
 import (
 	"bytes"
-	"fmt"
 	"hash/crc32"
 	"math/bits"
 
@@ -26,7 +25,7 @@ const (
 
 func init() {
 	define(Postcard, primitive{
-		Traits:    Traits{Name: "postcard", Port: 1336, Copies: 1, Paths: true},
+		Traits:    Traits{Name: "postcard", Port: 1336, Redundancy: 1, Paths: true},
 		slotLen:   pathSlotLen,
 		unwritten: pathSlotLen - pathLen,
 		width:     valueLen,
@@ -52,15 +51,6 @@ func samplePostcards(data []byte, _ int, first, _ uint64) {
 	wrapAt := min(len(data), int(DefaultMaxValue-into)*valueLen)
 	countBigEndian(data[:wrapAt], uint32(into)+1, 1)
 	countBigEndian(data[wrapAt:], 1, 1)
-}
-
-// CheckHopValue refuses a postcard's value that a query would take for another flow's.
-func CheckHopValue(value, limit uint32) error {
-	if value <= limit {
-		return nil
-	}
-	return fmt.Errorf("the postcard's value %d is above %d, the bound by which a query tells a flow's path from "+
-		"another's; raise Options.MaxValue", value, limit)
 }
 
 // pathCopies places a path's further copies, whatever the store's scheme. The switch
@@ -226,10 +216,10 @@ type Path struct {
 func QueryPostcard(mem []byte, l *Layout, key uint32, q *Query) (best Path, found bool) {
 	first, masks := PathHashes(key)
 	most := 0
-	for n := 0; n < q.Copies || most == 0 && n < q.MostCopies; n++ {
+	for n := 0; n < q.Redundancy || most == 0 && n < q.MostRedundancy; n++ {
 		var path Path
 		var room slotCopy
-		slot := room.read(mem, l, q.Guards, pathCopies.place(key, first, n))
+		slot := room.read(mem, l, q.Seqlocks, pathCopies.place(key, first, n))
 		hops := 0
 		for hop, mask := range masks {
 			raw := be.Uint32(slot[hop*valueLen:])

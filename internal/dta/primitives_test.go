@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rocegen/rocegen/internal/lab/model"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -53,7 +53,7 @@ func TestIndependentHashVectors(t *testing.T) {
 		0xdeadbeef: "[5f10b818 d3ce9097 62117ced f2c80841 a4884171 b7b3b8b0 bdfb86ef b7c42e71]",
 	} {
 		var hashes []uint32
-		for n := range MaxCopies {
+		for n := range MaxRedundancy {
 			hashes = append(hashes, HashIndependent.Of(key, n))
 		}
 		if got := fmt.Sprintf("%08x", hashes); got != want {
@@ -78,7 +78,8 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 	const slots = 64
 	rapid.Check(t, func(t *rapid.T) {
 		target := Target{
-			Layout: Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots}, Copies: 1,
+			Layout:     Layout{Primitive: Primitive(rapid.IntRange(0, 3).Draw(t, "primitive")), Slots: slots},
+			Redundancy: 1,
 		}
 		target.Hash = Hash(rapid.IntRange(0, 1).Draw(t, "hash"))
 		if target.Primitive.Sized() {
@@ -86,7 +87,7 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 		}
 		target.Batch = 1 << rapid.IntRange(0, 4).Draw(t, "batch")
 		if target.Primitive != Postcard {
-			target.Copies = rapid.IntRange(1, MaxCopies).Draw(t, "copies")
+			target.Redundancy = rapid.IntRange(1, MaxRedundancy).Draw(t, "copies")
 		}
 		count := rapid.IntRange(1, 700).Draw(t, "count")
 		all := Reports{Width: target.Width()}
@@ -110,11 +111,11 @@ func TestWritersAgreeWithTheModelInAnyBatches(t *testing.T) {
 		}
 		switch target.Primitive {
 		case KeyWrite:
-			want = model.KeyWrite(target.Hash.String(), slots, target.Size, target.Copies, count)
+			want = model.KeyWrite(target.Hash.String(), slots, target.Size, target.Redundancy, count)
 		case Append:
 			want = model.Entries(slots, target.Size, 1, 0, count)
 		case KeyIncrement:
-			want = model.KeyIncrement(target.Hash.String(), slots, target.Copies, count)
+			want = model.KeyIncrement(target.Hash.String(), slots, target.Redundancy, count)
 		case Postcard:
 			want = model.Postcard(slots, count)
 		}
@@ -153,7 +154,7 @@ func TestAppendSplitsAtTheEndAndFlushesOnATimer(t *testing.T) {
 }
 
 func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
-	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * DefaultCacheRows}, Copies: 1})
+	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * DefaultCacheRows}, Redundancy: 1})
 	rival := uint32(1) // it shares the cache row of key 0, but not its slot
 	for model.PathSlot(rival, 2*DefaultCacheRows) != model.PathSlot(0, 2*DefaultCacheRows)^DefaultCacheRows {
 		rival++
@@ -161,7 +162,7 @@ func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
 	expect := func(frames int, key uint32, want string) {
 		t.Helper()
 		n := len(w.execute())
-		path, _ := QueryPostcard(w.mem, &w.Layout, key, &Query{Copies: 1, MaxValue: DefaultMaxValue})
+		path, _ := QueryPostcard(w.mem, &w.Layout, key, &Query{Redundancy: 1, MaxValue: DefaultMaxValue})
 		if n != frames || fmt.Sprint(path.Values) != want {
 			t.Errorf("%d frames, and key %d has %v", n, key, path)
 		}
@@ -180,7 +181,7 @@ func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
 	expect(1, rival, "[8 0 0 0 0]")
 }
 
-func TestQueriesWeighTheCopies(t *testing.T) {
+func TestQueriesWeighTheRedundancy(t *testing.T) {
 	l := &Layout{Primitive: KeyWrite, Hash: HashIndependent, Size: 4, Slots: 1024}
 	for votes, want := range map[string]string{"abb-": "b", "ab--": "a", "---c": "c", "abba": "a", "----": ""} {
 		mem := make([]byte, l.Len())
@@ -191,7 +192,7 @@ func TestQueriesWeighTheCopies(t *testing.T) {
 			}
 			copy(l.slot(mem, l.Hash.Of(7, n)), append(le.AppendUint32(nil, checksum), byte(vote)))
 		}
-		data, found := QueryKeyWrite(mem, l, 7, &Query{Copies: 4})
+		data, found := QueryKeyWrite(mem, l, 7, &Query{Redundancy: 4})
 		if string(bytes.TrimRight(data, "\x00")) != want || found != (want != "") {
 			t.Errorf("%s: %q", votes, data)
 		}
@@ -222,7 +223,7 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 				}
 			}
 			found := 0
-			q := &Query{Copies: 2, Room: make([]byte, 4)}
+			q := &Query{Redundancy: 2, Room: make([]byte, 4)}
 			for i := 0; b.Loop(); i++ {
 				if i%PrefetchKeys == 0 {
 					l.Prefetch(mem, keys[i%len(keys):][:PrefetchKeys], 2)
@@ -240,18 +241,21 @@ func BenchmarkQueryKeyWrite(b *testing.B) {
 func TestCopiesOfNeighbouringPathsKeepApart(t *testing.T) {
 	const flows = 500
 	for _, hash := range []Hash{HashDTA, HashIndependent} {
-		w := newWritten(Target{Layout: Layout{Primitive: Postcard, Hash: hash, Slots: 1 << 18}, Copies: MaxCopies})
+		w := newWritten(Target{Layout: Layout{Primitive: Postcard, Hash: hash, Slots: 1 << 18},
+			Redundancy: MaxRedundancy})
 		for i := range uint32(flows * Hops) {
 			w.report(i/Hops, uint8(i%Hops+1), word(i+1))
 		}
 		w.execute()
 		for key := range uint32(flows) {
-			path, found := QueryPostcard(w.mem, &w.Layout, key, &Query{Copies: MaxCopies, MaxValue: DefaultMaxValue})
+			path,
+				found := QueryPostcard(w.mem, &w.Layout, key,
+				&Query{Redundancy: MaxRedundancy, MaxValue: DefaultMaxValue})
 			if !found || path.Values[0] != key*Hops+1 {
 				t.Fatalf("%v: flow %d has %v", hash, key, path)
 			}
 		}
-		last := HashIndependent.Of(flows-1, MaxCopies-1)
+		last := HashIndependent.Of(flows-1, MaxRedundancy-1)
 		if !bytes.Equal(w.slot(w.mem, last), w.mem[32*model.PathSlot(flows-1, 1<<18):][:32]) {
 			t.Errorf("%v: the last copy is not where the manual says", hash)
 		}

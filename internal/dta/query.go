@@ -4,13 +4,13 @@ import "runtime"
 
 // Query says how a store is written, and how to read it.
 type Query struct {
-	// Copies is the redundancy that every report has, from 1 to MaxCopies. Some may have up to
-	// MostCopies, which can be older than the others, and so count only if none of those is left.
-	Copies, MostCopies int
+	// Copies is the redundancy that every report has, from 1 to MaxRedundancy. Some may have up to
+	// MostRedundancy, which can be older than the others, and so count only if none of those is left.
+	Redundancy, MostRedundancy int
 	// MaxValue is the highest value that a hop can have.
 	MaxValue uint32
-	// Guards are those of a store that may be written meanwhile.
-	Guards *Guards
+	// Seqlocks are those of a store that may be written meanwhile.
+	Seqlocks *Seqlocks
 	// Room is where an answer's Data goes, if it fits.
 	Room []byte
 }
@@ -51,7 +51,7 @@ func (l *Layout) Prefetch(mem []byte, keys []uint32, copies int) {
 	var touched byte
 	place := primitives[l.Primitive].place
 	slotLen := uint64(l.SlotLen())
-	var room [PrefetchKeys * MaxCopies]uint64
+	var room [PrefetchKeys * MaxRedundancy]uint64
 	offsets := room[:0]
 	for _, key := range keys {
 		for n := range copies {

@@ -40,7 +40,7 @@ type Report struct {
 	// acknowledged the run's reports up to the tag's. It is reserved likewise.
 	Closing bool
 	// Copies is the redundancy of Key-Write and Key-Increment.
-	Copies uint8
+	Redundancy uint8
 	// Key is for Append the list.
 	Key uint32
 	// Hop is for Postcard.
@@ -59,10 +59,10 @@ const (
 
 // Why a datagram is no report.
 var (
-	errOpcode = fmt.Errorf("a report starts with an opcode from 1 to %d", uint8(Write))
-	errLength = errors.New("the length fits neither header form of the report's opcode")
-	errCopies = errors.New("a report's redundancy is from 1 to 8")
-	errHop    = errors.New("a postcard's hop is from 1 to 5")
+	errOpcode     = fmt.Errorf("a report starts with an opcode from 1 to %d", uint8(Write))
+	errLength     = errors.New("the length fits neither header form of the report's opcode")
+	errRedundancy = errors.New("a report's redundancy is from 1 to 8")
+	errHop        = errors.New("a postcard's hop is from 1 to 5")
 )
 
 // ParseReport reads a UDP payload into r, whose Data then points into b. It
@@ -82,7 +82,7 @@ func ParseReport(b []byte, r *Report) error {
 	// What a short header and the fields before the data leave is a multiple of
 	// four, and one more in the long form.
 	rest := len(b) - 2 - keyLen
-	if traits.ReportsCopies || traits.Paths {
+	if traits.ReportsRedundancy || traits.Paths {
 		rest--
 	}
 	size := rest &^ 1
@@ -101,8 +101,8 @@ func ParseReport(b []byte, r *Report) error {
 	}
 	r.Immediate = b[0]&flagImmediate != 0
 	b = b[1:]
-	if traits.ReportsCopies {
-		r.Copies = b[0]
+	if traits.ReportsRedundancy {
+		r.Redundancy = b[0]
 		b = b[1:]
 	}
 	r.Key = be.Uint32(b)
@@ -110,8 +110,8 @@ func ParseReport(b []byte, r *Report) error {
 		r.Hop = b[keyLen]
 	}
 	switch {
-	case traits.ReportsCopies && (r.Copies < 1 || r.Copies > MaxCopies):
-		return errCopies
+	case traits.ReportsRedundancy && (r.Redundancy < 1 || r.Redundancy > MaxRedundancy):
+		return errRedundancy
 	case traits.Paths && (r.Hop < 1 || r.Hop > Hops):
 		return errHop
 	}
@@ -153,8 +153,8 @@ func (r *Report) Append(b []byte) []byte {
 		b = append(b, r.Sequence)
 	}
 	b = append(b, flags)
-	if traits.ReportsCopies {
-		b = append(b, r.Copies)
+	if traits.ReportsRedundancy {
+		b = append(b, r.Redundancy)
 	}
 	b = be.AppendUint32(b, r.Key)
 	if traits.Paths {

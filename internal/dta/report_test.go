@@ -15,9 +15,9 @@ func unhex(text string) []byte {
 }
 
 var reportVectors = map[string]Report{
-	"01 00 00 02 deadbeef 01020304": {Long: true, Copies: 2, Key: 0xdeadbeef, Data: unhex("01020304")},
+	"01 00 00 02 deadbeef 01020304": {Long: true, Redundancy: 2, Key: 0xdeadbeef, Data: unhex("01020304")},
 	"01 80 08 00000001 0102030405060708090a0b0c": {
-		Immediate: true, Copies: 8, Key: 1, Data: unhex("0102030405060708090a0b0c"),
+		Immediate: true, Redundancy: 8, Key: 1, Data: unhex("0102030405060708090a0b0c"),
 	},
 	"02 00 60 00000003 00000009": {
 		Primitive: Append, Long: true, Retransmittable: true, Opening: true, Key: 3, Data: unhex("00000009"),
@@ -37,7 +37,7 @@ var reportVectors = map[string]Report{
 		Data:            unhex("00000009"),
 	},
 	"03 00 01 00000007 0100000000000002": {
-		Primitive: KeyIncrement, Copies: 1, Key: 7, Data: unhex("0100000000000002"),
+		Primitive: KeyIncrement, Redundancy: 1, Key: 7, Data: unhex("0100000000000002"),
 	},
 	"04 05 40 00000007 05 0000002a": {
 		Primitive:       Postcard,
@@ -84,7 +84,7 @@ func TestOnlyTheDocumentedLengthsAreReports(t *testing.T) {
 		t.Error(got)
 	}
 	for text, want := range map[string]error{
-		"": errOpcode, "01 00 00 00000001 00000001": errCopies, "01 00 09 00000001 00000001": errCopies,
+		"": errOpcode, "01 00 00 00000001 00000001": errRedundancy, "01 00 09 00000001 00000001": errRedundancy,
 		"04 00 00000001 00 00000001": errHop, "04 00 00000001 06 00000001": errHop,
 	} {
 		if err := ParseReport(unhex(text), new(Report)); !errors.Is(err, want) {

@@ -8,7 +8,7 @@ import (
 // Redundancies is a set of numbers of copies. Bit n-1 stands for n copies.
 type Redundancies uint8
 
-// Redundancy returns the set that has one number, from 1 to MaxCopies.
+// Redundancy returns the set that has one number, from 1 to MaxRedundancy.
 func Redundancy(copies int) Redundancies { return 1 << (copies - 1) }
 
 // Fewest returns the lowest number of a set that is not empty.
@@ -19,7 +19,7 @@ func (r Redundancies) Most() int { return bits.Len8(uint8(r)) }
 
 // Usage is how a store is written, as far as a query needs that and the slots do not show it.
 type Usage struct {
-	Copies Redundancies
+	Redundancy Redundancies
 	// MaxValue is the highest value that a hop may have, or 0 for none told.
 	MaxValue uint32
 	// Untold says that some sender has not told its redundancy.
@@ -30,7 +30,7 @@ type Usage struct {
 
 // With returns the usage of a store that has been written in both ways.
 func (u Usage) With(other Usage) Usage {
-	u.Copies |= other.Copies
+	u.Redundancy |= other.Redundancy
 	u.MaxValue = max(u.MaxValue, other.MaxValue)
 	u.Untold = u.Untold || other.Untold
 	u.Presumed = u.Presumed || other.Presumed
@@ -39,19 +39,20 @@ func (u Usage) With(other Usage) Usage {
 
 // Query returns how to read a primitive's store. It relies only on the copies that every report has.
 func (u Usage) Query(p Primitive) Query {
-	q := Query{Copies: u.Copies.Fewest(), MostCopies: u.Copies.Most(), MaxValue: max(u.MaxValue, DefaultMaxValue)}
-	if u.Untold || u.Copies == 0 {
-		q.Copies = 1
+	q := Query{Redundancy: u.Redundancy.Fewest(), MostRedundancy: u.Redundancy.Most(),
+		MaxValue: max(u.MaxValue, DefaultMaxValue)}
+	if u.Untold || u.Redundancy == 0 {
+		q.Redundancy = 1
 	}
-	if u.Untold && p.Traits().ReportsCopies {
-		q.MostCopies = MaxCopies
+	if u.Untold && p.Traits().ReportsRedundancy {
+		q.MostRedundancy = MaxRedundancy
 	}
 	return q
 }
 
 // Lacks reports whether no report can have had so many copies, and a query would be wrong to count on them.
 func (u Usage) Lacks(p Primitive, copies int) bool {
-	return p.Traits().Sums && !u.Untold && !u.Presumed && u.Copies != 0 && copies > u.Copies.Most()
+	return p.Traits().Sums && !u.Untold && !u.Presumed && u.Redundancy != 0 && copies > u.Redundancy.Most()
 }
 
 // Purpose is what a sender wants of a store.
@@ -86,7 +87,7 @@ const (
 
 // Encode returns the private data.
 func (i *Intent) Encode() []byte {
-	b := append([]byte(markMagic), intentVersion, byte(i.Purpose), byte(i.Primitive), byte(i.Usage.Copies), 0)
+	b := append([]byte(markMagic), intentVersion, byte(i.Purpose), byte(i.Primitive), byte(i.Usage.Redundancy), 0)
 	if i.Usage.Untold {
 		b[len(b)-1] = 1
 	}
@@ -100,6 +101,6 @@ func ParseIntent(private []byte) Intent {
 	if !ok || len(private) < intentLen || b[0] < intentVersion || Purpose(b[1]) > ToNote {
 		return Intent{Usage: Usage{Untold: true}}
 	}
-	usage := Usage{Copies: Redundancies(b[3]), Untold: b[4] != 0, MaxValue: be.Uint32(b[5:])}
+	usage := Usage{Redundancy: Redundancies(b[3]), Untold: b[4] != 0, MaxValue: be.Uint32(b[5:])}
 	return Intent{Purpose(b[1]), Primitive(b[2]), usage}
 }

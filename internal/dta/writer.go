@@ -19,7 +19,7 @@ type Reports struct {
 	// Hops is for Postcard only. Each is from 1 to Hops.
 	Hops []uint8
 	// Copies is the redundancy, or 0 for the writer's own.
-	Copies int
+	Redundancy int
 	// Immediate asks that the collector be notified of each report.
 	Immediate bool
 	// Reporter numbers those of a capture from 1, in the order in which they first appear. It is
@@ -35,7 +35,7 @@ func (r *Reports) Slice(at, n int, part *Reports) {
 	part.Keys = r.Keys[at : at+n]
 	part.Data = r.Data[at*r.Width : (at+n)*r.Width]
 	part.Width = r.Width
-	part.Copies = r.Copies
+	part.Redundancy = r.Redundancy
 	part.Immediate = r.Immediate
 	part.Reporter = r.Reporter
 	if len(r.Hops) > 0 {
@@ -55,13 +55,13 @@ func (r *Reports) Reset() {
 // Target is a store in a collector's memory, and how to write to it.
 type Target struct {
 	Layout
-	Addr      uint64
-	Copies    int       // but for Append and Write
-	Batch     int       // Append: entries a WRITE, which must fit one frame
-	Head      uint64    // Append: the slot that the next value goes to
-	Operation Operation // Write
-	Caching   Caching   // Postcard
-	MaxValue  uint32    // Postcard
+	Addr       uint64
+	Redundancy int       // but for Append and Write
+	Batch      int       // Append: entries a WRITE, which must fit one frame
+	Head       uint64    // Append: the slot that the next value goes to
+	Operation  Operation // Write
+	Caching    Caching   // Postcard
+	MaxValue   uint32    // Postcard
 	// Teller, if set, is told of reports that have a redundancy of their own.
 	Teller Teller
 }
@@ -71,10 +71,10 @@ type Teller interface{ Tell(Usage) }
 
 // Usage returns that of reports with so many copies.
 func (t *Target) Usage(copies int) Usage {
-	if t.Primitive.Traits().Copies == 0 {
+	if t.Primitive.Traits().Redundancy == 0 {
 		return Usage{}
 	}
-	return Usage{Copies: Redundancy(copies), MaxValue: t.MaxValue}
+	return Usage{Redundancy: Redundancy(copies), MaxValue: t.MaxValue}
 }
 
 // Cost returns the frames and the payload bytes that one report takes, on average.
@@ -84,7 +84,7 @@ func (t *Target) Cost(mtu roce.MTU) (frames, bytes float64) {
 
 // costOfCopies is the cost of a primitive that writes each copy with a frame.
 func costOfCopies(t *Target, _ roce.MTU) (frames, bytes float64) {
-	frames = float64(t.Copies) / float64(t.Primitive.ReportsPerKey())
+	frames = float64(t.Redundancy) / float64(t.Primitive.ReportsPerKey())
 	return frames, frames * float64(t.WrittenLen())
 }
 
@@ -118,13 +118,13 @@ func (keepsNothing) Flush()    {}
 func (keepsNothing) Kept() int { return 0 }
 
 func (t *Target) copiesOf(r *Reports) int {
-	if r.Copies == 0 || r.Copies == t.Copies {
-		return t.Copies
+	if r.Redundancy == 0 || r.Redundancy == t.Redundancy {
+		return t.Redundancy
 	}
 	if t.Teller != nil {
-		t.Teller.Tell(t.Usage(r.Copies))
+		t.Teller.Tell(t.Usage(r.Redundancy))
 	}
-	return r.Copies
+	return r.Redundancy
 }
 
 // keyedWriter writes one record for each copy of each report.

@@ -131,7 +131,7 @@ func (e *Endpoint) Add(t Task) { e.tasks = append(e.tasks, t) }
 
 // Turn does one turn of the loop, and returns when the next is due unless a frame
 // arrives first. That is now if there is more to do.
-func (e *Endpoint) Turn(now clock.Time) (next clock.Time) {
+func (e *Endpoint) Poll(now clock.Time) (next clock.Time) {
 	received := e.receive(now)
 	if now >= e.timerAt {
 		e.runTimers(now)

@@ -18,7 +18,7 @@ func TestTurnSaysWhenTheNextIsDue(t *testing.T) {
 	p := newPair(t)
 	expect := func(when string, want time.Duration) {
 		t.Helper()
-		if got := p.client.Turn(p.now).Sub(p.now); got != want {
+		if got := p.client.Poll(p.now).Sub(p.now); got != want {
 			t.Errorf("%s: in %v, want %v", when, got, want)
 		}
 	}
@@ -46,7 +46,7 @@ func TestConnectionsTakeTurns(t *testing.T) {
 	for round := 1; round <= 3; round++ {
 		frames := map[roce.QPN]int{}
 		for range 3 {
-			p.client.Turn(p.now)
+			p.client.Poll(p.now)
 			for _, frame := range p.clientPort.take() {
 				frames[parse(t, frame).DestQP]++
 			}
@@ -62,14 +62,14 @@ func TestAFullPortLosesNoFrameAndStarvesNobody(t *testing.T) {
 	p.blind(10, 6)
 	p.blind(11, 6)
 	p.clientPort.room = 0
-	if next := p.client.Turn(p.now); next <= p.now {
+	if next := p.client.Poll(p.now); next <= p.now {
 		t.Error("it spins on a full port")
 	}
-	p.client.Turn(p.now)
+	p.client.Poll(p.now)
 	next := map[roce.QPN]roce.PSN{}
 	for turn := 1; turn <= 4; turn++ {
 		p.clientPort.room = 3
-		p.client.Turn(p.now)
+		p.client.Poll(p.now)
 		for _, frame := range p.clientPort.take() {
 			f := parse(t, frame)
 			if f.PSN != next[f.DestQP] {
@@ -88,7 +88,7 @@ func TestTimersRepeatARequestAndGiveUp(t *testing.T) {
 	p := newPair(t)
 	began := p.now
 	c := p.request(patience)
-	for next := p.now; c.State() == cm.Requesting && p.now.Sub(began) < 2*patience; next = p.client.Turn(p.now) {
+	for next := p.now; c.State() == cm.Requesting && p.now.Sub(began) < 2*patience; next = p.client.Poll(p.now) {
 		p.now = max(next, p.now+1)
 	}
 	types := cmTypes(t, p.clientPort.take())
@@ -104,7 +104,7 @@ func TestErrWaitsForPatience(t *testing.T) {
 	} {
 		p := newPair(t)
 		spoil(p.clientPort)
-		p.client.Turn(p.now)
+		p.client.Poll(p.now)
 		early := p.client.Err(p.now.Add(time.Second-1), time.Second)
 		if late := p.client.Err(p.now.Add(time.Second), time.Second); early != nil || late == nil {
 			t.Errorf("%s: %v, and then %v", name, early, late)
@@ -112,15 +112,15 @@ func TestErrWaitsForPatience(t *testing.T) {
 	}
 	p := newPair(t)
 	p.clientPort.pending = 1
-	p.client.Turn(p.now)
-	p.client.Turn(p.now.Add(time.Second / 5))
+	p.client.Poll(p.now)
+	p.client.Poll(p.now.Add(time.Second / 5))
 	p.clientPort.status = datapath.ErrLinkDown // it is noticed after the frames have stopped
 	if err := p.client.Err(p.now.Add(time.Second), time.Second); !errors.Is(err, datapath.ErrLinkDown) {
 		t.Error(err)
 	}
 	p = newPair(t)
 	p.clientPort.status = datapath.ErrLinkGone
-	p.client.Turn(p.now)
+	p.client.Poll(p.now)
 	if err := p.client.Err(p.now, time.Hour); !errors.Is(err, datapath.ErrLinkGone) {
 		t.Error(err)
 	}
@@ -182,7 +182,7 @@ func TestAnUnnumberedConnectionLearnsItsQPN(t *testing.T) {
 		t.Error("it would not hear the first ACK")
 	}
 	c.Requester.Post(&rc.Message{})
-	p.client.Turn(p.now)
+	p.client.Poll(p.now)
 	p.exchange()
 	if c.LocalQPN != earlier.LocalQPN || c.Requester.Acked != 1 {
 		t.Errorf("QPN %#x, want %#x; %+v", c.LocalQPN, earlier.LocalQPN, c.Requester.Counters)

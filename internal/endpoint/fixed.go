@@ -25,7 +25,7 @@ func (e *Endpoint) Expect(now clock.Time, fixed Fixed) (*Conn, error) {
 	if fixed.Responder.MTU == 0 {
 		fixed.Responder.MTU = listen.MTU
 	}
-	fixed.Responder.Habits = listen.Habits
+	fixed.Responder.Quirks = listen.Quirks
 	fixed.Responder.Losses = &e.counters.Losses
 	p := Params{LocalQPN: fixed.QPN, Transport: rc.Config{MTU: fixed.Responder.MTU}}
 	p.Flow.Dst = fixed.Peer.Addr

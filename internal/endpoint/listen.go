@@ -39,7 +39,7 @@ type Listen struct {
 	FirstPSN *roce.PSN
 	// CNPDSCP, if set, is the class of CNPs, which is else that of the connection.
 	CNPDSCP *uint8
-	Habits  rc.Habits
+	Quirks  rc.Quirks
 }
 
 // Listener decides on connect requests.
@@ -119,7 +119,7 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 		rejection.Reason = cm.InvalidTransport
 	case !req.MTU.Valid() || req.MTU > listen.MTU:
 		rejection.Reason = cm.InvalidMTU
-	case listen.Habits.MostResources != 0 && req.InitiatorDepth > listen.Habits.MostResources:
+	case listen.Quirks.MostResources != 0 && req.InitiatorDepth > listen.Quirks.MostResources:
 		rejection.Reason = cm.ConsumerReject
 	case e.clashes(peer, m.LocalID):
 		rejection.Reason = cm.StaleConnection
@@ -172,7 +172,7 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	resources := req.InitiatorDepth
 	c.responder = rc.NewResponder(rc.ResponderConfig{
 		MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver,
-		Habits: e.config.Listen.Habits,
+		Quirks: e.config.Listen.Quirks,
 	})
 	reply := cm.Reply{
 		QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC),

@@ -116,12 +116,12 @@ func (p *pair) Request(clock.Time, uint16, Peer, []byte) (*Offer, *cm.Rejection)
 
 func (p *pair) toServer() {
 	p.serverPort.inbox = p.clientPort.take()
-	p.server.Turn(p.now)
+	p.server.Poll(p.now)
 }
 
 func (p *pair) toClient() {
 	p.clientPort.inbox = p.serverPort.take()
-	p.client.Turn(p.now)
+	p.client.Poll(p.now)
 }
 
 // exchange passes frames until neither side has any.

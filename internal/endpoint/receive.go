@@ -130,7 +130,7 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 	}
 	outcome := c.responder.Handle(now, &f.Packet, unpadded)
 	e.counters.Outcomes[outcome]++
-	if listen := e.config.Listen; outcome == rc.Gap && listen != nil && listen.Habits.CNPWithNAK {
+	if listen := e.config.Listen; outcome == rc.Gap && listen != nil && listen.Quirks.CNPWithNAK {
 		e.sendCNP(c)
 	}
 	if outcome == rc.Executed {

@@ -158,7 +158,7 @@ func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (service roce.Opcode,
 	for batch := range slices.Chunk(frames, 1+random.IntN(250)) {
 		for _, g := range []*target{quick, plain} {
 			g.serverPort.inbox = batch
-			g.server.Turn(g.now)
+			g.server.Poll(g.now)
 		}
 	}
 	switch {
@@ -200,7 +200,7 @@ func TestRunsOfAtomicAnswersAreReceivedAsSingleOnesAre(t *testing.T) {
 			first := q.PSN()
 			g.conn.SetRKey(regionKey)
 			clear(q.Reserve(stamp.Shape{Opcode: roce.WriteOnly, Size: 8}, frames))
-			g.client.Turn(g.now)
+			g.client.Poll(g.now)
 			back := g.server.conns[0].Flow
 			for n := range frames + 3 {
 				p := roce.Packet{Original: random.Uint64(), AETH: roce.AETH{Syndrome: roce.ACK, MSN: roce.MSN(n)}}
@@ -213,7 +213,7 @@ func TestRunsOfAtomicAnswersAreReceivedAsSingleOnesAre(t *testing.T) {
 				}
 				g.clientPort.inbox = append(g.clientPort.inbox, frame)
 			}
-			g.client.Turn(g.now)
+			g.client.Poll(g.now)
 			counts[i] = fmt.Sprint(q.Counters, q.Err(), g.client.counters.Drops, g.client.counters.Malformed)
 			if q.Acked == 0 && q.Err() == nil {
 				t.Errorf("seed %d: nothing was acknowledged", seed)
@@ -238,7 +238,7 @@ func TestMessagesLeaveAsThePlainEncoderWouldSendThem(t *testing.T) {
 		p := newPair(t)
 		c := p.blind(5, 0)
 		c.SetRKey(regionKey)
-		p.client.Turn(p.now)
+		p.client.Poll(p.now)
 		p.clientPort.take()
 		var want []roce.Packet
 		for range 10 {
@@ -262,7 +262,7 @@ func TestMessagesLeaveAsThePlainEncoderWouldSendThem(t *testing.T) {
 		}
 		for range want {
 			p.clientPort.room = 1 + random.IntN(12)
-			p.client.Turn(p.now)
+			p.client.Poll(p.now)
 		}
 		for i, packet := range want {
 			packet.PSN = roce.PSN(i + 1)

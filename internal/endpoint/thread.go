@@ -48,7 +48,7 @@ func (t Thread) run(w *Worker) {
 	}
 	for {
 		now := clock.Now()
-		next, running := w.Turn(now)
+		next, running := w.Poll(now)
 		switch {
 		case !running:
 			return

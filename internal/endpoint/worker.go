@@ -50,13 +50,13 @@ func StartWorker(c Config, s Scheduler) (*Worker, error) {
 }
 
 // Turn reads the mail and turns the endpoint. It is for the Scheduler.
-func (w *Worker) Turn(now clock.Time) (next clock.Time, running bool) {
+func (w *Worker) Poll(now clock.Time) (next clock.Time, running bool) {
 	if w.hasMail.Load() {
 		for _, f := range w.takeMail() {
 			f(now)
 		}
 	}
-	next = w.Endpoint.Turn(now)
+	next = w.Endpoint.Poll(now)
 	if w.Endpoint.stopped {
 		w.end(now)
 		return clock.Never, false

@@ -36,7 +36,7 @@ func (s *stepper) Await(ctx context.Context, done <-chan struct{}) error {
 		}
 		s.now = max(next, s.now.Add(time.Microsecond))
 		var running bool
-		next, running = s.worker.Turn(s.now)
+		next, running = s.worker.Poll(s.now)
 		s.stopped = !running
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -52,8 +53,8 @@ func Prepare(ctx context.Context, config *sender.Config, plan hook.Plan, o Optio
 	case plan.Duration != 0:
 		return nil, usage.Errorf("say how many reports the run has, with --count")
 	case mix.Total() > 0 && mix[t.Primitive] == 0:
-		return nil, usage.Errorf("the run has no %v report; name the store to expect with Options.Primitive",
-			t.Primitive)
+		return nil, usage.Errorf("the run has no %v report; name the store to expect with %v",
+			t.Primitive, option.Primitive)
 	case t.Size == 0 && config.Stream.Size == sender.Empty:
 		return nil, usage.Errorf("empty messages write nothing, so there is nothing to expect")
 	case t.Primitive.Traits().Lists && int(o.List) >= max(1, r.stream.Lists):
@@ -81,7 +82,7 @@ func (r *Run) fit() error {
 	} else if t.Slots == 0 {
 		t.Slots = found / slotLen
 	}
-	hashed := t.Primitive.Traits().Copies > 0
+	hashed := t.Primitive.Traits().Redundancy > 0
 	const raw = "give the raw region and nothing else, and check --size"
 	switch {
 	case t.Slots > MaxStore/slotLen || t.Slots > 1<<32:

@@ -90,7 +90,7 @@ func (v variant) otherLayouts() (variants []variant) {
 	traits := p.Traits()
 	variants = []variant{v}
 	for hash := range dta.Hash(len(dta.HashNames)) {
-		if traits.Copies > 0 && v.stream.Hash == nil && hash != v.target.Hash {
+		if traits.Redundancy > 0 && v.stream.Hash == nil && hash != v.target.Hash {
 			other := v.with("--hash", hash.String())
 			other.target.Hash = hash
 			variants = append(variants, other)
@@ -114,7 +114,7 @@ func (v variant) otherLayouts() (variants []variant) {
 }
 
 func (v variant) otherQPs() (variants []variant) {
-	if v.stream.QPs != 0 || v.target.Primitive.Traits().Copies == 0 || v.target.Effect().Atomic {
+	if v.stream.QPs != 0 || v.target.Primitive.Traits().Redundancy == 0 || v.target.Effect().Atomic {
 		return nil
 	}
 	for _, qps := range likelyQPs {

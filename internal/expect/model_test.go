@@ -11,10 +11,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/expect"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
 )
 
 // modelled is a run of sequential keys, and what the independent model says of each of its stores.

@@ -6,6 +6,7 @@ import (
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // pairs stands for the queue pairs of a run, among which the keys are dealt out as a
@@ -28,7 +29,7 @@ func newPairs(s *Store, o *sender.StreamOptions, keyspace uint64) *pairs {
 	}
 	p := &pairs{
 		store: s, all: make([]pair, count),
-		share: workload.NewShare(o.Primitive, keyspace, workload.Shard{}, make([]int, count), 0),
+		share: workload.NewShare(o.Primitive, keyspace, scenario.Shard{}, make([]int, count), 0),
 	}
 	if count > 1 {
 		s.model.Share(&s.target.Layout)

@@ -31,7 +31,7 @@ type Store struct {
 func newStore(t dta.Target, list uint32, found []byte) *Store {
 	s := &Store{model: verify.New(0, t.Len()), target: t, slotLen: uint64(t.SlotLen()), list: list, found: found}
 	s.model.Foreknow(found)
-	if found != nil && t.Primitive.Traits().Copies > 0 {
+	if found != nil && t.Primitive.Traits().Redundancy > 0 {
 		s.keys = make([]uint32, t.Slots)
 	}
 	return s
@@ -45,7 +45,7 @@ func (s *Store) place(r *dta.Reports) {
 	}
 	t := &s.target
 	for _, key := range r.Keys {
-		for n := range cmp.Or(r.Copies, t.Copies) {
+		for n := range cmp.Or(r.Redundancy, t.Redundancy) {
 			s.keys[t.SlotOf(key, n)] = key
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
 	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 type extras interface {
@@ -44,7 +45,7 @@ func Of[Extras extras](options Carries[Extras]) *Extras { return options.carried
 // Sender is the extras of rocegen.Options.
 type Sender struct {
 	Trace trace.Options
-	Shard workload.Shard
+	Shard scenario.Shard
 	// Sources has all the addresses to send from, if any is chosen. Link.Address is the first.
 	Sources []netip.Addr
 	// OnEvent is told each step of a handshake.
@@ -60,7 +61,7 @@ type Sender struct {
 	Opened func(datapath.Info)
 	// Connected is called by Send before it sends, and ended when it has.
 	Connected func(Connection) (ended func())
-	// Saved is shown what Connect has written to its folder.
+	// Saved is shown what Connect has written to its directory.
 	Saved func(*SavedConnection)
 }
 
@@ -80,8 +81,8 @@ type Collector struct {
 	Trace trace.Options
 	// Prefault, if not 0, is the port of a store whose pages are all mapped at once.
 	Prefault uint16
-	// Habits make it answer as other responders do, for tests.
-	Habits rc.Habits
+	// Quirks make it answer as other responders do, for tests.
+	Quirks rc.Quirks
 	// Serving is shown the link of a collector that has started, and told who is admitted.
 	Serving func(iface string, addresses []netip.Addr, mtu int, admitted string)
 }
@@ -91,7 +92,7 @@ type Load struct {
 	// Latency is that of sender.Load.
 	Latency func(worker int, sample time.Duration)
 	// Steps, if there are any, take the place of Rate and Duration. Timeline is that of sender.Load.
-	Steps    []pace.Step
+	Steps    []scenario.Step
 	Timeline *Timeline
 	// Reporters is how those of a capture are told apart.
 	Reporters input.Reporters
@@ -152,6 +153,6 @@ var (
 
 // SetAside moves the files of an earlier connection out of the way, as Connect does first.
 func SetAside(dir string) error {
-	folder, err := sender.PrepareFolder(dir)
-	return errors.Join(err, folder.Close())
+	directory, err := sender.PrepareDirectory(dir)
+	return errors.Join(err, directory.Close())
 }

@@ -1,46 +1,18 @@
-// Package host owns the choice of CPUs for workers. Its folders own the rest of what
+// Package host owns the choice of CPUs for workers. Its directories own the rest of what
 // rocegen asks of the machine: interfaces, routes and neighbours.
 package host
 
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
-
-// mostListed bounds the numbers in a list of queues or CPUs, and its length.
-const mostListed = 1024
-
-// ParseList reads a list such as "0,4-7", as the kernel writes lists of CPUs.
-func ParseList(text string) ([]int, error) {
-	var list []int
-	for item := range strings.SplitSeq(text, ",") {
-		first, last, ok := parseRange(strings.TrimSpace(item))
-		if !ok || len(list)+last-first >= mostListed {
-			return nil, fmt.Errorf("expected numbers from 0 to %d and ranges, as in 0,4-7", mostListed-1)
-		}
-		for n := first; n <= last; n++ {
-			list = append(list, n)
-		}
-	}
-	return list, nil
-}
-
-func parseRange(text string) (first, last int, ok bool) {
-	from, to, isRange := strings.Cut(text, "-")
-	if !isRange {
-		to = from
-	}
-	first, firstErr := strconv.Atoi(from)
-	last, lastErr := strconv.Atoi(to)
-	return first, last, firstErr == nil && lastErr == nil && first <= last && last < mostListed
-}
 
 // Workers describes the workers that need CPUs.
 type Workers struct {
@@ -71,7 +43,7 @@ func Place(w Workers) ([][]int, error) {
 	var near []int
 	var interrupts map[int]int
 	if w.Interface != nil && w.Interface.Bus != "" {
-		near, _ = ParseList(w.Interface.DeviceFile("local_cpulist")) // without the file, no CPU is near
+		near, _ = units.ParseList(w.Interface.DeviceFile("local_cpulist")) // without the file, no CPU is near
 		if !w.BusyPoll {
 			interrupts = w.Interface.InterruptCPUs()
 		}
@@ -88,7 +60,7 @@ var startCPUs = func() (set unix.CPUSet) {
 
 // AllowedCPUs returns the CPUs on which the process could run when it started, or nil if that is unknown.
 func AllowedCPUs() (allowed []int) {
-	for cpu := range mostListed {
+	for cpu := range units.MostListed {
 		if startCPUs.IsSet(cpu) {
 			allowed = append(allowed, cpu)
 		}
@@ -100,8 +72,8 @@ func AllowedCPUs() (allowed []int) {
 // several MiB of buffers.
 func CheckWorkers(queues []int) error {
 	if most := max(64, len(AllowedCPUs())); len(queues) > most {
-		return usage.Errorf("Link.Queues names %d queues, each with a worker and buffers of its own; "+
-			"without a NIC, this host takes at most %d", len(queues), most)
+		return usage.Errorf("%v names %d queues, each with a worker and buffers of its own; "+
+			"without a NIC, this host takes at most %d", option.Queues, len(queues), most)
 	}
 	return nil
 }
@@ -109,8 +81,8 @@ func CheckWorkers(queues []int) error {
 func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, error) {
 	for _, cpu := range w.CPUs {
 		if !slices.Contains(allowed, cpu) {
-			return nil, usage.Errorf("Link.CPUs names CPU %d, on which this process may not run; "+
-				"`taskset -cp $$` lists those that it may", cpu)
+			return nil, usage.Errorf("%v names CPU %d, on which this process may not run; "+
+				"`taskset -cp $$` lists those that it may", option.CPUs, cpu)
 		}
 	}
 	cpus := w.CPUs
@@ -118,8 +90,8 @@ func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, e
 		cpus = w.avoid(w.choose(allowed, near), interrupts)
 	}
 	if len(cpus) < len(w.Queues) {
-		w.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more Link.CPUs",
-			len(w.Queues), len(cpus)))
+		w.Notice(fmt.Sprintf("%d queues share %d CPUs, which caps the rate; use fewer queues or more %v",
+			len(w.Queues), len(cpus), option.CPUs))
 	}
 	placed := make([][]int, len(w.Queues))
 	for i := range placed {

@@ -36,27 +36,6 @@ func TestWorkersGoNearTheNICAndApartFromTheOtherEnd(t *testing.T) {
 	}
 }
 
-func TestParseList(t *testing.T) {
-	if list, err := ParseList("0, 4-6,1023"); err != nil || !slices.Equal(list, []int{0, 4, 5, 6, 1023}) {
-		t.Errorf("%v, %v", list, err)
-	}
-	for _, bad := range []string{"", "-1", "3-1", "1024", "1,", "a", "0-1023,0"} {
-		if list, err := ParseList(bad); err == nil {
-			t.Errorf("%q gave %v", bad, list)
-		}
-	}
-}
-
-func FuzzParseList(f *testing.F) {
-	f.Add("0,4-7")
-	f.Fuzz(func(t *testing.T, text string) {
-		list, err := ParseList(text)
-		if err == nil && (len(list) > mostListed || slices.Min(list) < 0 || slices.Max(list) >= mostListed) {
-			t.Errorf("%q gave %v", text, list)
-		}
-	})
-}
-
 func TestWorkersKeepOffTheirInterrupts(t *testing.T) {
 	interrupts := map[int]int{0: 0, 1: 1, 2: 2, 3: 3}
 	for want, w := range map[string]Workers{
@@ -89,7 +68,8 @@ func TestAPinnedThreadDoesNotNarrowTheAllowedCPUs(t *testing.T) {
 	before := AllowedCPUs()
 	var all, one unix.CPUSet
 	one.Set(before[0])
-	if err := errors.Join(unix.SchedGetaffinity(os.Getpid(), &all), unix.SchedSetaffinity(os.Getpid(), &one)); err != nil {
+	if err := errors.Join(unix.SchedGetaffinity(os.Getpid(), &all),
+		unix.SchedSetaffinity(os.Getpid(), &one)); err != nil {
 		t.Fatal(err)
 	}
 	after := AllowedCPUs()

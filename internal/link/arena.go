@@ -16,7 +16,7 @@ const Continued = 1
 // LargestFrame is the length of the longest frame that any link sends.
 const LargestFrame = 16 << 10
 
-// TxRing is the number of descriptors that every back end's arena has.
+// TxRing is the number of descriptors that every backend's arena has.
 const TxRing = 2048
 
 // Arena hands out transmit buffers in the order in which they come back, and
@@ -24,7 +24,7 @@ const TxRing = 2048
 // share the cache better than one frame a chunk would. Strides are powers of
 // two, so a buffer crosses no chunk unless it is longer than one.
 type Arena struct {
-	// Produced and Completed count descriptors. The back end advances Completed.
+	// Produced and Completed count descriptors. The backend advances Completed.
 	Produced, Completed uint32
 
 	mem   []byte // descriptor addresses are offsets in it
@@ -41,7 +41,7 @@ func NewArena(mem []byte, ring []Descriptor, chunk int) Arena {
 	return Arena{mem: mem, ring: ring, chunk: chunk}
 }
 
-// NewHeapArena returns an arena for a back end whose device reads the buffers
+// NewHeapArena returns an arena for a backend whose device reads the buffers
 // only during Flush. It has one descriptor a frame.
 func NewHeapArena() Arena {
 	const size, chunk = 4 << 20, 1 << 16

@@ -1,4 +1,4 @@
-// Package link owns what the back ends of package datapath share: the queue that
+// Package link owns what the backends of package datapath share: the queue that
 // each provides, the arena of transmit buffers, and the sorting of frames by claim.
 package link
 
@@ -16,7 +16,7 @@ type Listener interface {
 	Overheard() uint64
 }
 
-// Queue is what a back end provides: one socket on one NIC queue. Package hub makes
+// Queue is what a backend provides: one socket on one NIC queue. Package hub makes
 // ports of queues. The first five methods keep the contract of datapath.Port, except
 // that Receive returns frames whoever claimed them, and RxFrames is left to the hub.
 type Queue interface {

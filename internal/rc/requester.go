@@ -169,9 +169,9 @@ const (
 	maxChunks   = 512
 )
 
-// Hungry reports whether the queue should be given more work now. That is only
+// HasRoom reports whether the queue should be given more work now. That is only
 // advice: work that is posted regardless is taken, and costs memory.
-func (r *Requester) Hungry() bool {
+func (r *Requester) HasRoom() bool {
 	q := &r.queue
 	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
 }

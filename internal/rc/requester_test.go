@@ -160,7 +160,7 @@ func TestWindowFollowsTheRoundTrip(t *testing.T) {
 			answer(r, now, roce.ACK, psn)
 		}
 		for frames := 1; frames > 0; {
-			if r.Hungry() {
+			if r.HasRoom() {
 				r.Reserve(small, 50)
 			}
 			frames = drain(r, now)

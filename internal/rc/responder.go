@@ -61,11 +61,11 @@ type ResponderConfig struct {
 	Resources int
 	// Receiver may be nil, which posts no receive.
 	Receiver Receiver
-	Habits   Habits
+	Quirks   Quirks
 }
 
-// Habits are ways of other responders, which tests give to this one.
-type Habits struct {
+// Quirks are ways of other responders, which tests give to this one.
+type Quirks struct {
 	// EchoDuplicates acknowledges a duplicate with its own PSN, as FPGA stacks do.
 	EchoDuplicates bool
 	// CNPWithNAK sends a CNP with each NAK, as a ConnectX does with slow restart on.
@@ -154,7 +154,7 @@ func (r *Responder) execute(now clock.Time, p *roce.Packet, unpadded bool) Outco
 		return Invalid
 	case p.Opcode == roce.ReadRequest:
 		return r.read(p)
-	case r.config.Habits.NoAtomics:
+	case r.config.Quirks.NoAtomics:
 		return Invalid
 	}
 	return r.atomic(p)
@@ -259,7 +259,7 @@ func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
 	if p.Opcode.Is(roce.EndsMessage) {
 		r.endMessage()
 	}
-	every := r.config.Habits.AckEvery
+	every := r.config.Quirks.AckEvery
 	if p.AckReq || every != 0 && r.open == 0 && r.msn%every == 0 && r.config.Service == roce.RC {
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	}
@@ -272,7 +272,7 @@ func (r *Responder) endMessage() {
 
 func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
 	syndrome := roce.ACK
-	if credits := r.config.Habits.Credits; credits != nil {
+	if credits := r.config.Quirks.Credits; credits != nil {
 		syndrome = credits()
 	}
 	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: syndrome, MSN: r.msn}}
@@ -343,7 +343,7 @@ func (r *Responder) answerAtomic(result atomicResult) {
 
 func (r *Responder) answerDuplicate(p *roce.Packet) {
 	switch {
-	case p.Opcode.Is(roce.IsSend|roce.IsWrite) && r.config.Habits.EchoDuplicates:
+	case p.Opcode.Is(roce.IsSend|roce.IsWrite) && r.config.Quirks.EchoDuplicates:
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	case p.Opcode.Is(roce.IsSend | roce.IsWrite):
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))

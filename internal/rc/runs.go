@@ -29,7 +29,7 @@ func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
 	if run.Shape.Opcode.Is(roce.HasAtomicETH) {
 		return r.atomicRun(run)
 	}
-	if r.replies.full() || r.config.Habits.AckEvery != 0 {
+	if r.replies.full() || r.config.Quirks.AckEvery != 0 {
 		return 0
 	}
 	region := r.config.Region

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -66,8 +67,8 @@ func (storePort) port(p dta.Primitive) uint16 { return p.Port() }
 // checkOneQueuePair is for the options that name a single queue pair.
 func (o *StreamOptions) checkOneQueuePair() error {
 	if o.QPs > 1 || o.Primitive.Traits().Lists && o.Lists > 1 {
-		return usage.Errorf("Options.Remote, Options.Resume and Options.LocalQPN each name one queue pair; " +
-			"drop Options.QueuePairs and Options.Lists")
+		return usage.Errorf("%v, %v and %v each name one queue pair; "+
+			"drop %v and %v", option.Remote, option.Resume, option.LocalQPN, option.QueuePairs, option.Lists)
 	}
 	return nil
 }

@@ -3,10 +3,11 @@ package sender
 import (
 	"math"
 
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // FramesPerReport returns how many frames a report takes, on average over the shape's mix.
@@ -40,17 +41,17 @@ func (st *Stream) ownBits() float64 {
 }
 
 // reportRate returns a rate of a mix, or of the stream's own primitive, in reports a second.
-func (st *Stream) reportRate(mix workload.Mix, r pace.Rate) (float64, error) {
-	wire := st.sender.Station.Path.Wire
+func (st *Stream) reportRate(mix workload.Mix, r scenario.Rate) (float64, error) {
+	wire := st.sender.Node.Path.Wire
 	switch r.Unit {
-	case pace.Frames:
+	case scenario.FramesPerSecond:
 		return r.Value / st.mean(mix, (*Stream).ownFrames), nil
-	case pace.Bits:
+	case scenario.BitsPerSecond:
 		return r.Value / st.mean(mix, (*Stream).ownBits), nil
-	case pace.LinkShare:
+	case scenario.LinkShare:
 		if wire.Speed == 0 {
-			return 0, usage.Errorf("interface %s does not tell its speed, so Load.Rate cannot be a share of it; "+
-				"give a bit rate such as 10Gbps", wire.Name)
+			return 0, usage.Errorf("interface %s does not tell its speed, so %v cannot be a share of it; "+
+				"give a bit rate such as 10Gbps", wire.Name, option.Rate)
 		}
 		return r.Value * float64(wire.Speed) / st.mean(mix, (*Stream).ownBits), nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -41,7 +42,7 @@ func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error 
 	case op != rc.Send && op != rc.Read && size > 0 && qp.reachesFile() && !st.mayOverwrite:
 		return st.refuseOverwriting(qp)
 	case fetches && !s.options.Transport.Resends():
-		return usage.Errorf("a READ, or an atomic with its result, needs Options.Transport reliable")
+		return usage.Errorf("a READ, or an atomic with its result, needs %v reliable", option.Transport)
 	case fetches && qp.conn.CM != nil && qp.reply.ResponderResources == 0:
 		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", s.name(qp.port),
 			ErrUnsuitable)

@@ -7,10 +7,10 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// The end of a run: the feeder takes no more reports, and waits for its queue
+// The end of a run: the generator takes no more reports, and waits for its queue
 // pairs side by side until the fate of every frame is known.
 
-func (f *feeder) startDraining() {
+func (f *generator) startDraining() {
 	f.draining = true
 	f.run.stop()
 	f.feed.pacedUntil = min(f.pacer.End(f.source.Position()), f.stopAt)
@@ -18,8 +18,8 @@ func (f *feeder) startDraining() {
 		f.stopAt = f.interruptedAt
 	}
 	f.feed.behind += f.pacer.WrittenOff
-	if f.sidings != nil {
-		f.sidings.skipRest()
+	if f.backlog != nil {
+		f.backlog.skipRest()
 	}
 	f.busy = slices.Clone(f.feed.qps)
 	for _, qp := range f.busy {
@@ -30,7 +30,7 @@ func (f *feeder) startDraining() {
 }
 
 // drain reports whether there is nothing more to wait for.
-func (f *feeder) drain(now clock.Time) bool {
+func (f *generator) drain(now clock.Time) bool {
 	f.busy = slices.DeleteFunc(f.busy, func(qp *queuePair) bool {
 		drained := f.drained(now, qp)
 		if drained {
@@ -51,7 +51,7 @@ func (f *feeder) drain(now clock.Time) bool {
 
 // overdue reports whether a run has outstayed its duration. A transport that does not
 // resend has only a probe to wait for, which its requester's patience bounds.
-func (f *feeder) overdue(now clock.Time) bool {
+func (f *generator) overdue(now clock.Time) bool {
 	const roundTrips = 3
 	late := now.Sub(f.stopAt) - 2*finishFor
 	return f.stream.transport.Resends() && f.stopAt != clock.Never &&
@@ -59,7 +59,7 @@ func (f *feeder) overdue(now clock.Time) bool {
 }
 
 // drained reports whether a queue pair has nothing more to tell.
-func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
+func (f *generator) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.conn.Requester
 	if !qp.usable() {
 		if !q.Idle() || f.stream.writesWaitFor(qp) || q.Overtaken > 0 {
@@ -83,13 +83,13 @@ func (f *feeder) drained(now clock.Time, qp *queuePair) bool {
 
 // leave notes what a queue pair has in flight as the run stops waiting for it. What
 // Stream.Write posts from then on is the next run's to wait for.
-func (f *feeder) leave(qp *queuePair) {
+func (f *generator) leave(qp *queuePair) {
 	if q := &qp.conn.Requester.Counters; qp.ledger.failure == nil { // else that tells of them
 		f.unconfirmed += q.Sent - q.Acked - qp.ledger.writtenOff
 	}
 }
 
-func (f *feeder) end(now clock.Time) {
+func (f *generator) end(now clock.Time) {
 	for _, qp := range f.busy {
 		qp.abandon()
 		f.leave(qp)

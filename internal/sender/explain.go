@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -27,7 +29,7 @@ type rejection struct {
 func (r *rejection) Unwrap() error { return ErrRejected }
 
 func (r *rejection) Error() string {
-	advice := r.Reason.Advice()
+	advice := connect.Advice(r.Reason)
 	said := ""
 	if listIsBusy(r) {
 		advice = "another sender is writing to that list, and a list takes one at a time; " +
@@ -61,7 +63,7 @@ func (s *Sender) handshakeError(qp *queuePair, patience time.Duration) error {
 		return nil
 	case qp.conn.CM.Delayed():
 		return fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it "+
-			"in %v; raise Link.Timeout if it is only slow. %s", name, ErrSilent, patience, stockAdvice)
+			"in %v; raise %v if it is only slow. %s", name, ErrSilent, patience, option.Timeout, stockAdvice)
 	}
 	return fmt.Errorf("%s is %w: no answer to the connect request in %v; check that it runs and can reach %v, "+
 		"and that UDP 4791 is open both ways (`rocegen doctor %v` tests the path). %s",
@@ -98,11 +100,11 @@ func (s *Sender) failure(qp *queuePair) error {
 			"another sender may be using the queue pair", name, ErrSilent)
 	case q.Acked == 0:
 		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d "+
-			"(lower Link.MTU), or the queue pair is gone (connect again); Link.Record records what was sent",
-			name, ErrSilent, s.timeout(), q.MTU())
+			"(lower %v), or the queue pair is gone (connect again); %v records what was sent",
+			name, ErrSilent, s.timeout(), q.MTU(), option.MTU, option.Record)
 	}
 	return fmt.Errorf("%s went %w: no acknowledgement for %v; it may have died or restarted, "+
-		"so check it and run again, or raise Link.Timeout", name, ErrSilent, s.timeout())
+		"so check it and run again, or raise %v", name, ErrSilent, s.timeout(), option.Timeout)
 }
 
 func nakAdvice(syndrome roce.Syndrome) string {

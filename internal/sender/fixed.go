@@ -12,6 +12,7 @@ import (
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -82,21 +83,22 @@ func (f *fixed) check(o *StreamOptions, with *Options) error {
 		case r.Service == roce.UC && (o.Verify || o.effect().NeedsResources):
 			return errUnreliable
 		case o.Primitive.Traits().Lists && int(r.Port) != int(o.FirstPort())+i:
-			return usage.Errorf("each list takes one Options.Remote, and that of port %d has none or two",
-				int(o.FirstPort())+i)
+			return usage.Errorf("each list takes one %v, and that of port %d has none or two",
+				option.Remote, int(o.FirstPort())+i)
 		case o.needsRegion() && !o.Bare && cmp.Or(o.RegionLen, r.Region.Len) == 0:
-			return usage.Errorf("the region of Options.Remote %d has no length; give addr=…,len=…,rkey=…, "+
-				"which only SENDs go without", r.QPN)
+			return usage.Errorf("the region of %v %d has no length; give addr=…,len=…,rkey=…, "+
+				"which only SENDs go without", option.Remote, r.QPN)
 		}
 	}
 	switch {
 	case len(remotes) == 0:
-		return usage.Errorf("no Options.Remote is for the %v store, of port %d", o.Primitive, o.FirstPort())
+		return usage.Errorf("no %v is for the %v store, of port %d", option.Remote, o.Primitive, o.FirstPort())
 	case len(remotes) == 1 && (with.Transport.AwaitsAcks() || o.Primitive.Traits().Lists):
 		return o.checkOneQueuePair()
 	case len(remotes) > 1 && (o.LocalQPN != 0 || wanted != 0 && wanted != len(remotes)):
-		return usage.Errorf("Options.Remote names %d queue pairs; have Options.QueuePairs or Options.Lists agree, "+
-			"and give each its own local-qpn in place of Options.LocalQPN", len(remotes))
+		return usage.Errorf("%v names %d queue pairs; have %v or %v agree, "+
+			"and give each its own local-qpn in place of %v",
+			option.Remote, len(remotes), option.QueuePairs, option.Lists, option.LocalQPN)
 	}
 	return nil
 }
@@ -116,8 +118,8 @@ func (f *fixed) connect(ctx context.Context, st *Stream) error {
 	for i, r := range remotes {
 		taken, used := f.taken[r.QPN]
 		if taken {
-			return usage.Errorf("Options.Remote %d would serve two stores or senders at once; "+
-				"give each its own, with the port of its store", r.QPN)
+			return usage.Errorf("%v %d would serve two stores or senders at once; "+
+				"give each its own, with the port of its store", option.Remote, r.QPN)
 		}
 		remotes[i].FindPSN = r.FindPSN || used
 	}
@@ -202,26 +204,26 @@ func (f *fixed) ask(ctx context.Context, st *Stream, qp *queuePair, r Remote) er
 		answered = qp.conn.AnsweredQPN
 		aimed = qp.conn.Requester.Aimed()
 	})
-	name := fmt.Sprintf("queue pair %d at %v", r.QPN, s.Station.Path.Dst)
+	name := fmt.Sprintf("queue pair %d at %v", r.QPN, s.Node.Path.Dst)
 	switch moved := psn.Sub(r.PSN); {
 	case err != nil:
 		return err
 	case found && !r.FindPSN && (moved < 0 || moved > min(1, aimed)): // a probe may have used ours
 		return fmt.Errorf("%s is %w: it expects PSN %d, not %d, so nothing was sent; "+
-			"give psn=%[3]d in Options.Remote", name, ErrUnsuitable, psn, r.PSN)
+			"give psn=%[3]d in %[5]v", name, ErrUnsuitable, psn, r.PSN, option.Remote)
 	case found:
 		s.tell("queue pair %d expects PSN %d, and answers to our QPN %d", r.QPN, psn, local)
 	case echoes:
 		return fmt.Errorf("%s is %w: it acknowledges any old PSN, and does not tell which it expects, so nothing "+
-			"was sent; reset its queue pair, and check the psn of Options.Remote", name, ErrUnsuitable)
+			"was sent; reset its queue pair, and check the psn of %v", name, ErrUnsuitable, option.Remote)
 	case answered != 0:
 		return fmt.Errorf("%s is %w: its ACKs arrive for queue pair %d, not for %d, so nothing was sent; "+
-			"give that as Options.LocalQPN, or leave it out", name, ErrUnsuitable, answered, r.LocalQPN)
+			"give that as %v, or leave it out", name, ErrUnsuitable, answered, r.LocalQPN, option.LocalQPN)
 	case r.FindPSN || st.options.Bare || r.LocalQPN == 0 && len(f.remotes) > 1:
 		return fmt.Errorf("%s is %w: it answered no empty WRITE in %v, so nothing was sent; check that it exists and "+
 			"has %v as its peer. If it ignores such probes, or has spent its one NAK, "+
-			"give psn and local-qpn in Options.Remote",
-			name, ErrSilent, askFor.Round(time.Millisecond), qp.conn.Flow.Src)
+			"give psn and local-qpn in %v",
+			name, ErrSilent, askFor.Round(time.Millisecond), qp.conn.Flow.Src, option.Remote)
 	}
 	return nil
 }

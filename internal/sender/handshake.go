@@ -141,7 +141,7 @@ func notUp(err error) bool {
 
 // flow returns the headers for a new connection, with the next hop as it is now.
 func (s *Sender) flow(ctx context.Context) (flow roce.Flow, err error) {
-	flow = s.Station.Flow()
-	flow.DstMAC, err = s.Station.Resolve(ctx)
+	flow = s.Node.Flow()
+	flow.DstMAC, err = s.Node.Resolve(ctx)
 	return flow, err
 }

@@ -25,7 +25,7 @@ func (o *StreamOptions) intent() dta.Intent {
 		intent.Purpose = dta.ToTest
 	default:
 		target := o.Target()
-		intent.Usage = target.Usage(target.Copies)
+		intent.Usage = target.Usage(target.Redundancy)
 	}
 	return intent
 }
@@ -49,7 +49,7 @@ func (st *Stream) newTeller(qp *queuePair) *teller {
 	told := st.told
 	if told == nil { // the store knows of a sender that tells nothing, and its queries expect the defaults
 		defaults := (&Shape{Primitive: qp.mark.Primitive}).Target()
-		usage := defaults.Usage(defaults.Copies)
+		usage := defaults.Usage(defaults.Redundancy)
 		told = &usage
 	}
 	return &teller{sender: st.sender, qp: qp, told: *told}

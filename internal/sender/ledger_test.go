@@ -13,17 +13,18 @@ import (
 
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
+	"github.com/rocegen/rocegen/internal/e2e/simulation"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/model"
-	"github.com/rocegen/rocegen/internal/lab/simulation"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // site is a simulated sender and rocegen's own collector.
@@ -126,8 +127,8 @@ func TestSendsHeedACollectorThatRunsOutOfReceives(t *testing.T) {
 
 func TestSendsStayWithinTheirCredits(t *testing.T) {
 	const sixReceives = 5
-	credits := rc.Habits{Credits: func() roce.Syndrome { return sixReceives }}
-	onSite(t, time.Millisecond, collector.Options{Habits: credits}, func(s *site) {
+	credits := rc.Quirks{Credits: func() roce.Syndrome { return sixReceives }}
+	onSite(t, time.Millisecond, collector.Options{Quirks: credits}, func(s *site) {
 		if _, took := s.run(t.Context(), plain(dta.OpSend, 8), count(616)); !near(took.Seconds(), 0.101, 0.05) {
 			t.Errorf("16 SENDs and then 6 a round trip took %v", took)
 		}
@@ -140,7 +141,7 @@ func TestSendsStayWithinTheirCredits(t *testing.T) {
 func TestThePaceHoldsInsideALongMessage(t *testing.T) {
 	onSite(t, time.Millisecond, collector.Options{}, func(s *site) {
 		load := count(0)
-		load.Schedule.Rate = pace.Rate{Value: 1e6, Unit: pace.Bits}
+		load.Schedule.Rate = scenario.Rate{Value: 1e6, Unit: scenario.BitsPerSecond}
 		load.Duration = time.Second
 		got, took := s.run(t.Context(), plain(dta.OpWrite, 1<<20), load)
 		if took > 3*time.Second || !near(got.WireGbps, 1e-3, 0.03) || got.Reports != 1 || got.ReportsAbandoned != 1 {
@@ -152,7 +153,7 @@ func TestThePaceHoldsInsideALongMessage(t *testing.T) {
 func TestRatesAreTrue(t *testing.T) {
 	onSite(t, time.Millisecond, collector.Options{}, func(s *site) {
 		bursts := count(500)
-		bursts.Schedule = pace.Schedule{Rate: pace.Rate{Value: 500}, Pattern: pace.Bursts, Burst: 100}
+		bursts.Schedule = pace.Schedule{Rate: scenario.Rate{Value: 500}, Pattern: scenario.Bursts, Burst: 100}
 		got, _ := s.run(t.Context(), sender.StreamOptions{}, bursts)
 		if !near(got.ReportsPerSecond, 500, 0.001) || got.OfferedReportsPerSecond != 500 {
 			t.Errorf("bursts: %+v", got)
@@ -221,7 +222,7 @@ func TestManyQueuePairsShareASlowCollector(t *testing.T) {
 func TestAnEndlessPoissonRateEndsOnTime(t *testing.T) {
 	onSite(t, time.Millisecond, collector.Options{}, func(s *site) {
 		load := count(0)
-		load.Schedule = pace.Schedule{Rate: pace.Rate{Value: 1e12}, Pattern: pace.Poisson}
+		load.Schedule = pace.Schedule{Rate: scenario.Rate{Value: 1e12}, Pattern: scenario.Poisson}
 		load.Duration = 3 * time.Millisecond
 		got, took := s.run(t.Context(), sender.StreamOptions{}, load)
 		if got.Reports == 0 || took > 10*time.Millisecond {
@@ -256,7 +257,7 @@ func TestEvictedPathsAreCounted(t *testing.T) {
 	})
 }
 
-// save leaves a connection open, in a folder.
+// save leaves a connection open, in a directory.
 func (s *site) save() (dir string, c *sender.Connection) {
 	st, err := s.connect(sender.StreamOptions{})
 	labtest.Check(s.t, err)
@@ -265,20 +266,20 @@ func (s *site) save() (dir string, c *sender.Connection) {
 	labtest.Check(s.t, err)
 	s.host.Kill()
 	dir = s.t.TempDir()
-	folder, err := sender.PrepareFolder(dir)
+	directory, err := sender.PrepareDirectory(dir)
 	labtest.Check(s.t, err)
-	labtest.Check(s.t, errors.Join(folder.Write(c), folder.Close()))
+	labtest.Check(s.t, errors.Join(directory.Write(c), directory.Close()))
 	return dir, c
 }
 
 func TestResumingInsideAMessageIsRefused(t *testing.T) {
 	onSite(t, time.Millisecond, collector.Options{}, func(s *site) {
 		dir, _ := s.save()
-		folder, err := sender.OpenFolder(dir)
+		directory, err := sender.OpenDirectory(dir)
 		labtest.Check(t, err)
-		defer folder.Close()
+		defer directory.Close()
 		o := plain(dta.OpWrite, 64<<10)
-		o.Connector = sender.Resume(folder)
+		o.Connector = sender.Resume(directory)
 		st, err := s.connect(o)
 		labtest.Check(t, err)
 		labtest.Check(t, errors.Join(st.Run(t.Context(), count(3)), st.Close()))
@@ -302,10 +303,10 @@ func TestTwoSendersOnCopiesOfOneConnection(t *testing.T) {
 		dir, c := s.save()
 		copied := t.TempDir()
 		labtest.Check(t, os.CopyFS(copied, os.DirFS(dir)))
-		first, err := sender.OpenFolder(dir)
+		first, err := sender.OpenDirectory(dir)
 		labtest.Check(t, err)
 		defer first.Close()
-		if _, err := sender.OpenFolder(copied); err == nil || !strings.Contains(err.Error(), "a copy") {
+		if _, err := sender.OpenDirectory(copied); err == nil || !strings.Contains(err.Error(), "a copy") {
 			t.Errorf("on one host: %v", err)
 		}
 
@@ -338,5 +339,5 @@ func TestAWrongLocalQPNIsNamed(t *testing.T) {
 
 func TestOneLocalQPNCannotServeTwoQueues(t *testing.T) {
 	o := sender.StreamOptions{LocalQPN: 77}
-	requireError(t, o.Check(&sender.Options{Link: station.Options{Queues: []int{0, 1}}}), usage.Err, "Link.Queues")
+	requireError(t, o.Check(&sender.Options{Link: node.Options{Queues: []int{0, 1}}}), usage.Err, "Link.Queues")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -28,14 +29,16 @@ type managed struct {
 
 func (m managed) check(o *StreamOptions, _ *Options) error {
 	if !m.greets && m.terms.From == (RegionFrom{}) && o.Primitive.Traits().Lists && o.Lists > 1 {
-		return usage.Errorf("%d lists would share Options.Region; have each told with Options.RegionFrom", o.Lists)
+		return usage.Errorf("%d lists would share %v; have each told with %v",
+			o.Lists, option.Region, option.RegionFrom)
 	}
 	if m.greets || o.Bare || !o.needsRegion() || cmp.Or(o.RegionLen, m.terms.Region.Len) != 0 ||
 		m.terms.From.Len.Width != 0 {
 		return nil
 	}
-	return usage.Errorf("Options.Peer cm needs the region's address, length and rkey: give them with Options.Region, "+
-		"or say where the peer tells them, as with Options.RegionFrom rep:%s", RegionFromExample)
+	return usage.Errorf("%v cm needs the region's address, length and rkey: give them with %v, "+
+		"or say where the peer tells them, as with %v rep:%s",
+		option.Peer, option.Region, option.RegionFrom, RegionFromExample)
 }
 
 // connect makes the first connection with all patience, and then the others. Many senders
@@ -68,7 +71,7 @@ func (m managed) connect(ctx context.Context, st *Stream) error {
 			return err
 		}
 		patience := s.timeout() - s.Now().Sub(start)
-		if len(s.Station.Addresses) > 1 {
+		if len(s.Node.Addresses) > 1 {
 			all := crowd{managed: m, stream: st, begin: func(i int) *handshake { return begin(i, patience) }}
 			return all.connect(ctx, len(ports))
 		}
@@ -159,20 +162,21 @@ func (m managed) region(ctx context.Context, s *Sender, qp *queuePair) (region d
 	case message == nil:
 		return region, fmt.Errorf("%s accepted and then was %w: it did not SEND its memory region in %v, as a DTA "+
 			"collector does. The private data of its REP is %s. If that tells the region, read it as with "+
-			"Options.RegionFrom rep:%s; else use Options.Peer cm and Options.Region, or for ib_write_bw "+
-			"Options.Peer perftest", name, ErrSilent, s.timeout(), showData(trimPadding(qp.reply.Private[:])),
-			RegionFromExample)
+			"%v rep:%s; else use %v cm and %v, or for ib_write_bw "+
+			"%v perftest", name, ErrSilent, s.timeout(), showData(trimPadding(qp.reply.Private[:])),
+			option.RegionFrom, RegionFromExample, option.Peer, option.Region, option.Peer)
 	case m.greets:
 		var ok bool
-		if region, ok = dta.ParseGreeting(message); !ok {
+		if region, ok = dta.ParseAdvertisement(message); !ok {
 			return region, fmt.Errorf("%s is %w: its first SEND has %d bytes, not the %d of DTA's greeting: %s. "+
-				"If that tells the region, read it as with Options.RegionFrom send:%s; else check Options.Port",
-				name, ErrUnsuitable, len(message), dta.GreetingLen, showData(message), RegionFromExample)
+				"If that tells the region, read it as with %v send:%s; else check %v", name, ErrUnsuitable,
+				len(message), dta.AdvertisementLen, showData(message), option.RegionFrom, RegionFromExample,
+				option.Port)
 		}
 	default:
 		if region, err = m.terms.From.read(message, m.terms.Region); err != nil {
-			return region, fmt.Errorf("%s is %w: Options.RegionFrom does not fit %s, which is %s: %w",
-				name, ErrUnsuitable, what, showData(trimPadding(message)), err)
+			return region, fmt.Errorf("%s is %w: %v does not fit %s, which is %s: %w",
+				name, ErrUnsuitable, option.RegionFrom, what, showData(trimPadding(message)), err)
 		}
 	}
 	if m.greets || m.terms.From != (RegionFrom{}) {

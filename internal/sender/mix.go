@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -50,9 +51,10 @@ func (o *StreamOptions) checkJoining(mix workload.Mix, with *Options) error {
 			continue
 		}
 		if o.OneStore {
-			return usage.Errorf("%v and %v reports each need their store; drop Options.Port, Options.LocalQPN, "+
-				"Options.Region, Options.Resume and Options.Peer, which name one, "+
-				"and give each Options.Remote its port", o.Primitive, p)
+			return usage.Errorf("%v and %v reports each need their store; drop %v, %v, "+
+				"%v, %v and %v, which name one, "+
+				"and give each %v its port", o.Primitive, p, option.Port, option.LocalQPN, option.Region,
+				option.Resume, option.Peer, option.Remote)
 		}
 		joined := o.joining(p)
 		if err := joined.Check(with); err != nil {
@@ -153,7 +155,7 @@ func (st *Stream) reshapeJoined(shape Shape) error {
 func (s *Shape) merge(other Shape) {
 	s.Size = cmp.Or(s.Size, other.Size)
 	s.EntrySize = cmp.Or(s.EntrySize, other.EntrySize)
-	s.Copies = cmp.Or(s.Copies, other.Copies)
+	s.Redundancy = cmp.Or(s.Redundancy, other.Redundancy)
 	s.Batch = cmp.Or(s.Batch, other.Batch)
 	s.Caching = cmp.Or(s.Caching, other.Caching)
 }

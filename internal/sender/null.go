@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -43,7 +44,7 @@ func (n *null) check(o *StreamOptions, with *Options) error {
 
 // ErrNullHearsNothing refuses the options that need an answer.
 var ErrNullHearsNothing = usage.Errorf(
-	"Link.Backend null discards every frame, so it can neither Options.Verify nor Options.Resume")
+	"%v null discards every frame, so it can neither %v nor %v", option.Backend, option.Verify, option.Resume)
 
 func (n *null) connect(ctx context.Context, st *Stream) error {
 	first := Remote{QPN: 0x11, Region: n.region, Service: n.service}

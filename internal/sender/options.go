@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // StreamOptions says which store to connect to and how to write to it. The zero
@@ -21,7 +22,7 @@ type StreamOptions struct {
 	Lists int
 	// QPs is by default one for each queue, or for each of many senders. Append has one for each list.
 	QPs   int
-	Shard workload.Shard
+	Shard scenario.Shard
 	// RegionLen overrides the length that the collector tells.
 	RegionLen uint64
 	// Settle is the wait between the collector's SEND and the first WRITE. It is
@@ -71,15 +72,15 @@ func (o *StreamOptions) FirstPort() uint16 { return cmp.Or(o.Port, o.connector()
 func (o *StreamOptions) Check(with *Options) error {
 	switch {
 	case o.QPs < 0 || o.QPs > MaxQPs:
-		return usage.Errorf("Options.QueuePairs is from 1 to %d, not %d", MaxQPs, o.QPs)
+		return usage.Errorf("%v is from 1 to %d, not %d", option.QueuePairs, MaxQPs, o.QPs)
 	case o.Lists < 0 || o.Lists > dta.MaxLists:
-		return usage.Errorf("Options.Lists is from 1 to %d, not %d", dta.MaxLists, o.Lists)
+		return usage.Errorf("%v is from 1 to %d, not %d", option.Lists, dta.MaxLists, o.Lists)
 	case int(o.Port)+o.Lists > 1<<16:
-		return usage.Errorf("%d lists from port %d go past port 65535; lower Options.Port or Options.Lists",
-			o.Lists, o.Port)
+		return usage.Errorf("%d lists from port %d go past port 65535; lower %v or %v",
+			o.Lists, o.Port, option.Port, option.Lists)
 	case o.Primitive.Traits().Lists && max(1, o.Lists) <= o.Shard.Index:
-		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise Options.Lists",
-			max(1, o.Lists), o.Shard.Index)
+		return usage.Errorf("a list has one writer, so %d lists leave none for shard %d; raise %v",
+			max(1, o.Lists), o.Shard.Index, option.Lists)
 	}
 	if err := o.checkSources(with); err != nil {
 		return err
@@ -89,8 +90,8 @@ func (o *StreamOptions) Check(with *Options) error {
 			return err
 		}
 		if len(with.Link.Queues) > 1 && o.QPs == 0 && !o.Primitive.Traits().Lists && o.connector() == DTA.Connector() {
-			return usage.Errorf("Options.LocalQPN names one queue pair, and each of Link.Queues would have its own; " +
-				"drop one of them")
+			return usage.Errorf("%v names one queue pair, and each of %v would have its own; "+
+				"drop one of them", option.LocalQPN, option.Queues)
 		}
 	}
 	return cmp.Or(o.connector().check(o, with), o.check(o.Verify), o.checkJoining(o.Mix, with))

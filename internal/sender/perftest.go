@@ -13,6 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -43,12 +44,12 @@ func (p perftestServer) check(o *StreamOptions, with *Options) error {
 	}
 	switch {
 	case o.Lists > 1 || o.QPs > 1 && o.Primitive.Traits().Lists:
-		return usage.Errorf("Options.Peer perftest has no lists, and takes append on one queue pair; " +
-			"drop Options.Lists and Options.QueuePairs")
+		return usage.Errorf("%v perftest has no lists, and takes append on one queue pair; "+
+			"drop %v and %v", option.Peer, option.Lists, option.QueuePairs)
 	case o.Verify:
-		return usage.Errorf("no server of Options.Peer perftest takes both WRITEs and READs; drop Options.Verify")
+		return usage.Errorf("no server of %v perftest takes both WRITEs and READs; drop %v", option.Peer, option.Verify)
 	case o.RegionLen > rc.MaxMessage:
-		return usage.Errorf("Options.Peer perftest can be asked for an Options.RegionLength of at most 1Gi")
+		return usage.Errorf("%v perftest can be asked for an %v of at most 1Gi", option.Peer, option.RegionLength)
 	case p.service == roce.UC && o.effect().NeedsResources:
 		return errUnreliable
 	}
@@ -105,15 +106,15 @@ func (r *perftestRun) explain(err error, hint string) error {
 	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ErrSilent):
 		kind = ErrSilent
 	}
-	return fmt.Errorf("%s is %w for Options.Peer perftest: %w; %sthis run needs the server `%v`, with no option for "+
+	return fmt.Errorf("%s is %w for %v perftest: %w; %sthis run needs the server `%v`, with no option for "+
 		"latency, both directions or another transport (its version: %g)",
-		s.name(r.stream.options.Port), kind, err, hint, r.client.Test, r.client.Version)
+		s.name(r.stream.options.Port), kind, option.Peer, err, hint, r.client.Test, r.client.Version)
 }
 
 func (r *perftestRun) prepare(ctx context.Context, service roce.Opcode) (err error) {
 	s := r.stream.sender
 	if r.client.Test.OverCM && service == roce.UC {
-		return usage.Errorf("the server was started with -R, and Options.Service uc goes without; restart it")
+		return usage.Errorf("the server was started with -R, and %v uc goes without; restart it", option.Service)
 	}
 	mtu, err := r.client.Introduce(s.options.Link.MTU, 1<<bits.Len64(max(r.length, perftestRegion)-1))
 	if err != nil {
@@ -141,8 +142,8 @@ func (r *perftestRun) describe(ours perftest.Record) (remote Remote, reads int, 
 		return remote, 0, err
 	}
 	if len(r.theirs) > 0 && theirs.QPN == r.theirs[0].QPN {
-		return remote, 0, fmt.Errorf("it has %d queue pairs, which %w Options.QueuePairs",
-			len(r.theirs), perftest.ErrMismatch)
+		return remote, 0, fmt.Errorf("it has %d queue pairs, which %w %v",
+			len(r.theirs), perftest.ErrMismatch, option.QueuePairs)
 	}
 	r.ours = append(r.ours, ours)
 	r.theirs = append(r.theirs, theirs)
@@ -227,7 +228,7 @@ func (r *perftestRun) connectData(ctx context.Context, index int) (*queuePair, e
 		qp, err := r.handshake(index).run(ctx)
 		switch {
 		case index > 0 && errors.Is(err, ErrRejected):
-			return nil, fmt.Errorf("it has %d queue pairs, which %w Options.QueuePairs", index, perftest.ErrMismatch)
+			return nil, fmt.Errorf("it has %d queue pairs, which %w %v", index, perftest.ErrMismatch, option.QueuePairs)
 		case !rejectedFor(err, cm.InvalidService) || s.Now() > giveUp:
 			return qp, err
 		}

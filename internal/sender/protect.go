@@ -6,6 +6,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/verify"
 )
@@ -54,8 +55,9 @@ func (st *Stream) protect(ctx context.Context) error {
 
 func (st *Stream) refuseOverwriting(qp *queuePair) error {
 	return usage.Errorf("%s may hold data in its %v store, which this would destroy, so nothing was written. "+
-		"A new connection with Options.Primitive write, or for a benchmark, gets a private copy from a collector of "+
-		"this release; Options.Overwrite writes to the store itself", st.sender.name(qp.port), qp.mark.Primitive)
+		"A new connection with %v write, or for a benchmark, gets a private copy from a collector of "+
+		"this release; %v writes to the store itself",
+		st.sender.name(qp.port), qp.mark.Primitive, option.Primitive, option.Overwrite)
 }
 
 // knownEmpty READs a store up to its first data. Only an Append run may do that to a list, as
@@ -91,8 +93,8 @@ func (st *Stream) checkLength(qp *queuePair, length uint64) error {
 		return nil
 	}
 	return usage.Errorf("%s has a %v store of %d bytes, not %d, and queries would miss what is written; drop "+
-		"Options.RegionLength, or start a collector with other CollectorOptions.Slots",
-		st.sender.name(qp.port), qp.mark.Primitive, qp.storeLen(), length)
+		"%v, or start a collector with other %v", st.sender.name(qp.port), qp.mark.Primitive, qp.storeLen(), length,
+		option.RegionLength, option.CollectorSlots)
 }
 
 // settleHead sets the slot at which a list goes on. t has the head that the collector told, if any.
@@ -107,10 +109,10 @@ func (st *Stream) settleHead(qp *queuePair, t *dta.Target) error {
 	switch {
 	case given == nil || !t.Primitive.Traits().Lists:
 	case *given >= t.Slots:
-		return usage.Errorf("Options.Head is a slot from 0 to %d of the list, not %d", t.Slots-1, *given)
+		return usage.Errorf("%v is a slot from 0 to %d of the list, not %d", option.Head, t.Slots-1, *given)
 	case known && *given != t.Head:
-		return usage.Errorf("%s has the head of its list at slot %d, not %d; drop Options.Head",
-			st.sender.name(qp.port), t.Head, *given)
+		return usage.Errorf("%s has the head of its list at slot %d, not %d; drop %v",
+			st.sender.name(qp.port), t.Head, *given, option.Head)
 	default:
 		t.Head = *given
 	}

@@ -29,7 +29,7 @@ func (st *Stream) Describe() (*Connection, error) {
 		Version:            ConnectionVersion,
 		Collector:          c.Flow.Dst,
 		Port:               qp.port,
-		Interface:          st.sender.Station.Path.Routed.Name,
+		Interface:          st.sender.Node.Path.Routed.Name,
 		SrcIP:              c.Flow.Src,
 		SrcMAC:             net.HardwareAddr(c.Flow.SrcMAC[:]).String(),
 		DstMAC:             net.HardwareAddr(c.Flow.DstMAC[:]).String(),
@@ -47,7 +47,8 @@ func (st *Stream) Describe() (*Connection, error) {
 		ResponderResources: qp.reply.ResponderResources,
 	}
 	if m := qp.mark; m != nil {
-		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size, m.Slots, m.InMemory}
+		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size, m.Slots,
+			m.InMemory}
 	}
 	return described, cmp.Or(st.checkLength(qp, described.Len), st.Err())
 }
@@ -58,10 +59,10 @@ func (st *Stream) LeaveOpen() { st.leaveOpen = true }
 // Resume returns the connector that takes up a saved connection, and leaves it open.
 func Resume(saved *Saved) Connector { return resumed{saved: saved} }
 
-// OpenSaved locks the folder of a saved connection, has the config resume it, and returns
-// the host that it leads to. The caller closes the folder after the stream.
+// OpenSaved locks the directory of a saved connection, has the config resume it, and returns
+// the host that it leads to. The caller closes the directory after the stream.
 func (c *Config) OpenSaved(dir, host string) (*Saved, string, error) {
-	saved, err := OpenFolder(dir)
+	saved, err := OpenDirectory(dir)
 	if err != nil {
 		return nil, "", err
 	}
@@ -184,7 +185,7 @@ func (r resumed) findHead(st *Stream, qp *queuePair, psn roce.PSN) error {
 	return writeJSON(path, &at)
 }
 
-// save notes in the folder how the stream has left the connection.
+// save notes in the directory how the stream has left the connection.
 func (r resumed) save(qp *queuePair) (err error) {
 	at := listProgress{Version: ConnectionVersion, Head: *cmp.Or(qp.head, new(uint64))}
 	var betweenMessages bool

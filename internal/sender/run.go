@@ -14,6 +14,7 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Load is what to send, how fast and for how long.
@@ -45,13 +46,13 @@ type Load struct {
 
 // Run is a load that is being sent.
 type Run struct {
-	stream    *Stream
-	load      Load
-	spacing   float64 // frames a second within a message, or 0
-	feeders   []*feeder
-	start     clock.Time
-	keepsBack atomic.Bool
-	jobs      []*endpoint.Job
+	stream     *Stream
+	load       Load
+	spacing    float64 // frames a second within a message, or 0
+	generators []*generator
+	start      clock.Time
+	keepsBack  atomic.Bool
+	jobs       []*endpoint.Job
 	// interrupted ends with the context of Start, or when one worker fails.
 	interrupted context.Context
 	interrupt   context.CancelFunc
@@ -73,7 +74,8 @@ func (st *Stream) Run(ctx context.Context, load Load) error {
 
 // Start is Run without the wait.
 func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
-	schedule, err := load.Schedule.InReports(func(r pace.Rate) (float64, error) { return st.reportRate(load.Mix, r) })
+	schedule,
+		err := load.Schedule.InReports(func(r scenario.Rate) (float64, error) { return st.reportRate(load.Mix, r) })
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +86,7 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	}
 	members := st.members(load.Mix)
 	if len(members) > 1 && !load.Ordered {
-		load.Workload = workload.Abreast(load.Workload)
+		load.Workload = workload.LimitSkew(load.Workload)
 	}
 	st.endless = load.Endless
 	run := &Run{stream: st, load: load, spacing: st.spacing(&schedule)}
@@ -101,10 +103,10 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	run.start = cmp.Or(load.Since, st.sender.Now())
 	for _, member := range members {
 		for _, feed := range member.feeds {
-			run.feeders = append(run.feeders, run.newFeeder(member, feed, run.NewPacer(), run.start))
+			run.generators = append(run.generators, run.newGenerator(member, feed, run.NewPacer(), run.start))
 		}
 	}
-	for _, f := range run.feeders {
+	for _, f := range run.generators {
 		run.jobs = append(run.jobs, f.feed.worker.Go(run.interrupted, f.turn))
 	}
 	return run, nil
@@ -123,7 +125,7 @@ func (r *Run) KeepBack() { r.keepsBack.Store(true) }
 func (st *Stream) spacing(s *pace.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
 	reportsPerSecond := s.Rate.Value
-	if s.Pattern != pace.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
+	if cmp.Or(s.Pattern, scenario.Steady) != scenario.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
 		st.Layout().Size <= int(st.sender.options.Link.MTU) {
 		return 0
 	}
@@ -166,7 +168,7 @@ func (r *Run) Wait() error {
 		job.Wait()
 	}
 	var unconfirmed uint64
-	for _, f := range r.feeders {
+	for _, f := range r.generators {
 		if f.err != nil {
 			return f.err
 		}

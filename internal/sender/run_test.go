@@ -4,16 +4,16 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
 func TestARunAllocatesNothingForEachFrame(t *testing.T) {
 	const reports, mostAllocations = 2_000_000, 200
-	s, err := Open(t.Context(), "", Options{Link: station.Options{Backend: backend.Null}, Transport: rc.Blind})
+	s, err := Open(t.Context(), "", Options{Link: node.Options{Backend: backend.Null}, Transport: rc.Blind})
 	labtest.Check(t, err)
 	defer s.Close()
 	for primitive, name := range dta.PrimitiveNames {

@@ -17,20 +17,21 @@ import (
 
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/folder"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/files"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
 
-// The files of a connection folder, beside the five that DTA's controller loads.
+// The files of a connection directory, beside the five that DTA's controller loads.
 const (
 	ConnectionVersion = 1
 	connectionFile    = "connection.json"
 	progressFile      = "progress.json"
 	// inMessageFile is empty. It is there while the collector may be inside a message.
-	inMessageFile  = "in-message"
-	previousFolder = "previous"
+	inMessageFile     = "in-message"
+	previousDirectory = "previous"
 )
 
 // Connection is an open connection, as connection.json holds it.
@@ -81,14 +82,14 @@ type listProgress struct {
 	Running bool `json:"running"`
 }
 
-// Saved is a locked connection folder.
+// Saved is a locked connection directory.
 type Saved struct {
 	Connection
 	dir string
-	// bare says that the folder has only DTA's five files, which tell nothing of our side.
+	// bare says that the directory has only DTA's five files, which tell nothing of our side.
 	bare bool
-	lock *folder.Lock
-	name io.Closer // keeps a copy of the folder from being used at the same time
+	lock *files.Lock
+	name io.Closer // keeps a copy of the directory from being used at the same time
 }
 
 func (c *Connection) bootstrapFiles() map[string]uint64 {
@@ -98,10 +99,10 @@ func (c *Connection) bootstrapFiles() map[string]uint64 {
 	}
 }
 
-// PrepareFolder makes and locks dir, and moves the files of an earlier connection
-// to a folder inside it. DTA's controller would load them without a doubt.
-func PrepareFolder(dir string) (*Saved, error) {
-	lock, err := folder.Take(dir, "rocegen")
+// PrepareDirectory makes and locks dir, and moves the files of an earlier connection
+// to a directory inside it. DTA's controller would load them without a doubt.
+func PrepareDirectory(dir string) (*Saved, error) {
+	lock, err := files.Take(dir, "rocegen")
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +125,7 @@ func (s *Saved) setAside() error {
 	if len(present) == 0 {
 		return nil
 	}
-	previous := filepath.Join(s.dir, previousFolder)
+	previous := filepath.Join(s.dir, previousDirectory)
 	err := os.MkdirAll(previous, 0o777)
 	for _, name := range names {
 		if slices.Contains(present, name) {
@@ -141,7 +142,7 @@ func (s *Saved) Write(c *Connection) error {
 	s.Connection = *c
 	err := writeJSON(filepath.Join(s.dir, connectionFile), c)
 	for name, value := range c.bootstrapFiles() {
-		err = errors.Join(err, folder.WriteFile(filepath.Join(s.dir, name), strconv.AppendUint(nil, value, 10)))
+		err = errors.Join(err, files.WriteFile(filepath.Join(s.dir, name), strconv.AppendUint(nil, value, 10)))
 	}
 	if err == nil {
 		return nil
@@ -158,22 +159,22 @@ func writeJSON[T Connection | listProgress](path string, value *T) error {
 	if err != nil {
 		return err
 	}
-	return folder.WriteFile(path, append(text, '\n'))
+	return files.WriteFile(path, append(text, '\n'))
 }
 
 func readJSON[T Connection | listProgress](path string, value *T) error {
-	return folder.ReadJSON(path, ConnectionVersion, func(text []byte) error { return json.Unmarshal(text, value) })
+	return files.ReadJSON(path, ConnectionVersion, func(text []byte) error { return json.Unmarshal(text, value) })
 }
 
-// OpenFolder locks a folder that Write or DTA's script filled, and reads it.
-func OpenFolder(dir string) (*Saved, error) {
+// OpenDirectory locks a directory that Write or DTA's script filled, and reads it.
+func OpenDirectory(dir string) (*Saved, error) {
 	path := filepath.Join(dir, connectionFile)
 	_, missing := os.Stat(path)
 	if _, err := os.Stat(filepath.Join(dir, "tmp_qpnum")); missing != nil && err != nil {
 		return nil, usage.Errorf("%s holds no connection (%w); make one with `rocegen connect --dir %[1]s`", dir,
 			missing)
 	}
-	lock, err := folder.Take(dir, "rocegen")
+	lock, err := files.Take(dir, "rocegen")
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +187,7 @@ func OpenFolder(dir string) (*Saved, error) {
 	}
 	if err == nil {
 		id := cmp.Or(uint32(s.RemoteID), uint32(s.RKey))
-		s.name, err = folder.TakeName(fmt.Sprintf("connection/%v/%d/%d", s.Collector, s.QPN, id))
+		s.name, err = files.TakeName(fmt.Sprintf("connection/%v/%d/%d", s.Collector, s.QPN, id))
 	}
 	if errors.Is(err, syscall.EADDRINUSE) {
 		err = fmt.Errorf("another rocegen is using a copy of the connection in %s, and a connection takes one sender "+
@@ -201,7 +202,7 @@ func OpenFolder(dir string) (*Saved, error) {
 // readBootstrapFiles reads the five files, each of which holds one decimal number.
 func (s *Saved) readBootstrapFiles() (err error) {
 	read := func(name string, bits int) uint64 {
-		text, unread := folder.ReadText(filepath.Join(s.dir, name), 64)
+		text, unread := files.ReadText(filepath.Join(s.dir, name), 64)
 		n, invalid := strconv.ParseUint(strings.TrimSpace(string(text)), 10, bits)
 		if fault := cmp.Or(unread, invalid); fault != nil && err == nil {
 			err = usage.Errorf("%s holds no number of %d bits: %w", filepath.Join(s.dir, name), bits, fault)
@@ -223,7 +224,7 @@ func (s *Saved) inMessage() bool {
 }
 
 func (s *Saved) enterMessage() error {
-	return folder.WriteFile(filepath.Join(s.dir, inMessageFile), nil)
+	return files.WriteFile(filepath.Join(s.dir, inMessageFile), nil)
 }
 
 func (c *Connection) valid() bool {
@@ -236,7 +237,7 @@ func (c *Connection) valid() bool {
 		c.QPN <= roce.Mask24 && c.PSN <= roce.Mask24 && c.LocalQPN > cm.QP && c.LocalQPN <= roce.Mask24
 }
 
-// Close unlocks the folder. It does nothing on a nil Saved.
+// Close unlocks the directory. It does nothing on a nil Saved.
 func (s *Saved) Close() error {
 	if s == nil {
 		return nil
@@ -249,9 +250,9 @@ func (s *Saved) Close() error {
 
 // Apply makes the link options and the host those of the saved connection, where
 // they are open, and refuses those that contradict it.
-func (c *Connection) Apply(host string, o *station.Options) (string, error) {
+func (c *Connection) Apply(host string, o *node.Options) (string, error) {
 	if !c.Collector.IsValid() && host == "" {
-		return "", usage.Errorf("the five files of Options.Resume do not tell the collector; name it")
+		return "", usage.Errorf("the five files of %v do not tell the collector; name it", option.Resume)
 	}
 	if !c.Collector.IsValid() {
 		return host, nil
@@ -261,9 +262,9 @@ func (c *Connection) Apply(host string, o *station.Options) (string, error) {
 	case err == nil && given.WithZone("").Unmap() != c.Collector:
 		return "", usage.Errorf("the saved connection is to %v, not %s; leave the collector out", c.Collector, host)
 	case o.SrcIP.IsValid() && o.SrcIP != c.SrcIP:
-		return "", usage.Errorf("the saved connection is from %v; drop Link.Address", c.SrcIP)
+		return "", usage.Errorf("the saved connection is from %v; drop %v", c.SrcIP, option.SrcIP)
 	case o.MTU != 0 && o.MTU != c.PathMTU:
-		return "", usage.Errorf("the saved connection has path MTU %d; drop Link.MTU", c.PathMTU)
+		return "", usage.Errorf("the saved connection has path MTU %d; drop %v", c.PathMTU, option.MTU)
 	}
 	o.SrcIP = c.SrcIP
 	o.MTU = c.PathMTU

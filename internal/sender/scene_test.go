@@ -10,10 +10,10 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/simulation"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
-	"github.com/rocegen/rocegen/internal/lab/simulation"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -48,7 +48,7 @@ func play(t *testing.T, script func(s *scene)) {
 	t.Helper()
 	s := &scene{World: simulation.NewWorld(1), t: t}
 	s.region = rc.Region{Addr: 0x1000, RKey: 7, Access: ^rc.Access(0), Mem: make([]byte, 1<<15)}
-	s.greeting = dta.Region{Addr: s.region.Addr, Len: 1 << 15, RKey: s.region.RKey}.Greeting()
+	s.greeting = dta.Region{Addr: s.region.Addr, Len: 1 << 15, RKey: s.region.RKey}.Advertisement()
 	s.collector = s.NewHost(&simulation.Wire{Delay: roundTrip / 2})
 	link, err := s.collector.Open([]netip.Addr{lab.CollectorIPv4}, 1)
 	labtest.Check(t, err)

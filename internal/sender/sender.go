@@ -17,8 +17,8 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/internal/station"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -41,7 +41,7 @@ const MaxQPs = 1024
 
 // Options describes the link and the transport.
 type Options struct {
-	Link      station.Options
+	Link      node.Options
 	Transport rc.Transport
 	// Window is the most frames in flight on each queue pair, or 0 to size it from
 	// the round trip.
@@ -67,13 +67,13 @@ type Config struct {
 
 // Sender is an open link to one collector.
 type Sender struct {
-	Station *station.Station
+	Node    *node.Node
 	options Options
 	noticed sync.Map // the texts of noticeOnce
 }
 
 // Open opens the link, in the network namespace of the calling thread. It sends
-// nothing yet. The null back end needs no host.
+// nothing yet. The null backend needs no host.
 func Open(ctx context.Context, host string, o Options) (*Sender, error) {
 	if host == "" && o.Link.Backend != backend.Null {
 		return nil, usage.Errorf("name the collector: give its address or host name")
@@ -85,17 +85,17 @@ func Open(ctx context.Context, host string, o Options) (*Sender, error) {
 	if o.OnEvent == nil {
 		o.OnEvent = func(string) {}
 	}
-	s, err := station.Dial(ctx, host, o.Link)
+	s, err := node.Dial(ctx, host, o.Link)
 	if err != nil {
 		return nil, err
 	}
 	o.Link = s.Options
-	return &Sender{Station: s, options: o}, nil
+	return &Sender{Node: s, options: o}, nil
 }
 
 // Close gives the interface back. Close the streams first. Its error tells of an
 // incomplete recording.
-func (s *Sender) Close() error { return s.Station.Close() }
+func (s *Sender) Close() error { return s.Node.Close() }
 
 func (s *Sender) notice(format string, args ...any) {
 	s.options.Link.Notice(fmt.Sprintf(format, args...))
@@ -114,16 +114,16 @@ func (s *Sender) timeout() time.Duration { return s.options.Link.Timeout }
 func (s *Sender) tell(format string, args ...any) { s.options.OnEvent(fmt.Sprintf(format, args...)) }
 
 // Now reads the workers' clock.
-func (s *Sender) Now() clock.Time { return s.Station.Workers[0].Now() }
+func (s *Sender) Now() clock.Time { return s.Node.Workers[0].Now() }
 
 // Sleep waits for a while by the workers' clock, unless ctx ends first.
 func (s *Sender) Sleep(ctx context.Context, d time.Duration) error {
-	return s.Station.Workers[0].Sleep(ctx, d)
+	return s.Node.Workers[0].Sleep(ctx, d)
 }
 
 // name returns the collector as messages name it.
 func (s *Sender) name(port uint16) string {
-	return fmt.Sprintf("the collector at %v, port %d,", s.Station.Path.Dst, port)
+	return fmt.Sprintf("the collector at %v, port %d,", s.Node.Path.Dst, port)
 }
 
 func (s *Sender) transport(pool *rc.Pool, sharers int) rc.Config {

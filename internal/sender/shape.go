@@ -8,6 +8,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -17,13 +18,13 @@ import (
 // Shape says what reports turn into. The zero value of each field but Primitive
 // means what the collector tells, or else the default.
 type Shape struct {
-	Primitive dta.Primitive
-	Operation dta.Operation
-	Size      int
-	Copies    int
-	Batch     int
-	Hash      *dta.Hash
-	EntrySize int
+	Primitive  dta.Primitive
+	Operation  dta.Operation
+	Size       int
+	Redundancy int
+	Batch      int
+	Hash       *dta.Hash
+	EntrySize  int
 	// Mix, if not zero, has Primitive and others. Each takes the fields that apply to it.
 	Mix     workload.Mix
 	Caching dta.Caching
@@ -62,24 +63,24 @@ func (s *Shape) check(verify bool) error {
 	effect := s.Operation.Effect()
 	size := s.Sizes().Of(s.Primitive)
 	switch {
-	case s.Copies < 0 || s.Copies > dta.MaxCopies:
-		return usage.Errorf("Options.Redundancy is from 1 to %d, not %d", dta.MaxCopies, s.Copies)
+	case s.Redundancy < 0 || s.Redundancy > dta.MaxRedundancy:
+		return usage.Errorf("%v is from 1 to %d, not %d", option.Redundancy, dta.MaxRedundancy, s.Redundancy)
 	case s.Batch < 0 || s.Batch > dta.MaxBatch || bits.OnesCount(uint(s.Batch)) > 1:
-		return usage.Errorf("Options.Batch is 1, 2, 4, 8 or 16, not %d", s.Batch)
+		return usage.Errorf("%v is 1, 2, 4, 8 or 16, not %d", option.Batch, s.Batch)
 	case size == Empty && s.Primitive == dta.Write && verify:
-		return usage.Errorf("empty messages write nothing, so there is nothing to Options.Verify")
+		return usage.Errorf("empty messages write nothing, so there is nothing to %v", option.Verify)
 	case size != 0 && !s.Primitive.TakesSize(size) && (size != Empty || s.Primitive != dta.Write):
-		return usage.Errorf("Options.%s for %v is %s, not %d; for other sizes use Options.Primitive write",
-			s.Primitive.Traits().SizeOption, s.Primitive, s.Primitive.SizeChoices(), max(0, size))
+		return usage.Errorf("%v for %v is %s, not %d; for other sizes use %v write",
+			option.SizeOf(s.Primitive), s.Primitive, s.Primitive.SizeChoices(), max(0, size), option.Primitive)
 	case s.Size < Empty || s.Size > rc.MaxMessage:
-		return usage.Errorf("Options.Size is at most 1Gi, not %d", s.Size)
+		return usage.Errorf("%v is at most 1Gi, not %d", option.Size, s.Size)
 	case s.Primitive != dta.Write && s.Operation != dta.OpWrite:
-		return usage.Errorf("Options.Operation %v goes with Options.Primitive write", s.Operation)
+		return usage.Errorf("%v %v goes with %v write", option.Operation, s.Operation, option.Primitive)
 	case effect.Size != 0 && s.Size != 0 && s.Size != effect.Size:
-		return usage.Errorf("Options.Operation %v works on %d bytes; drop Options.Size", s.Operation, effect.Size)
+		return usage.Errorf("%v %v works on %d bytes; drop %v", option.Operation, s.Operation, effect.Size, option.Size)
 	case verify && !effect.Changes:
-		return usage.Errorf("Options.Operation %v writes nothing to the region, so there is nothing to Options.Verify",
-			s.Operation)
+		return usage.Errorf("%v %v writes nothing to the region, so there is nothing to %v",
+			option.Operation, s.Operation, option.Verify)
 	}
 	return nil
 }
@@ -88,17 +89,17 @@ func (s *Shape) check(verify bool) error {
 func (s *Shape) Target() dta.Target {
 	p := s.Primitive
 	t := dta.Target{
-		Layout:    s.Sizes().Layout(p),
-		Operation: s.Operation,
-		Copies:    1,
-		Batch:     cmp.Or(s.Batch, DefaultBatch),
+		Layout:     s.Sizes().Layout(p),
+		Operation:  s.Operation,
+		Redundancy: 1,
+		Batch:      cmp.Or(s.Batch, DefaultBatch),
 	}
 	if p.Traits().Paths { // its time-out sets how often the writer expires
 		t.Caching = s.Caching
 		t.MaxValue = s.HighestValue()
 	}
-	if p.Traits().Copies > 0 {
-		t.Copies = cmp.Or(s.Copies, p.DefaultCopies())
+	if p.Traits().Redundancy > 0 {
+		t.Redundancy = cmp.Or(s.Redundancy, p.DefaultRedundancy())
 	}
 	t.Hash = *cmp.Or(s.Hash, new(dta.Hash))
 	if s.Size == Empty && p == dta.Write {
@@ -142,19 +143,20 @@ func (st *Stream) fit(qp *queuePair, t *dta.Target) error {
 		return err
 	}
 	err := t.Fit(st.regionLen(qp, t))
-	option := cmp.Or(t.Primitive.Traits().SizeOption, "Size")
+	size := option.SizeOf(t.Primitive)
 	switch {
 	case err == nil:
 		return nil
 	case st.options.RegionLen != 0 || st.lengthGiven:
-		return usage.Errorf("%w; give a length that fits, or change Options.%s", err, option)
+		return usage.Errorf("%w; give a length that fits, or change %v", err, size)
 	}
-	return fmt.Errorf("%s is %w: %w; change Options.%s, or give the true length with Options.RegionLength "+
-		"(DTA's collector tells 0 for 4 GiB and more)", st.sender.name(qp.port), ErrUnsuitable, err, option)
+	return fmt.Errorf("%s is %w: %w; change %v, or give the true length with %v "+
+		"(DTA's collector tells 0 for 4 GiB and more)",
+		st.sender.name(qp.port), ErrUnsuitable, err, size, option.RegionLength)
 }
 
-var errUnreliable = usage.Errorf("the UC service has only WRITEs and SENDs, so it goes with no READ, no atomic, " +
-	"no keyincrement and no Options.Verify")
+var errUnreliable = usage.Errorf("the UC service has only WRITEs and SENDs, so it goes with no READ, no atomic, "+
+	"no keyincrement and no %v", option.Verify)
 
 // checkTarget refuses what the collector or the transport cannot carry out.
 func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
@@ -169,13 +171,13 @@ func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 			"FETCH_ADD or READ with a fatal NAK; DTA's stock collector is one such, `rocegen collect` is not",
 			s.name(qp.port), ErrUnsuitable)
 	case st.options.Verify && !granted:
-		return fmt.Errorf("%s is %w for Options.Verify: it grants no READ (responder resources 0), "+
-			"so nothing was sent; drop Options.Verify", s.name(qp.port), ErrUnsuitable)
+		return fmt.Errorf("%s is %w for %v: it grants no READ (responder resources 0), "+
+			"so nothing was sent; drop %v", s.name(qp.port), ErrUnsuitable, option.Verify, option.Verify)
 	case !st.carries(uint64(t.Size)):
-		return usage.Errorf("Options.Transport tofino never resends, and cannot mend a message of several "+
-			"frames; keep Options.Size within the path MTU of %d", s.options.Link.MTU)
+		return usage.Errorf("%v tofino never resends, and cannot mend a message of several "+
+			"frames; keep %v within the path MTU of %d", option.Transport, option.Size, s.options.Link.MTU)
 	case t.Effect().NeedsResending && !transport.Resends():
-		return usage.Errorf("Options.Operation %v needs Options.Transport reliable", t.Operation)
+		return usage.Errorf("%v %v needs %v reliable", option.Operation, t.Operation, option.Transport)
 	}
 	return nil
 }
@@ -199,18 +201,19 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 	chosen := shape.Sizes().Of(p)
 	switch {
 	case m.Primitive != p:
-		return usage.Errorf("%s has the %v store, not %v; change Options.Primitive or the port", name, m.Primitive, p)
+		return usage.Errorf("%s has the %v store, not %v; change %v or the port",
+			name, m.Primitive, p, option.Primitive)
 	case int(m.Hash) >= len(dta.HashNames) || !p.TakesSize(t.Size) || m.SlotLen != t.SlotLen():
 		return fmt.Errorf("%s is %w: its store has a layout that this rocegen does not know; upgrade the sender",
 			name, ErrUnsuitable)
 	case chosen != 0 && st.options.AnySize:
 		t.Size = chosen
 	case chosen != 0 && chosen != t.Size:
-		return usage.Errorf("%s keeps %d bytes of data a report, not Options.%s %d; "+
-			"drop Options.%[3]s, or start a collector with it", name, t.Size, p.Traits().SizeOption, chosen)
-	case shape.Hash != nil && *shape.Hash != m.Hash && p.Traits().Copies > 0:
-		return usage.Errorf("%s uses Options.Hash %v, not %v; drop Options.Hash, or start a collector with it",
-			name, m.Hash, *shape.Hash)
+		return usage.Errorf("%s keeps %d bytes of data a report, not %v %d; "+
+			"drop %[3]v, or start a collector with it", name, t.Size, option.SizeOf(p), chosen)
+	case shape.Hash != nil && *shape.Hash != m.Hash && p.Traits().Redundancy > 0:
+		return usage.Errorf("%s uses %v %v, not %v; drop %v, or start a collector with it",
+			name, option.Hash, m.Hash, *shape.Hash, option.Hash)
 	}
 	t.Hash = m.Hash
 	t.Head = m.Head
@@ -222,7 +225,7 @@ func (st *Stream) applyMark(qp *queuePair, shape *Shape, t *dta.Target) error {
 func (st *Stream) Shape() Shape {
 	t := st.qps[0].target
 	shape := Shape{
-		Primitive: t.Primitive, Operation: t.Operation, Size: t.Size, EntrySize: t.Size, Copies: t.Copies,
+		Primitive: t.Primitive, Operation: t.Operation, Size: t.Size, EntrySize: t.Size, Redundancy: t.Redundancy,
 		Batch: t.Batch, Hash: &t.Hash, Caching: t.Caching,
 	}.Applicable()
 	for _, joined := range st.joined {
@@ -261,8 +264,8 @@ func (s Shape) applicableTo(p dta.Primitive) Shape {
 	if !traits.Lists {
 		s.Batch = 0
 	}
-	if traits.Copies == 0 {
-		s.Copies = 0
+	if traits.Redundancy == 0 {
+		s.Redundancy = 0
 	}
 	if !traits.Paths {
 		s.Caching = dta.Caching{}
@@ -276,8 +279,9 @@ func (st *Stream) Resize(length uint64) error {
 	for _, member := range st.all() {
 		for _, qp := range member.qps {
 			if told := qp.region.Len; told != 0 && told < length {
-				return usage.Errorf("%s has %d bytes, fewer than Options.RegionLength %d; "+
-					"give it more memory, or leave that length out", st.sender.name(qp.port), told, length)
+				return usage.Errorf("%s has %d bytes, fewer than %v %d; "+
+					"give it more memory, or leave that length out",
+					st.sender.name(qp.port), told, option.RegionLength, length)
 			}
 		}
 		member.options.RegionLen = length
@@ -312,7 +316,7 @@ func (st *Stream) Reshape(shape Shape) error {
 			}
 			if qp.teller = cmp.Or(qp.teller, st.newTeller(qp)); qp.teller != nil {
 				t.Teller = qp.teller
-				t.Teller.Tell(t.Usage(t.Copies))
+				t.Teller.Tell(t.Usage(t.Redundancy))
 			}
 			qp.target = t
 			qp.writer = dta.NewWriter(t, qp.conn.Requester)
@@ -320,8 +324,7 @@ func (st *Stream) Reshape(shape Shape) error {
 	}
 	if batch := st.Shape().Batch; first && batch != 0 && batch < shape.Batch {
 		st.sender.notice("a batch is one frame, and the path MTU of %d holds %d entries; "+
-			"Options.Batch is lowered to that",
-			st.sender.options.Link.MTU, batch)
+			"%v is lowered to that", st.sender.options.Link.MTU, batch, option.Batch)
 	}
 	if qp := st.qps[0]; first && shape.Primitive.Traits().Lists && qp.mark == nil && qp.head == nil {
 		st.tellHead(qp.target.Head)

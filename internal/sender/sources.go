@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -18,7 +19,7 @@ import (
 
 // sourceFlow returns the headers of a stream's queue pair with that index.
 func (s *Sender) sourceFlow(flow roce.Flow, qp int) roce.Flow {
-	sources := s.Station.Addresses
+	sources := s.Node.Addresses
 	flow.Src = sources[qp%len(sources)]
 	return flow
 }
@@ -33,25 +34,25 @@ func (o *StreamOptions) checkSources(with *Options) error {
 		return with.checkOneSender("Options.LocalQPN")
 	case hasLists && lists < senders:
 		return usage.Errorf("a list has one writer, so %d senders need as many lists, and have %d; "+
-			"raise Options.Lists, which is at most %d, or give Link.Address fewer addresses",
-			senders, lists, dta.MaxLists)
+			"raise %v, which is at most %d, or give %v fewer addresses",
+			senders, lists, option.Lists, dta.MaxLists, option.SrcIP)
 	case !hasLists && o.QPs != 0 && o.QPs < senders:
-		return usage.Errorf("each of the %d senders of Link.Address needs a queue pair; "+
-			"raise or drop Options.QueuePairs", senders)
+		return usage.Errorf("each of the %d senders of %v needs a queue pair; "+
+			"raise or drop %v", senders, option.SrcIP, option.QueuePairs)
 	}
 	return nil
 }
 
-func (o *Options) checkOneSender(option string) error {
+func (o *Options) checkOneSender(name string) error {
 	if senders := len(o.Link.Sources); senders > 1 {
-		return usage.Errorf("%s is for one sender; drop it, or give Link.Address one address in place of %d",
-			option, senders)
+		return usage.Errorf("%s is for one sender; drop it, or give %v one address in place of %d",
+			name, option.SrcIP, senders)
 	}
 	return nil
 }
 
 // failQueuePair ends the run for a queue pair that is of no more use, or under Apart only its sender.
-func (f *feeder) failQueuePair(now clock.Time, qp *queuePair) {
+func (f *generator) failQueuePair(now clock.Time, qp *queuePair) {
 	if f.stream.options.Apart {
 		f.giveUp(now, qp)
 	} else {
@@ -60,7 +61,7 @@ func (f *feeder) failQueuePair(now clock.Time, qp *queuePair) {
 }
 
 // giveUp takes a queue pair that has failed out of the run, and ends that only with the last.
-func (f *feeder) giveUp(now clock.Time, qp *queuePair) {
+func (f *generator) giveUp(now clock.Time, qp *queuePair) {
 	if qp.ledger.failure != nil {
 		return
 	}
@@ -100,7 +101,7 @@ type SourceSummary struct {
 
 // Sources returns the counts of each sender, or nil if there is only one. Call it between runs.
 func (st *Stream) Sources() []SourceSummary {
-	addresses := st.sender.Station.Addresses
+	addresses := st.sender.Node.Addresses
 	if len(addresses) < 2 {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/verify"
 	"github.com/rocegen/rocegen/roce"
@@ -82,7 +83,7 @@ func (f *feed) newQueuePair(port uint16) *queuePair {
 
 // Connect connects to a store.
 func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) {
-	if senders := len(s.Station.Addresses); senders > 1 && !o.Primitive.Traits().Lists {
+	if senders := len(s.Node.Addresses); senders > 1 && !o.Primitive.Traits().Lists {
 		o.QPs = cmp.Or(o.QPs, senders)
 	}
 	if err := o.Check(&s.options); err != nil {
@@ -90,7 +91,7 @@ func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) 
 	}
 	o.Port = o.FirstPort()
 	st := &Stream{sender: s, options: o, transport: s.options.Transport}
-	for i, worker := range s.Station.Workers {
+	for i, worker := range s.Node.Workers {
 		st.feeds = append(st.feeds, &feed{index: i, worker: worker})
 	}
 	if err := st.open(ctx); err != nil {
@@ -143,8 +144,8 @@ func (st *Stream) ports() (ports []uint16) {
 		return slices.Repeat([]uint16{o.Port}, cmp.Or(o.QPs, len(st.feeds)))
 	}
 	if o.QPs > 1 {
-		st.sender.notice("a list takes one queue pair at a time, so Options.QueuePairs does nothing for %v; "+
-			"use Options.Lists", o.Primitive)
+		st.sender.notice("a list takes one queue pair at a time, so %v does nothing for %v; "+
+			"use %v", option.QueuePairs, o.Primitive, option.Lists)
 	}
 	for list := o.Shard.Index; list < max(1, o.Lists); list += max(1, o.Shard.Count) {
 		ports = append(ports, o.Port+uint16(list))

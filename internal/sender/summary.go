@@ -117,7 +117,7 @@ type Summary struct {
 	DroppedLocally uint64            `json:"frames_dropped_locally"`
 	Dropped        map[string]uint64 `json:"dropped,omitempty"`
 	Injected       map[string]uint64 `json:"injected,omitempty"`
-	// These three are those of station.Arrivals.
+	// These three are those of node.Arrivals.
 	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
 	Steering       string `json:"steering_command,omitempty"`
 	DroppedInNIC   uint64 `json:"frames_dropped_in_nic"`
@@ -135,14 +135,14 @@ type Summary struct {
 // Summary adds the link's counts to the progress of the sender's streams. It may
 // be called from any goroutine, also after Close.
 func (s *Sender) Summary(p Progress) Summary {
-	link, injected := s.Station.Counters()
+	link, injected := s.Node.Counters()
 	if !s.options.Transport.AwaitsAcks() {
 		p.Lost = min(link.Port.TxDropped, p.Sent)
 	}
-	arrivals := s.Station.Arrivals()
+	arrivals := s.Node.Arrivals()
 	summary := Summary{
-		Backend:            s.Station.Info.Backend,
-		Mode:               s.Station.Info.Mode,
+		Backend:            s.Node.Info.Backend,
+		Mode:               s.Node.Info.Mode,
 		Transport:          s.options.Transport.String(),
 		Reports:            p.Reports,
 		ReportsByPrimitive: p.ByPrimitive.ByName(),

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/latency"
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // StepSummary is what happened during one step of a load. Reports and latency belong to the
@@ -80,10 +80,10 @@ func (t *Timeline) Steps() (steps []StepSummary) {
 	return steps
 }
 
-// stepWatch is one feeder's part of a timeline. Its methods do nothing on a nil one.
+// stepWatch is one generator's part of a timeline. Its methods do nothing on a nil one.
 type stepWatch struct {
-	steps []pace.Step
-	share float64 // of the steps' rates that this feeder answers for
+	steps []scenario.Step
+	share float64 // of the steps' rates that this generator answers for
 
 	samples    []time.Duration // of this turn
 	done       []StepSummary
@@ -92,7 +92,7 @@ type stepWatch struct {
 	before     Progress             // when it began
 }
 
-func (t *Timeline) watch(steps []pace.Step, share float64, start clock.Time) *stepWatch {
+func (t *Timeline) watch(steps []scenario.Step, share float64, start clock.Time) *stepWatch {
 	if t == nil || len(steps) == 0 {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (t *Timeline) watch(steps []pace.Step, share float64, start clock.Time) *st
 	return w
 }
 
-// sample notes a latency. Requesters take those before the feeder has its turn, at that turn's time.
+// sample notes a latency. Requesters take those before the generator has its turn, at that turn's time.
 func (w *stepWatch) sample(sample time.Duration) {
 	if w != nil {
 		w.samples = append(w.samples, sample)
@@ -151,7 +151,7 @@ func (w *stepWatch) reach(index int, now clock.Time, f *feed) {
 	}
 }
 
-// finish closes the step in which the feeder stopped taking reports, at that time.
+// finish closes the step in which the generator stopped taking reports, at that time.
 func (w *stepWatch) finish(stopped, now clock.Time, f *feed) {
 	if w != nil {
 		w.close(min(max(0, stopped.Sub(w.begun)), w.steps[len(w.done)].Duration), f.progress(now))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/verify"
@@ -70,7 +71,8 @@ func (st *Stream) readBeforeRun(ctx context.Context, r verifiedRegion) error {
 	})
 	if err == nil && !empty {
 		err = usage.Errorf("%s tells no head, and its list is not empty from slot %d on, so nothing was sent; "+
-			"give Options.Head the slot behind its last entry, or Options.Overwrite", st.sender.name(qp.port), t.Head)
+			"give %v the slot behind its last entry, or %v",
+			st.sender.name(qp.port), t.Head, option.Head, option.Overwrite)
 	}
 	return err
 }
@@ -152,7 +154,7 @@ func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, us
 			return failure != nil || q.Idle()
 		})
 		if failure != nil {
-			return fmt.Errorf("READ the region for Options.Verify: %w", failure)
+			return fmt.Errorf("READ the region for %v: %w", option.Verify, failure)
 		}
 		if err != nil {
 			return err
@@ -201,8 +203,8 @@ func (st *Stream) Verify(ctx context.Context, memory func(port uint16) []byte) e
 	st.comparison = c
 	if c.Different > 0 {
 		return fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, "+
-			"another sender wrote there, or the collector cleared its memory (raise Options.Settle)",
-			ErrDifferent, c.Different, c.Compared, c.First)
+			"another sender wrote there, or the collector cleared its memory (raise %v)",
+			ErrDifferent, c.Different, c.Compared, c.First, option.Settle)
 	}
 	return nil
 }

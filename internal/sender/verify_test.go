@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 )

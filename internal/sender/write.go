@@ -143,7 +143,7 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 		q.failure = st.sender.failure(qp)
 		return clock.Never, false
 	}
-	for !q.empty() && qp.conn.Requester.Hungry() {
+	for !q.empty() && qp.conn.Requester.HasRoom() {
 		if q.next == len(q.posting.runs) {
 			q.swap()
 		} else {

@@ -104,10 +104,10 @@ func Tabulate(tables [][8]uint32, f func(uint32) uint32) {
 
 // Keyed describes a store with slots of 8 bytes.
 type Keyed struct {
-	Hashes *Hashes
-	Base   uint64
-	Copies int
-	Mask   uint32
+	Hashes     *Hashes
+	Base       uint64
+	Redundancy int
+	Mask       uint32
 	// Copy n is at the hash of copy 0 XOR Salts[n], or with Mixed at the mix of the
 	// key plus Salts[n].
 	Salts [8]uint32

@@ -50,7 +50,7 @@ func (f *Frame) Stamp(dst []byte, stride int, records []byte, n int, psn, icrc u
 func (k *Keyed) KeyWrites(records []byte, keys []uint32, data []byte) (done int) {
 	done = eights(len(keys))
 	if done > 0 {
-		keyWrites(k, &records[:16*k.Copies*done][0], &keys[0], &data[:4*done][0], done)
+		keyWrites(k, &records[:16*k.Redundancy*done][0], &keys[0], &data[:4*done][0], done)
 	}
 	return done
 }
@@ -59,7 +59,7 @@ func (k *Keyed) KeyWrites(records []byte, keys []uint32, data []byte) (done int)
 func (k *Keyed) Increments(records []byte, keys []uint32, data []byte) (done int) {
 	done = eights(len(keys))
 	if done > 0 {
-		increments(k, &records[:16*k.Copies*done][0], &keys[0], &data[:8*done][0], done)
+		increments(k, &records[:16*k.Redundancy*done][0], &keys[0], &data[:8*done][0], done)
 	}
 	return done
 }
@@ -101,7 +101,7 @@ func CountBigEndian(b []byte, first, step uint32) (done int) {
 	return done
 }
 
-// These are in vector_amd64.s, which the generate folder's program writes.
+// These are in vector_amd64.s, which the generate directory's program writes.
 
 func extendedFeatures() uint32
 

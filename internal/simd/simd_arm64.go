@@ -34,7 +34,7 @@ func (k *Keyed) write(records []byte, keys []uint32, data []byte, width int) (do
 	if level != CRC32 || len(keys) == 0 {
 		return 0
 	}
-	keyed(k, &records[:16*k.Copies*len(keys)][0], &keys[0], &data[:width*len(keys)][0], len(keys), width)
+	keyed(k, &records[:16*k.Redundancy*len(keys)][0], &keys[0], &data[:width*len(keys)][0], len(keys), width)
 	return len(keys)
 }
 

@@ -819,7 +819,7 @@ TEXT ·keyWrites(SB), NOSPLIT, $0-40
 	MOVQ           data+24(FP), BX
 	MOVQ           n+32(FP), SI
 	MOVQ           Keyed_Hashes+0(AX), DI
-	MOVQ           Keyed_Copies+0(AX), R8
+	MOVQ           Keyed_Redundancy+0(AX), R8
 	IMUL3Q         $0x10, R8, R9
 	IMUL3Q         $0x30, R8, R10
 	VBROADCASTI128 swap64<>+0(SB), Y2
@@ -944,7 +944,7 @@ TEXT ·increments(SB), NOSPLIT, $0-40
 	MOVQ           data+24(FP), BX
 	MOVQ           n+32(FP), SI
 	MOVQ           Keyed_Hashes+0(AX), DI
-	MOVQ           Keyed_Copies+0(AX), R8
+	MOVQ           Keyed_Redundancy+0(AX), R8
 	IMUL3Q         $0x10, R8, R9
 	IMUL3Q         $0x30, R8, R10
 	VBROADCASTI128 swap64<>+0(SB), Y2

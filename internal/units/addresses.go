@@ -28,6 +28,17 @@ func AppendAddresses(all []netip.Addr, text string) ([]netip.Addr, error) {
 	return all, nil
 }
 
+// CheckAddresses says why AppendAddresses would refuse some addresses.
+func CheckAddresses(addresses []netip.Addr) (err error) {
+	var all []netip.Addr
+	for _, addr := range addresses {
+		if all, err = appendRange(all, addr.String()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func appendRange(all []netip.Addr, text string) ([]netip.Addr, error) {
 	first, last, ok := parseRange(text)
 	switch {

@@ -3,6 +3,7 @@ package units
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func TestSteps(t *testing.T) {
 		"10k:NaN":                            `step 1, "10k:NaN": expected a time`,
 		strings.Repeat("1:1,", 1000) + "1:1": "there can be at most 1000 steps",
 	} {
-		steps, err := ParseSteps(text)
+		steps, err := AppendSteps(nil, text)
 		got := fmt.Sprint(steps)
 		if err != nil {
 			got = err.Error()
@@ -60,8 +61,8 @@ func TestAddresses(t *testing.T) {
 func FuzzSteps(f *testing.F) {
 	f.Add("10k:1s,1Gbps:2,0:500ms")
 	f.Fuzz(func(t *testing.T, text string) {
-		steps, err := ParseSteps(text)
-		if s := (pace.Schedule{Steps: steps}); err == nil && (s.Length() <= 0 || len(steps) > pace.MaxSteps) {
+		steps, err := AppendSteps(nil, text)
+		if s := (pace.Schedule{Steps: steps}); err == nil && (s.Length() <= 0 || len(steps) > MaxSteps) {
 			t.Errorf("%d steps take %v", len(steps), s.Length())
 		}
 	})
@@ -80,6 +81,27 @@ func FuzzAddresses(f *testing.F) {
 		}
 		if err == nil && (len(all) == 0 || len(all) > MaxAddresses || len(distinct) != len(all)) {
 			t.Errorf("%q gives %v", text, all)
+		}
+	})
+}
+
+func TestParseList(t *testing.T) {
+	if list, err := ParseList("0, 4-6,1023"); err != nil || !slices.Equal(list, []int{0, 4, 5, 6, 1023}) {
+		t.Errorf("%v, %v", list, err)
+	}
+	for _, bad := range []string{"", "-1", "3-1", "1024", "1,", "a", "0-1023,0"} {
+		if list, err := ParseList(bad); err == nil {
+			t.Errorf("%q gave %v", bad, list)
+		}
+	}
+}
+
+func FuzzParseList(f *testing.F) {
+	f.Add("0,4-7")
+	f.Fuzz(func(t *testing.T, text string) {
+		list, err := ParseList(text)
+		if err == nil && (len(list) > MostListed || slices.Min(list) < 0 || slices.Max(list) >= MostListed) {
+			t.Errorf("%q gave %v", text, list)
 		}
 	})
 }

@@ -6,14 +6,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// ParseSteps reads rates with their times, as in 10k:1s,1Gbps:2s,0:500ms.
-func ParseSteps(text string) (steps []pace.Step, err error) {
+// MaxSteps is the most steps of a load.
+const MaxSteps = 1000
+
+// AppendSteps reads rates with their times, as in 10k:1s,1Gbps:2s,0:500ms.
+func AppendSteps(steps []scenario.Step, text string) ([]scenario.Step, error) {
 	for item := range strings.SplitSeq(text, ",") {
-		if len(steps) == pace.MaxSteps {
-			return nil, fmt.Errorf("there can be at most %d steps", pace.MaxSteps)
+		if len(steps) == MaxSteps {
+			return nil, fmt.Errorf("there can be at most %d steps", MaxSteps)
 		}
 		step, err := parseStep(strings.TrimSpace(item))
 		if err != nil {
@@ -24,8 +27,16 @@ func ParseSteps(text string) (steps []pace.Step, err error) {
 	return steps, nil
 }
 
-func parseStep(text string) (step pace.Step, err error) {
+// CheckStepTime says what is wrong with the time of a step.
+func CheckStepTime(d time.Duration) error {
 	const shortest, longest = time.Millisecond, 30 * 24 * time.Hour
+	if d < shortest || d > longest {
+		return fmt.Errorf("expected a time from %v to %.0fh, such as 500ms or 10s", shortest, longest.Hours())
+	}
+	return nil
+}
+
+func parseStep(text string) (step scenario.Step, err error) {
 	rate, length, found := strings.Cut(text, ":")
 	if !found {
 		return step, fmt.Errorf("expected RATE:TIME, as in 10k:1s, or 0:TIME for a pause")
@@ -35,11 +46,8 @@ func parseStep(text string) (step pace.Step, err error) {
 			return step, err
 		}
 	}
-	step.Duration, err = ParseDuration(strings.TrimSpace(length))
-	if err != nil || step.Duration < shortest || step.Duration > longest {
-		return step, fmt.Errorf("expected a time from %v to %.0fh, such as 500ms or 10s", shortest, longest.Hours())
-	}
-	return step, nil
+	step.Duration, _ = ParseDuration(strings.TrimSpace(length)) // an error leaves 0
+	return step, CheckStepTime(step.Duration)
 }
 
 // ParseDuration reads a time such as 500ms. A bare number is seconds.

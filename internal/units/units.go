@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 var (
@@ -69,15 +69,15 @@ func ParsePositive(text string) (float64, error) {
 // rateSuffixes are tried in order, so "b/s" comes before "/s".
 var rateSuffixes = []struct {
 	suffix string
-	unit   pace.Unit
+	unit   scenario.RateUnit
 }{
-	{"bps", pace.Bits}, {"bit/s", pace.Bits}, {"b/s", pace.Bits},
-	{"pps", pace.Frames}, {"%", pace.LinkShare}, {"/s", pace.Reports},
+	{"bps", scenario.BitsPerSecond}, {"bit/s", scenario.BitsPerSecond}, {"b/s", scenario.BitsPerSecond},
+	{"pps", scenario.FramesPerSecond}, {"%", scenario.LinkShare}, {"/s", scenario.ReportsPerSecond},
 }
 
 // ParseRate reads reports a second (1M), a bit rate (10Gbps), frames a second
 // (1Mpps) or a share of the link (50%).
-func ParseRate(text string) (rate pace.Rate, err error) {
+func ParseRate(text string) (rate scenario.Rate, err error) {
 	for _, s := range rateSuffixes {
 		if cut, ok := strings.CutSuffix(text, s.suffix); ok {
 			text = cut
@@ -86,10 +86,10 @@ func ParseRate(text string) (rate pace.Rate, err error) {
 		}
 	}
 	rate.Value, err = ParsePositive(text)
-	if rate.Unit == pace.LinkShare {
+	if rate.Unit == scenario.LinkShare {
 		rate.Value /= 100
 	}
-	if err != nil || rate.Unit == pace.LinkShare && rate.Value > 1 {
+	if err != nil || rate.Unit == scenario.LinkShare && rate.Value > 1 {
 		return rate, errors.New("expected reports a second (100k), frames a second (1Mpps), " +
 			"a bit rate (10Gbps) or a share of the link up to 100%")
 	}

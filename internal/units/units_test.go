@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestParseCount(t *testing.T) {
@@ -32,9 +32,9 @@ func TestParseCount(t *testing.T) {
 }
 
 func TestParseRate(t *testing.T) {
-	for text, want := range map[string]pace.Rate{
-		"0.5": {Value: 0.5}, "2M": {Value: 2e6}, "10Gbps": {Value: 1e10, Unit: pace.Bits},
-		"1Mpps": {Value: 1e6, Unit: pace.Frames}, "50%": {Value: 0.5, Unit: pace.LinkShare},
+	for text, want := range map[string]scenario.Rate{
+		"0.5": {Value: 0.5}, "2M": {Value: 2e6}, "10Gbps": {Value: 1e10, Unit: scenario.BitsPerSecond},
+		"1Mpps": {Value: 1e6, Unit: scenario.FramesPerSecond}, "50%": {Value: 0.5, Unit: scenario.LinkShare},
 	} {
 		if got, err := ParseRate(text); got != want || err != nil {
 			t.Errorf("%s: %+v, %v", text, got, err)

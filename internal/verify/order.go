@@ -32,7 +32,7 @@ type otherWrite struct{ epoch, at uint32 }
 // Share says that several queue pairs write to the region, and is called before the first
 // Observe. They meet in a slot only where a hash places the reports.
 func (m *Model) Share(l *dta.Layout) {
-	if l.Primitive.Traits().Copies > 0 {
+	if l.Primitive.Traits().Redundancy > 0 {
 		m.sharedSlot = l.SlotLen() // a power of two, so no slot crosses a page
 	}
 }

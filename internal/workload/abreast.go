@@ -11,10 +11,10 @@ import (
 // waits for its store has read a batch already, so what is sent may differ by twice that.
 const MostLead = 2048
 
-// Abreast returns the workload for one run of a mix. No source gets more than MostLead
+// LimitSkew returns the workload for one run of a mix. No source gets more than MostLead
 // ahead of the slowest, so the weights hold even where the stores differ in speed. Open
 // all its sources before any is read.
-func Abreast(w Workload) Workload { return &abreast{Workload: w} }
+func LimitSkew(w Workload) Workload { return &abreast{Workload: w} }
 
 type abreast struct {
 	Workload

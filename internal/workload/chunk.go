@@ -45,7 +45,7 @@ type chain struct {
 
 // add copies a batch, into chunks from get.
 func (ch *chain) add(batch dta.Reports, get func(like *dta.Reports) *chunk) {
-	manner := uint8(batch.Copies)
+	manner := uint8(batch.Redundancy)
 	if batch.Immediate {
 		manner |= mannerImmediate
 	}
@@ -102,7 +102,7 @@ func (c *chunk) read(r *dta.Reports, at, n int) {
 	}
 	c.reports.Slice(at, n, r)
 	if n > 0 {
-		r.Copies = int(manners[0] &^ mannerImmediate)
+		r.Redundancy = int(manners[0] &^ mannerImmediate)
 		r.Immediate = manners[0]&mannerImmediate != 0
 	}
 	if n > 0 && c.reporters != nil {

@@ -134,7 +134,7 @@ func (d *dealer) round(limit uint64) (full bool) {
 			}
 			d.picks = d.share.pick(d.scratch[:], d.in.Keys)
 		}
-		if d.held > 0 && (d.in.Copies != d.hands.Copies || d.in.Immediate != d.hands.Immediate) {
+		if d.held > 0 && (d.in.Redundancy != d.hands.Redundancy || d.in.Immediate != d.hands.Immediate) {
 			return false
 		}
 		n := d.place()
@@ -206,7 +206,7 @@ func placeOnArcs(hands, places []uint32, counts []int, handLen int, keys, picks 
 func (d *dealer) move(n int) {
 	to := &d.hands
 	from := &d.in
-	to.Copies = from.Copies
+	to.Redundancy = from.Redundancy
 	to.Immediate = from.Immediate
 	if to.Data == nil {
 		to.Width = from.Width

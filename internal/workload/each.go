@@ -4,12 +4,13 @@ import (
 	"math"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // EachBatch visits the reports of a workload that never has to wait, until it ends
 // or visit fails. A batch is valid until visit returns.
 func EachBatch(w Workload, l *dta.Layout, visit func(batch *dta.Reports) error) error {
-	source := w.Open(l, NewShare(l.Primitive, 0, Shard{}, []int{0}, 0))
+	source := w.Open(l, NewShare(l.Primitive, 0, scenario.Shard{}, []int{0}, 0))
 	var batch Batch
 	for more := true; more; {
 		const few = 64 // lists take turns by the batch
@@ -28,7 +29,7 @@ func EachRun(w Workload, mix Mix, sizes dta.Sizes, visit func(p dta.Primitive, r
 	var batches [dta.Write]Batch
 	for _, p := range mix.Primitives() {
 		layout := sizes.Layout(p)
-		sources[p] = w.Open(&layout, NewShare(p, 0, Shard{}, []int{0}, 0))
+		sources[p] = w.Open(&layout, NewShare(p, 0, scenario.Shard{}, []int{0}, 0))
 	}
 	order := Order{Mix: mix}
 	var run dta.Reports

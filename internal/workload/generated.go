@@ -3,8 +3,10 @@ package workload
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Distribution is how keys are chosen.
@@ -48,6 +50,18 @@ type Generated struct {
 	// Mix, if not zero, makes Count and the reports' numbers those of several primitives
 	// together. Open returns the part of its layout's primitive.
 	Mix Mix
+}
+
+// NewGenerated returns the reports that some checked options describe.
+func NewGenerated(o *scenario.Options, l *scenario.Load) Generated {
+	g := Generated{
+		Keys: Distribution(max(0, slices.Index(DistributionNames, string(l.Keys)))), Modulus: l.Keyspace, Seed: l.Seed,
+		Count: l.Count, Lists: o.Lists, Interleave: l.Interleave,
+	}
+	for name, weight := range l.Mix {
+		g.Mix[dta.PrimitiveOf(name)] += uint64(weight)
+	}
+	return g
 }
 
 func (g *Generated) interleaves(l *dta.Layout) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // reports holds the text of each key's reports, in order.
@@ -30,7 +31,7 @@ func readShares(t *rapid.T, random *rand.Rand, open func() Workload, l *dta.Layo
 	for shard := range shards {
 		w := open()
 		for worker := range workers {
-			share := NewShare(l.Primitive, w.Keyspace(l), Shard{shard, shards}, owners, worker)
+			share := NewShare(l.Primitive, w.Keyspace(l), scenario.Shard{Index: shard, Count: shards}, owners, worker)
 			share.Wake = func() {}
 			source := w.Open(l, share)
 			var b Batch
@@ -159,7 +160,7 @@ func TestSharesMakeUpTheWholeAndKeepEachKeyInOrder(t *testing.T) {
 	})
 }
 
-func whole(p dta.Primitive) *Share { return NewShare(p, 0, Shard{}, []int{0}, 0) }
+func whole(p dta.Primitive) *Share { return NewShare(p, 0, scenario.Shard{}, []int{0}, 0) }
 
 func pushAll(g *Generated, l *dta.Layout, push func(*dta.Reports)) {
 	source := g.Open(l, whole(l.Primitive))
@@ -250,7 +251,7 @@ func TestRandomKeysSpreadEvenlyOverQueuePairs(t *testing.T) {
 	l := &dta.Layout{Primitive: dta.KeyWrite, Size: 4}
 	for _, g := range []*Generated{{Keys: Uniform}, {Keys: Uniform, Modulus: 10_000}, {Modulus: 4096}} {
 		g.Count = reports
-		source := g.Open(l, NewShare(l.Primitive, g.Keyspace(l), Shard{}, make([]int, qps), 0))
+		source := g.Open(l, NewShare(l.Primitive, g.Keyspace(l), scenario.Shard{}, make([]int, qps), 0))
 		var counts [qps]int
 		var b Batch
 		batches := 0
@@ -268,7 +269,7 @@ func TestHotKeysNeitherShortenBatchesNorHoldOthersBack(t *testing.T) {
 	const reports, qps, mostOvertaken = 1 << 20, 1024, 256 << 10
 	l := &dta.Layout{Primitive: dta.KeyWrite, Size: 4}
 	g := &Generated{Keys: Zipf, Modulus: 1 << 20, Count: reports}
-	source := g.Open(l, NewShare(l.Primitive, g.Keyspace(l), Shard{}, make([]int, qps), 0))
+	source := g.Open(l, NewShare(l.Primitive, g.Keyspace(l), scenario.Shard{}, make([]int, qps), 0))
 	next := map[uint32]uint32{}
 	var b Batch
 	var batches, played int

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func drawMix(t *rapid.T, most uint64) (m Mix) {
@@ -90,7 +91,7 @@ func TestEachPrimitiveOfAMixHasItsUsualSequence(t *testing.T) {
 	})
 }
 
-// Sources take turns in any order, and one that found nothing sleeps until it is woken, as a feeder does.
+// Sources take turns in any order, and one that found nothing sleeps until it is woken, as a generator does.
 func TestSourcesOfAMixStayAbreastAndAllEnd(t *testing.T) {
 	type reader struct {
 		Source
@@ -102,13 +103,13 @@ func TestSourcesOfAMixStayAbreastAndAllEnd(t *testing.T) {
 			Keys: Distribution(rapid.IntRange(0, 1).Draw(t, "keys")),
 		}
 		owners := rapid.SliceOfN(rapid.IntRange(0, 1), 1, 3).Draw(t, "owners")
-		w := Abreast(g)
+		w := LimitSkew(g)
 		var readers []*reader
 		for _, p := range g.Mix.Primitives() {
 			for worker := range 2 {
 				r := new(reader)
 				layout := dta.Sizes{}.Layout(p)
-				share := NewShare(p, w.Keyspace(&layout), Shard{}, owners, worker)
+				share := NewShare(p, w.Keyspace(&layout), scenario.Shard{}, owners, worker)
 				share.Wake = func() { r.asleep = false }
 				r.Source = w.Open(&layout, share)
 				if !share.Empty() {

@@ -186,9 +186,9 @@ type Gatherer struct {
 // Add copies a report, which must fit the store.
 func (g *Gatherer) Add(r *dta.Report) {
 	b := &g.batch
-	if b.Copies != int(r.Copies) || b.Immediate != r.Immediate {
+	if b.Redundancy != int(r.Redundancy) || b.Immediate != r.Immediate {
 		g.Flush()
-		b.Copies = int(r.Copies)
+		b.Redundancy = int(r.Redundancy)
 		b.Immediate = r.Immediate
 	}
 	b.Keys = append(b.Keys, r.Key)
@@ -202,9 +202,9 @@ func (g *Gatherer) Add(r *dta.Report) {
 // AddBatch is Add for many reports.
 func (g *Gatherer) AddBatch(more *dta.Reports) {
 	b := &g.batch
-	if b.Copies != more.Copies || b.Immediate != more.Immediate {
+	if b.Redundancy != more.Redundancy || b.Immediate != more.Immediate {
 		g.Flush()
-		b.Copies = more.Copies
+		b.Redundancy = more.Redundancy
 		b.Immediate = more.Immediate
 	}
 	b.Keys = append(b.Keys, more.Keys...)

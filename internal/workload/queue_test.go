@@ -32,7 +32,7 @@ func TestQueueKeepsItsOrderAndItsBound(t *testing.T) {
 				}
 				for i, key := range b.Keys {
 					if key != next || be.Uint32(b.Data[4*i:]) != ^key || b.Hops[i] != uint8(key) ||
-						b.Copies != int(copiesOf(key)) || b.Immediate != (key%11 == 0) {
+						b.Redundancy != int(copiesOf(key)) || b.Immediate != (key%11 == 0) {
 						t.Errorf("report %d is in %+v", next, b)
 					}
 					next++
@@ -44,12 +44,12 @@ func TestQueueKeepsItsOrderAndItsBound(t *testing.T) {
 	g := Gatherer{Queue: q}
 	for key := range uint32(count) {
 		g.Add(&dta.Report{
-			Primitive: dta.Postcard,
-			Key:       key,
-			Hop:       uint8(key),
-			Copies:    copiesOf(key),
-			Immediate: key%11 == 0,
-			Data:      be.AppendUint32(nil, ^key),
+			Primitive:  dta.Postcard,
+			Key:        key,
+			Hop:        uint8(key),
+			Redundancy: copiesOf(key),
+			Immediate:  key%11 == 0,
+			Data:       be.AppendUint32(nil, ^key),
 		})
 		if key%(limit/2) == 0 {
 			g.Flush()

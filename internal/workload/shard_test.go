@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestShardFromEnvironment(t *testing.T) {
@@ -22,7 +24,8 @@ func TestShardFromEnvironment(t *testing.T) {
 			value, _, _ := strings.Cut(rest, " ")
 			return value
 		})
-		if got := fmt.Sprint(shard); (err != nil) != (want == "error") || err == nil && got != want {
+		if got := fmt.Sprintf("{%d %d}",
+			shard.Index, shard.Count); (err != nil) != (want == "error") || err == nil && got != want {
 			t.Errorf("%s: %s, %v", environment, got, err)
 		}
 	}
@@ -33,7 +36,7 @@ func TestSharesAddUp(t *testing.T) {
 		for total := 1; total < 30; total++ {
 			sum := 0
 			for index := range count {
-				sum += Shard{Index: index, Count: count}.Share(total)
+				sum += scenario.Shard{Index: index, Count: count}.Share(total)
 			}
 			if sum != max(total, count) {
 				t.Errorf("%d shards take %d of %d", count, sum, total)
@@ -45,7 +48,8 @@ func TestSharesAddUp(t *testing.T) {
 func FuzzParseShard(f *testing.F) {
 	f.Add("1/2")
 	f.Fuzz(func(t *testing.T, text string) {
-		if s, err := ParseShard(text); err == nil && (s.Index < 0 || s.Index >= s.Count) {
+		var s scenario.Shard
+		if err := s.UnmarshalText([]byte(text)); err == nil && (s.Index < 0 || s.Index >= s.Count) {
 			t.Errorf("%+v", s)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Share says which reports are one worker's. All reports for one key, or one
@@ -37,7 +38,7 @@ const golden = 0x9e3779b9
 
 // NewShare returns a worker's share of a workload with the given keyspace. owners
 // names the worker of each queue pair.
-func NewShare(p dta.Primitive, keyspace uint64, shard Shard, owners []int, worker int) *Share {
+func NewShare(p dta.Primitive, keyspace uint64, shard scenario.Shard, owners []int, worker int) *Share {
 	s := &Share{
 		Worker: worker, owners: owners, shard: uint32(shard.Index), shards: uint32(max(1, shard.Count)),
 		inBlocks: keyspace != 0 || p.Traits().Lists,

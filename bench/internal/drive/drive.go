@@ -13,13 +13,14 @@ import (
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Options describes a benchmark.
@@ -38,7 +39,7 @@ type Options struct {
 	// Bursts seeks the longest burst in place of the highest rate.
 	Bursts bool
 	// Ceiling is the highest rate of all senders together, or zero.
-	Ceiling pace.Rate
+	Ceiling scenario.Rate
 	// Windowed says that the user limited the frames in flight.
 	Windowed bool
 	// Latency, if set, is also handed every sample.
@@ -83,9 +84,9 @@ func Connect(ctx context.Context, s *sender.Sender, o Options) (*Bench, error) {
 	b.status.Workloads = len(o.Cases)
 	for _, c := range o.Cases {
 		st, qps, err := b.prepare(ctx, c)
-		if err == nil && o.Ceiling.Unit == pace.LinkShare && s.Station.Path.Wire.Speed == 0 {
-			err = usage.Errorf("%s does not tell its speed, so Load.Rate cannot be a share of it; "+
-				"give a bit rate such as 10Gbps", s.Station.Path.Wire.Name)
+		if err == nil && o.Ceiling.Unit == scenario.LinkShare && s.Node.Path.Wire.Speed == 0 {
+			err = usage.Errorf("%s does not tell its speed, so %v cannot be a share of it; "+
+				"give a bit rate such as 10Gbps", s.Node.Path.Wire.Name, option.Rate)
 		}
 		if err == nil && qps < o.Stream.Shard.Share(c.QPs) && len(o.Cases) > 1 {
 			err = fmt.Errorf("the collector granted %d queue pairs, and the sweep needs %d; ask for fewer",
@@ -134,7 +135,7 @@ func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
 	keys := b.keys(c)
 	frames := st.FramesPerReport()
 	p := ingest.Point{
-		Workload: stored.Describe(st.Shape(), &keys, o.Stream.Lists), Measure: b.measure(c), Trials: []ingest.Trial{},
+		Workload: result.Describe(st.Shape(), &keys, o.Stream.Lists), Measure: b.measure(c), Trials: []ingest.Trial{},
 		FramesPerReport: frames, BitsPerFrame: st.BitsPerReport() / frames,
 		PayloadBitsPerFrame: 8 * st.PayloadPerReport() / frames,
 	}
@@ -147,13 +148,14 @@ func (b *Bench) newPoint(st *sender.Stream, c Case, qps int) ingest.Point {
 		if total := c.Mix.Total(); total > 0 {
 			share = float64(c.Mix[dta.Postcard]) / float64(total)
 		}
-		p.FramesPerReport += share * (paths - 1.0/dta.Hops) * float64(cmp.Or(c.Copies, dta.Postcard.DefaultCopies()))
+		p.FramesPerReport += share * (paths - 1.0/dta.Hops) * float64(cmp.Or(c.Redundancy,
+			dta.Postcard.DefaultRedundancy()))
 		if share == 1 {
 			p.WholePaths = &whole
 		}
 	}
 	p.Workload.RegionLen = c.RegionLen
-	if sources := len(b.sender.Station.Addresses); sources > 1 {
+	if sources := len(b.sender.Node.Addresses); sources > 1 {
 		p.Workload.Sources = min(sources, qps)
 	}
 	p.Workload.QPs = qps
@@ -173,7 +175,7 @@ func (b *Bench) keys(c Case) workload.Generated {
 
 func (b *Bench) measure(c Case) ingest.Measure {
 	switch {
-	case c.NeedsResending(b.sender.Station.Options.MTU):
+	case c.NeedsResending(b.sender.Node.Options.MTU):
 		return ingest.Goodput
 	case b.options.Bursts:
 		return ingest.LongestBurst
@@ -190,8 +192,8 @@ func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int
 	}
 	if transport.Resends() && b.options.Bursts {
 		return nil, 0, usage.Errorf("READs and messages above the path MTU of %d must be resent after a loss, "+
-			"so Search.For burst cannot offer them; change Options.Operation or Options.Size",
-			b.sender.Station.Options.MTU)
+			"so %v burst cannot offer them; change %v or %v",
+			b.sender.Node.Options.MTU, option.Goal, option.Operation, option.Size)
 	}
 	st = b.streams[o.FirstPort()]
 	if st == nil {
@@ -221,14 +223,15 @@ func (b *Bench) share(c Case) float64 {
 }
 
 func (b *Bench) lineRate(p *ingest.Point) float64 {
-	return float64(b.sender.Station.Path.Wire.Speed) / p.BitsPerFrame
+	return float64(b.sender.Node.Path.Wire.Speed) / p.BitsPerFrame
 }
 
 func (b *Bench) plan(c Case, p *ingest.Point) ingest.Plan {
 	o := &b.options
-	ceiling := o.Ceiling.Value * map[pace.Unit]float64{
-		pace.Frames: 1, pace.Reports: p.FramesPerReport, pace.Bits: 1 / p.BitsPerFrame, pace.LinkShare: b.lineRate(p),
-	}[o.Ceiling.Unit]
+	ceiling := o.Ceiling.Value * map[scenario.RateUnit]float64{
+		scenario.FramesPerSecond: 1, scenario.ReportsPerSecond: p.FramesPerReport,
+		scenario.BitsPerSecond: 1 / p.BitsPerFrame, scenario.LinkShare: b.lineRate(p),
+	}[cmp.Or(o.Ceiling.Unit, scenario.ReportsPerSecond)]
 	switch {
 	case p.Measure == ingest.Goodput:
 		return ingest.GoodputTrials{Trial: o.Trial, Ceiling: ceiling * b.share(c)}

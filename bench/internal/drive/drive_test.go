@@ -16,7 +16,7 @@ func TestCasesLeaveOutWhatDoesNotApply(t *testing.T) {
 	cases, err := s.Cases(Case{})
 	var got []string
 	for _, c := range cases {
-		got = append(got, fmt.Sprint(c.Primitive, c.Copies, c.Batch))
+		got = append(got, fmt.Sprint(c.Primitive, c.Redundancy, c.Batch))
 	}
 	want := "keywrite 1 0,keywrite 2 0,append 0 1,append 0 16,write 0 0"
 	if err != nil || strings.Join(got, ",") != want {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/release"
-	"github.com/rocegen/rocegen/internal/station"
 )
 
 // Each driver has its own names for the pause frames that it has received.
@@ -23,9 +23,9 @@ var (
 	cpuModel     = regexp.MustCompile(`(?m)^model name\s*: (.*)$`)
 )
 
-// watchPauses returns a function that tells how often the station's frames have since
+// watchPauses returns a function that tells how often the node's frames have since
 // been asked to pause. That stays 0 if the driver does not count it.
-func watchPauses(s *station.Station) (since func() uint64) {
+func watchPauses(s *node.Node) (since func() uint64) {
 	name := s.Path.Wire.Name
 	priority := s.Path.Wire.PFC().Priority(s.Options.DSCP, s.Options.PCP)
 	before, _ := ethtool.Stats(name)
@@ -62,7 +62,7 @@ func countPauses(before, after map[string]uint64, priority uint8) uint64 {
 }
 
 // Setup describes this host and its link. What cannot be found out stays empty.
-func Setup(s *station.Station) ingest.Setup {
+func Setup(s *node.Node) ingest.Setup {
 	wire := s.Path.Wire
 	setup := ingest.Setup{
 		Go:        runtime.Version(),

@@ -3,13 +3,14 @@ package drive
 import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // rehearsePaths runs postcards through the caches of a sender's queue pairs without sending
 // anything. Evictions cost frames, and a trial that is to offer a rate of frames must know
 // how many beforehand. It returns the paths that a report makes the caches write, and the
 // share of flows that stay whole, both once the caches have filled.
-func rehearsePaths(keys workload.Workload, c Case, shard workload.Shard, qps int) (perReport, whole float64) {
+func rehearsePaths(keys workload.Workload, c Case, shard scenario.Shard, qps int) (perReport, whole float64) {
 	const measured, batchLen = 1 << 20, 1024
 	layout := dta.Layout{Primitive: dta.Postcard}
 	share := workload.NewShare(layout.Primitive, keys.Keyspace(&layout), shard, make([]int, qps), 0)

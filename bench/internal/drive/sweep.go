@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
@@ -66,8 +67,8 @@ var settings = []setting{
 		set: func(c *Case, v int) { c.Caching.Rows = v },
 	},
 	{
-		name: "redundancy", least: 1, most: dta.MaxCopies, implies: always(dta.KeyWrite),
-		set: func(c *Case, v int) { c.Copies = v },
+		name: "redundancy", least: 1, most: dta.MaxRedundancy, implies: always(dta.KeyWrite),
+		set: func(c *Case, v int) { c.Redundancy = v },
 	},
 	{
 		name: "size", most: rc.MaxMessage, set: func(c *Case, v int) { c.Size = cmp.Or(v, sender.Empty) },
@@ -112,7 +113,7 @@ func (s *Sweep) Add(text string) error {
 		}
 	}
 	if !found || d.setting == nil {
-		return fmt.Errorf("expected %s with its values, as in size=8,64,1024", dta.Choices(names))
+		return fmt.Errorf("expected %s with its values, as in size=8,64,1024", units.Choices(names))
 	}
 	if s.values(name) != nil {
 		return fmt.Errorf("%s is swept twice; give all its values at once", name)
@@ -209,8 +210,8 @@ func (s Sweep) Cases(base Case) (distinct []Case, err error) {
 	for _, d := range s {
 		matters := func(c Case) bool { return s.applicable(d.with(c, 1)) != s.applicable(d.with(c, 2)) }
 		if !slices.ContainsFunc(cases, matters) {
-			return nil, usage.Errorf("Search.Sweep %s changes nothing for %v; choose another Options.Primitive",
-				d.name, cases[0].Primitive)
+			return nil, usage.Errorf("%v %s changes nothing for %v; choose another %v",
+				option.Sweep, d.name, cases[0].Primitive, option.Primitive)
 		}
 	}
 	for _, c := range cases {

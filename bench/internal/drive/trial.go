@@ -11,6 +11,7 @@ import (
 	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // trial offers one rate and waits until the fate of every frame is known.
@@ -18,7 +19,7 @@ func (b *Bench) trial(
 	ctx context.Context, st *sender.Stream, c Case, p *ingest.Point, step ingest.Step,
 ) (ingest.Trial, error) {
 	o := &b.options
-	station := b.sender.Station
+	node := b.sender.Node
 	reportRate := step.Rate / b.share(c) / p.FramesPerReport
 	// Caches of postcards write few frames while they fill, and a burst when they are
 	// emptied. So they stay as they are from one trial to the next, and the flows go on.
@@ -27,12 +28,12 @@ func (b *Bench) trial(
 		b.reports = follow(b.workload(c, c.Mix, uint64(math.Ceil(float64(step.Burst)/p.FramesPerReport))))
 	}
 	reports := b.reports
-	histograms := make([]latency.Histogram, len(station.Workers))
+	histograms := make([]latency.Histogram, len(node.Workers))
 	for i := range histograms {
 		histograms[i] = latency.NewHistogram()
 	}
 	load := sender.Load{
-		Workload: reports, Mix: c.Mix, Schedule: pace.Schedule{Rate: pace.Rate{Value: reportRate}},
+		Workload: reports, Mix: c.Mix, Schedule: pace.Schedule{Rate: scenario.Rate{Value: reportRate}},
 		Unflushed: cached, Patient: p.Measure == ingest.Goodput, Endless: step.Burst == 0,
 		Latency: func(worker int, sample time.Duration) {
 			histograms[worker].Record(sample)
@@ -45,9 +46,9 @@ func (b *Bench) trial(
 		load.Duration = step.Duration
 	}
 
-	pauses := watchPauses(station)
+	pauses := watchPauses(node)
 	before := st.Progress()
-	linkBefore, _ := station.Counters()
+	linkBefore, _ := node.Counters()
 	t := ingest.Trial{
 		Started:    time.Now().UTC(),
 		Seconds:    load.Duration.Seconds(),
@@ -60,10 +61,10 @@ func (b *Bench) trial(
 		return t, err
 	}
 	after := st.Progress()
-	link, _ := station.Counters()
+	link, _ := node.Counters()
 
 	all := latency.NewHistogram()
-	for i, worker := range station.Workers {
+	for i, worker := range node.Workers {
 		worker.Call(func(clock.Time) { all.Add(histograms[i].Buckets()...) })
 	}
 	t.Latency = all.Percentiles()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -180,7 +181,7 @@ func blame(trials []Trial, answer float64) (Limit, string) {
 	})
 	if len(failures) == 0 {
 		return Sender, fmt.Sprintf("no trial failed up to %sframes/s, the most that the sender was to offer; "+
-			"raise or drop Load.Rate", units.SI(answer))
+			"raise or drop %v", units.SI(answer), option.Rate)
 	}
 	// If the collector failed right above the answer, and also at a rate well above
 	// it that the sender did reach, then the sender's shortfalls were only stalls.

@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rocegen/rocegen/internal/latency"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -16,7 +17,7 @@ type Side struct {
 
 // Difference is one workload in two results.
 type Difference struct {
-	Workload stored.Workload `json:"workload"`
+	Workload result.Workload `json:"workload"`
 	Before   Side            `json:"before"`
 	After    Side            `json:"after"`
 	// Change is After's rate over Before's, less 1. It is nil if Before has none.
@@ -53,12 +54,13 @@ func Compare(before, after *Stored, gate Gate) (*Comparison, error) {
 		return nil, usage.Errorf("%s and %s are different shares of a workload; "+
 			"compare what `rocegen bench merge` makes of all shards", before.Name, after.Name)
 	}
-	c := &Comparison{Version: stored.Version, Failures: gate.Check(after.Bench)}
+	c := &Comparison{Version: result.Version, Failures: gate.Check(after.Bench)}
 	for _, s := range []*Stored{before, after} {
 		if s.Bench.Incomplete {
 			c.Notes = append(c.Notes, s.Name+" is incomplete")
 			if gate.MaxRegression != nil {
-				c.Failures = append(c.Failures, s.Name+" is incomplete, so Gate.MaxRegression cannot be checked")
+				c.Failures = append(c.Failures, fmt.Sprintf("%s is incomplete, so %v cannot be checked",
+					s.Name, option.MaxRegression))
 			}
 		}
 	}

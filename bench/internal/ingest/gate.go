@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -18,7 +19,7 @@ type Gate struct {
 // Check returns why a result fails the gate's MinRate.
 func (g Gate) Check(r *Result) (failures []string) {
 	if g.MinRate > 0 && r.Incomplete {
-		return []string{"the result is incomplete, so it cannot pass Gate.MinRate"}
+		return []string{fmt.Sprintf("the result is incomplete, so it cannot pass %v", option.MinRate)}
 	}
 	for _, p := range r.Points() {
 		if why := g.shortfall(&p.Answer); why != "" {
@@ -34,15 +35,15 @@ func (g Gate) shortfall(a *Answer) string {
 	switch {
 	case g.MinRate == 0:
 	case a.BurstRange[1] > 0:
-		return "a burst search finds no rate, so it cannot pass Gate.MinRate"
+		return fmt.Sprintf("a burst search finds no rate, so it cannot pass %v", option.MinRate)
 	case highest < g.MinRate:
-		return fmt.Sprintf("%sframes/s is below Gate.MinRate %sframes/s (limited by: %s)",
-			units.SI(a.Frames), units.SI(g.MinRate), a.LimitedBy)
+		return fmt.Sprintf("%sframes/s is below %v %sframes/s (limited by: %s)",
+			units.SI(a.Frames), option.MinRate, units.SI(g.MinRate), a.LimitedBy)
 	case !a.Confirmed:
-		return "inconclusive: no long trial confirmed the rate, so it cannot pass Gate.MinRate"
+		return fmt.Sprintf("inconclusive: no long trial confirmed the rate, so it cannot pass %v", option.MinRate)
 	case lowest < g.MinRate:
-		return fmt.Sprintf("inconclusive: the searches gave %sto %sframes/s, on both sides of Gate.MinRate",
-			units.SI(lowest), units.SI(highest))
+		return fmt.Sprintf("inconclusive: the searches gave %sto %sframes/s, on both sides of %v",
+			units.SI(lowest), units.SI(highest), option.MinRate)
 	}
 	return ""
 }
@@ -62,18 +63,20 @@ func (g Gate) regression(was, is *Answer) string {
 	}
 	switch {
 	case isHighest < kept*wasLowest:
-		return fmt.Sprintf("the %s fell by %.1f%%, more than Gate.MaxRegression %g%%",
-			sought, 100*(1-is.Figure()/was.Figure()), 100**g.MaxRegression)
+		return fmt.Sprintf("the %s fell by %.1f%%, more than %v %g%%",
+			sought, 100*(1-is.Figure()/was.Figure()), option.MaxRegression, 100**g.MaxRegression)
 	case !was.Confirmed || !is.Confirmed:
-		return "inconclusive: a rate was not confirmed by a long trial, so Gate.MaxRegression cannot be checked"
+		return fmt.Sprintf("inconclusive: a rate was not confirmed by a long trial, so %v cannot be checked",
+			option.MaxRegression)
 	case was.LimitedBy != Collector || is.LimitedBy != Collector:
-		return fmt.Sprintf("inconclusive: Gate.MaxRegression needs two runs that the collector limited, "+
-			"and the limits were %s, then %s; drop Load.Rate, or give the sender more queues",
-			was.LimitedBy, is.LimitedBy)
+		return fmt.Sprintf("inconclusive: %v needs two runs that the collector limited, "+
+			"and the limits were %s, then %s; drop %v, or give the sender more queues",
+			option.MaxRegression, was.LimitedBy, is.LimitedBy, option.Rate)
 	case isLowest < kept*wasHighest:
 		return fmt.Sprintf("inconclusive: the searches gave %sto %s before and %sto %s after, "+
-			"on both sides of Gate.MaxRegression; use quieter hosts or a longer Search.Trial",
-			units.SI(wasLowest), units.SI(wasHighest)+was.Unit(), units.SI(isLowest), units.SI(isHighest)+is.Unit())
+			"on both sides of %v; use quieter hosts or a longer %v", units.SI(wasLowest),
+			units.SI(wasHighest)+was.Unit(), units.SI(isLowest), units.SI(isHighest)+is.Unit(),
+			option.MaxRegression, option.Trial)
 	}
 	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -40,7 +41,7 @@ func goodputAnswer(trials []Trial, finished bool) Answer {
 	case last.Verdict == Pass:
 		a.LimitedBy = Sender
 		a.Evidence = fmt.Sprintf("all of %sframes/s were delivered, the most that the sender was to offer; "+
-			"raise or drop Load.Rate", units.SI(last.Offered))
+			"raise or drop %v", units.SI(last.Offered), option.Rate)
 	default:
 		a.LimitedBy = last.Verdict.Blames()
 		a.Evidence = last.Evidence()

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/stored"
 	"github.com/rocegen/rocegen/internal/usage"
-	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Merge adds up the results of all shards of one run.
@@ -18,9 +19,9 @@ func Merge(parts []Stored) (*Stored, error) {
 	if err := checkShards(parts); err != nil {
 		return nil, err
 	}
-	merged := &Stored{Header: stored.Header{Version: stored.Version, Command: parts[0].Command, Senders: len(parts)}}
+	merged := &Stored{Header: result.Header{Version: result.Version, Command: parts[0].Command, Senders: len(parts)}}
 	merged.ErrorKind = commonKind(parts)
-	if merged.Command == stored.Send {
+	if merged.Command == result.Send {
 		merged.Sent = mergeSent(merged.Header, parts)
 	} else {
 		merged.Bench = mergeBench(merged.Header, parts)
@@ -49,7 +50,8 @@ func checkShards(parts []Stored) error {
 		if err := alike(first, p); err != nil {
 			return err
 		}
-		shard, err := workload.ParseShard(p.Shard)
+		var shard scenario.Shard
+		err := shard.UnmarshalText([]byte(p.Shard))
 		count = cmp.Or(count, shard.Count)
 		switch {
 		case err != nil:
@@ -63,8 +65,7 @@ func checkShards(parts []Stored) error {
 				names[shard.Index], p.Name, p.Shard)
 		case p.Bench != nil && p.Bench.Method != first.Bench.Method:
 			return usage.Errorf("the methods of %s and %s differ; "+
-				"run every shard with the same Search.Trial and Load.Rate",
-				first.Name, p.Name)
+				"run every shard with the same %v and %v", first.Name, p.Name, option.Trial, option.Rate)
 		}
 		names[shard.Index] = p.Name
 	}
@@ -104,8 +105,8 @@ func addCounts(to *map[string]uint64, from map[string]uint64) {
 
 // mergeSent takes the senders to have started together: its rates are the sums
 // of the counts over the longest of the times.
-func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
-	sum := &stored.Sent{Header: h, Workload: parts[0].Sent.Workload}
+func mergeSent(h result.Header, parts []Stored) *result.Sent {
+	sum := &result.Sent{Header: h, Workload: parts[0].Sent.Workload}
 	var gigabits, payloadGigabits float64
 	verified := true
 	compared := 0
@@ -161,7 +162,7 @@ func mergeSent(h stored.Header, parts []Stored) *stored.Sent {
 	return sum
 }
 
-func mergeBench(h stored.Header, parts []Stored) *Result {
+func mergeBench(h result.Header, parts []Stored) *Result {
 	sum := *parts[0].Bench
 	sum.Header = h
 	sum.Error = ""

@@ -10,19 +10,20 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/rocegen/rocegen/internal/folder"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/files"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 // Stored is one result from a file: of bench or of send.
 type Stored struct {
-	stored.Header
+	result.Header
 	Name string // for messages
 	// ErrorKind is the word that the command put beside the result's error.
 	ErrorKind string
 	Bench     *Result
-	Sent      *stored.Sent
+	Sent      *result.Sent
 }
 
 // ReadFile returns the results in a file, of which there is at least one. A
@@ -46,7 +47,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 	for decoder := json.NewDecoder(limited); ; {
 		var text json.RawMessage
 		var head struct {
-			stored.Header
+			result.Header
 			Interval  float64 `json:"interval_seconds"`
 			ErrorKind string  `json:"error_kind"`
 		}
@@ -62,23 +63,23 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 		case errors.Is(err, io.EOF):
 			return nil, errors.New("it holds no result; save one with --json")
 		case err != nil:
-			return nil, fmt.Errorf("it is not what --json prints: %w", folder.ExplainJSON(err, nil))
+			return nil, fmt.Errorf("it is not what --json prints: %w", files.ExplainJSON(err, nil))
 		case head.Interval > 0:
 			continue
 		case head.Version == 0:
 			return nil, errors.New("it has no version, so it is no result of bench or send")
-		case head.Version != stored.Version:
+		case head.Version != result.Version:
 			return nil, fmt.Errorf("it has format version %d, and this rocegen reads version %d",
-				head.Version, stored.Version)
-		case head.Command == stored.Bench:
+				head.Version, result.Version)
+		case head.Command == result.Bench:
 			err = json.Unmarshal(text, &s.Bench)
-		case head.Command == stored.Send:
+		case head.Command == result.Send:
 			err = json.Unmarshal(text, &s.Sent)
 		default:
 			err = errors.New("it is no result of bench or send")
 		}
 		if err != nil {
-			return nil, folder.ExplainJSON(err, nil)
+			return nil, files.ExplainJSON(err, nil)
 		}
 		if len(results) > 0 {
 			s.Name = fmt.Sprintf("%s (result %d)", name, len(results)+1)
@@ -88,7 +89,7 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 }
 
 // workloads returns what the result measured.
-func (s *Stored) workloads() (all []stored.Workload) {
+func (s *Stored) workloads() (all []result.Workload) {
 	if s.Bench == nil {
 		if s.Sent.Workload != nil {
 			all = append(all, *s.Sent.Workload)
@@ -116,8 +117,8 @@ func alike(a, b *Stored) error {
 		}
 	}
 	if len(ours) != len(theirs) {
-		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same Search.Sweep",
-			a.Name, len(ours), b.Name, len(theirs))
+		return usage.Errorf("the workloads differ: %s has %d and %s has %d; run both with the same %v",
+			a.Name, len(ours), b.Name, len(theirs), option.Sweep)
 	}
 	for i := range ours {
 		if ours[i] != theirs[i] {
@@ -126,13 +127,13 @@ func alike(a, b *Stored) error {
 		}
 		if a.Bench != nil && a.Bench.Points()[i].Measure != b.Bench.Points()[i].Measure {
 			return usage.Errorf("the methods differ: %s measures the %.20v and %s the %.20v; "+
-				"run both with the same Search.For and Link.MTU",
-				a.Name, a.Bench.Points()[i].Measure, b.Name, b.Bench.Points()[i].Measure)
+				"run both with the same %v and %v",
+				a.Name, a.Bench.Points()[i].Measure, b.Name, b.Bench.Points()[i].Measure, option.Goal, option.MTU)
 		}
 	}
 	if a.Bench != nil && a.Bench.Method.Loss != b.Bench.Method.Loss {
 		return usage.Errorf("the methods differ: %s allows a loss of %g%% and %s of %g%%; "+
-			"run both with the same Search.Loss", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss)
+			"run both with the same %v", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss, option.Loss)
 	}
 	return nil
 }

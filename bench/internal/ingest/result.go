@@ -7,7 +7,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 )
 
 // Setup is where and how a benchmark ran.
@@ -60,7 +60,7 @@ func (m Measure) String() string { return cmp.Or(string(m), "rate") }
 
 // Point is the measurement of one workload.
 type Point struct {
-	Workload stored.Workload `json:"workload"`
+	Workload result.Workload `json:"workload"`
 	Measure  Measure         `json:"measure,omitempty"`
 	Answer
 	FramesPerReport     float64 `json:"frames_per_report"`
@@ -75,7 +75,7 @@ type Point struct {
 
 // Result is the result of bench. Its own Point is the first of a sweep.
 type Result struct {
-	stored.Header
+	result.Header
 	Label      string    `json:"label,omitempty"`
 	Started    time.Time `json:"started"`
 	Seconds    float64   `json:"seconds"`

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/rocegen/rocegen/internal/latency"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -20,8 +20,8 @@ import (
 // 100 latency samples of the given time.
 func shardResult(shard string, delay time.Duration, verdicts ...Verdict) Stored {
 	r := &Result{
-		Header: stored.Header{Version: stored.Version, Command: stored.Bench, Shard: shard},
-		Point:  Point{Workload: stored.Workload{Primitive: "write", Size: 8}},
+		Header: result.Header{Version: result.Version, Command: result.Bench, Shard: shard},
+		Point:  Point{Workload: result.Workload{Primitive: "write", Size: 8}},
 	}
 	for i, verdict := range verdicts {
 		h := latency.NewHistogram()
@@ -74,7 +74,7 @@ func TestResultsThatDoNotBelongTogetherAreRefused(t *testing.T) {
 		"same Search.Loss":  func(s *Stored) { s.Bench.Method.Loss = 0.01 },
 		"same Search.Trial": func(s *Stored) { s.Bench.Method.TrialSeconds = 2 },
 		"never connected":   func(s *Stored) { s.Bench.SetPoints(nil) },
-		"of send":           func(s *Stored) { s.Command = stored.Send },
+		"of send":           func(s *Stored) { s.Command = result.Send },
 		"different runs":    func(s *Stored) { s.Shard = "1/3" },
 		"both shard":        func(s *Stored) { s.Shard = "0/2" },
 		"not one shard":     func(s *Stored) { s.Shard = "" },

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -195,7 +196,7 @@ func (t *Trial) Evidence() string {
 		return at + fmt.Sprintf("this host dropped %s frames, which explains all %s gaps",
 			n(t.DroppedLocally), n(t.Gaps))
 	case Windowed:
-		return at + reached + ", held back by Options.Window or Options.Outstanding"
+		return fmt.Sprintf("%s%s, held back by %v or %v", at, reached, option.Window, option.Outstanding)
 	case Short:
 		return at + reached + ", and the collector kept up with that"
 	case LineRate:

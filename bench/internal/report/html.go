@@ -9,7 +9,7 @@ import (
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/latency"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -21,7 +21,7 @@ type page struct {
 	Subject, Why string
 	Sections     []*section
 	SweepCharts  []chart
-	Facts        []stored.Setting
+	Facts        []result.Setting
 }
 
 // section is one workload.
@@ -89,11 +89,11 @@ func subject(r *ingest.Result) string {
 	return "The highest RoCEv2 rate " + criterion(r, &r.Point)
 }
 
-func facts(r *ingest.Result) (all []stored.Setting) {
+func facts(r *ingest.Result) (all []result.Setting) {
 	s := &r.Setup
 	add := func(name, value string) {
 		if value != "" {
-			all = append(all, stored.Setting{Name: name, Value: value})
+			all = append(all, result.Setting{Name: name, Value: value})
 		}
 	}
 	add("Collector", s.Collector)
@@ -110,7 +110,7 @@ func facts(r *ingest.Result) (all []stored.Setting) {
 	if s.LinkGbps > 0 {
 		add("Link speed", fmt.Sprintf("%g Gb/s", s.LinkGbps))
 	}
-	add("Back end", fmt.Sprintf("%s, %s mode, queues: %d", s.Backend, s.Mode, s.Queues))
+	add("Backend", fmt.Sprintf("%s, %s mode, queues: %d", s.Backend, s.Mode, s.Queues))
 	add("Versions", fmt.Sprintf("rocegen %s, %s, Linux %s", s.Rocegen, s.Go, s.Kernel))
 	add("Flags", s.Flags)
 	return all

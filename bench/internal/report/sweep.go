@@ -7,7 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/stored"
+	"github.com/rocegen/rocegen/internal/result"
 )
 
 // dimensions are the settings that a sweep can vary, as a workload's text names them.
@@ -39,7 +39,7 @@ func yardstickOf(points []ingest.Point) yardstick {
 }
 
 // split returns a workload's value in one dimension, or "", and its other settings.
-func split(w stored.Workload, dimension string) (value, rest string) {
+func split(w result.Workload, dimension string) (value, rest string) {
 	var others []string
 	if dimension == "op" && w.Primitive == dta.Write.String() {
 		value = dta.OpWrite.String() // the default is not named

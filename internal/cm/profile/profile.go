@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -33,7 +33,7 @@ func Encode(p cm.Profile, source string) []byte {
 // Read reads a profile. A field that is left out keeps its default.
 func Read(path string) (*cm.Profile, error) {
 	f := file{Profile: cm.DefaultProfile()}
-	err := folder.ReadJSON(path, version, func(text []byte) error {
+	err := files.ReadJSON(path, version, func(text []byte) error {
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&f); err != nil {
@@ -79,7 +79,7 @@ func Write(path string, p cm.Profile, source string) error {
 				"give --profile another name, or - for standard output", path)
 		}
 	}
-	if err := folder.WriteFile(path, Encode(p, source)); err != nil {
+	if err := files.WriteFile(path, Encode(p, source)); err != nil {
 		return usage.Errorf("%w; give --profile another path", err)
 	}
 	return nil

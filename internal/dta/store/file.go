@@ -1,5 +1,5 @@
 // Package store owns a collector's stores as files mapped into memory: their
-// format, and the folder that holds them.
+// format, and the directory that holds them.
 //
 // A WRITE lands in a shared mapping before it is acknowledged, so it survives the
 // death of the collector. Surviving a loss of power is left to the kernel's
@@ -19,7 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/folder"
+	"github.com/rocegen/rocegen/internal/files"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -44,7 +45,7 @@ const (
 	usedLen     = 88
 	atBeat      = 88   // 8: see Check
 	atUsage     = 96   // 8: see Usage
-	atGuards    = 2048 // dta.Guards: 2048
+	atGuards    = 2048 // dta.Seqlocks: 2048
 )
 
 // Store is one store, mapped into memory.
@@ -53,12 +54,12 @@ type Store struct {
 	// Mem is what senders write to. It is valid until Close.
 	Mem     []byte
 	mapping []byte
-	// Guards is nil for an image.
-	Guards  *dta.Guards
-	file    *os.File // nil for a store in memory
-	beat    uint64   // 0 unless this is the writer
-	version uint32
-	private *Store // nil until Private is called
+	// Seqlocks is nil for an image.
+	Seqlocks *dta.Seqlocks
+	file     *os.File // nil for a store in memory
+	beat     uint64   // 0 unless this is the writer
+	version  uint32
+	private  *Store // nil until Private is called
 }
 
 // CheckLayout says why a store cannot have this layout.
@@ -80,7 +81,7 @@ func CheckLayout(l *dta.Layout) error {
 // versionOf returns the oldest version that can hold a new store, so that earlier releases
 // open all that they understand, and nothing else.
 func versionOf(l *dta.Layout) uint32 {
-	if l.Primitive.Traits().Copies > 0 {
+	if l.Primitive.Traits().Redundancy > 0 {
 		return usageVersion
 	}
 	return versionOfSize(l)
@@ -169,7 +170,7 @@ func open(path string, flag int) (s *Store, err error) {
 	s.file = file
 	s.version = le.Uint32(header[atVersion:])
 	if flag == os.O_RDWR {
-		s.Guards.Repair(s.Mem, &s.Layout)
+		s.Seqlocks.Repair(s.Mem, &s.Layout)
 		s.setBeat(rand.Uint64()>>1 + 1)
 	}
 	return s, nil
@@ -189,8 +190,8 @@ func mapStore(fd int, l dta.Layout, access, flags int) (*Store, error) {
 	if fd < 0 { // keys are scattered, so small pages would each cost a miss of the TLB
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a wish
 	}
-	guards := (*dta.Guards)(unsafe.Pointer(&mapping[atGuards]))
-	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping, Guards: guards, version: versionOf(&l)}, nil
+	guards := (*dta.Seqlocks)(unsafe.Pointer(&mapping[atGuards]))
+	return &Store{Layout: l, Mem: mapping[HeaderLen:], mapping: mapping, Seqlocks: guards, version: versionOf(&l)}, nil
 }
 
 // reserve takes the disk space now. A write to a hole in a mapping on a full
@@ -202,8 +203,8 @@ func reserve(file *os.File, path string, l *dta.Layout) error {
 		err = rewrite(file, length)
 	}
 	if err != nil {
-		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer CollectorOptions.Slots",
-			length, path, err)
+		return fmt.Errorf("take %d bytes of disk for %s: %w; free some space, or use fewer %v",
+			length, path, err, option.CollectorSlots)
 	}
 	return nil
 }
@@ -227,7 +228,7 @@ func rewrite(file *os.File, length int64) error {
 
 // create makes the file whole or not at all.
 func create(path string, l dta.Layout) (*Store, error) {
-	err := folder.Replace(path, func(file *os.File) error {
+	err := files.Replace(path, func(file *os.File) error {
 		if err := reserve(file, path, &l); err != nil {
 			return err
 		}

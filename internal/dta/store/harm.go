@@ -30,7 +30,7 @@ func (s *Store) Check() error {
 		return s.harmed("removed or replaced")
 	case info.Size < int64(len(s.mapping)):
 		return s.harmed("cut short")
-	case s.Guards == nil: // an image has no header
+	case s.Seqlocks == nil: // an image has no header
 	case !bytes.Equal(header[:atCursor], encodeHeader(&s.Layout, s.version)[:atCursor]),
 		s.beat != 0 && le.Uint64(header[atBeat:]) != s.beat:
 		return s.harmed("overwritten")

@@ -1,13 +1,13 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -25,7 +25,8 @@ func OpenImage(path string, l dta.Layout) (_ *Store, err error) {
 	}
 	start := make([]byte, len(magic))
 	if n, _ := file.ReadAt(start, 0); string(start[:n]) == magic {
-		return nil, usage.Errorf("%s is a rocegen store and no raw image; name its folder with StoreOptions.Dir", path)
+		return nil, usage.Errorf("%s is a rocegen store and no raw image; name its directory with %v",
+			path, option.StoreDir)
 	}
 	if err = l.Fit(uint64(info.Size())); err == nil && l.Len() != uint64(info.Size()) {
 		err = fmt.Errorf("its %d bytes are no whole number of %v slots of %d bytes",
@@ -33,8 +34,8 @@ func OpenImage(path string, l dta.Layout) (_ *Store, err error) {
 	}
 	if err != nil {
 		return nil, usage.Errorf(
-			"cannot use %s: %w; check that the image is whole, and the primitive and StoreOptions.%s",
-			path, err, cmp.Or(l.Primitive.Traits().SizeOption, "Size"))
+			"cannot use %s: %w; check that the image is whole, and the primitive and %v",
+			path, err, option.StoreSizeOf(l.Primitive))
 	}
 	mapping, err := unix.Mmap(int(file.Fd()), 0, int(l.Len()), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {

@@ -16,7 +16,7 @@ func (s *Store) Private() (_ *Store, err error) {
 	s.private, err = mapStore(int(s.file.Fd()), s.Layout, unix.PROT_READ|unix.PROT_WRITE,
 		unix.MAP_PRIVATE|unix.MAP_NORESERVE)
 	if err == nil {
-		s.private.Guards = new(dta.Guards) // those of the file may be taken at the moment that their page is copied
+		s.private.Seqlocks = new(dta.Seqlocks) // those of the file may be taken at the moment that their page is copied
 	}
 	return s.private, err
 }

@@ -110,7 +110,7 @@ func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 		_, err := Create(o)
 		if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), cause) ||
 			missing == nil {
-			t.Errorf("%s: %v, and the folder: %v", cause, err, missing)
+			t.Errorf("%s: %v, and the directory: %v", cause, err, missing)
 		}
 	}
 }
@@ -137,11 +137,11 @@ func FuzzOpen(f *testing.F) {
 		defer s.Close()
 		switch l := &s.Layout; l.Primitive {
 		case dta.KeyWrite:
-			dta.QueryKeyWrite(s.Mem, l, 1, &dta.Query{Copies: dta.MaxCopies})
+			dta.QueryKeyWrite(s.Mem, l, 1, &dta.Query{Redundancy: dta.MaxRedundancy})
 		case dta.KeyIncrement:
-			dta.QueryKeyIncrement(s.Mem, l, 1, dta.MaxCopies)
+			dta.QueryKeyIncrement(s.Mem, l, 1, dta.MaxRedundancy)
 		case dta.Postcard:
-			dta.QueryPostcard(s.Mem, l, 1, &dta.Query{Copies: dta.MaxCopies, MaxValue: dta.DefaultMaxValue})
+			dta.QueryPostcard(s.Mem, l, 1, &dta.Query{Redundancy: dta.MaxRedundancy, MaxValue: dta.DefaultMaxValue})
 		default:
 			if values, _, _ := s.List().Read(nil, s.List().Oldest(), 1<<20); uint64(len(values)) > l.Len() {
 				t.Errorf("%d bytes from %d slots", len(values), l.Slots)

@@ -16,13 +16,13 @@ func (s *Store) usageWord() *atomic.Uint64 {
 }
 
 func decodeUsage(word uint64) dta.Usage {
-	return dta.Usage{Copies: dta.Redundancies(word), Untold: word&untold != 0, MaxValue: uint32(word >> 32)}
+	return dta.Usage{Redundancy: dta.Redundancies(word), Untold: word&untold != 0, MaxValue: uint32(word >> 32)}
 }
 
 // Usage returns what the store's senders have told. A store of an earlier version may have been
 // written by a collector that did not ask them, and an image has no header.
 func (s *Store) Usage() dta.Usage {
-	if s.Guards == nil {
+	if s.Seqlocks == nil {
 		return dta.Usage{Untold: true}
 	}
 	told := decodeUsage(s.usageWord().Load())
@@ -31,17 +31,17 @@ func (s *Store) Usage() dta.Usage {
 	case s.version >= usageVersion:
 		return told
 	case p.Traits().Sums: // the first copy alone would change the sums that the store has always given
-		return told.With(dta.Usage{Copies: dta.Redundancy(p.DefaultCopies()), Presumed: true})
+		return told.With(dta.Usage{Redundancy: dta.Redundancy(p.DefaultRedundancy()), Presumed: true})
 	}
 	return told.With(dta.Usage{Untold: true})
 }
 
 // Note adds to the usage, before the reports that it describes are written. Any goroutine may call it.
 func (s *Store) Note(more dta.Usage) {
-	for s.Layout.Primitive.Traits().Copies > 0 {
+	for s.Layout.Primitive.Traits().Redundancy > 0 {
 		was := s.usageWord().Load()
 		u := decodeUsage(was).With(more)
-		word := uint64(u.Copies) | uint64(u.MaxValue)<<32
+		word := uint64(u.Redundancy) | uint64(u.MaxValue)<<32
 		if u.Untold {
 			word |= untold
 		}

@@ -52,7 +52,7 @@ type halves struct {
 	deliver           func(frame []byte)
 }
 
-// requestFilter passes connect requests, since the packet back end leaves all data to the host too.
+// requestFilter passes connect requests, since the packet backend leaves all data to the host too.
 var requestFilter = []bpf.Instruction{
 	bpf.LoadAbsolute{Off: link.OffsetQP, Size: 4},
 	bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 0xffffff},
@@ -92,7 +92,7 @@ func prepare(fd int, iface *nic.Interface, addr netip.Addr) error {
 	}
 	err := errors.Join(
 		afpacket.SetFilter(fd, requestFilter),
-		// The packet back end has the port too, for all addresses, in this process or another.
+		// The packet backend has the port too, for all addresses, in this process or another.
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, iface.Index),
 		unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1)) // a new IPv6 address is tentative

@@ -98,8 +98,8 @@ var drivers = map[string]Driver{
 	"bonding": {Deaf: "a bond runs the program on its members, whose frames reach no socket of its own"},
 }
 
-// Habits returns what is known of the interface's driver.
-func (i *Interface) Habits() Driver {
+// Quirks returns what is known of the interface's driver.
+func (i *Interface) Quirks() Driver {
 	d, known := drivers[i.Driver]
 	d.Jumbo = d.Jumbo || !known // only an attach can tell
 	d.PlainMTU = cmp.Or(d.PlainMTU, threeKiBMTU)
@@ -113,13 +113,13 @@ func (i *Interface) Habits() Driver {
 // RoCERival returns the RDMA device that may consume the interface's frames on UDP
 // 4791, or "", and the commands that stop it.
 func (i *Interface) RoCERival() (device string, cure []string) {
-	habits := i.Habits()
+	quirks := i.Quirks()
 	device = i.RDMADevice()
-	if device == "" || habits.IWARP {
+	if device == "" || quirks.IWARP {
 		return "", nil
 	}
-	set := fmt.Sprintf("devlink dev param set pci/%s name enable_roce value false cmode %s", i.Bus, habits.RoCESwitch)
-	switch habits.RoCESwitch {
+	set := fmt.Sprintf("devlink dev param set pci/%s name enable_roce value false cmode %s", i.Bus, quirks.RoCESwitch)
+	switch quirks.RoCESwitch {
 	case "runtime":
 		return device, []string{set}
 	case "driverinit":

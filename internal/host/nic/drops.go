@@ -28,7 +28,7 @@ func CountDrops(iface *Interface) (*Drops, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	d := &Drops{iface: iface, handle: handle}
-	if iface.Habits().dropStatistic != "" {
+	if iface.Quirks().dropStatistic != "" {
 		d.tool, _ = ethtool.NewEthtool() // without it, the link's statistics still count
 	}
 	d.reading, _ = d.read()
@@ -40,13 +40,13 @@ func (d *Drops) read() (total uint64, ok bool) {
 	if err != nil || link.Attrs().Statistics == nil {
 		return 0, false
 	}
-	habits := d.iface.Habits()
-	total = habits.drops(link.Attrs().Statistics)
+	quirks := d.iface.Quirks()
+	total = quirks.drops(link.Attrs().Statistics)
 	if d.tool == nil {
 		return total, true
 	}
 	statistics, err := d.tool.Stats(link.Attrs().Name)
-	return total + statistics[habits.dropStatistic], err == nil
+	return total + statistics[quirks.dropStatistic], err == nil
 }
 
 // Count returns the drops so far, or after Close those until then.

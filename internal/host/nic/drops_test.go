@@ -6,8 +6,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 )
 
 // Neither a veth nor QEMU's igb counts what it has no room for, so the bytes that a veth

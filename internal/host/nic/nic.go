@@ -135,7 +135,7 @@ func (i *Interface) Addresses() ([]netip.Prefix, error) {
 	return prefixes, nil
 }
 
-// DeviceFile returns the trimmed content of a file in the sysfs folder of the
+// DeviceFile returns the trimmed content of a file in the sysfs directory of the
 // interface's PCI device, such as numa_node, or "" if there is none.
 func (i *Interface) DeviceFile(name string) string {
 	b, _ := os.ReadFile(i.devicePath(name))

@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 )
 
-// fakeFiles points sysfs and procfs at a folder with these files.
+// fakeFiles points sysfs and procfs at a directory with these files.
 func fakeFiles(t *testing.T, files map[string]string) {
 	root := t.TempDir()
 	for name, content := range files {

@@ -62,7 +62,7 @@ func (i *Interface) SteerTo(queues []int) string {
 		}
 		command = fmt.Sprintf("ethtool -X %s weight %s", i.Name, strings.Join(weights, " "))
 	}
-	if len(queues) > 1 && i.Habits().HashesAddressesOnly {
+	if len(queues) > 1 && i.Quirks().HashesAddressesOnly {
 		for _, flow := range []string{"udp4", "udp6"} {
 			command += fmt.Sprintf(" && ethtool -N %s rx-flow-hash %s sdfn", i.Name, flow)
 		}

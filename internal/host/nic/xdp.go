@@ -58,7 +58,7 @@ func (i *Interface) Survey() *Survey {
 	if ring, err := tool.GetRing(i.Name); err == nil {
 		s.RxRing = int(ring.RxPending)
 	}
-	if i.Habits().RefusesMerging {
+	if i.Quirks().RefusesMerging {
 		features, _ := tool.Features(i.Name)
 		for _, name := range []string{"rx-lro", "rx-gro-hw"} {
 			if features[name] {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/option"
 )
 
 // Neighbours finds the MAC address of a path's next hop. For a Foreign path it
@@ -83,8 +85,8 @@ func (n *Neighbours) silence(patience time.Duration) error {
 		who = fmt.Sprintf("the gateway %v", p.NextHop)
 	}
 	return fmt.Errorf("%v is %w: %s did not answer %s on %s within %v; "+
-		"check the address, the VLAN and that the host is up, or give Link.NextHopMAC",
-		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, patience)
+		"check the address, the VLAN and that the host is up, or give %v",
+		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, patience, option.NextHopMAC)
 }
 
 // Known returns the next hop's MAC address if the table has it. It sends nothing.

@@ -18,6 +18,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -76,7 +77,7 @@ func Lookup(ctx context.Context, host string, src netip.Addr) (netip.Addr, error
 	}
 	if name, port, err := net.SplitHostPort(host); err == nil {
 		return netip.Addr{}, usage.Errorf("%q is not an address or a host name; "+
-			"write %s alone, and Options.Port %s where a port is wanted", host, name, port)
+			"write %s alone, and %v %s where a port is wanted", host, name, option.Port, port)
 	}
 	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
@@ -107,7 +108,7 @@ func Find(r Request) (*Path, error) {
 	}
 	if !p.Src.IsValid() {
 		return nil, usage.Errorf("%s has no address from which to reach %v; "+
-			"give it one, or choose one with Link.Address", p.Routed.Name, p.Dst)
+			"give it one, or choose one with %v", p.Routed.Name, p.Dst, option.SrcIP)
 	}
 	if err := p.Attach(r.SrcMAC, r.VLAN); err != nil {
 		return nil, err
@@ -132,12 +133,12 @@ func (r *Request) namedInterface() (*nic.Interface, error) {
 	case r.Dst.IsMulticast() || r.Dst.IsUnspecified() || r.Src.IsMulticast() || r.Src.IsUnspecified():
 		return nil, usage.Errorf("a connection joins two hosts; multicast and unspecified addresses name none")
 	case zone != "" && name != "" && zone != name:
-		return nil, usage.Errorf("the zone of %v and Link.Interface %s disagree; give one of them", r.Dst, name)
+		return nil, usage.Errorf("the zone of %v and %v %s disagree; give one of them", r.Dst, option.Interface, name)
 	case zone != "":
 		name = zone
 	case name == "" && r.Dst.Is6() && r.Dst.IsLinkLocalUnicast():
 		return nil, usage.Errorf("%v is link-local and needs an interface; "+
-			"write %[1]v%%IFACE or give Link.Interface", r.Dst)
+			"write %[1]v%%IFACE or give %v", r.Dst, option.Interface)
 	case name == "":
 		return nil, nil
 	}
@@ -252,7 +253,7 @@ func (p *Path) consultTable(named *nic.Interface, within int) (err error) {
 			return p.checkUp()
 		}
 		return fmt.Errorf("%v is %w: this host has no route to it (%w); "+
-			"add one, or name the interface with Link.Interface", p.Dst, ErrUnreachable, err)
+			"add one, or name the interface with %v", p.Dst, ErrUnreachable, err, option.Interface)
 	}
 	found := routes[0]
 	if named == nil {

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 

@@ -15,19 +15,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Root returns the top folder of the source tree. It is for tests.
+// Root returns the top directory of the source tree. It is for tests.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
-// Cached returns a folder of the user's cache, which build fills unless it has done
-// so before. build also gets a folder for scratch files. A build that fails or is
+// Cached returns a directory of the user's cache, which build fills unless it has done
+// so before. build also gets a directory for scratch files. A build that fails or is
 // interrupted leaves nothing that counts, and of two at once the second waits.
 func Cached(ctx context.Context, name string, build func(dir, scratch string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("there is no folder to keep the guest in: %w", err)
+		return "", fmt.Errorf("there is no directory to keep the guest in: %w", err)
 	}
 	dir := filepath.Join(cache, "rocegen", name)
 	if _, err := os.Stat(dir); err == nil {
@@ -85,7 +85,7 @@ func awaitLock(ctx context.Context, file *os.File) error {
 	}
 }
 
-// Tool runs a program in a folder, and returns its standard output. The end of ctx
+// Tool runs a program in a directory, and returns its standard output. The end of ctx
 // ends the program and all that it has started.
 func Tool(ctx context.Context, dir, program string, args ...string) ([]byte, error) {
 	var messages strings.Builder

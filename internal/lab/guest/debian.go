@@ -18,7 +18,7 @@ var errNotDebian = errors.New("this system's package manager does not offer Debi
 	"name a kernel that has the module rdma_rxe with --guest-kernel, as in " +
 	"`--guest-kernel /boot/vmlinuz-$(uname -r)`")
 
-// apt runs Debian's package tools in a folder, and installs nothing.
+// apt runs Debian's package tools in a directory, and installs nothing.
 type apt struct {
 	dir      string
 	options  []string
@@ -26,7 +26,7 @@ type apt struct {
 }
 
 // unpackDebian unpacks the kernel of one of Debian's suites, or with "" of the host's
-// own, below a folder. It returns the kernel's file and a folder above its modules.
+// own, below a directory. It returns the kernel's file and a directory above its modules.
 func unpackDebian(ctx context.Context, dir, suite string, progress func(string)) (file, modules string, err error) {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return "", "", errNotDebian
@@ -82,7 +82,7 @@ func (a *apt) download(ctx context.Context) error {
 	return err
 }
 
-// useOwnLists fetches the lists of packages into the folder, which needs no root.
+// useOwnLists fetches the lists of packages into the directory, which needs no root.
 func (a *apt) useOwnLists(ctx context.Context, suite string) error {
 	if suite != "" {
 		if err := a.useSuite(ctx, suite); err != nil {

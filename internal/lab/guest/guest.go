@@ -39,8 +39,8 @@ type Config struct {
 	KVM bool
 	// Memory is in bytes, 512 MiB by default. So many HugePages come on top of it.
 	Memory, HugePages uint64
-	// Folder, if set, is offered to the guest for writing, and all of the host's files for reading.
-	Folder string
+	// Directory, if set, is offered to the guest for writing, and all of the host's files for reading.
+	Directory string
 	// Terminal, if set, is a socket that becomes the guest's /dev/ttyS1.
 	Terminal *os.File
 }

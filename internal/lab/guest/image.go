@@ -16,7 +16,7 @@ import (
 
 // Kernel says which kernel a guest runs.
 type Kernel struct {
-	// File is a kernel of the user's. Modules is the folder of its modules, by default
+	// File is a kernel of the user's. Modules is the directory of its modules, by default
 	// that of its version in /lib/modules.
 	File, Modules string
 	// suite is the one of Debian's to take the kernel from if there is no File, by
@@ -39,7 +39,7 @@ const (
 	archiveFile = "initramfs.cpio"
 )
 
-// Prepare returns the folder with the kernel and the initramfs. It builds them, and
+// Prepare returns the directory with the kernel and the initramfs. It builds them, and
 // tells progress of each step, unless the user's cache has them.
 func (k Kernel) Prepare(ctx context.Context, progress func(text string)) (dir string, err error) {
 	identity := fmt.Sprint(k.suite, k.wanted(), initScript)
@@ -85,17 +85,17 @@ func (k *Kernel) locate() (identity string, err error) {
 		k.Modules = filepath.Dir(k.File)
 	}
 	k.Modules, err = filepath.Abs(k.Modules)
-	folder, statErr := os.Stat(k.Modules)
+	directory, statErr := os.Stat(k.Modules)
 	if err := errors.Join(err, statErr); err != nil {
-		return "", usage.Errorf("name the folder of the kernel's modules with --guest-modules: %w", err)
+		return "", usage.Errorf("name the directory of the kernel's modules with --guest-modules: %w", err)
 	}
-	return fmt.Sprint(k.File, file.Size(), file.ModTime().UnixNano(), k.Modules, folder.ModTime().UnixNano()), nil
+	return fmt.Sprint(k.File, file.Size(), file.ModTime().UnixNano(), k.Modules, directory.ModTime().UnixNano()), nil
 }
 
 // pack writes an image to dir. It lays the initramfs out in root.
 func (k *Kernel) pack(ctx context.Context, wanted []module, dir, root string) error {
-	for _, folder := range []string{"bin", "modules", "proc", "sys", "dev", "tmp"} {
-		if err := os.MkdirAll(filepath.Join(root, folder), 0o755); err != nil {
+	for _, directory := range []string{"bin", "modules", "proc", "sys", "dev", "tmp"} {
+		if err := os.MkdirAll(filepath.Join(root, directory), 0o755); err != nil {
 			return err
 		}
 	}
@@ -112,9 +112,9 @@ func (k *Kernel) pack(ctx context.Context, wanted []module, dir, root string) er
 	return Archive(ctx, root, filepath.Join(dir, archiveFile))
 }
 
-// Archive writes a folder to a file, in the format of an initramfs.
-func Archive(ctx context.Context, folder, file string) error {
-	archive, err := Tool(ctx, folder, "sh", "-ec", `"$0" find . | "$0" cpio -o -H newc`, Busybox.Path())
+// Archive writes a directory to a file, in the format of an initramfs.
+func Archive(ctx context.Context, directory, file string) error {
+	archive, err := Tool(ctx, directory, "sh", "-ec", `"$0" find . | "$0" cpio -o -H newc`, Busybox.Path())
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ type moduleTree struct {
 }
 
 // copyModules copies the wanted modules, and those that they depend on, uncompressed
-// to a folder. Its file "order" lists each after those that it depends on.
+// to a directory. Its file "order" lists each after those that it depends on.
 func copyModules(ctx context.Context, from, to string, wanted []module) error {
 	tree, err := readModuleTree(from)
 	if err != nil {
@@ -61,7 +61,7 @@ func copyModules(ctx context.Context, from, to string, wanted []module) error {
 	}
 	if missing != nil {
 		return usage.Errorf("the kernel's modules in %s lack %s; install the package with its extra modules, or name "+
-			"their folder with --guest-modules", from, strings.Join(missing, ", "))
+			"their directory with --guest-modules", from, strings.Join(missing, ", "))
 	}
 	return os.WriteFile(filepath.Join(to, "order"), []byte(strings.Join(tree.order, "\n")), 0o644)
 }

@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-// The tags under which a guest with a Folder mounts the host's files.
+// The tags under which a guest with a Directory mounts the host's files.
 const (
 	RootTag   = "root"
 	FolderTag = "folder"
@@ -59,7 +59,7 @@ func (c *Config) command(ctx context.Context, vmlinuz, initramfs string) (*exec.
 		nic += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
 	case c.KVM:
 		args = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
-	case c.Folder != "":
+	case c.Directory != "":
 		args = append(args, "-cpu", "max") // the host's programs may be built for its CPU
 	}
 	if c.HugePages > 0 {
@@ -69,9 +69,9 @@ func (c *Config) command(ctx context.Context, vmlinuz, initramfs string) (*exec.
 		"-serial", "stdio", "-kernel", vmlinuz, "-initrd", initramfs, "-append", arguments,
 		"-netdev", "tap,id=n,script=no,downscript=no,ifname="+c.Tap,
 		"-device", fmt.Sprintf("%s,netdev=n,romfile=,mac=02:00:00:00:00:%02x", nic, c.Host))
-	if c.Folder != "" {
+	if c.Directory != "" {
 		args = append(args, share(RootTag, "/", "on")...)
-		args = append(args, share(FolderTag, c.Folder, "off")...)
+		args = append(args, share(FolderTag, c.Directory, "off")...)
 	}
 	cmd := exec.Command(program, args...)
 	if c.Terminal != nil {

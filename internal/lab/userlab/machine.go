@@ -29,17 +29,17 @@ var (
 
 // machine is the guest, with the user's command in it.
 type machine struct {
-	config   *Config
-	folder   string
-	guest    *guest.Guest
-	terminal *terminal
-	started  bool // the guest command
+	config    *Config
+	directory string
+	guest     *guest.Guest
+	terminal  *terminal
+	started   bool // the guest command
 }
 
 // boot starts the guest, with KVM if that is wanted and works.
 func boot(ctx context.Context, c *Config, bridge *lab.Namespace) (m *machine, err error) {
 	m = &machine{config: c}
-	if m.folder, err = currentFolder(); err != nil {
+	if m.directory, err = currentFolder(); err != nil {
 		return nil, err
 	}
 	if c.Accel == KVM || c.Accel == Auto && guest.HasKVM() {
@@ -74,7 +74,7 @@ func (m *machine) boot(ctx context.Context, bridge *lab.Namespace, kvm bool) err
 	m.terminal = watch(ours, c.GuestOutput, c.Ready)
 	m.guest, err = guest.Boot(ctx, guest.Config{
 		Kernel: c.Kernel, Namespace: bridge, Tap: tapName, Host: 2, KVM: kvm,
-		Memory: c.Memory, HugePages: m.hugePages(), Folder: m.folder, Terminal: qemus,
+		Memory: c.Memory, HugePages: m.hugePages(), Directory: m.directory, Terminal: qemus,
 	})
 	return err
 }
@@ -120,19 +120,19 @@ func (m *machine) put(ctx context.Context, path, content string) error {
 }
 
 // asOnTheHost returns a script that runs a command as `sh -c` would here: with the
-// host's files, in the current folder and with our environment.
+// host's files, in the current directory and with our environment.
 func (m *machine) asOnTheHost(command string) string {
 	environment := slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "-") || !strings.Contains(setting, "=")
 	})
 	return fmt.Sprintf("ulimit -l unlimited; exec env -i %s /bin/chroot /host /bin/sh -c %s", quoted(environment...),
-		quoted(`cd "$0" && exec /bin/sh -c "$1"`, m.folder, command))
+		quoted(`cd "$0" && exec /bin/sh -c "$1"`, m.directory, command))
 }
 
 // start sets the guest up, starts its command, and waits until that is ready.
 func (m *machine) start(ctx context.Context) error {
 	addresses := lab.Host(2)
-	arguments := quoted(m.folder, guest.RDMA.Path(), addresses[0].String(), addresses[1].String(),
+	arguments := quoted(m.directory, guest.RDMA.Path(), addresses[0].String(), addresses[1].String(),
 		fmt.Sprint(m.hugePages()))
 	for _, file := range [][2]string{
 		{"/tmp/setup", "set -- " + arguments + "\n" + setupScript},

@@ -60,13 +60,13 @@ func (c *Config) Prepare(ctx context.Context) error {
 	return err
 }
 
-// currentFolder returns the one folder that the guest may write, with no links in its path.
+// currentFolder returns the one directory that the guest may write, with no links in its path.
 func currentFolder() (string, error) {
-	folder, err := os.Readlink("/proc/self/cwd")
-	if folder == "/" {
-		err = usage.Errorf("the guest can write to the current folder, which is /; change to a folder of your project")
+	directory, err := os.Readlink("/proc/self/cwd")
+	if directory == "/" {
+		err = usage.Errorf("the guest can write to the current directory, which is /; change to a directory of your project")
 	}
-	return folder, err
+	return directory, err
 }
 
 // Run runs the lab, and returns the exit status of the host command. Nothing that it

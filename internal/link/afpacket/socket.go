@@ -1,4 +1,4 @@
-// Package afpacket owns AF_PACKET sockets: the back end for hosts where XDP is
+// Package afpacket owns AF_PACKET sockets: the backend for hosts where XDP is
 // not allowed or its hook is taken. It sends with sendmmsg and receives from a
 // mapped ring. It takes no frame away from the host.
 package afpacket
@@ -76,10 +76,10 @@ var roceFilter = []bpf.Instruction{
 	Reject,
 }
 
-// Hush holds UDP port 4791 on an interface with a socket that drops everything,
+// HoldPort holds UDP port 4791 on an interface with a socket that drops everything,
 // so that the host does not answer each RoCE frame with an ICMP error. That is a
 // courtesy: if Soft-RoCE has the port, there are no such errors anyway.
-func Hush(iface *nic.Interface) (release func() error) {
+func HoldPort(iface *nic.Interface) (release func() error) {
 	fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return func() error { return nil }

@@ -1,4 +1,4 @@
-// Package asavie owns the back end that drives AF_XDP through the Socket of
+// Package asavie owns the backend that drives AF_XDP through the Socket of
 // github.com/asavie/xdp. Package steer attaches the program, since the library's
 // own Attach removes any other.
 //

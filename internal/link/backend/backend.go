@@ -1,4 +1,4 @@
-// Package backend owns the choice between the back ends, and puts each one's
+// Package backend owns the choice between the backends, and puts each one's
 // sockets, program and watcher together into a Link.
 package backend
 
@@ -79,7 +79,7 @@ func Open(ctx context.Context, c Config) (datapath.Link, error) {
 	return h, nil
 }
 
-// Check returns what is wrong with the choice of back end and queues.
+// Check returns what is wrong with the choice of backend and queues.
 func (c *Config) Check() error {
 	row := table[c.Kind]
 	if c.ZeroCopy == xsk.ZeroCopyRequire && !row.zeroCopy {
@@ -112,7 +112,7 @@ func (c *Config) openQueues() (hub.Config, error) {
 	}
 	parts, err := c.openAs(Packet)
 	if err == nil {
-		c.Notice("falling back to the slower packet back end: " + xdpErr.Error())
+		c.Notice("falling back to the slower packet backend: " + xdpErr.Error())
 	}
 	return parts, err
 }

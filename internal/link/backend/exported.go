@@ -76,7 +76,7 @@ func addressesOf(iface *nic.Interface) (addresses []netip.Addr, err error) {
 	return addresses, err
 }
 
-// exportedTerms turns the options of the root package, which the back ends' messages
+// exportedTerms turns the options of the root package, which the backends' messages
 // name, into those of the packages under datapath.
 var exportedTerms = strings.NewReplacer(
 	"`rocegen demo` or Link.Backend null, which need", "package datapath/memory, which needs",

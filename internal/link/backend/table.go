@@ -8,10 +8,10 @@ import (
 	"github.com/rocegen/rocegen/internal/link/trace"
 )
 
-// Kind is a back end: an index of the table.
+// Kind is a backend: an index of the table.
 type Kind uint8
 
-// The back ends. Auto takes the first of XDP and Packet that works.
+// The backends. Auto takes the first of XDP and Packet that works.
 const (
 	Auto Kind = iota
 	XDP
@@ -20,7 +20,7 @@ const (
 	Null
 )
 
-// row is all that the rest of the program knows of a back end.
+// row is all that the rest of the program knows of a backend.
 type row struct {
 	name string
 	// open returns a queue for each of Config.Queues, the mode, and what else has to
@@ -40,7 +40,7 @@ var table = []row{
 	Null:   {name: "null", open: openNull},
 }
 
-// Names lists the names of the back ends, by value.
+// Names lists the names of the backends, by value.
 var Names = func() (names []string) {
 	for _, r := range table {
 		names = append(names, r.name)
@@ -70,7 +70,7 @@ func openPacket(c *Config) (hub.Config, error) {
 	}
 	parts := hub.Config{
 		Info:    datapath.Info{Mode: datapath.ModePacket},
-		Closers: []func() error{afpacket.Hush(c.Interface)},
+		Closers: []func() error{afpacket.HoldPort(c.Interface)},
 	}
 	for i, queue := range queues {
 		parts.Queues = append(parts.Queues, c.Trace.Wrap(queue, c.Queues[i]))

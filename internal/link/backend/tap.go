@@ -11,7 +11,7 @@ import (
 )
 
 // OpenTap hands take the datagrams for a destination that arrive on an interface. The XDP
-// back ends take them from the host, and the packet back end can only copy them.
+// backends take them from the host, and the packet backend can only copy them.
 func OpenTap(c Config, to netip.AddrPort, take func([]link.Datagram)) (*hub.Tap, error) {
 	parts, err := c.openTap(to)
 	if err != nil {
@@ -26,7 +26,7 @@ func (c *Config) openTap(to netip.AddrPort) (hub.Config, error) {
 		if err == nil || c.Kind != Auto || c.ZeroCopy == xsk.ZeroCopyRequire {
 			return parts, err
 		}
-		c.Notice(fmt.Sprintf("falling back to the slower packet back end on %s: %v", c.Interface.Name, err))
+		c.Notice(fmt.Sprintf("falling back to the slower packet backend on %s: %v", c.Interface.Name, err))
 	}
 	const largestReport = 256 // with its headers; a longer frame is cut, and counts as malformed
 	queues, err := afpacket.OpenQueues(afpacket.Config{

@@ -168,7 +168,7 @@ func (s *steered) register(queue, fd int) error {
 func (s *steered) explainMode(survey *nic.Survey) {
 	zeroCopy := s.parts.Info.Mode == datapath.ModeZeroCopy
 	switch {
-	case zeroCopy && s.BusyPoll && survey.Habits().NoBusyPoll.Has(survey.Linux):
+	case zeroCopy && s.BusyPoll && survey.Quirks().NoBusyPoll.Has(survey.Linux):
 		s.Notice(fmt.Sprintf("on %v, %s lets no socket drive its queue, so Link.BusyPoll only keeps the workers awake",
 			survey.Linux, survey.Driver))
 	case zeroCopy || s.ZeroCopy == xsk.ZeroCopyOff || s.plan.CopyOnly:

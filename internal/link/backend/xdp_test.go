@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/link"
 )
 

@@ -77,7 +77,7 @@ func NewTap(c Config, to netip.AddrPort, take func([]link.Datagram)) (*Tap, erro
 }
 
 // Copies reports whether the host gets the datagrams too.
-func (t *Tap) Copies() bool { return t.hub.config.Filter == nil }
+func (t *Tap) Redundancy() bool { return t.hub.config.Filter == nil }
 
 // Dropped returns how many frames found no room. Any goroutine may call it, also after Close.
 func (t *Tap) Dropped() uint64 { return t.hub.listenerDrops.Load() }

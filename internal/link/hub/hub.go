@@ -1,4 +1,4 @@
-// Package hub owns the part of a Link that is the same for every back end: who
+// Package hub owns the part of a Link that is the same for every backend: who
 // has claimed which frames, the hand-over of frames that arrived on another
 // queue, and sleeping until there is something to do.
 package hub
@@ -32,7 +32,7 @@ type Filter interface {
 }
 
 // Copies is a queue that has copies of frames from any NIC queue.
-type Copies interface {
+type Redundancy interface {
 	link.Queue
 	// Queues returns the NIC queue of each frame of the last Receive.
 	Queues() []int
@@ -54,7 +54,7 @@ type Config struct {
 	Screen link.Screen
 	// Requests is set if those come through no other queue. NICQueues then has the NIC queue
 	// of each port, as Requests numbers them.
-	Requests  Copies
+	Requests  Redundancy
 	NICQueues []int
 	// RxBuffers is the most frames that can wait in a queue.
 	RxBuffers int
@@ -140,7 +140,7 @@ func (h *Hub) Close() (err error) {
 	return err
 }
 
-// Close closes the parts, for a back end that fails before it has a hub.
+// Close closes the parts, for a backend that fails before it has a hub.
 func (c *Config) Close() error {
 	// The kernel waits for an RCU grace period to close a socket, and they can share one.
 	queues := slices.Concat(c.Queues, c.listeners())

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/link/null"
 	"github.com/rocegen/rocegen/roce"

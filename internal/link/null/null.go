@@ -1,4 +1,4 @@
-// Package null owns the back end that has frames built into a ring, with their
+// Package null owns the backend that has frames built into a ring, with their
 // descriptors, and then discards them. It measures all but the driver.
 package null
 

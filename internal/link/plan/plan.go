@@ -21,7 +21,7 @@ type Wish struct {
 	RxBuffers int
 	// LargestFrame is the length of the longest frame to send or receive.
 	LargestFrame int
-	// SingleBuffer says that the back end cannot chain buffers.
+	// SingleBuffer says that the backend cannot chain buffers.
 	SingleBuffer bool
 }
 
@@ -68,7 +68,7 @@ func For(s *nic.Survey, w Wish) *Plan {
 	p := &Plan{
 		Deaf:      deafness(s),
 		NoAttach:  attachRefusal(s, hasHelpers),
-		Fragments: hasHelpers && s.MTU > s.Habits().PlainMTU,
+		Fragments: hasHelpers && s.MTU > s.Quirks().PlainMTU,
 		Copy:      xsk.LayoutFor(w.LargestFrame, w.RxBuffers),
 		survey:    s,
 		ports:     w.Ports,
@@ -86,7 +86,7 @@ func For(s *nic.Survey, w Wish) *Plan {
 func powerOfTwo(atLeast int) int { return 1 << bits.Len(uint(max(1, atLeast)-1)) }
 
 func deafness(s *nic.Survey) *Hindrance {
-	cause := s.Habits().Deaf
+	cause := s.Quirks().Deaf
 	if cause == "" && s.Basic && !s.Native {
 		cause = "its driver runs XDP programs, but cannot redirect a frame to a socket"
 	}
@@ -102,20 +102,20 @@ func deafness(s *nic.Survey) *Hindrance {
 }
 
 func attachRefusal(s *nic.Survey, hasFragments bool) *Hindrance {
-	habits := s.Habits()
+	quirks := s.Quirks()
 	refusal := func(when, cure string) *Hindrance {
 		return &Hindrance{Cause: fmt.Sprintf("%s takes no XDP program %s", s.Driver, when), Cure: cure}
 	}
 	switch {
 	case s.Reported && !s.Basic: // the kernel's generic path takes any
-	case habits.RefusesMerging && len(s.Merging) > 0:
+	case quirks.RefusesMerging && len(s.Merging) > 0:
 		return refusal("while "+strings.Join(s.Merging, " or ")+" is on",
 			fmt.Sprintf("ethtool -K %s %s off", s.Name, strings.Join(s.Merging, " off ")))
-	case habits.RefusesVFs && s.VFs > 0:
+	case quirks.RefusesVFs && s.VFs > 0:
 		return refusal("while it has virtual functions", "echo 0 | tee /sys/class/net/"+s.Name+"/device/sriov_numvfs")
-	case s.MTU > habits.PlainMTU && (!habits.Jumbo || !hasFragments):
-		return refusal(fmt.Sprintf("at a link MTU of %d, which is above %d", s.MTU, habits.PlainMTU),
-			lowerMTU(s, habits.PlainMTU))
+	case s.MTU > quirks.PlainMTU && (!quirks.Jumbo || !hasFragments):
+		return refusal(fmt.Sprintf("at a link MTU of %d, which is above %d", s.MTU, quirks.PlainMTU),
+			lowerMTU(s, quirks.PlainMTU))
 	}
 	return nil
 }
@@ -129,9 +129,9 @@ func lowerMTU(s *nic.Survey, mtu int) string {
 func (p *Plan) planZeroCopy(w Wish) {
 	const linkHeaders = 14 + 2*4 + 4 // with two VLAN tags and the frame check sequence
 	s := p.survey
-	habits := s.Habits()
+	quirks := s.Quirks()
 	largestMTU := func(chunk int) int {
-		return min(habits.PlainMTU, (chunk-xsk.Headroom)/habits.Granule*habits.Granule-linkHeaders)
+		return min(quirks.PlainMTU, (chunk-xsk.Headroom)/quirks.Granule*quirks.Granule-linkHeaders)
 	}
 	// A fill ring that cannot fill the NIC's ring leaves the driver asking for wake-ups.
 	p.ZeroCopy = xsk.LayoutFor(w.LargestFrame, max(w.RxBuffers, powerOfTwo(2*s.RxRing)))
@@ -140,27 +140,27 @@ func (p *Plan) planZeroCopy(w Wish) {
 	}
 	most := largestMTU(xsk.PageChunk)
 	p.ZeroCopy.Chained = s.MTU > most
-	if habits.SecondQueueSet.Has(s.Linux) && !s.Reported {
+	if quirks.SecondQueueSet.Has(s.Linux) && !s.Reported {
 		p.ZeroCopy.FirstQueue = s.Queues
 	}
 
 	refuse := func(cure, format string, args ...any) {
 		p.NoZeroCopy = &Hindrance{Cause: fmt.Sprintf(format, args...), Cure: cure}
 	}
-	p.CopyOnly = !s.ZeroCopy && (s.Reported || habits.NoEarlyZeroCopy)
+	p.CopyOnly = !s.ZeroCopy && (s.Reported || quirks.NoEarlyZeroCopy)
 	switch {
 	case p.CopyOnly:
 		refuse("", "its driver, %s, has none; `rocegen devices` shows which interfaces offer it", s.Driver)
-	case habits.WithholdsCompletions.Has(s.Linux):
+	case quirks.WithholdsCompletions.Has(s.Linux):
 		refuse("", "on %v, %s keeps sent buffers back, which would stall a run; %v does not",
-			s.Linux, s.Driver, habits.WithholdsCompletions.Until)
+			s.Linux, s.Driver, quirks.WithholdsCompletions.Until)
 	case !p.ZeroCopy.Chained:
 	case !s.Chains || w.SingleBuffer:
 		refuse(lowerMTU(s, most), "with %s each frame has to fit one buffer, which holds a link MTU of %d and not %d",
 			s.Driver, most, s.MTU)
-	case habits.CorruptsChains.Has(s.Linux):
+	case quirks.CorruptsChains.Has(s.Linux):
 		refuse(lowerMTU(s, most), "before %v, %s may corrupt the host's own packets above a link MTU of %d",
-			habits.CorruptsChains.Until, s.Driver, most)
+			quirks.CorruptsChains.Until, s.Driver, most)
 	}
 }
 
@@ -174,7 +174,7 @@ func (p *Plan) planListeners() {
 	}
 }
 
-// Mode returns the mode that a run is expected to get with the back end auto, and what
+// Mode returns the mode that a run is expected to get with the backend auto, and what
 // keeps it from a better one. Before Linux 6.3 it can only hope for zero-copy.
 func (p *Plan) Mode(choice xsk.ZeroCopy) (datapath.Mode, *Hindrance) {
 	switch {
@@ -206,14 +206,14 @@ func (p *Plan) LockedBytes(mode datapath.Mode) int {
 // ExplainAttach returns the likely cause of an attach that the driver has refused.
 func (p *Plan) ExplainAttach() string {
 	s := p.survey
-	habits := s.Habits()
+	quirks := s.Quirks()
 	switch {
 	case p.NoAttach != nil:
 		return p.NoAttach.Error()
-	case s.MTU > habits.PlainMTU:
-		return fmt.Sprintf("%s may not take XDP at MTU %d: run `%s`", s.Driver, s.MTU, lowerMTU(s, habits.PlainMTU))
-	case habits.OtherRefusal != "":
-		return strings.ReplaceAll(habits.OtherRefusal, "IFACE", s.Name)
+	case s.MTU > quirks.PlainMTU:
+		return fmt.Sprintf("%s may not take XDP at MTU %d: run `%s`", s.Driver, s.MTU, lowerMTU(s, quirks.PlainMTU))
+	case quirks.OtherRefusal != "":
+		return strings.ReplaceAll(quirks.OtherRefusal, "IFACE", s.Name)
 	}
 	return "`dmesg` may have the reason of " + s.Driver
 }

@@ -1,4 +1,4 @@
-// Package porttest holds the one suite that every back end has to pass.
+// Package porttest holds the one suite that every backend has to pass.
 package porttest
 
 import (
@@ -17,9 +17,9 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/labtest"
 	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -32,7 +32,7 @@ const (
 	claimedQPN = 77
 )
 
-// rig is the back end under test, on queues 0 and 1, and a peer with a port on
+// rig is the backend under test, on queues 0 and 1, and a peer with a port on
 // every queue. A veth delivers to the queue with the sender's number.
 type rig struct {
 	t       *testing.T
@@ -91,7 +91,7 @@ func newRig(t *testing.T, kind backend.Kind, largest int) *rig {
 	return r
 }
 
-// each runs a test on every back end of the table and on memory, but for those named.
+// each runs a test on every backend of the table and on memory, but for those named.
 func each(t *testing.T, test func(t *testing.T, kind backend.Kind), except ...backend.Kind) {
 	kinds := []backend.Kind{inMemory}
 	for i := range backend.Names {

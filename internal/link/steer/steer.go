@@ -59,7 +59,7 @@ type Config struct {
 	// socket. That takes Linux 5.18 too. Without it, such frames go to the host.
 	SpillBytes int
 	// Yield makes datapath.ClaimRest leave its frames to the host for as long as a socket
-	// there has UDP port 4791, as Soft-RoCE and the packet back end do.
+	// there has UDP port 4791, as Soft-RoCE and the packet backend do.
 	Yield bool
 	// PassRequests leaves the frames of datapath.ClaimRequests to the host, and copies them to a ring.
 	PassRequests bool

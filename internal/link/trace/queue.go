@@ -3,11 +3,11 @@ package trace
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/internal/link"
 )
 
-// Queue is a back end's queue that shows its rings.
+// Queue is a backend's queue that shows its rings.
 type Queue interface {
 	link.Queue
 	Rings() Rings

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/decode/fields"
+	"github.com/rocegen/rocegen/internal/fields"
 )
 
 // DefaultInFull is the default of Options.InFull.

@@ -25,7 +25,7 @@ func keyed(name string, withChecksum bool) {
 	data := Load(Param("data"), GP64())
 	n := Load(Param("n"), GP64())
 	tables := job{j.load("Hashes"), "Hashes"}
-	copies := j.load("Copies")
+	copies := j.load("Redundancy")
 	stride := GP64()
 	threeStrides := GP64()
 	IMUL3Q(U8(16), copies, stride)

@@ -30,14 +30,14 @@ func (b *batcher) room() int { return int(min(batchLen, b.left)) - b.reports.Len
 
 func (b *batcher) add(r *dta.Report) error {
 	to := &b.reports
-	if r.Primitive != b.primitive || len(r.Data) != to.Width || int(r.Copies) != to.Copies ||
+	if r.Primitive != b.primitive || len(r.Data) != to.Width || int(r.Redundancy) != to.Redundancy ||
 		r.Immediate != to.Immediate {
 		if err := b.flush(); err != nil {
 			return err
 		}
 		b.primitive = r.Primitive
 		to.Width = len(r.Data)
-		to.Copies = int(r.Copies)
+		to.Redundancy = int(r.Redundancy)
 		to.Immediate = r.Immediate
 	}
 	to.Keys = append(to.Keys, r.Key)

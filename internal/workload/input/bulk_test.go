@@ -102,7 +102,7 @@ func compare(t *testing.T, text []byte, spec Spec, through func(io.Reader) io.Re
 		for i, key := range batch.Keys {
 			r := dta.Report{
 				Primitive: p, Key: key, Data: batch.Data[i*batch.Width:][:batch.Width],
-				Copies: uint8(batch.Copies), Immediate: batch.Immediate,
+				Redundancy: uint8(batch.Redundancy), Immediate: batch.Immediate,
 			}
 			if batch.Hops != nil {
 				r.Hop = batch.Hops[i]

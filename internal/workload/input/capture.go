@@ -8,8 +8,9 @@ import (
 	"io"
 	"net/netip"
 
-	"github.com/rocegen/rocegen/internal/decode/capture"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
@@ -78,8 +79,8 @@ func (c *packets) datagram() error {
 	case r.Primitive.Traits().Lists && r.Key >= uint32(c.spec.Lists):
 		return c.fault("%v", unknownList(r.Key, c.spec.Lists))
 	case cmp.Or(size, len(r.Data)) != len(r.Data):
-		return c.fault("the report has %d bytes of data, not %d; give Options.%s %[1]d, to the collector too",
-			len(r.Data), size, r.Primitive.Traits().SizeOption)
+		return c.fault("the report has %d bytes of data, not %d; give %v %[1]d, to the collector too",
+			len(r.Data), size, option.SizeOf(r.Primitive))
 	}
 	if err := c.spec.checkValue(r); err != nil && !c.spec.KeysOnly {
 		return c.fault("%v", err)

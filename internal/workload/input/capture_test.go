@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/decode/capture/capturetest"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/e2e/capturetest"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 

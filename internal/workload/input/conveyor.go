@@ -11,12 +11,12 @@ import (
 	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
-// Conveyor is the workload of one run over an input, with a queue for each primitive. One
+// Queue is the workload of one run over an input, with a queue for each primitive. One
 // goroutine puts the reports in, and waits while any queue is full.
 //
 // The reader of a queue cannot tell where its reports stood among those of the others. So
 // where there are several, the conveyor keeps the run's pace itself.
-type Conveyor struct {
+type Queue struct {
 	// gatherers make long batches of rows whose primitives take turns.
 	gatherers [dta.Write]workload.Gatherer
 	mixed     bool
@@ -27,11 +27,11 @@ type Conveyor struct {
 	pushed     atomic.Uint64 // of taken
 }
 
-// NewConveyor returns a conveyor for a sender with that many workers. It goes on from one
+// NewQueue returns a conveyor for a sender with that many workers. It goes on from one
 // that has taken so many reports.
-func NewConveyor(workers int, primitives []dta.Primitive, taken uint64) *Conveyor {
+func NewQueue(workers int, primitives []dta.Primitive, taken uint64) *Queue {
 	const ahead = 1 << 16
-	c := &Conveyor{mixed: len(primitives) > 1, taken: taken}
+	c := &Queue{mixed: len(primitives) > 1, taken: taken}
 	c.pushed.Store(taken)
 	for _, p := range primitives {
 		c.gatherers[p].Queue = workload.NewQueue(workers, ahead)
@@ -40,16 +40,16 @@ func NewConveyor(workers int, primitives []dta.Primitive, taken uint64) *Conveyo
 }
 
 // Pace gives the conveyor the run's timetable, before the first Put.
-func (c *Conveyor) Pace(pacer *pace.Pacer) { c.pacer = pacer }
+func (c *Queue) Pace(pacer *pace.Pacer) { c.pacer = pacer }
 
 // Taken returns how many reports it was given.
-func (c *Conveyor) Taken() uint64 { return c.taken }
+func (c *Queue) Taken() uint64 { return c.taken }
 
 // Keyspace implements workload.Workload.
-func (*Conveyor) Keyspace(*dta.Layout) uint64 { return 0 }
+func (*Queue) Keyspace(*dta.Layout) uint64 { return 0 }
 
 // Open implements workload.Workload.
-func (c *Conveyor) Open(l *dta.Layout, share *workload.Share) workload.Source {
+func (c *Queue) Open(l *dta.Layout, share *workload.Share) workload.Source {
 	source := c.gatherers[l.Primitive].Queue.Open(l, share)
 	if !c.mixed {
 		return source
@@ -76,7 +76,7 @@ func (s pacedSource) Next(b *workload.Batch, _ uint64, n int) bool {
 }
 
 // Put copies a batch of one of the conveyor's primitives.
-func (c *Conveyor) Put(ctx context.Context, p dta.Primitive, batch *dta.Reports) error {
+func (c *Queue) Put(ctx context.Context, p dta.Primitive, batch *dta.Reports) error {
 	if !c.mixed {
 		c.taken += uint64(batch.Len())
 		c.gatherers[p].Queue.Push(batch)
@@ -102,7 +102,7 @@ func (c *Conveyor) Put(ctx context.Context, p dta.Primitive, batch *dta.Reports)
 }
 
 // awaitDue waits until the next report is due.
-func (c *Conveyor) awaitDue(ctx context.Context) error {
+func (c *Queue) awaitDue(ctx context.Context) error {
 	for c.taken >= c.due {
 		now := clock.Now()
 		c.due = c.pacer.Due(now, c.taken)
@@ -120,7 +120,7 @@ func (c *Conveyor) awaitDue(ctx context.Context) error {
 }
 
 // each visits the gatherers that have a queue.
-func (c *Conveyor) each(yield func(*workload.Gatherer) bool) {
+func (c *Queue) each(yield func(*workload.Gatherer) bool) {
 	for i := range c.gatherers {
 		if g := &c.gatherers[i]; g.Queue != nil && !yield(g) {
 			return
@@ -128,7 +128,7 @@ func (c *Conveyor) each(yield func(*workload.Gatherer) bool) {
 	}
 }
 
-func (c *Conveyor) push() {
+func (c *Queue) push() {
 	c.gathered = 0
 	c.pushed.Store(c.taken)
 	for g := range c.each {
@@ -137,7 +137,7 @@ func (c *Conveyor) push() {
 }
 
 // Flush hands on all that was put, and waits until every queue has room.
-func (c *Conveyor) Flush(ctx context.Context) error {
+func (c *Queue) Flush(ctx context.Context) error {
 	c.push()
 	for g := range c.each {
 		if g.Queue.Room() > 0 {
@@ -151,7 +151,7 @@ func (c *Conveyor) Flush(ctx context.Context) error {
 }
 
 // Drain is Flush, but waits until every queue is empty.
-func (c *Conveyor) Drain(ctx context.Context) error {
+func (c *Queue) Drain(ctx context.Context) error {
 	c.push()
 	for g := range c.each {
 		if err := g.Queue.AwaitEmpty(ctx); err != nil {
@@ -162,7 +162,7 @@ func (c *Conveyor) Drain(ctx context.Context) error {
 }
 
 // Close ends the workload after all that was put.
-func (c *Conveyor) Close() {
+func (c *Queue) Close() {
 	c.push()
 	for g := range c.each {
 		g.Queue.Close()

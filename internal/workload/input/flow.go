@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/gopacket/layers"
 
-	"github.com/rocegen/rocegen/internal/decode/capture"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 )
 

@@ -2,10 +2,12 @@ package input
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 )
 
 // begin looks at a line before the columns are known, and reports whether it is
@@ -168,8 +170,8 @@ func (t *table) checkTitles() error {
 
 func (t *table) noHeader(first title) error {
 	return at(first.number, 1, "%.60q is neither a row of numbers nor a header with the columns %s; "+
-		"rename the columns, name them with Load.KeyColumns and Load.ValueColumn, or check the primitive",
-		first.text, t.listed(t.wanted))
+		"rename the columns, name them with %v and %v, or check the primitive",
+		first.text, t.listed(t.wanted), option.KeyColumns, option.ValueColumn)
 }
 
 // noColumn names what is missing from the line that comes nearest to being the header.
@@ -194,7 +196,7 @@ func (t *table) noColumn() error {
 	}
 	advice := ""
 	if lacking[0] == roleTime && t.spec.Columns.Time == "" {
-		advice = "; Load.Speed needs it, or another that Load.TimeColumn names"
+		advice = fmt.Sprintf("; %v needs it, or another that %v names", option.Speed, option.TimeColumn)
 	}
 	return at(best.number, 1, "no column is named %.60q; the header has %.300q%s",
 		t.names[lacking[0]], strings.Join(bestNames, ","), advice)

@@ -18,9 +18,10 @@ import (
 	"os"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/decode/capture"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -55,7 +56,7 @@ func (s *Spec) checkValue(r *dta.Report) error {
 	if !r.Primitive.Traits().Paths {
 		return nil
 	}
-	return dta.CheckHopValue(binary.BigEndian.Uint32(r.Data), s.highestValue())
+	return option.CheckHopValue(binary.BigEndian.Uint32(r.Data), s.highestValue())
 }
 
 // Reporters is how the reporters of a capture are told apart.
@@ -136,7 +137,7 @@ func Find(path string) (*File, error) {
 		return nil, usage.Errorf("cannot read the input: %w", err)
 	}
 	if info.IsDir() {
-		return nil, usage.Errorf("the input %s is a folder; name a file in it", f.Name)
+		return nil, usage.Errorf("the input %s is a directory; name a file in it", f.Name)
 	}
 	f.Regular = info.Mode().IsRegular()
 	return f, nil
@@ -263,8 +264,8 @@ func (r *reading) read(from io.Reader) error {
 	switch {
 	case err != nil:
 	case isCapture && r.spec.Columns.Named():
-		err = errors.New("it is a capture, which has no columns; " +
-			"drop Load.KeyColumns, Load.ValueColumn and Load.TimeColumn")
+		err = fmt.Errorf("it is a capture, which has no columns; drop %v, %v and %v",
+			option.KeyColumns, option.ValueColumn, option.TimeColumn)
 	case isCapture || r.spec.Traffic:
 		r.stats.Capture = true
 		err = readCapture(in, r)
@@ -296,6 +297,6 @@ func unknownList(list uint32, lists int) error {
 	if list >= dta.MaxLists {
 		return fmt.Errorf("list %d is unknown: lists are numbered from 0 to %d at most", list, dta.MaxLists-1)
 	}
-	return fmt.Errorf("list %d is unknown: they count from 0, and Options.Lists is %d; "+
-		"give Options.Lists %d if the collector has that many", list, lists, list+1)
+	return fmt.Errorf("list %d is unknown: they count from 0, and %v is %d; "+
+		"give %v %d if the collector has that many", list, option.Lists, lists, option.Lists, list+1)
 }

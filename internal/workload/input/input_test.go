@@ -197,7 +197,7 @@ func FuzzParse(f *testing.F) {
 			KeysOnly: kind&8 != 0}
 		_, _ = Parse(bytes.NewReader(b), spec, func(r *dta.Report) error {
 			whole := *r
-			whole.Copies = 1
+			whole.Redundancy = 1
 			err := dta.ParseReport(whole.Append(nil), new(dta.Report))
 			if !spec.KeysOnly && err != nil || r.Primitive == dta.Append && r.Key >= 2 {
 				t.Errorf("%+v is no report: %v", r, err)

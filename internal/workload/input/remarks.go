@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// Barren returns an error if a file had no report to visit, and something else in their place.
-func (s *Stats) Barren(file *File, spec *Spec) error {
+// CheckNotEmpty returns an error if a file had no report to visit, and something else in their place.
+func (s *Stats) CheckNotEmpty(file *File, spec *Spec) error {
 	switch {
 	case slices.Max(s.Reports[:]) > 0:
 		return nil
@@ -33,11 +34,11 @@ func (s *Stats) advice(spec *Spec) string {
 	case spec.KeysOnly:
 		return ""
 	case s.Others > 0:
-		return "; without Options.Primitive all are taken"
+		return fmt.Sprintf("; without %v all are taken", option.Primitive)
 	case s.Malformed > 0:
 		return ""
 	}
-	return "; Load.Traffic makes reports of ordinary packets"
+	return fmt.Sprintf("; %v makes reports of ordinary packets", option.Traffic)
 }
 
 func (s *Stats) withoutFlow() string {
@@ -58,8 +59,8 @@ func (s *Stats) Remarks(file *File, spec *Spec) (remarks []string) {
 	say(s.NotIP+s.Cut > 0, "left out of %s: %s", file.Name, s.withoutFlow())
 	say(s.Backwards > 0, "time runs backwards in %s: %s reports are older than one before them, "+
 		"and kept their place in the file", file.Name, units.Grouped(s.Backwards))
-	say(s.Overrun > max(unnoticed, s.Span/100), "the run fell short of Load.Speed: %s took %.3f s in place of %.3f s",
-		file.Name, (s.Span + s.Overrun).Seconds(), s.Span.Seconds())
+	say(s.Overrun > max(unnoticed, s.Span/100), "the run fell short of %v: %s took %.3f s in place of %.3f s",
+		option.Speed, file.Name, (s.Span + s.Overrun).Seconds(), s.Span.Seconds())
 	say(s.Crowded, "%s has more than %s reporters, so some of them were not kept apart",
 		file.Name, units.Grouped(MostReporters))
 	return remarks

@@ -3,7 +3,6 @@ package input
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/option"
 )
 
 // replay follows the times of an input.
@@ -84,7 +84,7 @@ var timeLayouts = []string{
 // parseTime reads seconds, or a time that starts with the year or the hour.
 func parseTime(text []byte) (time.Time, error) {
 	if len(text) == 0 {
-		return time.Time{}, errors.New("the time is missing; with Load.Speed every row needs one")
+		return time.Time{}, fmt.Errorf("the time is missing; with %v every row needs one", option.Speed)
 	}
 	if bytes.IndexByte(text, ':') >= 0 {
 		for _, layout := range timeLayouts {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -32,7 +33,7 @@ type Options struct {
 	// Loop says that the reports will be held in memory, which limits their number.
 	Loop bool
 	// Copies, if not 0, overrides the redundancy of a capture's reports.
-	Copies int
+	Redundancy int
 	// Notice is told what was left out.
 	Notice func(text string)
 }
@@ -62,7 +63,7 @@ func (r *Reports) check(ctx context.Context) (err error) {
 		r.widest[p] = max(r.widest[p], batch.Width)
 		return nil
 	}})
-	return cmp.Or(err, r.stats.Barren(r.file, &r.options.Spec))
+	return cmp.Or(err, r.stats.CheckNotEmpty(r.file, &r.options.Spec))
 }
 
 // IsPipe reports whether the input can be read only once, and so may have no end.
@@ -100,12 +101,12 @@ func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
 	v.Batch = func(p dta.Primitive, batch *dta.Reports) error {
 		taken += batch.Len()
 		if o.Loop && taken > MostLooped {
-			return usage.Errorf("%s has more than the %s reports that Load.Loop holds in memory; "+
-				"shorten it, or drop Load.Loop", r.file.Name, units.Grouped(MostLooped))
+			return usage.Errorf("%s has more than the %s reports that %v holds in memory; "+
+				"shorten it, or drop %v", r.file.Name, units.Grouped(MostLooped), option.Loop, option.Loop)
 		}
-		batch.Copies = cmp.Or(o.Copies, batch.Copies)
+		batch.Redundancy = cmp.Or(o.Redundancy, batch.Redundancy)
 		if r.stripped {
-			batch.Copies = 0
+			batch.Redundancy = 0
 			batch.Immediate = false
 		}
 		return visit(p, batch)
@@ -125,7 +126,7 @@ func (r *Reports) Each(ctx context.Context, v Batches) error {
 	return err
 }
 
-// Name returns that of the file, without its folder.
+// Name returns that of the file, without its directory.
 func (r *Reports) Name() string { return filepath.Base(r.file.Name) }
 
 // Strip leaves out the redundancy and the immediate flag that a capture's reports have of their own.
@@ -143,8 +144,8 @@ func (r *Reports) Hold(ctx context.Context, meet func(dta.Primitive) (int, error
 	var short [dta.Write][]dta.Reports // all the batches, if they are fewer reports than a full one
 	err := r.Each(ctx, Batches{Meet: meet, Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		if cmp.Or(widths[p], batch.Width) != batch.Width {
-			return usage.Errorf("%s has %v reports of several sizes, and Load.Loop repeats one; filter the capture",
-				r.file.Name, p)
+			return usage.Errorf("%s has %v reports of several sizes, and %v repeats one; filter the capture",
+				r.file.Name, p, option.Loop)
 		}
 		widths[p] = batch.Width
 		loop.Push(p, batch)

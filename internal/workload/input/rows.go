@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/units"
 )
 
 // cell is the text of one field, and its column from 1. The column is 0 where there is no such field.
@@ -59,7 +61,7 @@ func (r *rows) emit(line int) error {
 	if c := r.cells[rolePrimitive]; len(c.text) > 0 {
 		p, known := parsePrimitive(c.text)
 		if !known {
-			return at(line, c.column, "%.40q is no primitive; write %s", c.text, dta.Choices(dta.StoredNames()))
+			return at(line, c.column, "%.40q is no primitive; write %s", c.text, units.Choices(dta.StoredNames()))
 		}
 		r.report.Primitive = p
 	}
@@ -202,8 +204,8 @@ func (r *rows) setValue() error {
 		case err == nil || !errors.Is(err, errTooLarge) || longer > traits.MaxSize:
 			return err
 		case !open:
-			return fmt.Errorf("%w; longer data needs Options.%s, %s, for the collector too",
-				err, traits.SizeOption, p.SizeChoices())
+			return fmt.Errorf("%w; longer data needs %v, %s, for the collector too",
+				err, option.SizeOf(p), p.SizeChoices())
 		default:
 			layout.Size = longer
 			r.widest.Set(p, longer)

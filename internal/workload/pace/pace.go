@@ -8,53 +8,18 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/scenario"
 )
-
-// Pattern is how reports are spread over time.
-type Pattern uint8
-
-// The patterns. All have the same mean rate.
-const (
-	Steady Pattern = iota
-	Poisson
-	Bursts
-)
-
-// PatternNames lists the names of the patterns, by value.
-var PatternNames = []string{"steady", "poisson", "burst"}
-
-// Unit is what a Rate counts.
-type Unit uint8
-
-// The units.
-const (
-	Reports   Unit = iota // a second
-	Bits                  // a second, with all overhead on the wire
-	LinkShare             // of the link's speed, from 0 to 1
-	Frames                // a second
-)
-
-// UnitNames lists the names of the units, by value.
-var UnitNames = []string{"reports", "bits", "link", "frames"}
-
-// DefaultBurst is the number of reports in a burst, where the user names none.
-const DefaultBurst = 64
-
-// Rate is a rate in any unit. The zero Rate is no limit.
-type Rate struct {
-	Value float64
-	Unit  Unit
-}
 
 // Schedule describes a timetable.
 type Schedule struct {
-	Rate    Rate
-	Pattern Pattern
+	Rate    scenario.Rate
+	Pattern scenario.Pattern
 	// Burst is the number of reports in each of the Bursts.
 	Burst int
 	Seed  uint64
 	// Steps, if there are any, take the place of Rate. Nothing is due after the last.
-	Steps []Step
+	Steps []scenario.Step
 }
 
 const (
@@ -68,7 +33,7 @@ const (
 // Pacer follows one timetable. Reports are numbered from 0.
 type Pacer struct {
 	rate    float64 // reports a nanosecond; 0 is no limit, or in a step a pause
-	pattern Pattern
+	pattern scenario.Pattern
 	burst   uint64
 	origin  clock.Time
 	// WrittenOff is the time that was lost beyond MostLag.
@@ -87,7 +52,7 @@ type Pacer struct {
 func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
 	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now}
 	p.random = rand.New(rand.NewPCG(s.Seed, 1))
-	if s.Pattern == Bursts {
+	if s.Pattern == scenario.Bursts {
 		p.burst = uint64(max(1, s.Burst))
 	}
 	p.steps.end = clock.Never
@@ -118,7 +83,7 @@ func (p *Pacer) dueAtRate(now clock.Time, taken uint64) uint64 {
 		p.WrittenOff += min(late, p.steps.end.Sub(next))
 	}
 	gaps := float64(max(0, min(now, p.steps.end-1).Sub(p.origin))) * p.rate
-	if p.pattern != Poisson {
+	if p.pattern != scenario.Poisson {
 		return (uint64(gaps)/p.burst + 1) * p.burst
 	}
 	// At a rate that no sender reaches, drawing all that is due would take longer than sending.
@@ -144,9 +109,9 @@ func (p *Pacer) At(i uint64) clock.Time {
 
 func (p *Pacer) atRate(i uint64) clock.Time {
 	gaps := float64(i / p.burst * p.burst)
-	if p.pattern == Poisson && i >= p.arrived {
+	if p.pattern == scenario.Poisson && i >= p.arrived {
 		gaps = p.nextAt + float64(i-p.arrived)
-	} else if p.pattern == Poisson {
+	} else if p.pattern == scenario.Poisson {
 		gaps = p.lastAt - float64(p.arrived-1-i)
 	}
 	const longest = 1 << 62

@@ -4,16 +4,8 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/scenario"
 )
-
-// MaxSteps is the most steps of a Schedule.
-const MaxSteps = 1000
-
-// Step is a rate that is held for a time. Here the zero Rate is a pause.
-type Step struct {
-	Rate     Rate
-	Duration time.Duration
-}
 
 // Length returns the time of all steps together.
 func (s *Schedule) Length() (sum time.Duration) {
@@ -25,22 +17,22 @@ func (s *Schedule) Length() (sum time.Duration) {
 
 // InReports returns the schedule with all its rates in reports a second. If it has steps,
 // its Rate is then their mean.
-func (s Schedule) InReports(convert func(Rate) (reportsPerSecond float64, err error)) (Schedule, error) {
+func (s Schedule) InReports(convert func(scenario.Rate) (reportsPerSecond float64, err error)) (Schedule, error) {
 	mean, err := convert(s.Rate)
 	if err != nil {
 		return s, err
 	}
 	length := s.Length()
-	var steps []Step
+	var steps []scenario.Step
 	for _, step := range s.Steps {
 		rate, err := convert(step.Rate)
 		if err != nil {
 			return s, err
 		}
-		steps = append(steps, Step{Rate{Value: rate}, step.Duration})
+		steps = append(steps, scenario.Step{Rate: scenario.Rate{Value: rate}, Duration: step.Duration})
 		mean += rate * step.Duration.Seconds() / length.Seconds()
 	}
-	s.Rate = Rate{Value: mean}
+	s.Rate = scenario.Rate{Value: mean}
 	s.Steps = steps
 	return s, nil
 }
@@ -48,7 +40,7 @@ func (s Schedule) InReports(convert func(Rate) (reportsPerSecond float64, err er
 // stepper is a Pacer's place among its steps. They begin at fixed times, so that a step
 // which overloads the sender does not put off the next.
 type stepper struct {
-	all   []Step
+	all   []scenario.Step
 	index int
 	end   clock.Time // Never without steps
 	// first is the number of the step's first report, and granted the most that Due has returned.

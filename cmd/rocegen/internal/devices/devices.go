@@ -16,7 +16,7 @@ import (
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -73,7 +73,7 @@ func List() ([]Device, error) {
 func describe(i *nic.Interface) Device {
 	d := Device{
 		Name: i.Name, Kind: "interface", State: "down", Driver: i.Driver, Bus: i.Bus, SpeedGbps: float64(i.Speed) / 1e9,
-		NUMANode: node(i.DeviceFile("numa_node")), MTU: i.MTU, Queues: i.Queues,
+		NUMANode: numaNode(i.DeviceFile("numa_node")), MTU: i.MTU, Queues: i.Queues,
 	}
 	if i.Carrier {
 		d.State = "up"
@@ -86,7 +86,7 @@ func describe(i *nic.Interface) Device {
 		d.Driver = "loopback"
 	}
 	d.Addresses, _ = i.Addresses() // an interface that has just gone has none
-	if forecast, err := station.Foresee(i, station.Options{}); err == nil {
+	if forecast, err := node.Plan(i, node.Options{}); err == nil {
 		d.expect(forecast)
 	}
 	if i.Program != 0 {
@@ -95,7 +95,7 @@ func describe(i *nic.Interface) Device {
 	return d
 }
 
-func (d *Device) expect(f *station.Forecast) {
+func (d *Device) expect(f *node.Forecast) {
 	if f.Survey.Reported {
 		d.NativeXDP = &f.Survey.Native
 		d.ZeroCopy = &f.Survey.ZeroCopy
@@ -110,7 +110,7 @@ func (d *Device) expect(f *station.Forecast) {
 	}
 }
 
-func node(text string) *int {
+func numaNode(text string) *int {
 	if n, err := strconv.Atoi(text); err == nil && n >= 0 {
 		return &n
 	}

@@ -14,9 +14,9 @@ import (
 func RDMAPorts() []Device { return rdmaPorts("/sys/class/infiniband") }
 
 func rdmaPorts(class string) (ports []Device) {
-	folders, _ := filepath.Glob(filepath.Join(class, "*", "ports", "*")) // the pattern is well-formed
-	for _, folder := range folders {
-		device := filepath.Dir(filepath.Dir(folder))
+	directories, _ := filepath.Glob(filepath.Join(class, "*", "ports", "*")) // the pattern is well-formed
+	for _, directory := range directories {
+		device := filepath.Dir(filepath.Dir(directory))
 		read := func(dir, name string) string {
 			b, _ := os.ReadFile(filepath.Join(dir, name)) // drivers differ in the files that they have
 			return strings.TrimSpace(string(b))
@@ -25,7 +25,7 @@ func rdmaPorts(class string) (ports []Device) {
 			to, _ := os.Readlink(filepath.Join(device, name))
 			return to[strings.LastIndex(to, "/")+1:]
 		}
-		_, state, _ := strings.Cut(read(folder, "state"), ": ")
+		_, state, _ := strings.Cut(read(directory, "state"), ": ")
 		d := Device{
 			Name:       filepath.Base(device),
 			Kind:       "rdma",
@@ -33,16 +33,16 @@ func rdmaPorts(class string) (ports []Device) {
 			RDMADevice: filepath.Base(device),
 			Driver:     cmp.Or(target("device/driver"), read(device, "node_desc")),
 			Bus:        target("device"),
-			NUMANode:   node(read(device, "device/numa_node")),
-			Interface:  cmp.Or(read(folder, "gid_attrs/ndevs/0"), read(device, "parent")),
-			LinkLayer:  read(folder, "link_layer"),
+			NUMANode:   numaNode(read(device, "device/numa_node")),
+			Interface:  cmp.Or(read(directory, "gid_attrs/ndevs/0"), read(device, "parent")),
+			LinkLayer:  read(directory, "link_layer"),
 			GUID:       read(device, "node_guid"),
 		}
-		d.Port, _ = strconv.Atoi(filepath.Base(folder))
+		d.Port, _ = strconv.Atoi(filepath.Base(directory))
 		if d.Port != 1 {
-			d.Name += ":" + filepath.Base(folder)
+			d.Name += ":" + filepath.Base(directory)
 		}
-		rate, _, _ := strings.Cut(read(folder, "rate"), " ")
+		rate, _, _ := strings.Cut(read(directory, "rate"), " ")
 		d.SpeedGbps, _ = strconv.ParseFloat(rate, 64)
 		which := fmt.Sprintf("RDMA port %d of %s on %s", d.Port, d.RDMADevice, cmp.Or(d.Interface, "no interface"))
 		parts := slices.Concat([]string{which, d.LinkLayer}, d.hardware(), []string{"GUID " + d.GUID})

@@ -16,7 +16,8 @@ import (
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -52,7 +53,7 @@ func (c Check) fix(format string, args ...any) Check {
 type examination struct {
 	ctx     context.Context
 	run     rocegen.Options // as planned
-	options station.Options // the link with its defaults
+	options node.Options    // the link with its defaults
 	attach  bool
 	tell    func(Check)
 	failed  []string
@@ -81,13 +82,13 @@ func Examine(ctx context.Context, host string, run rocegen.Options, attach bool,
 	}
 	o := config.Link
 	if o.Backend == backend.Null {
-		return usage.Errorf("Link.Backend null uses no interface, so there is nothing to check")
+		return usage.Errorf("%v null uses no interface, so there is nothing to check", option.Backend)
 	}
 	e := &examination{ctx: ctx, run: run, options: o, attach: attach, tell: tell}
 	var path *route.Path
 	var routeErr error
 	if host != "" {
-		path, routeErr = station.FindPath(ctx, host, &o)
+		path, routeErr = node.FindPath(ctx, host, &o)
 		if errors.Is(routeErr, usage.Err) {
 			return routeErr
 		}
@@ -97,10 +98,10 @@ func Examine(ctx context.Context, host string, run rocegen.Options, attach bool,
 		return err
 	}
 	if attach && host == "" && len(interfaces) > 1 {
-		return usage.Errorf("--attach resets some links, so it wants to be told which: " +
-			"name a collector, or give Link.Interface")
+		return usage.Errorf("--attach resets some links, so it wants to be told which: "+
+			"name a collector, or give %v", option.Interface)
 	}
-	forecasts, err := foresee(interfaces, o)
+	forecasts, err := planAll(interfaces, o)
 	if err != nil {
 		return err
 	}
@@ -130,10 +131,10 @@ func Examine(ctx context.Context, host string, run rocegen.Options, attach bool,
 	return nil
 }
 
-// foresee leaves out the interfaces that the options do not fit, unless that is all of them.
-func foresee(interfaces []*nic.Interface, o station.Options) (forecasts []*station.Forecast, misfit error) {
+// planAll leaves out the interfaces that the options do not fit, unless that is all of them.
+func planAll(interfaces []*nic.Interface, o node.Options) (forecasts []*node.Forecast, misfit error) {
 	for _, iface := range interfaces {
-		f, err := station.Foresee(iface, o)
+		f, err := node.Plan(iface, o)
 		if err != nil {
 			misfit = err
 			continue
@@ -147,9 +148,9 @@ func foresee(interfaces []*nic.Interface, o station.Options) (forecasts []*stati
 }
 
 // candidates returns the interface that a run would use, or else all that it might.
-func candidates(path *route.Path, o *station.Options) (found []*nic.Interface, err error) {
+func candidates(path *route.Path, o *node.Options) (found []*nic.Interface, err error) {
 	if path != nil && path.Wire.Ethernet {
-		_, err := station.FitMTU(&route.Path{Routed: path.Routed, MTU: 1 << 16}, *o) // is --mtu a path MTU at all?
+		_, err := node.FitMTU(&route.Path{Routed: path.Routed, MTU: 1 << 16}, *o) // is --mtu a path MTU at all?
 		return []*nic.Interface{path.Wire}, err
 	}
 	if o.Interface != "" {

@@ -10,7 +10,7 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 )
 
 func capable(capability int) bool {
@@ -42,7 +42,7 @@ func privileges() Check {
 	case missing == nil:
 		return verdict(OK, "CAP_NET_RAW, CAP_NET_ADMIN and CAP_BPF are there")
 	case capable(unix.CAP_NET_RAW):
-		return verdict(Warn, "this process lacks %s, so only the slower packet back end works", lacks).fix("%s",
+		return verdict(Warn, "this process lacks %s, so only the slower packet backend works", lacks).fix("%s",
 			grant())
 	default:
 		return verdict(Fail, "this process lacks %s; run as root, or grant them", lacks).fix("%s", grant())
@@ -50,7 +50,7 @@ func privileges() Check {
 }
 
 // lockedMemory judges the limit against the most that a run on any of the interfaces locks.
-func (e *examination) lockedMemory(forecasts []*station.Forecast) Check {
+func (e *examination) lockedMemory(forecasts []*node.Forecast) Check {
 	var need uint64
 	for _, f := range forecasts {
 		if mode, _ := e.expect(f); mode != datapath.ModePacket {
@@ -77,7 +77,7 @@ func (e *examination) lockedMemory(forecasts []*station.Forecast) Check {
 }
 
 // kernel makes a socket and loads the program, but binds and attaches neither.
-func kernel(forecasts []*station.Forecast) Check {
+func kernel(forecasts []*node.Forecast) Check {
 	fullest := steer.Config{Queues: 1, Ports: 1, Yield: true, PassRequests: true}
 	if len(forecasts) > 0 {
 		fullest.SpillBytes = forecasts[0].Plan.SpillBytes
@@ -100,6 +100,6 @@ func kernel(forecasts []*station.Forecast) Check {
 		}
 		return verdict(Skip, "%s; trying AF_XDP and BPF takes the privileges above", release)
 	}
-	return verdict(Fail, "%s cannot run the xdp back end (%v), which takes Linux 5.15 with CONFIG_XDP_SOCKETS",
+	return verdict(Fail, "%s cannot run the xdp backend (%v), which takes Linux 5.15 with CONFIG_XDP_SOCKETS",
 		release, err).fix("rocegen send --backend packet")
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/rocegen/rocegen/internal/link/plan"
 	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 )
 
 // examineInterface returns whether the interface has carrier. The faults of one
 // that a run might not use at all are only warnings.
-func (e *examination) examineInterface(f *station.Forecast, chosen bool) bool {
+func (e *examination) examineInterface(f *node.Forecast, chosen bool) bool {
 	for _, c := range []struct {
 		name  string
-		check func(*station.Forecast) Check
+		check func(*node.Forecast) Check
 	}{
 		{"driver", driver}, {"xdp hook", e.xdpHook}, {"mode", e.mode}, {"queues", e.queues},
 		{"interrupts", e.interrupts}, {"carrier", carrier}, {"pause", e.pause},
@@ -49,7 +49,7 @@ func asRoot(commands string) string {
 	return "sudo " + strings.ReplaceAll(commands, " && ", " && sudo ")
 }
 
-func driver(f *station.Forecast) Check {
+func driver(f *node.Forecast) Check {
 	s := f.Survey
 	name := s.Name + " (" + s.Driver + ")"
 	rival, cure := s.RoCERival()
@@ -60,7 +60,7 @@ func driver(f *station.Forecast) Check {
 		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, rival).
 			fix("%s", asRoot(strings.Join(cure, " && ")))
 	case f.Plan.Deaf != nil:
-		return verdict(OK, "%s is served by the packet back end", name)
+		return verdict(OK, "%s is served by the packet backend", name)
 	case !s.Reported:
 		return verdict(OK, "%s; a kernel before 6.3 does not report XDP support, which --attach finds out", name)
 	case s.ZeroCopy:
@@ -72,23 +72,23 @@ func driver(f *station.Forecast) Check {
 		name).fix("rocegen devices")
 }
 
-func (e *examination) xdpHook(f *station.Forecast) Check {
+func (e *examination) xdpHook(f *node.Forecast) Check {
 	i := f.Survey
 	switch {
 	case i.Program == 0:
 		return verdict(OK, "that of %s is free", i.Name)
 	case e.options.Backend == backend.Packet:
-		return verdict(OK, "that of %s is held by %s, and the packet back end needs none",
+		return verdict(OK, "that of %s is held by %s, and the packet backend needs none",
 			i.Name, steer.Occupant(i.Index))
 	}
-	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet back end; "+
+	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet backend; "+
 		"stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).
 		fix("sudo ip link set %s xdp off", i.Name)
 }
 
 // expect returns the mode that a run would get if it may fall back, and what keeps it
 // from a better one.
-func (e *examination) expect(f *station.Forecast) (datapath.Mode, *plan.Hindrance) {
+func (e *examination) expect(f *node.Forecast) (datapath.Mode, *plan.Hindrance) {
 	switch {
 	case e.options.Backend == backend.Packet:
 		return datapath.ModePacket, nil
@@ -100,7 +100,7 @@ func (e *examination) expect(f *station.Forecast) (datapath.Mode, *plan.Hindranc
 	return f.Plan.Mode(e.options.ZeroCopy)
 }
 
-func (e *examination) mode(f *station.Forecast) Check {
+func (e *examination) mode(f *node.Forecast) Check {
 	s := f.Survey
 	mode, why := e.expect(f)
 	required := e.options.ZeroCopy == xsk.ZeroCopyRequire
@@ -123,11 +123,11 @@ func (e *examination) mode(f *station.Forecast) Check {
 	return c.fix("%s", asRoot(why.Cure))
 }
 
-func (e *examination) queues(f *station.Forecast) Check {
+func (e *examination) queues(f *node.Forecast) Check {
 	s := f.Survey
 	mode, _ := e.expect(f)
 	if mode == datapath.ModePacket {
-		return verdict(OK, "the packet back end hears every queue of %s alike", s.Name)
+		return verdict(OK, "the packet backend hears every queue of %s alike", s.Name)
 	}
 	others := slices.DeleteFunc(s.HashedQueues(), func(queue int) bool { return slices.Contains(f.Queues, queue) })
 	if len(others) == 0 {
@@ -141,14 +141,14 @@ func (e *examination) queues(f *station.Forecast) Check {
 	return verdict(Warn, "%s", detail).fix("%s", asRoot(s.SteerTo(f.Queues)))
 }
 
-func (e *examination) interrupts(f *station.Forecast) Check {
+func (e *examination) interrupts(f *node.Forecast) Check {
 	if e.options.BusyPoll {
 		return verdict(OK, "with busy polling, the workers on %s drive their queues themselves", f.Survey.Name)
 	}
 	return judgeInterrupts(f, f.Survey.InterruptCPUs())
 }
 
-func judgeInterrupts(f *station.Forecast, interrupts map[int]int) Check {
+func judgeInterrupts(f *node.Forecast, interrupts map[int]int) Check {
 	if len(interrupts) == 0 {
 		return verdict(OK, "%s has no interrupt that is known to keep one queue on one CPU", f.Survey.Name)
 	}
@@ -161,7 +161,7 @@ func judgeInterrupts(f *station.Forecast, interrupts map[int]int) Check {
 	return verdict(OK, "no worker on %s would share a CPU with its queue's interrupt", f.Survey.Name)
 }
 
-func carrier(f *station.Forecast) Check {
+func carrier(f *node.Forecast) Check {
 	i := f.Survey
 	switch {
 	case !i.Up:
@@ -173,7 +173,7 @@ func carrier(f *station.Forecast) Check {
 	return verdict(OK, "%s is up", i.Name)
 }
 
-func (e *examination) pause(f *station.Forecast) Check {
+func (e *examination) pause(f *node.Forecast) Check {
 	i := f.Survey
 	if pfc := i.PFC(); len(pfc.Lossless) > 0 {
 		return judgePFC(i.Name, pfc, e.options.DSCP, e.options.PCP)
@@ -221,5 +221,5 @@ func attached(name string, info datapath.Info, err error) Check {
 	if info.Mode == "" {
 		return verdict(Fail, "%v", err).fix("rocegen send --backend packet")
 	}
-	return verdict(OK, "the %s back end opened on %s, in %s mode", info.Backend, name, info.Mode)
+	return verdict(OK, "the %s backend opened on %s, in %s mode", info.Backend, name, info.Mode)
 }

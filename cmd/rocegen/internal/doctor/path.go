@@ -5,7 +5,7 @@ import (
 	"net"
 
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/station"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -54,7 +54,7 @@ func judgeRoute(host string, p *route.Path, err error, forced bool) Check {
 }
 
 func (e *examination) neighbour(p *route.Path) Check {
-	if err := station.ResolveNeighbour(e.ctx, p, e.options); err != nil {
+	if err := node.ResolveNeighbour(e.ctx, p, e.options); err != nil {
 		return verdict(Fail, "%v", err).fix("sudo ip neigh replace %v lladdr MAC dev %s", p.NextHop, p.Routed.Name)
 	}
 	return verdict(OK, "%v is at %v", p.NextHop, net.HardwareAddr(p.DstMAC[:]))
@@ -64,7 +64,7 @@ func (e *examination) neighbour(p *route.Path) Check {
 // connection at a path MTU that the hops between cannot carry.
 func (e *examination) mtu(p *route.Path) Check {
 	ipv6 := p.Dst.Is6()
-	mtu, err := station.FitMTU(p, e.options)
+	mtu, err := node.FitMTU(p, e.options)
 	if err != nil {
 		return verdict(Fail, "%v", err).fix("sudo ip link set %s mtu %d",
 			p.Routed.Name, max(e.options.MTU, roce.MinMTU).LinkMTU(ipv6))

@@ -12,6 +12,7 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -82,8 +83,8 @@ func (e *examination) probe(p *route.Path) Check {
 	return verdict(Fail,
 		"%v did not refuse a connect request in %v, as an RDMA stack would: "+
 			"it runs no RDMA device or `rocegen collect` on that address, or UDP 4791 is filtered, "+
-			"or it has no route to %v; for a device with no RDMA-CM give Options.Remote",
-		p.Dst, e.options.Timeout, p.Src).fix(onTheCollector)
+			"or it has no route to %v; for a device with no RDMA-CM give %v",
+		p.Dst, e.options.Timeout, p.Src, option.Remote).fix(onTheCollector)
 }
 
 const onTheCollector = "on the collector: rdma link show; sudo nft list ruleset; rocegen dump -i IFACE"

@@ -2,7 +2,7 @@ package metrics
 
 import (
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/dta/translator"
+	"github.com/rocegen/rocegen/internal/translator"
 )
 
 // Sample is one figure at one moment.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/decode"
-	"github.com/rocegen/rocegen/internal/decode/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link"

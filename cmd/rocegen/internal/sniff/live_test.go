@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/net/bpf"
 
-	"github.com/rocegen/rocegen/internal/decode/capture/capturetest"
+	"github.com/rocegen/rocegen/internal/e2e/capturetest"
 )
 
 func TestTheFilterPassesWhatTheDecoderReads(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/devices"
-	"github.com/rocegen/rocegen/internal/decode/capture"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 

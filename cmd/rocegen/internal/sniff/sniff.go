@@ -9,7 +9,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/rocegen/rocegen/internal/decode/capture"
+	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 

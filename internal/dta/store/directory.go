@@ -1,0 +1,207 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/files"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// The dimensions of a new directory, where Options leaves them open.
+const (
+	DefaultSlots = 1 << 20
+	DefaultLists = 4
+)
+
+// Options describes a collector's stores. What is left zero or nil is taken from
+// the stores that the directory has, and else from the defaults.
+type Options struct {
+	// Dir is the directory. Without one the stores live in memory.
+	Dir   string
+	Slots uint64
+	Lists int
+	// Size is that of Key-Write data, and EntrySize that of a list's entries.
+	Size, EntrySize int
+	Hash            *dta.Hash
+	// DefaultHash is the scheme where neither Hash nor the directory has one.
+	DefaultHash dta.Hash
+}
+
+// Path returns the file of a store in a directory. Only Append has a list.
+func Path(dir string, p dta.Primitive, list int) string {
+	if p.Traits().Lists {
+		return filepath.Join(dir, fmt.Sprintf("%v-%d.store", p, list))
+	}
+	return filepath.Join(dir, p.String()+".store")
+}
+
+// Set is all the stores of one collector, which alone may write to them.
+type Set struct {
+	// ByPort holds each store under its RDMA-CM port.
+	ByPort map[uint16]*Store
+	// Restored lists the files that were missing from among the directory's stores, and are new and empty.
+	Restored []string
+	lock     *files.Lock
+}
+
+type planned struct {
+	path   string
+	port   uint16
+	layout dta.Layout
+	exists bool
+}
+
+// impliedBy reports whether a directory that has the other store must once have had p.
+func (p *planned) impliedBy(other planned) bool {
+	lists := p.layout.Primitive.Traits().Lists
+	return other.exists && (!lists || other.layout.Primitive == p.layout.Primitive && other.port > p.port)
+}
+
+// Create opens the stores of a directory and adds those that are missing. If it
+// fails, the directory's stores are as they were.
+func Create(o Options) (_ *Set, err error) {
+	set := &Set{ByPort: map[uint16]*Store{}}
+	var created []string
+	defer func() {
+		if err != nil {
+			for _, path := range created {
+				_ = os.Remove(path)
+			}
+			_ = set.Close()
+		}
+	}()
+	plan, err := o.plan() // once before the directory is made, and again under its lock
+	if err == nil && o.Dir != "" {
+		if set.lock, err = files.Take(o.Dir, "collector"); err == nil {
+			plan, err = o.plan()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range plan {
+		var s *Store
+		switch {
+		case o.Dir == "":
+			s, err = mapStore(-1, p.layout, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+		case p.exists:
+			s, err = open(p.path, os.O_RDWR)
+		default:
+			s, err = create(p.path, p.layout)
+			created = append(created, p.path)
+			if slices.ContainsFunc(plan, p.impliedBy) {
+				set.Restored = append(set.Restored, p.path)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		set.ByPort[p.port] = s
+	}
+	return set, nil
+}
+
+// plan checks the options against what the directory holds.
+func (o Options) plan() ([]planned, error) {
+	if o.Lists < 0 || o.Lists > dta.MaxLists {
+		return nil, usage.Errorf("%v is from 1 to %d, not %d", option.CollectorLists, dta.MaxLists, o.Lists)
+	}
+	var plan []planned
+	for p := range dta.Write {
+		stores := 1
+		if p.Traits().Lists {
+			stores = cmp.Or(o.Lists, o.listsPresent(p), DefaultLists)
+		}
+		for i := range stores {
+			layout := dta.Layout{Primitive: p}
+			plan = append(plan, planned{path: Path(o.Dir, p, i), port: p.Port() + uint16(i), layout: layout})
+		}
+	}
+	for i := 0; i < len(plan) && o.Dir != ""; i++ {
+		if err := o.adopt(&plan[i]); err != nil {
+			return nil, err
+		}
+	}
+	if o.Hash == nil {
+		o.Hash = &o.DefaultHash
+	}
+	for i := range plan {
+		l := &plan[i].layout
+		*l = o.sizes().Layout(l.Primitive)
+		l.Slots = cmp.Or(o.Slots, DefaultSlots)
+		l.Hash = *o.Hash
+		if err := CheckLayout(l); err != nil {
+			return nil, usage.Errorf("%w; change %v or %v",
+				err, option.CollectorSlots, option.CollectorSizeOf(l.Primitive))
+		}
+	}
+	return plan, nil
+}
+
+func (o *Options) sizes() dta.Sizes { return dta.Sizes{Size: o.Size, EntrySize: o.EntrySize} }
+
+// listsPresent returns one more than the directory's highest list.
+func (o *Options) listsPresent(p dta.Primitive) int {
+	for n := dta.MaxLists; o.Dir != "" && n > 0; n-- {
+		if _, err := os.Stat(Path(o.Dir, p, n-1)); err == nil {
+			return n
+		}
+	}
+	return 0
+}
+
+// adopt fills the open options from an existing store, and refuses a conflict.
+func (o *Options) adopt(p *planned) error {
+	s, err := Open(p.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	has := s.Layout
+	p.exists = true
+	o.Slots = cmp.Or(o.Slots, has.Slots)
+	sizes := o.sizes()
+	size := cmp.Or(sizes.Of(has.Primitive), has.Size)
+	sizes.Set(has.Primitive, size)
+	o.Size, o.EntrySize = sizes.Size, sizes.EntrySize
+	if o.Hash == nil {
+		o.Hash = &has.Hash
+	}
+	var conflict string
+	switch {
+	case has.Primitive != p.layout.Primitive:
+		conflict = fmt.Sprintf("is a %v store", has.Primitive)
+	case has.Slots != o.Slots:
+		conflict = fmt.Sprintf("has %v %d, not %d", option.CollectorSlots, has.Slots, o.Slots)
+	case has.Hash != *o.Hash:
+		conflict = fmt.Sprintf("has %v %v, not %v", option.CollectorHash, has.Hash, *o.Hash)
+	case has.Size != size:
+		conflict = fmt.Sprintf("has %v %d, not %d", option.CollectorSizeOf(has.Primitive), has.Size, size)
+	default:
+		return nil
+	}
+	return usage.Errorf("%s %s; nothing was changed: leave the option out to go on with it, "+
+		"or give another %v", p.path, conflict, option.CollectorDir)
+}
+
+// Close unmaps the stores and frees the directory.
+func (s *Set) Close() (err error) {
+	for _, store := range s.ByPort {
+		err = errors.Join(err, store.Close())
+	}
+	s.ByPort = nil
+	return errors.Join(err, s.lock.Release())
+}

@@ -1,0 +1,139 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/files"
+	"github.com/rocegen/rocegen/internal/host/nic"
+	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// Serve opens an interface to accept connections on its addresses, or on SrcIP
+// alone if that is set. It fills in the Flow, MTU and Allows of config.Listen.
+func Serve(ctx context.Context, o Options, config endpoint.Config) (*Node, error) {
+	s, err := newNode(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.serve(ctx, config); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// CheckServe returns the error that Serve would give for the interface, and opens
+// nothing.
+func CheckServe(o Options) error {
+	s, err := newNode(o)
+	if err != nil || o.Network != nil {
+		return err
+	}
+	return s.findInterface()
+}
+
+func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
+	o := &s.Options
+	if o.Network != nil {
+		s.Path = wireless(o)
+		s.Addresses = []netip.Addr{o.SrcIP}
+	} else if err := s.findInterface(); err != nil {
+		return err
+	}
+	if o.wired() {
+		if err := s.holdAddresses(); err != nil {
+			return err
+		}
+	}
+	if err := s.fitMTU(!slices.ContainsFunc(s.Addresses, netip.Addr.Is4)); err != nil {
+		return err
+	}
+	if err := s.settleAdmission(); err != nil {
+		return err
+	}
+	// Enough for the windows of some senders, within 16 MiB a queue in copy mode.
+	rxBuffers := 8192
+	if o.MTU > roce.MaxMTU/4 {
+		rxBuffers /= 2
+	}
+	if err := s.openLink(ctx, role{rxBuffers: rxBuffers, yield: true}); err != nil {
+		return err
+	}
+	if s.Path.Foreign {
+		agent, err := route.StartAgent(s.Path, s.Addresses)
+		if err != nil {
+			return err
+		}
+		s.closers = append(s.closers, agent)
+	}
+	config.Listen.Flow = s.Flow()
+	config.Listen.MTU = o.MTU
+	config.Listen.Allows = s.allows
+	return s.startWorkers(ctx, config)
+}
+
+// holdAddresses keeps a second collector off the node's addresses, as the two would
+// share out each sender's frames.
+func (s *Node) holdAddresses() error {
+	for _, addr := range s.Addresses {
+		lock, err := files.TakeName(fmt.Sprintf("collect/%d/%v", s.Path.Wire.Index, addr))
+		if errors.Is(err, unix.EADDRINUSE) {
+			return fmt.Errorf("%v on %s is %w by another collector; stop it, or give each a %v of its own",
+				addr, s.Path.Routed.Name, datapath.ErrBusy, option.SrcIP)
+		}
+		if err != nil {
+			return fmt.Errorf("reserve %v for this collector: %w", addr, err)
+		}
+		s.closers = append(s.closers, lock)
+	}
+	return nil
+}
+
+func (s *Node) findInterface() error {
+	o := &s.Options
+	switch {
+	case o.Backend == backend.Null:
+		return usage.Errorf("%v null receives nothing; a collector needs xdp, asavie or packet", option.Backend)
+	case o.Interface == "":
+		return usage.Errorf("name the interface to serve with %v; `rocegen devices` lists them", option.Interface)
+	}
+	iface, err := nic.ByName(o.Interface)
+	if err != nil {
+		return err
+	}
+	s.Path, err = route.On(iface)
+	if err != nil {
+		return err
+	}
+	prefixes, err := s.Path.Routed.Addresses()
+	if err != nil {
+		return err
+	}
+	for _, prefix := range prefixes {
+		if !slices.Contains(s.Addresses, prefix.Addr()) {
+			s.Addresses = append(s.Addresses, prefix.Addr())
+		}
+	}
+	if o.SrcIP.IsValid() {
+		s.Path.Foreign = !slices.Contains(s.Addresses, o.SrcIP)
+		s.Addresses = []netip.Addr{o.SrcIP}
+	}
+	if err := s.Path.Attach(o.SrcMAC, o.VLAN); err != nil {
+		return err
+	}
+	if len(s.Addresses) == 0 {
+		return usage.Errorf("%s has no address to serve; give it one, or choose one with %v", iface.Name, option.SrcIP)
+	}
+	return checkWire(s.Path, o)
+}

@@ -1,0 +1,206 @@
+package reporter
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// mostQueued is how many reports may wait for reporters that lag, before the others wait too.
+const mostQueued = 128 << 10
+
+// crew is the reporters that have their reports confirmed, one for each address, as a
+// translator's answers name no port.
+type crew struct {
+	members []*member
+	polls   []unix.PollFd // by member
+	queued  int
+}
+
+// member is a confirmer, with its socket for answers and the reports that it has yet to be offered.
+type member struct {
+	*Confirmer
+	address netip.Addr
+	answers *net.UDPConn
+	queue   []Datagram
+	offered []Datagram
+	// failure is why it was given up, and forsaken counts the reports that it has not sent since.
+	failure  error
+	forsaken uint64
+}
+
+func newCrew(addresses origins, patience time.Duration) (*crew, error) {
+	c := new(crew)
+	for _, address := range addresses {
+		answers, err := listenForAnswers(address)
+		if err != nil {
+			return nil, errors.Join(err, c.close())
+		}
+		confirmer := NewConfirmer(rand.Uint64(), patience)
+		c.members = append(c.members, &member{Confirmer: confirmer, address: address, answers: answers})
+		raw, err := answers.SyscallConn()
+		if err == nil {
+			err = raw.Control(c.watch)
+		}
+		if err != nil {
+			return nil, errors.Join(err, c.close())
+		}
+	}
+	return c, nil
+}
+
+// watch keeps a socket's descriptor, which is valid until close, so that one call waits for all.
+func (c *crew) watch(fd uintptr) {
+	c.polls = append(c.polls, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+}
+
+// listenForAnswers opens a socket of the host, whichever way the reports leave.
+func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(own, dta.GapPort)))
+	switch {
+	case errors.Is(err, unix.EADDRNOTAVAIL):
+		return nil, usage.Errorf("--retransmit reads the translator's answers through the host, "+
+			"which does not own %v; give --src-ip an address of the host, or drop --retransmit", own)
+	case err != nil:
+		return nil, fmt.Errorf("%w; the translator's answers go to that port, "+
+			"so each reporter with --retransmit needs its own --src-ip", err)
+	}
+	return conn, nil
+}
+
+func (c *crew) close() (err error) {
+	for _, m := range c.members {
+		err = errors.Join(err, m.answers.Close())
+	}
+	return err
+}
+
+// add copies each report to the queue of its reporter.
+func (c *crew) add(batch []Datagram) {
+	for i := range batch {
+		m := c.members[batch[i].origin%len(c.members)]
+		if !m.alive() {
+			m.forsaken++
+			continue
+		}
+		m.queue = append(m.queue, batch[i])
+		c.queued++
+	}
+}
+
+func (m *member) alive() bool { return m.failure == nil }
+func (m *member) busy() bool  { return m.alive() && (!m.Idle() || len(m.queue) > 0) }
+func (m *member) free() bool  { return m.alive() && !m.busy() }
+
+// settled reports whether no reporter has anything left to do.
+func (c *crew) settled() bool { return !slices.ContainsFunc(c.members, (*member).busy) }
+
+// wantsMore reports whether a reporter is out of work, and there is room for more.
+func (c *crew) wantsMore() bool {
+	return c.queued < mostQueued && slices.ContainsFunc(c.members, (*member).free)
+}
+
+// turn returns what a busy member sends now, which is valid until its next turn.
+func (c *crew) turn(index int, now clock.Time) ([]Datagram, error) {
+	m := c.members[index]
+	if m.Idle() {
+		n := min(len(m.queue), mostUnconfirmed)
+		m.offered = append(m.offered[:0], m.queue[:n]...)
+		if n == len(m.queue) {
+			m.queue = m.queue[:0]
+		} else {
+			m.queue = m.queue[n:]
+		}
+		c.queued -= n
+		m.Offer(now, m.offered)
+	}
+	due, err := m.Poll(now)
+	for i := range due {
+		due[i].origin = index
+	}
+	return due, err
+}
+
+// finish has each reporter ask for the fate of its run. The crew must be settled.
+func (c *crew) finish(now clock.Time) {
+	for _, m := range c.members {
+		if m.alive() {
+			m.Finish(now)
+		}
+	}
+}
+
+// giveUp ends a member's run, and reports whether it was the last.
+func (c *crew) giveUp(index int, err error) (last bool) {
+	m := c.members[index]
+	m.failure = err
+	m.forsaken += uint64(len(m.queue))
+	c.queued -= len(m.queue)
+	m.queue = nil
+	c.polls[index].Fd = -1
+	return !slices.ContainsFunc(c.members, (*member).alive)
+}
+
+// hear waits for answers until a time. It takes them from any address, since a switch answers
+// in the collector's name or its own.
+func (c *crew) hear(until clock.Time) {
+	wait := unix.NsecToTimespec(int64(max(0, until.Sub(clock.Now()))))
+	if n, _ := unix.Ppoll(c.polls, &wait, nil); n <= 0 { // a signal is like a time-out
+		return
+	}
+	const mostAtOnce = 2 * mostUnconfirmed
+	var b [64]byte
+	now := clock.Now()
+	for i, poll := range c.polls {
+		for heard := 0; poll.Revents != 0 && heard < mostAtOnce; heard++ {
+			n, err := unix.Read(int(poll.Fd), b[:])
+			if err != nil {
+				break
+			}
+			c.members[i].Hear(now, b[:n])
+		}
+	}
+}
+
+// ledger counts what the member has not been offered as unconfirmed.
+func (m *member) ledger() Ledger {
+	l := m.Ledger
+	l.Reports += uint64(len(m.queue)) + m.forsaken
+	return l
+}
+
+func (c *crew) ledger() (sum Ledger) {
+	for _, m := range c.members {
+		l := m.ledger()
+		sum.Reports += l.Reports
+		sum.Taken += l.Taken
+		sum.Confirmed += l.Confirmed
+		sum.Rejected += l.Rejected
+		sum.Resent += l.Resent
+		sum.Unproven = sum.Unproven || l.Unproven
+	}
+	return sum
+}
+
+// err returns how many reporters were given up, and why the first was, or nil.
+func (c *crew) err() error {
+	failed := slices.DeleteFunc(slices.Clone(c.members), (*member).alive)
+	switch {
+	case len(failed) == 0:
+		return nil
+	case len(c.members) == 1:
+		return failed[0].failure
+	}
+	return fmt.Errorf("%d of the %d reporters failed; for the one at %v, %w",
+		len(failed), len(c.members), failed[0].address, failed[0].failure)
+}

@@ -1,0 +1,166 @@
+package translator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// The pauses between two attempts to reach a store: one that was lost, and one
+// that the collector has refused.
+const (
+	retryLost    = 200 * time.Millisecond
+	retryRefused = 2 * time.Second
+)
+
+// outlet keeps one store connected, and feeds it from its inlet.
+type outlet struct {
+	translator *Translator
+	name       string
+	options    sender.StreamOptions
+	inlet      *Inlet
+	width      int // of what the inlet's backlog holds
+	refused    bool
+	// next is the list behind this one, if the collector is asked how many it has.
+	next *outlet
+
+	mutex  sync.Mutex // never taken by a worker
+	stream *sender.Stream
+	past   outletCounts
+}
+
+type outletCounts struct {
+	sender.Progress
+	// stranded reports were queued and will not be written.
+	stranded, unsent, reconnects uint64
+}
+
+// connect makes one attempt. From its success on, reports are queued.
+func (o *outlet) connect(ctx context.Context) error {
+	t := o.translator
+	stream, err := t.sender.Connect(ctx, o.options)
+	if err != nil {
+		return err
+	}
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	t.intake.mutex.Lock()
+	defer t.intake.mutex.Unlock()
+	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
+		o.width = layout.Width()
+		o.past.stranded = o.inlet.accepted - o.past.Reports
+		o.inlet.open(NewBacklog(len(t.sender.Node.Workers), t.options.Backlog))
+		if t.intake.closed {
+			o.inlet.backlog.Close()
+		}
+	}
+	o.stream = stream
+	o.inlet.width = o.width
+	o.inlet.limit = o.options.Target().MaxValue
+	o.inlet.optional = false
+	o.past.QPs = 0
+	o.refused = false
+	return nil
+}
+
+// refuse names a store that cannot be used, once, and rejects its reports. An optional list on
+// whose port nothing listens is not missed.
+func (o *outlet) refuse(err error) {
+	t := o.translator
+	if o.inlet.optional && sender.NotListening(err) {
+		return
+	}
+	if !o.refused {
+		t.notice(fmt.Sprintf("going on without the %s, whose reports are rejected: %v", o.name, err))
+	}
+	t.intake.mutex.Lock()
+	defer t.intake.mutex.Unlock()
+	o.refused = true
+	o.inlet.width = 0
+	o.inlet.optional = false
+}
+
+// run feeds the store and reconnects until stopping ends. It then goes on with
+// what is queued until sending ends.
+func (o *outlet) run(stopping, sending context.Context) error {
+	for {
+		if o.stream != nil {
+			err := o.inlet.Feed(sending, o.stream, o.translator.options.Latency)
+			o.retire()
+			if stopping.Err() != nil {
+				return nil // the summary tells what is unconfirmed
+			}
+			if errors.Is(err, datapath.ErrLinkGone) {
+				return err
+			}
+			o.translator.notice(fmt.Sprintf("lost the %s, and reconnecting: %v", o.name, err))
+		}
+		if !o.awaitAttempt(stopping) {
+			return nil
+		}
+		switch err := o.connect(stopping); {
+		case err == nil:
+			if o.next != nil { // the collector may have come back with more lists
+				o.next.inlet.seek()
+			}
+			o.mutex.Lock()
+			o.past.reconnects++
+			o.mutex.Unlock()
+			o.translator.notice("connected to the " + o.name)
+		case errors.Is(err, datapath.ErrLinkGone):
+			return err
+		case errors.Is(err, sender.ErrRejected), errors.Is(err, sender.ErrUnsuitable), errors.Is(err, usage.Err):
+			o.refuse(err)
+		}
+	}
+}
+
+// awaitAttempt waits until it is time to connect, and reports whether that came before the end of ctx.
+func (o *outlet) awaitAttempt(ctx context.Context) bool {
+	pause := retryLost
+	if o.refused {
+		pause = retryRefused
+	}
+	if o.inlet.optional {
+		select {
+		case <-ctx.Done():
+		case <-o.inlet.sought:
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
+}
+
+// retire closes the stream and keeps its counts. Its frames end with it, so a
+// FETCH_ADD that may have been executed is never sent again.
+func (o *outlet) retire() {
+	unsent := o.stream.Unsent()
+	_ = o.stream.Close() // it fails only for a saved connection
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	progress := o.stream.Progress()
+	o.past.Add(&progress)
+	o.stream = nil
+	o.past.unsent += unsent
+}
+
+func (o *outlet) counts() (c outletCounts, connected bool) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	c = o.past
+	if o.stream != nil {
+		progress := o.stream.Progress()
+		c.Add(&progress)
+	}
+	return c, o.stream != nil
+}

@@ -1,0 +1,134 @@
+package translator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
+)
+
+// usualLists is the number of lists in DTA's collector.
+const usualLists = 4
+
+// plan makes an outlet for each store that the collector may have.
+func (t *Translator) plan() error {
+	o := &t.options
+	// Only a handshake tells whether a list is there.
+	learns := o.Lists == 0 && !t.config.Stream.OneStore && len(o.Sender.Remote) == 0 &&
+		t.config.Link.Backend != backend.Null
+	lists := cmp.Or(o.Lists, usualLists)
+	if learns {
+		lists = dta.MaxLists
+	}
+	for p := range dta.Write {
+		if !slices.Contains(o.Primitives, p) {
+			continue
+		}
+		stores := 1
+		if p.Traits().Lists {
+			stores = lists
+		}
+		for i := range stores {
+			out := &outlet{translator: t, name: p.String() + " store", options: t.config.Stream, inlet: t.intake.add(p)}
+			out.options.Primitive = p
+			out.options.Port = p.Port() + uint16(i)
+			if p.Traits().Lists {
+				out.name = fmt.Sprintf("%v list %d", p, i)
+				out.options.QPs = 0
+			}
+			if learns && i > 0 {
+				out.inlet.optional = true
+				t.outlets[len(t.outlets)-1].next = out
+			}
+			if err := out.options.Check(&t.config.Options); err != nil {
+				return err
+			}
+			t.outlets = append(t.outlets, out)
+		}
+	}
+	if t.config.Stream.OneStore && len(t.outlets) > 1 {
+		return usage.Errorf("there are %d stores to write to, and %v or an %v with no port "+
+			"names one; give each store a remote with its port, or translate one primitive",
+			len(t.outlets), option.Region, option.Remote)
+	}
+	return nil
+}
+
+// attempt is an outlet, and why it did not connect.
+type attempt struct {
+	*outlet
+	err error
+}
+
+func (a attempt) connected() bool { return a.err == nil }
+func (a attempt) final() bool     { return errors.Is(a.err, usage.Err) || sender.Interrupted(a.err) }
+
+// answered reports whether the collector has the store, even if it does not grant it.
+func (a attempt) answered() bool {
+	return a.err == nil || errors.Is(a.err, sender.ErrUnsuitable) ||
+		errors.Is(a.err, sender.ErrRejected) && !sender.NotListening(a.err)
+}
+
+// connect tries all stores, until one answers or the wait is over.
+func (t *Translator) connect(ctx context.Context) error {
+	giveUp := time.Now().Add(t.config.Wait)
+	for told := false; ; told = true {
+		attempts := t.connectOnce(ctx)
+		if i := slices.IndexFunc(attempts, attempt.final); i >= 0 {
+			return attempts[i].err
+		}
+		if slices.ContainsFunc(attempts, attempt.connected) {
+			for _, a := range attempts {
+				if a.err != nil && (!a.inlet.optional || a.answered()) {
+					a.refuse(a.err)
+				}
+			}
+			return nil
+		}
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return cmp.Or(ctx.Err(), attempts[0].err)
+		}
+		if !told {
+			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.config.Wait, attempts[0].err))
+		}
+		time.Sleep(retryLost)
+	}
+}
+
+// connectOnce tries the stores side by side. Optional lists are tried in growing waves, until
+// the last of a wave is not there.
+func (t *Translator) connectOnce(ctx context.Context) (attempts []attempt) {
+	var wave, optional []*outlet
+	for _, out := range t.outlets {
+		if out.inlet.optional {
+			optional = append(optional, out)
+		} else {
+			wave = append(wave, out)
+		}
+	}
+	for more := usualLists; ; more *= 2 {
+		more = min(more, len(optional))
+		wave = append(wave, optional[:more]...)
+		optional = optional[more:]
+		tried := make([]attempt, len(wave))
+		var all sync.WaitGroup
+		for i, out := range wave {
+			all.Go(func() { tried[i] = attempt{out, out.connect(ctx)} })
+		}
+		all.Wait()
+		attempts = append(attempts, tried...)
+		if len(optional) == 0 || !tried[len(tried)-1].answered() {
+			return attempts
+		}
+		wave = nil
+	}
+}
