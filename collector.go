@@ -126,7 +126,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 	var c checker
 	extras := hook.Of(&o)
 	options := collector.Options{
-		Link: o.Link.options(&c),
+		Link: linkOptions(o.Link, &c),
 		Stores: store.Options{
 			Dir: o.Dir, Slots: o.Slots, Lists: o.Lists, Size: o.Size, EntrySize: o.EntrySize,
 			Hash: o.Hash.scheme(&c, "CollectorOptions.Hash"),
@@ -141,7 +141,6 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 		Own:            o.buffers(&c),
 		Perftest:       o.Peer == PeerPerftest,
 	}
-	options.Link.Trace = extras.Trace
 	options.Link.Allow = admission.Sources(nil).With(o.Allow...)
 	if slices.ContainsFunc(o.Allow, func(p netip.Prefix) bool { return !p.IsValid() }) {
 		c.fault("CollectorOptions.Allow has a prefix that is not valid")
@@ -163,7 +162,7 @@ func StartCollector(ctx context.Context, o CollectorOptions) (*Collector, error)
 	}
 	if extras.Serving != nil {
 		s := running.Node
-		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.Options.MTU), s.Admission.String())
+		extras.Serving(s.Path.Routed.Name, s.Addresses, int(s.MTU), s.Admission.String())
 	}
 	return &Collector{running}, nil
 }

@@ -227,7 +227,7 @@ func Send(ctx context.Context, collector string, o Options, load Load) (Summary,
 	}
 	plan, err := load.plan(ctx, &s.config)
 	if err == nil {
-		s.config.Link.Inject.Seed = cmp.Or(s.config.Link.Inject.Seed, load.Seed)
+		s.config.Link.InjectSeed = cmp.Or(s.config.Link.InjectSeed, load.Seed)
 		s.config.Stream.Expect(plan.Mix())
 		err = s.config.Stream.Check(&s.config.Options)
 	}
@@ -240,7 +240,7 @@ func Send(ctx context.Context, collector string, o Options, load Load) (Summary,
 	err = orInterruption(ctx, err, s.release(ctx))
 	summary := s.Summary()
 	if summary.Transport == string(Blind) && summary.NAKs > 0 && err == nil {
-		o.Link.log("the collector sent a NAK: it missed a frame and discards all that follow; " +
+		o.Link.Notice("the collector sent a NAK: it missed a frame and discards all that follow; " +
 			"Options.Transport tofino recovers from that")
 	}
 	return summary, err

@@ -191,7 +191,7 @@ func (o *Options) configure() (sender.Config, error) {
 
 func (o *Options) transport(c *checker) sender.Options {
 	t := sender.Options{
-		Link:        o.Link.options(c),
+		Link:        linkOptions(o.Link, c),
 		Transport:   choose[rc.Transport](c, "Options.Transport", rc.TransportNames, o.Transport),
 		Window:      within(c, "Options.Window", o.Window, rc.MaxWindow),
 		Outstanding: within(c, "Options.Outstanding", o.Outstanding, math.MaxUint8),
@@ -199,7 +199,6 @@ func (o *Options) transport(c *checker) sender.Options {
 		SourcePort:  o.SourcePort,
 		OnEvent:     hook.Of(o).OnEvent,
 	}
-	t.Link.Trace = hook.Of(o).Trace
 	t.Link.Sources = hook.Of(o).Sources
 	if o.Service == ServiceUC && cmp.Or(o.Transport, Blind) != Blind {
 		c.fault("Options.Service uc has no ACKs, so it is always blind: it cannot resend, and tells no loss")
@@ -210,7 +209,8 @@ func (o *Options) transport(c *checker) sender.Options {
 	choose[uint8](c, "Options.Congestion", []string{string(DCQCN), string(CongestionOff)}, o.Congestion)
 	t.DCQCN = o.Congestion == DCQCN || o.Congestion == "" && t.Transport.Resends()
 	if t.DCQCN && o.Link.ECN == nil {
-		t.Link.ECN = node.ECNCapable // or a switch drops where it could mark
+		capable := uint8(node.ECNCapable)
+		t.Link.ECN = &capable // or a switch drops where it could mark
 	}
 	return t
 }

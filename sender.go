@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -54,19 +53,11 @@ func Dial(ctx context.Context, collector string, o Options) (*Sender, error) {
 // newSender checks the options, and locks the directory of a saved connection. Even
 // with an error its result has a Summary. Without one, release has to follow.
 func newSender(collector string, o *Options) (s *Sender, err error) {
-	chosen := o.Link.Address.Unmap()
-	to, _ := netip.ParseAddr(collector)
-	if to.Unmap().Is4() && o.Link.Network != nil && !o.Link.Address.IsValid() {
-		host := o.Link.Network.newAddress().As16()
-		o.Link.Address = netip.AddrFrom4([4]byte{203, 0, 113, host[15]})
-	}
 	s = &Sender{collector: collector, extras: *hook.Of(o)}
 	if s.config, err = o.configure(); err != nil || o.Resume == "" {
 		return s, err
 	}
-	s.config.Link.SrcIP = chosen // one that a Network handed out gives way to the saved one
 	s.directory, s.collector, err = s.config.OpenSaved(o.Resume, collector)
-	s.config.Link.SrcIP = cmp.Or(s.config.Link.SrcIP, o.Link.Address)
 	return s, err
 }
 
@@ -178,7 +169,7 @@ func Connect(ctx context.Context, collector, dir string, o Options) error {
 	}
 	defer func() {
 		if err := s.release(ctx); err != nil { // the files are good whatever became of the recording
-			o.Link.log(err.Error())
+			o.Link.Notice(err.Error())
 		}
 	}()
 	stream := &s.config.Stream

@@ -106,5 +106,5 @@ func (s *Sender) Summary() Summary {
 	case s.link != nil:
 		return Summary(s.link.Summary(sender.Progress{}))
 	}
-	return Summary{Backend: s.config.Link.Backend.String(), Transport: s.config.Transport.String()}
+	return Summary{Backend: string(s.config.Link.Backend), Transport: s.config.Transport.String()}
 }

@@ -75,7 +75,7 @@ func newJob(ctx context.Context, o rocegen.Options, load rocegen.Load, s Search)
 			plan.Input.Name())
 	}
 	config.Stream.Expect(plan.Mix())
-	config.Link.Inject.Seed = cmp.Or(config.Link.Inject.Seed, load.Seed)
+	config.Link.InjectSeed = cmp.Or(config.Link.InjectSeed, load.Seed)
 	cases, err := sweep.Cases(drive.Case{
 		Shape: config.Stream.Shape, QPs: config.Stream.QPs, Interleave: load.Interleave,
 	})

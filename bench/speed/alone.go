@@ -19,6 +19,7 @@ import (
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // The measurements in this file run the product inside this process, to time one
@@ -38,7 +39,7 @@ const senderSide, collectorSide = 0, 1
 // their frames without a copy. So each has an ideal peer, and its own time is known.
 type duet struct{ sides [2]*duetSide }
 
-// duetSide is the network, the link, the port and the scheduler of one of them.
+// duetSide is the link, the port and the scheduler of one of them.
 type duetSide struct {
 	datapath.Port // the methods that are never called
 	duet          *duet
@@ -49,23 +50,22 @@ type duetSide struct {
 	busy          time.Duration
 }
 
-func (s *duetSide) Open([]netip.Addr, int) (datapath.Link, error) { return s, nil }
-func (s *duetSide) Ports() []datapath.Port                        { return []datapath.Port{s} }
-func (*duetSide) Info() datapath.Info                             { return datapath.Info{} }
-func (*duetSide) Close() error                                    { return nil }
-func (s *duetSide) Reserve(n, size int) datapath.Slots            { return s.arena.Reserve(n, size) }
-func (s *duetSide) Commit(n int)                                  { s.arena.Commit(n) }
-func (*duetSide) Flush() (int, error)                             { return 0, nil }
-func (s *duetSide) Receive() [][]byte                             { return s.frames }
-func (*duetSide) Claim(datapath.Claim) error                      { return nil }
-func (*duetSide) Claimed(datapath.Claim) bool                     { return false }
-func (*duetSide) Release(datapath.Claim)                          {}
-func (*duetSide) Counters() datapath.Counters                     { return datapath.Counters{} }
-func (*duetSide) Status() error                                   { return nil }
-func (*duetSide) Wake()                                           {}
-func (*duetSide) Now() clock.Time                                 { return clock.Now() }
-func (*duetSide) Seed() uint64                                    { return rand.Uint64() }
-func (s *duetSide) Start(w *endpoint.Worker)                      { s.worker = w }
+func (s *duetSide) Ports() []datapath.Port             { return []datapath.Port{s} }
+func (*duetSide) Info() datapath.Info                  { return datapath.Info{} }
+func (*duetSide) Close() error                         { return nil }
+func (s *duetSide) Reserve(n, size int) datapath.Slots { return s.arena.Reserve(n, size) }
+func (s *duetSide) Commit(n int)                       { s.arena.Commit(n) }
+func (*duetSide) Flush() (int, error)                  { return 0, nil }
+func (s *duetSide) Receive() [][]byte                  { return s.frames }
+func (*duetSide) Claim(datapath.Claim) error           { return nil }
+func (*duetSide) Claimed(datapath.Claim) bool          { return false }
+func (*duetSide) Release(datapath.Claim)               {}
+func (*duetSide) Counters() datapath.Counters          { return datapath.Counters{} }
+func (*duetSide) Status() error                        { return nil }
+func (*duetSide) Wake()                                {}
+func (*duetSide) Now() clock.Time                      { return clock.Now() }
+func (*duetSide) Seed() uint64                         { return rand.Uint64() }
+func (s *duetSide) Start(w *endpoint.Worker)           { s.worker = w }
 
 func (s *duetSide) Await(_ context.Context, done <-chan struct{}) error {
 	for {
@@ -105,7 +105,7 @@ func takeTurns(p dta.Primitive, timed int) (float64, error) {
 	d.sides[0].peer = d.sides[1]
 	d.sides[1].peer = d.sides[0]
 	options := func(side int, address netip.Addr) node.Options {
-		return node.Options{Network: d.sides[side], Scheduler: d.sides[side], SrcIP: address}
+		return node.Options{Link: scenario.Link{Datapath: d.sides[side], Address: address}}
 	}
 	c, err := collector.Start(ctx, collector.Options{Link: options(collectorSide, lab.CollectorIPv4)})
 	if err != nil {

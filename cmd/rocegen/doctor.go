@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
-	"github.com/rocegen/rocegen/internal/node"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -37,7 +37,7 @@ func newDoctorCommand() *cobra.Command {
 			if attach { // a link that was reset takes as long to return as in a run
 				flags.options.Link.Log = stderr.notice
 				if !given(cmd, "timeout") {
-					flags.options.Link.Timeout = node.DefaultTimeout
+					flags.options.Link.Timeout = 8 * time.Second
 				}
 			}
 			var result struct {

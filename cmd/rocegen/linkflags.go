@@ -18,10 +18,10 @@ import (
 	"github.com/rocegen/rocegen/internal/link/record"
 	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // linkFlags are the flags of every command that touches the wire.
@@ -99,7 +99,7 @@ func (l *linkFlags) register(cmd *cobra.Command, o *rocegen.Link) {
 	l.finishAfter(cmd)
 	registerPath(cmd, o)
 	o.Log = stderr.notice
-	o.Timeout = node.DefaultTimeout
+	o.Timeout = 8 * time.Second
 	l.traceFrames = trace.DefaultInFull
 	registerClass(cmd, o)
 	group(cmd, "Network", func(f *pflag.FlagSet) {
@@ -145,7 +145,7 @@ func (l *linkFlags) attach(o *rocegen.Link, t *trace.Options, out *output) error
 		l.pcap.preamble = record.PcapHeaderLen
 	}
 	if l.trace.path != "" {
-		*t = trace.Options{Out: &l.trace, JSON: out.json, InFull: l.traceFrames, OnTraffic: l.trace.noteFrame}
+		o.Trace = scenario.Trace{Out: &l.trace, JSON: out.json, Frames: &l.traceFrames, OnTraffic: l.trace.noteFrame}
 	}
 	return nil
 }

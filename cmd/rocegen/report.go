@@ -17,7 +17,6 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/reporter"
 	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
@@ -54,7 +53,7 @@ type reportResult struct {
 }
 
 func newReportCommand() *cobra.Command {
-	c := &reportCommand{options: reporter.Options{Timeout: node.DefaultTimeout, Notice: stderr.notice}}
+	c := &reportCommand{options: reporter.Options{Timeout: 8 * time.Second, Notice: stderr.notice}}
 	cmd := &cobra.Command{
 		Use:   "report ADDRESS[:PORT]",
 		Short: "Send DTA reports over UDP, as a reporter switch does",

@@ -15,10 +15,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // The bounds of a check.
@@ -61,7 +61,7 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	if config.Link.Backend == backend.Null {
+	if config.Link.Backend == scenario.Null {
 		return nil, usage.Errorf("%v null hears no answer, so it can check nothing", option.Backend)
 	}
 	if !config.Transport.AwaitsAcks() {

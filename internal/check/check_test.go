@@ -18,6 +18,7 @@ import (
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // scene is a check of one responder on a network in memory.
@@ -31,7 +32,7 @@ type scene struct {
 }
 
 func (s *scene) run(t *testing.T) (*Report, error) {
-	network := new(node.Memory)
+	network := new(scenario.Network)
 	link, err := network.Open([]netip.Addr{responderAddr}, 1)
 	if err != nil {
 		return nil, err
@@ -40,14 +41,14 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 	s.port = link.Ports()[0]
 	region := dta.Region{Addr: regionAddr, Len: regionLen, RKey: regionKey}
 	config := sender.Config{
-		Options: sender.Options{Link: node.Options{
-			Network: network, SrcIP: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
-		}},
+		Options: sender.Options{Link: node.Options{Link: scenario.Link{
+			Network: network, Address: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
+		}}},
 		Stream: sender.StreamOptions{Connector: sender.CM.With(sender.Terms{Region: region})},
 	}
 	err = errors.Join(s.port.Claim(datapath.ClaimRequests()), s.port.Claim(datapath.ClaimRest()))
 	if s.faults != "" {
-		err = cmp.Or(err, config.Link.Inject.Add(s.faults))
+		config.Link.Inject = s.faults
 	}
 	if err != nil {
 		return nil, err

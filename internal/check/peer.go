@@ -58,7 +58,7 @@ func dial(ctx context.Context, host string, config sender.Config, mayRead bool) 
 	p = &peer{ctx: ctx, tap: newTap(), originals: map[uint64]*original{}, mayRead: mayRead}
 	link := &config.Link
 	link.Wrap = p.tap.wrap
-	if (link.AllQueues || len(link.Queues) > 1) && link.Notice != nil {
+	if link.AllQueues || len(link.Queues) > 1 {
 		link.Notice(fmt.Sprintf("the check tries one queue pair at a time, so it uses only the first of %v",
 			option.Queues))
 	}

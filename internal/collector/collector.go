@@ -149,7 +149,7 @@ func (c *Collector) serve(ctx context.Context, o *Options, config endpoint.Confi
 		}
 	}
 	if o.Perftest {
-		c.perftest = newPerftestService(c, cmp.Or(o.Link.Timeout, node.DefaultTimeout), o.Link.Notice)
+		c.perftest = newPerftestService(c, o.Link.Timeout, o.Link.Notice)
 	}
 	if c.Node, err = node.Serve(ctx, o.Link, config); err != nil {
 		return err

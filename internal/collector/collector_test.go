@@ -21,6 +21,7 @@ import (
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 const slots = 1 << 14
@@ -29,13 +30,13 @@ const slots = 1 << 14
 type site struct {
 	*Collector
 	t       *testing.T
-	network node.Memory
+	network scenario.Network
 }
 
 func newSite(t *testing.T, o Options) *site {
 	s := &site{t: t}
 	o.Link.Network = &s.network
-	o.Link.SrcIP = lab.CollectorIPv4
+	o.Link.Address = lab.CollectorIPv4
 	o.Stores.Slots = slots
 	var err error
 	s.Collector, err = Start(t.Context(), o)
@@ -45,10 +46,8 @@ func newSite(t *testing.T, o Options) *site {
 }
 
 func (s *site) connect(faults string, o sender.StreamOptions) *sender.Stream {
-	link := node.Options{Network: &s.network, SrcIP: lab.SenderIPv4, Timeout: time.Minute}
-	if faults != "" {
-		labtest.Check(s.t, link.Inject.Add(faults))
-	}
+	link := node.Options{Link: scenario.Link{Network: &s.network, Address: lab.SenderIPv4, Timeout: time.Minute}}
+	link.Inject = faults
 	from, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), sender.Options{Link: link})
 	labtest.Check(s.t, err)
 	stream, err := from.Connect(s.t.Context(), o)

@@ -54,7 +54,7 @@ func (p *perftestService) listen() error {
 	p.mutex.Lock()
 	p.open = true
 	p.mutex.Unlock()
-	if s.Options.Network != nil {
+	if s.Options.Network != nil || s.Options.Datapath != nil {
 		return nil
 	}
 	if s.Path.Foreign {
@@ -110,7 +110,7 @@ func (p *perftestService) serve(c *client, channel perftest.Channel, ended func(
 		return false
 	}
 	p.clients = append(p.clients, c)
-	server := perftest.Server{Channel: channel, OverCM: c.overCM, Host: c, MTU: p.collector.Node.Options.MTU}
+	server := perftest.Server{Channel: channel, OverCM: c.overCM, Host: c, MTU: p.collector.Node.MTU}
 	p.running.Go(func() {
 		result, err := server.Serve()
 		ended()

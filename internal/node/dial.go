@@ -17,12 +17,12 @@ import (
 // FindPath returns the path to a host as the options shape it. It sends nothing
 // but a name look-up, so the next hop's MAC address may still be zero.
 func FindPath(ctx context.Context, host string, o *Options) (*route.Path, error) {
-	dst, err := route.Lookup(ctx, host, o.SrcIP)
+	dst, err := route.Lookup(ctx, host, o.Address)
 	if err != nil {
 		return nil, err
 	}
 	return route.Find(route.Request{
-		Dst: dst, Interface: o.Interface, Src: o.SrcIP, SrcMAC: o.SrcMAC, DstMAC: o.DstMAC, VLAN: o.VLAN,
+		Dst: dst, Interface: o.Interface, Src: o.Address, SrcMAC: o.MAC, DstMAC: o.NextHopMAC, VLAN: o.VLAN,
 	})
 }
 
@@ -40,6 +40,9 @@ func Dial(ctx context.Context, host string, o Options) (*Node, error) {
 
 func (s *Node) dial(ctx context.Context, host string) (err error) {
 	o := &s.Options
+	if to, _ := netip.ParseAddr(host); o.Network != nil && !o.Address.IsValid() {
+		o.Address = o.Network.NewAddress(to)
+	}
 	if o.wired() {
 		s.Path, err = FindPath(ctx, host, o)
 		if err == nil {
@@ -113,7 +116,7 @@ func (o *Options) asSender() role {
 
 func checkWire(p *route.Path, o *Options) error {
 	switch {
-	case p.Local && o.DstMAC == nil:
+	case p.Local && o.NextHopMAC == nil:
 		return usage.Errorf("%v is an address of this host, and rocegen's frames leave on the wire; "+
 			"put the collector on another host or in a network namespace, as `rocegen demo` does", p.Dst)
 	case p.Wire.Kind == "vrf":
@@ -129,32 +132,32 @@ func checkWire(p *route.Path, o *Options) error {
 // there is one, so that the null backend builds the frames of a real run.
 func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, error) {
 	dst := netip.IPv4Unspecified()
-	if o.SrcIP.Is6() {
+	if o.Address.Is6() {
 		dst = netip.IPv6Unspecified()
 	}
 	if host != "" {
 		var err error
-		if dst, err = route.Lookup(ctx, host, o.SrcIP); err != nil {
+		if dst, err = route.Lookup(ctx, host, o.Address); err != nil {
 			return nil, err
 		}
 	}
-	if host != "" && o.Network == nil {
+	if host != "" && !o.inMemory() {
 		p, err := FindPath(ctx, dst.String(), o)
 		if err == nil && p.Wire.Ethernet {
-			if o.DstMAC == nil {
+			if o.NextHopMAC == nil {
 				p.DstMAC = route.Known(p)
 			}
 			return p, nil
 		}
-		if o.SrcIP.IsValid() && o.SrcIP.Is4() != dst.Is4() {
+		if o.Address.IsValid() && o.Address.Is4() != dst.Is4() {
 			return nil, err
 		}
 	}
 	p := wireless(o)
 	p.Dst = dst.WithZone("")
-	p.Src = cmp.Or(o.SrcIP, netip.IPv6Unspecified())
+	p.Src = cmp.Or(o.Address, netip.IPv6Unspecified())
 	if dst.Is4() {
-		p.Src = cmp.Or(o.SrcIP, netip.IPv4Unspecified())
+		p.Src = cmp.Or(o.Address, netip.IPv4Unspecified())
 	}
 	p.NextHop = p.Dst
 	return p, nil
@@ -165,14 +168,14 @@ func wireless(o *Options) *route.Path {
 	const jumbo = 9000
 	iface := &nic.Interface{Name: "none", MTU: jumbo, Queues: len(o.Queues)}
 	p := &route.Path{Routed: iface, Wire: iface, MTU: jumbo, VLAN: o.VLAN}
-	copy(p.SrcMAC[:], o.SrcMAC)
-	copy(p.DstMAC[:], o.DstMAC)
+	copy(p.SrcMAC[:], o.MAC)
+	copy(p.DstMAC[:], o.NextHopMAC)
 	return p
 }
 
 // Resolve returns the next hop's MAC address as it is now.
 func (s *Node) Resolve(ctx context.Context) ([6]byte, error) {
-	if s.neighbours == nil || s.Options.DstMAC != nil {
+	if s.neighbours == nil || s.Options.NextHopMAC != nil {
 		return s.Path.DstMAC, nil
 	}
 	return s.neighbours.Resolve(ctx, s.Options.Timeout/2)

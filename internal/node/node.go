@@ -11,15 +11,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
@@ -35,86 +32,34 @@ import (
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
-
-// DefaultTimeout is how long silence is borne.
-const DefaultTimeout = 8 * time.Second
 
 // ECNCapable is the value of the ECN bits that lets a switch mark a frame.
 const ECNCapable = 2
 
-// Network stands in for an interface and its backend.
-type Network interface {
-	Open(addresses []netip.Addr, ports int) (datapath.Link, error)
-}
-
-// Memory is a Network inside the process. The zero Memory is ready for use.
-type Memory struct{ links memory.Network }
-
-// Open implements Network.
-func (m *Memory) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
-	return memory.Open(memory.Options{Network: &m.links, Addresses: addresses, Ports: ports})
-}
-
-// Lossless is a Memory that holds senders back while a receiver is behind.
-type Lossless struct{ *Memory }
-
-// Open implements Network.
-func (l Lossless) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
-	return memory.Open(memory.Options{Network: &l.links, Addresses: addresses, Ports: ports, Lossless: true})
-}
-
-// Options says how to reach the wire. The zero value of each means "find out".
+// Options is a link, with what only rocegen's own parts choose.
 type Options struct {
-	Interface string
-	Queues    []int
-	// AllQueues takes the place of Queues: as many as the NIC has and there are CPUs for.
-	AllQueues bool
-	CPUs      []int
-	Backend   backend.Kind
-	ZeroCopy  xsk.ZeroCopy
-	BusyPoll  bool
+	// Link's Datapath may also be an endpoint.Scheduler, and then runs the workers in place of a
+	// thread for each.
+	scenario.Link
 	// RxBuffers is the number of receive buffers of a sender's queue, or 0 for
 	// enough for ACKs.
 	RxBuffers int
-	// Network is nil for a real interface.
-	Network Network
-	// Scheduler, if set, runs the workers in place of a thread for each.
-	Scheduler endpoint.Scheduler
-
-	SrcIP netip.Addr
-	// Sources, if there are several addresses to send from, has them all, and SrcIP is the
-	// first. They share its path.
-	Sources        []netip.Addr
-	SrcMAC, DstMAC net.HardwareAddr
-	VLAN           uint16
-	PCP, DSCP, ECN uint8
-	MTU            roce.MTU
-	PKey           uint16
 	// Allow, unless nil, is who may connect to a collector, in place of what the firewall lets in.
 	Allow admission.Sources
-
-	// Pcap gets the frames of both directions as they are on the wire: with the
-	// faults on the way out, and before those on the way in.
-	Pcap   io.Writer
-	Inject fault.Rules
-	// Wrap, if set, is put between each worker and all of that.
+	// Wrap, if set, is put between each worker and its port, with its recording and its faults.
 	Wrap func(datapath.Port) datapath.Port
-	// Trace gets what is asked of the kernel and the device, if its Out is set.
-	Trace trace.Options
-	// Timeout is how long to wait for carrier, a neighbour or an answer.
-	Timeout time.Duration
-	// Notice is told what the user should know and that is no error. It may be
-	// called from any goroutine.
-	Notice func(text string)
 }
 
 // Node is an open link with a worker on each port.
 type Node struct {
-	// Options has its defaults filled in, and its MTU is the path MTU.
+	// Options has its defaults filled in.
 	Options Options
-	Path    *route.Path
-	Info    datapath.Info
+	// MTU is the path MTU.
+	MTU  roce.MTU
+	Path *route.Path
+	Info datapath.Info
 	// Addresses are those that the node receives on.
 	Addresses []netip.Addr
 	Workers   []*endpoint.Worker
@@ -127,26 +72,48 @@ type Node struct {
 	refusedClients atomic.Uint64
 	firstRefusal   sync.Once
 	closers        []io.Closer
+	inject         fault.Rules
 	faults         []*fault.Port
 	drops          *nic.Drops // nil without a wire
 	vacate         func()     // tells the Go scheduler that the workers have ended
 }
 
 func newNode(o Options) (*Node, error) {
-	if o.MTU != 0 && !o.MTU.Valid() {
-		return nil, usage.Errorf("%v is the path MTU: 256, 512, 1024, 2048 or 4096, not %d", option.MTU, o.MTU)
-	}
-	if err := host.CheckWorkers(o.Queues); err != nil && !o.wired() {
+	resolved, _, err := option.Resolve(scenario.Options{Link: o.Link}, scenario.Load{})
+	if err != nil {
 		return nil, err
 	}
-	if len(o.Queues) == 0 {
+	o.Link = resolved.Link
+	if len(o.Sources) > 0 {
+		o.Address = o.Sources[0]
+	}
+	o.Address = o.Address.Unmap()
+	if o.Datapath != nil {
+		o.Queues, o.AllQueues = make([]int, len(o.Datapath.Ports())), false
+	} else if len(o.Queues) == 0 {
 		o.Queues = []int{0}
 	}
-	if o.Notice == nil {
-		o.Notice = func(string) {}
+	s := &Node{Options: o, vacate: func() {}}
+	if o.Inject != "" {
+		_ = s.inject.Add(o.Inject) // Resolve has read it
+		s.inject.Seed = cmp.Or(s.inject.Seed, o.InjectSeed)
 	}
-	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
-	return &Node{Options: o, vacate: func() {}}, nil
+	return s, o.check()
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Network != nil && o.Datapath != nil:
+		return usage.Errorf("Link.Network and Link.Datapath each carry the frames; give one of them")
+	case (o.Network != nil || o.Datapath != nil) && o.Backend == scenario.Null:
+		return usage.Errorf("%v null discards its frames, and Link.Network or Link.Datapath carries them; "+
+			"give one of them", option.Backend)
+	case o.Datapath != nil && o.Interface == "" && !o.Address.IsValid():
+		return usage.Errorf("Link.Datapath needs %v or %v", option.SrcIP, option.Interface)
+	case !o.wired():
+		return host.CheckWorkers(o.Queues)
+	}
+	return nil
 }
 
 // fitMTU settles the path MTU.
@@ -154,15 +121,15 @@ func (s *Node) fitMTU(ipv6 bool) error {
 	o := &s.Options
 	linkMTU := s.Path.MTU
 	largest := roce.LargestMTU(linkMTU, ipv6)
-	if want := max(o.MTU, roce.MinMTU); want > largest {
+	if want := max(roce.MTU(o.MTU), roce.MinMTU); want > largest {
 		return usage.Errorf("a path MTU of %d needs a link MTU of %d, and %s has %d; "+
 			"lower %v, or raise the MTU on every hop with `ip link set %[3]s mtu %[2]d`",
 			want, want.LinkMTU(ipv6), s.Path.Routed.Name, linkMTU, option.MTU)
 	}
-	if o.Backend == backend.Asavie {
+	if o.Backend == scenario.Asavie {
 		largest = min(largest, roce.MaxMTU/2) // it has no multi-buffer frames
 	}
-	o.MTU = cmp.Or(o.MTU, largest)
+	s.MTU = cmp.Or(roce.MTU(o.MTU), largest)
 	return nil
 }
 
@@ -174,7 +141,7 @@ func (s *Node) Flow() roce.Flow {
 	p := s.Path
 	return roce.Flow{
 		SrcMAC: p.SrcMAC, DstMAC: p.DstMAC, Src: p.Src, Dst: p.Dst,
-		HopLimit: hopLimit, TrafficClass: o.DSCP<<2 | o.ECN,
+		HopLimit: hopLimit, TrafficClass: o.DSCP<<2 | *cmp.Or(o.ECN, new(uint8)),
 		VLAN: roce.Tag{Present: p.VLAN != 0 || o.PCP != 0, ID: p.VLAN, PCP: o.PCP},
 	}
 }
@@ -190,9 +157,11 @@ func (s *Node) linkConfig(r role) backend.Config {
 	o := &s.Options
 	o.settleQueues(s.Path.Wire)
 	return backend.Config{
-		Kind: o.Backend, Interface: s.Path.Wire, Queues: o.Queues, Addresses: s.Addresses,
-		ZeroCopy: o.ZeroCopy, BusyPoll: o.BusyPoll, Yield: r.yield,
-		RxBuffers: r.rxBuffers, LargestFrame: linkHeaders + o.MTU.LinkMTU(true),
+		Kind: backend.Kind(slices.Index(backend.Names, string(o.Backend))), Interface: s.Path.Wire, Queues: o.Queues,
+		Addresses: s.Addresses,
+		ZeroCopy:  xsk.ZeroCopy(slices.Index(xsk.ZeroCopyNames, string(o.ZeroCopy))), BusyPoll: o.BusyPoll,
+		Yield:     r.yield,
+		RxBuffers: r.rxBuffers, LargestFrame: linkHeaders + s.MTU.LinkMTU(true),
 		Patience: o.Timeout, Notice: o.Notice,
 	}
 }
@@ -200,7 +169,9 @@ func (s *Node) linkConfig(r role) backend.Config {
 func (s *Node) openLink(ctx context.Context, r role) (err error) {
 	o := &s.Options
 	config := s.linkConfig(r)
-	if o.Network != nil {
+	if o.Datapath != nil {
+		s.link = o.Datapath
+	} else if o.Network != nil {
 		s.link, err = o.Network.Open(s.Addresses, len(o.Queues))
 	} else {
 		if s.requests != nil {
@@ -213,7 +184,9 @@ func (s *Node) openLink(ctx context.Context, r role) (err error) {
 		return err
 	}
 	s.Info = s.link.Info()
-	s.closers = append(s.closers, s.link)
+	if o.Datapath == nil {
+		s.closers = append(s.closers, s.link)
+	}
 	if !o.wired() {
 		return nil
 	}
@@ -226,12 +199,12 @@ func (s *Node) openLink(ctx context.Context, r role) (err error) {
 
 // startTrace returns nil if no trace is wanted. The trace closes after the link.
 func (s *Node) startTrace(ctx context.Context) *trace.Log {
-	o := s.Options.Trace
-	if o.Out == nil {
+	t := s.Options.Trace
+	if t.Out == nil {
 		return nil
 	}
-	spool := record.NewSpool(ctx, o.Out, "trace events")
-	o.Out = spool
+	spool := record.NewSpool(ctx, t.Out, "trace events")
+	o := trace.Options{Out: spool, JSON: t.JSON, InFull: *t.Frames, OnTraffic: t.OnTraffic}
 	log := trace.New(o, decode.Ethernet)
 	s.closers = append(s.closers, spool, log)
 	return log
@@ -241,7 +214,7 @@ func (s *Node) startTrace(ctx context.Context) *trace.Log {
 // where the user says.
 func (s *Node) placeWorkers(isCollector bool) ([][]int, error) {
 	o := &s.Options
-	if o.Network != nil && len(o.CPUs) == 0 {
+	if o.inMemory() && len(o.CPUs) == 0 {
 		return make([][]int, len(o.Queues)), nil
 	}
 	return host.Place(host.Workers{
@@ -257,20 +230,21 @@ func (s *Node) startWorkers(ctx context.Context, config endpoint.Config) error {
 	if err != nil {
 		return err
 	}
-	if o.Scheduler == nil {
+	own, _ := o.Datapath.(endpoint.Scheduler)
+	if own == nil {
 		s.vacate = host.Occupy(len(o.Queues))
 	}
 	var pcap *record.Pcap
-	if o.Pcap != nil {
-		pcap = record.NewPcap(ctx, o.Pcap)
+	if o.Record != nil {
+		pcap = record.NewPcap(ctx, o.Record)
 		s.closers = append(s.closers, pcap)
 	}
 	for i, port := range s.link.Ports() {
 		if pcap != nil {
 			port = pcap.Wrap(port)
 		}
-		if len(o.Inject.List) > 0 {
-			s.faults = append(s.faults, o.Inject.Wrap(port, i, config.Listen != nil))
+		if len(s.inject.List) > 0 {
+			s.faults = append(s.faults, s.inject.Wrap(port, i, config.Listen != nil))
 			port = s.faults[i]
 		}
 		if o.Wrap != nil {
@@ -278,7 +252,7 @@ func (s *Node) startWorkers(ctx context.Context, config endpoint.Config) error {
 		}
 		config.Port = port
 		config.PKey = o.PKey
-		scheduler := o.Scheduler
+		scheduler := own
 		if scheduler == nil {
 			scheduler = endpoint.Thread{CPUs: cpus[i], BusyPoll: o.BusyPoll}
 		}
@@ -308,7 +282,7 @@ func (s *Node) Counters() (sum endpoint.Counters, injected map[string]uint64) {
 	if s.requests != nil {
 		sum.Drops[endpoint.NotAllowed] += s.requests.Refused()
 	}
-	return sum, s.Options.Inject.Named(&faults)
+	return sum, s.inject.Named(&faults)
 }
 
 // Close stops the workers and gives the interface back. Its error tells of an

@@ -30,7 +30,7 @@ func Plan(wire *nic.Interface, o Options) (*Forecast, error) {
 	}
 	s.Path = &route.Path{Routed: wire, Wire: wire, MTU: wire.MTU}
 	if s.fitMTU(false) != nil {
-		s.Options.MTU = roce.MinMTU // FitMTU tells of that
+		s.MTU = roce.MinMTU // FitMTU tells of that
 	}
 	f := &Forecast{Survey: wire.Survey(), config: s.linkConfig(s.Options.asSender())}
 	if err := f.config.Check(); err != nil {

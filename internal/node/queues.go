@@ -4,7 +4,7 @@ import (
 	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/backend"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // settleQueues turns AllQueues into a list. Without a wire, only the cores limit it.
@@ -25,7 +25,10 @@ func (o *Options) settleQueues(wire *nic.Interface) {
 	}
 }
 
-func (o *Options) wired() bool { return o.Network == nil && o.Backend != backend.Null }
+// inMemory reports whether the frames reach no interface that rocegen knows of, and are not discarded.
+func (o *Options) inMemory() bool { return o.Network != nil || o.Datapath != nil && o.Interface == "" }
+
+func (o *Options) wired() bool { return !o.inMemory() && o.Backend != scenario.Null }
 
 // Arrivals tells how frames have fared on their way in, before a worker saw them.
 type Arrivals struct {

@@ -38,7 +38,7 @@ func FitMTU(p *route.Path, o Options) (roce.MTU, error) {
 	}
 	s.Path = p
 	err = s.fitMTU(p.Dst.Is6())
-	return s.Options.MTU, err
+	return s.MTU, err
 }
 
 // ResolveNeighbour fills in the path's DstMAC as Dial and Resolve would, without
@@ -76,7 +76,7 @@ func Locate(ctx context.Context, host string, o Options) (*PathRecord, error) {
 	if r.PathMTU, err = FitMTU(p, o); err != nil {
 		return nil, err
 	}
-	if p.Local && o.DstMAC == nil {
+	if p.Local && o.NextHopMAC == nil {
 		r.DstMAC = r.SrcMAC
 	} else if err = ResolveNeighbour(ctx, p, o); err == nil {
 		r.DstMAC = net.HardwareAddr(p.DstMAC[:]).String()

@@ -14,10 +14,10 @@ import (
 	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Serve opens an interface to accept connections on its addresses, or on SrcIP
@@ -37,7 +37,7 @@ func Serve(ctx context.Context, o Options, config endpoint.Config) (*Node, error
 // nothing.
 func CheckServe(o Options) error {
 	s, err := newNode(o)
-	if err != nil || o.Network != nil {
+	if err != nil || o.inMemory() {
 		return err
 	}
 	return s.findInterface()
@@ -45,9 +45,12 @@ func CheckServe(o Options) error {
 
 func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 	o := &s.Options
-	if o.Network != nil {
+	if o.Network != nil && !o.Address.IsValid() {
+		o.Address = o.Network.NewAddress(netip.Addr{})
+	}
+	if o.inMemory() {
 		s.Path = wireless(o)
-		s.Addresses = []netip.Addr{o.SrcIP}
+		s.Addresses = []netip.Addr{o.Address}
 	} else if err := s.findInterface(); err != nil {
 		return err
 	}
@@ -64,7 +67,7 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 	}
 	// Enough for the windows of some senders, within 16 MiB a queue in copy mode.
 	rxBuffers := 8192
-	if o.MTU > roce.MaxMTU/4 {
+	if s.MTU > roce.MaxMTU/4 {
 		rxBuffers /= 2
 	}
 	if err := s.openLink(ctx, role{rxBuffers: rxBuffers, yield: true}); err != nil {
@@ -78,7 +81,7 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 		s.closers = append(s.closers, agent)
 	}
 	config.Listen.Flow = s.Flow()
-	config.Listen.MTU = o.MTU
+	config.Listen.MTU = s.MTU
 	config.Listen.Allows = s.allows
 	return s.startWorkers(ctx, config)
 }
@@ -103,7 +106,7 @@ func (s *Node) holdAddresses() error {
 func (s *Node) findInterface() error {
 	o := &s.Options
 	switch {
-	case o.Backend == backend.Null:
+	case o.Backend == scenario.Null:
 		return usage.Errorf("%v null receives nothing; a collector needs xdp, asavie or packet", option.Backend)
 	case o.Interface == "":
 		return usage.Errorf("name the interface to serve with %v; `rocegen devices` lists them", option.Interface)
@@ -125,11 +128,11 @@ func (s *Node) findInterface() error {
 			s.Addresses = append(s.Addresses, prefix.Addr())
 		}
 	}
-	if o.SrcIP.IsValid() {
-		s.Path.Foreign = !slices.Contains(s.Addresses, o.SrcIP)
-		s.Addresses = []netip.Addr{o.SrcIP}
+	if o.Address.IsValid() {
+		s.Path.Foreign = !slices.Contains(s.Addresses, o.Address)
+		s.Addresses = []netip.Addr{o.Address}
 	}
-	if err := s.Path.Attach(o.SrcMAC, o.VLAN); err != nil {
+	if err := s.Path.Attach(o.MAC, o.VLAN); err != nil {
 		return err
 	}
 	if len(s.Addresses) == 0 {

@@ -140,6 +140,7 @@ func Among[T ~string](to *T, values ...T) Value {
 		return name, require(slices.Contains(values, name), "expected one of %s", list)
 	})
 	v.Choices = names
+	v.isZero = func() bool { return *to == "" }
 	if len(v.Kind) > 24 {
 		v.Kind = "NAME"
 	}

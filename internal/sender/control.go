@@ -26,7 +26,7 @@ type control interface {
 func (r *perftestRun) reach(ctx context.Context) (control, error) {
 	s := r.stream.sender
 	overTCP := errors.ErrUnsupported
-	if s.options.Link.Network == nil {
+	if s.options.Link.Network == nil && s.options.Link.Datapath == nil {
 		dialer := net.Dialer{Timeout: s.timeout() / 4}
 		var conn net.Conn
 		conn, overTCP = dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(r.flow.Dst, r.stream.options.Port).String())

@@ -17,13 +17,13 @@ func (st *Stream) FramesPerReport() float64 { return st.mean(st.options.Mix, (*S
 func (st *Stream) BitsPerReport() float64 { return st.mean(st.options.Mix, (*Stream).ownBits) }
 
 func (st *Stream) ownFrames() float64 {
-	frames, _ := st.qps[0].target.Cost(st.sender.options.Link.MTU)
+	frames, _ := st.qps[0].target.Cost(st.sender.Node.MTU)
 	return frames
 }
 
 func (st *Stream) ownBits() float64 {
 	qp := st.qps[0]
-	mtu := st.sender.options.Link.MTU
+	mtu := st.sender.Node.MTU
 	wire := func(op roce.Opcode, payload int) float64 {
 		p := roce.Packet{BTH: roce.BTH{Opcode: op}}
 		if op.Is(roce.HasPayload) {

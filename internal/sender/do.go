@@ -50,7 +50,7 @@ func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error 
 		return usage.Errorf("an atomic at offset %d would not be aligned to 8 bytes", offset)
 	case !st.carries(size):
 		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
-			s.options.Transport, s.options.Link.MTU)
+			s.options.Transport, s.Node.MTU)
 	}
 	return st.announce(size)
 }

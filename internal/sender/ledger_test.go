@@ -339,5 +339,6 @@ func TestAWrongLocalQPNIsNamed(t *testing.T) {
 
 func TestOneLocalQPNCannotServeTwoQueues(t *testing.T) {
 	o := sender.StreamOptions{LocalQPN: 77}
-	requireError(t, o.Check(&sender.Options{Link: node.Options{Queues: []int{0, 1}}}), usage.Err, "Link.Queues")
+	requireError(t, o.Check(&sender.Options{Link: node.Options{Link: scenario.Link{Queues: []int{0, 1}}}}), usage.Err,
+		"Link.Queues")
 }

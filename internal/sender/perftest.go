@@ -116,11 +116,11 @@ func (r *perftestRun) prepare(ctx context.Context, service roce.Opcode) (err err
 	if r.client.Test.OverCM && service == roce.UC {
 		return usage.Errorf("the server was started with -R, and %v uc goes without; restart it", option.Service)
 	}
-	mtu, err := r.client.Introduce(s.options.Link.MTU, 1<<bits.Len64(max(r.length, perftestRegion)-1))
+	mtu, err := r.client.Introduce(s.Node.MTU, 1<<bits.Len64(max(r.length, perftestRegion)-1))
 	if err != nil {
 		return err
 	}
-	s.options.Link.MTU = mtu
+	s.Node.MTU = mtu
 	s.tell("perftest version %g, path MTU %d", r.client.Version, mtu)
 	if r.client.Test.OverCM {
 		err = r.connectByCM(ctx)
@@ -241,7 +241,7 @@ func (r *perftestRun) connectData(ctx context.Context, index int) (*queuePair, e
 // finish tells the server what was sent.
 func (r *perftestRun) finish() error {
 	st := r.stream
-	mtu := st.sender.options.Link.MTU
+	mtu := st.sender.Node.MTU
 	var size int
 	if target := &st.qps[0].target; st.qps[0].writer != nil {
 		frames, bytes := target.Cost(mtu)

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/verify"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // This file keeps what a collector has stored from runs that would destroy it.
@@ -121,7 +121,7 @@ func (st *Stream) settleHead(qp *queuePair, t *dta.Target) error {
 
 // tellHead says where a list starts whose collector tells no head.
 func (st *Stream) tellHead(head uint64) {
-	if s := st.sender; s.options.Link.Backend != backend.Null {
+	if s := st.sender; s.options.Link.Backend != scenario.Null {
 		s.noticeOnce("the collector tells no head, so each list is written from slot %d on, over what it holds "+
 			"there; Options.Head names the slot behind the last entry", head)
 	}

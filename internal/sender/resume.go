@@ -34,7 +34,7 @@ func (st *Stream) Describe() (*Connection, error) {
 		SrcMAC:             net.HardwareAddr(c.Flow.SrcMAC[:]).String(),
 		DstMAC:             net.HardwareAddr(c.Flow.DstMAC[:]).String(),
 		VLAN:               c.Flow.VLAN.ID,
-		PathMTU:            st.sender.options.Link.MTU,
+		PathMTU:            st.sender.Node.MTU,
 		QPN:                qp.reply.QPN,
 		PSN:                qp.reply.PSN,
 		Addr:               qp.region.Addr,

@@ -126,7 +126,7 @@ func (st *Stream) spacing(s *pace.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
 	reportsPerSecond := s.Rate.Value
 	if cmp.Or(s.Pattern, scenario.Steady) != scenario.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
-		st.Layout().Size <= int(st.sender.options.Link.MTU) {
+		st.Layout().Size <= int(st.sender.Node.MTU) {
 		return 0
 	}
 	return headroom * reportsPerSecond * st.FramesPerReport()
@@ -135,7 +135,7 @@ func (st *Stream) spacing(s *pace.Schedule) float64 {
 // announce is told the length of messages that are about to be posted.
 func (st *Stream) announce(length uint64) error {
 	before := st.beforeLongMessage
-	if before == nil || length <= uint64(st.sender.options.Link.MTU) {
+	if before == nil || length <= uint64(st.sender.Node.MTU) {
 		return nil
 	}
 	st.beforeLongMessage = nil

@@ -5,15 +5,16 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestARunAllocatesNothingForEachFrame(t *testing.T) {
 	const reports, mostAllocations = 2_000_000, 200
-	s, err := Open(t.Context(), "", Options{Link: node.Options{Backend: backend.Null}, Transport: rc.Blind})
+	s, err := Open(t.Context(), "",
+		Options{Link: node.Options{Link: scenario.Link{Backend: scenario.Null}}, Transport: rc.Blind})
 	labtest.Check(t, err)
 	defer s.Close()
 	for primitive, name := range dta.PrimitiveNames {

@@ -261,20 +261,20 @@ func (c *Connection) Apply(host string, o *node.Options) (string, error) {
 	switch {
 	case err == nil && given.WithZone("").Unmap() != c.Collector:
 		return "", usage.Errorf("the saved connection is to %v, not %s; leave the collector out", c.Collector, host)
-	case o.SrcIP.IsValid() && o.SrcIP != c.SrcIP:
+	case o.Address.IsValid() && o.Address != c.SrcIP:
 		return "", usage.Errorf("the saved connection is from %v; drop %v", c.SrcIP, option.SrcIP)
-	case o.MTU != 0 && o.MTU != c.PathMTU:
+	case o.MTU != 0 && o.MTU != int(c.PathMTU):
 		return "", usage.Errorf("the saved connection has path MTU %d; drop %v", c.PathMTU, option.MTU)
 	}
-	o.SrcIP = c.SrcIP
-	o.MTU = c.PathMTU
+	o.Address = c.SrcIP
+	o.MTU = int(c.PathMTU)
 	o.Interface = cmp.Or(o.Interface, c.Interface)
 	o.VLAN = cmp.Or(o.VLAN, c.VLAN)
-	if o.SrcMAC == nil { // the collector's queue pair has the old one
-		o.SrcMAC, _ = net.ParseMAC(c.SrcMAC)
+	if o.MAC == nil { // the collector's queue pair has the old one
+		o.MAC, _ = net.ParseMAC(c.SrcMAC)
 	}
-	if o.DstMAC == nil {
-		o.DstMAC, _ = net.ParseMAC(c.DstMAC)
+	if o.NextHopMAC == nil {
+		o.NextHopMAC, _ = net.ParseMAC(c.DstMAC)
 	}
 	return c.Collector.String(), nil
 }

@@ -50,10 +50,9 @@ func play(t *testing.T, script func(s *scene)) {
 	s.region = rc.Region{Addr: 0x1000, RKey: 7, Access: ^rc.Access(0), Mem: make([]byte, 1<<15)}
 	s.greeting = dta.Region{Addr: s.region.Addr, Len: 1 << 15, RKey: s.region.RKey}.Advertisement()
 	s.collector = s.NewHost(&simulation.Wire{Delay: roundTrip / 2})
-	link, err := s.collector.Open([]netip.Addr{lab.CollectorIPv4}, 1)
-	labtest.Check(t, err)
+	link := s.collector.Link(lab.CollectorIPv4, 1).Datapath
 	listen := &endpoint.Listen{Flow: roce.Flow{HopLimit: 64}, MTU: roce.MinMTU, MostConnections: 100, Listener: s}
-	_, err = endpoint.StartWorker(endpoint.Config{Port: link.Ports()[0], Listen: listen}, s.collector)
+	_, err := endpoint.StartWorker(endpoint.Config{Port: link.Ports()[0], Listen: listen}, s.collector)
 	labtest.Check(t, err)
 	labtest.Check(t, s.Run(func() error {
 		script(s)
@@ -80,10 +79,13 @@ func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer, _ []byte) (*e
 
 // connect connects from a new host, which takes the place of the last.
 func (s *scene) connect(o sender.StreamOptions) (*sender.Stream, error) {
-	s.options.Link = s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(lab.Host(1)[0].Addr(), 1)
+	from := s.sources
+	if from == nil {
+		from = []netip.Addr{lab.Host(1)[0].Addr()}
+	}
+	s.options.Link = s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(from[0], 1, from[1:]...)
 	s.options.Link.Timeout = timeout
-	s.options.Link.Sources = s.sources
-	s.options.Link.Notice = func(text string) { s.notices += text + "\n" }
+	s.options.Link.Log = func(text string) { s.notices += text + "\n" }
 	opened, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), s.options)
 	labtest.Check(s.t, err)
 	return opened.Connect(s.t.Context(), o)

@@ -16,10 +16,10 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // The failures that callers tell apart.
@@ -75,7 +75,7 @@ type Sender struct {
 // Open opens the link, in the network namespace of the calling thread. It sends
 // nothing yet. The null backend needs no host.
 func Open(ctx context.Context, host string, o Options) (*Sender, error) {
-	if host == "" && o.Link.Backend != backend.Null {
+	if host == "" && o.Link.Backend != scenario.Null {
 		return nil, usage.Errorf("name the collector: give its address or host name")
 	}
 	if o.Profile == nil {
@@ -133,7 +133,7 @@ func (s *Sender) transport(pool *rc.Pool, sharers int) rc.Config {
 		outstanding = min(outstanding, o.Outstanding)
 	}
 	return rc.Config{
-		Transport: o.Transport, MTU: o.Link.MTU, Window: o.Window, Sharers: sharers,
+		Transport: o.Transport, MTU: s.Node.MTU, Window: o.Window, Sharers: sharers,
 		Outstanding: outstanding, Patience: s.timeout(), DCQCN: o.DCQCN, Pool: pool,
 	}
 }

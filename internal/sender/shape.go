@@ -123,7 +123,7 @@ func (st *Stream) target(qp *queuePair, shape *Shape) (dta.Target, error) {
 	} else if err := st.fit(qp, &t); err != nil {
 		return t, err
 	}
-	t.Batch = min(t.Batch, max(1, int(st.sender.options.Link.MTU)/t.SlotLen())) // a batch is one frame
+	t.Batch = min(t.Batch, max(1, int(st.sender.Node.MTU)/t.SlotLen())) // a batch is one frame
 	return t, cmp.Or(st.settleHead(qp, &t), st.checkTarget(qp, &t))
 }
 
@@ -175,7 +175,7 @@ func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 			"so nothing was sent; drop %v", s.name(qp.port), ErrUnsuitable, option.Verify, option.Verify)
 	case !st.carries(uint64(t.Size)):
 		return usage.Errorf("%v tofino never resends, and cannot mend a message of several "+
-			"frames; keep %v within the path MTU of %d", option.Transport, option.Size, s.options.Link.MTU)
+			"frames; keep %v within the path MTU of %d", option.Transport, option.Size, s.Node.MTU)
 	case t.Effect().NeedsResending && !transport.Resends():
 		return usage.Errorf("%v %v needs %v reliable", option.Operation, t.Operation, option.Transport)
 	}
@@ -186,7 +186,7 @@ func (st *Stream) checkTarget(qp *queuePair, t *dta.Target) error {
 // goes on after a loss without resending would break off in the middle of it.
 func (st *Stream) carries(length uint64) bool {
 	t := st.transport
-	return t.Resends() || !t.AwaitsAcks() || length <= uint64(st.sender.options.Link.MTU)
+	return t.Resends() || !t.AwaitsAcks() || length <= uint64(st.sender.Node.MTU)
 }
 
 // applyMark takes from a rocegen collector what the options leave open, and
@@ -238,7 +238,7 @@ func (st *Stream) Shape() Shape {
 // PayloadPerReport returns how many bytes of payload a report of the next Run takes, on average.
 func (st *Stream) PayloadPerReport() float64 {
 	return st.mean(st.options.Mix, func(member *Stream) float64 {
-		_, bytes := member.qps[0].target.Cost(st.sender.options.Link.MTU)
+		_, bytes := member.qps[0].target.Cost(st.sender.Node.MTU)
 		return bytes
 	})
 }
@@ -324,7 +324,7 @@ func (st *Stream) Reshape(shape Shape) error {
 	}
 	if batch := st.Shape().Batch; first && batch != 0 && batch < shape.Batch {
 		st.sender.notice("a batch is one frame, and the path MTU of %d holds %d entries; "+
-			"%v is lowered to that", st.sender.options.Link.MTU, batch, option.Batch)
+			"%v is lowered to that", st.sender.Node.MTU, batch, option.Batch)
 	}
 	if qp := st.qps[0]; first && shape.Primitive.Traits().Lists && qp.mark == nil && qp.head == nil {
 		st.tellHead(qp.target.Head)

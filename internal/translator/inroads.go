@@ -11,10 +11,10 @@ import (
 	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/link/afpacket"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/hub"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // inroads are the ways by which reports come in, beside the sockets.
@@ -56,7 +56,7 @@ func (t *Translator) findInterfaces() error {
 	o := &t.options
 	t.inroads.subnets = map[int]admission.Sources{}
 	o.Intercept = o.Intercept || len(o.InterceptOn) > 0
-	if o.Intercept && t.config.Link.Backend == backend.Null {
+	if o.Intercept && t.config.Link.Backend == scenario.Null {
 		return usage.Errorf("%v null hears nothing, so it cannot --intercept", option.Backend)
 	}
 	if o.Intercept && o.Listen.Addr().IsLoopback() {
@@ -130,7 +130,7 @@ func (t *Translator) openInroads() error {
 				"so a host that forwards still passes them on", wire.Name, t.collector()))
 		}
 	}
-	if !copied && t.config.Link.Backend != backend.Null && t.config.Link.Network == nil {
+	if !copied && t.config.Link.Backend != scenario.Null && t.config.Link.Network == nil {
 		in.stopWatching, _ = afpacket.Watch(t.collector(), t.hint) // a hint is worth no failure
 	}
 	return nil

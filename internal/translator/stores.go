@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // usualLists is the number of lists in DTA's collector.
@@ -24,7 +24,7 @@ func (t *Translator) plan() error {
 	o := &t.options
 	// Only a handshake tells whether a list is there.
 	learns := o.Lists == 0 && !t.config.Stream.OneStore && len(o.Sender.Remote) == 0 &&
-		t.config.Link.Backend != backend.Null
+		t.config.Link.Backend != scenario.Null
 	lists := cmp.Or(o.Lists, usualLists)
 	if learns {
 		lists = dta.MaxLists

@@ -175,7 +175,7 @@ func (b *Bench) keys(c Case) workload.Generated {
 
 func (b *Bench) measure(c Case) ingest.Measure {
 	switch {
-	case c.NeedsResending(b.sender.Node.Options.MTU):
+	case c.NeedsResending(b.sender.Node.MTU):
 		return ingest.Goodput
 	case b.options.Bursts:
 		return ingest.LongestBurst
@@ -193,7 +193,7 @@ func (b *Bench) prepare(ctx context.Context, c Case) (st *sender.Stream, qps int
 	if transport.Resends() && b.options.Bursts {
 		return nil, 0, usage.Errorf("READs and messages above the path MTU of %d must be resent after a loss, "+
 			"so %v burst cannot offer them; change %v or %v",
-			b.sender.Node.Options.MTU, option.Goal, option.Operation, option.Size)
+			b.sender.Node.MTU, option.Goal, option.Operation, option.Size)
 	}
 	st = b.streams[o.FirstPort()]
 	if st == nil {

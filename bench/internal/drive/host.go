@@ -74,7 +74,7 @@ func Setup(s *node.Node) ingest.Setup {
 		Backend:   s.Info.Backend,
 		Mode:      string(s.Info.Mode),
 		Queues:    len(s.Workers),
-		MTU:       int(s.Options.MTU),
+		MTU:       int(s.MTU),
 	}
 	setup.Rocegen, _ = release.Identify()
 	var name unix.Utsname

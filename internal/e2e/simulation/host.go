@@ -12,9 +12,10 @@ import (
 	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// Host is one attachment to a World, for one link. It implements node.Network,
+// Host is one attachment to a World, for one link. It implements
 // datapath.Link and endpoint.Scheduler.
 type Host struct {
 	// Out is what happens to the frames that the host sends. A script may change it.
@@ -38,22 +39,21 @@ func (w *World) NewHost(out *Wire) *Host {
 }
 
 // Link returns the options of a node on the host.
-func (h *Host) Link(address netip.Addr, queues int) node.Options {
-	return node.Options{Network: h, Scheduler: h, SrcIP: address, Queues: make([]int, queues), MTU: roce.MinMTU}
+func (h *Host) Link(address netip.Addr, queues int, more ...netip.Addr) node.Options {
+	for range queues {
+		h.ports = append(h.ports, &port{host: h, due: clock.Never})
+	}
+	h.addresses = append([]netip.Addr{address}, more...)
+	link := scenario.Link{Datapath: h, Address: address, MTU: int(roce.MinMTU)}
+	if len(more) > 0 {
+		link.Sources = h.addresses
+	}
+	return node.Options{Link: link}
 }
 
 // Kill cuts the host off, as the death of its process does. Its workers go on,
 // so that a script can still read their counts and close them.
 func (h *Host) Kill() { h.killed = true }
-
-// Open implements node.Network.
-func (h *Host) Open(addresses []netip.Addr, ports int) (datapath.Link, error) {
-	h.addresses = addresses
-	for range ports {
-		h.ports = append(h.ports, &port{host: h, due: clock.Never})
-	}
-	return h, nil
-}
 
 // Ports implements datapath.Link.
 func (h *Host) Ports() (ports []datapath.Port) {

@@ -17,6 +17,7 @@ import (
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // scripts are the stories that the simulation tells, each from any seed.
@@ -418,7 +419,8 @@ func contestedList(s *site) error {
 	s.roundTrip = min(s.roundTrip, 100*time.Millisecond)
 	*s.out = Wire{Delay: s.roundTrip / 2}
 	*s.back = *s.out
-	if err := s.startCollector(collector.Options{Link: node.Options{Queues: make([]int, 2)}}); err != nil {
+	if err := s.startCollector(collector.Options{Link: node.Options{Link: scenario.Link{Queues: make([]int,
+		2)}}}); err != nil {
 		return err
 	}
 	list := sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}}

@@ -84,7 +84,7 @@ func (s *site) startCollector(o collector.Options) (err error) {
 func (s *site) open(host uint8, o sender.Options) (*sender.Sender, *Host, error) {
 	h := s.NewHost(s.out)
 	o.Link = h.Link(lab.Host(host)[0].Addr(), max(1, len(o.Link.Queues)))
-	o.Link.SrcMAC = net.HardwareAddr{2, 0, 0, 0, 0, host}
+	o.Link.MAC = net.HardwareAddr{2, 0, 0, 0, 0, host}
 	o.Link.Timeout = time.Minute + 150*s.roundTrip
 	o.Wait = 100 * o.Link.Timeout
 	opened, err := sender.Open(s.ctx, lab.CollectorIPv4.String(), o)

@@ -15,10 +15,10 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Status is how a check came out.
@@ -81,7 +81,7 @@ func Examine(ctx context.Context, host string, run rocegen.Options, attach bool,
 		return err
 	}
 	o := config.Link
-	if o.Backend == backend.Null {
+	if o.Backend == scenario.Null {
 		return usage.Errorf("%v null uses no interface, so there is nothing to check", option.Backend)
 	}
 	e := &examination{ctx: ctx, run: run, options: o, attach: attach, tell: tell}

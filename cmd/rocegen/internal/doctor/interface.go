@@ -12,11 +12,11 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/link/plan"
 	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // examineInterface returns whether the interface has carrier. The faults of one
@@ -77,7 +77,7 @@ func (e *examination) xdpHook(f *node.Forecast) Check {
 	switch {
 	case i.Program == 0:
 		return verdict(OK, "that of %s is free", i.Name)
-	case e.options.Backend == backend.Packet:
+	case e.options.Backend == scenario.Packet:
 		return verdict(OK, "that of %s is held by %s, and the packet backend needs none",
 			i.Name, steer.Occupant(i.Index))
 	}
@@ -90,27 +90,27 @@ func (e *examination) xdpHook(f *node.Forecast) Check {
 // from a better one.
 func (e *examination) expect(f *node.Forecast) (datapath.Mode, *plan.Hindrance) {
 	switch {
-	case e.options.Backend == backend.Packet:
+	case e.options.Backend == scenario.Packet:
 		return datapath.ModePacket, nil
 	case privileges().Status != OK:
 		return datapath.ModePacket, &plan.Hindrance{Cause: "this process lacks the privileges for XDP"}
 	case f.Survey.Program != 0:
 		return datapath.ModePacket, &plan.Hindrance{Cause: "the XDP hook is held"}
 	}
-	return f.Plan.Mode(e.options.ZeroCopy)
+	return f.Plan.Mode(xsk.ZeroCopy(slices.Index(xsk.ZeroCopyNames, string(e.options.ZeroCopy))))
 }
 
 func (e *examination) mode(f *node.Forecast) Check {
 	s := f.Survey
 	mode, why := e.expect(f)
-	required := e.options.ZeroCopy == xsk.ZeroCopyRequire
+	required := e.options.ZeroCopy == scenario.ZeroCopyRequire
 	var c Check
 	switch {
 	case mode == datapath.ModeZeroCopy && !s.Reported:
 		return verdict(OK, "a run on %s would get zerocopy mode if its driver has that, and else copy mode", s.Name)
 	case why == nil:
 		return verdict(OK, "a run on %s would get %s mode", s.Name, mode)
-	case required || mode == datapath.ModePacket && e.options.Backend != backend.Auto:
+	case required || mode == datapath.ModePacket && e.options.Backend != scenario.Auto:
 		c = verdict(Fail, "a run on %s would not start: %s", s.Name, why.Cause)
 	case mode == datapath.ModeCopy && f.Plan.CopyOnly:
 		return verdict(OK, "a run on %s would get copy mode, as %s has no zero-copy", s.Name, s.Driver)

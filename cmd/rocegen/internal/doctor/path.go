@@ -12,7 +12,7 @@ import (
 // examinePath makes the checks that each build on those before.
 func (e *examination) examinePath(host string, p *route.Path, routeErr error, carrier bool) {
 	lacking := ""
-	if !e.note("route", judgeRoute(host, p, routeErr, e.options.DstMAC != nil)) {
+	if !e.note("route", judgeRoute(host, p, routeErr, e.options.NextHopMAC != nil)) {
 		lacking = "a route"
 	} else if !carrier {
 		lacking = "carrier"
@@ -67,12 +67,12 @@ func (e *examination) mtu(p *route.Path) Check {
 	mtu, err := node.FitMTU(p, e.options)
 	if err != nil {
 		return verdict(Fail, "%v", err).fix("sudo ip link set %s mtu %d",
-			p.Routed.Name, max(e.options.MTU, roce.MinMTU).LinkMTU(ipv6))
+			p.Routed.Name, max(roce.MTU(e.options.MTU), roce.MinMTU).LinkMTU(ipv6))
 	}
 	untested := func(why string) Check {
 		return verdict(OK, "path MTU %d fits the link MTU of %d; the hops beyond are untested, as %s", mtu, p.MTU, why)
 	}
-	if p.Foreign || e.options.DstMAC != nil {
+	if p.Foreign || e.options.NextHopMAC != nil {
 		return untested("a ping would not take the overridden path")
 	}
 	ping, err := openPinger(p)
