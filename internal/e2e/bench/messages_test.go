@@ -3,6 +3,7 @@ package bench
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,7 +16,10 @@ import (
 
 func TestAFullStandardErrorStopsNoTrafficAndSIGHUPGivesASummary(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{})
+	// Under nohup a child inherits that SIGHUP is ignored, unless this process handles it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	collector := labtest.Collect(t, pair.Collector)
+	signal.Reset(syscall.SIGHUP)
 	reader, writer, err := os.Pipe()
 	labtest.Check(t, err)
 	defer reader.Close()

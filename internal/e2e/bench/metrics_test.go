@@ -15,7 +15,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 const metricsAddress = "127.0.0.1:9464"
@@ -94,7 +93,7 @@ func TestMetricsAndIntervals(t *testing.T) {
 	})
 	translator.Stop().OK()
 
-	dashboard := read(t, filepath.Join(guest.Root(), "docs/examples/grafana/dashboard.json"))
+	dashboard := read(t, filepath.Join(labtest.Root(), "docs/examples/grafana/dashboard.json"))
 	names := regexp.MustCompile(`rocegen_\w+`).FindAllString(dashboard, -1)
 	if !json.Valid([]byte(dashboard)) || len(names) == 0 {
 		t.Error("the dashboard is no JSON, or has no query")

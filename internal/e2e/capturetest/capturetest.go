@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/gopacket/pcapgo"
 
-	"github.com/rocegen/rocegen/internal/lab/guest"
+	"github.com/rocegen/rocegen/internal/e2e/labtest"
 )
 
 var be, le = binary.BigEndian, binary.LittleEndian
@@ -153,7 +153,7 @@ func Files(t testing.TB) []string {
 
 // Recorded returns the path of a capture from the project's own lab.
 func Recorded(name string) string {
-	return filepath.Join(guest.Root(), "testdata", "captures", name+".pcap")
+	return filepath.Join(labtest.Root(), "testdata", "captures", name+".pcap")
 }
 
 // Frames returns the frames of a pcap file, as gopacket reads them.

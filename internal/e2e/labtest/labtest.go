@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +17,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 var atExit []func()
@@ -27,6 +27,12 @@ func Main(m *testing.M) {
 	for _, f := range slices.Backward(atExit) {
 		f()
 	}
+}
+
+// Root returns the top directory of the source tree.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // Lacking skips a test that this machine cannot run. In CI, where every test
@@ -85,7 +91,7 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	build := exec.Command("go", "build", "-ldflags=-s", "-o", dir, "./cmd/rocegen")
-	build.Dir = guest.Root()
+	build.Dir = Root()
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)

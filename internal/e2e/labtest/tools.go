@@ -25,7 +25,7 @@ func guestTools(t testing.TB) string {
 	args := []string{"-c", toolsScript, "tools.sh"}
 	identity := []byte(toolsScript)
 	for _, pattern := range guestSources {
-		paths, err := filepath.Glob(filepath.Join(guest.Root(), pattern))
+		paths, err := filepath.Glob(filepath.Join(Root(), pattern))
 		Check(t, err)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 // asNobody returns a command that runs as an ordinary user with just these capabilities.
@@ -96,7 +95,7 @@ func build(t *testing.T, script string) string {
 func TestPackages(t *testing.T) {
 	dir := openDir(t)
 	labtest.NeedProgram(t, "dpkg-deb")
-	build(t, fmt.Sprintf("ARCHES=%s make -s -C %s dist DIST=%s VERSION=1.2.3", runtime.GOARCH, guest.Root(), dir))
+	build(t, fmt.Sprintf("ARCHES=%s make -s -C %s dist DIST=%s VERSION=1.2.3", runtime.GOARCH, labtest.Root(), dir))
 	out := labtest.Shell(t, nil, fmt.Sprintf(`cd %[1]s
 		sha256sum -c SHA256SUMS >&2
 		dpkg-deb -x rocegen_1.2.3_%[2]s.deb deb
@@ -128,7 +127,7 @@ func TestPackages(t *testing.T) {
 func TestGoInstallAndImportThroughGit(t *testing.T) {
 	dir := openDir(t)
 	labtest.NeedProgram(t, "git")
-	program := blocks(pages(t)[filepath.Join(guest.Root(), "docs", "library.md")], "go")[0]
+	program := labtest.Blocks(pages(t)[filepath.Join(labtest.Root(), "docs", "library.md")], "go")[0]
 	labtest.Check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
 	out := build(t, fmt.Sprintf(`cd %[2]s; mkdir repo
 		(cd %[1]s; tar -c --exclude=.git --exclude=./bin --exclude=./dist .) | tar -x --no-same-owner -C repo
@@ -141,7 +140,7 @@ func TestGoInstallAndImportThroughGit(t *testing.T) {
 		go install github.com/rocegen/rocegen/cmd/rocegen@main
 		mkdir user; mv main.go user; cd user; go mod init user
 		go get github.com/rocegen/rocegen@main; go build -o ../program
-		../rocegen version | grep -c "commit $(git -C ../repo rev-parse --short=12 HEAD)"`, guest.Root(), dir))
+		../rocegen version | grep -c "commit $(git -C ../repo rev-parse --short=12 HEAD)"`, labtest.Root(), dir))
 	if out != "1\n" {
 		t.Errorf("version: %s", out)
 	}

@@ -3,15 +3,12 @@ package manual
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
-	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
@@ -20,7 +17,7 @@ func TestMain(m *testing.M) { labtest.Main(m) }
 func pages(t *testing.T) map[string]string {
 	texts := map[string]string{}
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/examples/*/*.md"} {
-		paths, err := filepath.Glob(filepath.Join(guest.Root(), pattern))
+		paths, err := filepath.Glob(filepath.Join(labtest.Root(), pattern))
 		labtest.Check(t, err)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
@@ -31,29 +28,16 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
-func blocks(text, language string) (all []string) {
-	for _, block := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(text, -1) {
-		all = append(all, block[1])
-	}
-	return all
-}
-
 func TestExamplesRun(t *testing.T) {
 	var lines int
 	for path, text := range pages(t) {
-		script := strings.Join(blocks(text, "sh"), "")
+		script := strings.Join(labtest.Blocks(text, "sh"), "")
 		if script == "" {
 			continue
 		}
 		lines += strings.Count(script, "\n")
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			pair := labtest.Pair(t, lab.Wire{})
-			dir := t.TempDir()
-			labtest.Collect(t, pair.Collector, "--store", filepath.Join(dir, "stores"))
-			shell := exec.Command("bash", "-exc", script+"for job in $(jobs -p); do wait $job; done")
-			shell.Dir = dir
-			shell.Env = append(os.Environ(), "PATH="+filepath.Dir(labtest.Binary(t))+":"+os.Getenv("PATH"))
-			labtest.Launch(t, pair.Sender, shell).Wait().OK()
+			labtest.NewExamples(t).RunScript(t, script)
 		})
 	}
 	if lines < 30 {

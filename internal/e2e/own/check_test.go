@@ -11,7 +11,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 var repeat = flag.Int("repeat", 1, "how often to check each correct responder, with and without loss")
@@ -138,7 +137,7 @@ func TestAFailedCheckHasItsEvidence(t *testing.T) {
 }
 
 func TestTheManualListsEveryRule(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(guest.Root(), "docs", "check.md"))
+	page, err := os.ReadFile(filepath.Join(labtest.Root(), "docs", "check.md"))
 	labtest.Check(t, err)
 	for _, rule := range labtest.Decode[verdicts](labtest.Run(t, nil, "check --rules --json").OK()).Checks {
 		row := fmt.Sprintf("| `%s` | %s | %s |\n", rule.Name, rule.Sent, rule.Expected)

@@ -11,14 +11,13 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 var freshRoot = flag.Bool("fresh-root", false, "install the package on a new Debian system, which takes mmdebstrap")
 
 // block returns the first bash block below a heading of the manual.
 func block(t *testing.T, page, heading string) string {
-	text, err := os.ReadFile(filepath.Join(guest.Root(), "docs", page))
+	text, err := os.ReadFile(filepath.Join(labtest.Root(), "docs", page))
 	labtest.Check(t, err)
 	found := regexp.MustCompile("(?s)# " + heading + "\n.*?```bash\n(.*?)```").FindSubmatch(text)
 	if found == nil {
@@ -39,7 +38,7 @@ func TestTheCIRecipe(t *testing.T) {
 	cmd := labIn(t, dir)
 	cmd.Path = "/bin/sh"
 	cmd.Args = []string{"sh", "-ec", strings.NewReplacer(
-		"apt-get ", ": ", "/usr/share/rocegen", filepath.Join(guest.Root(), "docs", "examples")).Replace(recipe)}
+		"apt-get ", ": ", "/usr/share/rocegen", filepath.Join(labtest.Root(), "docs", "examples")).Replace(recipe)}
 	expectRecipeWorked(t, labtest.Launch(t, nil, cmd).Wait(), dir)
 	expectNoLeftovers(t, dir)
 }
@@ -68,7 +67,7 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 		mmdebstrap --variant=minbase --aptopt="$0.conf" "$(. /etc/os-release; echo $VERSION_CODENAME)" "$0" \
 			"$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -v security | head -1)"
 		mkdir "$0/project"
-		ARCHES=amd64 make -s -C "$1" dist DIST="$0/project" VERSION=1.2.3`, root, guest.Root()).CombinedOutput()
+		ARCHES=amd64 make -s -C "$1" dist DIST="$0/project" VERSION=1.2.3`, root, labtest.Root()).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -21,7 +21,7 @@ func copyOf(t *testing.T, directory string) string {
 }
 
 func TestStoresOfVersion1(t *testing.T) {
-	r := &rig{t: t, dir: copyOf(t, "format-1/stores")}
+	r := &rig{t: t, dir: copyOf(t, "released/831605b/stores")}
 	for query, want := range map[string]string{
 		"keywrite 3 4":     "3,true,3 4,false,",
 		"keyincrement 0 1": "0,true,3 1,true,3",
@@ -41,7 +41,7 @@ func TestStoresOfVersion1(t *testing.T) {
 }
 
 func TestStoresOfVersion2(t *testing.T) {
-	r := &rig{t: t, dir: copyOf(t, "format-2/stores")}
+	r := &rig{t: t, dir: copyOf(t, "released/ab2eba8/stores")}
 	words := func(n, count int) string { return "0x" + strings.Repeat(fmt.Sprintf("%08x", n), count) }
 	var list []string
 	for n := 4; n <= 19; n++ {
@@ -75,7 +75,7 @@ func TestStoresOfVersion2(t *testing.T) {
 }
 
 func TestConnectionOfVersion1(t *testing.T) {
-	dir := copyOf(t, "format-1/connection")
+	dir := copyOf(t, "released/831605b/connection")
 	c, err := sender.OpenDirectory(dir)
 	labtest.Check(t, err)
 	defer c.Close()

@@ -21,14 +21,13 @@ import (
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 	"github.com/rocegen/rocegen/roce"
 )
 
 const sendCSV = "docs/examples/send-csv"
 
 func TestTheExampleProgramIsShort(t *testing.T) {
-	source, err := os.ReadFile(filepath.Join(guest.Root(), sendCSV, "main.go"))
+	source, err := os.ReadFile(filepath.Join(labtest.Root(), sendCSV, "main.go"))
 	labtest.Check(t, err)
 	if lines := bytes.Count(source, []byte("\n")); lines >= 40 {
 		t.Errorf("%s has %d lines", sendCSV, lines)
@@ -44,7 +43,7 @@ func TestAMillionRowsFromTheCommandAndFromGo(t *testing.T) {
 	input, memory := randomRows(t, rows, slots)
 	dir := t.TempDir()
 	build := exec.Command("go", "build", "-o", dir, "./"+sendCSV)
-	build.Dir = guest.Root()
+	build.Dir = labtest.Root()
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	labtest.Launch(t, nil, build).Wait().OK()
 	region := fmt.Sprint("1337:", len(memory))

@@ -1,24 +1,34 @@
-// Package released holds this tree to the promises of the released commit: its
-// commands, flags, JSON fields, metrics, exit statuses, files and frames.
+// Package released holds this tree to two promises: what follows the released manual
+// keeps working unless the changelog gives an upgrade step, and stored data always opens.
 package released
 
 import (
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
 
-var record = flag.Bool("record", false, "write the listings anew, from the released binary and never from this tree")
+// release is the released commit. .ci/released names it too.
+const release = "ab2eba8"
+
+// git returns what a git command prints.
+func git(t *testing.T, args ...string) string {
+	t.Helper()
+	labtest.NeedProgram(t, "git")
+	if exec.Command("git", "-C", labtest.Root(), "cat-file", "-e", release).Run() != nil {
+		labtest.Lacking(t, "the repository's history")
+	}
+	cmd := exec.Command("git", args...)
+	cmd.Dir = labtest.Root()
+	return labtest.Launch(t, nil, cmd).Wait().OK().Stdout
+}
 
 // program is the path of a rocegen.
 type program string
@@ -30,13 +40,10 @@ func released(t *testing.T) program {
 	if testing.Short() {
 		t.Skip("building the released binary may take minutes")
 	}
-	labtest.NeedProgram(t, "git")
-	if exec.Command("git", "-C", guest.Root(), "rev-parse", "HEAD").Run() != nil {
-		labtest.Lacking(t, "the repository's history")
-	}
+	git(t, "rev-parse", release)
 	// Not through labtest, whose limit on a process is too short for a build on a busy machine.
 	var messages strings.Builder
-	build := exec.Command("sh", filepath.Join(guest.Root(), ".ci", "released"))
+	build := exec.Command("sh", filepath.Join(labtest.Root(), ".ci", "released"))
 	build.Stderr = &messages
 	path, err := build.Output()
 	if err != nil {
@@ -45,19 +52,11 @@ func released(t *testing.T) program {
 	return program(strings.TrimSpace(string(path)))
 }
 
-// start runs a command line in a directory. As in a shell, the line may begin with
-// variables. With no namespace it must be one that sends nothing.
+// start runs a command line in a directory. With no namespace it must be one that sends nothing.
 func (p program) start(t *testing.T, n *lab.Namespace, dir, line string) *labtest.Process {
 	t.Helper()
-	words := strings.Fields(line)
-	environment := os.Environ()
-	for len(words) > 0 && strings.HasPrefix(words[0], "ROCEGEN_") {
-		environment = append(environment, words[0])
-		words = words[1:]
-	}
-	cmd := exec.Command(string(p), words...)
+	cmd := exec.Command(string(p), strings.Fields(line)...)
 	cmd.Dir = dir
-	cmd.Env = environment
 	return labtest.Launch(t, n, cmd)
 }
 
@@ -66,40 +65,9 @@ func (p program) run(t *testing.T, n *lab.Namespace, dir, line string) *labtest.
 	return p.start(t, n, dir, line).Wait()
 }
 
-// fixtures returns a directory with copies of the released files and the captures.
-func fixtures(t *testing.T) string {
+func read(t *testing.T, path ...string) string {
 	t.Helper()
-	dir := t.TempDir()
-	for _, from := range []string{"released/files", "format-1", "captures"} {
-		source := os.DirFS(filepath.Join(guest.Root(), "testdata", from))
-		labtest.Check(t, os.CopyFS(filepath.Join(dir, filepath.Base(from)), source))
-	}
-	return dir
-}
-
-// holdTo requires that every fact of a listing in testdata/released is among
-// those that observe finds in this tree's binary. New facts are welcome.
-func holdTo(t *testing.T, listing string, observe func(*testing.T, program) []string) {
-	path := filepath.Join(guest.Root(), "testdata", "released", listing)
-	if *record {
-		facts := slices.Compact(slices.Sorted(slices.Values(observe(t, released(t)))))
-		labtest.Check(t, os.WriteFile(path, []byte(strings.Join(facts, "\n")+"\n"), 0o644))
-		return
-	}
-	text, err := os.ReadFile(path)
+	content, err := os.ReadFile(filepath.Join(path...))
 	labtest.Check(t, err)
-	facts := observe(t, present(t))
-	for promise := range strings.SplitSeq(strings.TrimSpace(string(text)), "\n") {
-		if !slices.Contains(facts, promise) {
-			t.Errorf("no longer true: %s", promise)
-		}
-	}
-}
-
-// about puts a subject before each fact.
-func about(subject string, facts ...string) (lines []string) {
-	for _, fact := range facts {
-		lines = append(lines, subject+" => "+fact)
-	}
-	return lines
+	return string(content)
 }

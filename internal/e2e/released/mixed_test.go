@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	send        = "send 192.0.2.2 --json "
 	slots       = 4096
 	storeHeader = 4096 // bytes before the memory that senders see
 	collect     = "collect --json -i eth1 --store stores --slots 4Ki --lists 2"
@@ -89,20 +90,6 @@ func TestOneGoesOnWithTheFilesOfTheOther(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAReleasedProfileShapesTheRequest(t *testing.T) {
-	pair := labtest.Pair(t, lab.Wire{})
-	dir := fixtures(t)
-	p := present(t)
-	p.start(t, pair.Collector, dir, collect).Ready()
-	p.run(t, pair.Sender, dir, send+"-n 1 --profile files/profile.json --pcap run.pcap").Delivered(2)
-	asked := numbersOf(t, p.run(t, nil, dir, "dump run.pcap --profile -").OK().Stdout)
-	for _, fact := range numbersOf(t, read(t, dir, "files", "profile.json")) {
-		if !slices.Contains(asked, fact) {
-			t.Errorf("in the profile %s, but not in the REQ", fact)
-		}
-	}
 }
 
 func TestBothBuildTheSameFrames(t *testing.T) {

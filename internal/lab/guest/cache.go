@@ -7,19 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// Root returns the top directory of the source tree. It is for tests.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
 
 // Cached returns a directory of the user's cache, which build fills unless it has done
 // so before. build also gets a directory for scratch files. A build that fails or is
