@@ -20,7 +20,7 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/endpoint, desc: commands go through the root package}
             - {pkg: github.com/rocegen/rocegen/internal/rc, desc: commands go through the root package}
         datapath:
-          files: ["**/datapath/**", "**/internal/link/**", "**/internal/host/**", "!$test"]
+          files: ["**/datapath/**", "**/internal/host/**", "!$test"]
           deny:
             - {pkg: github.com/rocegen/rocegen$, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/roce, desc: the datapath moves bytes and knows no protocol}
@@ -28,6 +28,11 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/rc, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/dta, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
+        facts:
+          files: ["**/datapath/**", "!$test"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen/internal/option, desc: the datapath states facts and names no option}
+            - {pkg: github.com/rocegen/rocegen/scenario, desc: imports run one way}
         machines:
           files: ["**/cm/*.go", "**/rc/*.go", "!$test"]
           list-mode: strict

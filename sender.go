@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/link/record"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -92,7 +92,7 @@ func (s *Sender) release(ctx context.Context) (err error) {
 	}
 	if s.link != nil {
 		incomplete := s.link.Close()
-		if ctx.Err() != nil && record.OnlyStalled(incomplete) {
+		if ctx.Err() != nil && trace.OnlyStalled(incomplete) {
 			s.config.Link.Notice(incomplete.Error())
 			incomplete = nil
 		}

@@ -3,7 +3,8 @@
 // and a program can use it to send and receive frames of its own.
 //
 // Three packages open a [Link]: xdp with AF_XDP sockets, packet with AF_PACKET
-// sockets, and memory inside the process, with no privileges.
+// sockets, and memory inside the process, with no privileges. Package trace logs and
+// records what passes. A sender or a collector takes any Link, a program's own included.
 //
 // A Link is one interface. It hears every RX queue, because the NIC chooses where a
 // reply lands, and hands each frame to the [Port] that claimed it. A Port is one TX
@@ -114,6 +115,13 @@ type Link interface {
 	// that Wake does nothing and Status keeps its last answer. Info still works, and
 	// a second Close returns nil.
 	Close() error
+}
+
+// Listener is a Link that also receives on NIC queues that have no port.
+type Listener interface {
+	// ViaOtherQueues returns how many frames have come in that way. Any goroutine may call
+	// it, also after Close.
+	ViaOtherQueues() uint64
 }
 
 // Mode is how frames reach the device.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/translator"
 )
 
@@ -69,11 +69,11 @@ func (r *rig) reportRate() (float64, error) {
 // a ring does, and counts the reports whose two frames reach the null backend.
 func translatorAlone() (float64, error) {
 	const distinct, rounds, batchLen = 1 << 16, 150, 256
-	var datagrams []link.Datagram
+	var datagrams []datapath.Datagram
 	for range distinct {
 		r := dta.Report{Primitive: dta.KeyWrite, Long: true, Redundancy: 2, Key: rand.Uint32(),
 			Data: []byte{1, 2, 3, 4}}
-		datagrams = append(datagrams, link.Datagram{Payload: r.Append(nil)})
+		datagrams = append(datagrams, datapath.Datagram{Payload: r.Append(nil)})
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()

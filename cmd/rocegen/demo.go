@@ -18,7 +18,6 @@ import (
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -50,7 +49,7 @@ func newDemoCommand() *cobra.Command {
 	}
 	c.register(cmd)
 	backends := cmd.Flags().Lookup("backend")
-	backends.Value = named(&c.options.Link.Backend, append(slices.Clone(backend.Names), inMemory))
+	backends.Value = named(&c.options.Link.Backend, append(slices.Clone(backendNames), inMemory))
 	backends.Usage += "; memory joins the two sides with no kernel and no privilege"
 	for _, name := range notForDemo {
 		cmd.Flags().Lookup(name).Hidden = true

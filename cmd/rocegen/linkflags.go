@@ -13,11 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/fault"
-	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/link/record"
-	"github.com/rocegen/rocegen/internal/link/trace"
-	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -59,9 +56,9 @@ func registerClass(cmd *cobra.Command, o *rocegen.Link) {
 // registerDatapath adds the flags that choose the backend and its workers.
 func registerDatapath(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
-		f.Var(named(&o.Backend, backend.Names), "backend",
+		f.Var(named(&o.Backend, backendNames), "backend",
 			"xdp, asavie, packet or null; auto takes the first of xdp and packet that works")
-		f.Var(named(&o.ZeroCopy, xsk.ZeroCopyNames), "zerocopy",
+		f.Var(named(&o.ZeroCopy, []string{"auto", "require", "off"}), "zerocopy",
 			"require fails when the kernel will not grant zero-copy")
 		f.Var(queues(o), "queue",
 			"NIC queues, such as 0-7, with one pinned worker each; all takes one for each core (default 0)")
@@ -142,7 +139,7 @@ func (l *linkFlags) attach(o *rocegen.Link, t *trace.Options, out *output) error
 	out.taken = l.pcap.path == "-" || l.trace.path == "-"
 	if l.pcap.path != "" {
 		o.Record = &l.pcap
-		l.pcap.preamble = record.PcapHeaderLen
+		l.pcap.preamble = trace.PcapHeaderLen
 	}
 	if l.trace.path != "" {
 		o.Trace = scenario.Trace{Out: &l.trace, JSON: out.json, Frames: &l.traceFrames, OnTraffic: l.trace.noteFrame}
@@ -163,9 +160,11 @@ func (l *linkFlags) close(ctx context.Context) error {
 
 // noticeIfInterrupted makes a recording's stalled reader a notice if the user cut the run short.
 func noticeIfInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil && record.OnlyStalled(err) {
+	if ctx.Err() != nil && trace.OnlyStalled(err) {
 		stderr.notice(err.Error())
 		return nil
 	}
 	return err
 }
+
+var backendNames = []string{"auto", "xdp", "asavie", "packet", "null"}

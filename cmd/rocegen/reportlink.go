@@ -8,7 +8,6 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/link/backend"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -24,7 +23,7 @@ type reportLink struct {
 
 func (l *reportLink) register(cmd *cobra.Command, o *rocegen.Link) {
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
-		f.Var(named(&l.backend, append([]string{socketBackend}, backend.Names...)), "backend",
+		f.Var(named(&l.backend, append([]string{socketBackend}, backendNames...)), "backend",
 			"socket is the host's UDP; xdp, packet and the other backends of send build the frames themselves")
 	})
 	l.finishAfter(cmd)

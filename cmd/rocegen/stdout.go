@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/link/record"
+	"github.com/rocegen/rocegen/datapath/trace"
 )
 
 // results is standard output. It remembers its first failure, so that no result is
@@ -43,7 +43,7 @@ func (r *results) Write(b []byte) (int, error) {
 		select {
 		case err = <-done:
 		case <-time.After(patience):
-			err = record.ErrStalled
+			err = trace.ErrStalled
 		}
 	}
 	if err != nil {

@@ -4,6 +4,8 @@
 // Flush delivers at once. A frame goes to the port that has claimed it, on each link
 // that has its destination IP address, the sender's own included. MAC addresses are
 // ignored. A port holds 131,072 unread frames or 16 MiB, and counts the rest as dropped.
+//
+// [OpenNull] opens a link that discards its frames, and [OpenConn] one that writes them to a connection.
 package memory
 
 import (
@@ -13,9 +15,7 @@ import (
 	"sync"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/hub"
-	"github.com/rocegen/rocegen/internal/link/null"
+	"github.com/rocegen/rocegen/datapath/internal/hub"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -46,14 +46,15 @@ func Open(o Options) (datapath.Link, error) {
 	if ports < 1 || ports > mostPorts {
 		return nil, usage.Errorf("a link in memory has 1 to %d ports, not %d", mostPorts, ports)
 	}
-	addresses, err := link.PlainAddresses(o.Addresses)
+	addresses, err := hub.PlainAddresses(o.Addresses)
 	if err != nil {
 		return nil, err
 	}
 	var h *hub.Hub
 	config := hub.Config{Info: datapath.Info{Backend: "memory", Mode: datapath.ModeMemory}, Addresses: addresses}
 	for i := range ports {
-		config.Queues = append(config.Queues, &queue{Queue: null.New(), network: n, index: i, lossless: o.Lossless})
+		config.Queues = append(config.Queues,
+			&queue{nullQueue: newNullQueue(), network: n, index: i, lossless: o.Lossless})
 	}
 	config.Closers = append(config.Closers, func() error {
 		n.mutex.Lock()
@@ -73,7 +74,7 @@ func Open(o Options) (datapath.Link, error) {
 
 // queue shows its frames to every link before it discards them.
 type queue struct {
-	*null.Queue
+	*nullQueue
 	network  *Network
 	index    int
 	lossless bool
@@ -96,5 +97,5 @@ func (q *queue) Flush() (pending int, err error) {
 	for _, h := range q.network.hubs {
 		h.Deliver(q.frames, q.index)
 	}
-	return q.Queue.Flush()
+	return q.nullQueue.Flush()
 }

@@ -12,12 +12,13 @@ package xdp
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/link/xsk"
-	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/datapath/internal/hub"
+	"github.com/rocegen/rocegen/datapath/trace"
 )
 
 // ZeroCopy is how much the caller wants zero-copy mode. The link's Info tells which
@@ -26,9 +27,9 @@ type ZeroCopy uint8
 
 // The choices.
 const (
-	ZeroCopyAuto    = ZeroCopy(xsk.ZeroCopyAuto)    // zero-copy if the driver has it, else copy mode
-	ZeroCopyRequire = ZeroCopy(xsk.ZeroCopyRequire) // zero-copy, or datapath.ErrNoZeroCopy
-	ZeroCopyOff     = ZeroCopy(xsk.ZeroCopyOff)     // copy mode
+	ZeroCopyAuto    ZeroCopy = iota // zero-copy if the driver has it, else copy mode
+	ZeroCopyRequire                 // zero-copy, or datapath.ErrNoZeroCopy
+	ZeroCopyOff                     // copy mode
 )
 
 // Options says which link to open. Only Interface is required.
@@ -51,27 +52,62 @@ type Options struct {
 	// cannot span buffers, drops on sending are not counted, and a queue stays bound
 	// after Close, until the process exits. It is safe only on amd64.
 	Asavie bool
+	// RxBuffers is the least number of frames that can wait for a port: a power of two, 2,048 by default.
+	RxBuffers int
+	// CarrierTimeout is how long Open waits for carrier, ten seconds by default.
+	CarrierTimeout time.Duration
+	// Screen, if set, judges the connect requests, which the host then gets too.
+	Screen datapath.Screen
+	// Trace, if set, is told the set-up and the work of the rings.
+	Trace *trace.Log
+	// Yield makes datapath.ClaimRest leave its frames to the host for as long as a socket there has
+	// UDP port 4791, as Soft-RoCE and package packet do.
+	Yield bool
+	// Log, if set, is told when the NIC does less than it could.
+	Log func(message string)
 }
 
-// Open opens a link in the network namespace of the calling thread, and waits up to ten
-// seconds for carrier. ctx can end that wait, and has no effect on the open link.
+// ErrSpansBuffers is matched by the error of a link whose frames are too long for one buffer, where the
+// kernel or Options.Asavie cannot chain buffers.
+var ErrSpansBuffers = fmt.Errorf("frames of over %d bytes span buffers", pageChunk-headroom)
+
+// Open opens a link in the network namespace of the calling thread, and waits for
+// carrier. ctx can end that wait, and has no effect on the open link.
 //
 // The error may match ErrPermission, ErrBusy, ErrNoZeroCopy or ErrLinkDown of package
-// datapath.
+// datapath. The link is also a datapath.Diverter and a datapath.Listener.
 func Open(ctx context.Context, o Options) (datapath.Link, error) {
-	if o.ZeroCopy > ZeroCopyOff {
-		return nil, usage.Errorf("Options.ZeroCopy is %d; use ZeroCopyAuto, ZeroCopyRequire or ZeroCopyOff", o.ZeroCopy)
+	b, err := newBuilder(o, (*hub.Device).Prepare)
+	if err == nil {
+		err = b.build(b.device.Survey())
 	}
-	kind := backend.XDP
-	if o.Asavie {
-		kind = backend.Asavie
+	if err != nil {
+		return nil, err
 	}
-	return backend.OpenExported(ctx, o.Interface, backend.Config{
-		Kind:         kind,
-		Queues:       o.Queues,
-		Addresses:    o.Addresses,
-		LargestFrame: o.LargestFrame,
-		ZeroCopy:     xsk.ZeroCopy(o.ZeroCopy),
-		BusyPoll:     o.BusyPoll,
-	})
+	link, err := b.device.Start(ctx, b.parts, o.CarrierTimeout)
+	o.Trace.Step("carrier", err, trace.Text("iface", b.device.Name))
+	return link, err
+}
+
+// ReceiveUDP takes the datagrams for a destination from the host, and hands them to take. The destination
+// need not be an address of the host. take must not block, and the datagrams are valid until it returns.
+// ReceiveUDP holds the interface's XDP hook, and does not wait for carrier.
+func ReceiveUDP(o Options, to netip.AddrPort, take func([]datapath.Datagram)) (datapath.Receiver, error) {
+	b, err := newBuilder(o, (*hub.Device).Find)
+	if err == nil {
+		err = b.build(b.device.Survey())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return hub.NewReceiver(b.parts, to, take)
+}
+
+// PlanFor returns how Open would run. It opens nothing, and needs no privileges.
+func PlanFor(o Options) (*Plan, error) {
+	b, err := newBuilder(o, (*hub.Device).Find)
+	if err != nil {
+		return nil, err
+	}
+	return newPlan(b.device.Survey(), b.needs()), nil
 }

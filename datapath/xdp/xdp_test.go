@@ -101,7 +101,7 @@ func TestOptionsReachTheLink(t *testing.T) {
 	}
 }
 
-func TestErrorsNameThisPackagesOptions(t *testing.T) {
+func TestErrorsStateTheirCause(t *testing.T) {
 	pair := labtest.Pair(t, lab.Wire{Queues: 2, MTU: 9000})
 	const eth = lab.Interface
 	refused := func(o xdp.Options, is error, want string) {
@@ -114,19 +114,20 @@ func TestErrorsNameThisPackagesOptions(t *testing.T) {
 			t.Errorf("%v does not match %q", err, is)
 		}
 	}
-	refused(xdp.Options{}, nil, "Options.Interface is empty")
+	refused(xdp.Options{}, nil, "no interface is named")
 	refused(xdp.Options{Interface: "eth9"}, nil, `no interface "eth9"`)
 	refused(xdp.Options{Interface: "lo"}, nil, "not an Ethernet interface")
-	refused(xdp.Options{Interface: eth, Queues: []int{2}}, nil, "change Options.Queues")
-	refused(xdp.Options{Interface: eth, Queues: []int{1, 1}}, nil, "Options.Queues names queue 1 twice")
+	refused(xdp.Options{Interface: eth, Queues: []int{2}}, nil, "its queues are 0 to 1")
+	refused(xdp.Options{Interface: eth, Queues: []int{1, 1}}, nil, "queue 1 is named twice")
 	refused(xdp.Options{Interface: eth, LargestFrame: 9019}, nil, "allows 60 to 9018")
 	refused(xdp.Options{Interface: eth, Addresses: make([]netip.Addr, 1)}, nil, "zero netip.Addr")
-	refused(xdp.Options{Interface: eth, ZeroCopy: 3}, nil, "Options.ZeroCopy is 3")
-	refused(xdp.Options{Interface: eth, Asavie: true}, nil, "at most 3840 or leave Options.Asavie off")
-	refused(xdp.Options{Interface: eth, ZeroCopy: xdp.ZeroCopyRequire}, datapath.ErrNoZeroCopy, "ZeroCopyAuto allows")
+	refused(xdp.Options{Interface: eth, ZeroCopy: 3}, nil, "3 is no choice")
+	refused(xdp.Options{Interface: eth, Asavie: true}, xdp.ErrSpansBuffers, "over 3840 bytes")
+	refused(xdp.Options{Interface: eth, ZeroCopy: xdp.ZeroCopyRequire}, datapath.ErrNoZeroCopy, "veth, has none")
+	refused(xdp.Options{Interface: eth, RxBuffers: 1000}, nil, "a power of two")
 	_, err := open(t, pair.Sender, xdp.Options{Interface: eth})
 	labtest.Check(t, err)
-	refused(xdp.Options{Interface: eth}, datapath.ErrBusy, "use package datapath/packet")
+	refused(xdp.Options{Interface: eth}, datapath.ErrBusy, "stop its owner")
 	labtest.Shell(t, pair.Sender, "ip link set eth1 down")
 	refused(xdp.Options{Interface: eth}, datapath.ErrLinkDown, "ip link set eth1 up")
 }

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/collector"
-	"github.com/rocegen/rocegen/internal/link/trace"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"

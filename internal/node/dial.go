@@ -109,11 +109,6 @@ func (s *Node) speakFor(addresses []netip.Addr) error {
 	return err
 }
 
-func (o *Options) asSender() role {
-	const forAcks = 1024
-	return role{rxBuffers: cmp.Or(o.RxBuffers, forAcks)}
-}
-
 func checkWire(p *route.Path, o *Options) error {
 	switch {
 	case p.Local && o.NextHopMAC == nil:

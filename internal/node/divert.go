@@ -2,37 +2,51 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/packet"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/link/hub"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// Divert takes datagrams that arrive on the node's link from the host, as link.Diverter does.
-func (s *Node) Divert(addresses []netip.Addr, port uint16, take func([]link.Datagram)) (release func(), err error) {
-	if link, ok := s.link.(link.Diverter); ok {
+// Divert takes datagrams that arrive on the node's link from the host, as datapath.Diverter does.
+func (s *Node) Divert(addresses []netip.Addr, port uint16, take func([]datapath.Datagram)) (release func(), err error) {
+	if link, ok := s.link.(datapath.Diverter); ok {
 		return link.Divert(addresses, port, take)
 	}
 	return nil, errors.ErrUnsupported
 }
 
-// DivertAdmitted follows a Divert that has succeeded, as in link.Diverter.
-func (s *Node) DivertAdmitted(to netip.AddrPort, socket int) (link.Admission, error) {
-	return s.link.(link.Diverter).DivertAdmitted(to, socket)
+// DivertAdmitted follows a Divert that has succeeded, as in datapath.Diverter.
+func (s *Node) DivertAdmitted(to netip.AddrPort, socket int) (datapath.Admission, error) {
+	return s.link.(datapath.Diverter).DivertAdmitted(to, socket)
 }
 
-// Tap opens an interface for the datagrams to one destination, with the node's choice of
-// backend. The node's own interface needs one only where Divert is unsupported.
-func (s *Node) Tap(wire *nic.Interface, to netip.AddrPort, take func([]link.Datagram)) (*hub.Tap, error) {
-	c := s.linkConfig(s.Options.asSender())
-	c.Interface = wire
-	c.Queues = []int{0} // the others come through the spill ring
-	c.Addresses = nil
-	c.BusyPoll = false
-	if wire.Index == s.Path.Wire.Index {
-		c.Kind = backend.Packet
+// Interception hands over the datagrams for one destination on one interface.
+type Interception struct {
+	datapath.Receiver
+	// Copied says that the host gets the datagrams too, as the packet backend cannot take them away.
+	Copied bool
+}
+
+// Intercept opens an interface for the datagrams to one destination, with the node's choice of
+// backend. The node's own interface needs that only where Divert is unsupported.
+func (s *Node) Intercept(wire *nic.Interface, to netip.AddrPort, take func([]datapath.Datagram)) (Interception, error) {
+	o := &s.Options
+	x := s.linkOptions(wire, o.asSender())
+	x.Queues, x.Addresses, x.BusyPoll, x.Asavie = nil, nil, false, false // other queues come through the spill ring
+	if o.Backend != scenario.Packet && wire.Index != s.Path.Wire.Index {
+		receiver, err := xdp.ReceiveUDP(x, to, take)
+		if !o.fallsBack(err) {
+			return Interception{Receiver: receiver}, adviseXDP(err)
+		}
+		o.Notice(fmt.Sprintf("falling back to the slower packet backend on %s: %v", wire.Name, adviseXDP(err)))
 	}
-	return backend.OpenTap(c, to, take)
+	const largestReport = 256 // with its headers; a longer frame is cut, and counts as malformed
+	receiver, err := packet.ReceiveUDP(
+		packet.Options{Interface: wire.Name, LargestFrame: largestReport, RxBuffers: x.RxBuffers}, to, take)
+	return Interception{Receiver: receiver, Copied: true}, advisePacket(err)
 }

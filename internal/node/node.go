@@ -1,6 +1,5 @@
-// Package node owns our end of the wire, for a sender and for a collector
-// alike. A node, as in Ethernet's own terms, is one attachment to a network:
-// here an open Link, with recording and faults on its ports and a worker on each.
+// Package node is our end of the wire, for a sender and for a collector alike. It finds the path,
+// chooses and opens a backend, and puts recording, faults and a worker on each port of the link.
 //
 // Dial and Serve work in the network namespace of the calling thread. What they
 // return can then be used from any thread.
@@ -17,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
@@ -25,10 +25,6 @@ import (
 	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
-	"github.com/rocegen/rocegen/internal/link/backend"
-	"github.com/rocegen/rocegen/internal/link/record"
-	"github.com/rocegen/rocegen/internal/link/trace"
-	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
@@ -146,39 +142,15 @@ func (s *Node) Flow() roce.Flow {
 	}
 }
 
-// role is what a sender's link and a collector's differ in.
-type role struct {
-	rxBuffers int
-	yield     bool
-}
-
-func (s *Node) linkConfig(r role) backend.Config {
-	const linkHeaders = 14 + 4
-	o := &s.Options
-	o.settleQueues(s.Path.Wire)
-	return backend.Config{
-		Kind: backend.Kind(slices.Index(backend.Names, string(o.Backend))), Interface: s.Path.Wire, Queues: o.Queues,
-		Addresses: s.Addresses,
-		ZeroCopy:  xsk.ZeroCopy(slices.Index(xsk.ZeroCopyNames, string(o.ZeroCopy))), BusyPoll: o.BusyPoll,
-		Yield:     r.yield,
-		RxBuffers: r.rxBuffers, LargestFrame: linkHeaders + s.MTU.LinkMTU(true),
-		Patience: o.Timeout, Notice: o.Notice,
-	}
-}
-
 func (s *Node) openLink(ctx context.Context, r role) (err error) {
 	o := &s.Options
-	config := s.linkConfig(r)
+	o.settleQueues(s.Path.Wire)
 	if o.Datapath != nil {
 		s.link = o.Datapath
 	} else if o.Network != nil {
 		s.link, err = o.Network.Open(s.Addresses, len(o.Queues))
 	} else {
-		if s.requests != nil {
-			config.Screen = s.requests.Screen
-		}
-		config.Trace = s.startTrace(ctx)
-		s.link, err = backend.Open(ctx, config)
+		s.link, err = s.openBackend(ctx, r, s.startTrace(ctx))
 	}
 	if err != nil {
 		return err
@@ -203,9 +175,9 @@ func (s *Node) startTrace(ctx context.Context) *trace.Log {
 	if t.Out == nil {
 		return nil
 	}
-	spool := record.NewSpool(ctx, t.Out, "trace events")
-	o := trace.Options{Out: spool, JSON: t.JSON, InFull: *t.Frames, OnTraffic: t.OnTraffic}
-	log := trace.New(o, decode.Ethernet)
+	spool := trace.NewSpool(ctx, t.Out, "trace events")
+	o := trace.Options{Out: spool, JSON: t.JSON, InFull: *t.Frames, OnTraffic: t.OnTraffic, Describe: decode.Ethernet}
+	log := trace.New(o)
 	s.closers = append(s.closers, spool, log)
 	return log
 }
@@ -234,9 +206,9 @@ func (s *Node) startWorkers(ctx context.Context, config endpoint.Config) error {
 	if own == nil {
 		s.vacate = host.Occupy(len(o.Queues))
 	}
-	var pcap *record.Pcap
+	var pcap *trace.Pcap
 	if o.Record != nil {
-		pcap = record.NewPcap(ctx, o.Record)
+		pcap = trace.NewPcap(ctx, o.Record)
 		s.closers = append(s.closers, pcap)
 	}
 	for i, port := range s.link.Ports() {

@@ -1,9 +1,9 @@
 package node
 
 import (
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -42,8 +42,8 @@ type Arrivals struct {
 
 // Arrivals may be called from any goroutine, also after Close.
 func (s *Node) Arrivals() (a Arrivals) {
-	if listener, ok := s.link.(link.Listener); ok {
-		a.ViaOtherQueues = listener.Overheard()
+	if listener, ok := s.link.(datapath.Listener); ok {
+		a.ViaOtherQueues = listener.ViaOtherQueues()
 	}
 	if a.ViaOtherQueues > 0 {
 		a.Steering = s.Path.Wire.SteerTo(s.Options.Queues)

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/host/admission"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/node"
 )
 
@@ -24,7 +24,7 @@ type screening struct {
 
 // sift removes the datagrams that are corrupt or not admitted, and counts them. marked has the number of
 // those that the firewall has admitted, by the parity of their round; it is nil where no Mark is valid.
-func (t *Translator) sift(batch []link.Datagram, only admission.Sources, marked *[2]uint64) []link.Datagram {
+func (t *Translator) sift(batch []datapath.Datagram, only admission.Sources, marked *[2]uint64) []datapath.Datagram {
 	var admitted netip.Addr // the last source that was
 	kept := 0
 	for i := range batch {
@@ -41,7 +41,7 @@ func (t *Translator) sift(batch []link.Datagram, only admission.Sources, marked 
 		}
 		if d.Corrupt {
 			t.screening.badChecksum.Add(1)
-			if marked != nil && d.Mark&link.MarkFirst != 0 { // those behind it have no such mark
+			if marked != nil && d.Mark&datapath.MarkFirst != 0 { // those behind it have no such mark
 				t.screening.rounds.Load().readSocket()
 			}
 			continue
@@ -62,7 +62,7 @@ func (t *Translator) refuseSource(from netip.Addr, only admission.Sources) {
 }
 
 // fromSocket takes datagrams that the host has checked.
-func (t *Translator) fromSocket(batch []link.Datagram) {
+func (t *Translator) fromSocket(batch []datapath.Datagram) {
 	switch r := t.screening.rounds.Load(); {
 	case r != nil:
 		r.fromSocket(batch)
@@ -74,14 +74,14 @@ func (t *Translator) fromSocket(batch []link.Datagram) {
 }
 
 // fromTap returns what takes the datagrams of a tap.
-func (t *Translator) fromTap(only admission.Sources) func([]link.Datagram) {
-	return func(batch []link.Datagram) { t.Take(t.sift(batch, only, nil)) }
+func (t *Translator) fromTap(only admission.Sources) func([]datapath.Datagram) {
+	return func(batch []datapath.Datagram) { t.Take(t.sift(batch, only, nil)) }
 }
 
 // fromLink returns what takes the datagrams of the link's rings. Those that the firewall
 // has not judged must be from the given sources.
-func (t *Translator) fromLink(only admission.Sources) func([]link.Datagram) {
-	return func(batch []link.Datagram) {
+func (t *Translator) fromLink(only admission.Sources) func([]datapath.Datagram) {
+	return func(batch []datapath.Datagram) {
 		var marked [2]uint64
 		batch = t.sift(batch, only, &marked)
 		if marked == [2]uint64{} {

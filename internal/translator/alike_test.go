@@ -7,15 +7,15 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
 var widths = [dta.Write]int{dta.KeyWrite: 12, dta.Append: 4, dta.KeyIncrement: 8, dta.Postcard: 4}
 
 // outcome returns all that follows from some datagrams, when they come in batches of a length.
-func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
+func outcome(datagrams []datapath.Datagram, batchLen int) (facts []string) {
 	in := Intake{answer: func(to netip.Addr, a dta.Reply) { facts = append(facts, fmt.Sprint(to, a)) }}
 	for p, width := range widths {
 		for range 2 { // only Append uses its second
@@ -44,7 +44,7 @@ func outcome(datagrams []link.Datagram, batchLen int) (facts []string) {
 func TestRunsEqualSingleReports(t *testing.T) {
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var datagrams []link.Datagram
+		var datagrams []datapath.Datagram
 		var sequence uint8
 		for range 10 {
 			p := dta.Primitive(random.IntN(len(widths)))
@@ -62,8 +62,8 @@ func TestRunsEqualSingleReports(t *testing.T) {
 				r.Sequence = sequence
 				r.Hop = uint8(1 + random.IntN(dta.Hops))
 				r.Data[random.IntN(len(r.Data))] = uint8(random.Uint32())
-				d := link.Datagram{From: reporter(1), Payload: r.Append(nil)}
-				whole := link.Datagram{From: d.From, Payload: slices.Clone(d.Payload)}
+				d := datapath.Datagram{From: reporter(1), Payload: r.Append(nil)}
+				whole := datapath.Datagram{From: d.From, Payload: slices.Clone(d.Payload)}
 				switch random.IntN(30) {
 				case 0, 1, 2:
 					d.Payload[random.IntN(len(d.Payload))] ^= 1 << random.IntN(8)

@@ -7,11 +7,11 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rocegen/rocegen/datapath/packet"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link/afpacket"
-	"github.com/rocegen/rocegen/internal/link/hub"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
@@ -25,7 +25,7 @@ type inroads struct {
 	subnets map[int]admission.Sources
 	// release is set if reports come through the AF_XDP rings of the link to the collector.
 	release func()
-	taps    []*hub.Tap
+	taps    []node.Interception
 	// stopWatching is set while reports that nothing intercepts would bring a hint.
 	stopWatching func()
 }
@@ -119,19 +119,19 @@ func (t *Translator) openInroads() error {
 		if wire.Index == node.Path.Wire.Index && in.release != nil {
 			continue
 		}
-		tap, err := node.Tap(wire, t.collector(), t.fromTap(t.admittedOn(wire)))
+		tap, err := node.Intercept(wire, t.collector(), t.fromTap(t.admittedOn(wire)))
 		if err != nil {
 			return err
 		}
 		in.taps = append(in.taps, tap)
-		if tap.Redundancy() {
+		if tap.Copied {
 			copied = true
 			t.notice(fmt.Sprintf("on %s the packet backend only copies the reports for %v, "+
 				"so a host that forwards still passes them on", wire.Name, t.collector()))
 		}
 	}
 	if !copied && t.config.Link.Backend != scenario.Null && t.config.Link.Network == nil {
-		in.stopWatching, _ = afpacket.Watch(t.collector(), t.hint) // a hint is worth no failure
+		in.stopWatching, _ = packet.WatchUDP(t.collector(), t.hint) // a hint is worth no failure
 	}
 	return nil
 }

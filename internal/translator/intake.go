@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link"
 )
 
 // Intake sorts datagrams into inlets. It does no I/O and reads no clock.
@@ -74,7 +74,7 @@ type intakeCounts struct {
 }
 
 // Take handles a batch. Any goroutine may call it.
-func (in *Intake) Take(batch []link.Datagram) {
+func (in *Intake) Take(batch []datapath.Datagram) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	var r dta.Report
@@ -151,7 +151,7 @@ func (in *Intake) place(r *dta.Report) (_ *Inlet, settled bool) {
 
 // addAlike follows a report that was just added, from the datagram first, with those at
 // the start of rest that have its form and are in sequence. It returns their number.
-func (to *Inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datagram) int {
+func (to *Inlet) addAlike(first *datapath.Datagram, r *dta.Report, rest []datapath.Datagram) int {
 	rest = rest[:min(len(rest), to.room)]
 	if len(rest) == 0 || len(rest[0].Payload) != len(first.Payload) || rest[0].Payload[0] != first.Payload[0] {
 		return 0 // mixed traffic does not pay for a form
@@ -174,7 +174,7 @@ func (to *Inlet) addAlike(first *link.Datagram, r *dta.Report, rest []link.Datag
 
 // gather appends the datagrams to the batch while they fit a form, and returns how many did.
 // It takes a column at a time, as such short loops stay in registers.
-func (to *Inlet) gather(form *dta.Form, datagrams []link.Datagram) int {
+func (to *Inlet) gather(form *dta.Form, datagrams []datapath.Datagram) int {
 	batch := to.gatherer.Batch()
 	for i := range datagrams {
 		if !form.Fits(datagrams[i].Payload) {

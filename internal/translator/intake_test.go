@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link"
 )
 
 func reporter(n int) netip.AddrPort {
@@ -17,12 +17,12 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 	var answers []uint8
 	in := Intake{answer: func(_ netip.Addr, a dta.Reply) { answers = append(answers, a.LastGood) }}
 	to := in.Serve(dta.Append, 4, NewBacklog(1, 300))
-	var batch []link.Datagram
+	var batch []datapath.Datagram
 	for i := range 310 { // the numbers wrap
 		r := dta.Report{
 			Primitive: dta.Append, Long: true, Retransmittable: true, Sequence: uint8(i + 1), Data: make([]byte, 4),
 		}
-		batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
+		batch = append(batch, datapath.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
 	in.Take(batch)
 	if to.backlog.Len() != 300 || in.counts != (intakeCounts{awaited: 10}) ||
@@ -44,13 +44,13 @@ func TestANumberedReportIsLostOnlyIfItNeverComesAgain(t *testing.T) {
 			{[]uint8{3, 4}, intakeCounts{awaited: 1, repeats: 4}},
 			{[]uint8{5, 200}, intakeCounts{awaited: 1, repeats: 5}},
 		} {
-			var batch []link.Datagram
+			var batch []datapath.Datagram
 			for _, n := range step.numbers {
 				r := dta.Report{
 					Primitive: dta.Append, Long: true, Retransmittable: true, Sequence: n, Data: make([]byte, 4),
 					Tagged: tagged, Tag: dta.Tag{Translator: 7, Run: 1, Number: uint32(n)},
 				}
-				batch = append(batch, link.Datagram{From: reporter(1), Payload: r.Append(nil)})
+				batch = append(batch, datapath.Datagram{From: reporter(1), Payload: r.Append(nil)})
 			}
 			if in.Take(batch); in.counts != step.want {
 				t.Errorf("tagged %v, after %v: %+v, want %+v", tagged, step.numbers, in.counts, step.want)

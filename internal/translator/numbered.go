@@ -4,8 +4,8 @@ import (
 	"math"
 	"net/netip"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/link"
 )
 
 // This file takes the reports that their reporter sends again if they do not arrive, and answers them.
@@ -74,7 +74,7 @@ func (in *Intake) greet(from netip.AddrPort) {
 
 // takeNumbered settles a report without a tag if it is its reporter's next. It goes on with
 // those that follow at the start of rest, and returns how many of them it took.
-func (in *Intake) takeNumbered(d *link.Datagram, r *dta.Report, rest []link.Datagram) (alike int) {
+func (in *Intake) takeNumbered(d *datapath.Datagram, r *dta.Report, rest []datapath.Datagram) (alike int) {
 	s := in.reporters.last(d.From)
 	var to *Inlet
 	settled := false

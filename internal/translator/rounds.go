@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/datapath"
 )
 
 // roundLen is how long the firewall's verdict on a reporter holds.
@@ -19,23 +19,23 @@ const roundLen = 2 * time.Second
 // a ring. So the socket is read before the first of those is taken, and when a round begins, what
 // the socket brings is held until the rings have no more of the round before.
 type rounds struct {
-	kernel link.Admission
+	kernel datapath.Admission
 	ipv4   bool // the family of the reporters that may come through a ring
 	// readSocket passes all that waits there to fromSocket.
 	readSocket func()
-	take       func([]link.Datagram)
+	take       func([]datapath.Datagram)
 
 	taken   [2]atomic.Uint64 // from the rings, by the parity of their round
 	round   atomic.Uint32
 	holding atomic.Bool // it changes under the mutex
 	mutex   sync.Mutex
-	held    map[netip.AddrPort][]link.Datagram
+	held    map[netip.AddrPort][]datapath.Datagram
 
 	passed  uint64 // to the host, when the last round began
 	refused atomic.Uint64
 }
 
-func (r *rounds) fromSocket(batch []link.Datagram) {
+func (r *rounds) fromSocket(batch []datapath.Datagram) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.holding.Load() {
@@ -45,7 +45,7 @@ func (r *rounds) fromSocket(batch []link.Datagram) {
 }
 
 // hold keeps a copy of a datagram, unless its reporter cannot have any in a ring.
-func (r *rounds) hold(d link.Datagram) bool {
+func (r *rounds) hold(d datapath.Datagram) bool {
 	if from := d.From.Addr(); from.IsLoopback() || from.Is4() != r.ipv4 {
 		return false
 	}
@@ -56,12 +56,12 @@ func (r *rounds) hold(d link.Datagram) bool {
 }
 
 // fromRing takes datagrams of which some have a Mark.
-func (r *rounds) fromRing(batch []link.Datagram) {
+func (r *rounds) fromRing(batch []datapath.Datagram) {
 	// The first of a reporter may have been lost in a full ring, so any other releases what is held too.
 	holding := r.holding.Load()
 	start := 0
 	for i := range batch {
-		if d := &batch[i]; d.Mark&link.MarkFirst != 0 || holding && d.Mark != 0 && r.holds(d) {
+		if d := &batch[i]; d.Mark&datapath.MarkFirst != 0 || holding && d.Mark != 0 && r.holds(d) {
 			r.take(batch[start:i])
 			start = i
 			r.catchUp(d)
@@ -71,15 +71,15 @@ func (r *rounds) fromRing(batch []link.Datagram) {
 }
 
 // holds reports whether datagrams that came before one from a ring are held.
-func (r *rounds) holds(d *link.Datagram) bool {
+func (r *rounds) holds(d *datapath.Datagram) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	return d.Mark.Parity() == r.round.Load()%2 && r.held[d.From] != nil
 }
 
 // catchUp takes the reports that came through the socket before one from a ring.
-func (r *rounds) catchUp(d *link.Datagram) {
-	if d.Mark&link.MarkFirst != 0 {
+func (r *rounds) catchUp(d *datapath.Datagram) {
+	if d.Mark&datapath.MarkFirst != 0 {
 		r.readSocket()
 	}
 	r.mutex.Lock()
@@ -97,7 +97,7 @@ func (r *rounds) renew() error {
 	}
 	r.readSocket() // what comes there from now on is followed by nothing of this round in a ring
 	r.mutex.Lock()
-	r.held = map[netip.AddrPort][]link.Datagram{}
+	r.held = map[netip.AddrPort][]datapath.Datagram{}
 	r.holding.Store(true)
 	next := r.round.Add(1)
 	r.mutex.Unlock()

@@ -18,10 +18,10 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/packet"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/afpacket"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -46,7 +46,7 @@ type socket struct {
 	names   [socketBatch]unix.RawSockaddrInet6
 	// A longer datagram is cut to a length that no report has.
 	buffers [socketBatch][dta.MaxDatagramLen + 1]byte
-	batch   [socketBatch]link.Datagram
+	batch   [socketBatch]datapath.Datagram
 }
 
 // listen opens a socket, for one interface unless on is nil.
@@ -98,7 +98,7 @@ func (s *socket) control(f func(fd int)) { _ = s.raw.Control(func(fd uintptr) { 
 func (s *socket) address() netip.AddrPort { return s.conn.LocalAddr().(*net.UDPAddr).AddrPort() }
 
 // receive hands over one batch, and reports whether there may be more.
-func (s *socket) receive(fd int, take func([]link.Datagram)) bool {
+func (s *socket) receive(fd int, take func([]datapath.Datagram)) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for i := range s.headers {
@@ -110,7 +110,7 @@ func (s *socket) receive(fd int, take func([]link.Datagram)) bool {
 		return errno == unix.EINTR
 	}
 	for i := range int(n) {
-		s.batch[i] = link.Datagram{From: source(&s.names[i]), Payload: s.buffers[i][:s.headers[i].length]}
+		s.batch[i] = datapath.Datagram{From: source(&s.names[i]), Payload: s.buffers[i][:s.headers[i].length]}
 	}
 	take(s.batch[:n])
 	return true
@@ -127,16 +127,16 @@ func source(name *unix.RawSockaddrInet6) netip.AddrPort {
 }
 
 // serve receives until interrupt is called, and then takes what is still queued.
-func (s *socket) serve(take func([]link.Datagram)) {
+func (s *socket) serve(take func([]datapath.Datagram)) {
 	for s.raw.Read(func(fd uintptr) bool { return s.receive(int(fd), take) }) == nil {
 	}
 	// The filter gives the queue an end.
-	s.control(func(fd int) { _ = afpacket.SetFilter(fd, []bpf.Instruction{afpacket.Reject}) })
+	s.control(func(fd int) { _ = packet.SetFilter(fd, []bpf.Instruction{packet.Reject}) })
 	s.drain(take)
 }
 
 // drain takes what is queued. Any goroutine may call it.
-func (s *socket) drain(take func([]link.Datagram)) {
+func (s *socket) drain(take func([]datapath.Datagram)) {
 	s.control(func(fd int) {
 		for giveUp := time.Now().Add(time.Second); s.receive(fd, take) && time.Now().Before(giveUp); {
 		}

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/net/bpf"
 
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/packet"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/afpacket"
 )
 
 // loopback has the same index in every network namespace.
@@ -66,14 +66,14 @@ func (s *sockets) add(on *nic.Interface, intercept bool) error {
 		return err
 	}
 	s.answering = answering
-	answering.control(func(fd int) { err = afpacket.SetFilter(fd, []bpf.Instruction{afpacket.Reject}) })
+	answering.control(func(fd int) { err = packet.SetFilter(fd, []bpf.Instruction{packet.Reject}) })
 	return err
 }
 
 func (s *sockets) port() uint16 { return s.all[0].address().Port() }
 
 // serve receives until interrupt is called, and then takes what is still queued.
-func (s *sockets) serve(take func([]link.Datagram)) {
+func (s *sockets) serve(take func([]datapath.Datagram)) {
 	var serving sync.WaitGroup
 	for _, one := range s.all {
 		serving.Go(func() { one.serve(take) })

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/admission"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/sender"
 )
 
@@ -113,7 +113,7 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 func (t *Translator) notice(text string) { t.config.Link.Notice(text) }
 
 // Take translates datagrams that have arrived. Any goroutine may call it.
-func (t *Translator) Take(batch []link.Datagram) { t.intake.Take(batch) }
+func (t *Translator) Take(batch []datapath.Datagram) { t.intake.Take(batch) }
 
 // Listening says where the sockets listen.
 func (t *Translator) Listening() string { return t.sockets.where }

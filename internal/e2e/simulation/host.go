@@ -9,7 +9,6 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/endpoint"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
@@ -139,7 +138,7 @@ func (h *Host) due() clock.Time {
 
 // receive hands a frame to the port that has claimed it.
 func (h *Host) receive(frame []byte) {
-	to, first, second := link.Classify(frame)
+	to, first, second := datapath.Classify(frame)
 	if h.killed || !slices.Contains(h.addresses, to) || h.Tap != nil && !h.Tap(frame) {
 		return
 	}

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/link"
 	"github.com/rocegen/rocegen/internal/reporter"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/translator"
@@ -240,7 +240,7 @@ func (p *pipeline) carry(c *reporter.Confirmer, until clock.Time) {
 	intake := p.translator.intake
 	for _, payload := range arrived(&p.reports, p.Now()) {
 		before := intake.Accepted()
-		intake.Take([]link.Datagram{{From: netip.AddrPortFrom(lab.Host(9)[0].Addr(), 50000), Payload: payload}})
+		intake.Take([]datapath.Datagram{{From: netip.AddrPortFrom(lab.Host(9)[0].Addr(), 50000), Payload: payload}})
 		var r dta.Report
 		if dta.ParseReport(payload, &r) == nil {
 			p.taken[r.Key] += int(intake.Accepted() - before)

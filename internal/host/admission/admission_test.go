@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/link"
+	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -31,10 +31,10 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func requestFrame(source string, id byte) ([]byte, link.Datagram) {
+func requestFrame(source string, id byte) ([]byte, datapath.Datagram) {
 	flow := roce.Flow{Src: netip.MustParseAddr(source), Dst: netip.MustParseAddr("192.0.2.2"), SrcPort: 50000}
 	frame := roce.Encode(nil, &flow, &roce.Packet{Payload: []byte{id, 0, 0, 0}})
-	d, _ := link.ParseDatagram(frame)
+	d, _ := datapath.ParseDatagram(frame)
 	return frame, d
 }
 

@@ -10,12 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/packet"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/afpacket"
 )
 
 const (
@@ -52,17 +51,6 @@ type halves struct {
 	deliver           func(frame []byte)
 }
 
-// requestFilter passes connect requests, since the packet backend leaves all data to the host too.
-var requestFilter = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: link.OffsetQP, Size: 4},
-	bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 0xffffff},
-	bpf.JumpIf{Val: link.CMQP, SkipFalse: 3},
-	bpf.LoadAbsolute{Off: link.OffsetCMType, Size: 2},
-	bpf.JumpIf{Val: link.CMTypeREQ, SkipFalse: 1},
-	afpacket.Accept,
-	afpacket.Reject,
-}
-
 // ListenForRequests takes UDP port 4791 on some addresses of an interface, in the network namespace
 // of the calling thread. The error matches unix.EADDRINUSE if another stack has the port.
 func ListenForRequests(iface *nic.Interface, addresses []netip.Addr, refusal func(netip.Addr)) (*Requests, error) {
@@ -73,7 +61,7 @@ func ListenForRequests(iface *nic.Interface, addresses []netip.Addr, refusal fun
 			_ = raw.Control(func(fd uintptr) { err = prepare(int(fd), iface, addr) }) // it fails only once closed
 			return err
 		}}
-		conn, err := config.ListenPacket(ctx, "udp", netip.AddrPortFrom(addr, link.UDPPort).String())
+		conn, err := config.ListenPacket(ctx, "udp", netip.AddrPortFrom(addr, datapath.UDPPort).String())
 		if err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
@@ -91,7 +79,7 @@ func prepare(fd int, iface *nic.Interface, addr netip.Addr) error {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, buffer) // the kernel cuts it to its limit
 	}
 	err := errors.Join(
-		afpacket.SetFilter(fd, requestFilter),
+		packet.SetFilter(fd, packet.RequestFilter()), // the packet backend leaves all data to the host too
 		// The packet backend has the port too, for all addresses, in this process or another.
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, iface.Index),
@@ -103,7 +91,7 @@ func prepare(fd int, iface *nic.Interface, addr netip.Addr) error {
 }
 
 func (r *Requests) read(socket *net.UDPConn) {
-	payload := make([]byte, link.LargestRequest)
+	payload := make([]byte, datapath.LargestRequest)
 	for {
 		n, from, err := socket.ReadFromUDPAddrPort(payload)
 		if errors.Is(err, net.ErrClosed) {
@@ -130,12 +118,12 @@ func (r *Requests) arrived(from netip.AddrPort, payload []byte) {
 	deliver(frame)
 }
 
-// Screen implements link.Screen.
+// Screen implements datapath.Screen.
 func (r *Requests) Screen(frame []byte, deliver func(frame []byte)) bool {
-	d, _ := link.ParseDatagram(frame)
+	d, _ := datapath.ParseDatagram(frame)
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if len(frame) > link.LargestRequest {
+	if len(frame) > datapath.LargestRequest {
 		r.refused++
 		return false
 	}

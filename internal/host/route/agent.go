@@ -15,7 +15,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/link/afpacket"
+	"github.com/rocegen/rocegen/datapath/packet"
 )
 
 // Agent speaks ARP and neighbour discovery for addresses that the kernel will not
@@ -42,13 +42,13 @@ var neighbourFilter = []bpf.Instruction{
 	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipFalse: 3},
 	bpf.LoadAbsolute{Off: 14 + 6, Size: 1},
 	bpf.JumpIf{Val: unix.IPPROTO_ICMPV6, SkipFalse: 1},
-	afpacket.Accept,
-	afpacket.Reject,
+	packet.Accept,
+	packet.Reject,
 }
 
 // StartAgent answers for the addresses on the wire of p, until Close.
 func StartAgent(p *Path, addresses []netip.Addr) (*Agent, error) {
-	fd, err := afpacket.Open(p.Wire, neighbourFilter, func(fd int) error {
+	fd, err := packet.Listen(p.Wire.Name, neighbourFilter, func(fd int) error {
 		// The NIC filters on MAC addresses and VLANs that the kernel has told it of.
 		membership := unix.PacketMreq{Ifindex: int32(p.Wire.Index), Type: unix.PACKET_MR_ALLMULTI}
 		if p.disguised() {
@@ -91,13 +91,13 @@ func (a *Agent) heard(since time.Time) (mac [6]byte, ok bool) {
 }
 
 func (a *Agent) handle(frame []byte) {
-	packet := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.NoCopy)
-	ethernet, ok := packet.LinkLayer().(*layers.Ethernet)
+	decoded := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.NoCopy)
+	ethernet, ok := decoded.LinkLayer().(*layers.Ethernet)
 	if !ok {
 		return
 	}
 	var from netip.Addr
-	for _, layer := range packet.Layers() {
+	for _, layer := range decoded.Layers() {
 		switch l := layer.(type) {
 		case *layers.IPv6:
 			from = fromIP(l.SrcIP)

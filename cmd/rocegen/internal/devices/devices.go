@@ -13,9 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link/steer"
-	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -90,7 +89,7 @@ func describe(i *nic.Interface) Device {
 		d.expect(forecast)
 	}
 	if i.Program != 0 {
-		d.XDPProgram = steer.Occupant(i.Index)
+		d.XDPProgram = xdp.Occupant(i.Index)
 	}
 	return d
 }
@@ -100,13 +99,13 @@ func (d *Device) expect(f *node.Forecast) {
 		d.NativeXDP = &f.Survey.Native
 		d.ZeroCopy = &f.Survey.ZeroCopy
 	}
-	mode, why := f.Plan.Mode(xsk.ZeroCopyAuto)
+	mode, why := f.Mode()
 	if !f.Survey.Ethernet || why == nil && !f.Survey.Reported { // there only an attach can tell
 		return
 	}
 	d.Mode = mode
 	if why != nil && (mode == datapath.ModePacket || !f.Plan.CopyOnly) {
-		d.Hindrance = strings.ReplaceAll(why.Error(), "Link.Interface", "--iface")
+		d.Hindrance = why.Error()
 	}
 }
 

@@ -8,8 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/link/steer"
-	"github.com/rocegen/rocegen/internal/link/xsk"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/node"
 )
 
@@ -60,7 +59,7 @@ func (e *examination) lockedMemory(forecasts []*node.Forecast) Check {
 	if capable(unix.CAP_IPC_LOCK) {
 		return verdict(OK, "CAP_IPC_LOCK lifts the limit; a sender locks %d KiB", need>>10)
 	}
-	xsk.RaiseMemoryLimit() // of this process, as a run does
+	xdp.RaiseMemoryLimit() // of this process, as a run does
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
 		return verdict(Skip, "the limit cannot be read: %v", err)
@@ -78,9 +77,9 @@ func (e *examination) lockedMemory(forecasts []*node.Forecast) Check {
 
 // kernel makes a socket and loads the program, but binds and attaches neither.
 func kernel(forecasts []*node.Forecast) Check {
-	fullest := steer.Config{Queues: 1, Ports: 1, Yield: true, PassRequests: true}
+	plan := new(xdp.Plan)
 	if len(forecasts) > 0 {
-		fullest.SpillBytes = forecasts[0].Plan.SpillBytes
+		plan = forecasts[0].Plan
 	}
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only for a bad pointer
@@ -88,7 +87,7 @@ func kernel(forecasts []*node.Forecast) Check {
 	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		_ = unix.Close(fd)
-		err = steer.Verify(fullest)
+		err = plan.Verify()
 		if err == nil {
 			return verdict(OK, "%s has AF_XDP and accepts the XDP program", release)
 		}

@@ -11,10 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link/plan"
-	"github.com/rocegen/rocegen/internal/link/steer"
-	"github.com/rocegen/rocegen/internal/link/xsk"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -59,7 +57,7 @@ func driver(f *node.Forecast) Check {
 	case rival != "":
 		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, rival).
 			fix("%s", asRoot(strings.Join(cure, " && ")))
-	case f.Plan.Deaf != nil:
+	case f.Plan.NoReceive != nil:
 		return verdict(OK, "%s is served by the packet backend", name)
 	case !s.Reported:
 		return verdict(OK, "%s; a kernel before 6.3 does not report XDP support, which --attach finds out", name)
@@ -79,25 +77,25 @@ func (e *examination) xdpHook(f *node.Forecast) Check {
 		return verdict(OK, "that of %s is free", i.Name)
 	case e.options.Backend == scenario.Packet:
 		return verdict(OK, "that of %s is held by %s, and the packet backend needs none",
-			i.Name, steer.Occupant(i.Index))
+			i.Name, xdp.Occupant(i.Index))
 	}
 	return verdict(Fail, "that of %s is held by %s, so a run falls back to the slower packet backend; "+
-		"stop its owner, or if it has none, detach it", i.Name, steer.Occupant(i.Index)).
+		"stop its owner, or if it has none, detach it", i.Name, xdp.Occupant(i.Index)).
 		fix("sudo ip link set %s xdp off", i.Name)
 }
 
 // expect returns the mode that a run would get if it may fall back, and what keeps it
 // from a better one.
-func (e *examination) expect(f *node.Forecast) (datapath.Mode, *plan.Hindrance) {
+func (e *examination) expect(f *node.Forecast) (datapath.Mode, *xdp.Hindrance) {
 	switch {
 	case e.options.Backend == scenario.Packet:
 		return datapath.ModePacket, nil
 	case privileges().Status != OK:
-		return datapath.ModePacket, &plan.Hindrance{Cause: "this process lacks the privileges for XDP"}
+		return datapath.ModePacket, &xdp.Hindrance{Cause: "this process lacks the privileges for XDP"}
 	case f.Survey.Program != 0:
-		return datapath.ModePacket, &plan.Hindrance{Cause: "the XDP hook is held"}
+		return datapath.ModePacket, &xdp.Hindrance{Cause: "the XDP hook is held"}
 	}
-	return f.Plan.Mode(xsk.ZeroCopy(slices.Index(xsk.ZeroCopyNames, string(e.options.ZeroCopy))))
+	return f.Mode()
 }
 
 func (e *examination) mode(f *node.Forecast) Check {

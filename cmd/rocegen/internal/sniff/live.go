@@ -10,14 +10,12 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/packet"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/nic"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/link/afpacket"
-	"github.com/rocegen/rocegen/internal/link/steer"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -28,10 +26,10 @@ var filter = []bpf.Instruction{
 	bpf.LoadAbsolute{Off: 12, Size: 2},
 	bpf.JumpIf{Val: roce.EtherTypeV1, SkipTrue: 17},
 	bpf.JumpIf{Val: decode.EtherTypeMACControl, SkipTrue: 16},
-	bpf.JumpIf{Val: link.EtherTypeVLAN, SkipTrue: 15},
+	bpf.JumpIf{Val: unix.ETH_P_8021Q, SkipTrue: 15},
 	bpf.JumpIf{Val: unix.ETH_P_8021AD, SkipTrue: 14},
-	bpf.JumpIf{Val: link.EtherTypeIPv6, SkipTrue: 4},
-	bpf.JumpIf{Val: link.EtherTypeIPv4, SkipFalse: 13},
+	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 4},
+	bpf.JumpIf{Val: unix.ETH_P_IP, SkipFalse: 13},
 	// For either IP, load the length of the header into X and the protocol into A.
 	bpf.LoadMemShift{Off: 14},
 	bpf.LoadAbsolute{Off: 14 + 9, Size: 1},
@@ -45,8 +43,8 @@ var filter = []bpf.Instruction{
 	bpf.JumpIf{Val: capture.VXLANPort, SkipTrue: 2},
 	bpf.JumpIf{Val: capture.LinuxVXLANPort, SkipTrue: 1},
 	bpf.JumpIf{Val: dta.ReportPort, SkipFalse: 1},
-	afpacket.Accept,
-	afpacket.Reject,
+	packet.Accept,
+	packet.Reject,
 }
 
 func (o *Options) readDevice(ctx context.Context, visit func(*capture.Frame) error) error {
@@ -60,17 +58,14 @@ func (o *Options) readDevice(ctx context.Context, visit func(*capture.Frame) err
 		return usage.Errorf("%s is not an Ethernet interface; try `tcpdump -i %[1]s -U -w - | rocegen dump -`",
 			iface.Name)
 	}
-	fd, err := afpacket.Open(iface, filter, func(fd int) error { return prepare(fd, iface) })
-	if errors.Is(err, datapath.ErrPermission) {
-		return fmt.Errorf("%w: capturing on %s takes CAP_NET_RAW; run as root", datapath.ErrPermission, iface.Name)
-	}
+	fd, err := packet.Listen(iface.Name, filter, func(fd int) error { return prepare(fd, iface) })
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	if iface.Program != 0 {
 		o.Notice(fmt.Sprintf("%s has %s on its XDP hook, and frames that it takes do not show here; "+
-			"if it is rocegen's, record with --pcap", iface.Name, steer.Occupant(iface.Index)))
+			"if it is rocegen's, record with --pcap", iface.Name, xdp.Occupant(iface.Index)))
 	}
 	if device := iface.RDMADevice(); device != "" {
 		o.Notice(fmt.Sprintf("traffic that the NIC offloads does not show on %s; use -i %s for that",
@@ -105,7 +100,7 @@ func prepare(fd int, iface *nic.Interface) error {
 func (o *Options) receive(ctx context.Context, fd int, iface *nic.Interface, visit func(*capture.Frame) error) error {
 	const pollMilliseconds = 100
 	var f capture.Frame
-	data := make([]byte, afpacket.Accept.Val)
+	data := make([]byte, packet.Accept.Val)
 	control := make([]byte, 128)
 	for ctx.Err() == nil {
 		length, controlLen, _, _, err := unix.Recvmsg(fd, data, control, unix.MSG_TRUNC)
