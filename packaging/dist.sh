@@ -17,7 +17,7 @@ for shell in bash zsh fish; do "$stage/generator" completion $shell >"$stage/com
 rm "$stage/generator"
 cp packaging/*.service packaging/*.env "$stage/systemd/"
 cp -r docs/. "$stage/docs/"
-cp README.md LICENSE "$stage/"
+cp README.md CHANGELOG.md LICENSE "$stage/"
 
 {
 	echo "rocegen contains the following software, under these licences."

@@ -25,5 +25,6 @@ contents:
   # Small container images leave out /usr/share/doc.
   - {src: docs/examples/verbs-collector, dst: /usr/share/rocegen/verbs-collector, type: tree}
   - {src: README.md, dst: /usr/share/doc/rocegen/README.md}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/rocegen/CHANGELOG.md}
   - {src: LICENSE, dst: /usr/share/doc/rocegen/copyright}
   - {src: NOTICES, dst: /usr/share/doc/rocegen/NOTICES}

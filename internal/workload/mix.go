@@ -11,7 +11,7 @@ import (
 
 // Mix holds a weight for each primitive. The zero Mix is no mix.
 //
-// The reports of a mix share one numbering, which docs/workloads.md publishes. Of the
+// The reports of a mix share one numbering, which follows from the weights alone. Of the
 // first n, the first primitive has n times its share of the weights, rounded up. The
 // others divide the rest in the same way. So each is spread evenly, and any worker can
 // compute its part.

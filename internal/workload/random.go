@@ -8,7 +8,7 @@ import (
 	"github.com/rocegen/rocegen/internal/simd"
 )
 
-// The formulas of random keys are published in docs/generate.md. Key j of a run
+// The formulas of random keys are published in docs/formats.md. Key j of a run
 // follows from j and the seed alone, so any worker can compute any of them.
 
 // drawer writes the keys from number first on.

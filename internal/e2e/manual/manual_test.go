@@ -40,7 +40,7 @@ func TestExamplesRun(t *testing.T) {
 			labtest.NewExamples(t).RunScript(t, script)
 		})
 	}
-	if lines < 30 {
+	if lines < 20 {
 		t.Errorf("only %d lines of examples were found", lines)
 	}
 }

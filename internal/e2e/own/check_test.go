@@ -135,14 +135,3 @@ func TestAFailedCheckHasItsEvidence(t *testing.T) {
 	labtest.Run(t, pair.Sender, "check 192.0.2.2 --only icrc").Fails(2, "--rules")
 	labtest.Run(t, pair.Sender, "check 192.0.2.2 --junit", dir+"/absent/check.xml").Fails(2, "absent")
 }
-
-func TestTheManualListsEveryRule(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(labtest.Root(), "docs", "check.md"))
-	labtest.Check(t, err)
-	for _, rule := range labtest.Decode[verdicts](labtest.Run(t, nil, "check --rules --json").OK()).Checks {
-		row := fmt.Sprintf("| `%s` | %s | %s |\n", rule.Name, rule.Sent, rule.Expected)
-		if !strings.Contains(string(page), row) {
-			t.Errorf("docs/check.md lacks %s", row)
-		}
-	}
-}

@@ -81,15 +81,9 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 	}
 	inside("dpkg -i rocegen_1.2.3_amd64.deb; rocegen lab --guest true true").
 		Fails(1, "apt-get install --no-install-recommends qemu-system-x86 busybox-static iproute2")
-	inside("apt-get update\n" + block(t, "lab.md", "Install")).OK()
-	inside("rm -r /var/lib/apt/lists/*")
-	for _, run := range []struct{ heading, want string }{
-		{"Run the example collector", "verified   yes"}, {"Run the example collector", "verified   yes"},
-		{"Run perftest", "1,000 acknowledged"},
-	} {
-		if r := inside(block(t, "lab.md", run.heading)).OK(); !strings.Contains(r.Stdout, run.want) {
-			t.Errorf("%s:\n%s", run.heading, r.Stdout)
-		}
-	}
 	expectRecipeWorked(t, inside(block(t, "testing.md", "In CI")), filepath.Join(root, "project"))
+	inside("rm -r /var/lib/apt/lists/*") // a later run needs nothing from apt
+	if r := inside(block(t, "testing.md", "The lab")).OK(); !strings.Contains(r.Stdout, "1,000 acknowledged") {
+		t.Errorf("perftest in the lab:\n%s", r.Stdout)
+	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Driver is what a driver does and the kernel does not report. It was read in the
-// source of Linux 6.1, 6.12 and 7.3; docs/nics.md has the same for people. A zero
+// source of Linux 6.1, 6.12 and 7.3; docs/performance.md has them for people. A zero
 // field means the cautious default.
 type Driver struct {
 	// Deaf says why an AF_XDP socket hears nothing, though attach and bind succeed.
