@@ -12,20 +12,19 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/lab/userlab"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newLabCommand) }
 
 type labCommand struct {
-	config  userlab.Config
+	config  lab.Config
 	exec    string
 	command *cobra.Command
 }
 
 func newLabCommand() *cobra.Command {
-	c := &labCommand{config: userlab.Config{Memory: 1 << 30, ReadyWithin: time.Minute}}
+	c := &labCommand{config: lab.Config{Memory: 1 << 30, ReadyWithin: time.Minute}}
 	c.command = &cobra.Command{
 		Use:   "lab --guest 'COMMAND' [flags] [-- COMMAND...]",
 		Short: "Run your own RDMA program on Soft-RoCE in a virtual machine, and a command against it",
@@ -51,7 +50,7 @@ func newLabCommand() *cobra.Command {
 		const least, most = 192 << 20, 1 << 40
 		f.Var(size(&config.Memory, least, most), "memory", "the guest's memory (default 1Gi)")
 		f.Var(size(&config.HugePages, 0, most), "hugepages", "so many bytes of 2 MiB pages, on top of --memory")
-		f.Var(choice(&config.Accel, userlab.AccelNames), "accel",
+		f.Var(choice(&config.Accel, lab.AccelNames), "accel",
 			"auto takes kvm where that works, and else tcg, which is software emulation")
 		f.StringVar(&config.Kernel.File, "guest-kernel", "",
 			"boot the kernel in `FILE` (default: Debian's, downloaded)")
@@ -87,7 +86,7 @@ func (c *labCommand) run(ctx context.Context, args []string) error {
 		config.HostCommand = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
 		config.Greeting = "this shell is in the lab, which ends with it"
 	}
-	if err := userlab.ExtendPath(); err != nil {
+	if err := lab.ExtendPath(); err != nil {
 		return err
 	}
 	if _, err := exec.LookPath(config.HostCommand[0]); err != nil {
@@ -114,7 +113,7 @@ func (c *labCommand) prepareAndRun(ctx context.Context) (status int, err error) 
 }
 
 func (c *labCommand) runInGuest(ctx context.Context) error {
-	outcome, err := userlab.Exec(ctx, c.exec)
+	outcome, err := lab.Exec(ctx, c.exec)
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/release"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -98,7 +98,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetHelpFunc(help)
 	root.SetOut(stdout)
-	root.Version, _ = release.Identify()
+	root.Version, _ = host.Release()
 	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: simd.Choose}, "kernel",
 		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {

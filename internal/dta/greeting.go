@@ -38,9 +38,9 @@ type Mark struct {
 	Hash      Hash
 	SlotLen   int
 	Head      uint64 // of a list
-	// Size is that of the layout. The first release tells none, as its data fills the slot.
+	// Size is that of the layout. A saved connection may have none, and then its data fills the slot.
 	Size int
-	// Slots is 0 from a collector that knows no Intent.
+	// Slots is 0 if it is not known, as in a saved connection.
 	Slots uint64
 	// Private says that the connection has the store's private copy, and InMemory that the store has no file.
 	Private, InMemory bool
@@ -49,14 +49,12 @@ type Mark struct {
 // DataSize returns the Size of the store's layout.
 func (m *Mark) DataSize() int { return cmp.Or(m.Size, m.Primitive.SizeOf(m.SlotLen)) }
 
-// A mark is markMagic, a version, then primitive, hash, slot length and size in a
-// byte each, and the head in four, big-endian. Version 2 adds the slots in four, and a byte
-// of flags. Later versions only add.
+// A mark is markMagic, a version, then primitive, hash, slot length and size in a byte each,
+// the head and the slots in four each, big-endian, and a byte of flags. Later versions only add.
 const (
 	markMagic   = "rocegen"
 	markVersion = 2
-	markLen     = len(markMagic) + 9
-	markLen2    = markLen + 5
+	markLen     = len(markMagic) + 14
 
 	markPrivate  = 1
 	markInMemory = 2
@@ -81,16 +79,11 @@ func ParseMark(private []byte) *Mark {
 	if !ok || len(private) < markLen || b[0] == 0 {
 		return nil
 	}
-	m := &Mark{
+	return &Mark{
 		Primitive: Primitive(b[1]), Hash: Hash(b[2]), SlotLen: int(b[3]), Size: int(b[4]),
-		Head: uint64(be.Uint32(b[5:])),
+		Head: uint64(be.Uint32(b[5:])), Slots: uint64(be.Uint32(b[9:])),
+		Private: b[13]&markPrivate != 0, InMemory: b[13]&markInMemory != 0,
 	}
-	if b[0] >= 2 && len(private) >= markLen2 {
-		m.Slots = uint64(be.Uint32(b[9:]))
-		m.Private = b[13]&markPrivate != 0
-		m.InMemory = b[13]&markInMemory != 0
-	}
-	return m
 }
 
 // ListBusy is the private data of the REJ for a list that has a writer.

@@ -16,16 +16,18 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// ReadText reads a file of at most longest bytes. An editor may have added a byte-order
-// mark or saved it as UTF-16.
+// Text returns a reader of UTF-8 for text that may have been saved as UTF-16. It goes by the
+// byte-order mark, which it drops, and leaves text without one as it is.
+func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// ReadText reads a file of at most longest bytes of [Text].
 func ReadText(path string, longest int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, int64(longest)+1))
+	text, err := io.ReadAll(io.LimitReader(Text(file), int64(longest)+1))
 	if len(text) > longest {
 		err = fmt.Errorf("it is longer than %d bytes", longest)
 	}

@@ -1,5 +1,5 @@
-// Package host owns the choice of CPUs for workers. Its directories own the rest of what
-// rocegen asks of the machine: interfaces, routes and neighbours.
+// Package host owns the choice of CPUs for workers, and tells which rocegen is running. Its
+// directories own the rest of what rocegen asks of the machine: interfaces, routes and neighbours.
 package host
 
 import (

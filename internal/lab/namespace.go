@@ -1,9 +1,3 @@
-// Package lab owns private networks for the demo, the lab, the tests and the benchmarks:
-// network namespaces and veth pairs.
-//
-// The namespaces have no names. The kernel removes them, with all that is in
-// them, once nothing refers to them, so even a process that is killed leaves
-// nothing behind.
 package lab
 
 import (

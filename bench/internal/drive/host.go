@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/node"
-	"github.com/rocegen/rocegen/internal/release"
 )
 
 // Each driver has its own names for the pause frames that it has received.
@@ -76,7 +76,7 @@ func Setup(s *node.Node) ingest.Setup {
 		Queues:    len(s.Workers),
 		MTU:       int(s.MTU),
 	}
-	setup.Rocegen, _ = release.Identify()
+	setup.Rocegen, _ = host.Release()
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		setup.Host = unix.ByteSliceToString(name.Nodename[:])

@@ -7,9 +7,6 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/result"
@@ -43,7 +40,7 @@ func ReadFile(path string) ([]Stored, error) {
 
 func read(r io.Reader, name string) (results []Stored, err error) {
 	const longest = 256 << 20
-	limited := &io.LimitedReader{R: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), N: longest}
+	limited := &io.LimitedReader{R: files.Text(r), N: longest}
 	for decoder := json.NewDecoder(limited); ; {
 		var text json.RawMessage
 		var head struct {

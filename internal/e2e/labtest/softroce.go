@@ -43,14 +43,14 @@ func BootGuest(
 	t testing.TB, sw *lab.Namespace, kernel guest.Kernel, host uint8, mtu int, programs ...string,
 ) *guest.Guest {
 	t.Helper()
-	return Boot(t, guest.Config{Kernel: kernel, Namespace: sw, Host: host, Programs: programs}, mtu)
+	return Boot(t, sw, guest.Config{Kernel: kernel, Host: host, Programs: programs}, mtu)
 }
 
-// Boot is BootGuest for any guest. It fills in the tap, and adds the programs of tools.sh.
-func Boot(t testing.TB, c guest.Config, mtu int) *guest.Guest {
+// Boot is BootGuest for any guest. It fills in the namespace and the tap, and adds the programs of tools.sh.
+func Boot(t testing.TB, sw *lab.Namespace, c guest.Config, mtu int) *guest.Guest {
 	t.Helper()
 	NeedProgram(t, "qemu-system-x86_64")
-	sw := c.Namespace
+	c.Namespace = sw
 	tap := fmt.Sprint("tap", c.Host)
 	c.Tap = tap
 	c.Archives = append(c.Archives, guestTools(t))

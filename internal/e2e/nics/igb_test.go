@@ -113,8 +113,8 @@ func (l igbLab) moveAddress(from, to string) {
 func TestAnIntelNIC(t *testing.T) {
 	net := labtest.NewBridged(t, lab.Wire{MTU: wireMTU})
 	labtest.Shell(t, net.Switch, "ip link set br0 mtu 9000")
-	g := labtest.Boot(t, guest.Config{
-		Kernel: guest.ZeroCopy, IGB: true, Namespace: net.Switch, Host: 3, Programs: []string{labtest.Binary(t)},
+	g := labtest.Boot(t, net.Switch, guest.Config{
+		Kernel: guest.ZeroCopy, IGB: true, Host: 3, Programs: []string{labtest.Binary(t)},
 	}, 1500)
 	defer g.Close()
 	labtest.Shell(t, net.Switch, "ip link set tap3 mtu 9000")

@@ -15,15 +15,16 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/rocegen/rocegen/internal/lab"
 )
+
+// Namespace starts programs in a network namespace.
+type Namespace interface{ Start(*exec.Cmd) error }
 
 // Config describes a guest.
 type Config struct {
 	Kernel Kernel
 	// Namespace has the tap device that becomes the guest's eth0.
-	Namespace *lab.Namespace
+	Namespace Namespace
 	Tap       string
 	// Host is the last byte of the guest's MAC address.
 	Host uint8
@@ -95,7 +96,7 @@ func Boot(ctx context.Context, c Config) (*Guest, error) {
 	return g, nil
 }
 
-func (g *Guest) start(in *lab.Namespace) (err error) {
+func (g *Guest) start(in Namespace) (err error) {
 	if g.console, err = g.qemu.StdinPipe(); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -272,7 +273,7 @@ func (r *reading) read(from io.Reader) error {
 	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
 		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
 	default:
-		err = readText(decode(in, start), r)
+		err = readText(files.Text(in), r)
 	}
 	return err
 }

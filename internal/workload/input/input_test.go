@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
@@ -86,8 +85,6 @@ var asSaved = []string{
 	`{"key":1,"value":10.0}` + "\n\n" + `{ "n":{"key":[7,"}\""]}, "Value" : "0xee6b2800", "k\u0065y":"10.0.0.101"}`,
 	encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), clean),
 	encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), clean),
-	encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
-	encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
 	gzipped(clean),
 }
 

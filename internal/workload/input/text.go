@@ -6,28 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 // MaxLine is the length of the longest line, or of a row that spans lines.
 const MaxLine = 64 << 10
-
-// decode returns the text as UTF-8. Other encodings of one byte a character can
-// stay as they are, since the columns that count are ASCII.
-func decode(in io.Reader, start []byte) io.Reader {
-	switch s := string(start); {
-	case s == "\xff\xfe\x00\x00" || s == "\x00\x00\xfe\xff":
-		return utf32.UTF32(utf32.BigEndian, utf32.ExpectBOM).NewDecoder().Reader(in)
-	case len(s) < 2:
-	case s[:2] == "\xff\xfe" || s[0] != 0 && s[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(in)
-	case s[:2] == "\xfe\xff" || s[0] == 0 && s[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(in)
-	}
-	return in
-}
 
 // lines reads lines that end in LF, CRLF or CR.
 type lines struct {

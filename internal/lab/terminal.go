@@ -1,4 +1,4 @@
-package userlab
+package lab
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package userlab
+package lab
 
 import (
 	"context"
@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
-
-	"github.com/rocegen/rocegen/internal/lab"
 )
 
 // ExtendPath lets the host command find this very rocegen, if the PATH has none.
@@ -22,7 +20,7 @@ func ExtendPath() error {
 }
 
 // runHostCommand runs a command in the namespace until it ends, or the guest fails.
-func runHostCommand(ctx context.Context, words []string, in *lab.Namespace, m *machine) (status int, err error) {
+func runHostCommand(ctx context.Context, words []string, in *Namespace, m *machine) (status int, err error) {
 	stopServing, err := serveExec(in, m)
 	if err != nil {
 		return 0, err
@@ -58,7 +56,7 @@ func runHostCommand(ctx context.Context, words []string, in *lab.Namespace, m *m
 
 // endAll ends the host command and what it has left behind, which is all that runs in
 // the lab's own namespace. They get a moment to disconnect.
-func endAll(in *lab.Namespace, command *os.Process) {
+func endAll(in *Namespace, command *os.Process) {
 	const patience, pause = 3 * time.Second, 20 * time.Millisecond
 	signal := func(s syscall.Signal) (found bool) {
 		processes := in.Processes()

@@ -1,4 +1,4 @@
-package userlab
+package lab
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -48,7 +47,7 @@ func Exec(ctx context.Context, command string) (o Outcome, err error) {
 }
 
 // serveExec answers Exec, one command at a time, until stop is called.
-func serveExec(in *lab.Namespace, m *machine) (stop func(), err error) {
+func serveExec(in *Namespace, m *machine) (stop func(), err error) {
 	var listener net.Listener
 	err = in.Do(func() (err error) {
 		listener, err = net.Listen("unix", execSocket)

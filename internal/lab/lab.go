@@ -1,6 +1,11 @@
-// Package userlab owns `rocegen lab`: a guest with Soft-RoCE that runs a user's
-// unchanged program from the host's files, and a command on the host that talks to it.
-package userlab
+// Package lab owns private networks: the namespaces and veth pairs of the demo, the tests and
+// the benchmarks, and `rocegen lab`, where a guest with Soft-RoCE runs a user's unchanged
+// program from the host's files, and a command on the host talks to it.
+//
+// The namespaces have no names. The kernel removes them, with all that is in
+// them, once nothing refers to them, so even a process that is killed leaves
+// nothing behind.
+package lab
 
 import (
 	"context"
@@ -10,7 +15,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/guest"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -50,7 +54,7 @@ type Config struct {
 
 // Prepare checks that a lab can run, and builds its guest unless that is cached. It needs no privilege.
 func (c *Config) Prepare(ctx context.Context) error {
-	if _, err := currentFolder(); err != nil {
+	if _, err := currentDirectory(); err != nil {
 		return err
 	}
 	if err := guest.Require(guest.QEMU, guest.Busybox, guest.RDMA); err != nil {
@@ -60,11 +64,12 @@ func (c *Config) Prepare(ctx context.Context) error {
 	return err
 }
 
-// currentFolder returns the one directory that the guest may write, with no links in its path.
-func currentFolder() (string, error) {
+// currentDirectory returns the one directory that the guest may write, with no links in its path.
+func currentDirectory() (string, error) {
 	directory, err := os.Readlink("/proc/self/cwd")
 	if directory == "/" {
-		err = usage.Errorf("the guest can write to the current directory, which is /; change to a directory of your project")
+		err = usage.Errorf("the guest can write to the current directory, which is /; " +
+			"change to a directory of your project")
 	}
 	return directory, err
 }
@@ -84,7 +89,7 @@ func (c *Config) Run(ctx context.Context) (status int, err error) {
 	}
 	if err = m.start(ctx); err == nil {
 		c.Progress(fmt.Sprintf("the guest is ready at %v after %.1f s; this side is %v on %s",
-			lab.CollectorIPv4, time.Since(start).Seconds(), lab.SenderIPv4, lab.Interface))
+			CollectorIPv4, time.Since(start).Seconds(), SenderIPv4, Interface))
 		if c.Greeting != "" {
 			c.Progress(c.Greeting)
 		}

@@ -1,4 +1,4 @@
-package userlab
+package lab
 
 import (
 	"errors"
@@ -6,20 +6,18 @@ import (
 	"os"
 
 	"github.com/vishvananda/netlink"
-
-	"github.com/rocegen/rocegen/internal/lab"
 )
 
 const tapName = "tap0"
 
 // network is all that the guest and the host command can reach: each other. The
 // namespace bridge has QEMU, whose tap is bridged to a veth in the namespace host.
-type network struct{ bridge, host *lab.Namespace }
+type network struct{ bridge, host *Namespace }
 
 func newNetwork() (n *network, err error) {
 	n = new(network)
-	if n.bridge, err = lab.NewNamespace(); err == nil {
-		n.host, err = lab.NewNamespace()
+	if n.bridge, err = NewNamespace(); err == nil {
+		n.host, err = NewNamespace()
 	}
 	if err == nil {
 		err = n.wire()
@@ -33,7 +31,7 @@ func newNetwork() (n *network, err error) {
 
 func (n *network) wire() error {
 	const port, burst = "host", 10000
-	if err := lab.Join(n.host, lab.Interface, n.bridge, port, lab.Wire{}); err != nil {
+	if err := Join(n.host, Interface, n.bridge, port, Wire{}); err != nil {
 		return err
 	}
 	links := n.bridge.Netlink
@@ -58,7 +56,7 @@ func (n *network) wire() error {
 	}
 	return errors.Join(
 		links.LinkSetTxQLen(tap, burst), links.LinkSetMaster(tap, bridge), links.LinkSetMaster(veth, bridge),
-		links.LinkSetUp(tap), links.LinkSetUp(bridge), n.host.Up(lab.Interface, lab.Host(1)...))
+		links.LinkSetUp(tap), links.LinkSetUp(bridge), n.host.Up(Interface, Host(1)...))
 }
 
 func (n *network) close() {

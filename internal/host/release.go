@@ -1,5 +1,4 @@
-// Package release owns the answer to "which rocegen is this?".
-package release
+package host
 
 import (
 	"cmp"
@@ -13,8 +12,8 @@ var version, commit string
 // pseudoVersion matches the commit at the end of a module's untagged version.
 var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})(\+dirty)?$`)
 
-// Identify returns the version, and the commit if the build knows it.
-func Identify() (string, string) {
+// Release returns this rocegen's version, and the commit if the build knows it.
+func Release() (string, string) {
 	info, ok := debug.ReadBuildInfo()
 	if version != "" || !ok {
 		return cmp.Or(version, "(devel)"), commit

@@ -1,4 +1,4 @@
-package userlab
+package lab
 
 import (
 	"cmp"
@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
@@ -37,9 +36,9 @@ type machine struct {
 }
 
 // boot starts the guest, with KVM if that is wanted and works.
-func boot(ctx context.Context, c *Config, bridge *lab.Namespace) (m *machine, err error) {
+func boot(ctx context.Context, c *Config, bridge *Namespace) (m *machine, err error) {
 	m = &machine{config: c}
-	if m.directory, err = currentFolder(); err != nil {
+	if m.directory, err = currentDirectory(); err != nil {
 		return nil, err
 	}
 	if c.Accel == KVM || c.Accel == Auto && guest.HasKVM() {
@@ -62,7 +61,7 @@ func boot(ctx context.Context, c *Config, bridge *lab.Namespace) (m *machine, er
 	return m, m.boot(ctx, bridge, false)
 }
 
-func (m *machine) boot(ctx context.Context, bridge *lab.Namespace, kvm bool) error {
+func (m *machine) boot(ctx context.Context, bridge *Namespace, kvm bool) error {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -131,7 +130,7 @@ func (m *machine) asOnTheHost(command string) string {
 
 // start sets the guest up, starts its command, and waits until that is ready.
 func (m *machine) start(ctx context.Context) error {
-	addresses := lab.Host(2)
+	addresses := Host(2)
 	arguments := quoted(m.directory, guest.RDMA.Path(), addresses[0].String(), addresses[1].String(),
 		fmt.Sprint(m.hugePages()))
 	for _, file := range [][2]string{
