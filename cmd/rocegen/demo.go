@@ -16,8 +16,8 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -67,14 +67,14 @@ func (c *demoCommand) run(ctx context.Context) error {
 	if c.options.Link.Backend == rocegen.Null {
 		return usage.Errorf("--backend null reaches no collector; run `rocegen send --backend null`")
 	}
-	if err := host.CheckWorkers(c.options.Link.Queues); err != nil {
+	if err := node.CheckWorkers(c.options.Link.Queues); err != nil {
 		return err
 	}
 	if c.options.Link.Backend == inMemory {
 		c.options.Link.Backend = ""
 		c.options.Link.Network = &rocegen.Network{Lossless: true}
 		if c.options.Link.CPUs == nil {
-			c.options.Link.CPUs = host.AllowedCPUs()
+			c.options.Link.CPUs = node.AllowedCPUs()
 		}
 	} else if !lab.Privileged() {
 		return c.runInUserNamespace(ctx)
@@ -186,7 +186,7 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if s.Link.Network != nil {
 		o.Link.Network = s.Link.Network
 		o.Link.Address = lab.CollectorIPv4
-		o.Link.CPUs = host.AllowedCPUs()
+		o.Link.CPUs = node.AllowedCPUs()
 		slices.Reverse(o.Link.CPUs)
 	}
 	if s.Link.Backend == rocegen.Packet {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocegen/rocegen/cmd/rocegen/internal/devices"
+	"github.com/rocegen/rocegen/cmd/rocegen/internal/sniff"
 )
 
 func init() { commands = append(commands, newDevicesCommand) }
@@ -20,7 +20,7 @@ func newDevicesCommand() *cobra.Command {
 		Example: "  rocegen devices\n  rocegen devices --json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			list, err := devices.List()
+			list, err := sniff.Devices()
 			table := tabwriter.NewWriter(escaping{stdout}, 0, 0, 2, ' ', 0)
 			for _, d := range list {
 				if !out.json {

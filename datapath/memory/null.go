@@ -46,8 +46,8 @@ func (q *nullQueue) Flush() (pending int, err error) {
 func (q *nullQueue) Receive() [][]byte { return nil }
 
 // Rings implements hub.Queue. All that is published completes at once.
-func (q *nullQueue) Rings() hub.Rings {
-	return hub.Rings{Arena: &q.Arena, Producer: q.Completed, Consumer: q.Completed, Completed: q.Completed}
+func (q *nullQueue) Rings() trace.Rings {
+	return trace.Rings{Tx: &q.Arena, Producer: q.Completed, Consumer: q.Completed, Completed: q.Completed}
 }
 
 // Counters implements hub.Queue.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/internal/hub"
+	"github.com/rocegen/rocegen/datapath/trace"
 )
 
 // queue implements hub.Queue.
@@ -20,7 +21,7 @@ type queue struct {
 	fd       int
 	counters datapath.Counters
 	offered  uint32 // Produced at the last Flush
-	wakeups  hub.Wakeups
+	wakeups  trace.Wakeups
 	cpu      cpuHold
 	vectors  [hub.Batch]unix.Iovec
 	messages [hub.Batch]mmsghdr
@@ -145,10 +146,10 @@ func (q *queue) Receive() [][]byte {
 
 // Rings implements hub.Queue. No TX ring is shared here: sendmmsg is the doorbell,
 // and a frame is complete once the call has taken it.
-func (q *queue) Rings() hub.Rings {
+func (q *queue) Rings() trace.Rings {
 	taken := uint32(q.next + q.lent)
-	return hub.Rings{
-		Arena: &q.Arena, Producer: q.offered, Consumer: q.Completed, Completed: q.Completed,
+	return trace.Rings{
+		Tx: &q.Arena, Producer: q.offered, Consumer: q.Completed, Completed: q.Completed,
 		Wakeups: q.wakeups, RxProducer: taken, RxConsumer: taken,
 	}
 }

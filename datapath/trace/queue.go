@@ -3,25 +3,73 @@ package trace
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/datapath/internal/hub"
 	"github.com/rocegen/rocegen/internal/fields"
+
+	"github.com/rocegen/rocegen/datapath"
 )
 
-func wakeupResult(w, before hub.Wakeups) string {
+// Queue is what a backend provides: one socket on one NIC queue. The first five
+// methods keep the contract of datapath.Port, except
+// that Receive returns frames whoever claimed them, and RxFrames is left to the
+type Queue interface {
+	Reserve(n, size int) datapath.Slots
+	Commit(n int)
+	Flush() (pending int, err error)
+	Receive() [][]byte
+	Counters() datapath.Counters
+	// Rings shows the state of the queue, for the trace.
+	Rings() Rings
+	// FD returns a file descriptor that polls readable when Receive has frames, or -1.
+	FD() int
+	Close() error
+}
+
+// Rings is the state of a queue. The indices run free.
+type Rings struct {
+	Tx                     TxRing
+	Producer, Consumer     uint32 // of the TX ring
+	Completed              uint32 // the consumer of the completion ring
+	RxProducer, RxConsumer uint32
+	Wakeups                Wakeups
+}
+
+// Wakeups counts the system calls that tell the kernel of frames to send.
+type Wakeups struct {
+	Calls uint32
+	Last  unix.Errno
+}
+
+// Hidden is the result of a call that a library made and does not report.
+const Hidden = ^unix.Errno(0)
+
+// Add notes one call.
+func (w *Wakeups) Add(result unix.Errno) {
+	w.Calls++
+	w.Last = result
+}
+
+// TxRing shows the descriptors of a TX ring, by their free-running index.
+type TxRing interface {
+	Buffer(i uint32) []byte
+	// Place returns the offset of a buffer in the link's memory, and whether its frame goes on in the next.
+	Place(i uint32) (offset uint64, continued bool)
+}
+
+func wakeupResult(w, before Wakeups) string {
 	switch {
 	case w.Calls == before.Calls:
 		return "not_needed"
 	case w.Last == 0:
 		return "ok"
-	case w.Last == hub.Hidden:
+	case w.Last == Hidden:
 		return "unknown"
 	}
 	return unix.ErrnoName(w.Last)
 }
 
-// Wrap returns q with its work logged under the number of its NIC queue. It is for the
-// backends of package datapath; a program gives them the Log in their options.
-func (l *Log) Wrap(q hub.Queue, number int) hub.Queue {
+// Wrap returns q with its work logged under the number of its NIC queue. A backend calls it for
+// the Log in its options.
+func (l *Log) Wrap(q Queue, number int) Queue {
 	if l == nil {
 		return q
 	}
@@ -29,7 +77,7 @@ func (l *Log) Wrap(q hub.Queue, number int) hub.Queue {
 }
 
 type traced struct {
-	hub.Queue
+	Queue
 	log    *Log
 	number uint64
 	joined []byte
@@ -92,7 +140,7 @@ func (t *traced) Flush() (pending int, err error) {
 			w.Uint("wakeups", uint64(after.Wakeups.Calls-before.Wakeups.Calls))
 			w.Text("result", wakeupResult(after.Wakeups, before.Wakeups))
 			descriptors(w, before.Producer, shown, func(index uint32) {
-				t.sent(w, after.Arena, index, index == before.Producer)
+				t.sent(w, after.Tx, index, index == before.Producer)
 			})
 		})
 	}
@@ -105,19 +153,23 @@ func (t *traced) Flush() (pending int, err error) {
 }
 
 // sent describes a TX descriptor. A frame that spans several is told at its first.
-func (t *traced) sent(w *fields.Writer, arena *hub.Arena, index uint32, first bool) {
-	continued := func(i uint32) bool { return arena.Descriptor(i).Options&hub.Continued != 0 }
-	w.Hex("offset", arena.Descriptor(index).Addr)
-	w.Uint("bytes", uint64(arena.Descriptor(index).Len))
+func (t *traced) sent(w *fields.Writer, tx TxRing, index uint32, first bool) {
+	continued := func(i uint32) bool {
+		_, continued := tx.Place(i)
+		return continued
+	}
+	offset, _ := tx.Place(index)
+	w.Hex("offset", offset)
+	w.Uint("bytes", uint64(len(tx.Buffer(index))))
 	if !first && continued(index-1) {
 		w.Bool("continuation", true)
 		return
 	}
-	t.joined = append(t.joined[:0], arena.Buffer(index)...)
+	t.joined = append(t.joined[:0], tx.Buffer(index)...)
 	for ; continued(index); index++ {
-		t.joined = append(t.joined, arena.Buffer(index+1)...)
+		t.joined = append(t.joined, tx.Buffer(index+1)...)
 	}
-	t.log.options.Describe(w, t.joined)
+	t.log.describe(t.joined)
 }
 
 func (t *traced) Receive() [][]byte {
@@ -134,7 +186,7 @@ func (t *traced) Receive() [][]byte {
 		t.ring("receive", "rx", r.RxProducer, r.RxConsumer, len(frames), func(w *fields.Writer) {
 			descriptors(w, first, shown, func(index uint32) {
 				w.Uint("bytes", uint64(len(frames[index-first])))
-				l.options.Describe(w, frames[index-first])
+				l.describe(frames[index-first])
 			})
 		})
 	}

@@ -34,12 +34,10 @@ type Options struct {
 	InFull uint64
 	// OnTraffic, if set, is called before each event on a ring is written.
 	OnTraffic func()
-	// Describe, if set, appends what an Ethernet frame holds to its event.
-	Describe func(w *Fields, frame []byte)
+	// Describe, if set, appends what an Ethernet frame holds to its event: text, or further members
+	// of a JSON object.
+	Describe func(event, frame []byte) []byte
 }
-
-// Fields writes the named values of an event, as text or as JSON.
-type Fields = fields.Writer
 
 // Log is one link's trace. Any goroutine may use it, and a nil Log logs nothing.
 type Log struct {
@@ -76,9 +74,6 @@ func (b *budget) admit(n int, inFull uint64) int {
 
 // New starts a trace. Give it to a backend in its options, and close it after the link.
 func New(o Options) *Log {
-	if o.Describe == nil {
-		o.Describe = func(*Fields, []byte) {}
-	}
 	l := &Log{options: o, w: fields.Writer{JSON: o.JSON}}
 	l.event("start", func(w *fields.Writer) {
 		w.Uint("version", version)
@@ -104,14 +99,22 @@ func (l *Log) event(name string, body func(w *fields.Writer)) {
 	_, _ = l.options.Out.Write(w.B) // its owner reports what it loses
 }
 
+func (l *Log) describe(frame []byte) {
+	if l.options.Describe != nil {
+		l.w.B = l.options.Describe(l.w.B, frame)
+	}
+}
+
 // Arg is an argument of a step.
-type Arg func(w *Fields)
+type Arg struct{ write func(w *fields.Writer) }
 
 // Int is an argument that is a number, and not negative.
-func Int(name string, value int) Arg { return func(w *fields.Writer) { w.Uint(name, uint64(value)) } }
+func Int(name string, value int) Arg {
+	return Arg{func(w *fields.Writer) { w.Uint(name, uint64(value)) }}
+}
 
 // Text is an argument that is a string.
-func Text(name, value string) Arg { return func(w *fields.Writer) { w.Text(name, value) } }
+func Text(name, value string) Arg { return Arg{func(w *fields.Writer) { w.Text(name, value) }} }
 
 // Step logs a step of the set-up, and how it ended.
 func (l *Log) Step(name string, err error, args ...Arg) {
@@ -123,7 +126,7 @@ func (l *Log) Step(name string, err error, args ...Arg) {
 	l.event("setup", func(w *fields.Writer) {
 		w.Text("step", name)
 		for _, arg := range args {
-			arg(w)
+			arg.write(w)
 		}
 		if err != nil {
 			w.Text("result", err.Error())

@@ -31,7 +31,7 @@ type asavieSocket struct {
 	arena     hub.Arena
 	published uint32
 	txFrames  uint64
-	wakeups   hub.Wakeups
+	wakeups   trace.Wakeups
 	received  uint32
 	outgoing  []asavie.Desc
 	lent      []asavie.Desc
@@ -159,7 +159,7 @@ func (s *asavieSocket) transmit(descs []asavie.Desc) (err error) {
 			}
 		}
 	}()
-	s.wakeups.Add(hub.Hidden)
+	s.wakeups.Add(trace.Hidden)
 	s.socket.Transmit(descs)
 	return nil
 }
@@ -185,9 +185,9 @@ func (s *asavieSocket) Receive() [][]byte {
 
 // Rings implements hub.Queue. The library hides its indices, but tells how full
 // the rings are.
-func (s *asavieSocket) Rings() hub.Rings {
-	return hub.Rings{
-		Arena:      &s.arena,
+func (s *asavieSocket) Rings() trace.Rings {
+	return trace.Rings{
+		Tx:         &s.arena,
 		Producer:   s.published,
 		Consumer:   s.published - uint32(hub.TxRing-s.socket.NumFreeTxSlots()),
 		Completed:  s.arena.Completed,

@@ -15,7 +15,7 @@ import (
 )
 
 // Before Linux 5.18 each queue has a small ring of its own. A burst that takes all of its
-// buffers must not leave it deaf.
+// buffers must not stop it from receiving.
 func TestAnOldKernelHearsEveryQueueAfterABurst(t *testing.T) {
 	const queues, burst = 64, 5000
 	pair := labtest.Pair(t, lab.Wire{Queues: queues})

@@ -83,7 +83,7 @@ func newPlan(s *nic.Survey, w needs) *Plan {
 func powerOfTwo(atLeast int) int { return 1 << bits.Len(uint(max(1, atLeast)-1)) }
 
 func receiveObstacle(s *nic.Survey) *Hindrance {
-	cause := s.Quirks().Deaf
+	cause := s.Quirks().NoReceive
 	if cause == "" && s.Basic && !s.Native {
 		cause = "its driver runs XDP programs, but cannot redirect a frame to a socket"
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/internal/hub"
+	"github.com/rocegen/rocegen/datapath/trace"
 )
 
 // This file has one AF_XDP socket: its memory (the UMEM), its four rings and
@@ -35,7 +36,7 @@ type socket struct {
 	disorder   uint64 // the sum of completed addresses, less that of as many of the oldest; 0 when they are the same
 	txFrames   uint64
 	txDropped  uint64
-	wakeups    hub.Wakeups
+	wakeups    trace.Wakeups
 
 	fill     ring[uint64]         // we write the producer
 	rx       ring[hub.Descriptor] // we write the consumer
@@ -164,10 +165,10 @@ func (s *socket) Receive() [][]byte {
 }
 
 // Rings implements hub.Queue.
-func (s *socket) Rings() hub.Rings {
-	r := hub.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
+func (s *socket) Rings() trace.Rings {
+	r := trace.Rings{RxProducer: s.rx.producer.Load(), RxConsumer: s.consumed}
 	if !s.layout.ReceiveOnly {
-		r.Arena = &s.arena
+		r.Tx = &s.arena
 		r.Producer = s.published
 		r.Consumer = s.tx.consumer.Load()
 		r.Completed = s.reaped

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/internal/hub"
+	"github.com/rocegen/rocegen/datapath/trace"
 )
 
 // This file has the ring that takes the frames of all the NIC queues that have no
@@ -114,8 +115,8 @@ func (r *spillRing) Counters() (c datapath.Counters) {
 }
 
 // Rings implements hub.Queue. It counts frames, as the other rings do.
-func (r *spillRing) Rings() hub.Rings {
-	return hub.Rings{RxProducer: r.received, RxConsumer: r.received}
+func (r *spillRing) Rings() trace.Rings {
+	return trace.Rings{RxProducer: r.received, RxConsumer: r.received}
 }
 
 // FD implements hub.Queue.

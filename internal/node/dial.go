@@ -49,7 +49,7 @@ func (s *Node) dial(ctx context.Context, host string) (err error) {
 			err = checkWire(s.Path, o)
 		}
 	} else {
-		s.Path, err = imaginedPath(ctx, host, o)
+		s.Path, err = offlinePath(ctx, host, o)
 	}
 	if err != nil {
 		return err
@@ -123,9 +123,9 @@ func checkWire(p *route.Path, o *Options) error {
 	return nil
 }
 
-// imaginedPath is the path for frames that reach no wire. It is the real one if
+// offlinePath is the path for frames that reach no wire. It is the real one if
 // there is one, so that the null backend builds the frames of a real run.
-func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, error) {
+func offlinePath(ctx context.Context, host string, o *Options) (*route.Path, error) {
 	dst := netip.IPv4Unspecified()
 	if o.Address.Is6() {
 		dst = netip.IPv6Unspecified()
@@ -148,7 +148,7 @@ func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, er
 			return nil, err
 		}
 	}
-	p := wireless(o)
+	p := pathWithoutInterface(o)
 	p.Dst = dst.WithZone("")
 	p.Src = cmp.Or(o.Address, netip.IPv6Unspecified())
 	if dst.Is4() {
@@ -158,8 +158,8 @@ func imaginedPath(ctx context.Context, host string, o *Options) (*route.Path, er
 	return p, nil
 }
 
-// wireless returns a path on an interface that does not exist.
-func wireless(o *Options) *route.Path {
+// pathWithoutInterface returns a path on an interface that does not exist.
+func pathWithoutInterface(o *Options) *route.Path {
 	const jumbo = 9000
 	iface := &nic.Interface{Name: "none", MTU: jumbo, Queues: len(o.Queues)}
 	p := &route.Path{Routed: iface, Wire: iface, MTU: jumbo, VLAN: o.VLAN}

@@ -12,15 +12,17 @@ import (
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// Divert takes datagrams that arrive on the node's link from the host, as datapath.Diverter does.
+// Divert takes the datagrams for a UDP port of some addresses from the host as they arrive on the node's
+// link, and hands them to take. The error is errors.ErrUnsupported if the backend cannot do that.
 func (s *Node) Divert(addresses []netip.Addr, port uint16, take func([]datapath.Datagram)) (release func(), err error) {
-	if link, ok := s.link.(datapath.Diverter); ok {
-		return link.Divert(addresses, port, take)
+	if diverter, ok := s.link.(datapath.Diverter); ok {
+		return diverter.Divert(addresses, port, take)
 	}
 	return nil, errors.ErrUnsupported
 }
 
-// DivertAdmitted follows a Divert that has succeeded, as in datapath.Diverter.
+// DivertAdmitted follows a Divert that has succeeded. It adds a destination whose flows are taken only
+// once the firewall has let them through to the socket.
 func (s *Node) DivertAdmitted(to netip.AddrPort, socket int) (datapath.Admission, error) {
 	return s.link.(datapath.Diverter).DivertAdmitted(to, socket)
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/fault"
-	"github.com/rocegen/rocegen/internal/host"
+	"github.com/rocegen/rocegen/internal/fields"
 	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
@@ -71,7 +71,7 @@ type Node struct {
 	inject         fault.Rules
 	faults         []*fault.Port
 	drops          *nic.Drops // nil without a wire
-	vacate         func()     // tells the Go scheduler that the workers have ended
+	releaseProcs   func()     // tells the Go scheduler that the workers have ended
 }
 
 func newNode(o Options) (*Node, error) {
@@ -89,7 +89,7 @@ func newNode(o Options) (*Node, error) {
 	} else if len(o.Queues) == 0 {
 		o.Queues = []int{0}
 	}
-	s := &Node{Options: o, vacate: func() {}}
+	s := &Node{Options: o, releaseProcs: func() {}}
 	if o.Inject != "" {
 		_ = s.inject.Add(o.Inject) // Resolve has read it
 		s.inject.Seed = cmp.Or(s.inject.Seed, o.InjectSeed)
@@ -107,7 +107,7 @@ func (o *Options) check() error {
 	case o.Datapath != nil && o.Interface == "" && !o.Address.IsValid():
 		return usage.Errorf("Link.Datapath needs %v or %v", option.SrcIP, option.Interface)
 	case !o.wired():
-		return host.CheckWorkers(o.Queues)
+		return CheckWorkers(o.Queues)
 	}
 	return nil
 }
@@ -176,7 +176,12 @@ func (s *Node) startTrace(ctx context.Context) *trace.Log {
 		return nil
 	}
 	spool := trace.NewSpool(ctx, t.Out, "trace events")
-	o := trace.Options{Out: spool, JSON: t.JSON, InFull: *t.Frames, OnTraffic: t.OnTraffic, Describe: decode.Ethernet}
+	o := trace.Options{Out: spool, JSON: t.JSON, InFull: *t.Frames, OnTraffic: t.OnTraffic}
+	o.Describe = func(event, frame []byte) []byte {
+		w := fields.Writer{B: event, JSON: t.JSON}
+		decode.Ethernet(&w, frame)
+		return w.B
+	}
 	log := trace.New(o)
 	s.closers = append(s.closers, spool, log)
 	return log
@@ -189,7 +194,7 @@ func (s *Node) placeWorkers(isCollector bool) ([][]int, error) {
 	if o.inMemory() && len(o.CPUs) == 0 {
 		return make([][]int, len(o.Queues)), nil
 	}
-	return host.Place(host.Workers{
+	return placeOnCPUs(placement{
 		Interface: s.Path.Wire, Queues: o.Queues, CPUs: o.CPUs, Collector: isCollector, BusyPoll: o.BusyPoll,
 		Notice: o.Notice,
 	})
@@ -204,7 +209,7 @@ func (s *Node) startWorkers(ctx context.Context, config endpoint.Config) error {
 	}
 	own, _ := o.Datapath.(endpoint.Scheduler)
 	if own == nil {
-		s.vacate = host.Occupy(len(o.Queues))
+		s.releaseProcs = reserveProcs(len(o.Queues))
 	}
 	var pcap *trace.Pcap
 	if o.Record != nil {
@@ -263,7 +268,7 @@ func (s *Node) Close() (err error) {
 	for _, worker := range s.Workers {
 		worker.Stop()
 	}
-	s.vacate()
+	s.releaseProcs()
 	for _, closer := range slices.Backward(s.closers) {
 		err = errors.Join(err, closer.Close())
 	}

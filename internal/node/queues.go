@@ -2,7 +2,6 @@ package node
 
 import (
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -14,7 +13,7 @@ func (o *Options) settleQueues(wire *nic.Interface) {
 	}
 	n := len(o.CPUs)
 	if n == 0 {
-		n = max(1, len(host.AllowedCPUs()))
+		n = max(1, len(AllowedCPUs()))
 	}
 	if o.wired() {
 		n = min(n, wire.Queues)

@@ -49,7 +49,7 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 		o.Address = o.Network.NewAddress(netip.Addr{})
 	}
 	if o.inMemory() {
-		s.Path = wireless(o)
+		s.Path = pathWithoutInterface(o)
 		s.Addresses = []netip.Addr{o.Address}
 	} else if err := s.findInterface(); err != nil {
 		return err

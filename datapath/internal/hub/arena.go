@@ -60,6 +60,12 @@ func (a *Arena) Buffer(i uint32) []byte {
 	return a.mem[d.Addr:][:d.Len]
 }
 
+// Place implements trace.TxRing.
+func (a *Arena) Place(i uint32) (offset uint64, continued bool) {
+	d := a.Descriptor(i)
+	return d.Addr, d.Options&Continued != 0
+}
+
 // Reserve implements Queue.Reserve.
 func (a *Arena) Reserve(n, size int) datapath.Slots {
 	const leastStride = 128

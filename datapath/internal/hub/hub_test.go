@@ -13,6 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/internal/wire"
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/roce"
@@ -429,5 +430,5 @@ func newIdleQueue() *idleQueue { return &idleQueue{NewHeapArena()} }
 func (*idleQueue) Flush() (int, error)         { return 0, nil }
 func (*idleQueue) Receive() [][]byte           { return nil }
 func (*idleQueue) Counters() datapath.Counters { return datapath.Counters{} }
-func (*idleQueue) Rings() Rings                { return Rings{} }
+func (*idleQueue) Rings() trace.Rings          { return trace.Rings{} }
 func (*idleQueue) FD() int                     { return -1 }

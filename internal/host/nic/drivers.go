@@ -12,8 +12,8 @@ import (
 // source of Linux 6.1, 6.12 and 7.3; docs/performance.md has them for people. A zero
 // field means the cautious default.
 type Driver struct {
-	// Deaf says why an AF_XDP socket hears nothing, though attach and bind succeed.
-	Deaf string
+	// NoReceive says why an AF_XDP socket hears nothing, though attach and bind succeed.
+	NoReceive string
 	// PlainMTU is the largest link MTU at which a frame fits one buffer of the driver.
 	PlainMTU int
 	// Jumbo says that it takes XDP above PlainMTU, with a program that accepts fragments.
@@ -76,7 +76,7 @@ var drivers = map[string]Driver{
 		OtherRefusal:  "it takes none while DCB is on: run `dcb pfc set dev IFACE prio-pfc all:off`",
 		dropStatistic: "rx_no_dma_resources",
 	},
-	"ixgbevf": {Deaf: "its driver runs XDP programs, but cannot redirect a frame to a socket"},
+	"ixgbevf": {NoReceive: "its driver runs XDP programs, but cannot redirect a frame to a socket"},
 	"i40e":    {Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73, IWARP: true},
 	"ice": {
 		Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, RoCESwitch: "runtime",
@@ -93,9 +93,9 @@ var drivers = map[string]Driver{
 	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit},
 	"veth":       {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true},
 	"hv_netvsc": {
-		Deaf: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
+		NoReceive: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
 	},
-	"bonding": {Deaf: "a bond runs the program on its members, whose frames reach no socket of its own"},
+	"bonding": {NoReceive: "a bond runs the program on its members, whose frames reach no socket of its own"},
 }
 
 // Quirks returns what is known of the interface's driver.
@@ -110,9 +110,9 @@ func (i *Interface) Quirks() Driver {
 	return d
 }
 
-// RoCERival returns the RDMA device that may consume the interface's frames on UDP
+// RoCEConsumer returns the RDMA device that may consume the interface's frames on UDP
 // 4791, or "", and the commands that stop it.
-func (i *Interface) RoCERival() (device string, cure []string) {
+func (i *Interface) RoCEConsumer() (device string, cure []string) {
 	quirks := i.Quirks()
 	device = i.RDMADevice()
 	if device == "" || quirks.IWARP {

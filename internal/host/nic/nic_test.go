@@ -56,7 +56,7 @@ func TestEachDriverHasItsOwnWayToTurnRoCEOff(t *testing.T) {
 		"mlx5_core": set + "driverinit; devlink dev reload pci/bus", "ice": set + "runtime",
 		"bnxt_en": "modprobe -r bnxt_re", "i40e": "",
 	} {
-		if _, cure := (&Interface{Driver: driver, Bus: "bus"}).RoCERival(); strings.Join(cure, "; ") != want {
+		if _, cure := (&Interface{Driver: driver, Bus: "bus"}).RoCEConsumer(); strings.Join(cure, "; ") != want {
 			t.Errorf("%s: %q", driver, cure)
 		}
 	}

@@ -64,8 +64,8 @@ func (w *Watcher) Status() error { return *w.status.Load() }
 
 // AwaitCarrier waits for carrier, which many drivers drop for some seconds when
 // an XDP program is attached or a queue is bound.
-func (w *Watcher) AwaitCarrier(ctx context.Context, patience time.Duration) error {
-	giveUp := time.After(patience)
+func (w *Watcher) AwaitCarrier(ctx context.Context, timeout time.Duration) error {
+	giveUp := time.After(timeout)
 	for {
 		w.check()
 		status := w.Status()
@@ -77,7 +77,7 @@ func (w *Watcher) AwaitCarrier(ctx context.Context, patience time.Duration) erro
 			return ctx.Err()
 		case <-giveUp:
 			return fmt.Errorf("%w: no carrier after %v; check the cable and the port at its other end",
-				status, patience)
+				status, timeout)
 		case <-time.After(10 * time.Millisecond):
 		}
 	}

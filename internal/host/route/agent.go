@@ -25,12 +25,12 @@ type Agent struct {
 	path      Path
 	addresses []netip.Addr
 	socket    *os.File
-	nextHop   atomic.Pointer[sighting]
+	nextHop   atomic.Pointer[lastHeard]
 	done      sync.WaitGroup
 }
 
-// sighting is when the next hop last spoke, and from which MAC address.
-type sighting struct {
+// lastHeard is when the next hop last spoke, and from which MAC address.
+type lastHeard struct {
 	mac [6]byte
 	at  time.Time
 }
@@ -51,7 +51,7 @@ func StartAgent(p *Path, addresses []netip.Addr) (*Agent, error) {
 	fd, err := packet.Listen(p.Wire.Name, neighbourFilter, func(fd int) error {
 		// The NIC filters on MAC addresses and VLANs that the kernel has told it of.
 		membership := unix.PacketMreq{Ifindex: int32(p.Wire.Index), Type: unix.PACKET_MR_ALLMULTI}
-		if p.disguised() {
+		if p.differsFromInterface() {
 			membership.Type = unix.PACKET_MR_PROMISC
 		}
 		return unix.SetsockoptPacketMreq(fd, unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &membership)
@@ -120,7 +120,7 @@ func (a *Agent) handle(frame []byte) {
 
 func (a *Agent) learn(addr netip.Addr, mac []byte) {
 	if addr == a.path.NextHop && len(mac) == 6 {
-		a.nextHop.Store(&sighting{mac: [6]byte(mac), at: time.Now()})
+		a.nextHop.Store(&lastHeard{mac: [6]byte(mac), at: time.Now()})
 	}
 }
 

@@ -52,11 +52,11 @@ func family(addr netip.Addr) int {
 
 // Resolve returns the next hop's MAC address, asking the link where the table
 // has none. It sends from the interface, so the link should have carrier.
-func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [6]byte, err error) {
+func (n *Neighbours) Resolve(ctx context.Context, timeout time.Duration) (mac [6]byte, err error) {
 	const lookEvery, askEvery = 2 * time.Millisecond, 250 * time.Millisecond
 	start := time.Now()
 	var asked time.Time
-	for time.Since(start) < patience {
+	for time.Since(start) < timeout {
 		if mac, ok := n.look(start); ok {
 			return mac, nil
 		}
@@ -70,11 +70,11 @@ func (n *Neighbours) Resolve(ctx context.Context, patience time.Duration) (mac [
 		case <-time.After(lookEvery + time.Since(start)/16):
 		}
 	}
-	return mac, n.silence(patience)
+	return mac, n.silence(timeout)
 }
 
 // silence is the error of a next hop that did not answer.
-func (n *Neighbours) silence(patience time.Duration) error {
+func (n *Neighbours) silence(timeout time.Duration) error {
 	p := n.path
 	protocol := "ARP"
 	if p.NextHop.Is6() {
@@ -86,7 +86,7 @@ func (n *Neighbours) silence(patience time.Duration) error {
 	}
 	return fmt.Errorf("%v is %w: %s did not answer %s on %s within %v; "+
 		"check the address, the VLAN and that the host is up, or give %v",
-		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, patience, option.NextHopMAC)
+		p.Dst, ErrUnreachable, who, protocol, p.Routed.Name, timeout, option.NextHopMAC)
 }
 
 // Known returns the next hop's MAC address if the table has it. It sends nothing.

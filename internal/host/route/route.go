@@ -166,7 +166,7 @@ func owner(addr netip.Addr, vrf int) (found *nic.Interface, err error) {
 
 // ForeignAmong returns those of some source addresses for which the path would be Foreign.
 func (p *Path) ForeignAmong(addresses []netip.Addr) ([]netip.Addr, error) {
-	if len(addresses) == 0 || p.disguised() {
+	if len(addresses) == 0 || p.differsFromInterface() {
 		return addresses, nil
 	}
 	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
@@ -181,8 +181,10 @@ func (p *Path) ForeignAmong(addresses []netip.Addr) ([]netip.Addr, error) {
 	return slices.DeleteFunc(slices.Clone(addresses), isOwned), nil
 }
 
-// disguised reports whether the frames have another VLAN or MAC address than the interface.
-func (p *Path) disguised() bool { return p.VLAN != p.Routed.VLAN || p.SrcMAC != p.Routed.MAC }
+// differsFromInterface reports whether the frames have another VLAN or MAC address than the interface.
+func (p *Path) differsFromInterface() bool {
+	return p.VLAN != p.Routed.VLAN || p.SrcMAC != p.Routed.MAC
+}
 
 func fromIP(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
@@ -300,7 +302,7 @@ func (p *Path) Attach(srcMAC net.HardwareAddr, vlan uint16) (err error) {
 		p.VLAN = vlan
 	}
 	copy(p.SrcMAC[:], srcMAC)
-	p.Foreign = p.Foreign || p.disguised()
+	p.Foreign = p.Foreign || p.differsFromInterface()
 	if p.MTU == 0 || p.MTU > p.Routed.MTU {
 		p.MTU = p.Routed.MTU
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-const patience = 30 * time.Second
+const timeout = 30 * time.Second
 
 var (
 	ip      = netip.MustParseAddr
@@ -123,7 +123,7 @@ func TestResolveFindsTheNextHop(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newPair(t).Sender
 			labtest.Shell(t, n, "ip route add 2001:db8:1::/48 via 2001:db8::2")
-			mac, err := neighbours(t, n, request).Resolve(t.Context(), patience)
+			mac, err := neighbours(t, n, request).Resolve(t.Context(), timeout)
 			if err != nil || mac != peerMAC {
 				t.Errorf("%x, %v", mac, err)
 			}
@@ -140,7 +140,7 @@ func TestTheAgentAnswersForItsAddressAlone(t *testing.T) {
 	} {
 		pair := newPair(t)
 		neighbours(t, pair.Sender, route.Request{Dst: dst, Src: src, SrcMAC: ours})
-		mac, err := neighbours(t, pair.Collector, route.Request{Dst: src}).Resolve(t.Context(), patience)
+		mac, err := neighbours(t, pair.Collector, route.Request{Dst: src}).Resolve(t.Context(), timeout)
 		if err != nil || mac != [6]byte(ours) {
 			t.Errorf("%v is at %x, %v", src, mac, err)
 		}
@@ -156,7 +156,7 @@ func TestResolveEndsWithItsContext(t *testing.T) {
 	silent := neighbours(t, newPair(t).Sender, route.Request{Dst: ip("192.0.2.99")})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := silent.Resolve(ctx, patience); !errors.Is(err, context.Canceled) {
+	if _, err := silent.Resolve(ctx, timeout); !errors.Is(err, context.Canceled) {
 		t.Errorf("Resolve gave %v", err)
 	}
 }

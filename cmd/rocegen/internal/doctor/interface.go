@@ -50,12 +50,12 @@ func asRoot(commands string) string {
 func driver(f *node.Forecast) Check {
 	s := f.Survey
 	name := s.Name + " (" + s.Driver + ")"
-	rival, cure := s.RoCERival()
+	consumer, cure := s.RoCEConsumer()
 	switch {
 	case !s.Ethernet:
 		return verdict(Fail, "%s is not an Ethernet interface; name another with --iface", name).fix("rocegen devices")
-	case rival != "":
-		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, rival).
+	case consumer != "":
+		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, consumer).
 			fix("%s", asRoot(strings.Join(cure, " && ")))
 	case f.Plan.NoReceive != nil:
 		return verdict(OK, "%s is served by the packet backend", name)

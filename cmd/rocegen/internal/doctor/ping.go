@@ -70,7 +70,7 @@ func openPinger(p *route.Path) (*pinger, error) {
 
 // longest returns the longest of the packet lengths that was answered, or 0. It
 // tries each up to three times, since one loss says nothing about the MTU.
-func (p *pinger) longest(ctx context.Context, sizes []int, patience time.Duration) (longest int) {
+func (p *pinger) longest(ctx context.Context, sizes []int, timeout time.Duration) (longest int) {
 	const tries = 3
 	id := rand.IntN(1 << 16)
 	most := slices.Max(sizes)
@@ -84,7 +84,7 @@ func (p *pinger) longest(ctx context.Context, sizes []int, patience time.Duratio
 				_, _ = p.WriteToIP(packet, p.to) // one that cannot be sent is not answered
 			}
 		}
-		for err := p.SetReadDeadline(time.Now().Add(patience / tries)); err == nil && longest < most; {
+		for err := p.SetReadDeadline(time.Now().Add(timeout / tries)); err == nil && longest < most; {
 			var n int
 			n, _, err = p.ReadFromIP(buffer)
 			if m, bad := icmp.ParseMessage(p.reply.Protocol(), buffer[:n]); bad == nil && m.Type == p.reply {

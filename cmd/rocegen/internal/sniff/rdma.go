@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rocegen/rocegen/cmd/rocegen/internal/devices"
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -23,7 +22,7 @@ func namesRDMA(name string) bool { return rdmaName.MatchString(name) || hasRDMA(
 
 func hasRDMA(name string) bool {
 	device, _, _ := strings.Cut(name, ":")
-	return slices.ContainsFunc(devices.RDMAPorts(), func(p devices.Device) bool { return p.RDMADevice == device })
+	return slices.ContainsFunc(hostRDMAPorts(), func(p Device) bool { return p.RDMADevice == device })
 }
 
 // readRDMA runs tcpdump, whose libpcap can put a sniffer flow on an RDMA device.

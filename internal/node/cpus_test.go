@@ -1,4 +1,4 @@
-package host
+package node
 
 import (
 	"errors"
@@ -16,16 +16,16 @@ func TestWorkersGoNearTheNICAndApartFromTheOtherEnd(t *testing.T) {
 	allowed := []int{0, 1, 2, 3, 4, 5}
 	near := []int{4, 5, 6}
 	for _, c := range []struct {
-		workers Workers
+		workers placement
 		want    string
 	}{
-		{Workers{Queues: []int{0, 1}}, "[[4] [5]]"},
-		{Workers{Queues: []int{1}}, "[[5]]"},
-		{Workers{Queues: []int{0}, Collector: true}, "[[5]]"},
-		{Workers{Queues: []int{0, 1, 2}}, "[[4] [5] [0]]"},
-		{Workers{Queues: []int{0, 1}, CPUs: []int{3, 1}}, "[[3] [1]]"},
-		{Workers{Queues: []int{0, 1}, CPUs: []int{3}}, "2 queues share 1 CPUs"},
-		{Workers{Queues: []int{0}, CPUs: []int{6}}, "names CPU 6"},
+		{placement{Queues: []int{0, 1}}, "[[4] [5]]"},
+		{placement{Queues: []int{1}}, "[[5]]"},
+		{placement{Queues: []int{0}, Collector: true}, "[[5]]"},
+		{placement{Queues: []int{0, 1, 2}}, "[[4] [5] [0]]"},
+		{placement{Queues: []int{0, 1}, CPUs: []int{3, 1}}, "[[3] [1]]"},
+		{placement{Queues: []int{0, 1}, CPUs: []int{3}}, "2 queues share 1 CPUs"},
+		{placement{Queues: []int{0}, CPUs: []int{6}}, "names CPU 6"},
 	} {
 		var notice string
 		c.workers.Notice = func(text string) { notice = text }
@@ -38,7 +38,7 @@ func TestWorkersGoNearTheNICAndApartFromTheOtherEnd(t *testing.T) {
 
 func TestWorkersKeepOffTheirInterrupts(t *testing.T) {
 	interrupts := map[int]int{0: 0, 1: 1, 2: 2, 3: 3}
-	for want, w := range map[string]Workers{
+	for want, w := range map[string]placement{
 		"[[1]]":             {Queues: []int{0}},
 		"[[2] [3]]":         {Queues: []int{0, 1}},
 		"[[2]]":             {Queues: []int{3}, Collector: true},
@@ -56,9 +56,9 @@ func TestOneProcessorIsLeftOver(t *testing.T) {
 	t.Setenv("GOMAXPROCS", "")
 	before := runtime.GOMAXPROCS(0)
 	defer runtime.GOMAXPROCS(before)
-	defer Occupy(before)()
-	Occupy(2)()
-	Occupy(2)()
+	defer reserveProcs(before)()
+	reserveProcs(2)()
+	reserveProcs(2)()
 	if now := runtime.GOMAXPROCS(0); now != before+3 {
 		t.Errorf("%d processors for %d workers", now, before+2)
 	}

@@ -1,6 +1,4 @@
-// Package devices owns the list of what this host has: its interfaces and the
-// ports of its RDMA devices, each described so that it can be told from the rest.
-package devices
+package sniff
 
 import (
 	"fmt"
@@ -50,14 +48,14 @@ type Device struct {
 	GUID       string `json:"guid,omitempty"`
 }
 
-// List returns the interfaces of the calling thread's namespace, then the RDMA ports.
-func List() ([]Device, error) {
+// Devices returns the interfaces of the calling thread's namespace, then the RDMA ports.
+func Devices() ([]Device, error) {
 	links, err := netlink.LinkList()
 	if err != nil {
 		return nil, fmt.Errorf("list the interfaces: %w", err)
 	}
 	var list []Device
-	ports := RDMAPorts()
+	ports := hostRDMAPorts()
 	for _, link := range links {
 		d := describe(nic.Describe(link))
 		if i := slices.IndexFunc(ports, func(p Device) bool { return p.Interface == d.Name }); i >= 0 {

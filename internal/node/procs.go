@@ -1,4 +1,4 @@
-package host
+package node
 
 import (
 	"os"
@@ -11,11 +11,11 @@ var busy struct {
 	goroutines int
 }
 
-// Occupy notes n goroutines that may never yield, until release is called. It raises
+// reserveProcs notes n goroutines that may never yield, until release is called. It raises
 // GOMAXPROCS to one more than all of those, so that timers, signals and the other
 // goroutines do not wait for one of them to be preempted. It never lowers it, and leaves
 // a value from the environment alone.
-func Occupy(n int) (release func()) {
+func reserveProcs(n int) (release func()) {
 	busy.Lock()
 	defer busy.Unlock()
 	busy.goroutines += n

@@ -1,4 +1,4 @@
-package devices
+package sniff
 
 import (
 	"os"

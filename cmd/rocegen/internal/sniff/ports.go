@@ -1,4 +1,4 @@
-package devices
+package sniff
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// RDMAPorts returns the ports of the RDMA devices.
-func RDMAPorts() []Device { return rdmaPorts("/sys/class/infiniband") }
+// hostRDMAPorts returns the ports of the RDMA devices.
+func hostRDMAPorts() []Device { return rdmaPorts("/sys/class/infiniband") }
 
 func rdmaPorts(class string) (ports []Device) {
 	directories, _ := filepath.Glob(filepath.Join(class, "*", "ports", "*")) // the pattern is well-formed

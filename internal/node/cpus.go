@@ -1,6 +1,4 @@
-// Package host owns the choice of CPUs for workers, and tells which rocegen is running. Its
-// directories own the rest of what rocegen asks of the machine: interfaces, routes and neighbours.
-package host
+package node
 
 import (
 	"fmt"
@@ -14,8 +12,8 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// Workers describes the workers that need CPUs.
-type Workers struct {
+// placement describes the workers that need CPUs.
+type placement struct {
 	// Interface is the NIC that they serve, or nil.
 	Interface *nic.Interface
 	// Queues has the NIC queue of each worker, and is not empty.
@@ -30,12 +28,12 @@ type Workers struct {
 	Notice func(text string)
 }
 
-// Place returns the CPUs of each worker; a worker with none is not to be pinned.
+// placeOnCPUs returns the CPUs of each worker; a worker with none is not to be pinned.
 // Without a choice by the user, each gets one near the NIC: a sender's from the first
 // upwards and a collector's from the last downwards, so that the two stay apart on
 // one host. They keep off the CPUs that take their queues' interrupts, where the kernel
 // does its share of the work on each frame.
-func Place(w Workers) ([][]int, error) {
+func placeOnCPUs(w placement) ([][]int, error) {
 	allowed := AllowedCPUs()
 	if allowed == nil {
 		return make([][]int, len(w.Queues)), nil
@@ -78,7 +76,7 @@ func CheckWorkers(queues []int) error {
 	return nil
 }
 
-func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, error) {
+func (w *placement) place(allowed, near []int, interrupts map[int]int) ([][]int, error) {
 	for _, cpu := range w.CPUs {
 		if !slices.Contains(allowed, cpu) {
 			return nil, usage.Errorf("%v names CPU %d, on which this process may not run; "+
@@ -102,7 +100,7 @@ func (w *Workers) place(allowed, near []int, interrupts map[int]int) ([][]int, e
 
 // avoid reorders the CPUs so that the workers take those first that serve none of their
 // interrupts. If those are too few, a worker at least keeps off its own queue's.
-func (w *Workers) avoid(cpus []int, interrupts map[int]int) []int {
+func (w *placement) avoid(cpus []int, interrupts map[int]int) []int {
 	serves := func(queue, cpu int) bool {
 		interrupted, known := interrupts[queue]
 		return known && interrupted == cpu
@@ -127,7 +125,7 @@ func (w *Workers) avoid(cpus []int, interrupts map[int]int) []int {
 
 // choose returns the allowed CPUs of the NIC's node, or all the allowed ones if those
 // are too few, in the order in which the workers take them.
-func (w *Workers) choose(allowed, near []int) []int {
+func (w *placement) choose(allowed, near []int) []int {
 	cpus := slices.DeleteFunc(slices.Clone(near), func(cpu int) bool { return !slices.Contains(allowed, cpu) })
 	if len(cpus) < len(w.Queues) {
 		for _, cpu := range allowed {
