@@ -22,7 +22,11 @@ type needs struct {
 }
 
 // Hindrance is why something does not work, and the command that cures it, if one does.
-type Hindrance struct{ Cause, Cure string }
+type Hindrance struct {
+	Cause, Cure string
+	// Members, if the interface is a bond or the like, are the interfaces to open in its place.
+	Members []string
+}
 
 func (h *Hindrance) Error() string {
 	if h.Cure == "" {
@@ -91,11 +95,7 @@ func receiveObstacle(s *nic.Survey) *Hindrance {
 		return nil
 	}
 	cause = fmt.Sprintf("AF_XDP hears nothing on %s, as %s", s.Name, cause)
-	if len(s.Members) > 0 {
-		cause += fmt.Sprintf("; for AF_XDP, name the member on which the replies arrive (%s) as the interface",
-			strings.Join(s.Members, " or "))
-	}
-	return &Hindrance{Cause: cause}
+	return &Hindrance{Cause: cause, Members: s.Members}
 }
 
 func attachRefusal(s *nic.Survey, hasFragments bool) *Hindrance {

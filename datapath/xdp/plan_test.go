@@ -2,6 +2,7 @@ package xdp
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,13 +133,19 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 		{"ixgbevf", linux(6, 1), 1500, nil, "packet AF_XDP hears nothing on eth1"},
 		{"hv_netvsc", linux(7, 3), 1500, nil, "packet AF_XDP hears nothing on eth1"},
 		{"unheard_of", linux(7, 3), 1500, func(s *nic.Survey) { s.Native = false }, "cannot redirect"},
-		{"bonding", linux(7, 3), 1500, func(s *nic.Survey) { s.Members = []string{"a", "b"} }, "arrive (a or b)"},
+		{"bonding", linux(7, 3), 1500, func(s *nic.Survey) {
+			s.Members = []string{"a",
+				"b"}
+		}, "runs the program on its members"},
 	} {
 		s := model{driver: c.driver, chains: c.driver == "ice"}.survey(c.version, c.mtu)
 		if c.change != nil {
 			c.change(s)
 		}
 		mode, why := newPlan(s, sender).Mode(ZeroCopyAuto)
+		if why != nil && !slices.Equal(why.Members, s.Members) {
+			t.Errorf("%s has the members %q", c.driver, why.Members)
+		}
 		if got := fmt.Sprintf("%s %v", mode, why); !strings.Contains(got, c.want) {
 			t.Errorf("%s on %v at %d: %s", c.driver, c.version, c.mtu, got)
 		}

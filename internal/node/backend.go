@@ -116,16 +116,28 @@ func blamesXDP(err error) bool {
 
 // adviseXDP adds to an error of package xdp the options that avoid it.
 func adviseXDP(err error) error {
+	var hindrance *xdp.Hindrance
 	switch {
 	case !blamesXDP(err):
 		return err
 	case errors.Is(err, datapath.ErrNoZeroCopy):
 		return fmt.Errorf("%w; `rocegen devices` shows which interfaces offer it, and %v auto allows copy mode",
 			err, option.ZeroCopy)
+	case errors.As(err, &hindrance):
+		return fmt.Errorf("%w%s", err, adviseMembers(hindrance))
 	case errors.Is(err, xdp.ErrSpansBuffers):
 		return fmt.Errorf("%w; use %v 2048 or %v packet", err, option.MTU, option.Backend)
 	}
 	return fmt.Errorf("%w; %v packet needs no XDP", err, option.Backend)
+}
+
+// adviseMembers returns what to add to the cause of a hindrance, if another interface avoids it.
+func adviseMembers(h *xdp.Hindrance) string {
+	if len(h.Members) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; for AF_XDP, give %v the member on which the replies arrive (%s)",
+		option.Interface, strings.Join(h.Members, " or "))
 }
 
 // advisePacket adds to an error of package packet the options that avoid it.

@@ -45,7 +45,11 @@ func Plan(wire *nic.Interface, o Options) (*Forecast, error) {
 
 // Mode returns the mode that the backend auto is expected to get, and what keeps it from a better one.
 func (f *Forecast) Mode() (datapath.Mode, *xdp.Hindrance) {
-	return f.Plan.Mode(zeroCopyChoices[f.node.Options.ZeroCopy])
+	mode, why := f.Plan.Mode(zeroCopyChoices[f.node.Options.ZeroCopy])
+	if why != nil {
+		why = &xdp.Hindrance{Cause: why.Cause + adviseMembers(why), Cure: why.Cure}
+	}
+	return mode, why
 }
 
 // Try opens the link as Dial would, and closes it again. It sends nothing, but attaching
