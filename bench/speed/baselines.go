@@ -21,7 +21,7 @@ var sources embed.FS
 // returns frames a second.
 var baselines = map[string]func() (float64, error){"plain": plainFrames, "copy": copyAndCRC, "asavie": asavieLoop}
 
-// plainFrames builds Key-Write frames the plain way: a template, the fields, and
+// plainFrames builds Key-Write frames for the baseline: a template, the fields, and
 // three calls of hash/crc32.
 func plainFrames() (float64, error) {
 	const frames, buffers, stride = 3_000_000, 2048, 2048

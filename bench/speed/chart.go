@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/plot/vg"
 )
 
-// chart draws the ratios to the plain way. Unlike the rates, they hold when the
+// chart draws the ratios to the baseline. Unlike the rates, they hold when the
 // machine's speed drifts from row to row.
 type chart struct {
 	names  []string
@@ -18,14 +18,14 @@ type chart struct {
 }
 
 func (c *chart) add(row *comparison, ratio float64) {
-	if name, isNull := strings.CutPrefix(row.name, "null: "); isNull && row.against == "the plain way" {
+	if name, isNull := strings.CutPrefix(row.name, "null: "); isNull && row.against == "the baseline" {
 		c.names = append(c.names, strings.ReplaceAll(name, "`", ""))
 		c.ratios = append(c.ratios, ratio)
 	}
 }
 
 func (c *chart) save(path string) error {
-	names := append(c.names, "The plain way")
+	names := append(c.names, "The baseline")
 	ratios := append(c.ratios, 1)
 	slices.Reverse(names)
 	slices.Reverse(ratios)
@@ -38,7 +38,7 @@ func (c *chart) save(path string) error {
 	bars.LineStyle.Width = 0
 	p := plot.New()
 	p.Title.Text = "Building frames on one core, with no NIC"
-	p.X.Label.Text = "Times as fast as the plain way"
+	p.X.Label.Text = "Times as fast as the baseline"
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color = nil
 	p.Add(grid, bars)

@@ -41,8 +41,8 @@ func (r *rig) measureLimits(w io.Writer) (missed error) {
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
 	many, manyErr := r.runSend(nil, "--backend null -n 50M -q 1024")
 	rings, ringsErr := r.runSend(r.collecting.Sender, "192.0.2.2 -D 1s")
-	crowd, crowdErr := r.runSend(r.collecting.Sender, "192.0.2.2 -D 1s --keys uniform "+thousandSources)
-	if err := errors.Join(shortErr, longErr, manyErr, ringsErr, crowdErr); err != nil {
+	sources, sourcesErr := r.runSend(r.collecting.Sender, "192.0.2.2 -D 1s --keys uniform "+thousandSources)
+	if err := errors.Join(shortErr, longErr, manyErr, ringsErr, sourcesErr); err != nil {
 		return err
 	}
 	const most, noise = 64, 2 // MiB
@@ -50,8 +50,8 @@ func (r *rig) measureLimits(w io.Writer) (missed error) {
 		fmt.Sprintf("%.1f and %.1f MiB", short.residentMiB, long.residentMiB), "flat, under 64", "")
 	line(max(many.residentMiB, rings.residentMiB) < most, "The same with 1,024 queue pairs, and reliable on veth",
 		fmt.Sprintf("%.1f and %.1f MiB", many.residentMiB, rings.residentMiB), "under 64", "")
-	line(crowd.residentMiB < 2*most, "veth: resident memory of 1,000 senders",
-		fmt.Sprintf("%.1f MiB", crowd.residentMiB), "under 128", "")
+	line(sources.residentMiB < 2*most, "veth: resident memory of 1,000 senders",
+		fmt.Sprintf("%.1f MiB", sources.residentMiB), "under 128", "")
 	return missed
 }
 

@@ -22,14 +22,14 @@ func init() { baselines["translator-alone"] = translatorAlone }
 
 // reportRows are those of reports that come from outside, or go there.
 func (r *rig) reportRows() []comparison {
-	const thePlainWay, csv, jsonLines = "the plain way", "%d,%d\n", `{"key":%d,"value":%d}` + "\n"
+	const baseline, csv, jsonLines = "the baseline", "%d,%d\n", `{"key":%d,"value":%d}` + "\n"
 	plain := goBaseline(nil, "plain")
 	return []comparison{
-		{"null: `--input`, CSV of random keys", thePlainWay, r.fromFile("keys.csv", csv, ""), plain, 2, 4},
-		{"null: `--input`, JSON Lines", thePlainWay, r.fromFile("keys.jsonl", jsonLines, ""), plain, 0, 0},
-		{"null: `--input --loop`, 64 queue pairs", thePlainWay,
+		{"null: `--input`, CSV of random keys", baseline, r.fromFile("keys.csv", csv, ""), plain, 2, 4},
+		{"null: `--input`, JSON Lines", baseline, r.fromFile("keys.jsonl", jsonLines, ""), plain, 0, 0},
+		{"null: `--input --loop`, 64 queue pairs", baseline,
 			r.fromFile("keys.csv", csv, "--loop -q 64 -D 300ms"), plain, 4, 8},
-		{"alone: the translator, in reports/s", thePlainWay, goBaseline(nil, "translator-alone"), plain, 2, 5},
+		{"alone: the translator, in reports/s", baseline, goBaseline(nil, "translator-alone"), plain, 2, 5},
 		{"veth: `report --backend xdp`", "`send`, blind", side{rate: r.reportRate},
 			r.send(r.dropping.Sender, blind), 0.9, 1},
 	}

@@ -19,16 +19,16 @@ const thousandSources = "--src-ip 198.18.0.1-198.18.3.232"
 
 // workloadRows are those of telemetry as a network makes it.
 func (r *rig) workloadRows() []comparison {
-	const thePlainWay = "the plain way"
+	const baseline = "the baseline"
 	plain := goBaseline(nil, "plain")
 	null := func(flags string) side { return r.send(nil, "--backend null -D 300ms --keys uniform "+flags) }
 	twoMillion := side{rate: func() (float64, error) { return 2e6, nil }}
 	return []comparison{
-		{"null: a mix of four primitives", thePlainWay,
+		{"null: a mix of four primitives", baseline,
 			null("--mix keywrite=60,append=20,keyincrement=10,postcard=10"), plain, 4, 8},
-		{"null: Key-Write, 20 bytes", thePlainWay, null("--size 20"), plain, 4, 8},
-		{"null: 1,000 source addresses", thePlainWay, null(thousandSources), plain, 4, 8},
-		{"null: Append, entries of 16 bytes", thePlainWay, null("--primitive append --entry-size 16"), plain, 0, 0},
+		{"null: Key-Write, 20 bytes", baseline, null("--size 20"), plain, 4, 8},
+		{"null: 1,000 source addresses", baseline, null(thousandSources), plain, 4, 8},
+		{"null: Append, entries of 16 bytes", baseline, null("--primitive append --entry-size 16"), plain, 0, 0},
 		{"null: `--traffic`, in packets/s, with the check of the file", "the target", side{rate: r.trafficRate},
 			twoMillion, 1, 2},
 	}

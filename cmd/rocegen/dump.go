@@ -261,9 +261,9 @@ func (c *dumpCommand) format(f *decode.Frame) {
 
 func (c *dumpCommand) summarise(ctx context.Context) error {
 	result := struct {
-		*analyze.Story
+		*analyze.Analysis
 		Error string `json:"error,omitempty"`
-	}{Story: analyze.New()}
+	}{Analysis: analyze.New()}
 	err := c.each(ctx, func(f *decode.Frame) error {
 		result.Add(f)
 		return nil

@@ -18,8 +18,8 @@ import (
 // most is the limit on connections, and that on flows.
 const most = 1 << 16
 
-// Story is what the frames so far tell. Call Finish after the last.
-type Story struct {
+// Analysis is what the frames so far tell. Call Finish after the last.
+type Analysis struct {
 	Frames      uint64        `json:"frames"`
 	RoCEFrames  uint64        `json:"roce_frames"`
 	Reports     uint64        `json:"reports"`
@@ -78,9 +78,9 @@ func (s *span) add(at time.Time) {
 
 func (s *span) seconds() float64 { return s.last.Sub(s.first).Seconds() }
 
-// New returns the story of no frames.
-func New() *Story {
-	return &Story{
+// New returns the analysis of no frames.
+func New() *Analysis {
+	return &Analysis{
 		Connections: []*Connection{}, Flows: []*Flow{}, Findings: []Finding{},
 		connections: map[side]*Connection{}, flows: map[flowKey]*Flow{}, directions: map[hosts]*direction{},
 		owners: map[queuePair]*Connection{}, byFirstPSN: map[startKey]*Connection{},
@@ -89,7 +89,7 @@ func New() *Story {
 }
 
 // Add takes the next frame, of any kind.
-func (s *Story) Add(f *decode.Frame) {
+func (s *Analysis) Add(f *decode.Frame) {
 	s.Frames++
 	s.span.add(f.Captured.Time)
 	switch f.Kind {
@@ -106,7 +106,7 @@ func (s *Story) Add(f *decode.Frame) {
 	}
 }
 
-func (s *Story) addRoCE(f *decode.Frame) {
+func (s *Analysis) addRoCE(f *decode.Frame) {
 	s.RoCEFrames++
 	if f.Fault != "" {
 		s.malformed.add(f)
@@ -145,13 +145,13 @@ func (s *Story) addRoCE(f *decode.Frame) {
 	case f.Like.Is(roce.IsResponse):
 		flow.respond(f)
 	default:
-		flow.noteGreeting(f)
+		flow.noteAdvertisement(f)
 		flow.request(f)
 	}
 }
 
 // newFlow starts a flow in place of any with that key. It returns nil at the limit.
-func (s *Story) newFlow(key flowKey) *Flow {
+func (s *Analysis) newFlow(key flowKey) *Flow {
 	if len(s.Flows) >= most {
 		return nil
 	}
@@ -168,7 +168,7 @@ func (s *Story) newFlow(key flowKey) *Flow {
 	return flow
 }
 
-func (s *Story) direction(h hosts) *direction {
+func (s *Analysis) direction(h hosts) *direction {
 	if s.directions[h] == nil {
 		s.directions[h] = new(direction)
 	}

@@ -56,7 +56,7 @@ var (
 	muchLater = []byte{}
 )
 
-func expect(t *testing.T, s *Story, wantKinds, wantText string) {
+func expect(t *testing.T, s *Analysis, wantKinds, wantText string) {
 	t.Helper()
 	var kinds, texts []string
 	for _, f := range s.Findings {
@@ -68,7 +68,7 @@ func expect(t *testing.T, s *Story, wantKinds, wantText string) {
 	}
 }
 
-func tell(frames ...[]byte) *Story {
+func analysisOf(frames ...[]byte) *Analysis {
 	s := New()
 	now := capturetest.Start
 	for i, data := range frames {
@@ -124,7 +124,7 @@ func TestFindings(t *testing.T) {
 		{"source_port_rewritten", "port 50001, not 4791", [][]byte{sniffed(1), sniffed(2), sniffed(3)}},
 		{"icrc_bad", "2 frames", [][]byte{sniffed(1), changed(sniffed(2), 56, 1)}},
 	} {
-		expect(t, tell(c.frames...), c.kinds, c.text)
+		expect(t, analysisOf(c.frames...), c.kinds, c.text)
 	}
 }
 
@@ -133,20 +133,20 @@ func TestFlowsPastTheLimitAreCounted(t *testing.T) {
 	for qp := range roce.QPN(most + 3) {
 		frames = append(frames, host{client.flow, qp + 2}.send(roce.UC|roce.SendOnly, 0))
 	}
-	s := tell(frames...)
+	s := analysisOf(frames...)
 	if len(s.Flows) != most || len(s.Findings) != 1 || !strings.HasPrefix(s.Findings[0].Text, "3 frames not followed") {
 		t.Errorf("%d flows, %v", len(s.Flows), s.Findings)
 	}
 }
 
-// FuzzFrames requires that any frames give a story, valid JSON and printable text.
+// FuzzFrames requires that any frames give an analysis, valid JSON and printable text.
 func FuzzFrames(f *testing.F) {
 	frames := capturetest.Frames(f, capturetest.Recorded("nak"))
 	for i := range frames[3:] {
 		f.Add(frames[i], frames[i+1], frames[i+3][:len(frames[i+3])-i])
 	}
 	f.Fuzz(func(t *testing.T, a, b, c []byte) {
-		tell(a, b, c).Print(io.Discard)
+		analysisOf(a, b, c).Print(io.Discard)
 		var captured capture.Frame
 		var frame decode.Frame
 		captured.SetEthernet(c, len(c)+len(a)%2)

@@ -35,7 +35,7 @@ func decodeFile(t *testing.T, path string) (frames []*decode.Frame) {
 	return frames
 }
 
-func tellDecoded(frames []*decode.Frame) *Story {
+func analysisOfDecoded(frames []*decode.Frame) *Analysis {
 	s := New()
 	for _, f := range frames {
 		s.Add(f)
@@ -68,7 +68,7 @@ func TestCases(t *testing.T) {
 		"reads-over-grant":    {7, "nak", "3 READs or atomics open at once, where the handshake grants 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := tellDecoded(decodeFile(t, capturetest.Recorded("cases/"+name)))
+			s := analysisOfDecoded(decodeFile(t, capturetest.Recorded("cases/"+name)))
 			expect(t, s, c.kinds, c.text)
 			if s.RoCEFrames != c.frames {
 				t.Errorf("%d RoCE frames, want %d", s.RoCEFrames, c.frames)
@@ -85,7 +85,7 @@ func TestHealthyCapturesHaveNoFindingWhereverTheyAreCut(t *testing.T) {
 		}
 		frames := decodeFile(t, path)
 		for cut := range frames {
-			for _, s := range []*Story{tellDecoded(frames[:cut]), tellDecoded(frames[cut:])} {
+			for _, s := range []*Analysis{analysisOfDecoded(frames[:cut]), analysisOfDecoded(frames[cut:])} {
 				if len(s.Findings) > 0 {
 					t.Errorf("%s, cut at frame %d: %v", path, cut, s.Findings)
 				}

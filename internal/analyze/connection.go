@@ -59,7 +59,7 @@ type Connection struct {
 }
 
 // follow moves a connection on by a CM message.
-func (s *Story) follow(f *decode.Frame) {
+func (s *Analysis) follow(f *decode.Frame) {
 	m := &f.CM
 	c := s.connections[side{f.From(), m.LocalID}]
 	if c == nil && m.Type != cm.REQ {
@@ -101,7 +101,7 @@ func (s *Story) follow(f *decode.Frame) {
 }
 
 // request starts a connection, unless the REQ repeats that of c.
-func (s *Story) request(f *decode.Frame, c *Connection) {
+func (s *Analysis) request(f *decode.Frame, c *Connection) {
 	r := &f.CM.Request
 	if c == nil || c.ClientQPN != r.QPN || c.ServerPSN != r.PSN || c.Server != f.To() || c.State == "disconnected" {
 		if len(s.Connections) >= most {
@@ -129,7 +129,7 @@ func (s *Story) request(f *decode.Frame, c *Connection) {
 	c.requests.add(f)
 }
 
-func (s *Story) accept(c *Connection, r *cm.Reply) {
+func (s *Analysis) accept(c *Connection, r *cm.Reply) {
 	c.State = "accepted"
 	c.ServerQPN = r.QPN
 	c.ClientPSN = r.PSN
@@ -152,9 +152,9 @@ func (s *Story) accept(c *Connection, r *cm.Reply) {
 	back.next = c.ServerPSN
 }
 
-// noteGreeting records the region that a DTA collector offers. A server counts as one if the connection's first
-// request is a SEND from it that has the length of a greeting.
-func (flow *Flow) noteGreeting(f *decode.Frame) {
+// noteAdvertisement records the region that a DTA collector offers. A server counts as one if the connection's first
+// request is a SEND from it that has the length of a region advertisement.
+func (flow *Flow) noteAdvertisement(f *decode.Frame) {
 	c := flow.connection
 	if c == nil || flow == c.toServer || flow.started || c.toServer.started || f.Opcode != roce.SendOnly ||
 		f.Check == decode.Truncated {

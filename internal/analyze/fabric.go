@@ -21,7 +21,7 @@ type icmpKey struct {
 }
 
 // tallyIn counts a frame under a key, within the limit on keys.
-func tallyIn[K comparable](s *Story, tallies map[K]tally, key K, f *decode.Frame) {
+func tallyIn[K comparable](s *Analysis, tallies map[K]tally, key K, f *decode.Frame) {
 	t, known := tallies[key]
 	if !known && len(tallies) >= most {
 		s.unfollowed.add(f)
@@ -31,7 +31,7 @@ func tallyIn[K comparable](s *Story, tallies map[K]tally, key K, f *decode.Frame
 	tallies[key] = t
 }
 
-func (s *Story) notePause(f *decode.Frame) {
+func (s *Analysis) notePause(f *decode.Frame) {
 	for priority, p := range f.Pauses {
 		if p.Named && p.Quanta > 0 {
 			tallyIn(s, s.pauses, pauseKey{string(f.Captured.SrcMAC), priority}, f)
@@ -39,7 +39,7 @@ func (s *Story) notePause(f *decode.Frame) {
 	}
 }
 
-func (s *Story) judgeFabric() {
+func (s *Analysis) judgeFabric() {
 	for key, t := range s.pauses {
 		scope := fmt.Sprint("on priority ", key.priority)
 		if key.priority == decode.WholeLink {

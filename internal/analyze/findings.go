@@ -17,12 +17,12 @@ type Finding struct {
 	Text  string `json:"text"`
 }
 
-func (s *Story) find(kind string, frame uint64, format string, args ...any) {
+func (s *Analysis) find(kind string, frame uint64, format string, args ...any) {
 	s.Findings = append(s.Findings, Finding{kind, frame, fmt.Sprintf(format, args...)})
 }
 
 // findAny makes a finding of a tally that is not empty. The text follows its count.
-func (s *Story) findAny(kind string, t tally, noun, format string, args ...any) {
+func (s *Analysis) findAny(kind string, t tally, noun, format string, args ...any) {
 	if t.count > 0 {
 		s.find(kind, t.first, "%s %s", counted(t.count, noun), fmt.Sprintf(format, args...))
 	}
@@ -36,7 +36,7 @@ func counted(n uint64, noun string) string {
 }
 
 // Finish fills in the totals and the findings, in the order of their frames.
-func (s *Story) Finish() {
+func (s *Analysis) Finish() {
 	s.Seconds = s.span.seconds()
 	s.Flows = slices.DeleteFunc(s.Flows, func(f *Flow) bool { return f.Frames == 0 })
 	for _, c := range s.Connections {
@@ -67,7 +67,7 @@ func (s *Story) Finish() {
 	})
 }
 
-func (s *Story) judgeConnection(c *Connection) {
+func (s *Analysis) judgeConnection(c *Connection) {
 	name := fmt.Sprintf("the connection from %v to %v port %d", c.Client, c.Server, c.Port)
 	switch {
 	case c.State == "rejected":
@@ -112,7 +112,7 @@ func (flow *Flow) causeOfNAK(syndrome roce.Syndrome, psn roce.PSN) string {
 	return cmp.Or(nakMeanings[syndrome], "the code is not defined")
 }
 
-func (s *Story) judgeFrames(flow *Flow) {
+func (s *Analysis) judgeFrames(flow *Flow) {
 	c := &flow.icrc
 	s.findAny("icrc_zero", c.zero, "frame", "%v with an ICRC of 0: the sender computes none", flow)
 	if c.mended == c.wrong.count {
@@ -140,7 +140,7 @@ func (s *Story) judgeFrames(flow *Flow) {
 	}
 }
 
-func (s *Story) judgeRequests(flow *Flow) {
+func (s *Analysis) judgeRequests(flow *Flow) {
 	c := flow.connection
 	if flow.wrongStart.count > 0 {
 		want := c.ServerPSN

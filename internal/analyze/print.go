@@ -10,8 +10,8 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 )
 
-// Print tells a finished story.
-func (s *Story) Print(w io.Writer) {
+// Print writes a finished analysis.
+func (s *Analysis) Print(w io.Writer) {
 	fmt.Fprintf(w, "%s in %.3f s: %s RoCE, %s; %s\n",
 		counted(s.Frames, "frame"), s.Seconds, units.Grouped(s.RoCEFrames),
 		counted(s.Reports, "DTA report"), counted(uint64(len(s.Connections)), "connection"))

@@ -59,7 +59,7 @@ func TestTheRulesOfAResponder(t *testing.T) {
 			req, server.message(cm.Message{Type: cm.REP, LocalID: 2, RemoteID: 1, Transaction: 9}), rtu,
 		}},
 	} {
-		expect(t, tell(c.frames...), c.kinds, c.text)
+		expect(t, analysisOf(c.frames...), c.kinds, c.text)
 	}
 }
 
@@ -75,7 +75,7 @@ func TestARightUDPChecksumIsNoFinding(t *testing.T) {
 	if err != nil || udp.Checksum == 0 {
 		t.Fatal(err, udp.Checksum)
 	}
-	expect(t, tell(slices.Concat(packet.Data()[:34], summed.Bytes())), "", "")
+	expect(t, analysisOf(slices.Concat(packet.Data()[:34], summed.Bytes())), "", "")
 }
 
 func TestSilenceAndOrder(t *testing.T) {
@@ -107,6 +107,6 @@ func TestSilenceAndOrder(t *testing.T) {
 		{"gap resend", "1 frame", connected(write(101), muchLater, write(100), ack(101))},
 		{"seen_twice resend", "2 frames recorded again", [][]byte{write(1), mirrored, write(1), mirrored}},
 	} {
-		expect(t, tell(c.frames...), c.kinds, c.text)
+		expect(t, analysisOf(c.frames...), c.kinds, c.text)
 	}
 }

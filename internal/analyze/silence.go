@@ -85,7 +85,7 @@ func (a *answers) confirm(upTo roce.PSN, at time.Time) {
 func (a *answers) reach(psn roce.PSN) bool { return a.heard && a.highest.Sub(psn) > 0 }
 
 // settles reports whether the answers can be those to a request of the flow, and leave it nothing to wait for.
-func (s *Story) settles(a *answers, flow *Flow, r *openRequest) bool {
+func (s *Analysis) settles(a *answers, flow *Flow, r *openRequest) bool {
 	// A sniffer may record an answer before its request, and the capture may end between them.
 	const mostRecordedEarly = 1024
 	since := r.position
@@ -104,7 +104,7 @@ func (s *Story) settles(a *answers, flow *Flow, r *openRequest) bool {
 
 // answered reports whether any response may have settled the request. No frame names its sender's queue pair,
 // so with no handshake every flow the other way is given the benefit of the doubt.
-func (s *Story) answered(flow *Flow, r *openRequest) bool {
+func (s *Analysis) answered(flow *Flow, r *openRequest) bool {
 	if flow.peer != nil {
 		return flow.peer.answers.refused || s.settles(&flow.peer.answers, flow, r)
 	}
@@ -114,7 +114,7 @@ func (s *Story) answered(flow *Flow, r *openRequest) bool {
 }
 
 // judgeSilence reports the oldest of the sampled requests that is overdue and has no answer.
-func (s *Story) judgeSilence(flow *Flow) {
+func (s *Analysis) judgeSilence(flow *Flow) {
 	end := s.span.last
 	if c := flow.connection; c != nil && !c.closed.IsZero() {
 		end = c.closed
@@ -136,7 +136,7 @@ func (s *Story) judgeSilence(flow *Flow) {
 }
 
 // causeOfSilence returns a clause with what the capture shows and no other finding tells, or "".
-func (s *Story) causeOfSilence(flow *Flow) string {
+func (s *Analysis) causeOfSilence(flow *Flow) string {
 	if c := s.byFirstPSN[startKey{hosts{flow.Src, flow.Dst}, flow.firstPSN}]; c != nil && flow.connection == nil {
 		return fmt.Sprintf("; the handshake with that first PSN, in frame %d, names QP %#x", c.Frame, c.ServerQPN)
 	}

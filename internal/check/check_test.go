@@ -129,7 +129,7 @@ func TestCorrectRespondersFailNothing(t *testing.T) {
 				t.Fatalf("%v: %+v", err, report)
 			}
 			if !slices.ContainsFunc(report.Quirks, func(h Quirk) bool { return strings.Contains(h.Observed, quirk) }) {
-				t.Errorf("no habit has %q: %v", quirk, report.Quirks)
+				t.Errorf("no quirk has %q: %v", quirk, report.Quirks)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	Disconnecting              // we wait for a DREP
 	Closed                     // we ended it
 	ClosedByPeer               // the peer sent a DREQ
-	Rejected                   // see Machine.Rejection
+	Rejected                   // by a REJ, which Machine.Rejection returns
 	TimedOut                   // the handshake got no answer
 )
 

@@ -77,7 +77,7 @@ func placeMixed(records unsafe.Pointer, stride int, keys []placed, base, slotLen
 	}
 }
 
-// Cover adds the memory of a writer whose reports are dealt out by key.
+// Cover adds the memory of a writer whose reports are partitioned by key.
 func Cover(l *simd.Lines, w Writer) {
 	keyed, _ := w.(*keyedWriter)
 	simd.Cover(l, keyed)

@@ -40,23 +40,23 @@ type Conn struct {
 	// the one that was given to Attach had had none.
 	AnsweredQPN roce.QPN
 
-	endpoint    *Endpoint
-	templates   [4]*stamp.Template // the last shapes sent, the latest first
-	matcher     stamp.Matcher
-	rkey        roce.RKey
-	service     roce.Opcode
-	unmet       *Fixed // of a fixed queue pair that has had no frame
-	deadline    clock.Time
-	isReady     bool
-	removed     bool
-	numberGiven bool
-	state       cm.State
-	index       int // in Endpoint.conns
-	responder   *rc.Responder
-	notifier    rc.Notifier
-	transport   rc.Config
-	greeting    []byte
-	openedAt    clock.Time
+	endpoint      *Endpoint
+	templates     [4]*stamp.Template // the last shapes sent, the latest first
+	matcher       stamp.Matcher
+	rkey          roce.RKey
+	service       roce.Opcode
+	unmet         *Fixed // of a fixed queue pair that has had no frame
+	deadline      clock.Time
+	isReady       bool
+	removed       bool
+	numberGiven   bool
+	state         cm.State
+	index         int // in Endpoint.conns
+	responder     *rc.Responder
+	notifier      rc.Notifier
+	transport     rc.Config
+	advertisement []byte
+	openedAt      clock.Time
 }
 
 // Params describes the local side of an outgoing connection.

@@ -2,10 +2,10 @@
 // A sender and a collector run the same loop; a collector adds a [Listen].
 //
 // An [Endpoint] is a machine like those that it drives: it reads no clock and
-// never waits. [Endpoint.Turn] hands the frames that arrived to their connections,
+// never waits. [Endpoint.Poll] hands the frames that arrived to their connections,
 // runs the timers that are due, lets the tasks post work, sends a batch, and says
-// when the next turn is due. A [Worker] adds the mail through which other
-// goroutines reach it, and a [Scheduler] gives it its turns.
+// when the next poll is due. A [Worker] adds the mail through which other
+// goroutines reach it, and a [Scheduler] polls it.
 package endpoint
 
 import (
@@ -28,7 +28,7 @@ import (
 type Config struct {
 	Port datapath.Port
 	// Lenient accepts what DTA's script and switch send: any ICRC, any source
-	// queue pair on a CM message, and any PSN on the ACK of the greeting.
+	// queue pair on a CM message, and any PSN on the ACK of the region advertisement.
 	Lenient bool
 	// Admit, if set, is asked before each request is looked at; false drops it. The
 	// request arrived between since and now, which lie far apart after a stall.
@@ -56,7 +56,7 @@ type QPNRange struct {
 // the highest, which is for multicast.
 var AllQPNs = QPNRange{First: 1 << 20, Count: roce.Mask24 - 1<<20}
 
-// Task runs once a turn until it is done. It returns when it next needs a turn
+// Task runs once a poll until it is done. It returns when it next needs a poll
 // of its own accord; it also gets one after every frame sent or received.
 type Task func(now clock.Time) (wake clock.Time, done bool)
 
@@ -94,7 +94,7 @@ type Endpoint struct {
 	linkUpAt   clock.Time // when the link was last seen up
 	receivedAt clock.Time
 	drainedAt  clock.Time // when Receive last left nothing behind
-	quiet      bool       // the last turn found that nothing had come for quietAfter
+	quiet      bool       // the last poll found that nothing had come for quietAfter
 	thickUntil clock.Time // more frames are likely to arrive before this
 	err        error
 	stopped    bool // the port is no longer ours to use
@@ -126,10 +126,10 @@ func New(now clock.Time, seed uint64, c Config) (*Endpoint, error) {
 // Port returns the port, for code on the worker that sends frames of its own.
 func (e *Endpoint) Port() datapath.Port { return e.port }
 
-// Add has a task run from the next turn on.
+// Add has a task run from the next poll on.
 func (e *Endpoint) Add(t Task) { e.tasks = append(e.tasks, t) }
 
-// Turn does one turn of the loop, and returns when the next is due unless a frame
+// Poll runs the loop once, and returns when the next poll is due unless a frame
 // arrives first. That is now if there is more to do.
 func (e *Endpoint) Poll(now clock.Time) (next clock.Time) {
 	received := e.receive(now)

@@ -14,7 +14,7 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-func TestTurnSaysWhenTheNextIsDue(t *testing.T) {
+func TestPollSaysWhenTheNextIsDue(t *testing.T) {
 	p := newPair(t)
 	expect := func(when string, want time.Duration) {
 		t.Helper()
@@ -67,7 +67,7 @@ func TestAFullPortLosesNoFrameAndStarvesNobody(t *testing.T) {
 	}
 	p.client.Poll(p.now)
 	next := map[roce.QPN]roce.PSN{}
-	for turn := 1; turn <= 4; turn++ {
+	for poll := 1; poll <= 4; poll++ {
 		p.clientPort.room = 3
 		p.client.Poll(p.now)
 		for _, frame := range p.clientPort.take() {
@@ -77,8 +77,8 @@ func TestAFullPortLosesNoFrameAndStarvesNobody(t *testing.T) {
 			}
 			next[f.DestQP]++
 		}
-		if turn%2 == 0 && (int(next[10]) != 3*turn/2 || next[11] != next[10]) {
-			t.Errorf("after turn %d: %v", turn, next)
+		if poll%2 == 0 && (int(next[10]) != 3*poll/2 || next[11] != next[10]) {
+			t.Errorf("after poll %d: %v", poll, next)
 		}
 	}
 }

@@ -21,7 +21,7 @@ const (
 	strangerBurst = 256
 
 	ephemeralPorts = 0xc000
-	greetFor       = 5 * time.Second
+	advertiseFor   = 5 * time.Second
 )
 
 // Listen is the passive side's part of a Config.
@@ -64,7 +64,7 @@ type Offer struct {
 	Receiver rc.Receiver
 	// Private goes into the REP.
 	Private []byte
-	// Greeting goes out as a SEND once the connection is established.
+	// Greeting, the region advertisement, goes out as a SEND once the connection is established.
 	Greeting []byte
 	// OnChange is first called in the state Replying. The endpoint forgets the
 	// connection after the call in a final state.
@@ -168,7 +168,8 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 		flow.TrafficClass = req.TrafficClass &^ 3 // answer in the class that the peer asked for
 	}
 	// Each side sends with the PSN that the other one advertised.
-	c := e.newConn(now, &Params{Flow: *flow, Transport: rc.Config{MTU: req.MTU, PSN: req.PSN, Patience: greetFor}}, psn)
+	c := e.newConn(now,
+		&Params{Flow: *flow, Transport: rc.Config{MTU: req.MTU, PSN: req.PSN, Patience: advertiseFor}}, psn)
 	resources := req.InitiatorDepth
 	c.responder = rc.NewResponder(rc.ResponderConfig{
 		MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver,
@@ -180,7 +181,7 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	copy(reply.Private[:], offer.Private)
 	c.CM = cm.Accept(now, e.freeID(), m, &reply)
 	c.RemoteQPN = req.QPN
-	c.greeting = offer.Greeting
+	c.advertisement = offer.Greeting
 	c.OnChange = offer.OnChange
 	if err := e.add(c); err != nil {
 		return err
@@ -208,8 +209,8 @@ func (e *Endpoint) acceptedChanged(now clock.Time, c *Conn, before cm.State) {
 		e.established++
 		e.counters.Connections++
 		e.startRequester(c)
-		if c.greeting != nil {
-			c.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(c.greeting), Data: c.greeting})
+		if c.advertisement != nil {
+			c.Requester.Post(&rc.Message{Operation: rc.Send, Length: len(c.advertisement), Data: c.advertisement})
 		}
 		e.makeRoom(now, c)
 	case c.state.Final():

@@ -13,7 +13,7 @@ import (
 // receive handles one batch of frames and reports whether there was one.
 func (e *Endpoint) receive(now clock.Time) bool {
 	frames := e.port.Receive()
-	if e.quiet { // what comes now has not waited since the last turn, so a burst gets no credit for the silence
+	if e.quiet { // what comes now has not waited since the last poll, so a burst gets no credit for the silence
 		e.drainedAt = now
 	}
 	e.quiet = len(frames) == 0 && now.Sub(e.receivedAt) >= quietAfter
@@ -29,7 +29,7 @@ func (e *Endpoint) receive(now clock.Time) bool {
 // quietAfter is the silence after which traffic has ended, and is not merely waiting to be read.
 const quietAfter = 20 * time.Millisecond
 
-// quietAt returns when a turn has to find out whether traffic has ended. Only Admit cares.
+// quietAt returns when a poll has to find out whether traffic has ended. Only Admit cares.
 func (e *Endpoint) quietAt() clock.Time {
 	if e.config.Admit == nil || e.quiet {
 		return clock.Never
@@ -115,7 +115,7 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 	}
 	c.Heard = now
 	if f.Opcode == roce.CNP || f.Opcode.Is(roce.IsResponse) {
-		if e.config.Lenient && c.greeting != nil {
+		if e.config.Lenient && c.advertisement != nil {
 			f.PSN = c.transport.PSN
 		}
 		c.Requester.Handle(now, &f.Packet)

@@ -7,7 +7,7 @@ import (
 )
 
 // After a frame has gone the plain way, those behind it that differ only in PSN,
-// address and payload are checked and handled together: see stamp.Matcher.
+// address and payload are checked and handled together, by a stamp.Matcher.
 
 // follows reports whether the frames may start with a run behind e.frame, whose
 // bytes are given.

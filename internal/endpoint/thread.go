@@ -63,7 +63,7 @@ func (t Thread) run(w *Worker) {
 	}
 }
 
-// endOnFault is deferred. The turn that faulted is unfinished, so no other follows it.
+// endOnFault is deferred. The poll that faulted is unfinished, so no other follows it.
 func (w *Worker) endOnFault() {
 	cause := recover()
 	if cause == nil {

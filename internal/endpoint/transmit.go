@@ -12,7 +12,7 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Batch is the most frames that one turn sends.
+// Batch is the most frames that one poll sends.
 const Batch = 512
 
 // A template may write as far past a frame as a slot allows.
@@ -25,7 +25,7 @@ func (e *Endpoint) markReady(c *Conn) {
 	}
 }
 
-// transmit gives the ready connections a turn each, in order, until the batch
+// transmit serves the ready connections round-robin, until the batch
 // or the port is full. It reports whether any frame moved.
 func (e *Endpoint) transmit(now clock.Time) bool {
 	budget := Batch
@@ -44,7 +44,7 @@ func (e *Endpoint) transmit(now clock.Time) bool {
 		}
 		e.schedule(c, c.Requester.Deadline(now))
 	}
-	// Those who had no turn go first next time.
+	// Those that were not served go first next time.
 	unserved := copy(waiting, waiting[served:])
 	e.spare = e.ready
 	e.ready = append(waiting[:unserved], e.ready...)

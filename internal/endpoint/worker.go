@@ -10,20 +10,20 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 )
 
-// Scheduler gives workers their turns, and lets other code wait for them. The
+// Scheduler polls workers, and lets other code wait for them. The
 // product has one, [Thread]; a simulation has another, with a clock of its own.
 type Scheduler interface {
 	Now() clock.Time
 	// Seed returns a new seed for an endpoint.
 	Seed() uint64
-	// Start has w.Turn called from now on, until it reports that w has stopped.
+	// Start has w.Poll called from now on, until it reports that w has stopped.
 	Start(w *Worker)
 	// Await returns nil when done is closed, or the error of ctx if that ends first.
 	Await(ctx context.Context, done <-chan struct{}) error
 }
 
-// Worker is an endpoint that is being given turns. Any goroutine may call its
-// methods, but for Turn.
+// Worker is an endpoint that is being polled. Any goroutine may call its
+// methods, but for Poll.
 type Worker struct {
 	// Endpoint is for the functions and tasks that the worker runs.
 	Endpoint  *Endpoint
@@ -49,7 +49,7 @@ func StartWorker(c Config, s Scheduler) (*Worker, error) {
 	return w, nil
 }
 
-// Turn reads the mail and turns the endpoint. It is for the Scheduler.
+// Poll reads the mail and polls the endpoint. It is for the Scheduler.
 func (w *Worker) Poll(now clock.Time) (next clock.Time, running bool) {
 	if w.hasMail.Load() {
 		for _, f := range w.takeMail() {
@@ -118,7 +118,7 @@ type Job struct {
 	done      chan struct{}
 }
 
-// Go runs t until it is done or the worker stops. The end of ctx gives t a turn;
+// Go runs t until it is done or the worker stops. The end of ctx has t run once more;
 // what to do about it is up to t.
 func (w *Worker) Go(ctx context.Context, t Task) *Job {
 	job := &Job{scheduler: w.scheduler, done: make(chan struct{})}
@@ -155,13 +155,13 @@ func (w *Worker) Sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// Wake gives the tasks a turn.
+// Wake has the tasks run.
 func (w *Worker) Wake() { w.Endpoint.port.Wake() }
 
 // LinkStatus returns the port's status at this moment.
 func (w *Worker) LinkStatus() error { return w.Endpoint.port.Status() }
 
-// Stop ends the turns once the device has taken the frames that are queued. The
+// Stop ends the polling once the device has taken the frames that are queued. The
 // port may be closed when it returns.
 func (w *Worker) Stop() {
 	const drainFor = 200 * time.Millisecond // an invalid descriptor never completes

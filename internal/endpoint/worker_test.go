@@ -10,7 +10,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 )
 
-// stepper is a Scheduler that turns its worker while somebody waits.
+// stepper is a Scheduler that polls its worker while somebody waits.
 type stepper struct {
 	now     clock.Time
 	worker  *Worker
@@ -55,7 +55,7 @@ func TestMailIsReadInOrderAlsoAfterStop(t *testing.T) {
 	w.Post(letter(1))
 	w.Post(letter(2))
 	if read != nil {
-		t.Error("mail was read outside a turn")
+		t.Error("mail was read outside a poll")
 	}
 	w.Call(letter(3))
 	w.Post(letter(4))
@@ -68,9 +68,9 @@ func TestMailIsReadInOrderAlsoAfterStop(t *testing.T) {
 
 func TestAJobOutlivesItsWaiterButNotItsWorker(t *testing.T) {
 	w, _ := startWorker(t)
-	turns := 0
+	polls := 0
 	endless := func(clock.Time) (clock.Time, bool) {
-		turns++
+		polls++
 		return clock.Never, false
 	}
 	job := w.Go(t.Context(), endless)
@@ -80,15 +80,15 @@ func TestAJobOutlivesItsWaiterButNotItsWorker(t *testing.T) {
 		t.Error(err)
 	}
 	check(t, w.Sleep(t.Context(), time.Second))
-	if turns < 2 || w.Now().Sub(0) < time.Second {
-		t.Errorf("%d turns by %v", turns, w.Now())
+	if polls < 2 || w.Now().Sub(0) < time.Second {
+		t.Errorf("%d polls by %v", polls, w.Now())
 	}
 	w.Stop()
-	before := turns
+	before := polls
 	job.Wait()
 	w.Go(t.Context(), endless).Wait()
 	w.Stop()
-	if turns != before {
+	if polls != before {
 		t.Error("a task ran after Stop")
 	}
 }

@@ -5,4 +5,10 @@
 // Neither does I/O or reads a clock. Each takes packets and the time, and tells
 // what to send and when to be called again. They know nothing of the connection
 // manager; their owner checks addresses and the ICRC before it calls them.
+//
+// A work request is a [Message], or for one small frame a compact one, in the form
+// that package stamp builds frames from.
+//
+// Numbers such as C9-88 are compliance statements of the InfiniBand Architecture
+// Specification, volume 1, as Linux's rxe_resp.c quotes them.
 package rc

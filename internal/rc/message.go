@@ -7,11 +7,11 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// A message is kept whole, and turned into records only as its frames leave. So
+// A message is kept whole, and cut into compact work requests only as its frames leave. So
 // its length costs no memory, and a resend starts wherever it has to.
 const (
 	mostMessageFrames = 256 // of one burst
-	repeatRecordLen   = 16
+	repeatWRLen       = 16
 )
 
 // messageBurst makes the burst of up to most frames that starts in a message.
@@ -46,11 +46,11 @@ func (r *Requester) messageBurst(w *work, most int) {
 			b.Shape.Length = uint32(m.Length)
 		}
 		for i := range b.Frames {
-			q.pool.setRecord(i, m.Addr+uint64(offset+i*mtu), m.Word, nil)
+			q.pool.setWR(i, m.Addr+uint64(offset+i*mtu), m.Word, nil)
 		}
 	case b.Frames > 1:
 		for i := range b.Frames {
-			q.pool.setRecord(i, m.Addr+uint64(offset+i*mtu), 0, m.Data[offset+i*mtu:][:mtu])
+			q.pool.setWR(i, m.Addr+uint64(offset+i*mtu), 0, m.Data[offset+i*mtu:][:mtu])
 		}
 		r.takePayloads(op, mtu)
 	case op == roce.WriteOnly && r.gatherWrites(most):
@@ -60,7 +60,7 @@ func (r *Requester) messageBurst(w *work, most int) {
 		return
 	}
 	b.psns = b.Frames
-	b.Records = q.pool.records[:b.Frames*repeatRecordLen]
+	b.Records = q.pool.wrs[:b.Frames*repeatWRLen]
 }
 
 // opcode returns that of one frame of a SEND or WRITE.
@@ -85,10 +85,10 @@ func (m *Message) opcode(first, last bool) roce.Opcode {
 	return op
 }
 
-func (p *Pool) setRecord(i int, addr, word uint64, payload []byte) {
-	record := p.records[i*repeatRecordLen:][:repeatRecordLen]
-	binary.BigEndian.PutUint64(record, addr)
-	binary.LittleEndian.PutUint64(record[stamp.RecordBody:], word)
+func (p *Pool) setWR(i int, addr, word uint64, payload []byte) {
+	wr := p.wrs[i*repeatWRLen:][:repeatWRLen]
+	binary.BigEndian.PutUint64(wr, addr)
+	binary.LittleEndian.PutUint64(wr[stamp.RecordBody:], word)
 	if payload != nil {
 		p.payloads[i] = payload
 	}
@@ -99,7 +99,7 @@ func (r *Requester) takePayloads(op roce.Opcode, size int) {
 	r.burst.Payloads = r.queue.pool.payloads[:r.burst.Frames]
 }
 
-// gatherWrites makes records of the single-frame WRITEs of one length that come
+// gatherWrites makes compact work requests of the single-frame WRITEs of one length that come
 // next. It reports whether there are enough to be worth a template.
 func (r *Requester) gatherWrites(most int) bool {
 	const fewest = 4
@@ -109,10 +109,10 @@ func (r *Requester) gatherWrites(most int) bool {
 	for ; n < min(most, q.count-q.cursor) && length > 0; n++ {
 		w := q.at(q.cursor + n)
 		m := &w.message
-		if w.records != nil || m.Operation != Write || m.HasImmediate || m.Length != length || m.Data == nil {
+		if w.wrs != nil || m.Operation != Write || m.HasImmediate || m.Length != length || m.Data == nil {
 			break
 		}
-		q.pool.setRecord(n, m.Addr, 0, m.Data[:length])
+		q.pool.setWR(n, m.Addr, 0, m.Data[:length])
 	}
 	if n < fewest {
 		return false

@@ -26,12 +26,12 @@ type probe struct {
 	// not one of an earlier purpose.
 	answerFrom clock.Time
 	behind     roce.PSN // of the last probe that was far behind
-	// For a responder that echoes: see echoProbe.
+	// The next fields serve a responder that acknowledges a duplicate with its own PSN.
 	closing bool       // a closing probe has been sent
 	sweep   int        // frames of a sweep that are yet to be sent
 	rounds  int        // of sweeping
 	sweptTo uint64     // one past the highest PSN that a sweep has had
-	filling bool       // no frame in flight can be executed any more: see fillGap
+	filling bool       // no frame in flight can be executed any more
 	lastAt  clock.Time // when a probe of any purpose was last sent
 }
 

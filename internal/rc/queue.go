@@ -13,7 +13,7 @@ const MaxMessage = 1 << 30
 type Operation uint8
 
 // The operations of a Message. From Read on they fetch an answer. An atomic whose
-// answer is of no interest is cheaper as a record.
+// answer is of no interest is cheaper in compact form.
 const (
 	Write Operation = iota
 	Send
@@ -23,7 +23,7 @@ const (
 )
 
 // Message is a work request of any length. Small WRITEs are much cheaper as
-// records: see Requester.Reserve.
+// compact work requests, which Requester.Reserve posts.
 type Message struct {
 	Operation    Operation
 	HasImmediate bool
@@ -41,10 +41,10 @@ type Message struct {
 	Compare uint64
 }
 
-// chunkLen is the size of the blocks that hold records.
+// chunkLen is the size of the blocks that hold work requests.
 const chunkLen = 8192
 
-// Pool lends blocks of records to the requesters of one goroutine. It hands out
+// Pool lends blocks of work requests to the requesters of one goroutine. It hands out
 // the block that came back last, which is still in the cache. The zero Pool is
 // ready for use.
 type Pool struct {
@@ -54,7 +54,7 @@ type Pool struct {
 	progressAt clock.Time
 
 	// For the one burst that is being sent.
-	records  [mostMessageFrames * repeatRecordLen]byte
+	wrs      [mostMessageFrames * repeatWRLen]byte
 	payloads [mostMessageFrames][]byte
 }
 
@@ -70,23 +70,23 @@ func (p *Pool) get() []byte {
 	return chunk[:0]
 }
 
-// work is one Message, or a run of records of one shape. Positions count frames
+// work is one Message, or a run of compact work requests of one shape. Positions count frames
 // from the first that was ever posted.
 type work struct {
 	first, end uint64
-	records    []byte // nil for a Message
+	wrs        []byte // nil for a Message
 	shape      stamp.Shape
 	message    Message
 }
 
 // fetches reports whether the work is complete only when its own answer has come.
-func (w *work) fetches() bool { return w.records == nil && w.message.Operation >= Read }
+func (w *work) fetches() bool { return w.wrs == nil && w.message.Operation >= Read }
 
-func (w *work) isAtomic() bool { return w.records != nil && w.shape.Opcode.Is(roce.HasAtomicETH) }
+func (w *work) isAtomic() bool { return w.wrs != nil && w.shape.Opcode.Is(roce.HasAtomicETH) }
 
 // needsReceive reports whether the responder must have posted a receive for the work.
 func (w *work) needsReceive() bool {
-	if w.records != nil {
+	if w.wrs != nil {
 		return w.shape.Opcode.Is(roce.IsSend | roce.HasImmediate)
 	}
 	return w.message.Operation == Send || w.message.HasImmediate
@@ -129,29 +129,29 @@ func (q *sendQueue) push() *work {
 	w := q.at(q.count - 1)
 	w.first = q.tail
 	w.end = q.tail
-	w.records = nil
+	w.wrs = nil
 	return w
 }
 
-// reserve adds n records to the last run if they fit, else to a new one.
+// reserve adds n work requests to the last run if they fit, else to a new one.
 func (q *sendQueue) reserve(shape stamp.Shape, n int) []byte {
 	size := n * shape.RecordLen()
 	var w *work
 	if q.count > 0 {
 		w = q.at(q.count - 1)
 	}
-	if w == nil || w.shape != shape || cap(w.records)-len(w.records) < size {
+	if w == nil || w.shape != shape || cap(w.wrs)-len(w.wrs) < size {
 		w = q.push()
 		w.shape = shape
-		w.records = q.pool.get()
+		w.wrs = q.pool.get()
 		q.chunks++
 	}
 	q.cursor = min(q.cursor, q.count-1)
-	w.records = w.records[:len(w.records)+size]
+	w.wrs = w.wrs[:len(w.wrs)+size]
 	w.end += uint64(n)
 	q.pool.waiting += n
 	q.tail = w.end
-	return w.records[len(w.records)-size:]
+	return w.wrs[len(w.wrs)-size:]
 }
 
 // seek makes pos the next frame to send.
@@ -176,8 +176,8 @@ func (q *sendQueue) retire(pos uint64) {
 }
 
 func (q *sendQueue) release(w *work) {
-	if w.records != nil {
-		q.pool.free = append(q.pool.free, w.records)
+	if w.wrs != nil {
+		q.pool.free = append(q.pool.free, w.wrs)
 		q.chunks--
 	} else {
 		w.message.Data = nil
@@ -195,8 +195,8 @@ func (q *sendQueue) cut(end uint64) {
 	if q.count > 0 {
 		w := q.at(q.count - 1)
 		w.end = end
-		if w.records != nil {
-			w.records = w.records[:int(end-w.first)*w.shape.RecordLen()]
+		if w.wrs != nil {
+			w.wrs = w.wrs[:int(end-w.first)*w.shape.RecordLen()]
 		}
 	}
 	q.seek(q.pos)

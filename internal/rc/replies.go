@@ -70,7 +70,7 @@ func (r *Responder) Next(p *roce.Packet) bool {
 	return true
 }
 
-// Sent records that the answer which Next gave is on its way.
+// Sent notes that the answer which Next gave is on its way.
 func (r *Responder) Sent() {
 	q := &r.replies
 	if a := &q.replies[q.head]; len(a.data) > int(r.config.MTU) {

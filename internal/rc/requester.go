@@ -126,7 +126,7 @@ type Requester struct {
 	holdUntil      clock.Time // after an RNR NAK
 	retries        int        // time-outs since progressAt
 	rnrs           int        // RNR NAKs since progressAt
-	stripping      bool       // see StripImmediates
+	stripping      bool       // WRITEs go without their immediate data, as the responder posts no receive
 	readGapAt      uint64     // acked+1 when we last went back for READ data
 	wentBackTo     uint64     // acked+1 when a transport that does not resend last went back
 	probe          probe
@@ -176,10 +176,10 @@ func (r *Requester) HasRoom() bool {
 	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
 }
 
-// MostRecords returns the most records of a shape that one Reserve can take.
+// MostRecords returns the most work requests of a shape that one Reserve can take.
 func MostRecords(shape stamp.Shape) int { return chunkLen / shape.RecordLen() }
 
-// Reserve posts n single-frame messages and returns their records, which the
+// Reserve posts n single-frame messages and returns their compact work requests, which the
 // caller fills in before it calls the requester again. n is from 1 to
 // MostRecords, and the shape's size is at most the path MTU.
 func (r *Requester) Reserve(shape stamp.Shape, n int) []byte {
@@ -198,7 +198,7 @@ func (r *Requester) Post(m *Message) {
 	r.queue.pool.waiting += int(w.end - w.first)
 }
 
-// Signal makes the record that was just reserved and filled, without Repeat, carry
+// Signal makes the work request that was just reserved and filled, without Repeat, carry
 // immediate
 // data. A FETCH_ADD cannot, so an empty WRITE follows it.
 func (r *Requester) Signal(immediate uint32) {
@@ -210,7 +210,7 @@ func (r *Requester) Signal(immediate uint32) {
 	m := Message{HasImmediate: true, Immediate: immediate}
 	if !w.isAtomic() {
 		var p roce.Packet
-		w.shape.Expand(&p, w.records[len(w.records)-w.shape.RecordLen():], 0, nil)
+		w.shape.Expand(&p, w.wrs[len(w.wrs)-w.shape.RecordLen():], 0, nil)
 		m.Addr = p.RETH.Addr
 		m.Length = len(p.Payload)
 		m.Data = slices.Clone(p.Payload)
@@ -225,7 +225,7 @@ func (r *Requester) Abandon() (broken bool) {
 	q := &r.queue
 	end := q.tail - r.Unsent()
 	for i := range q.count {
-		if w := q.at(i); w.records == nil && w.first < end && end < w.end {
+		if w := q.at(i); w.wrs == nil && w.first < end && end < w.end {
 			broken = true
 		}
 	}

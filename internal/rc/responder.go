@@ -190,6 +190,7 @@ func (r *Responder) inSequence(op roce.Opcode) bool {
 	return op.Is(r.open)
 }
 
+// rightLength holds a payload to the path MTU, which all but a message's last frame must fill (C9-92).
 func (r *Responder) rightLength(p *roce.Packet) bool {
 	size := len(p.Payload)
 	mtu := int(r.config.MTU)
@@ -208,7 +209,7 @@ func (r *Responder) write(now clock.Time, p *roce.Packet) Outcome {
 	last := p.Opcode.Is(roce.EndsMessage)
 	if p.Opcode.Is(roce.StartsMessage) {
 		offset, ok := region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteWrite)
-		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key
+		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key (C9-88)
 			return Denied
 		}
 		r.offset = offset
@@ -265,6 +266,7 @@ func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
 	}
 }
 
+// endMessage counts a completed request in the MSN (C9-148).
 func (r *Responder) endMessage() {
 	r.open = 0
 	r.msn = (r.msn + 1) & roce.Mask24
@@ -290,7 +292,7 @@ func (r *Responder) read(p *roce.Packet) Outcome {
 }
 
 func (r *Responder) readable(p *roce.Packet) ([]byte, bool) {
-	if p.RETH.Length == 0 {
+	if p.RETH.Length == 0 { // an empty READ needs no key (C9-88)
 		return nil, true
 	}
 	offset, ok := r.config.Region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteRead)
@@ -345,7 +347,7 @@ func (r *Responder) answerDuplicate(p *roce.Packet) {
 	switch {
 	case p.Opcode.Is(roce.IsSend|roce.IsWrite) && r.config.Quirks.EchoDuplicates:
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
-	case p.Opcode.Is(roce.IsSend | roce.IsWrite):
+	case p.Opcode.Is(roce.IsSend | roce.IsWrite): // the ACK has the last PSN that was executed (C9-105)
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
 	case p.Opcode == roce.ReadRequest && r.config.Resources > 0:
 		data, ok := r.readable(p)

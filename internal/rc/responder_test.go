@@ -16,7 +16,7 @@ const (
 )
 
 // guarded returns a responder whose region lies in the middle of memory.
-func guarded(resources int) (r *Responder, memory []byte) {
+func padded(resources int) (r *Responder, memory []byte) {
 	memory = make([]byte, 3*testLen)
 	region := &Region{
 		Addr:   testAddr,
@@ -81,7 +81,7 @@ func TestResponderAnswers(t *testing.T) {
 		"READ takes its PSNs": {1, []roce.Packet{write(roce.ReadRequest, 100, 0, 513, 0), only(103)},
 			"1f@100 1f@101 1f@102 1f@103 ", 8},
 	} {
-		r, memory := guarded(c.resources)
+		r, memory := padded(c.resources)
 		var answers string
 		for _, p := range c.packets {
 			r.Handle(0, &p, false)
@@ -96,14 +96,14 @@ func TestResponderAnswers(t *testing.T) {
 			t.Errorf("%s: %q and %d bytes, want %q and %d", name, answers, written, c.answers, c.written)
 		}
 	}
-	r, _ := guarded(0)
+	r, _ := padded(0)
 	if p := only(100); r.Handle(0, &p, true) != Invalid {
 		t.Error("a frame without its padding was taken")
 	}
 }
 
 func TestWaitingACKsAreMerged(t *testing.T) {
-	r, _ := guarded(0)
+	r, _ := padded(0)
 	for psn := range roce.PSN(50) {
 		p := write(roce.WriteOnly, 100+psn, 0, 8, 8)
 		r.Handle(0, &p, false)
@@ -135,7 +135,7 @@ func FuzzResponder(f *testing.F) {
 	}
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		r, memory := guarded(2)
+		r, memory := padded(2)
 		r.config.Receiver = alwaysReady{}
 		outside := bytes.Repeat([]byte{0xa5}, testLen)
 		copy(memory, outside)

@@ -163,7 +163,7 @@ func (r *Requester) StripImmediates() bool {
 		return false
 	}
 	for i := range r.queue.count {
-		if w := r.queue.at(i); w.records == nil && w.message.Operation == Write {
+		if w := r.queue.at(i); w.wrs == nil && w.message.Operation == Write {
 			w.message.HasImmediate = false
 		}
 	}

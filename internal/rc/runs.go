@@ -34,11 +34,11 @@ func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
 	}
 	region := r.config.Region
 	size := int(run.Shape.Size)
-	recordLen := run.Shape.RecordLen()
+	stride := run.Shape.RecordLen()
 	if region.Watcher == nil {
-		executed = region.writeRecords(run.Records, recordLen, size)
+		executed = region.writeRequests(run.Records, stride, size)
 	} else {
-		executed = region.writeWatched(run.Records, recordLen, size)
+		executed = region.writeWatched(run.Records, stride, size)
 	}
 	r.config.PSN = r.config.PSN.Add(executed)
 	r.msn = (r.msn + roce.MSN(executed)) & roce.Mask24
@@ -48,72 +48,72 @@ func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
 	return executed
 }
 
-// offsetOf returns where a record's size bytes go, unless that is outside the region.
-func (r *Region) offsetOf(record []byte, size int) (offset uint64, ok bool) {
-	addr := binary.BigEndian.Uint64(record)
+// offsetOf returns where a request's size bytes go, unless that is outside the region.
+func (r *Region) offsetOf(request []byte, size int) (offset uint64, ok bool) {
+	addr := binary.BigEndian.Uint64(request)
 	return addr - r.Addr, addr >= r.Addr && addr-r.Addr <= uint64(len(r.Mem)-size)
 }
 
-func (r *Region) writeRecords(records []byte, recordLen, size int) (written int) {
+func (r *Region) writeRequests(requests []byte, stride, size int) (written int) {
 	if size == 8 && r.Write == nil {
-		return writeWords(r.Mem, r.Addr, records)
+		return writeWords(r.Mem, r.Addr, requests)
 	}
-	for record := range slices.Chunk(records, recordLen) {
-		offset, ok := r.offsetOf(record, size)
+	for request := range slices.Chunk(requests, stride) {
+		offset, ok := r.offsetOf(request, size)
 		if !ok {
 			break
 		}
-		r.write(int(offset), record[stamp.RecordBody:][:size])
+		r.write(int(offset), request[stamp.RecordBody:][:size])
 		written++
 	}
 	return written
 }
 
-// writeWords is writeRecords for the usual slot, which takes one store.
-func writeWords(mem []byte, base uint64, records []byte) (written int) {
-	const recordLen = stamp.RecordBody + 8
-	for ; len(records) >= recordLen; records = records[recordLen:] {
-		addr := binary.BigEndian.Uint64(records)
+// writeWords is writeRequests for the usual slot, which takes one store.
+func writeWords(mem []byte, base uint64, requests []byte) (written int) {
+	const stride = stamp.RecordBody + 8
+	for ; len(requests) >= stride; requests = requests[stride:] {
+		addr := binary.BigEndian.Uint64(requests)
 		if addr < base || addr-base > uint64(len(mem)-8) {
 			break
 		}
 		// A query may read the slot meanwhile. PutUint64 would store byte by byte under the race detector.
-		*(*uint64)(unsafe.Pointer(&mem[addr-base])) = binary.NativeEndian.Uint64(records[stamp.RecordBody:])
+		*(*uint64)(unsafe.Pointer(&mem[addr-base])) = binary.NativeEndian.Uint64(requests[stamp.RecordBody:])
 		written++
 	}
 	return written
 }
 
 // writeWatched shows the watcher adjoining WRITEs as one.
-func (r *Region) writeWatched(records []byte, recordLen, size int) (written int) {
+func (r *Region) writeWatched(requests []byte, stride, size int) (written int) {
 	const slotLen = 4 // a watcher rounds each WRITE up to whole slots
-	for len(records) > 0 {
-		first, ok := r.offsetOf(records, size)
+	for len(requests) > 0 {
+		first, ok := r.offsetOf(requests, size)
 		if !ok {
 			break
 		}
 		n := 1
-		for ; n*recordLen < len(records) && size%slotLen == 0; n++ {
-			if offset, ok := r.offsetOf(records[n*recordLen:], size); !ok || offset != first+uint64(n*size) {
+		for ; n*stride < len(requests) && size%slotLen == 0; n++ {
+			if offset, ok := r.offsetOf(requests[n*stride:], size); !ok || offset != first+uint64(n*size) {
 				break
 			}
 		}
 		r.Watcher.Writing(int(first), n*size)
-		written += r.writeRecords(records[:n*recordLen], recordLen, size)
+		written += r.writeRequests(requests[:n*stride], stride, size)
 		r.Watcher.Written()
-		records = records[n*recordLen:]
+		requests = requests[n*stride:]
 	}
 	return written
 }
 
 func (r *Responder) atomicRun(run *stamp.Run) (executed int) {
 	region := r.config.Region
-	for record := range slices.Chunk(run.Records, run.Shape.RecordLen()) {
-		offset, ok := region.offsetOf(record, 8)
+	for request := range slices.Chunk(run.Records, run.Shape.RecordLen()) {
+		offset, ok := region.offsetOf(request, 8)
 		if !ok || offset%8 != 0 || r.replies.full() {
 			break
 		}
-		operands := roce.AtomicETH{SwapAdd: binary.BigEndian.Uint64(record[stamp.RecordBody:])}
+		operands := roce.AtomicETH{SwapAdd: binary.BigEndian.Uint64(request[stamp.RecordBody:])}
 		r.finishAtomic(region.atomic(int(offset), run.Shape.Opcode, &operands))
 		executed++
 	}
@@ -133,15 +133,15 @@ func (r *Responder) AtomicAnswers(most int) (n int) {
 	return n
 }
 
-// TakeAtomicAnswers fills records of the shape stamp.AtomicAnswers with that many
+// TakeAtomicAnswers fills compact answers of the shape stamp.AtomicAnswers with that many
 // of them, which are then on their way. It returns the first PSN.
-func (r *Responder) TakeAtomicAnswers(records []byte) roce.PSN {
+func (r *Responder) TakeAtomicAnswers(answers []byte) roce.PSN {
 	q := &r.replies
 	psn := q.replies[q.head].psn
-	for record := range slices.Chunk(records, stamp.AtomicAnswers.RecordLen()) {
+	for answer := range slices.Chunk(answers, stamp.AtomicAnswers.RecordLen()) {
 		a := &q.replies[q.head]
-		binary.BigEndian.PutUint32(record[stamp.RecordBody:], uint32(a.aeth.Syndrome)<<24|uint32(a.aeth.MSN))
-		binary.BigEndian.PutUint64(record[stamp.RecordBody+4:], a.original)
+		binary.BigEndian.PutUint32(answer[stamp.RecordBody:], uint32(a.aeth.Syndrome)<<24|uint32(a.aeth.MSN))
+		binary.BigEndian.PutUint64(answer[stamp.RecordBody+4:], a.original)
 		q.pop()
 	}
 	return psn
@@ -153,9 +153,9 @@ func (r *Requester) HandleAnswers(now clock.Time, run *stamp.Run) (taken int) {
 	if r.err != nil || r.probe.purpose != noProbe || run.PSN != r.psn(r.acked) {
 		return 0
 	}
-	recordLen := run.Shape.RecordLen()
+	stride := run.Shape.RecordLen()
 	for taken < min(run.Frames, int(r.next-r.acked)) {
-		if !roce.Syndrome(run.Records[taken*recordLen+stamp.RecordBody]).IsACK() {
+		if !roce.Syndrome(run.Records[taken*stride+stamp.RecordBody]).IsACK() {
 			break
 		}
 		taken++

@@ -11,17 +11,17 @@ import (
 // askEvery is the longest that frames go out without one asking for an ACK.
 const askEvery = time.Millisecond
 
-// Burst is what a requester wants sent: a run of records, or one packet.
+// Burst is what a requester wants sent: a run of compact work requests, or one packet.
 type Burst struct {
 	Frames int
-	// Records holds one record a frame, or is nil.
+	// Records holds one compact work request a frame, or is nil.
 	Records []byte
 	Shape   stamp.Shape
-	// Payloads, if not nil, has that of each record: see stamp.Template.StampPayloads.
+	// Payloads, if not nil, holds the payload of each work request, which is then not inline.
 	Payloads [][]byte
-	// Packet is the whole packet if there are no records, but for the fields
+	// Packet is the whole packet if there are no work requests, but for the fields
 	// that the requester does not know: DestQP, PKey, MigReq and RETH.RKey. With
-	// records it has the first frame's PSN and the last frame's AckReq.
+	// work requests it has the first frame's PSN and the last frame's AckReq.
 	Packet roce.Packet
 
 	psns  int // a READ takes one for each response
@@ -60,13 +60,13 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	b.probe = false
 	b.read = false
 	b.Payloads = nil
-	if w.records != nil {
+	if w.wrs != nil {
 		n = min(n, int(w.end-q.pos))
 		size := w.shape.RecordLen()
 		b.Frames = n
 		b.psns = n
 		b.Shape = w.shape
-		b.Records = w.records[int(q.pos-w.first)*size:][:n*size]
+		b.Records = w.wrs[int(q.pos-w.first)*size:][:n*size]
 	} else {
 		r.messageBurst(w, min(n, mostMessageFrames))
 	}
@@ -91,7 +91,7 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 	case !r.transport.AwaitsAcks():
 	case r.transport.Resends() && w.needsReceive():
 		frames := r.receives.size()
-		if w.records == nil {
+		if w.wrs == nil {
 			frames *= int(w.end - w.first)
 		}
 		room = min(room, frames-inFlight)
@@ -116,7 +116,7 @@ func (r *Requester) readsInFlight() (n int) {
 	return n
 }
 
-// Sent records that the burst which Next returned last is on its way. It
+// Sent notes that the burst which Next returned last is on its way. It
 // returns how many of its frames are data that went out for the first time.
 func (r *Requester) Sent(now clock.Time) (fresh int) {
 	q := &r.queue

@@ -17,9 +17,9 @@ func (r *Reporter) confirm(ctx context.Context, done func() bool, deadline clock
 	defer r.publish()
 	wake := clock.Time(0)
 	for {
-		r.crew.hear(min(wake, deadline))
+		r.group.hear(min(wake, deadline))
 		var err error
-		if wake, err = r.turnCrew(ctx); err != nil {
+		if wake, err = r.pollGroup(ctx); err != nil {
 			return err
 		}
 		if done() || clock.Now() >= deadline {
@@ -29,9 +29,9 @@ func (r *Reporter) confirm(ctx context.Context, done func() bool, deadline clock
 	}
 }
 
-// turnCrew gives each busy reporter a turn, and returns when the first wants its next.
-func (r *Reporter) turnCrew(ctx context.Context) (wake clock.Time, _ error) {
-	c := r.crew
+// pollGroup polls each busy reporter, and returns when the next poll is due.
+func (r *Reporter) pollGroup(ctx context.Context) (wake clock.Time, _ error) {
+	c := r.group
 	wake = clock.Never
 	for i, m := range c.members {
 		if !m.busy() {
@@ -40,7 +40,7 @@ func (r *Reporter) turnCrew(ctx context.Context) (wake clock.Time, _ error) {
 		if ctx.Err() != nil {
 			m.Hurry(afterInterrupted)
 		}
-		due, err := c.turn(i, clock.Now())
+		due, err := c.poll(i, clock.Now())
 		if err != nil {
 			if last := c.giveUp(i, fmt.Errorf("the translator at %v %w", r.to, err)); last {
 				return 0, c.err()
@@ -57,7 +57,7 @@ func (r *Reporter) turnCrew(ctx context.Context) (wake clock.Time, _ error) {
 
 // publish shows the confirmers' counts to Summary.
 func (r *Reporter) publish() {
-	ledger := r.crew.ledger()
+	ledger := r.group.ledger()
 	if before := r.ledger.Swap(&ledger); ledger.Unproven && !before.Unproven {
 		r.options.Notice(fmt.Sprintf("the translator at %v does not tell what the collector acknowledges, "+
 			"so its answers cannot prove delivery", r.to))

@@ -69,7 +69,7 @@ type Confirmer struct {
 	out     []Datagram
 
 	roundTrip               time.Duration
-	fruitless               int // turns that sent something since a report was last settled
+	fruitless               int // polls that sent something since a report was last settled
 	roundAt, movedAt, dueAt clock.Time
 }
 
@@ -101,10 +101,10 @@ func (c *Confirmer) Offer(now clock.Time, batch []Datagram) {
 // Hurry shortens the patience.
 func (c *Confirmer) Hurry(patience time.Duration) { c.patience = min(c.patience, patience) }
 
-// Wake returns when a confirmer that is not idle wants its next turn.
+// Wake returns when a confirmer that is not idle is next to be polled.
 func (c *Confirmer) Wake() clock.Time { return min(c.dueAt, c.movedAt.Add(c.patience)) }
 
-// Turn returns what to send now, which is valid until the next turn. An error ends the
+// Poll returns what to send now, which is valid until the next poll. An error ends the
 // run, and reads on from the translator's name.
 func (c *Confirmer) Poll(now clock.Time) ([]Datagram, error) {
 	switch {

@@ -51,8 +51,8 @@ func (r *Reporter) Sources() (sources []SourceSummary) {
 	seconds := r.Summary().Seconds
 	for i, delivered := range r.sentBy {
 		s := SourceSummary{Address: r.options.From[i], Reports: delivered}
-		if r.crew != nil {
-			m := r.crew.members[i]
+		if r.group != nil {
+			m := r.group.members[i]
 			ledger := m.ledger()
 			s = SourceSummary{Address: s.Address, Reports: ledger.Reports, Confirmed: &ledger.Confirmed}
 			s.Retransmits = ledger.Resent

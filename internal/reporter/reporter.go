@@ -98,7 +98,7 @@ type Reporter struct {
 	options Options
 	to      netip.AddrPort
 	wire    wire
-	crew    *crew    // with Retransmit
+	group   *group   // with Retransmit
 	sentBy  []uint64 // by address, if there are several
 
 	pacer             *pace.Pacer
@@ -134,7 +134,7 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	if o.Retransmit {
 		r.batch = r.batch[:mostUnconfirmed]
 		r.ledger.Store(&Ledger{})
-		if r.crew, err = newCrew(r.wire.origins(), o.Timeout); err != nil {
+		if r.group, err = newGroup(r.wire.origins(), o.Timeout); err != nil {
 			return nil, errors.Join(err, r.wire.Close())
 		}
 	}
@@ -143,8 +143,8 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 
 // Close closes the sockets and the link.
 func (r *Reporter) Close() error {
-	if r.crew != nil {
-		return errors.Join(r.crew.close(), r.wire.Close())
+	if r.group != nil {
+		return errors.Join(r.group.close(), r.wire.Close())
 	}
 	return r.wire.Close()
 }
@@ -169,7 +169,7 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 		return sourceErr, errors.Join(flushErr, r.losses())
 	}
 	if !r.failed {
-		flushErr = errors.Join(flushErr, r.crew.err())
+		flushErr = errors.Join(flushErr, r.group.err())
 	}
 	if rejected := r.ledger.Load().Rejected; rejected > 0 {
 		flushErr = errors.Join(flushErr, fmt.Errorf("the translator at %v rejected %d of the reports; "+
@@ -180,8 +180,8 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 
 // finish waits until the collector has acknowledged all that the translator took.
 func (r *Reporter) finish(ctx context.Context) error {
-	r.crew.finish(clock.Now())
-	err := r.confirm(ctx, r.crew.settled, clock.Never)
+	r.group.finish(clock.Now())
+	err := r.confirm(ctx, r.group.settled, clock.Never)
 	r.failed = err != nil
 	r.ended.Store(int64(clock.Now()))
 	return err
@@ -303,8 +303,8 @@ func (r *Reporter) handOver(ctx context.Context) error {
 	var err error
 	if r.options.Retransmit {
 		r.tally.add(batch)
-		r.crew.add(batch)
-		err = r.confirm(ctx, r.crew.wantsMore, clock.Never)
+		r.group.add(batch)
+		err = r.confirm(ctx, r.group.wantsMore, clock.Never)
 	} else {
 		var n int
 		n, err = r.wire.write(ctx, batch)
@@ -330,8 +330,8 @@ func (r *Reporter) flushUntil(ctx context.Context, deadline clock.Time) error {
 	}
 	var err error
 	if r.options.Retransmit {
-		err = r.confirm(ctx, r.crew.settled, deadline)
-		r.undrained = !r.crew.settled()
+		err = r.confirm(ctx, r.group.settled, deadline)
+		r.undrained = !r.group.settled()
 		r.failed = err != nil
 	} else {
 		err = r.wire.drain(ctx)

@@ -105,7 +105,7 @@ func (g *Generated) open(l *dta.Layout, share *Share, count uint64) Source {
 		return newListSource(l, max(1, g.Lists), end, share)
 	}
 	if g.interleaves(l) {
-		return deal(newInterleaver(l, drawers[g.Keys](g.Seed, g.modulus(l)), g.Interleave, end), share)
+		return partition(newInterleaver(l, drawers[g.Keys](g.Seed, g.modulus(l)), g.Interleave, end), share)
 	}
 	s := &generator{
 		layout: *l, draw: drawers[g.Keys](g.Seed, g.modulus(l)), end: end,
@@ -123,7 +123,7 @@ func (g *Generated) open(l *dta.Layout, share *Share, count uint64) Source {
 	if share.inBlocks && !share.whole() {
 		return &blockSource{generator: s, share: share, modulus: g.modulus(l), perKey: l.Primitive.ReportsPerKey()}
 	}
-	return deal(s, share)
+	return partition(s, share)
 }
 
 // generator makes the reports of every primitive that has keys.

@@ -12,7 +12,7 @@ import (
 type Loop struct {
 	// Count is the number of reports, or 0 for no end.
 	Count uint64
-	// Mix is that of Generated. Without it, all reports are of one primitive.
+	// Mix divides the reports among primitives. Without it, all reports are of one primitive.
 	Mix    Mix
 	chains [dta.Write + 1]*chain // which copies of the Loop share
 }
@@ -37,7 +37,7 @@ func (l *Loop) Open(layout *dta.Layout, share *Share) Source {
 	return l.Mix.open(layout.Primitive, l.Count, func(count uint64) Source {
 		r := &loopReader{first: held.first.Load(), end: cmp.Or(count, math.MaxUint64)}
 		r.chunk = r.first
-		return deal(r, share)
+		return partition(r, share)
 	})
 }
 

@@ -92,7 +92,7 @@ func TestEachPrimitiveOfAMixHasItsUsualSequence(t *testing.T) {
 }
 
 // Sources take turns in any order, and one that found nothing sleeps until it is woken, as a generator does.
-func TestSourcesOfAMixStayAbreastAndAllEnd(t *testing.T) {
+func TestSourcesOfAMixKeepTheSkewLimitAndAllEnd(t *testing.T) {
 	type reader struct {
 		Source
 		asleep, ended bool

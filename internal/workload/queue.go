@@ -54,7 +54,7 @@ func (q *Queue) Open(_ *dta.Layout, share *Share) Source {
 	r := q.readers[share.Worker]
 	r.opened = r.read.Load()
 	r.wake.Store(&share.Wake)
-	return deal(r, share)
+	return partition(r, share)
 }
 
 // Len returns how many reports the slowest worker has yet to read.

@@ -12,7 +12,7 @@ import (
 // list, go to one queue pair of one shard, and so keep their order. Which shard
 // that is does not depend on the queue pairs, which shards need not agree on.
 //
-// Lists, and keys that come in long runs, are dealt out in turn, a block at a time.
+// Lists, and keys that come in long runs, are assigned round-robin, a block at a time.
 // Other keys are placed on a circle by a multiplication. Each shard has an arc of
 // that, and so has each of its workers, which makes the test for a worker's keys
 // simple enough for vectors.

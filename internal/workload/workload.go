@@ -1,6 +1,19 @@
 // Package workload owns where reports come from: the generators that anyone can
 // reproduce, and the queue for reports that arrive from elsewhere. It also owns
 // the rule that divides keys between senders and their queue pairs.
+//
+// A report passes these stages on its way to a queue pair:
+//
+//  1. A generator computes it. One that comes from elsewhere waits in a [Queue] for the
+//     workers instead: a file's in the input queue, which has a Queue for each primitive, and a
+//     translator's in the retry queue, which also takes back what a failed run left unsent.
+//  2. The partitioner takes the keys of its worker's [Share], and sorts them into a batch
+//     for each queue pair.
+//  3. In a mix, the skew limit ([LimitSkew]) holds back a source that is ahead of the others.
+//  4. With many senders, the sender's per-QP backlog sets aside the batches of a queue pair
+//     that lags, so that it holds up no other.
+//  5. A [dta.Writer] makes work requests of the batch. They stay in the requester's send
+//     queue until they are acknowledged.
 package workload
 
 import (

@@ -145,7 +145,7 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 	}
 }
 
-func TestTheNullBackEndIsTracedToStandardOutput(t *testing.T) {
+func TestTheNullBackendIsTracedToStandardOutput(t *testing.T) {
 	r := labtest.Run(t, nil, "send --backend null -n 100 --trace -").OK("200 sent")
 	if n := strings.Count(r.Stdout, "RC_RDMA_WRITE_ONLY"); n != 200 {
 		t.Errorf("%d frames in %.2000s", n, r.Stdout)

@@ -16,7 +16,7 @@ import (
 
 // Sums have no order, so the store is the same however the reports are dealt out.
 // What it should hold comes from one queue pair, with no dealer and no wire.
-func TestDealtKeysAddUp(t *testing.T) {
+func TestPartitionedKeysAddUp(t *testing.T) {
 	const slots, reports = 1024, 3000
 	input := filepath.Join(t.TempDir(), "reports.csv")
 	var rows []byte

@@ -101,7 +101,7 @@ func (c *packets) reporterOf(source netip.AddrPort) uint16 {
 	switch {
 	case known:
 	case len(c.reporters) == MostReporters:
-		c.stats.Crowded = true
+		c.stats.MoreReporters = true
 		flow := dta.Flow{Src: source}
 		return 1 + uint16(flow.Key()%MostReporters)
 	default:

@@ -42,7 +42,7 @@ type Spec struct {
 	// KeysOnly asks for no column but the key, and for Primitive's rows alone.
 	KeysOnly bool
 	Columns  Columns
-	// Traffic makes a report of each IP packet of a capture. Mix, if not zero, deals those out to primitives.
+	// Traffic makes a report of each IP packet of a capture. Mix, if not zero, divides those among primitives.
 	Traffic bool
 	Mix     workload.Mix
 	// Speed, if not 0, keeps the timing of the input, so many times as fast.
@@ -107,9 +107,9 @@ type Stats struct {
 	Backwards uint64
 	// Span is how long a replay should have taken, and Overrun how much longer it took.
 	Span, Overrun time.Duration
-	// Reporters is how many were kept apart, and Crowded says that there were more.
-	Reporters int
-	Crowded   bool
+	// Reporters is how many were kept apart, and MoreReporters says that there were more.
+	Reporters     int
+	MoreReporters bool
 }
 
 // File is an input by name; "-" is standard input.

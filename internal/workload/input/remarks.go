@@ -61,7 +61,7 @@ func (s *Stats) Remarks(file *File, spec *Spec) (remarks []string) {
 		"and kept their place in the file", file.Name, units.Grouped(s.Backwards))
 	say(s.Overrun > max(unnoticed, s.Span/100), "the run fell short of %v: %s took %.3f s in place of %.3f s",
 		option.Speed, file.Name, (s.Span + s.Overrun).Seconds(), s.Span.Seconds())
-	say(s.Crowded, "%s has more than %s reporters, so some of them were not kept apart",
+	say(s.MoreReporters, "%s has more than %s reporters, so some of them were not kept apart",
 		file.Name, units.Grouped(MostReporters))
 	return remarks
 }

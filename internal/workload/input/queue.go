@@ -15,7 +15,7 @@ import (
 // goroutine puts the reports in, and waits while any queue is full.
 //
 // The reader of a queue cannot tell where its reports stood among those of the others. So
-// where there are several, the conveyor keeps the run's pace itself.
+// where there are several, the input queue keeps the run's pace itself.
 type Queue struct {
 	// gatherers make long batches of rows whose primitives take turns.
 	gatherers [dta.Write]workload.Gatherer
@@ -27,7 +27,7 @@ type Queue struct {
 	pushed     atomic.Uint64 // of taken
 }
 
-// NewQueue returns a conveyor for a sender with that many workers. It goes on from one
+// NewQueue returns an input queue for a sender with that many workers. It goes on from one
 // that has taken so many reports.
 func NewQueue(workers int, primitives []dta.Primitive, taken uint64) *Queue {
 	const ahead = 1 << 16
@@ -39,7 +39,7 @@ func NewQueue(workers int, primitives []dta.Primitive, taken uint64) *Queue {
 	return c
 }
 
-// Pace gives the conveyor the run's timetable, before the first Put.
+// Pace gives the input queue the run's timetable, before the first Put.
 func (c *Queue) Pace(pacer *pace.Pacer) { c.pacer = pacer }
 
 // Taken returns how many reports it was given.
@@ -75,7 +75,7 @@ func (s pacedSource) Next(b *workload.Batch, _ uint64, n int) bool {
 	}
 }
 
-// Put copies a batch of one of the conveyor's primitives.
+// Put copies a batch of one of the input queue's primitives.
 func (c *Queue) Put(ctx context.Context, p dta.Primitive, batch *dta.Reports) error {
 	if !c.mixed {
 		c.taken += uint64(batch.Len())

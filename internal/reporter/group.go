@@ -19,9 +19,9 @@ import (
 // mostQueued is how many reports may wait for reporters that lag, before the others wait too.
 const mostQueued = 128 << 10
 
-// crew is the reporters that have their reports confirmed, one for each address, as a
+// group is the reporter group: those that have their reports confirmed, one for each address, as a
 // translator's answers name no port.
-type crew struct {
+type group struct {
 	members []*member
 	polls   []unix.PollFd // by member
 	queued  int
@@ -34,34 +34,34 @@ type member struct {
 	answers *net.UDPConn
 	queue   []Datagram
 	offered []Datagram
-	// failure is why it was given up, and forsaken counts the reports that it has not sent since.
-	failure  error
-	forsaken uint64
+	// failure is why it was given up, and abandoned counts the reports that it has not sent since.
+	failure   error
+	abandoned uint64
 }
 
-func newCrew(addresses origins, patience time.Duration) (*crew, error) {
-	c := new(crew)
+func newGroup(addresses origins, patience time.Duration) (*group, error) {
+	g := new(group)
 	for _, address := range addresses {
 		answers, err := listenForAnswers(address)
 		if err != nil {
-			return nil, errors.Join(err, c.close())
+			return nil, errors.Join(err, g.close())
 		}
 		confirmer := NewConfirmer(rand.Uint64(), patience)
-		c.members = append(c.members, &member{Confirmer: confirmer, address: address, answers: answers})
+		g.members = append(g.members, &member{Confirmer: confirmer, address: address, answers: answers})
 		raw, err := answers.SyscallConn()
 		if err == nil {
-			err = raw.Control(c.watch)
+			err = raw.Control(g.watch)
 		}
 		if err != nil {
-			return nil, errors.Join(err, c.close())
+			return nil, errors.Join(err, g.close())
 		}
 	}
-	return c, nil
+	return g, nil
 }
 
 // watch keeps a socket's descriptor, which is valid until close, so that one call waits for all.
-func (c *crew) watch(fd uintptr) {
-	c.polls = append(c.polls, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+func (g *group) watch(fd uintptr) {
+	g.polls = append(g.polls, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 }
 
 // listenForAnswers opens a socket of the host, whichever way the reports leave.
@@ -78,23 +78,23 @@ func listenForAnswers(own netip.Addr) (*net.UDPConn, error) {
 	return conn, nil
 }
 
-func (c *crew) close() (err error) {
-	for _, m := range c.members {
+func (g *group) close() (err error) {
+	for _, m := range g.members {
 		err = errors.Join(err, m.answers.Close())
 	}
 	return err
 }
 
 // add copies each report to the queue of its reporter.
-func (c *crew) add(batch []Datagram) {
+func (g *group) add(batch []Datagram) {
 	for i := range batch {
-		m := c.members[batch[i].origin%len(c.members)]
+		m := g.members[batch[i].origin%len(g.members)]
 		if !m.alive() {
-			m.forsaken++
+			m.abandoned++
 			continue
 		}
 		m.queue = append(m.queue, batch[i])
-		c.queued++
+		g.queued++
 	}
 }
 
@@ -103,16 +103,16 @@ func (m *member) busy() bool  { return m.alive() && (!m.Idle() || len(m.queue) >
 func (m *member) free() bool  { return m.alive() && !m.busy() }
 
 // settled reports whether no reporter has anything left to do.
-func (c *crew) settled() bool { return !slices.ContainsFunc(c.members, (*member).busy) }
+func (g *group) settled() bool { return !slices.ContainsFunc(g.members, (*member).busy) }
 
 // wantsMore reports whether a reporter is out of work, and there is room for more.
-func (c *crew) wantsMore() bool {
-	return c.queued < mostQueued && slices.ContainsFunc(c.members, (*member).free)
+func (g *group) wantsMore() bool {
+	return g.queued < mostQueued && slices.ContainsFunc(g.members, (*member).free)
 }
 
-// turn returns what a busy member sends now, which is valid until its next turn.
-func (c *crew) turn(index int, now clock.Time) ([]Datagram, error) {
-	m := c.members[index]
+// poll returns what a busy member sends now, which is valid until its next poll.
+func (g *group) poll(index int, now clock.Time) ([]Datagram, error) {
+	m := g.members[index]
 	if m.Idle() {
 		n := min(len(m.queue), mostUnconfirmed)
 		m.offered = append(m.offered[:0], m.queue[:n]...)
@@ -121,7 +121,7 @@ func (c *crew) turn(index int, now clock.Time) ([]Datagram, error) {
 		} else {
 			m.queue = m.queue[n:]
 		}
-		c.queued -= n
+		g.queued -= n
 		m.Offer(now, m.offered)
 	}
 	due, err := m.Poll(now)
@@ -131,9 +131,9 @@ func (c *crew) turn(index int, now clock.Time) ([]Datagram, error) {
 	return due, err
 }
 
-// finish has each reporter ask for the fate of its run. The crew must be settled.
-func (c *crew) finish(now clock.Time) {
-	for _, m := range c.members {
+// finish has each reporter ask for the fate of its run. The group must be settled.
+func (g *group) finish(now clock.Time) {
+	for _, m := range g.members {
 		if m.alive() {
 			m.Finish(now)
 		}
@@ -141,33 +141,33 @@ func (c *crew) finish(now clock.Time) {
 }
 
 // giveUp ends a member's run, and reports whether it was the last.
-func (c *crew) giveUp(index int, err error) (last bool) {
-	m := c.members[index]
+func (g *group) giveUp(index int, err error) (last bool) {
+	m := g.members[index]
 	m.failure = err
-	m.forsaken += uint64(len(m.queue))
-	c.queued -= len(m.queue)
+	m.abandoned += uint64(len(m.queue))
+	g.queued -= len(m.queue)
 	m.queue = nil
-	c.polls[index].Fd = -1
-	return !slices.ContainsFunc(c.members, (*member).alive)
+	g.polls[index].Fd = -1
+	return !slices.ContainsFunc(g.members, (*member).alive)
 }
 
 // hear waits for answers until a time. It takes them from any address, since a switch answers
 // in the collector's name or its own.
-func (c *crew) hear(until clock.Time) {
+func (g *group) hear(until clock.Time) {
 	wait := unix.NsecToTimespec(int64(max(0, until.Sub(clock.Now()))))
-	if n, _ := unix.Ppoll(c.polls, &wait, nil); n <= 0 { // a signal is like a time-out
+	if n, _ := unix.Ppoll(g.polls, &wait, nil); n <= 0 { // a signal is like a time-out
 		return
 	}
 	const mostAtOnce = 2 * mostUnconfirmed
 	var b [64]byte
 	now := clock.Now()
-	for i, poll := range c.polls {
+	for i, poll := range g.polls {
 		for heard := 0; poll.Revents != 0 && heard < mostAtOnce; heard++ {
 			n, err := unix.Read(int(poll.Fd), b[:])
 			if err != nil {
 				break
 			}
-			c.members[i].Hear(now, b[:n])
+			g.members[i].Hear(now, b[:n])
 		}
 	}
 }
@@ -175,12 +175,12 @@ func (c *crew) hear(until clock.Time) {
 // ledger counts what the member has not been offered as unconfirmed.
 func (m *member) ledger() Ledger {
 	l := m.Ledger
-	l.Reports += uint64(len(m.queue)) + m.forsaken
+	l.Reports += uint64(len(m.queue)) + m.abandoned
 	return l
 }
 
-func (c *crew) ledger() (sum Ledger) {
-	for _, m := range c.members {
+func (g *group) ledger() (sum Ledger) {
+	for _, m := range g.members {
 		l := m.ledger()
 		sum.Reports += l.Reports
 		sum.Taken += l.Taken
@@ -193,14 +193,14 @@ func (c *crew) ledger() (sum Ledger) {
 }
 
 // err returns how many reporters were given up, and why the first was, or nil.
-func (c *crew) err() error {
-	failed := slices.DeleteFunc(slices.Clone(c.members), (*member).alive)
+func (g *group) err() error {
+	failed := slices.DeleteFunc(slices.Clone(g.members), (*member).alive)
 	switch {
 	case len(failed) == 0:
 		return nil
-	case len(c.members) == 1:
+	case len(g.members) == 1:
 		return failed[0].failure
 	}
 	return fmt.Errorf("%d of the %d reporters failed; for the one at %v, %w",
-		len(failed), len(c.members), failed[0].address, failed[0].failure)
+		len(failed), len(g.members), failed[0].address, failed[0].failure)
 }

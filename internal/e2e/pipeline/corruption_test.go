@@ -20,7 +20,7 @@ var harms = map[string]string{
 	`rm -r $(dirname $s)/*`:                 "removed or replaced",
 }
 
-func TestHarmToAStoreEndsTheCollector(t *testing.T) {
+func TestCorruptionOfAStoreEndsTheCollector(t *testing.T) {
 	for harm, cause := range harms {
 		for _, rate := range []string{"", "50k"} {
 			t.Run(cause, func(t *testing.T) {
@@ -50,7 +50,7 @@ func keysUpTo(n int) (keys string) {
 	return keys
 }
 
-func TestHarmToAListEndsItsFollower(t *testing.T) {
+func TestCorruptionOfAListEndsItsFollower(t *testing.T) {
 	for _, harm := range []string{"cat $s.old 1<>$s", "truncate -s 0 $s", "mv $s.old $s", "rm $s"} {
 		r := newRig(t, "--slots 16")
 		list := "s=" + r.dir + "/append-0.store; "

@@ -18,12 +18,12 @@ type Region struct {
 // AdvertisementLen is the length of that SEND.
 const AdvertisementLen = 16
 
-// Greeting returns the SEND's payload, which is little-endian.
+// Advertisement returns the SEND's payload, which is little-endian.
 func (r Region) Advertisement() []byte {
 	return le.AppendUint32(le.AppendUint32(le.AppendUint64(nil, r.Addr), uint32(r.Len)), uint32(r.RKey))
 }
 
-// ParseAdvertisement undoes Greeting.
+// ParseAdvertisement undoes Advertisement.
 func ParseAdvertisement(b []byte) (r Region, ok bool) {
 	if len(b) != AdvertisementLen {
 		return r, false

@@ -14,34 +14,35 @@ const MostLead = 2048
 // LimitSkew returns the workload for one run of a mix. No source gets more than MostLead
 // ahead of the slowest, so the weights hold even where the stores differ in speed. Open
 // all its sources before any is read.
-func LimitSkew(w Workload) Workload { return &abreast{Workload: w} }
+func LimitSkew(w Workload) Workload { return &skewLimit{Workload: w} }
 
-type abreast struct {
+// skewLimit keeps the sources of a mix within MostLead of each other.
+type skewLimit struct {
 	Workload
-	sources []*abreastSource
+	sources []*skewLimitedSource
 }
 
-func (a *abreast) Open(l *dta.Layout, share *Share) Source {
-	s := &abreastSource{Source: a.Workload.Open(l, share), all: a, wake: share.Wake}
+func (w *skewLimit) Open(l *dta.Layout, share *Share) Source {
+	s := &skewLimitedSource{Source: w.Workload.Open(l, share), all: w, wake: share.Wake}
 	if share.Empty() {
 		return s.Source
 	}
-	a.sources = append(a.sources, s)
+	w.sources = append(w.sources, s)
 	return s
 }
 
 // bound returns the number of the first report that has to wait.
-func (a *abreast) bound() uint64 {
+func (w *skewLimit) bound() uint64 {
 	slowest := uint64(math.MaxUint64 - MostLead)
-	for _, s := range a.sources {
+	for _, s := range w.sources {
 		slowest = min(slowest, s.reached.Load())
 	}
 	return slowest + MostLead
 }
 
-type abreastSource struct {
+type skewLimitedSource struct {
 	Source
-	all  *abreast
+	all  *skewLimit
 	wake func()
 	// Its own worker writes reached, and sets waiting. The worker that wakes it clears that.
 	reached atomic.Uint64
@@ -49,7 +50,7 @@ type abreastSource struct {
 	_       [64]byte
 }
 
-func (s *abreastSource) Next(b *Batch, limit uint64, n int) bool {
+func (s *skewLimitedSource) Next(b *Batch, limit uint64, n int) bool {
 	before := s.reached.Load()
 	bound := s.all.bound()
 	if before >= bound {
@@ -69,9 +70,9 @@ func (s *abreastSource) Next(b *Batch, limit uint64, n int) bool {
 }
 
 // release wakes the sources that may go on.
-func (a *abreast) release() {
-	bound := a.bound()
-	for _, s := range a.sources {
+func (w *skewLimit) release() {
+	bound := w.bound()
+	for _, s := range w.sources {
 		if s.waiting.Load() && s.reached.Load() < bound && s.waiting.Swap(false) {
 			s.wake()
 		}
