@@ -30,7 +30,7 @@ func ExampleBuffer() {
 	check(err)
 	check(sender.Close())
 	collector.Sync() // now the memory may be read
-	fmt.Println(earlier, buffer.Memory[:8])
+	fmt.Printf("%d %v\n", earlier, buffer.Memory[:8])
 	// Output:
 	// "hello" at 64
 	// 0 [5 0 0 0 0 0 0 0]
