@@ -12,7 +12,7 @@ export PATH := $(PATH):/usr/sbin:/sbin:$(TOOLS)
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
-.PHONY: build deps test lint bench bench-released generate nfpm dist soak
+.PHONY: build deps test race lint bench bench-released generate nfpm dist soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rocegen
@@ -21,9 +21,17 @@ deps:
 	@sh .ci/install $$(sed 's/#.*//' .ci/packages)
 	@sh .ci/promtool $(TOOLS)
 
+# The longest packages start first, so that none of them is left to run alone at the end.
+LONGEST := $(addprefix ./internal/e2e/,softroce pipeline nics bench simulation own)
+
 # The tools are built first, so that no test's time limit includes them.
 test: deps nfpm
-	go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) ./...
+	go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) $(LONGEST) ./...
+	@$(MAKE) --no-print-directory race
+
+# The namespace tests again, against a binary with the race detector.
+race: deps
+	LABTEST_RACE=1 GORACE=atexit_sleep_ms=0 go test -count=1 -p 2 -timeout 14m $(TESTFLAGS) ./internal/e2e/pipeline ./internal/e2e/veth
 
 lint:
 	@$(TOOLS)/golangci-lint version 2>/dev/null | grep -q '$(LINT_VERSION:v%=%)' || \

@@ -64,6 +64,7 @@ func tshark(t *testing.T, files []string) map[string][]frame {
 }
 
 func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	files := capturetest.Files(t)
 	readings := tshark(t, files)
@@ -90,6 +91,7 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 }
 
 func TestTunnelsAndInfiniBandAgreeWithTshark(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	var tunnelled [][]byte
 	var names []string
@@ -130,6 +132,7 @@ func TestTunnelsAndInfiniBandAgreeWithTshark(t *testing.T) {
 }
 
 func TestPauseFramesAgreeWithTshark(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	file := capturetest.Recorded("cases/pfc")
 	got := labtest.Run(t, nil, "dump", file).OK().Stdout
@@ -144,6 +147,7 @@ func TestPauseFramesAgreeWithTshark(t *testing.T) {
 
 // The forms above are our own writing. These are Wireshark's.
 func TestCapturesThatEditcapWrote(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "editcap")
 	file := capturetest.Recorded("write")
 	rewritten := write(t, nil)
@@ -157,6 +161,7 @@ func TestCapturesThatEditcapWrote(t *testing.T) {
 }
 
 func TestSummaryOfThePublicCaptures(t *testing.T) {
+	t.Parallel()
 	want := map[string][]string{
 		"rxe-nak.pcap":          {"2 gaps", "NAK 0x60", "NAK 0x61", "NAK 0x62"},
 		"rxe-rej.pcap":          {"port 1338: REJ 8"},
@@ -170,6 +175,7 @@ func TestSummaryOfThePublicCaptures(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
+	t.Parallel()
 	file := capturetest.Recorded("write")
 	all := dump(t, file)
 	for args, keep := range map[string]func(frame) bool{
@@ -198,6 +204,7 @@ func writeFrame(psn int, payload string) []byte {
 }
 
 func TestBadFramesAreShownAndTheRunGoesOn(t *testing.T) {
+	t.Parallel()
 	const hostile = "\x1b[2J\x07\r\x9b"
 	changed := func(at int, to byte) []byte {
 		b := writeFrame(1, hostile)
@@ -229,6 +236,7 @@ func TestBadFramesAreShownAndTheRunGoesOn(t *testing.T) {
 }
 
 func TestReportsAreDecoded(t *testing.T) {
+	t.Parallel()
 	report := func(payload string) []byte {
 		b := append(writeFrame(0, "")[:42], payload...)
 		b[17] = byte(28 + len(payload))
@@ -294,6 +302,7 @@ func pipe(t testing.TB) (r, w *os.File) {
 }
 
 func TestAPipeIsReadAsFramesArrive(t *testing.T) {
+	t.Parallel()
 	for _, form := range []string{"plain", "pcapng"} {
 		r, w := pipe(t)
 		p := feed(t, r, "dump -")
@@ -313,6 +322,7 @@ func writes(n int) []byte {
 }
 
 func TestHeadEndsItQuietly(t *testing.T) {
+	t.Parallel()
 	script := fmt.Sprintf("set -o pipefail; %s dump %s | head -1", labtest.Binary(t), write(t, writes(20_000)))
 	r := labtest.Launch(t, nil, exec.Command("bash", "-c", script)).Wait().OK()
 	if r.Stderr != "" || !strings.HasPrefix(r.Stdout, "1 ") {
@@ -384,6 +394,7 @@ func BenchmarkDumpAgainstTshark(b *testing.B) {
 }
 
 func TestASummaryThatStopsEarlyInventsNoFault(t *testing.T) {
+	t.Parallel()
 	for _, count := range []string{"1", "2", "6"} {
 		out := labtest.Run(t, nil, "dump --summary --json --count", count, capturetest.Recorded("write")).OK().Stdout
 		if strings.Count(out, `"kind"`) != 1 || !strings.Contains(out, `"kind":"limit"`) {

@@ -20,6 +20,7 @@ func collect(t *testing.T, n *lab.Namespace, args ...string) *labtest.Process {
 }
 
 func TestResolveAgreesWithIP(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Shell(t, pair.Collector, "ip addr add fe80::2/64 dev eth1 nodad")
 	labtest.Shell(t, pair.Sender, "ip addr flush dev eth1 scope link; ip addr add fe80::1/64 dev eth1 nodad; "+
@@ -78,6 +79,7 @@ func TestResolveAgreesWithIP(t *testing.T) {
 }
 
 func TestATraceAccountsForEveryFrame(t *testing.T) {
+	t.Parallel()
 	type event struct {
 		Event, Step, Result                             string
 		Producer, Count, Published, Completed, Received int
@@ -146,6 +148,7 @@ func TestATraceAccountsForEveryFrame(t *testing.T) {
 }
 
 func TestTheNullBackendIsTracedToStandardOutput(t *testing.T) {
+	t.Parallel()
 	r := labtest.Run(t, nil, "send --backend null -n 100 --trace -").OK("200 sent")
 	if n := strings.Count(r.Stdout, "RC_RDMA_WRITE_ONLY"); n != 200 {
 		t.Errorf("%d frames in %.2000s", n, r.Stdout)
@@ -153,6 +156,7 @@ func TestTheNullBackendIsTracedToStandardOutput(t *testing.T) {
 }
 
 func TestSamplingBoundsATrace(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	trace := write(t, nil)
 	collect(t, pair.Collector)
@@ -166,6 +170,7 @@ func TestSamplingBoundsATrace(t *testing.T) {
 }
 
 func TestLiveCaptureTakesNothingFromTheHost(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	collect(t, pair.Collector, "--backend packet")
 	for _, args := range []string{"192.0.2.2", "2001:db8::2 --pcp 3"} {
@@ -205,6 +210,7 @@ func TestAnRDMADeviceIsCapturedByTcpdump(t *testing.T) {
 }
 
 func TestDoctorNamesEachFault(t *testing.T) {
+	t.Parallel()
 	const silence = "--timeout 2s"
 	for _, c := range []struct {
 		check, fix            string

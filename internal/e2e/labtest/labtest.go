@@ -81,6 +81,18 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// raceDetector has the binary built with the race detector, as `make race` asks.
+var raceDetector = os.Getenv("LABTEST_RACE") != ""
+
+// NeedPlainBinary skips a test under `make race` that boots a guest, or depends on the
+// binary's speed or memory.
+func NeedPlainBinary(t testing.TB) {
+	t.Helper()
+	if raceDetector {
+		t.Skip("this test does not run under the race detector")
+	}
+}
+
 var binary = sync.OnceValues(func() (string, error) {
 	dir, err := os.MkdirTemp("", "rocegen-test-")
 	if err != nil {
@@ -90,16 +102,20 @@ var binary = sync.OnceValues(func() (string, error) {
 	if err := os.Chmod(dir, 0o755); err != nil { // some tests run it as another user
 		return "", err
 	}
-	build := exec.Command("go", "build", "-ldflags=-s", "-o", dir, "./cmd/rocegen")
+	race, cgo := "-race=false", "CGO_ENABLED=0"
+	if raceDetector {
+		race, cgo = "-race", "CGO_ENABLED=1"
+	}
+	build := exec.Command("go", "build", race, "-ldflags=-s", "-o", dir, "./cmd/rocegen")
 	build.Dir = Root()
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Env = append(os.Environ(), cgo)
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return filepath.Join(dir, "rocegen"), nil
 })
 
-// Binary returns the path of a static rocegen, built from this tree.
+// Binary returns the path of a rocegen built from this tree. It is static, except under `make race`.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := binary()

@@ -71,6 +71,9 @@ func Launch(t testing.TB, n *lab.Namespace, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		kill()
 		<-p.done
+		if _, report, found := strings.Cut(p.stderr.String(), "WARNING: DATA RACE"); found {
+			t.Errorf("%v has a data race:%.8000s", cmd.Args, report)
+		}
 	})
 	return p
 }

@@ -49,6 +49,7 @@ func BootGuest(
 // Boot is BootGuest for any guest. It fills in the namespace and the tap, and adds the programs of tools.sh.
 func Boot(t testing.TB, sw *lab.Namespace, c guest.Config, mtu int) *guest.Guest {
 	t.Helper()
+	NeedPlainBinary(t)
 	NeedProgram(t, "qemu-system-x86_64")
 	c.Namespace = sw
 	tap := fmt.Sprint("tap", c.Host)
@@ -75,6 +76,7 @@ func Boot(t testing.TB, sw *lab.Namespace, c guest.Config, mtu int) *guest.Guest
 func SoftRoCE(t testing.TB, programs ...string) *Peer {
 	t.Helper()
 	NeedRoot(t)
+	NeedPlainBinary(t)
 	if shared.guest == nil {
 		sw, err := lab.NewNamespace()
 		Check(t, err)

@@ -21,6 +21,7 @@ var harms = map[string]string{
 }
 
 func TestCorruptionOfAStoreEndsTheCollector(t *testing.T) {
+	t.Parallel()
 	for harm, cause := range harms {
 		for _, rate := range []string{"", "50k"} {
 			t.Run(cause, func(t *testing.T) {
@@ -51,6 +52,7 @@ func keysUpTo(n int) (keys string) {
 }
 
 func TestCorruptionOfAListEndsItsFollower(t *testing.T) {
+	t.Parallel()
 	for _, harm := range []string{"cat $s.old 1<>$s", "truncate -s 0 $s", "mv $s.old $s", "rm $s"} {
 		r := newRig(t, "--slots 16")
 		list := "s=" + r.dir + "/append-0.store; "
@@ -66,6 +68,7 @@ func TestCorruptionOfAListEndsItsFollower(t *testing.T) {
 }
 
 func TestAMissingListIsNamedAndTheOthersAreServed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 16")
 	r.run(send, "--primitive append --lists 4 -n 8").OK()
 	r.collector.Stop().OK()
@@ -79,6 +82,7 @@ func TestAMissingListIsNamedAndTheOthersAreServed(t *testing.T) {
 }
 
 func TestASignalDoesNotExcuseAFullDisk(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--pcap /dev/full")
 	labtest.Run(t, pair.Sender, send, "-n 100").OK()
@@ -88,6 +92,7 @@ func TestASignalDoesNotExcuseAFullDisk(t *testing.T) {
 }
 
 func TestQueryRefusesInputWithoutKeys(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 16")
 	capture := filepath.Join(t.TempDir(), "roce.pcap")
 	r.run(send, "-n 3 --pcap", capture).OK()

@@ -12,6 +12,7 @@ import (
 
 // Linux checks the IP and UDP checksums of what reaches a socket, and so does tshark.
 func TestReportsThroughTheDatapath(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	input := file(t, "two.csv", "0xdeadbeef,1\n7,4294967295\n")
 	for _, flags := range []string{
@@ -39,6 +40,7 @@ func TestReportsThroughTheDatapath(t *testing.T) {
 }
 
 func TestRetransmissionThroughTheDatapath(t *testing.T) {
+	t.Parallel()
 	b := labtest.NewBridged(t, lab.Wire{})
 	labtest.Collect(t, b.Collector, "--slots 1Ki")
 	translator := translate(t, b.Sender)
@@ -55,6 +57,7 @@ func TestRetransmissionThroughTheDatapath(t *testing.T) {
 }
 
 func TestTheLinkFlagsOfReport(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{Queues: 2})
 	labtest.Run(t, pair.Sender, "report 192.0.2.2 -n 1 --vlan 5").Fails(2, "--vlan", "--backend xdp")
 	labtest.Run(t, pair.Sender, "report 192.0.2.2 -n 1 --backend xdp --queue 0-1").Fails(2, "one queue")

@@ -19,6 +19,7 @@ func contents(t *testing.T, path string) string {
 }
 
 func TestARunThatFailsEarlyLeavesEarlierRecordings(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 16")
 	earlier := strings.Repeat("earlier ", 1<<14)
 	pcap, trace := file(t, "run.pcap", earlier), file(t, "run.trace", earlier)
@@ -40,6 +41,7 @@ func TestARunThatFailsEarlyLeavesEarlierRecordings(t *testing.T) {
 }
 
 func TestAFailedExpectLeavesAnEarlierList(t *testing.T) {
+	t.Parallel()
 	list := file(t, "reports.csv", "earlier")
 	expect := exec.Command(labtest.Binary(t), "expect", "--input", "-", "--csv", list)
 	expect.Stdin = strings.NewReader("1,2\n3,four\n")

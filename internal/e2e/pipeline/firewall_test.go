@@ -68,6 +68,7 @@ func askOnce(t *testing.T, from *lab.Namespace) {
 }
 
 func TestTheFirewallDecidesWhoConnects(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []string{"xdp", "asavie", "packet"} {
 		t.Run(backend, func(t *testing.T) {
 			pair := labtest.Pair(t, lab.Wire{Queues: 2})
@@ -94,6 +95,7 @@ func TestTheFirewallDecidesWhoConnects(t *testing.T) {
 }
 
 func TestEachConnectRequestIsJudged(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki --fixed qpn=18,psn=70,peer=192.0.2.1,peer-qpn=5,addr=0,rkey=1")
 	admitted(t, r.Sender, "192.0.2.2")
 	shut(t, r.Collector, "ip saddr 192.0.2.7 udp dport 4791 accept")
@@ -104,6 +106,7 @@ func TestEachConnectRequestIsJudged(t *testing.T) {
 }
 
 func TestTwoCollectorsOnAnInterfaceAreJudgedApart(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Shell(t, pair.Collector, "ip addr add 192.0.2.9/24 dev eth1")
 	shut(t, pair.Collector, "ip daddr 192.0.2.9 udp dport 4791 accept")
@@ -114,6 +117,7 @@ func TestTwoCollectorsOnAnInterfaceAreJudgedApart(t *testing.T) {
 }
 
 func TestAllowTakesTheFirewallsPlace(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	shut(t, pair.Collector, "tcp dport 18515 accept")
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki --peer perftest --allow 192.0.2.4/30,2001:db8::1")
@@ -141,6 +145,7 @@ func TestAllowTakesTheFirewallsPlace(t *testing.T) {
 }
 
 func TestOwnSubnetsConnectWhereTheFirewallCannotJudge(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	shut(t, pair.Collector)
 	listen(t, pair.Collector, "", roce.UDPPort) // as Soft-RoCE does
@@ -161,6 +166,7 @@ func TestOwnSubnetsConnectWhereTheFirewallCannotJudge(t *testing.T) {
 const addOne = "03 00 02 00000007 0000000000000001"
 
 func TestTheFirewallDecidesWhoReports(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ backend, collector, translator string }{
 		{"xdp", "192.0.2.2", "192.0.2.1"}, {"xdp", "2001:db8::2", "2001:db8::1"},
 		{"asavie", "192.0.2.2", "192.0.2.1"}, {"packet", "192.0.2.2", "192.0.2.1"},
@@ -190,6 +196,7 @@ func TestTheFirewallDecidesWhoReports(t *testing.T) {
 }
 
 func TestAReporterIsJudgedAgain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki")
 	translator := translate(t, r.Sender)
 	reporter := listen(t, r.Collector, "", 0)
@@ -208,6 +215,7 @@ func TestAReporterIsJudgedAgain(t *testing.T) {
 
 // Two rounds end during the run.
 func TestJudgingKeepsEveryReportInOrder(t *testing.T) {
+	t.Parallel()
 	const count = 100_000
 	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{Queues: 2}), dir: t.TempDir()}
 	r.collect("--slots 128Ki --lists 1")
@@ -232,6 +240,7 @@ func TestJudgingKeepsEveryReportInOrder(t *testing.T) {
 }
 
 func TestAllowSaysWhoReports(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki")
 	labtest.Shell(t, r.Collector, "ip addr add 192.0.2.9/24 dev eth1")
 	shut(t, r.Sender, "iif lo accept")
@@ -246,6 +255,7 @@ func TestAllowSaysWhoReports(t *testing.T) {
 }
 
 func TestOnlyOwnSubnetsAreIntercepted(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []string{"xdp", "packet"} {
 		r := newRouted(t)
 		labtest.Shell(t, r.reporter, "ip addr add 203.0.113.5/32 dev eth1")
@@ -260,6 +270,7 @@ func TestOnlyOwnSubnetsAreIntercepted(t *testing.T) {
 }
 
 func TestTranslateListensOnLoopbackAndTowardsTheCollector(t *testing.T) {
+	t.Parallel()
 	r := newRouted(t)
 	for flags, want := range map[string]uint64{"": 5, "--listen :40040": 7} {
 		translator := translate(t, r.Sender, flags)
@@ -275,6 +286,7 @@ func TestTranslateListensOnLoopbackAndTowardsTheCollector(t *testing.T) {
 }
 
 func TestAFlippedBitIsDroppedAndCounted(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki")
 	translator := translate(t, r.Sender)
 	var raw net.Conn

@@ -21,6 +21,7 @@ func copyOf(t *testing.T, directory string) string {
 }
 
 func TestStoresOfVersion1(t *testing.T) {
+	t.Parallel()
 	r := &rig{t: t, dir: copyOf(t, "released/831605b/stores")}
 	for query, want := range map[string]string{
 		"keywrite 3 4":     "3,true,3 4,false,",
@@ -41,6 +42,7 @@ func TestStoresOfVersion1(t *testing.T) {
 }
 
 func TestStoresOfVersion2(t *testing.T) {
+	t.Parallel()
 	r := &rig{t: t, dir: copyOf(t, "released/ab2eba8/stores")}
 	words := func(n, count int) string { return "0x" + strings.Repeat(fmt.Sprintf("%08x", n), count) }
 	var list []string
@@ -75,6 +77,7 @@ func TestStoresOfVersion2(t *testing.T) {
 }
 
 func TestConnectionOfVersion1(t *testing.T) {
+	t.Parallel()
 	dir := copyOf(t, "released/831605b/connection")
 	c, err := sender.OpenDirectory(dir)
 	labtest.Check(t, err)

@@ -16,6 +16,7 @@ import (
 )
 
 func TestAFileIsCheckedBeforeAnythingIsSent(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender, "--backend packet --primitives keywrite")
 	good := "key,value\n" + strings.Repeat("1,2\n", 50_000)
@@ -47,6 +48,7 @@ func (r *rig) piped(args string) (*labtest.Process, *os.File) {
 }
 
 func TestPipes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translate(t, r.Sender, "--backend packet --primitives keywrite")
 	for key, command := range []string{send, report} {
@@ -76,6 +78,7 @@ func TestPipes(t *testing.T) {
 }
 
 func TestReportsFromACapture(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "text2pcap")
 	r := newRig(t, "--slots 256")
 	path := filepath.Join(t.TempDir(), "reports.pcapng")
@@ -96,6 +99,7 @@ func TestReportsFromACapture(t *testing.T) {
 }
 
 func TestMemoryDoesNotGrowWithTheInput(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{})}
 	p, in := r.piped("send --backend null --json")
 	rows := bufio.NewWriter(in)

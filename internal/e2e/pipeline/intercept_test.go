@@ -30,6 +30,7 @@ func newRouted(t *testing.T) routed {
 }
 
 func TestRoutedReportsAreIntercepted(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, collector, flags string
 		copies                 bool
@@ -65,6 +66,7 @@ func TestRoutedReportsAreIntercepted(t *testing.T) {
 
 // The translator's host has one interface, and is the reporter's next hop to the collector.
 func TestReportsAreInterceptedOnTheCollectorsInterface(t *testing.T) {
+	t.Parallel()
 	b := labtest.NewBridged(t, lab.Wire{})
 	r := &rig{t: t, dir: t.TempDir()}
 	labtest.Collect(t, b.Collector, "--slots 1Ki --store", r.dir)
@@ -88,6 +90,7 @@ func TestReportsAreInterceptedOnTheCollectorsInterface(t *testing.T) {
 }
 
 func TestTheHintNamesTheInterface(t *testing.T) {
+	t.Parallel()
 	r := newRouted(t)
 	translator := translate(t, r.Sender, "--intercept")
 	listen(t, r.reporter, "", 0).send("192.0.2.2", "01 00 00 02 00000007 00000001")

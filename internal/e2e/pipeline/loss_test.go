@@ -29,6 +29,7 @@ func finishLossy(p *labtest.Process) translated {
 }
 
 func TestWhatTheCollectorNeverGotIsNotConfirmed(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			r := newRig(t, "--slots 256")
@@ -46,6 +47,7 @@ func TestWhatTheCollectorNeverGotIsNotConfirmed(t *testing.T) {
 }
 
 func TestAConfirmedRunIsInTheStore(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki --lists 19 --max-rate 4k")
 	translator := translate(t, r.Sender)
 	// The collector takes longer than the time-out, and never stands still.
@@ -69,6 +71,7 @@ func TestAConfirmedRunIsInTheStore(t *testing.T) {
 }
 
 func TestTransportsThatLoseOnPurpose(t *testing.T) {
+	t.Parallel()
 	for transport, want := range map[string]failed{
 		"tofino": {Kind: "unconfirmed", Reports: 100, Taken: 100, Unconfirmed: 100},
 		"blind":  {Reports: 100, Taken: 100, Confirmed: 100, Unproven: true},
@@ -85,6 +88,7 @@ func TestTransportsThatLoseOnPurpose(t *testing.T) {
 }
 
 func TestAShortPathIsSeenAndThenWhole(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translate(t, r.Sender, "--primitives postcard")
 	reporter := listen(t, r.Sender, "", 0)
@@ -96,6 +100,7 @@ func TestAShortPathIsSeenAndThenWhole(t *testing.T) {
 }
 
 func TestReportToAClosedPortFails(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{
 		"192.0.2.2", "2001:db8::2", "192.0.2.2 --backend packet", "192.0.2.2 --backend xdp",
 	} {
@@ -108,6 +113,7 @@ func TestReportToAClosedPortFails(t *testing.T) {
 }
 
 func TestOurOwnLinkGoesDown(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{"", "--retransmit", "--backend packet"} {
 		t.Run("report "+flags, func(t *testing.T) {
 			r := newRig(t, "--slots 256")
@@ -149,6 +155,7 @@ func TestOurOwnLinkGoesDown(t *testing.T) {
 }
 
 func TestAShortPathFromAPipeIsSeen(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	path := filepath.Join(t.TempDir(), "pipe")
 	labtest.Check(t, syscall.Mkfifo(path, 0o600))
@@ -164,6 +171,7 @@ func TestAShortPathFromAPipeIsSeen(t *testing.T) {
 }
 
 func TestAFileThatChangesUnderTheRunFailsIt(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{"--verify", "--loop -n 10"} {
 		r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{}), dir: t.TempDir()}
 		path := file(t, "rows.csv", "7,1111\n8,2222\n")

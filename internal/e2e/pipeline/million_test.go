@@ -27,6 +27,7 @@ import (
 const sendCSV = "docs/examples/send-csv"
 
 func TestTheExampleProgramIsShort(t *testing.T) {
+	t.Parallel()
 	source, err := os.ReadFile(filepath.Join(labtest.Root(), sendCSV, "main.go"))
 	labtest.Check(t, err)
 	if lines := bytes.Count(source, []byte("\n")); lines >= 40 {

@@ -54,6 +54,7 @@ func TestAMixOfWideRecordsLeavesTheModelsMemoryInTheGuest(t *testing.T) {
 }
 
 func TestThePrimitiveColumnReachesEachStore(t *testing.T) {
+	t.Parallel()
 	// In a pipe, the path is begun before the other primitives have shown up.
 	const table = "primitive,key,hop,value\npostcard,7,1,11\nappend,1,,0x0102030405060708090a0b0c\npostcard,7,2,12\n" +
 		"keywrite,192.0.2.5:1234-192.0.2.9:80/tcp,,0x100000000\npostcard,7,3,13\nkeyincrement,7,,5\nkeyincrement,7,,6\n"
@@ -88,6 +89,7 @@ func TestThePrimitiveColumnReachesEachStore(t *testing.T) {
 }
 
 func TestAMixKeepsItsWeightsWhereOneStoreIsSlow(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	r := newRig(t, "--slots 256")
 	result := r.run(send, "--mix append=9,keyincrement=1 --batch 16 --outstanding 1 -D 300ms").OK()
 	got := labtest.Decode[struct {
@@ -100,6 +102,7 @@ func TestAMixKeepsItsWeightsWhereOneStoreIsSlow(t *testing.T) {
 }
 
 func TestWrongWorkloadsNameTheirCause(t *testing.T) {
+	t.Parallel()
 	table := file(t, "flows.csv", "sa,da,sp,dp,pr,ibyt\n192.0.2.5,192.0.2.9,1,2,TCP,3\n")
 	mixed := file(t, "mix.csv", "primitive,key,value\nkeywrite,1,2\nappend,0,3\n")
 	for flags, cause := range map[string]string{

@@ -50,6 +50,7 @@ func modelPaths(flows, interleave, rows int) (p paths, whole map[uint32]bool) {
 }
 
 func TestWholeAndEvictedPathsAreTheModels(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	const flows, interleave, rows = 3000, 200, 1000
 	want, whole := modelPaths(flows, interleave, rows)
 	if want.Whole < flows/4 || want.Evicted < flows/4 {
@@ -87,6 +88,7 @@ func keysBelow(n int) string {
 }
 
 func TestTheShareOfWholePathsIsThatOfTheManual(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	for _, c := range []struct {
 		flags string
 		share float64
@@ -100,6 +102,7 @@ func TestTheShareOfWholePathsIsThatOfTheManual(t *testing.T) {
 }
 
 func TestAShortPathIsWrittenAtItsTimeOut(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender, "--path-timeout 20ms")
 	r.run(report, "--primitive postcard -n 8").OK()

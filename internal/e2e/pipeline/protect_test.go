@@ -21,6 +21,7 @@ func (r *rig) stores() map[string]string {
 }
 
 func TestTestsLeaveTheStoresAsTheyWere(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 4Ki --lists 1")
 	r.run(send, "--mix keywrite=1,append=1,keyincrement=1,postcard=1 -n 4000").OK()
 	before := r.stores()
@@ -54,6 +55,7 @@ func TestTestsLeaveTheStoresAsTheyWere(t *testing.T) {
 }
 
 func TestAResumedTestMayFillAnEmptyStore(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 64Ki")
 	saved := t.TempDir()
 	r.run("connect 192.0.2.2 --dir", saved).OK()
@@ -62,12 +64,14 @@ func TestAResumedTestMayFillAnEmptyStore(t *testing.T) {
 }
 
 func TestACheckThatTriesNoRuleFails(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 4Ki")
 	r.run("check 192.0.2.2 --only rnr").Fails(1, "none could be tried")
 	r.run("check 192.0.2.2 --only rnr,write_ack").OK()
 }
 
 func TestAQueryKnowsTheRedundancy(t *testing.T) {
+	t.Parallel()
 	const sum = `{"key":7,"found":true,"value":450}`
 	input := "--primitive keyincrement --input " + file(t, "in.csv", "7,200\n7,250\n")
 	t.Run("send", func(t *testing.T) {
@@ -95,6 +99,7 @@ func TestAQueryKnowsTheRedundancy(t *testing.T) {
 }
 
 func TestKeyIncrementSaysAtMostAndMarksSharedKeys(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 4Ki")
 	const one, other = "192.0.2.124:7143-198.51.100.88:21141/6", "192.0.2.176:13551-198.51.100.71:48948/6"
 	const third = "192.0.2.5:1-192.0.2.9:80/6"
@@ -117,6 +122,7 @@ func TestKeyIncrementSaysAtMostAndMarksSharedKeys(t *testing.T) {
 }
 
 func TestAHighPostcardIsRefusedOrFound(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 4Ki")
 	rows := strings.Repeat("1,1,262144\n", 300) + "7,1,262145\n"
 	input := "--primitive postcard --input " + file(t, "in.csv", rows)

@@ -50,6 +50,7 @@ func (s socket) keysBySource(reports int) map[netip.AddrPort][]uint32 {
 }
 
 func TestEachAddressReportsItsOwnKeys(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	translator := listen(t, pair.Collector, "", 40040)
 	labtest.Shell(t, pair.Sender, `for i in 10 11 12 13; do ip addr add 192.0.2.$i/24 dev eth1; done
@@ -89,6 +90,8 @@ func TestEachAddressReportsItsOwnKeys(t *testing.T) {
 }
 
 func TestAReporterWithNoAnswersStopsNoOther(t *testing.T) {
+	labtest.NeedPlainBinary(t)
+	t.Parallel()
 	const reporters, count = 40, 20_000
 	b := labtest.NewBridged(t, lab.Wire{})
 	r := &rig{t: t, dir: t.TempDir()}

@@ -8,6 +8,7 @@ import (
 )
 
 func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	dir := t.TempDir()
 	r.run("connect 192.0.2.2 --port 1338 --dir", dir).OK()
@@ -32,6 +33,7 @@ func TestAListResumesAfterARefusalAndAfterLoss(t *testing.T) {
 }
 
 func TestARefusedConnectLeavesNoFileToLoad(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	dir := t.TempDir()
 	for _, wrong := range []string{"--port 99999", "--no-such-flag", "192.0.2.3", "--pcap x --trace x"} {

@@ -28,6 +28,8 @@ func peakMiB(p *labtest.Process) (peak int) {
 }
 
 func TestAThousandSendersSendWhatOneDoes(t *testing.T) {
+	labtest.NeedPlainBinary(t)
+	t.Parallel()
 	const count, thousand = 100_000, "--src-ip 2001:db8::1000-2001:db8::13e7"
 	b := labtest.NewBridged(t, lab.Wire{Queues: 2})
 	r := &rig{t: t, dir: t.TempDir()}
@@ -60,6 +62,7 @@ func TestAThousandSendersSendWhatOneDoes(t *testing.T) {
 }
 
 func TestASenderThatStallsOrFailsStopsNoOther(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	const flags = "--src-ip 192.0.2.16-192.0.2.55 --keys uniform"
 	// Data frames are shorter than those of the connection manager. So many stalled senders
 	// hold more unsent frames than a worker's queue pairs may have together.
@@ -102,6 +105,7 @@ func TestASenderThatStallsOrFailsStopsNoOther(t *testing.T) {
 }
 
 func TestAShortRunReachesEverySender(t *testing.T) {
+	t.Parallel()
 	s := labtest.Decode[crowd](labtest.Run(t, nil, "send --json --backend null --src-ip 192.0.2.16-192.0.2.115",
 		"--rate 5k --duration 500ms").OK())
 	if s.Spread.Min == 0 || s.Spread.Max > 2*s.Spread.Min {
@@ -110,6 +114,7 @@ func TestAShortRunReachesEverySender(t *testing.T) {
 }
 
 func TestTheLastSenderToFailEndsTheRun(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki")
 	sender := labtest.Start(t, r.Sender, send, "--src-ip 192.0.2.16,192.0.2.17 --rate 1k --duration 10m")
 	r.await("keywrite 1", `{"key":1,"found":true,"value":1}`)
@@ -135,6 +140,7 @@ func TestSoftRoCEAcceptsAHundredSenders(t *testing.T) {
 }
 
 func TestSendersThatMakeNoSenseAreRefused(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	for flags, want := range map[string]string{
 		"192.0.2.20-192.0.2.16":                           "backwards",

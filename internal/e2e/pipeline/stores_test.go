@@ -17,6 +17,7 @@ import (
 )
 
 func TestListsWrapAndASecondSenderGoesOn(t *testing.T) {
+	t.Parallel()
 	const slots, lists = 1 << 14, 4
 	r := newRig(t, "--slots 16Ki")
 	var want [lists][]string
@@ -55,6 +56,7 @@ func apart(n int, places func(key uint32) []int) (keys []uint32) {
 }
 
 func TestSumsAreExactUnderLoss(t *testing.T) {
+	t.Parallel()
 	b := labtest.NewBridged(t, lab.Wire{})
 	r := &rig{Pair: &b.Pair, t: t, dir: t.TempDir()}
 	r.collect("--slots 64Ki")
@@ -81,6 +83,7 @@ func TestSumsAreExactUnderLoss(t *testing.T) {
 }
 
 func TestInterleavedPostcardsGiveEveryPath(t *testing.T) {
+	t.Parallel()
 	keys := apart(1000, func(key uint32) []int { return []int{model.PathSlot(key, 1<<15)} })
 	var rows []string
 	for i := range 5000 {
@@ -108,6 +111,7 @@ func TestInterleavedPostcardsGiveEveryPath(t *testing.T) {
 }
 
 func TestFollowTellsOfOverruns(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 16")
 	follower := labtest.Start(t, nil, "query append --follow --csv --store", r.dir)
 	await := func(suffix string) {
@@ -127,6 +131,7 @@ func TestFollowTellsOfOverruns(t *testing.T) {
 }
 
 func TestQueryReadsImages(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		image      []byte
 		args, want string
@@ -150,6 +155,7 @@ func TestQueryReadsImages(t *testing.T) {
 }
 
 func TestStoresAreLeftAsTheyWere(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	r.run(send, "-n 100").Delivered(200)
 	collect := "collect -i eth1 --store " + r.dir
@@ -177,6 +183,7 @@ func TestStoresAreLeftAsTheyWere(t *testing.T) {
 }
 
 func TestFullDiskIsAnErrorBeforeReady(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	dir := t.TempDir()
 	out := labtest.Shell(t, pair.Collector, fmt.Sprintf(
@@ -189,6 +196,7 @@ func TestFullDiskIsAnErrorBeforeReady(t *testing.T) {
 }
 
 func TestDemoShowsEachPrimitive(t *testing.T) {
+	t.Parallel()
 	labtest.NeedRoot(t)
 	for primitive, want := range map[string]string{
 		"keywrite": "has 0x000003e7", "append": "999 1000]", "keyincrement": "(0x3e7) has 1",
@@ -202,6 +210,7 @@ func TestDemoShowsEachPrimitive(t *testing.T) {
 }
 
 func TestWrongUsageNamesItsCause(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	query := "query --store " + r.dir + " "
 	image := " --image " + file(t, "image", strings.Repeat("x", 24))

@@ -105,6 +105,7 @@ func flowBytes(t *testing.T, path string) (sums map[string]uint64, notIP int) {
 }
 
 func TestEachFlowOfRealTrafficHasTheBytesThatTsharkSums(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tcpdump")
 	labtest.NeedProgram(t, "tshark")
 	path := record(t, labtest.Pair(t, lab.Wire{}))
@@ -140,6 +141,7 @@ func TestEachFlowOfRealTrafficHasTheBytesThatTsharkSums(t *testing.T) {
 }
 
 func TestAReplayKeepsTheTimingOfItsCapture(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	speed, least, most := 10.0, 0.0, 8.0 // a busy machine can only make the process take longer
 	if *quiet {
 		speed, least, most = 1, 0.99, 1.01

@@ -20,6 +20,7 @@ func udpDatagrams(t *testing.T, n *lab.Namespace) string {
 }
 
 func TestReportsBuiltByHand(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, flags, to string
 		overWire        bool
@@ -84,6 +85,7 @@ func (r *rig) memory(name string) []byte {
 }
 
 func TestGapsAreAnsweredForEachReporter(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender)
 	first := listen(t, r.Sender, "127.0.0.2", 40044)
@@ -105,6 +107,7 @@ func TestGapsAreAnsweredForEachReporter(t *testing.T) {
 }
 
 func TestRetransmittedReportsCountOnce(t *testing.T) {
+	t.Parallel()
 	b := labtest.NewBridged(t, lab.Wire{})
 	dir := t.TempDir()
 	labtest.Collect(t, b.Collector, "--slots 1Ki --store", dir)
@@ -123,6 +126,7 @@ func TestRetransmittedReportsCountOnce(t *testing.T) {
 }
 
 func TestEveryDropIsCounted(t *testing.T) {
+	t.Parallel()
 	const count = 150_000 // more than the socket or the ring holds
 	for _, overWire := range []bool{false, true} {
 		t.Run(fmt.Sprint("over the wire: ", overWire), func(t *testing.T) {
@@ -154,6 +158,7 @@ func TestEveryDropIsCounted(t *testing.T) {
 }
 
 func TestTranslatorOutlivesItsCollector(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 1Ki")
 	translator := translate(t, r.Sender, "--primitives keyincrement,append --lists 1 --timeout 1s")
 	reporter := listen(t, r.Sender, "", 0)
@@ -185,6 +190,7 @@ func TestTranslatorOutlivesItsCollector(t *testing.T) {
 }
 
 func TestReportSendsTheDocumentedBytes(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	translator := listen(t, pair.Collector, "", 40040)
 	for flags, want := range map[string][]string{
@@ -205,6 +211,7 @@ func TestReportSendsTheDocumentedBytes(t *testing.T) {
 }
 
 func TestManyReportersOnSeveralQueues(t *testing.T) {
+	t.Parallel()
 	const reporters, each = 4, 5000
 	r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{Queues: 3}), dir: t.TempDir()}
 	translator := labtest.Start(t, r.Sender, "translate 192.0.2.2 --json --queue 0-1 --wait 1m --timeout 2s").
@@ -232,6 +239,7 @@ func TestManyReportersOnSeveralQueues(t *testing.T) {
 }
 
 func TestTranslatorEndsWithItsInterface(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender, "--timeout 1s")
 	r.run("translate 192.0.2.2").Fails(1, "UDP port 40040 is in use")
@@ -240,6 +248,7 @@ func TestTranslatorEndsWithItsInterface(t *testing.T) {
 }
 
 func TestWhatALostCollectorNeverGotIsCounted(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "--slots 256")
 	translator := translate(t, r.Sender, "--primitives postcard --path-timeout 1h")
 	r.run(report, "--primitive postcard -n 7").OK() // two hops stay in the cache
@@ -253,6 +262,7 @@ func TestWhatALostCollectorNeverGotIsCounted(t *testing.T) {
 }
 
 func TestWhatWasNotTakenIsNotConfirmed(t *testing.T) {
+	t.Parallel()
 	type reported struct {
 		Confirmed  uint64 `json:"reports_confirmed"`
 		Rejected   uint64 `json:"reports_rejected"`

@@ -50,17 +50,22 @@ func TestEachUpgradeIsInTheChangelog(t *testing.T) {
 }
 
 func TestTheManualsCommandsRun(t *testing.T) {
+	t.Parallel()
 	labtest.NeedRoot(t)
 	pages := releasedBlocks(t, "sh")
 	if len(pages) != 14 {
 		t.Errorf("%d pages have commands", len(pages))
 	}
 	for path, blocks := range pages {
-		t.Run(path, func(t *testing.T) { labtest.NewExamples(t).RunScript(t, strings.Join(blocks, "")) })
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			labtest.NewExamples(t).RunScript(t, strings.Join(blocks, ""))
+		})
 	}
 }
 
 func TestTheManualsProgramsRun(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("it links a program for each example")
 	}

@@ -47,6 +47,7 @@ func busy(t *testing.T, sendFlags string) (pair *lab.Pair, collector, sender *la
 }
 
 func TestRepliesOnAnotherQueueAndTwoSendersAtOnce(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{Queues: 4})
 	// A veth delivers to the queue with the sender's number, so replies come on 2.
 	collector := labtest.Collect(t, pair.Collector, "--queue 2")
@@ -66,6 +67,7 @@ func TestRepliesOnAnotherQueueAndTwoSendersAtOnce(t *testing.T) {
 }
 
 func TestManyQueuesAndQueuePairs(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{Queues: 4})
 	dir := t.TempDir()
 	labtest.Collect(t, pair.Collector, "--queue 0-1 --slots 4Ki --store", dir)
@@ -80,6 +82,7 @@ func TestManyQueuesAndQueuePairs(t *testing.T) {
 }
 
 func TestInjectedFaultsAreRepeatableAndMended(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	dir := t.TempDir()
 	collector := labtest.Collect(t, pair.Collector, "--slots 64Ki --store", dir, "--inject corrupt@7,reply:drop=1%")
@@ -114,6 +117,7 @@ func TestCongestionMarksSlowTheSenderDown(t *testing.T) {
 }
 
 func TestReceiverNotReady(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki --receive-rate 2k")
 	s := labtest.Run(t, pair.Sender, send, "--primitive write --op send -s 2000 -n 300").Delivered(600)
@@ -129,6 +133,7 @@ func TestReceiverNotReady(t *testing.T) {
 }
 
 func TestCollectorGoesSilent(t *testing.T) {
+	t.Parallel()
 	_, collector, sender := busy(t, "-D 1m")
 	collector.Signal(syscall.SIGSTOP)
 	silentAt := time.Now()
@@ -141,6 +146,7 @@ func TestCollectorGoesSilent(t *testing.T) {
 }
 
 func TestCollectorStopsOrRestarts(t *testing.T) {
+	t.Parallel()
 	_, collector, sender := busy(t, "-D 1m")
 	collector.Stop().OK()
 	sender.Wait().Fails(1, "disconnected (DREQ)").Summary()
@@ -155,6 +161,7 @@ func TestCollectorStopsOrRestarts(t *testing.T) {
 }
 
 func TestLinkGoesDownOrAway(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []string{"xdp", "asavie", "packet"} {
 		t.Run(backend, func(t *testing.T) {
 			pair, _, sender := busy(t, "-n 20k --rate 20k --verify --backend "+backend)
@@ -175,12 +182,14 @@ func TestLinkGoesDownOrAway(t *testing.T) {
 }
 
 func TestQuickRestartAfterKill(t *testing.T) {
+	t.Parallel()
 	pair, _, sender := busy(t, "-D 1m --backend xdp")
 	sender.Signal(syscall.SIGKILL)
 	labtest.Run(t, pair.Sender, send, "-n 1000 --backend xdp").Delivered(2000)
 }
 
 func TestWaitForTheCollector(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	sender := labtest.Start(t, pair.Sender, send, "-n 10 --wait 1m --timeout 300ms").Await("waiting up to")
 	labtest.Collect(t, pair.Collector, "--slots 1Ki")
@@ -188,6 +197,7 @@ func TestWaitForTheCollector(t *testing.T) {
 }
 
 func TestInterruptAtFullRateWithAStalledRecording(t *testing.T) {
+	t.Parallel()
 	fifo := filepath.Join(t.TempDir(), "pipe")
 	labtest.Check(t, unix.Mkfifo(fifo, 0o600))
 	reader, err := os.OpenFile(fifo, os.O_RDWR, 0) // and never reads
@@ -210,6 +220,8 @@ func TestInterruptAtFullRateWithAStalledRecording(t *testing.T) {
 }
 
 func TestLargestMessage(t *testing.T) {
+	labtest.NeedPlainBinary(t)
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{MTU: 9000})
 	labtest.Collect(t, pair.Collector, "--slots 32Mi --size 28 --lists 1")
 	labtest.Run(t, pair.Sender, send, "--primitive write -s 1Gi -n 1").Delivered(1 << 18)
@@ -218,6 +230,7 @@ func TestLargestMessage(t *testing.T) {
 }
 
 func TestHostNameVLANAndIPv6(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	hosts := filepath.Join(t.TempDir(), "hosts")
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
@@ -242,6 +255,7 @@ func TestLockedMemoryIsNamed(t *testing.T) {
 }
 
 func TestBlindSendsToConsecutiveQueuePairs(t *testing.T) {
+	t.Parallel()
 	const remote = "-n 100 --qps 2 --dst-mac 02:00:00:00:00:02 --remote qpn=17,psn=0,addr=0x1000,len=1Mi,rkey=5"
 	pair := labtest.Pair(t, lab.Wire{})
 	pcap := filepath.Join(t.TempDir(), "run.pcap")
@@ -256,6 +270,7 @@ func TestBlindSendsToConsecutiveQueuePairs(t *testing.T) {
 }
 
 func TestMaxRateCountsWhenFramesArrived(t *testing.T) {
+	labtest.NeedPlainBinary(t)
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--max-rate 4k")
 	sender := labtest.Start(t, pair.Sender, send, "-v --transport blind --rate 1kpps -n 750").Await("SEND its region")
@@ -273,6 +288,7 @@ func TestMaxRateCountsWhenFramesArrived(t *testing.T) {
 }
 
 func TestFirstPSNMakesASenderWrap(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	pcap := filepath.Join(t.TempDir(), "run.pcap")
 	labtest.Collect(t, pair.Collector, "--first-psn 0xfffffe")
@@ -284,6 +300,7 @@ func TestFirstPSNMakesASenderWrap(t *testing.T) {
 }
 
 func TestNullBuildsTheFramesThatXDPSends(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	dir := t.TempDir()
 	labtest.NeedProgram(t, "tcpdump")

@@ -25,6 +25,8 @@ func verified(t *testing.T, s labtest.Summary) labtest.Summary {
 }
 
 func TestTwoDemosAtOnce(t *testing.T) {
+	labtest.NeedPlainBinary(t)
+	t.Parallel()
 	labtest.NeedRoot(t)
 	first := labtest.Start(t, nil, "demo --json")
 	second := labtest.Start(t, nil, "demo --json -n 100k")
@@ -36,6 +38,7 @@ func TestTwoDemosAtOnce(t *testing.T) {
 }
 
 func TestInterruptedDemoEndsWell(t *testing.T) {
+	t.Parallel()
 	labtest.NeedRoot(t)
 	demo := labtest.Start(t, nil, "demo -D 1m").Await("SEND its region")
 	time.Sleep(100 * time.Millisecond)
@@ -46,6 +49,8 @@ func TestInterruptedDemoEndsWell(t *testing.T) {
 }
 
 func TestDemosInMemoryEndWell(t *testing.T) {
+	t.Parallel()
+	labtest.NeedPlainBinary(t)
 	for range 20 {
 		for _, transport := range []string{"reliable", "blind"} {
 			verified(t, labtest.Run(t, nil, "demo --backend memory --json -n 10 --transport", transport).OK().Summary())
@@ -58,6 +63,7 @@ func TestDemosInMemoryEndWell(t *testing.T) {
 }
 
 func TestBadInputNamesItsCause(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Collect(t, pair.Collector, "--slots 1Ki --backend packet")
 	for _, c := range []struct {
@@ -120,6 +126,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 }
 
 func TestHostKeepsItsTrafficAndItsHook(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
 	hooked := func() bool { return strings.Contains(labtest.Shell(t, pair.Collector, "ip link show eth1"), "xdp") }

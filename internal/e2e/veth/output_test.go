@@ -21,6 +21,7 @@ func piped(t *testing.T, n *lab.Namespace, args string) *labtest.Process {
 }
 
 func TestASignalEndsARunWhoseReaderHasStalled(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
 	sender := piped(t, pair.Sender, send+" -v --rate 1k -D 1m --interval 10ms --verify").Await("SEND its region")
@@ -32,6 +33,7 @@ func TestASignalEndsARunWhoseReaderHasStalled(t *testing.T) {
 }
 
 func TestAResultThatCannotBeWrittenIsAFailure(t *testing.T) {
+	t.Parallel()
 	for _, args := range []string{"send --backend null -n 1", "send --backend null -n 1 --json", "version", "--help"} {
 		labtest.Launch(t, nil, exec.Command("sh", "-c", labtest.Binary(t)+" "+args+" >/dev/full")).Wait().
 			Fails(1, "no space left")
@@ -39,6 +41,7 @@ func TestAResultThatCannotBeWrittenIsAFailure(t *testing.T) {
 }
 
 func TestNoFlagOverwritesTheFileOfAnother(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	labtest.Shell(t, nil, "cd "+dir+"; echo 1,2 >in; ln -s in link")
 	for _, flags := range []string{
@@ -53,6 +56,7 @@ func TestNoFlagOverwritesTheFileOfAnother(t *testing.T) {
 }
 
 func TestUnknownHelpTopicsAreWrongUsage(t *testing.T) {
+	t.Parallel()
 	labtest.Run(t, nil, "help nosuch").Fails(2, "unknown command")
 	labtest.Run(t, nil, "completion nosuch").Fails(2, "unknown command")
 	for args, want := range map[string]string{

@@ -14,6 +14,7 @@ import (
 )
 
 func TestTsharkReadsTheFieldsThatFabricsActOn(t *testing.T) {
+	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	pair := labtest.Pair(t, lab.Wire{})
 	pcap := filepath.Join(t.TempDir(), "run.pcap")
@@ -45,6 +46,7 @@ func TestTsharkReadsTheFieldsThatFabricsActOn(t *testing.T) {
 }
 
 func TestDumpFindsNoFaultInHealthyRunsWithOtherPeers(t *testing.T) {
+	t.Parallel()
 	pair := labtest.Pair(t, lab.Wire{})
 	labtest.Collect(t, pair.Collector, "--slots 1Ki --peer perftest",
 		"--fixed qpn=17,peer=192.0.2.1,addr=0,rkey=1,service=uc",
@@ -99,6 +101,7 @@ func TestPerftestsPortIsOpenOnlyWhenAskedAndBearsStrangers(t *testing.T) {
 }
 
 func TestPeerFlagsThatMakeNoSense(t *testing.T) {
+	t.Parallel()
 	for flags, want := range map[string]string{
 		"send --remote qpn=2 --remote qpn=2 --op send --primitive write":  "of an earlier one",
 		"send --remote qpn=2,addr=0":                                      "len=… is missing",

@@ -1,6 +1,4 @@
-// Package zerocopy runs the binary in a guest whose NIC driver has zero-copy
-// AF_XDP, against a second guest with Soft-RoCE.
-package zerocopy
+package softroce
 
 import (
 	"encoding/json"
@@ -13,10 +11,10 @@ import (
 	"github.com/rocegen/rocegen/internal/lab/guest"
 )
 
-func TestMain(m *testing.M) { labtest.Main(m) }
+// These tests run the binary in a second guest, for a NIC driver with zero-copy AF_XDP and for Debian's kernel.
 
-// deliver runs send in a guest, and checks its mode and the peer's memory.
-func deliver(t *testing.T, sender *guest.Guest, peer *labtest.Peer, args, mode string, reports int) {
+// deliverFromGuest runs send in a guest, and checks its mode and the peer's memory.
+func deliverFromGuest(t *testing.T, sender *guest.Guest, peer *labtest.Peer, args, mode string, reports int) {
 	t.Helper()
 	peer.Collect("1337:8388608")
 	out, err := sender.Run(fmt.Sprint("TERM=dumb rocegen send --json --settle 0 --timeout 1m -n ", reports, " ", args))
@@ -32,10 +30,10 @@ func TestZeroCopyIsGrantedAndDelivers(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
 	sender := labtest.BootGuest(t, peer.Switch, guest.ZeroCopy, 3, 1500, labtest.Binary(t))
 	defer sender.Close()
-	deliver(t, sender, peer, "192.0.2.2 --backend xdp --zerocopy require", "zerocopy", 100_000)
-	deliver(t, sender, peer, "192.0.2.2 --backend asavie --zerocopy require", "zerocopy", 100_000)
-	deliver(t, sender, peer, "192.0.2.2 --busy-poll", "zerocopy", 1001)
-	deliver(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --backend xdp --zerocopy require", "zerocopy", 100_000)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --backend asavie --zerocopy require", "zerocopy", 100_000)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --busy-poll", "zerocopy", 1001)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
 }
 
 func TestDebiansKernelAndAVLANInterface(t *testing.T) {
@@ -49,7 +47,7 @@ func TestDebiansKernelAndAVLANInterface(t *testing.T) {
 	if err != nil || !strings.Contains(out, "accepts the XDP program") {
 		t.Errorf("%v: %s", err, out)
 	}
-	deliver(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
-	deliver(t, sender, peer, labtest.PeerVLANAddr+" --zerocopy off", "copy", 1001)
-	deliver(t, sender, peer, labtest.PeerVLANAddr+" --backend packet", "packet", 1001)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
+	deliverFromGuest(t, sender, peer, labtest.PeerVLANAddr+" --zerocopy off", "copy", 1001)
+	deliverFromGuest(t, sender, peer, labtest.PeerVLANAddr+" --backend packet", "packet", 1001)
 }
