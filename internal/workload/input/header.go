@@ -15,7 +15,8 @@ import (
 func (t *table) begin(line []byte) (isRow bool, err error) {
 	if column := bytes.IndexByte(line, 0); column >= 0 {
 		return false, at(t.lines.number, column+1,
-			"this is not text; the input is CSV, JSON Lines, or a pcap or pcapng capture")
+			"this is not text in UTF-8, or in UTF-16 with a byte-order mark; "+
+				"the input is CSV, JSON Lines, or a pcap or pcapng capture")
 	}
 	for _, t.delimiter = range []byte(delimiters) {
 		if found, err := t.readHeader(line); found || err != nil {

@@ -272,8 +272,10 @@ func (r *reading) read(from io.Reader) error {
 		err = readCapture(in, r)
 	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
 		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
-	default:
+	case len(start) > 0 && start[0] >= 0xfe: // the byte-order mark of UTF-16
 		err = readText(files.Text(in), r)
+	default: // the decoder would slow the reading down, and hold back a pipe's first line of two bytes
+		err = readText(in, r)
 	}
 	return err
 }

@@ -101,6 +101,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestWideTextWithoutAMarkIsRefused(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		_, err := parse(strings.NewReader(encoded(unicode.UTF16(order, unicode.IgnoreBOM), clean)), keyWrites)
+		if err == nil || !strings.Contains(err.Error(), "byte-order mark") {
+			t.Error(err)
+		}
+	}
+}
+
 func TestEachPrimitive(t *testing.T) {
 	for _, c := range []struct {
 		spec       Spec
