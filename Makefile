@@ -9,6 +9,8 @@ VERSION ?= $(patsubst v%,%,$(or $(shell git describe --tags --match 'v*' 2>/dev/
 LDFLAGS := -X github.com/rocegen/rocegen/internal/host.version=$(VERSION) -X github.com/rocegen/rocegen/internal/host.commit=$(COMMIT)
 DIST ?= dist
 export PATH := $(PATH):/usr/sbin:/sbin:$(TOOLS)
+# The binary has no cgo. With the same setting the tests and the linter share its compiled packages.
+export CGO_ENABLED ?= 0
 # The public captures are no part of the project. With a copy at hand, the tests read them too.
 export ROCEGEN_CAPTURES ?= $(wildcard $(abspath ../shared/captures))
 
