@@ -71,7 +71,7 @@ func TestTheManualsProgramsRun(t *testing.T) {
 	}
 	var thousandKeys strings.Builder
 	for key := range uint32(1000) {
-		fmt.Fprintln(&thousandKeys, binary.BigEndian.AppendUint32(nil, key), true)
+		fmt.Fprintf(&thousandKeys, "%d true\n", binary.BigEndian.AppendUint32(nil, key))
 	}
 	// Some programs read what an earlier one of their page has sent.
 	outputs := map[string][]string{
