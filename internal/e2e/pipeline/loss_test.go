@@ -116,7 +116,7 @@ func TestOurOwnLinkGoesDown(t *testing.T) {
 	t.Parallel()
 	for _, flags := range []string{"", "--retransmit", "--backend packet"} {
 		t.Run("report "+flags, func(t *testing.T) {
-			r := newRig(t, "--slots 256")
+			r := newRig(t, "--slots 64Ki") // so that later keys do not overwrite the one that is awaited
 			translator := translate(t, r.Sender, "--primitives keywrite")
 			// The reporter shares the collector's interface.
 			reporter := labtest.Start(t, r.Collector, report, "-n 300 --rate 500", flags)
