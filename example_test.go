@@ -43,12 +43,12 @@ func Example() {
 	check(sender.Flush(ctx))
 
 	data, found := collector.KeyWrite(21, 0)
-	fmt.Printf("%x %t %d %d\n", data, found, sender.Counters().FramesAcked, collector.Counters().FramesExecuted)
+	fmt.Printf("%x %t %d %d\n", data, found, sender.Summary().FramesAcked, collector.Summary().FramesExecuted)
 	// Output: 0000002a true 2000 2000
 }
 
 // The sums are exact although a tenth of the frames and of the ACKs are lost.
-func ExampleCollector_KeyIncrement() {
+func ExampleCollector_Query() {
 	collector, sender := start(rocegen.Options{
 		Primitive: rocegen.KeyIncrement, Link: rocegen.Link{Inject: "drop=10%,reply:drop=10%"},
 	})
@@ -57,29 +57,32 @@ func ExampleCollector_KeyIncrement() {
 		check(sender.Report(context.Background(), rocegen.Report{Key: 7, Value: 1500}))
 	}
 	check(sender.Close())
-	fmt.Println(collector.KeyIncrement(7, 0), sender.Counters().Retransmits > 0)
+	fmt.Println(collector.Query(rocegen.KeyIncrement, 7, 0).Value, sender.Summary().Retransmits > 0)
 	// Output: 150000 true
 }
 
-func ExampleCollector_List() {
+func ExampleCollector_Entries() {
 	collector, sender := start(rocegen.Options{Primitive: rocegen.Append, Lists: 2})
 	defer collector.Close()
 	for value := range uint64(11) {
 		check(sender.Report(context.Background(), rocegen.Report{Key: uint32(value % 2), Value: value}))
 	}
 	check(sender.Close())
-	fmt.Println(collector.List(0), collector.List(1))
-	// Output: [0 2 4 6 8 10] [1 3 5 7 9]
+	for _, entry := range collector.Entries(1) {
+		fmt.Print(entry.Value, " ")
+	}
+	// Output: 1 3 5 7 9
 }
 
-func ExampleCollector_Path() {
+func ExampleCollector_Query_postcards() {
 	collector, sender := start(rocegen.Options{Primitive: rocegen.Postcard})
 	defer collector.Close()
 	check(sender.Report(context.Background(), rocegen.Report{Key: 9, Hop: 1, Value: 101},
 		rocegen.Report{Key: 9, Hop: 3, Value: 303}))
 	check(sender.Close())
-	fmt.Println(collector.Path(9, 0, 0))
-	// Output: map[1:101 3:303]
+	path := collector.Query(rocegen.Postcard, 9, 0)
+	fmt.Println(path.Hops, path.HasHop)
+	// Output: [101 0 303 0 0] [true false true false false]
 }
 
 func ExampleSender_Write() {
@@ -143,6 +146,6 @@ func ExampleConnect() {
 		_, err = rocegen.Send(ctx, "", options, rocegen.Load{Count: 3})
 		check(err)
 	}
-	fmt.Println(collector.List(0), collector.Summary().Connections)
-	// Output: [1 2 3 1 2 3] 1
+	fmt.Println(len(collector.Entries(0)), collector.Summary().Connections)
+	// Output: 6 1
 }

@@ -21,16 +21,16 @@ func TestCloseDeliversWhatFollowsAFlushThatTimedOut(t *testing.T) {
 		check(sender.Write(t.Context(), 0, []byte("first")))
 	}
 	// The run of that Flush ends unseen, a turn or two after its last ACK.
-	for c := sender.Counters(); c.FramesSent == 0 || c.FramesUnconfirmed > 0; c = sender.Counters() {
+	for c := sender.Summary(); c.FramesSent == 0 || c.FramesUnconfirmed > 0; c = sender.Summary() {
 		time.Sleep(time.Millisecond)
 	}
 	for range 10 {
-		sender.Counters()
+		sender.Summary()
 	}
 	data := bytes.Repeat([]byte("0123456789"), 800_000)
 	check(sender.Write(t.Context(), 5, data))
 	check(sender.Close())
 	if !bytes.HasPrefix(collector.Memory(1337), append([]byte("first"), data...)) {
-		t.Errorf("Close returned nil, and the region lacks bytes: %+v", sender.Counters())
+		t.Errorf("Close returned nil, and the region lacks bytes: %+v", sender.Summary())
 	}
 }

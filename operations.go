@@ -18,7 +18,7 @@ import (
 // Region returns the peer's region, as it or the options told it.
 func (s *Sender) Region() Region {
 	r := s.stream.Region()
-	return Region{r.Addr, r.Len, r.RKey}
+	return Region{Address: r.Addr, Length: r.Len, RKey: r.RKey}
 }
 
 // PrivateData returns that of the peer's REP, with the zeros that pad it. It is nil

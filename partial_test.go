@@ -53,7 +53,7 @@ func TestAReportWithADeadlineIsAllOrNone(t *testing.T) {
 	}
 	release()
 	labtest.Check(t, s.Close())
-	if got := s.Counters().Reports; got != queued {
+	if got := s.Summary().Reports; got != queued {
 		t.Errorf("%d reports were sent, and the calls that succeeded had %d", got, queued)
 	}
 }
@@ -90,7 +90,7 @@ func TestReportBesideClose(t *testing.T) {
 		<-begun
 		labtest.Check(t, s.Close())
 		reporting.Wait()
-		if got := s.Counters().Reports; !errors.Is(err, rocegen.ErrInvalid) || got != queued-1 {
+		if got := s.Summary().Reports; !errors.Is(err, rocegen.ErrInvalid) || got != queued-1 {
 			t.Errorf("%d of %d reports were sent, and then: %v", got, queued-1, err)
 		}
 		labtest.Check(t, collector.Close())
@@ -105,7 +105,7 @@ func TestAFlushBetweenPostcardsLeavesThePathWhole(t *testing.T) {
 		labtest.Check(t, s.Flush(t.Context()))
 	}
 	labtest.Check(t, errors.Join(s.Verify(t.Context()), s.Close()))
-	if got := fmt.Sprint(collector.Path(7, 0, 0)); got != "map[1:10 2:11 3:12 4:13 5:14]" {
+	if got := collector.Query(rocegen.Postcard, 7, 0).Hops; got != [5]uint32{10, 11, 12, 13, 14} {
 		t.Error(got)
 	}
 }

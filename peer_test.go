@@ -12,7 +12,6 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -26,8 +25,7 @@ func serveWith(t *testing.T, o rocegen.CollectorOptions, quirks rc.Quirks) (*roc
 	o.Link = link
 	o.Link.Address = netip.MustParseAddr(collectorAt)
 	o.Slots = slots
-	hook.Of(&o).Quirks = quirks
-	collector, err := rocegen.StartCollector(t.Context(), o)
+	collector, err := rocegen.StartCollectorWith(t.Context(), o, quirks)
 	labtest.Check(t, err)
 	t.Cleanup(func() { labtest.Check(t, collector.Close()) })
 	return collector, link
@@ -152,8 +150,9 @@ func TestFixedQueuePairsWithEachQuirk(t *testing.T) {
 			requireError(t, err, rocegen.ErrRejected, "another sender")
 			lists.Remote = ours[3:]
 			send(t, lists, rocegen.Load{Count: 400})
-			if !bytes.Equal(collector.Memory(1339), model.Append(slots, 2, 1, 400)) || len(collector.List(0)) != 200 {
-				t.Errorf("the lists have %d and %d values", len(collector.List(0)), len(collector.List(1)))
+			if !bytes.Equal(collector.Memory(1339), model.Append(slots, 2, 1, 400)) ||
+				len(listOf(collector, 0)) != 200 {
+				t.Errorf("the lists have %d and %d values", len(listOf(collector, 0)), len(listOf(collector, 1)))
 			}
 		})
 	}

@@ -71,9 +71,9 @@ func (s *Sender) Report(ctx context.Context, reports ...Report) error {
 func (s *Sender) check(l *dta.Layout, r *Report) error {
 	traits := l.Primitive.Traits()
 	width := l.Width()
-	lists := max(1, s.config.Stream.Lists)
+	lists := max(1, s.dialer.Options.Lists)
 	switch {
-	case l.Primitive == dta.Write:
+	case traits.Plain:
 		return usage.Errorf("a Plain sender takes no reports; call Write, or dial with another Primitive")
 	case r.Data != nil && (!l.Primitive.Sized() || len(r.Data) != width):
 		return usage.Errorf("the report for key %d has %d bytes of Data, which a %v store with values of %d bytes "+
@@ -81,11 +81,11 @@ func (s *Sender) check(l *dta.Layout, r *Report) error {
 	case width == 4 && r.Value > math.MaxUint32:
 		return usage.Errorf("the value %d for key %d does not fit the store's 32 bits", r.Value, r.Key)
 	case traits.Lists && uint64(r.Key) >= uint64(lists):
-		return usage.Errorf("there is no list %d; Options.Lists is %d", r.Key, lists)
+		return usage.Errorf("there is no list %d; %v is %d", r.Key, option.Lists, lists)
 	case traits.Paths && (r.Hop < 1 || r.Hop > dta.Hops):
 		return usage.Errorf("the postcard for key %d has hop %d; hops are from 1 to %d", r.Key, r.Hop, dta.Hops)
 	case traits.Paths:
-		return option.CheckHopValue(uint32(r.Value), s.config.Stream.HighestValue())
+		return option.CheckHopValue(uint32(r.Value), dta.HighestValue(&s.dialer.Options))
 	}
 	return nil
 }
@@ -128,7 +128,7 @@ func (s *Sender) startQueued() error {
 		return err
 	}
 	const backlog = 1 << 16
-	queue := workload.NewQueue(len(s.link.Node.Workers), backlog)
+	queue := workload.NewQueue(len(s.dialer.Node.Workers), backlog)
 	before := s.stream.Progress().Reports
 	run, err := s.stream.Start(context.Background(), sender.Load{Workload: queue})
 	if err == nil {

@@ -6,20 +6,18 @@
 // WRITEs of the program's own, and [Connect] leaves a connection open for later.
 // [StartCollector] starts a [Collector], and [OpenStore] reads what one has stored.
 //
+// A run is described by the types of package scenario, each of which has an alias here.
+//
 // On a real interface a sender and a collector need the privileges of the command.
 // On a [Network] they need none, and still exchange real frames.
 package rocegen
 
 import (
-	"context"
-	"math"
-	"slices"
-	"strings"
-	"time"
+	"net/netip"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -35,67 +33,28 @@ var (
 	// ErrUnreachable is no route to the collector, or no answer to ARP.
 	ErrUnreachable = route.ErrUnreachable
 	// ErrRejected is a REJ, as when nothing listens on the port.
-	ErrRejected = sender.ErrRejected
+	ErrRejected = connect.ErrRejected
 	// ErrSilent is no answer within the time-out.
-	ErrSilent = sender.ErrSilent
+	ErrSilent = connect.ErrSilent
 	// ErrUnsuitable is a collector that cannot take what the options ask for.
-	ErrUnsuitable = sender.ErrUnsuitable
+	ErrUnsuitable = connect.ErrUnsuitable
 	// ErrDisconnected is a DREQ from the collector.
-	ErrDisconnected = sender.ErrDisconnected
+	ErrDisconnected = connect.ErrDisconnected
 	// ErrRefused is a fatal NAK.
-	ErrRefused = sender.ErrRefused
+	ErrRefused = connect.ErrRefused
 	// ErrUnconfirmed is frames that may or may not have arrived when a run was stopped.
-	ErrUnconfirmed = sender.ErrUnconfirmed
+	ErrUnconfirmed = connect.ErrUnconfirmed
 	// ErrUnverified is a run that was stopped before all that it wrote could be compared.
 	ErrUnverified = sender.ErrUnverified
 	// ErrDifferent is a verification that found other bytes than were sent.
 	ErrDifferent = sender.ErrDifferent
 )
 
-// The root package holds the only copy of the defaults. The commands that drive
-// senders of their own get them here.
-func init() {
-	hook.Configure = func(o hook.Carries[hook.Sender]) (sender.Config, error) { return o.(*Options).configure() }
-	hook.PlanLoad = func(ctx context.Context, l hook.Carries[hook.Load], c *sender.Config) (hook.Plan, error) {
-		return l.(*Load).plan(ctx, c)
-	}
-}
-
-// checker collects the first fault of some options.
-type checker struct{ err error }
-
-// choose returns the value with that name, or 0 for the empty name.
-func choose[Value ~uint8, Name ~string](c *checker, option string, names []string, name Name) Value {
-	i := slices.Index(names, string(name))
-	if i < 0 && name != "" {
-		c.fault("%s %q is none of %s", option, name, strings.Join(names, ", "))
-	}
-	return Value(max(0, i))
-}
-
-// within returns a value that should be from 0 to most.
-func within[Number ~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float64](
-	c *checker, option string, value, most Number,
-) Number {
-	if value < 0 || value > most || math.IsNaN(float64(value)) {
-		c.fault("%s is from 0 to %v, not %v", option, most, value)
-	}
-	return value
-}
-
-// longest bounds every duration, so that no deadline overflows.
-const longest = 100 * 365 * 24 * time.Hour
-
-func (c *checker) fault(format string, args ...any) {
-	if c.err == nil {
-		c.err = usage.Errorf(format, args...)
-	}
-}
-
-func (h Hash) scheme(c *checker, option string) *dta.Hash {
-	if h == "" {
-		return nil
-	}
-	scheme := choose[dta.Hash](c, option, dta.HashNames, h)
-	return &scheme
+// FlowKey returns the key that an Input, Traffic and `rocegen query` give one direction of
+// a flow: the IEEE CRC-32 of source, destination, source port, destination port and
+// protocol, big-endian. An IPv4-mapped address counts as IPv4.
+func FlowKey(source, destination netip.AddrPort, protocol uint8) uint32 {
+	unmapped := func(end netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(end.Addr().Unmap(), end.Port()) }
+	flow := dta.Flow{Src: unmapped(source), Dst: unmapped(destination), Protocol: protocol}
+	return flow.Key()
 }

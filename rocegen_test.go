@@ -50,8 +50,8 @@ func TestErrorsCanBeToldApart(t *testing.T) {
 	expect("short data", sender.Report(ctx, rocegen.Report{Data: []byte{1}}), rocegen.ErrInvalid)
 	expect("outside", sender.Write(ctx, 8190, []byte("abc")), rocegen.ErrInvalid)
 	check(sender.Flush(ctx))
-	if sender.Counters().FramesSent != 0 {
-		t.Errorf("%+v", sender.Counters())
+	if sender.Summary().FramesSent != 0 {
+		t.Errorf("%+v", sender.Summary())
 	}
 	check(errors.Join(collector.Close(), collector.Close()))
 	for err == nil { // reports are only queued, until the sender finds out
@@ -77,8 +77,8 @@ func TestManyReportsAndLongWrites(t *testing.T) {
 	}
 	for round := uint64(1); round <= 2; round++ {
 		check(errors.Join(sender.Report(t.Context(), reports...), sender.Flush(t.Context())))
-		if collector.KeyIncrement(3, 0) != round*15_000 {
-			t.Errorf("round %d: %d", round, collector.KeyIncrement(3, 0))
+		if collector.Query(rocegen.KeyIncrement, 3, 0).Value != round*15_000 {
+			t.Errorf("round %d: %d", round, collector.Query(rocegen.KeyIncrement, 3, 0).Value)
 		}
 	}
 	data := bytes.Repeat([]byte("0123456789"), 100_000)
@@ -117,4 +117,12 @@ func TestWritesOfAnyLengthLandInOrder(t *testing.T) {
 			t.Fatalf("the region differs after runs of up to %d WRITEs", runs.longest)
 		}
 	}
+}
+
+// listOf returns the values of a list whose entries have four bytes.
+func listOf(c *rocegen.Collector, list int) (values []uint32) {
+	for _, entry := range c.Entries(list) {
+		values = append(values, uint32(entry.Value))
+	}
+	return values
 }

@@ -111,7 +111,7 @@ func TestKeysFollowTheirDistributionAndSeed(t *testing.T) {
 			rocegen.Load{Count: count, Keys: keys, Keyspace: keyspace, Seed: seed})
 		var total uint64
 		for key := range sums {
-			sums[key] = collector.KeyIncrement(uint32(key), 0)
+			sums[key] = collector.Query(rocegen.KeyIncrement, uint32(key), 0).Value
 			total += sums[key]
 		}
 		if total != count {
@@ -184,9 +184,10 @@ func TestResumeGoesOnWhereTheLastRunEnded(t *testing.T) {
 			_, err := rocegen.Send(t.Context(), host, o, rocegen.Load{Count: 3})
 			labtest.Check(t, err)
 		}
-		if primitive == rocegen.Append && !slices.Equal(collector.List(0), []uint32{1, 2, 3, 1, 2, 3}) ||
-			primitive == rocegen.KeyIncrement && collector.KeyIncrement(2, 0) != 2 {
-			t.Errorf("%s: the list is %v, and the sum %d", primitive, collector.List(0), collector.KeyIncrement(2, 0))
+		if primitive == rocegen.Append && !slices.Equal(listOf(collector, 0), []uint32{1, 2, 3, 1, 2, 3}) ||
+			primitive == rocegen.KeyIncrement && collector.Query(rocegen.KeyIncrement, 2, 0).Value != 2 {
+			t.Errorf("%s: the list is %v, and the sum %d",
+				primitive, listOf(collector, 0), collector.Query(rocegen.KeyIncrement, 2, 0).Value)
 		}
 		if s := collector.Summary(); s.Connections != 1 || s.Open != 1 {
 			t.Errorf("%s: %+v", primitive, s)
@@ -250,7 +251,7 @@ func TestAnInterruptedSendAccountsForEveryFrame(t *testing.T) {
 	labtest.Check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
-		for ctx.Err() == nil && sender.Counters().FramesAcked == 0 {
+		for ctx.Err() == nil && sender.Summary().FramesAcked == 0 {
 			time.Sleep(time.Millisecond)
 		}
 		cancel()
@@ -262,7 +263,7 @@ func TestAnInterruptedSendAccountsForEveryFrame(t *testing.T) {
 	for counter := range slices.Chunk(collector.Memory(1335), 8) {
 		executed += binary.NativeEndian.Uint64(counter)
 	}
-	if c := sender.Counters(); c.FramesAcked != executed || c.FramesSent != executed || executed == 0 {
+	if c := sender.Summary(); c.FramesAcked != executed || c.FramesSent != executed || executed == 0 {
 		t.Errorf("%d executed: %+v", executed, c)
 	}
 }

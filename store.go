@@ -19,47 +19,6 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
-// StoreOptions names one store, and says how it was written.
-type StoreOptions struct {
-	// Dir is the directory of a Collector, which may be running.
-	Dir string
-	// Image, in place of Dir, is a file with the raw memory of another collector's store.
-	Image string
-	// Primitive is KeyWrite by default. List is for Append, from 0.
-	Primitive Primitive
-	List      int
-	// Redundancy is what the senders used. By default it is what the store has recorded. Where
-	// that is not known, a query relies on the first copy alone, which every report has.
-	Redundancy int
-	// MaxValue, if set, is the highest value that a hop can have, in place of what the store has recorded, or 2^18.
-	// It is how another flow's slot is told apart.
-	MaxValue *uint32
-
-	// Hash, Size and EntrySize describe an Image: HashDTA, 4 and 4 by default. A Dir
-	// knows its own, and they must agree with those.
-	Hash            Hash
-	Size, EntrySize int
-	// Head is the slot of an Image's list that is written next.
-	Head uint64
-
-	// Log is told what is worth knowing and no error.
-	Log func(message string)
-}
-
-// Answer is what a store holds for a key, or one entry of a list.
-type Answer struct {
-	// Key is for Append the list.
-	Key   uint32
-	Found bool
-	// Value is the most that a sum can be, a list's entry of four bytes, or Data of four bytes read as big-endian.
-	Value uint64
-	// Data is for KeyWrite, and for a list's entry of more than four bytes.
-	Data []byte
-	// Hops is for Postcard, from hop 1, and HasHop tells which were reported.
-	Hops   [5]uint32
-	HasHop [5]bool
-}
-
 // Store is one store, opened for reading. It is for one goroutine at a time.
 type Store struct {
 	options StoreOptions
@@ -75,25 +34,25 @@ type Store struct {
 
 // OpenStore opens a store for what `rocegen query` does.
 func OpenStore(o StoreOptions) (*Store, error) {
-	var c checker
-	p := choose[dta.Primitive](&c, "StoreOptions.Primitive", dta.StoredNames(), o.Primitive)
-	hash := o.Hash.scheme(&c, "StoreOptions.Hash")
-	within(&c, "StoreOptions.List", o.List, dta.MaxLists-1)
+	if err := (&option.Settings{Store: o}).Resolve(); err != nil {
+		return nil, err
+	}
+	p := dta.PrimitiveOf(o.Primitive)
 	s := &Store{options: o, path: cmp.Or(o.Image, store.Path(o.Dir, p, o.List))}
-	within(&c, "StoreOptions.Redundancy", o.Redundancy, dta.MaxRedundancy)
+	var err error
 	switch {
 	case o.Dir == "" && o.Image == "":
-		c.fault("name the collector's directory with StoreOptions.Dir, or a memory image with StoreOptions.Image")
+		err = usage.Errorf("name the collector's directory with %v, or a memory image with %v",
+			option.StoreDir, option.StoreImage)
 	case o.Dir != "" && o.Image != "":
-		c.fault("StoreOptions.Dir and StoreOptions.Image each name what to read; give one of them")
-	case c.err != nil:
+		err = usage.Errorf("%v and %v each name what to read; give one of them", option.StoreDir, option.StoreImage)
 	case o.Image != "":
-		s.store, c.err = s.openImage(p, hash)
+		s.store, err = s.openImage(p)
 	default:
-		s.store, c.err = s.openFile(p, hash)
+		s.store, err = s.openFile(p)
 	}
-	if c.err != nil {
-		return nil, c.err
+	if err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -102,9 +61,9 @@ func (s *Store) sizes() dta.Sizes {
 	return dta.Sizes{Size: s.options.Size, EntrySize: s.options.EntrySize}
 }
 
-func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
+func (s *Store) openImage(p dta.Primitive) (*store.Store, error) {
 	l := s.sizes().Layout(p)
-	l.Hash = *cmp.Or(hash, new(dta.Hash))
+	l.Hash = dta.HashOf(s.options.Hash)
 	l.Slots = 1
 	if err := store.CheckLayout(&l); err != nil {
 		return nil, usage.Errorf("%w; change %v", err, option.StoreSizeOf(p))
@@ -112,20 +71,20 @@ func (s *Store) openImage(p dta.Primitive, hash *dta.Hash) (*store.Store, error)
 	return store.OpenImage(s.path, l)
 }
 
-func (s *Store) openFile(p dta.Primitive, hash *dta.Hash) (*store.Store, error) {
+func (s *Store) openFile(p dta.Primitive) (*store.Store, error) {
 	size := s.sizes().Of(p)
 	file, err := store.Open(s.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return nil, usage.Errorf("there is no %s; StoreOptions.Dir is the directory of a collector's stores, "+
-			"and lists count from 0", s.path)
+		return nil, usage.Errorf("there is no %s; %v is the directory of a collector's stores, "+
+			"and lists count from 0", s.path, option.StoreDir)
 	case err != nil:
 		return nil, err
 	case file.Layout.Primitive != p:
 		err = usage.Errorf("%s is a %v store, not %v; it has been renamed", s.path, file.Layout.Primitive, p)
-	case hash != nil && *hash != file.Layout.Hash:
-		err = usage.Errorf("%s has StoreOptions.Hash %v, not %v; drop StoreOptions.Hash",
-			s.path, file.Layout.Hash, *hash)
+	case s.options.Hash != "" && dta.HashOf(s.options.Hash) != file.Layout.Hash:
+		err = usage.Errorf("%s has %v %v, not %v; drop %v",
+			s.path, option.StoreHash, file.Layout.Hash, s.options.Hash, option.StoreHash)
 	case size != 0 && size != file.Layout.Size:
 		err = usage.Errorf("%s has %v %d, not %d; drop %[2]v",
 			s.path, option.StoreSizeOf(p), file.Layout.Size, size)
@@ -202,26 +161,27 @@ func (s *Store) judge(known dta.Usage) error {
 	o := &s.options
 	p := s.store.Layout.Primitive
 	if known.Lacks(p, o.Redundancy) {
-		return usage.Errorf("%s was written with a redundancy of at most %d, not StoreOptions.Redundancy %d; drop that",
-			s.path, known.Redundancy.Most(), o.Redundancy)
+		return usage.Errorf("%s was written with a redundancy of at most %d, not %v %d; drop that",
+			s.path, known.Redundancy.Most(), option.StoreRedundancy, o.Redundancy)
 	}
 	var doubt string
 	switch traits := p.Traits(); {
 	case s.doubted || o.Log == nil:
 	case traits.Sums && o.Redundancy == 0 && known.Untold:
-		doubt = "does not know the redundancy of all its senders, so the sums are those of the first copy; " +
-			"StoreOptions.Redundancy gives closer ones if you know it"
+		doubt = fmt.Sprintf("does not know the redundancy of all its senders, "+
+			"so the sums are those of the first copy; "+
+			"%v gives closer ones if you know it", option.StoreRedundancy)
 	case traits.Sums && o.Redundancy == 0 && known.Presumed && s.query.Redundancy > 1:
 		doubt = fmt.Sprintf("is from a release that recorded no redundancy, and is read with %d copies; "+
-			"if its senders wrote fewer, its sums read too low without StoreOptions.Redundancy", s.query.Redundancy)
+			"if its senders wrote fewer, its sums read too low without %v", s.query.Redundancy, option.StoreRedundancy)
 	case traits.Sums && known.Redundancy != 0 && o.Redundancy > known.Redundancy.Fewest() && !known.Untold &&
 		!known.Presumed:
 		doubt = fmt.Sprintf("has had a sender with a redundancy of %d, whose sums read too low with "+
-			"StoreOptions.Redundancy %d", known.Redundancy.Fewest(), o.Redundancy)
+			"%v %d", known.Redundancy.Fewest(), option.StoreRedundancy, o.Redundancy)
 	case traits.Paths && known.Untold && o.MaxValue == nil &&
 		slices.ContainsFunc(s.answers, func(a Answer) bool { return !a.Found }):
 		doubt = fmt.Sprintf("does not know the highest value of all its senders; a path with one above %d is found "+
-			"only with StoreOptions.MaxValue", s.query.MaxValue)
+			"only with %v", s.query.MaxValue, option.StoreMaxValue)
 	}
 	if doubt != "" {
 		s.doubted = true
@@ -267,8 +227,8 @@ func (s *Store) Entries(ctx context.Context, follow bool, visit func([]Answer) e
 		reached = newest
 		if missed > 0 && s.options.Log != nil {
 			s.options.Log(fmt.Sprintf("overrun: %s values of list %d were overwritten before they could be read; "+
-				"a collector with more CollectorOptions.Slots keeps them longer", units.Grouped(missed),
-				s.options.List))
+				"a collector with more %v keeps them longer",
+				units.Grouped(missed), s.options.List, option.CollectorSlots))
 		}
 		if err == nil {
 			err = cmp.Or(s.visitEntries(s.data, visit), ctx.Err())
@@ -292,7 +252,7 @@ func (s *Store) imageEntries(ctx context.Context, visit func([]Answer) error) er
 	head := s.options.Head
 	slots := s.store.Layout.Slots
 	if head >= slots {
-		return usage.Errorf("StoreOptions.Head is a slot from 0 to %d of %s, not %d", slots-1, s.path, head)
+		return usage.Errorf("%v is a slot from 0 to %d of %s, not %d", option.StoreHead, slots-1, s.path, head)
 	}
 	l := &s.store.Layout
 	for from := head; from < head+slots; from += listChunk {

@@ -2,44 +2,27 @@ package bench
 
 import (
 	"errors"
-	"math"
 	"strings"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/bench/internal/report"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// Gate is what every answer of a result must reach. The zero Gate passes all.
-// Any other fails a rate that is not confirmed, and a spread that straddles it.
-type Gate struct {
-	// MinRate is in frames a second.
-	MinRate float64
-	// MaxRegression, if set, is the share of the earlier rate that may be lost, below
-	// 1. Only Compare uses it, and fails it unless the collector limited both results.
-	MaxRegression *float64
-}
+// Gate is what every answer of a result must reach. It has the fields of scenario.Gate.
+type Gate scenario.Gate
 
-func (g Gate) valid() error {
-	if g.MinRate < 0 || math.IsNaN(g.MinRate) {
-		return usage.Errorf("%v is at least 0, not %v", option.MinRate, g.MinRate)
-	}
-	if share := g.MaxRegression; share != nil && (*share < 0 || *share >= 1 || math.IsNaN(*share)) {
-		return usage.Errorf("%v is at least 0 and below 1, not %v", option.MaxRegression, *share)
-	}
-	return nil
-}
+func (g Gate) valid() error { return (&option.Settings{Gate: scenario.Gate(g)}).Resolve() }
 
 // Check returns why the result of a search does not reach MinRate, or nil. An
 // incomplete result reaches none.
 func (g Gate) Check(r *Result) error {
-	search, err := r.search()
+	found, err := r.search()
 	if err := errors.Join(err, g.valid()); err != nil {
 		return err
 	}
-	return failure(ingest.Gate(g).Check(search))
+	return failure(search.Gate(g).Check(found))
 }
 
 func failure(reasons []string) error {
@@ -51,9 +34,7 @@ func failure(reasons []string) error {
 
 // Comparison is two results side by side. Its JSON is that of `rocegen bench compare`.
 type Comparison struct {
-	content ingest.Comparison
-
-	resultHook //nolint:unused // package hook reaches it
+	content search.Comparison
 }
 
 // Compare sets two searches of the same workloads side by side, and holds the later
@@ -65,20 +46,11 @@ func Compare(before, after *Result, gate Gate) (*Comparison, error) {
 	if err := gate.valid(); err != nil {
 		return nil, err
 	}
-	content, err := ingest.Compare(&before.content, &after.content, ingest.Gate(gate))
+	content, err := search.Compare(&before.content, &after.content, search.Gate(gate))
 	if err != nil {
 		return nil, err
 	}
-	c := &Comparison{content: *content}
-	*hook.Of(c) = hook.Result{
-		Error: &c.content.Error,
-		Reword: func(change func(string) string) {
-			for i, reason := range c.content.Failures {
-				c.content.Failures[i] = change(reason)
-			}
-		},
-	}
-	return c, nil
+	return &Comparison{*content}, nil
 }
 
 // Err returns why the later result fails the gate, or nil.

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"io"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
 	"github.com/rocegen/rocegen/bench/internal/report"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Limit is who set the limit that a search found.
@@ -16,11 +16,11 @@ type Limit string
 
 // The limits.
 const (
-	LimitCollector = Limit(ingest.Collector)
-	LimitSender    = Limit(ingest.Sender)
-	LimitLink      = Limit(ingest.Link)
+	LimitCollector = Limit(search.Collector)
+	LimitSender    = Limit(search.Sender)
+	LimitLink      = Limit(search.Link)
 	// LimitUnknown is that of a search that ended early, or whose trials disagree.
-	LimitUnknown = Limit(ingest.Unknown)
+	LimitUnknown = Limit(search.Unknown)
 )
 
 // Answer is what a search found for one workload.
@@ -44,51 +44,19 @@ type Answer struct {
 	Spread [2]float64
 }
 
-// Result is the result of a search, or a stored one of `rocegen send`, which has no
+// Result is the result of a found, or a stored one of `rocegen send`, which has no
 // answers and can be merged. It comes from Run, ReadFile or Merge. Its JSON is that
 // of the command, and holds every trial.
 type Result struct {
-	content ingest.Stored
-
-	resultHook //nolint:unused // package hook reaches it
+	content search.Stored
 }
-
-type resultHook = hook.Carrier[hook.Result] //nolint:unused // it is embedded
 
 var errEmpty = usage.Errorf("the result is empty; take one from Run, ReadFile or Merge")
 
-func newResult(content ingest.Stored) *Result {
-	r := &Result{content: content}
-	if sent := content.Sent; sent != nil {
-		summary := hook.Summary(sent.Summary)
-		*hook.Of(r) = hook.Result{
-			Error: &sent.Error, ErrorKind: content.ErrorKind,
-			Reword: func(func(string) string) {}, Sent: &summary, Steps: sent.Steps, Sources: sent.Sources,
-		}
-		return r
-	}
-	search := content.Bench
-	*hook.Of(r) = hook.Result{
-		Error:     &search.Error,
-		ErrorKind: content.ErrorKind,
-		Reword: func(change func(string) string) {
-			points := search.Points()
-			for i := range points {
-				points[i].Evidence = change(points[i].Evidence)
-			}
-			search.SetPoints(points)
-		},
-		Trials:  len(search.Trials),
-		Answers: func(w io.Writer) { report.Answers(w, search) },
-		Table:   func(w io.Writer) { report.Table(w, search) },
-	}
-	return r
-}
-
 func (r *Result) empty() bool { return r == nil || r.content.Command == "" }
 
-// search returns the result of a search, or why this is none.
-func (r *Result) search() (*ingest.Result, error) {
+// search returns the result of a found, or why this is none.
+func (r *Result) search() (*search.Result, error) {
 	switch {
 	case r.empty():
 		return nil, errEmpty
@@ -100,11 +68,11 @@ func (r *Result) search() (*ingest.Result, error) {
 
 // Answers returns an answer for each workload that has a trial, in the order of the sweep.
 func (r *Result) Answers() (answers []Answer) {
-	search, err := r.search()
+	found, err := r.search()
 	if err != nil {
 		return nil
 	}
-	for _, p := range search.Points() {
+	for _, p := range found.Points() {
 		if len(p.Trials) == 0 {
 			continue
 		}
@@ -114,7 +82,7 @@ func (r *Result) Answers() (answers []Answer) {
 			ReportsPerSecond: p.Reports,
 			WireGbps:         p.WireGbps,
 			LimitedBy:        Limit(p.LimitedBy),
-			Goodput:          p.Measure == ingest.Goodput,
+			Goodput:          p.Measure == search.Goodput,
 			BurstFrames:      p.Burst,
 			Evidence:         p.Evidence,
 			Confirmed:        p.Confirmed,
@@ -127,8 +95,52 @@ func (r *Result) Answers() (answers []Answer) {
 
 // Incomplete reports whether this is the result of a search that ended early.
 func (r *Result) Incomplete() bool {
-	search, err := r.search()
-	return err == nil && search.Incomplete
+	found, err := r.search()
+	return err == nil && found.Incomplete
+}
+
+// Sent returns the summary of a result of send, or nil.
+func (r *Result) Sent() *scenario.Summary {
+	if r.empty() || r.content.Sent == nil {
+		return nil
+	}
+	return &r.content.Sent.Summary
+}
+
+// Failure returns the error and the error_kind that the result's JSON had, or that merged ones agree on.
+func (r *Result) Failure() (text, kind string) {
+	if r.empty() {
+		return "", ""
+	}
+	return *r.errorText(), r.content.ErrorKind
+}
+
+// SetFailure replaces the error in the result's JSON and its reports, as with that of a Gate.
+func (r *Result) SetFailure(text string) {
+	if !r.empty() {
+		*r.errorText() = text
+	}
+}
+
+func (r *Result) errorText() *string {
+	if r.content.Sent != nil {
+		return &r.content.Sent.Error
+	}
+	return &r.content.Bench.Error
+}
+
+// PrintAnswers prints what the trials of a search add up to.
+func (r *Result) PrintAnswers(w io.Writer) {
+	if found, err := r.search(); err == nil {
+		report.Answers(w, found)
+	}
+}
+
+// PrintTable prints the trials of a search, and then its answers.
+func (r *Result) PrintTable(w io.Writer) {
+	if found, err := r.search(); err == nil {
+		report.Table(w, found)
+	}
 }
 
 // MarshalJSON returns what ReadFile and the commands read.
@@ -157,12 +169,12 @@ func (r *Result) WriteCSV(w io.Writer) error { return r.write(w, report.CSV) }
 // WriteHTML writes a report in one page that needs no network.
 func (r *Result) WriteHTML(w io.Writer) error { return r.write(w, report.HTML) }
 
-func (r *Result) write(w io.Writer, render func(*ingest.Result) ([]byte, error)) error {
-	search, err := r.search()
+func (r *Result) write(w io.Writer, render func(*search.Result) ([]byte, error)) error {
+	found, err := r.search()
 	if err != nil {
 		return err
 	}
-	data, err := render(search)
+	data, err := render(found)
 	if err != nil {
 		return err
 	}
@@ -173,13 +185,13 @@ func (r *Result) write(w io.Writer, render func(*ingest.Result) ([]byte, error))
 // ReadFile returns the results in a JSON file, of which there is at least one. A
 // launcher joins the output of its ranks, so there may be several.
 func ReadFile(path string) ([]*Result, error) {
-	contents, err := ingest.ReadFile(path)
+	contents, err := search.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	var results []*Result
 	for _, content := range contents {
-		results = append(results, newResult(content))
+		results = append(results, &Result{content})
 	}
 	return results, nil
 }
@@ -190,17 +202,17 @@ func Merge(parts ...*Result) (*Result, error) {
 	if len(parts) == 0 {
 		return nil, usage.Errorf("there is nothing to merge; give the result of every shard")
 	}
-	var contents []ingest.Stored
+	var contents []search.Stored
 	for _, part := range parts {
 		if part.empty() {
 			return nil, errEmpty
 		}
 		contents = append(contents, part.content)
 	}
-	merged, err := ingest.Merge(contents)
+	merged, err := search.Merge(contents)
 	if err != nil {
 		return nil, err
 	}
 	merged.Name = "the merged result"
-	return newResult(*merged), nil
+	return &Result{*merged}, nil
 }

@@ -134,3 +134,13 @@ type CollectorSummary struct {
 	// DroppedInNIC counts frames that the NIC had no room for, the host's own included.
 	DroppedInNIC uint64 `json:"frames_dropped_in_nic"`
 }
+
+// Serving tells where a collector serves, and whom.
+type Serving struct {
+	Interface string
+	Addresses []netip.Addr
+	// MTU is the largest path MTU that it accepts.
+	MTU int
+	// Admitted says in words who may connect.
+	Admitted string
+}

@@ -10,15 +10,13 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/memory"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/collector"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/link"
-	"github.com/rocegen/rocegen/internal/node"
-	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -44,7 +42,7 @@ type duetSide struct {
 	datapath.Port // the methods that are never called
 	duet          *duet
 	peer          *duetSide
-	arena         link.Arena
+	arena         *memory.Arena
 	frames        [][]byte
 	worker        *endpoint.Worker
 	busy          time.Duration
@@ -84,10 +82,7 @@ func (s *duetSide) turn() {
 	if s.worker == nil {
 		return
 	}
-	s.frames = s.frames[:0]
-	for from := &s.peer.arena; from.Pending() > 0; from.Completed++ {
-		s.frames = append(s.frames, from.Buffer(from.Completed))
-	}
+	s.frames = s.peer.arena.Take(s.frames[:0])
 	start := clock.Now()
 	s.worker.Poll(start)
 	s.busy += clock.Now().Sub(start)
@@ -100,30 +95,28 @@ func takeTurns(p dta.Primitive, timed int) (float64, error) {
 	ctx := context.Background()
 	d := new(duet)
 	for i := range d.sides {
-		d.sides[i] = &duetSide{duet: d, arena: link.NewHeapArena()}
+		d.sides[i] = &duetSide{duet: d, arena: memory.NewArena()}
 	}
 	d.sides[0].peer = d.sides[1]
 	d.sides[1].peer = d.sides[0]
-	options := func(side int, address netip.Addr) node.Options {
-		return node.Options{Link: scenario.Link{Datapath: d.sides[side], Address: address}}
+	linkOf := func(side int, address netip.Addr) scenario.Link {
+		return scenario.Link{Datapath: d.sides[side], Address: address}
 	}
-	c, err := collector.Start(ctx, collector.Options{Link: options(collectorSide, lab.CollectorIPv4)})
+	c,
+		err := collector.Start(ctx, scenario.CollectorOptions{Link: linkOf(collectorSide, lab.CollectorIPv4)},
+		rc.Quirks{})
 	if err != nil {
 		return 0, err
 	}
 	c.Stores.ByPort[p.Port()].Prefault()
-	s, err := sender.Open(ctx, lab.CollectorIPv4.String(), sender.Options{
-		Link: options(senderSide, lab.SenderIPv4), DCQCN: true,
+	s, err := rocegen.Dial(ctx, lab.CollectorIPv4.String(), scenario.Options{
+		Link: linkOf(senderSide, lab.SenderIPv4), Primitive: scenario.Primitive(p.String()),
 	})
 	if err != nil {
 		return 0, err
 	}
-	stream, err := s.Connect(ctx, sender.StreamOptions{Shape: sender.Shape{Primitive: p}})
-	if err != nil {
-		return 0, err
-	}
 	d.sides[timed].busy = 0
-	err = stream.Run(ctx, sender.Load{Workload: &workload.Generated{Keys: workload.Uniform, Count: reports}})
+	err = s.Send(ctx, scenario.Load{Keys: scenario.Uniform, Count: reports})
 	return float64(c.Summary().FramesExecuted) / d.sides[timed].busy.Seconds(), err
 }
 
@@ -147,5 +140,5 @@ func apiWrites() (float64, error) {
 		err = s.Write(ctx, i*0x9e3779b9%slots*8, data[:])
 	}
 	err = errors.Join(err, s.Flush(ctx))
-	return float64(s.Counters().FramesAcked) / time.Since(start).Seconds(), err
+	return float64(s.Summary().FramesAcked) / time.Since(start).Seconds(), err
 }

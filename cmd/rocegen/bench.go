@@ -5,37 +5,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() { commands = append(commands, newBenchCommand) }
 
 type benchCommand struct {
-	senderFlags
-	workload workloadFlags
-	launch   launchFlags
-	metrics  metricsFlags
-	out      output
-	files    resultFiles
-	search   bench.Search
-	gate     bench.Gate
+	settings
+	metrics metricsFlags
+	files   resultFiles
+	status  atomic.Pointer[scenario.SearchStatus]
 }
 
 func newBenchCommand() *cobra.Command {
-	c := &benchCommand{search: bench.Search{Trial: hook.DefaultTrial}}
+	c := new(benchCommand)
 	cmd := &cobra.Command{
 		Use:   "bench COLLECTOR",
 		Short: "Find how much a collector can ingest",
@@ -50,126 +46,67 @@ func newBenchCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
-	group(cmd, "Search", func(f *pflag.FlagSet) {
-		f.Var(named(&c.search.For, hook.SearchNames), "search",
-			"the highest rate without loss, or the longest back-to-back burst")
-		f.Var(duration(&c.search.Trial, hook.ShortestTrial), "trial",
-			"length of a trial, or the silence before a burst; the confirming trial is twice as long, and at least 1s")
-		f.Var(count(&c.search.Repeat, 1, hook.MaxRepeat), "repeat",
-			"search this many times, and answer with the median and the spread (default 1)")
-		f.Var(parsed("PERCENT", &c.search.Loss, parsePercent), "loss",
-			"the share of frames that a trial may lose, such as 0.01% (default: none)")
-		f.Var(rate(&c.workload.load), "rate",
-			"offer at most this: reports a second (1M), frames a second (1Mpps), "+
-				"a bit rate (10Gbps) or a share of the link (50%)")
-		f.Var(&flagValue{kind: "NAME=LIST", adds: true, set: c.addSweep}, "sweep",
-			"search for each value of primitive, op, size, entry-size, redundancy, batch, interleave, cache, "+
-				"region-len or qps, as in size=8,64,1024; repeat it for every combination")
-		registerMinRate(f, &c.gate)
-	})
-	c.workload.registerReports(cmd, &c.options)
-	keys := cmd.Flag("keys")
-	keys.DefValue = string(rocegen.Uniform)
-	keys.Value.(*flagValue).text = keys.DefValue
-	c.workload.registerInput(cmd)
-	ignoreEnvironment(cmd, "input")
-	c.registerLayout(cmd)
-	registerOperation(cmd, &c.options)
-	ignoreEnvironment(cmd, "op")
-	group(cmd, "Transport", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.options.QueuePairs, 1, hook.MaxQueuePairs), "qps", "q",
-			"queue pairs (default: one for each queue)")
-		f.VarP(count(&c.options.Window, 1, hook.MaxWindow), "window", "t",
-			"most frames in flight on each queue pair (default: no limit)")
-		f.Var(count(&c.options.Outstanding, 1, math.MaxUint8), "outstanding",
-			"most atomics in flight (default: what the collector grants)")
-	})
-	c.out.register(cmd)
+	c.register(cmd, option.InBench)
 	c.files.register(cmd)
-	group(cmd, "Output", func(f *pflag.FlagSet) {
-		f.StringVar(&c.search.Label, "label", "", "a `NAME` for this run, shown in every output")
-	})
 	c.metrics.register(cmd)
-	c.launch.register(cmd)
-	c.registerPort(cmd)
-	c.registerPeer(cmd)
-	c.registerResume(cmd)
-	c.registerOverwrite(cmd)
-	c.registerHead(cmd)
-	ignoreEnvironment(cmd, "remote", "resume")
-	c.registerConnection(cmd)
-	allowManySources(cmd, &c.options, "sender")
 	cmd.AddCommand(newCompareCommand(), newMergeCommand())
 	return cmd
 }
 
-func (c *benchCommand) addSweep(text string) error {
-	c.search.Sweep = append(c.search.Sweep, text)
-	return hook.CheckSweep(c.search.Sweep)
-}
-
 func (c *benchCommand) run(ctx context.Context, args []string) error {
-	host, err := c.needHost(args)
+	host, err := c.prepareSender(args)
 	if err != nil {
 		return err
 	}
-	if c.search.For == bench.Burst && c.gate.MinRate > 0 {
-		return usage.Errorf("--search burst finds no rate to hold against --min-rate; " +
-			"gate it with `rocegen bench compare --max-regression`")
+	if c.Search.For == bench.Burst && c.Gate.MinRate > 0 {
+		return usage.Errorf("%v burst finds no rate to hold against %v; gate it with `rocegen bench compare %v`",
+			option.Goal, option.MinRate, option.MaxRegression)
 	}
-	if err := c.launch.settle(); err != nil {
+	if err := c.takeShard(); err != nil {
 		return err
 	}
-	if err := cmp.Or(c.prepare(&c.out), c.files.check(c.launch.shard)); err != nil {
-		return err
-	}
-	if err := c.metrics.open(); err != nil {
+	if err := cmp.Or(c.files.check(c.Options.Shard), c.metrics.open()); err != nil {
 		return err
 	}
 	defer c.metrics.close()
-	if !given(c.command, "primitive") {
-		c.options.Primitive = "" // the sweep may imply one
-	}
-	c.attach(ctx)
-	r, err := bench.Run(ctx, host, c.options, c.workload.load, c.search)
+	c.follow()
+	r, err := bench.Run(ctx, host, c.Options, c.Load, c.Search)
 	if r == nil {
 		return err
 	}
-	return c.report(r, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
+	return c.report(r, errors.Join(ignoreInterruption(err), c.closeRecordings(ctx)))
 }
 
-// attach gives the search what only a command has.
-func (c *benchCommand) attach(ctx context.Context) {
-	hook.Of(&c.workload.load).Latency = c.metrics.latency()
-	sender := hook.Of(&c.options)
-	sender.Shard = c.launch.shard
-	sender.Opening = func() error {
-		c.warn()
-		return c.link.open()
+// follow shows the search while it runs.
+func (c *benchCommand) follow() {
+	c.Search.Flags = c.givenFlags()
+	c.status.Store(&scenario.SearchStatus{Workloads: 1})
+	c.Search.OnStatus = func(status scenario.SearchStatus) { c.status.Store(&status) }
+	if !c.out.json {
+		c.Search.OnTrial = func(lines string) {
+			stderr.show("")
+			fmt.Fprint(c.out.writer(), lines)
+		}
 	}
-	search := hook.Of(&c.search)
-	search.Flags = c.givenFlags()
-	search.Rate = c.command.Flags().Lookup("rate").Value.String()
-	search.StartAt = c.launch.startAt
-	search.Connected = func(progress hook.Progress) (ended func()) {
-		stopWatching := c.metrics.watch(&c.out, func() []metrics.Sample { return benchSamples(progress) })
-		c.launch.await(ctx)
-		stopBar := stderr.live(func(time.Duration) string { return progressBar(progress.Status()) })
+	events := &c.Options.Events
+	events.Latency = c.metrics.latency()
+	events.Opening = func() error {
+		c.warn()
+		return c.openRecordings()
+	}
+	events.Sending = func(summary func() scenario.Summary) (ended func()) {
+		stopWatching := c.metrics.watch(&c.out,
+			func() []metrics.Sample { return benchSamples(summary(), c.status.Load()) })
+		stopBar := stderr.live(func(time.Duration) string { return progressBar(c.status.Load()) })
 		return func() {
 			stopBar()
 			stopWatching()
 		}
 	}
-	if !c.out.json {
-		search.Row = func(text string) {
-			stderr.show("")
-			fmt.Fprint(c.out.writer(), text)
-		}
-	}
 }
 
 func (c *benchCommand) warn() {
-	if c.launch.shard.Count > 1 && c.launch.startAt.IsZero() {
+	if c.Options.Shard.Count > 1 && c.Load.StartAt.IsZero() {
 		stderr.notice("without --start-at the senders may not keep in step, " +
 			"and merge passes no trial that they ran apart")
 	}
@@ -181,20 +118,25 @@ func (c *benchCommand) warn() {
 
 // report writes the files and prints the result of a run that ended with err.
 func (c *benchCommand) report(r *bench.Result, err error) error {
-	extras := hook.Of(r)
-	extras.Reword(inFlagTerms)
-	if extras.Trials == 0 {
-		// There is nothing to put in the place of earlier files.
+	text := r.PrintAnswers
+	gate := atGate(bench.Gate(c.Gate).Check(r))
+	if len(r.Answers()) == 0 { // there is nothing to put in the place of earlier files
 		if err == nil {
 			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
 		}
-		return finish(&c.out, r, extras.Error, nil, cmp.Or(err, atGate(c.gate.Check(r))))
+		text, err = nil, cmp.Or(err, gate)
+	} else {
+		setFailure(r, err)
+		err = errors.Join(err, c.files.write(r, err), gate)
 	}
+	setFailure(r, err)
+	return finish(&c.out, r, text, err)
+}
+
+func setFailure(r *bench.Result, err error) {
 	if err != nil {
-		*extras.Error = inFlagTerms(err.Error())
+		r.SetFailure(oneLine(err.Error()))
 	}
-	err = errors.Join(err, c.files.write(r, err), atGate(c.gate.Check(r)))
-	return finish(&c.out, r, extras.Error, extras.Answers, err)
 }
 
 // givenFlags returns the flags from the command line and the environment.
@@ -209,22 +151,21 @@ func (c *benchCommand) givenFlags() string {
 			words = append(words, "--"+f.Name+"="+value)
 		}
 	})
-	for _, dimension := range c.search.Sweep {
+	for _, dimension := range c.Search.Sweep {
 		words = append(words, "--sweep="+dimension)
 	}
 	return strings.Join(words, " ")
 }
 
-func benchSamples(progress hook.Progress) []metrics.Sample {
-	status := progress.Status()
-	return append(metrics.OfSender(rocegen.Summary(progress.Summary())),
+func benchSamples(summary scenario.Summary, status *scenario.SearchStatus) []metrics.Sample {
+	return append(metrics.OfSender(summary),
 		metrics.Counter("bench_trials", "Trials finished.", uint64(status.Trials)),
 		metrics.Gauge("bench_offered_frames_per_second", "The rate of the present trial.", status.Rate),
 		metrics.Gauge("bench_passed_frames_per_second", "The highest rate that has passed for the present workload.",
 			status.Best))
 }
 
-func progressBar(status hook.Status) string {
+func progressBar(status *scenario.SearchStatus) string {
 	const width = 24
 	doing := fmt.Sprintf("offering %sframes/s", units.SI(status.Rate))
 	switch {

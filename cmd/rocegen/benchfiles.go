@@ -59,7 +59,7 @@ func writeResult(path string, render func(io.Writer) error) error {
 // write writes every file that it can. failure is what the result's error tells of, or nil.
 func (r *resultFiles) write(result *bench.Result, failure error) error {
 	asJSON := func(w io.Writer) error {
-		object, err := withKind(result, failure)
+		object, err := withFailure(result, failure)
 		if err != nil {
 			return err
 		}

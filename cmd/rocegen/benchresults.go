@@ -4,40 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench"
-	"github.com/rocegen/rocegen/internal/hook"
-	"github.com/rocegen/rocegen/internal/result"
-	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// parsePercent reads a share below the whole. A bare number other than 0 could
-// mean either a share or a percentage, so it is refused.
-func parsePercent(text string) (float64, error) {
-	number, marked := strings.CutSuffix(strings.TrimSpace(text), "%")
-	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if err == nil && value >= 0 && value < 100 && (marked || value == 0) {
-		return value / 100, nil
-	}
-	return 0, errors.New("expected a percentage below 100, such as 0.01% or 5%")
-}
-
-func registerMinRate(f *pflag.FlagSet, gate *bench.Gate) {
-	parse := func(text string) (float64, error) { return units.ParsePositive(strings.TrimSuffix(text, "pps")) }
-	f.Var(parsed("RATE", &gate.MinRate, parse), "min-rate", "exit 1 unless this many frames a second are confirmed")
-}
-
 func newCompareCommand() *cobra.Command {
-	var gate bench.Gate
-	var out output
+	var s settings
 	cmd := &cobra.Command{
 		Use:     "compare BEFORE.json AFTER.json",
 		Short:   "Show the difference between two results, and fail on a regression",
@@ -57,23 +34,14 @@ func newCompareCommand() *cobra.Command {
 				}
 				sides = append(sides, results[0])
 			}
-			c, err := bench.Compare(sides[0], sides[1], gate)
+			c, err := bench.Compare(sides[0], sides[1], bench.Gate(s.Gate))
 			if err != nil {
 				return err
 			}
-			extras := hook.Of(c)
-			extras.Reword(inFlagTerms)
-			return finish(&out, c, extras.Error, func(w io.Writer) { fmt.Fprint(w, c) }, atGate(c.Err()))
+			return finish(&s.out, c, func(w io.Writer) { fmt.Fprint(w, c) }, atGate(c.Err()))
 		},
 	}
-	group(cmd, "Gate", func(f *pflag.FlagSet) {
-		registerMinRate(f, &gate)
-		f.Var(optional(&gate.MaxRegression, func(to *float64) *flagValue {
-			return parsed("PERCENT", to, parsePercent)
-		}), "max-regression",
-			"exit 1 if the rate fell by more than this, such as 5%, or if the results cannot show that it did not")
-	})
-	out.register(cmd)
+	s.register(cmd, option.InCompare)
 	return cmd
 }
 
@@ -115,19 +83,15 @@ func (c *mergeCommand) run(paths []string) error {
 	if err != nil {
 		return err
 	}
-	extras := hook.Of(merged)
-	extras.Reword(inFlagTerms)
-	text := extras.Table
-	if extras.Sent != nil {
+	text := merged.PrintTable
+	if sent := merged.Sent(); sent != nil {
 		if c.files.csv != "" || c.files.html != "" {
 			return usage.Errorf("results of send have no trials to show; drop --csv and --report")
 		}
-		sent := result.Sent{Summary: rocegen.Summary(*extras.Sent), Steps: extras.Steps}
-		sent.AddSources(extras.Sources)
-		text = func(w io.Writer) { printSent(w, &sent) }
+		text = func(w io.Writer) { printSummary(w, sent) }
 	}
-	failure := storedError(*extras.Error, extras.ErrorKind)
-	return finish(&c.out, merged, extras.Error, text, errors.Join(failure, c.files.write(merged, failure)))
+	failure := storedError(merged.Failure())
+	return finish(&c.out, merged, text, errors.Join(failure, c.files.write(merged, failure)))
 }
 
 // storedError makes the failure of a shard that of the merge.

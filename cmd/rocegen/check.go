@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +14,14 @@ import (
 
 	"github.com/rocegen/rocegen/internal/check"
 	"github.com/rocegen/rocegen/internal/files"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newCheckCommand) }
 
 type checkCommand struct {
-	senderFlags
-	out       output
+	settings
 	choice    check.Options
 	junit     string
 	listRules bool
@@ -47,16 +45,12 @@ func newCheckCommand() *cobra.Command {
 	}
 	group(cmd, "Rules", func(f *pflag.FlagSet) {
 		f.BoolVar(&c.listRules, "rules", false, "list the rules, and send nothing")
-		f.Var(names(&c.choice.Only), "only", "try only the rules with these names, in which * stands for any text")
-		f.Var(names(&c.choice.Without), "without",
+		addFlag(f, "only", names(&c.choice.Only), "try only the rules with these names, in which * stands for any text")
+		addFlag(f, "without", names(&c.choice.Without),
 			"never send these, as a peer that lacks one may end its queue pair: "+
 				strings.Join(check.OptionalNames, ", "))
 	})
-	c.registerPort(cmd)
-	c.registerConnection(cmd)
-	c.registerPeer(cmd)
-	c.registerOverwrite(cmd)
-	c.out.register(cmd)
+	c.register(cmd, option.InCheck)
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&c.junit, "junit", "", "also write the verdicts to `FILE` as JUnit XML")
 	})
@@ -64,13 +58,8 @@ func newCheckCommand() *cobra.Command {
 }
 
 // names is a list with commas, whose values add up.
-func names(to *[]string) *flagValue {
-	return &flagValue{kind: "NAMES", adds: true, set: func(text string) error {
-		for name := range strings.SplitSeq(text, ",") {
-			*to = append(*to, strings.ToLower(strings.TrimSpace(name)))
-		}
-		return nil
-	}}
+func names(to *[]string) option.Value {
+	return option.List("NAMES", to, func(name string) (string, error) { return strings.ToLower(name), nil })
 }
 
 func (c *checkCommand) run(ctx context.Context, args []string) error {
@@ -81,44 +70,34 @@ func (c *checkCommand) run(ctx context.Context, args []string) error {
 	case c.listRules:
 		return c.printRules(rules)
 	}
-	result := struct {
-		*check.Report
-		Error string `json:"error,omitempty"`
-	}{Report: &check.Report{Checks: []check.Result{}, Quirks: []check.Quirk{}}}
+	result := &check.Report{Checks: []check.Result{}, Quirks: []check.Quirk{}}
 	var text func(w io.Writer)
 	report, err := c.check(ctx, args)
 	if interrupted(err) {
 		err = fmt.Errorf("interrupted before all rules were tried: %w", err)
 	}
 	if report != nil && report.Connections > 0 {
-		result.Report = report
+		result = report
 		text = func(w io.Writer) { printVerdicts(w, report) }
 	}
 	if !isUsage(err) {
-		err = errors.Join(err, c.writeJUnit(result.Report, err))
+		err = errors.Join(err, c.writeJUnit(result, err))
 	}
-	return finish(&c.out, &result, &result.Error, text, err)
+	return finish(&c.out, result, text, err)
 }
 
 func (c *checkCommand) check(ctx context.Context, args []string) (*check.Report, error) {
-	host, err := c.needHost(args)
-	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
-		return nil, err
-	}
-	config, err := hook.Configure(&c.options)
+	host, err := c.prepareSender(args)
 	if err == nil && c.junit != "" {
 		err = usage.Mark(files.CheckWritable(c.junit))
-	}
-	if err == nil {
-		err = c.link.open()
 	}
 	if err != nil {
 		return nil, err
 	}
 	c.choice.Progress = func(name string) { stderr.show("trying " + name) }
-	report, err := check.Run(ctx, host, config, c.choice)
+	report, err := check.Run(ctx, host, c.Options, c.choice)
 	stderr.show("")
-	return report, errors.Join(err, c.link.close(ctx))
+	return report, errors.Join(err, c.closeRecordings(ctx))
 }
 
 func (c *checkCommand) writeJUnit(report *check.Report, ending error) error {
@@ -127,7 +106,7 @@ func (c *checkCommand) writeJUnit(report *check.Report, ending error) error {
 	}
 	problem := ""
 	if ending != nil && !errors.Is(ending, check.ErrFailed) {
-		problem = inFlagTerms(ending.Error())
+		problem = oneLine(ending.Error())
 	}
 	var text bytes.Buffer
 	if err := report.WriteJUnit(&text, problem); err != nil {

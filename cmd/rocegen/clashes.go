@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -14,7 +15,7 @@ func checkClashes(flags *pflag.FlagSet) error {
 	const inputs = 4
 	names := []string{"input", "traffic", "profile", "compare", "pcap", "trace", "output", "csv", "report", "junit"}
 	path := func(name string) string {
-		if f := flags.Lookup(name); f != nil && f.Value.Type() == "string" {
+		if f := flags.Lookup(name); f != nil && (f.Value.Type() == "string" || f.Value.Type() == option.KindFile) {
 			return f.Value.String()
 		}
 		return ""

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,15 +10,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/connect"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newConnectCommand) }
 
 type connectCommand struct {
-	senderFlags
-	out output
+	settings
 	dir string
 }
 
@@ -39,28 +38,19 @@ func newConnectCommand() *cobra.Command {
 	group(cmd, "Connection", func(f *pflag.FlagSet) {
 		f.StringVar(&c.dir, "dir", "", "the directory to write, `DIR` (required)")
 	})
-	c.registerPort(cmd)
-	c.registerHandshake(cmd)
-	ignoreEnvironment(cmd, "peer")
-	c.registerConnection(cmd)
-	c.out.register(cmd)
+	c.register(cmd, option.InConnect)
 	return cmd
 }
 
 func (c *connectCommand) run(ctx context.Context, args []string) error {
-	var result struct {
-		*hook.SavedConnection
-		Error string `json:"error,omitempty"`
-	}
 	saved, err := c.connect(ctx, args)
 	if interrupted(err) {
 		err = errors.New("interrupted before the connection was ready; no files were written")
 	}
-	if saved == nil {
-		return finish(&c.out, &result, &result.Error, nil, err)
+	if err != nil {
+		return finish(&c.out, new(struct{}), nil, err)
 	}
-	result.SavedConnection = saved
-	return finish(&c.out, &result, &result.Error, func(w io.Writer) {
+	return finish(&c.out, &saved, func(w io.Writer) {
 		row(w, "connected", "%v port %d from %v on %s, path MTU %d",
 			saved.Collector, saved.Port, saved.SrcIP, saved.Interface, saved.PathMTU)
 		row(w, "queue pair", "QPN %d, first PSN %d; ours is QPN %d", saved.QPN, saved.PSN, saved.LocalQPN)
@@ -69,20 +59,22 @@ func (c *connectCommand) run(ctx context.Context, args []string) error {
 	}, err)
 }
 
-func (c *connectCommand) connect(ctx context.Context, args []string) (saved *hook.SavedConnection, err error) {
+func (c *connectCommand) connect(ctx context.Context, args []string) (saved connect.Connection, err error) {
 	if c.dir == "" {
-		return nil, usage.Errorf("name the directory for the connection's files with --dir")
+		return saved, usage.Errorf("name the directory for the connection's files with --dir")
 	}
-	host, err := c.needHost(args)
-	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
-		return nil, err
+	host, err := c.prepareSender(args)
+	if err != nil {
+		return saved, err
 	}
-	hook.Of(&c.options).Saved = func(connection *hook.SavedConnection) { saved = connection }
-	err = rocegen.Connect(ctx, host, c.dir, c.options)
-	if closeErr := c.link.close(ctx); closeErr != nil { // the files are good whatever became of the recording
+	err = rocegen.Connect(ctx, host, c.dir, c.Options)
+	if closeErr := c.closeRecordings(ctx); closeErr != nil { // the files are good whatever became of the recording
 		stderr.notice(closeErr.Error())
 	}
-	return saved, err
+	if err != nil {
+		return saved, err
+	}
+	return connect.ReadConnection(c.dir)
 }
 
 // setAsideEarlierConnection does for a command line that was refused what connect
@@ -94,6 +86,7 @@ func setAsideEarlierConnection(args []string) {
 	dir := flags.String("dir", os.Getenv(environmentName("dir")), "")
 	_ = flags.Parse(args) // the fault is reported already
 	if _, err := os.Stat(*dir); err == nil {
-		_ = hook.SetAside(*dir) // the first fault is the one to report
+		saved, _ := connect.PrepareDirectory(*dir) // the first fault is the one to report
+		_ = saved.Close()
 	}
 }

@@ -11,15 +11,18 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() { commands = append(commands, newDemoCommand) }
@@ -28,9 +31,6 @@ type demoCommand struct{ sendCommand }
 
 // inMemory is the backend that only the demo has.
 const inMemory = "memory"
-
-// The flags of send that the demo's own network and collector decide.
-var notForDemo = []string{"collector", "iface", "src-ip", "src-mac", "dst-mac", "port", "region-len", "wait", "verbose"}
 
 func newDemoCommand() *cobra.Command {
 	c := new(demoCommand)
@@ -47,40 +47,33 @@ func newDemoCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
-	c.register(cmd)
-	backends := cmd.Flags().Lookup("backend")
-	backends.Value = named(&c.options.Link.Backend, append(slices.Clone(backendNames), inMemory))
-	backends.Usage += "; memory joins the two sides with no kernel and no privilege"
-	for _, name := range notForDemo {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
+	c.register(cmd, option.InDemo)
+	group(cmd, string(option.GroupDatapath), func(f *pflag.FlagSet) {
+		backend := &c.Options.Link.Backend
+		addFlag(f, "backend", option.Among(backend, append(backend.Values(), inMemory)...),
+			"xdp, asavie, packet, or memory, which needs no kernel and no privilege (default auto)")
+	})
 	return cmd
 }
 
 func (c *demoCommand) run(ctx context.Context) error {
-	for _, name := range notForDemo {
-		if typed(c.command, name) {
-			return usage.Errorf("the demo has its own network and collector, so --%s does not apply; "+
-				"use `rocegen send`", name)
-		}
-	}
-	if c.options.Link.Backend == rocegen.Null {
+	if c.Options.Link.Backend == rocegen.Null {
 		return usage.Errorf("--backend null reaches no collector; run `rocegen send --backend null`")
 	}
-	if err := node.CheckWorkers(c.options.Link.Queues); err != nil {
+	if err := node.CheckWorkers(c.Options.Link.Queues); err != nil {
 		return err
 	}
-	if c.options.Link.Backend == inMemory {
-		c.options.Link.Backend = ""
-		c.options.Link.Network = &rocegen.Network{Lossless: true}
-		if c.options.Link.CPUs == nil {
-			c.options.Link.CPUs = node.AllowedCPUs()
+	if c.Options.Link.Backend == inMemory {
+		c.Options.Link.Backend = ""
+		c.Options.Link.Network = &rocegen.Network{Lossless: true}
+		if c.Options.Link.CPUs == nil {
+			c.Options.Link.CPUs = node.AllowedCPUs()
 		}
 	} else if !lab.Privileged() {
 		return c.runInUserNamespace(ctx)
 	}
 	c.settle()
-	if _, err := hook.Configure(&c.options); err != nil { // before the stores are sized from them
+	if err := cmp.Or(c.Resolve(), option.CheckLayout(&c.Options)); err != nil { // before the stores are sized from them
 		return err
 	}
 	summary, samples, err := c.play(ctx)
@@ -90,7 +83,7 @@ func (c *demoCommand) run(ctx context.Context) error {
 		for _, sample := range samples {
 			row(w, "read back", "%s", sample)
 		}
-		advise(w, c.workloadFlag(), summary.Mode)
+		advise(w, workloadFlag(summary.Workload), summary.Mode)
 	}
 	return err
 }
@@ -99,23 +92,17 @@ func (c *demoCommand) runInUserNamespace(ctx context.Context) error {
 	status, err := lab.RunInUserNamespace(ctx, "demo")
 	switch {
 	case err != nil:
-		return c.report(c.unopened(), err)
+		return c.report(sender.Unopened(&c.Options), err)
 	case status != 0:
 		return exitStatus(status)
 	}
 	return nil
 }
 
-// settle sets what the demo decides, whatever the environment says.
+// settle sets what the demo decides.
 func (c *demoCommand) settle() {
-	o := &c.options
-	o.Link.Interface = ""
+	o := &c.Options
 	o.Link.Address = lab.SenderIPv4
-	o.Link.MAC = nil
-	o.Link.NextHopMAC = nil
-	o.Port = 0
-	o.RegionLength = 0
-	o.Wait = 0
 	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead && o.Size != rocegen.Empty
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
@@ -123,18 +110,19 @@ func (c *demoCommand) settle() {
 			"Root would add AF_XDP, which is faster: sudo rocegen demo")
 		o.Link.Backend = rocegen.Packet
 	}
-	if load := &c.workload.load; load.Count == 0 && load.Duration == 0 && load.Input+load.Traffic == "" {
+	if load := &c.Load; load.Count == 0 && load.Duration == 0 && load.Input+load.Traffic == "" {
 		load.Count = 1_000_000
 	}
 }
 
 // workloadFlag returns the flag that gives send the demo's primitives, after a space, or "".
-func (c *demoCommand) workloadFlag() string {
-	if c.sent != nil && c.sent.Mix != "" {
-		return " --mix " + c.sent.Mix
-	}
-	if p := primitiveOf(c.options.Primitive); p != dta.KeyWrite {
-		return " --primitive " + p.String()
+func workloadFlag(sent *scenario.Workload) string {
+	switch {
+	case sent == nil:
+	case sent.Mix != "":
+		return " --mix " + sent.Mix
+	case sent.Primitive != rocegen.KeyWrite:
+		return " --primitive " + string(sent.Primitive)
 	}
 	return ""
 }
@@ -149,18 +137,18 @@ func advise(w io.Writer, workload string, mode datapath.Mode) {
 
 // maySend reports whether the load can have reports of a primitive.
 func (c *demoCommand) maySend(p dta.Primitive) bool {
-	load := &c.workload.load
+	load := &c.Load
 	if len(load.Mix) > 0 {
 		return load.Mix[rocegen.Primitive(p.String())] > 0
 	}
-	layout := dta.Sizes{Size: c.options.Size, EntrySize: c.options.EntrySize}.Layout(p)
-	return p == primitiveOf(c.options.Primitive) || load.Input != "" && p.TakesSize(layout.Size)
+	layout := dta.SizesOf(&c.Options).Layout(p)
+	return p == dta.PrimitiveOf(c.Options.Primitive) || load.Input != "" && p.TakesSize(layout.Size)
 }
 
 // mostSlots bounds the memory of the stores that the load writes to.
 func (c *demoCommand) mostSlots() uint64 {
 	const mostSlots, mostBytes = 1 << 23, 256 << 20
-	sizes := dta.Sizes{Size: c.options.Size, EntrySize: c.options.EntrySize}
+	sizes := dta.SizesOf(&c.Options)
 	slotsLen := 0
 	for p := range dta.Write {
 		if layout := sizes.Layout(p); c.maySend(p) {
@@ -174,8 +162,8 @@ func (c *demoCommand) mostSlots() uint64 {
 func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	const least, spare = 1 << 10, 4
 	most := c.mostSlots()
-	s := &c.options
-	p := primitiveOf(s.Primitive)
+	s := &c.Options
+	p := dta.PrimitiveOf(s.Primitive)
 	o := rocegen.CollectorOptions{
 		Lists: max(1, s.Lists), Hash: s.Hash,
 		Link: rocegen.Link{
@@ -192,9 +180,9 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if s.Link.Backend == rocegen.Packet {
 		o.Link.Backend = rocegen.Packet
 	}
-	hook.Of(&o).Prefault = p.Port()
+	o.Prefault = p.Port()
 	slotsEach := uint64(1)
-	if p == dta.Write { // its region is a store of 8-byte slots
+	if p.Traits().Plain { // its region is a store of 8-byte slots
 		slotsEach = uint64(cmp.Or(max(0, s.Size), 8)+7) / 8
 	}
 	if c.maySend(dta.KeyWrite) {
@@ -203,7 +191,7 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if c.maySend(dta.Append) {
 		o.EntrySize = s.EntrySize
 	}
-	want := min(cmp.Or(c.workload.load.Count, most), most) * slotsEach
+	want := min(cmp.Or(c.Load.Count, most), most) * slotsEach
 	if p.Traits().Redundancy > 0 && !p.Traits().Paths {
 		want *= spare * uint64(cmp.Or(s.Redundancy, p.DefaultRedundancy()))
 	}
@@ -213,13 +201,13 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 
 func (c *demoCommand) wire() lab.Wire {
 	w := lab.Wire{Queues: 1, MTU: 1500}
-	if c.options.Link.AllQueues {
+	if c.Options.Link.AllQueues {
 		w.Queues = max(1, runtime.NumCPU()/2) // the collector takes as many cores
 	}
-	for _, queue := range c.options.Link.Queues {
+	for _, queue := range c.Options.Link.Queues {
 		w.Queues = max(w.Queues, queue+1)
 	}
-	if mtu := roce.MTU(c.options.Link.MTU); mtu > roce.LargestMTU(w.MTU, false) {
+	if mtu := roce.MTU(c.Options.Link.MTU); mtu > roce.LargestMTU(w.MTU, false) {
 		w.MTU = mtu.LinkMTU(true)
 	}
 	return w
@@ -229,10 +217,10 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 	here := func(f func() error) error { return f() }
 	asCollector, asSender := here, here
 	network := "A network in memory"
-	if c.options.Link.Network == nil {
+	if c.Options.Link.Network == nil {
 		pair, err := lab.NewPair(c.wire())
 		if err != nil {
-			return c.unopened(), nil, err
+			return sender.Unopened(&c.Options), nil, err
 		}
 		defer pair.Close()
 		asCollector = pair.Collector.Do
@@ -245,18 +233,18 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 		return err
 	})
 	if err != nil {
-		return c.unopened(), nil, err
+		return sender.Unopened(&c.Options), nil, err
 	}
 	if !c.out.json {
 		stderr.line(fmt.Sprintf("%s: the sender is %v, the collector %v.", network, lab.SenderIPv4, lab.CollectorIPv4))
 	}
-	hook.Of(&c.options).Memory = collector.Memory
+	c.Options.Memory = collector.Memory
 	err = asSender(func() (err error) {
-		summary, err = c.send(ctx, lab.CollectorIPv4.String())
+		summary, err = c.send(ctx, []string{lab.CollectorIPv4.String()})
 		return err
 	})
-	load := &c.workload.load
-	if err == nil && c.options.Verify && load.Input+load.Traffic == "" &&
+	load := &c.Load
+	if err == nil && c.Options.Verify && load.Input+load.Traffic == "" &&
 		cmp.Or(load.Keys, rocegen.Sequential) == rocegen.Sequential {
 		for _, name := range dta.PrimitiveNames {
 			if reports := summary.ReportsByPrimitive[name]; reports > 0 {
@@ -270,9 +258,9 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 // readBack queries the collector for the last few of the reports of a primitive.
 func (c *demoCommand) readBack(collector *rocegen.Collector, name rocegen.Primitive, reports uint64) (lines []string) {
 	const few = 3
-	p := primitiveOf(name)
+	p := dta.PrimitiveOf(name)
 	label := ""
-	if len(c.workload.load.Mix) > 0 {
+	if len(c.Load.Mix) > 0 {
 		label = p.String() + " "
 	}
 	if p.Traits().Lists {
@@ -284,17 +272,17 @@ func (c *demoCommand) readBack(collector *rocegen.Collector, name rocegen.Primit
 		return []string{fmt.Sprintf("list 0 ends with %v", values)}
 	}
 	var memory []byte
-	if p == dta.Write {
+	if p.Traits().Plain {
 		memory = collector.Memory(p.Port())
 	}
 	keys := reports / p.ReportsPerKey()
 	for i := keys - min(keys, few); i < keys; i++ {
-		key := uint32(i % cmp.Or(c.workload.load.Keyspace, 1<<32))
-		if p != dta.Write {
-			lines = append(lines, label+describeAnswer(collector.Query(name, key, c.options.Redundancy)))
+		key := uint32(i % cmp.Or(c.Load.Keyspace, 1<<32))
+		if !p.Traits().Plain {
+			lines = append(lines, label+describeAnswer(collector.Query(name, key, c.Options.Redundancy)))
 			continue
 		}
-		size := uint64(cmp.Or(c.options.Size, 8))
+		size := uint64(cmp.Or(c.Options.Size, 8))
 		offset := uint64(key) % (uint64(len(memory)) / size) * size
 		lines = append(lines, fmt.Sprintf("offset %d starts with %x", offset, memory[offset:][:min(size, 16)]))
 	}

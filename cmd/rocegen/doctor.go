@@ -1,23 +1,21 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
+	"github.com/rocegen/rocegen/internal/option"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
 
 func newDoctorCommand() *cobra.Command {
-	var flags senderFlags
-	var out output
+	var s settings
 	var attach bool
 	cmd := &cobra.Command{
 		Use:   "doctor [COLLECTOR]",
@@ -30,49 +28,34 @@ func newDoctorCommand() *cobra.Command {
 		Example: "  rocegen doctor\n  rocegen doctor 192.0.2.2\n  rocegen doctor 192.0.2.2 --attach --dscp 26",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			host, err := flags.host(args)
-			if err := cmp.Or(err, flags.checkRegion()); err != nil {
+			host, err := s.host(args)
+			if err != nil {
 				return err
 			}
-			if attach { // a link that was reset takes as long to return as in a run
-				flags.options.Link.Log = stderr.notice
-				if !given(cmd, "timeout") {
-					flags.options.Link.Timeout = 8 * time.Second
-				}
+			if !attach { // else a link that was reset takes as long to return as in a run
+				s.inquire()
+				s.Link().Log = nil
 			}
 			var result struct {
 				OK     bool           `json:"ok"`
 				Checks []doctor.Check `json:"checks"`
-				Error  string         `json:"error,omitempty"`
 			}
-			err = doctor.Examine(cmd.Context(), host, flags.options, attach, func(c doctor.Check) {
-				c.Detail = inFlagTerms(c.Detail)
+			err = doctor.Examine(cmd.Context(), host, s.Options, attach, func(c doctor.Check) {
+				c.Detail = oneLine(c.Detail)
 				result.Checks = append(result.Checks, c)
-				if !out.json {
+				if !s.out.json {
 					printCheck(escaping{stdout}, c)
 				}
 			})
 			result.OK = err == nil
-			return finish(&out, &result, &result.Error, nil, err)
+			return finish(&s.out, &result, nil, err)
 		},
 	}
-	flags.command = cmd
-	registerInquiry(cmd, &flags.options.Link)
-	group(cmd, "Network", func(f *pflag.FlagSet) {
-		f.StringVar(&flags.collector, "collector", "",
-			"the collector's `ADDRESS` or host name, in place of the argument")
-	})
-	registerClass(cmd, &flags.options.Link)
-	registerDatapath(cmd, &flags.options.Link)
+	s.register(cmd, option.InDoctor)
 	group(cmd, "Datapath", func(f *pflag.FlagSet) {
 		f.BoolVar(&attach, "attach", false,
 			"open the backend as a run would and probe through it; this resets some links")
 	})
-	flags.registerPort(cmd)
-	flags.registerPeer(cmd)
-	ignoreEnvironment(cmd, "port", "local-qpn", "peer", "remote")
-	ignoreEnvironment(cmd, "pcp", "dscp", "ecn", "backend", "zerocopy", "queue", "cpus", "busy-poll")
-	out.register(cmd)
 	return cmd
 }
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -21,9 +21,10 @@ import (
 	"github.com/rocegen/rocegen/internal/analyze"
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/cm/profile"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/internal/fields"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -65,37 +66,28 @@ func newDumpCommand() *cobra.Command {
 	group(cmd, "Input", func(f *pflag.FlagSet) {
 		f.StringVarP(&c.source.Device, "iface", "i", "",
 			"capture on `DEVICE`: an interface, or an RDMA device such as mlx5_0 or mlx5_0:2 (with tcpdump)")
-		f.VarP(count(&c.count, 1, math.MaxInt64), "count", "n", "stop after this many frames have passed the filters")
-		qpn := func(to *roce.QPN) *flagValue { return count(to, 0, roce.Mask24) }
-		f.Var(list(&c.filter.QPs, qpn), "qp", "only frames to these queue pairs")
-		f.Var(&flagValue{kind: "LIST", adds: true, set: c.addOpcodes}, "opcode",
+		addFlag(f, "count,n", option.Count(&c.count, 1, math.MaxInt64),
+			"stop after this many frames have passed the filters")
+		qpn := func(to *roce.QPN) option.Value { return option.Count(to, 0, roce.Mask24) }
+		addFlag(f, "qp", option.ListOf(&c.filter.QPs, qpn), "only frames to these queue pairs")
+		addFlag(f, "opcode", option.Value{Kind: "LIST", Adds: true, Set: c.addOpcodes},
 			"only these opcodes: numbers, names, or parts of names such as write")
-		f.Var(list[netip.Addr](&c.filter.Hosts, address), "host", "only frames from or to these addresses")
+		addFlag(f, "host", option.ListOf(&c.filter.Hosts, option.Address), "only frames from or to these addresses")
 	})
 	group(cmd, "Output", func(f *pflag.FlagSet) {
-		f.BoolVarP(&c.verbose, "verbose", "v", false, "show all fields")
-		f.BoolVarP(&c.hex, "hex", "x", false, "show the bytes")
+		const noFrames = "with --summary, which prints no frames"
+		summary := func() bool { return c.summary }
+		addFlag(f, "verbose,v", option.Switch(&c.verbose), "show all fields").ignored("verbose", noFrames, summary)
+		addFlag(f, "hex,x", option.Switch(&c.hex), "show the bytes").ignored("hex", noFrames, summary)
 		f.BoolVar(&c.summary, "summary", false, "follow the connections and say what went wrong")
 		f.StringVar(&c.profile, "profile", "",
 			"write the parameters of the first REQ to `FILE`, for connect and send; - is standard output")
-		f.BoolVar(&c.reports, "reports", false, "with --json, print DTA reports, pause frames and ICMP errors too")
+		addFlag(f, "reports",
+			option.Switch(&c.reports), "with --json, print DTA reports, pause frames and ICMP errors too").
+			ignored("reports", "without --json", func() bool { return !c.out.json })
 	})
 	c.out.register(cmd)
 	return cmd
-}
-
-// list is a flag of items with commas between them. It may be repeated.
-func list[T any](to *[]T, item func(*T) *flagValue) *flagValue {
-	return &flagValue{kind: "LIST", adds: true, set: func(text string) error {
-		for part := range strings.SplitSeq(text, ",") {
-			var value T
-			if err := item(&value).Set(strings.TrimSpace(part)); err != nil {
-				return err
-			}
-			*to = append(*to, value)
-		}
-		return nil
-	}}
 }
 
 func (c *dumpCommand) addOpcodes(text string) error {
@@ -260,10 +252,7 @@ func (c *dumpCommand) format(f *decode.Frame) {
 }
 
 func (c *dumpCommand) summarise(ctx context.Context) error {
-	result := struct {
-		*analyze.Analysis
-		Error string `json:"error,omitempty"`
-	}{Analysis: analyze.New()}
+	result := analyze.New()
 	err := c.each(ctx, func(f *decode.Frame) error {
 		result.Add(f)
 		return nil
@@ -274,17 +263,13 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	result.Unread = c.stoppedEarly
 	result.Finish()
 	for i := range result.Findings {
-		result.Findings[i].Text = inFlagTerms(result.Findings[i].Text)
+		result.Findings[i].Text = oneLine(result.Findings[i].Text)
 	}
-	if c.out.json {
-		if err != nil {
-			result.Error = err.Error()
-		}
-		return errors.Join(err, printResult(&result, err))
-	}
-	w := bufio.NewWriter(stdout)
-	result.Print(w)
-	return errors.Join(err, w.Flush())
+	return finish(&c.out, result, func(to io.Writer) {
+		w := bufio.NewWriter(to)
+		result.Print(w)
+		_ = w.Flush() // standard output keeps its failure for the exit status
+	}, err)
 }
 
 // learn writes the parameters of the first REQ as a profile.
@@ -305,9 +290,9 @@ func (c *dumpCommand) learn(ctx context.Context) error {
 		err = usage.Errorf("there is no whole REQ to learn from; start capturing before the client connects, " +
 			"with a snap length of at least 400")
 	case c.profile == "-":
-		_, err = stdout.Write(profile.Encode(learnt, source))
+		_, err = stdout.Write(connect.EncodeProfile(learnt, source))
 	default:
-		if err = profile.Write(c.profile, learnt, source); err == nil {
+		if err = connect.WriteProfile(c.profile, learnt, source); err == nil {
 			stderr.notice("wrote " + c.profile + " from " + source)
 		}
 	}

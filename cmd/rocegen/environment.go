@@ -14,17 +14,6 @@ import (
 // fromEnvironment is the annotation of a flag that ROCEGEN_<FLAG> has set.
 const fromEnvironment = "from the environment"
 
-// typedOnly is the annotation of a flag that reads no variable.
-const typedOnly = "typed only"
-
-// ignoreEnvironment keeps flags from reading ROCEGEN_<FLAG>. It is for those that a
-// released command gains, where the variable may be set for another command's sake.
-func ignoreEnvironment(cmd *cobra.Command, names ...string) {
-	for _, name := range names {
-		cmd.Flags().Lookup(name).Annotations[typedOnly] = []string{} // group has made the map
-	}
-}
-
 func environmentName(flag string) string {
 	return "ROCEGEN_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
@@ -33,7 +22,7 @@ func environmentName(flag string) string {
 func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		value := os.Getenv(environmentName(f.Name))
-		if value == "" || f.Changed || f.Annotations[typedOnly] != nil || err != nil {
+		if value == "" || f.Changed || err != nil {
 			return
 		}
 		err = errors.Join(flags.Set(f.Name, value), flags.SetAnnotation(f.Name, fromEnvironment, []string{value}))

@@ -47,14 +47,3 @@ func TestABadVariableIsNamed(t *testing.T) {
 		t.Error(err)
 	}
 }
-
-func TestFlagsThatReportGainedIgnoreTheEnvironment(t *testing.T) {
-	t.Setenv("ROCEGEN_BACKEND", "xdp")
-	t.Setenv("ROCEGEN_IFACE", "eth1")
-	t.Setenv("ROCEGEN_SRC_IP", "192.0.2.1")
-	cmd := newReportCommand()
-	labtest.Check(t, applyEnvironment(cmd.Flags()))
-	if given(cmd, "backend") || given(cmd, "iface") || !given(cmd, "src-ip") {
-		t.Error(given(cmd, "backend"), given(cmd, "iface"), given(cmd, "src-ip"))
-	}
-}

@@ -16,18 +16,18 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/expect"
 	"github.com/rocegen/rocegen/internal/files"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() { commands = append(commands, newExpectCommand) }
 
 type expectCommand struct {
-	options              rocegen.Options
-	workload             workloadFlags
+	settings
 	store                expect.Options
-	out                  output
 	output, compare, csv string
 	// played says that what there is to say about the input has been said.
 	played bool
@@ -45,31 +45,18 @@ func newExpectCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
-	o := &c.options
-	c.workload.registerReports(cmd, o)
-	c.workload.registerInput(cmd)
-	group(cmd, "Workload", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.workload.load.Count, 1, math.MaxInt64), "count", "n",
-			"reports of the run (default: all of a file)")
-		f.BoolVar(&c.workload.load.Loop, "loop", false, "repeat the reports of the file until --count is reached")
-		f.VarP(count(&o.QueuePairs, 1, hook.MaxQueuePairs), "qps", "q",
-			"queue pairs of the run, between which writes have no order (default 1)")
-		f.Var(count(&o.Batch, 1, dta.MaxBatch), "batch", "append: values in each WRITE, which changes no byte")
-		f.Var(count(&o.CacheRows, 1, dta.MaxCacheRows), "cache", "postcard: rows of the cache of paths (default 32Ki)")
-		registerMaxValue(f, o)
-	})
-	group(cmd, "Store", func(f *pflag.FlagSet) {
-		f.Var(count(&c.store.Slots, 1, math.MaxUint64), "slots", "slots (default: those of --compare, else 1Mi)")
-		registerHash(f, &o.Hash, "where copies go (default dta)")
-		f.Var(count(&c.store.List, 0, dta.MaxLists-1), "list", "append: the list, from 0")
-		f.Var(count(&c.store.Head, 0, math.MaxUint32), "head", "append: the slot at which the run began (default 0)")
+	c.register(cmd, option.InExpect)
+	group(cmd, string(option.GroupStore), func(f *pflag.FlagSet) {
+		addFlag(f, "slots",
+			option.Count(&c.store.Slots, 1, math.MaxUint64), "slots (default: those of --compare, else 1Mi)")
+		addFlag(f, "list", option.Count(&c.store.List, 0, dta.MaxLists-1), "append: the list, from 0").
+			ignored("list", "without --primitive append", func() bool { return c.Options.Primitive != scenario.Append })
 	})
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&c.compare, "compare", "", "hold the raw memory in `FILE` against the run; - is standard input")
 		f.StringVarP(&c.output, "output", "o", "", "write the raw memory to `FILE`; - is standard output")
 		f.StringVar(&c.csv, "csv", "", "list the reports in `FILE`, as --input reads them; - is standard output")
 	})
-	c.out.register(cmd)
 	return cmd
 }
 
@@ -79,28 +66,24 @@ func (c *expectCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var result struct {
-		expect.Summary
-		Error string `json:"error,omitempty"`
-	}
 	store, err := c.play(ctx, run)
 	if err != nil {
-		return finish(&c.out, &result, &result.Error, nil, err)
+		return finish(&c.out, new(expect.Summary), nil, err)
 	}
 	c.played = true
-	result.Summary, err = run.Summarize(ctx, store)
+	result, err := run.Summarize(ctx, store)
 	if result.Unordered > 0 && c.output != "" {
 		stderr.notice(fmt.Sprintf("%s slots are written by more than one queue pair, so --output has one of their "+
 			"valid outcomes; --compare accepts them all", units.Grouped(result.Unordered)))
 	}
 	err = errors.Join(err, c.writeMemory(store))
-	return finish(&c.out, &result, &result.Error, func(w io.Writer) { c.print(w, &result.Summary) }, err)
+	return finish(&c.out, &result, func(w io.Writer) { c.print(w, &result) }, err)
 }
 
 func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
-	load := &c.workload.load
+	load := &c.Load
 	c.out.taken = c.output == "-" || c.csv == "-"
-	c.options.Link.Log = func(text string) {
+	c.Options.Link.Log = func(text string) {
 		if !c.played {
 			stderr.notice(text)
 		}
@@ -110,7 +93,7 @@ func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 		return nil, usage.Errorf("--json wants standard output; give --output and --csv a file")
 	case c.compare == "-" && cmp.Or(load.Input, load.Traffic) == "-":
 		return nil, usage.Errorf("the reports and --compare both want standard input; give one of them a file")
-	case c.csv != "" && c.options.Primitive == rocegen.Plain:
+	case c.csv != "" && c.Options.Primitive == rocegen.Plain:
 		return nil, usage.Errorf("--primitive write has no reports for --csv to list")
 	}
 	if c.output != "" && c.output != "-" {
@@ -118,18 +101,14 @@ func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 			return nil, usage.Mark(err)
 		}
 	}
-	config, err := hook.Configure(&c.options)
-	if err != nil {
-		return nil, err
-	}
-	plan, err := hook.PlanLoad(ctx, load, &config)
+	prepared, err := input.Prepare(ctx, &c.Options, c.Load, input.OneReporter)
 	if err == nil && c.compare != "" {
 		c.store.Found, err = expect.ReadMemory(c.compare)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return expect.Prepare(ctx, &config, plan, c.store)
+	return expect.Prepare(ctx, c.Options, prepared, c.store)
 }
 
 func (c *expectCommand) play(ctx context.Context, run *expect.Run) (*expect.Store, error) {
@@ -182,7 +161,7 @@ func (c *expectCommand) print(w io.Writer, s *expect.Summary) {
 	}
 	for _, d := range s.Differences[:min(shown, len(s.Differences))] {
 		row(w, "differs", "%s at offset %d: expected %s, found %s",
-			d.Place(primitiveOf(c.options.Primitive)), d.Offset, d.Expected, d.Found)
+			d.Place(dta.PrimitiveOf(c.Options.Primitive)), d.Offset, d.Expected, d.Found)
 	}
 	switch {
 	case s.Same == nil:

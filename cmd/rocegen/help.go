@@ -20,9 +20,9 @@ func group(cmd *cobra.Command, heading string, define func(f *pflag.FlagSet)) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		_ = flags.SetAnnotation(f.Name, groupAnnotation, []string{heading}) // the flag exists
 		cmd.Flags().AddFlag(f)
-		if choice, ok := f.Value.(*flagValue); ok && choice.choices != nil {
+		if choice, ok := f.Value.(*flagValue); ok && choice.Choices != nil {
 			_ = cmd.RegisterFlagCompletionFunc(f.Name,
-				cobra.FixedCompletions(choice.choices, cobra.ShellCompDirectiveNoFileComp))
+				cobra.FixedCompletions(choice.Choices, cobra.ShellCompDirectiveNoFileComp))
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -42,16 +43,16 @@ func newLabCommand() *cobra.Command {
 		f.StringVar(&config.GuestCommand, "guest", "", "the `COMMAND` that sh runs in the guest (required)")
 		f.StringVar(&config.Ready, "ready", "",
 			"the guest command is ready when it has printed `TEXT` (default: when it listens on an RDMA-CM port)")
-		f.Var(duration(&config.ReadyWithin, time.Second), "ready-timeout",
-			"how long the guest command may take for that")
+		addFlag(f, "ready-timeout", option.Duration(&config.ReadyWithin, time.Second),
+			"how long the guest command may take for that (default 1m)")
 		f.StringVar(&c.exec, "exec", "", "from inside a running lab, run one more `COMMAND` in its guest")
 	})
 	group(c.command, "Machine", func(f *pflag.FlagSet) {
 		const least, most = 192 << 20, 1 << 40
-		f.Var(size(&config.Memory, least, most), "memory", "the guest's memory (default 1Gi)")
-		f.Var(size(&config.HugePages, 0, most), "hugepages", "so many bytes of 2 MiB pages, on top of --memory")
-		f.Var(choice(&config.Accel, lab.AccelNames), "accel",
-			"auto takes kvm where that works, and else tcg, which is software emulation")
+		addFlag(f, "memory", size(&config.Memory, least, most), "the guest's memory (default 1Gi)")
+		addFlag(f, "hugepages", size(&config.HugePages, 0, most), "so many bytes of 2 MiB pages, on top of --memory")
+		addFlag(f, "accel", option.Choice(&config.Accel),
+			"auto takes kvm where that works, and else tcg, which is software emulation (default auto)")
 		f.StringVar(&config.Kernel.File, "guest-kernel", "",
 			"boot the kernel in `FILE` (default: Debian's, downloaded)")
 		f.StringVar(&config.Kernel.Modules, "guest-modules", "",
@@ -61,9 +62,9 @@ func newLabCommand() *cobra.Command {
 }
 
 // size is a count of bytes.
-func size(to *uint64, least, most uint64) *flagValue {
-	v := unset(count(to, least, most))
-	v.kind = "SIZE"
+func size(to *uint64, least, most uint64) option.Value {
+	v := option.Count(to, least, most)
+	v.Kind = "SIZE"
 	return v
 }
 

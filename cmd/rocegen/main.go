@@ -31,7 +31,6 @@ func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	defer stderr.flush()
-	option.SpellAsFlags()
 	ctx := catchSignals()
 	stdout.interrupted = ctx.Done()
 	root := newRoot()
@@ -43,7 +42,7 @@ func run(args []string) int {
 		}
 		started = err == nil
 		if started {
-			for _, warning := range unheeded(cmd, args) {
+			for _, warning := range warnings(cmd, args) {
 				stderr.notice(warning)
 			}
 			err = checkClashes(cmd.Flags())
@@ -82,6 +81,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func newRoot() *cobra.Command {
+	option.SpellAsFlags()
 	root := &cobra.Command{
 		Use:   "rocegen",
 		Short: "Generate RoCEv2 telemetry traffic over AF_XDP",
@@ -99,7 +99,7 @@ func newRoot() *cobra.Command {
 	root.SetHelpFunc(help)
 	root.SetOut(stdout)
 	root.Version, _ = host.Release()
-	root.PersistentFlags().Var(&flagValue{kind: "NAME", set: simd.Choose}, "kernel",
+	addFlag(root.PersistentFlags(), "kernel", option.Value{Kind: "NAME", Set: simd.Choose},
 		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {
 		root.AddCommand(command())

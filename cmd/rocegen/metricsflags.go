@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -23,7 +24,7 @@ type metricsFlags struct {
 func (m *metricsFlags) register(cmd *cobra.Command) {
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&m.address, "metrics", "", "serve Prometheus metrics on `ADDRESS`, such as 127.0.0.1:9464")
-		f.Var(duration(&m.interval, 10*time.Millisecond), "interval",
+		addFlag(f, "interval", option.Duration(&m.interval, 10*time.Millisecond),
 			"print a JSON line with the counters and their rates this often")
 	})
 }
@@ -40,13 +41,12 @@ func (m *metricsFlags) open() (err error) {
 	return nil
 }
 
-// latency returns a sender.Load's Latency, which is nil without --metrics. Call it once.
-func (m *metricsFlags) latency() func(worker int, sample time.Duration) {
+// latency returns a sender's Events.Latency, which is nil without --metrics. Call it once.
+func (m *metricsFlags) latency() func(sample time.Duration) {
 	if m.server == nil {
 		return nil
 	}
-	observe := m.server.Latency()
-	return func(_ int, sample time.Duration) { observe(sample) }
+	return m.server.Latency()
 }
 
 // watch serves a source's figures, and prints them at intervals until stop is called.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,37 +68,47 @@ func printJSON[T any](value T) error {
 	return encoder.Encode(value)
 }
 
-// printResult prints the object of a run that ended with failure, which may be nil.
-func printResult[T any](result *T, failure error) error {
-	object, err := withKind(result, failure)
-	if err != nil {
-		return err
-	}
-	return printJSON(object)
-}
-
-// withKind returns the object of a result, and adds the kind of its failure, if it has one.
-func withKind[T any](result *T, failure error) (json.RawMessage, error) {
+// withFailure returns the object of a result. With a failure it adds its kind, and its text unless the
+// result has an error of its own.
+func withFailure[T any](result *T, failure error) (json.RawMessage, error) {
 	var object bytes.Buffer
 	encoder := json.NewEncoder(&object)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(result); err != nil || failure == nil {
 		return object.Bytes(), err
 	}
-	fields := bytes.TrimSuffix(object.Bytes(), []byte("}\n")) // they include error, so a comma may follow
-	return fmt.Appendf(fields, `,"error_kind":%q}`, errorKind(failure)), nil
+	var has struct{ Error *string }
+	_ = json.Unmarshal(object.Bytes(), &has) // it was just encoded
+	added := struct {
+		Error string `json:"error,omitempty"`
+		Kind  string `json:"error_kind"`
+	}{Kind: errorKind(failure)}
+	if has.Error == nil {
+		added.Error = oneLine(failure.Error())
+	}
+	object.Truncate(object.Len() - len("}\n"))
+	joint := object.Len()
+	if err := encoder.Encode(added); err != nil {
+		return nil, err
+	}
+	if joint == len("{") {
+		return object.Bytes()[joint:], nil
+	}
+	object.Bytes()[joint] = ','
+	return object.Bytes(), nil
 }
+
+// oneLine joins the lines of an error that has several causes.
+func oneLine(text string) string { return strings.ReplaceAll(text, "\n", "; ") }
 
 // finish prints the result of a run that may have failed, and returns its error.
 // Wrong usage has no result. text is nil if there is nothing to tell people.
-func finish[T any](o *output, result *T, errorField *string, text func(w io.Writer), err error) error {
-	if err != nil {
-		*errorField = inFlagTerms(err.Error())
-	}
+func finish[T any](o *output, result *T, text func(w io.Writer), err error) error {
 	switch {
 	case isUsage(err) && text == nil:
 	case o.json:
-		return errors.Join(err, printResult(result, err))
+		object, unprintable := withFailure(result, err)
+		return errors.Join(err, cmp.Or(unprintable, printJSON(object)))
 	case text != nil:
 		text(o.writer())
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload/input"
 )
@@ -19,16 +19,14 @@ import (
 func init() { commands = append(commands, newQueryCommand) }
 
 type queryCommand struct {
-	options     rocegen.StoreOptions
+	settings
 	input       string
-	keyColumns  []string
 	follow, csv bool
-	out         output
-	command     *cobra.Command
 }
 
 func newQueryCommand() *cobra.Command {
-	c := &queryCommand{options: rocegen.StoreOptions{Log: stderr.notice}}
+	c := new(queryCommand)
+	c.Store.Log = stderr.notice
 	cmd := &cobra.Command{
 		Use:   queryUse(),
 		Short: "Read telemetry back from the stores",
@@ -43,37 +41,18 @@ func newQueryCommand() *cobra.Command {
 		ValidArgs: dta.StoredNames(),
 		RunE:      func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0], args[1:]) },
 	}
-	c.command = cmd
-	o := &c.options
-	group(cmd, "Store", func(f *pflag.FlagSet) {
-		f.StringVar(&o.Dir, "store", "", "the collector's directory, `DIR`")
-		f.StringVar(&o.Image, "image", "",
-			"in place of --store, the raw memory of one store of another collector, `FILE`")
-		registerHash(f, &o.Hash, "where an image's copies are (default dta)")
-		f.VarP(count(&o.Size, 1, math.MaxInt32), "size", "s",
-			"data bytes of an image's keywrite slots: 4, 8, … 60 (default 4)")
-		registerEntrySize(f, &o.EntrySize, "4 for an image; a store knows its own")
-		f.Var(count(&o.Head, 0, math.MaxUint32), "head", "the slot of an image's list that is written next (default 0)")
-	})
-	group(cmd, "Query", func(f *pflag.FlagSet) {
+	c.register(cmd, option.InQuery)
+	group(cmd, string(option.GroupQuery), func(f *pflag.FlagSet) {
 		f.StringVar(&c.input, "input", "",
 			"take the keys from `FILE`: CSV, JSON Lines or a capture; - is standard input")
-		registerKeyColumns(f, &c.keyColumns)
-		f.Var(count(&o.Redundancy, 1, dta.MaxRedundancy), "redundancy",
-			"copies that were written (default: what the store has recorded, else only the first is relied on)")
-		f.Var(optional(&o.MaxValue, func(most *uint32) *flagValue { return count(most, 0, math.MaxUint32) }),
-			"max-value", "postcard: the highest value that a hop can have (default: what the store has recorded, "+
-				"else 262144)")
-		f.Var(count(&o.List, 0, dta.MaxLists-1), "list", "append: the list, from 0")
 		f.BoolVarP(&c.follow, "follow", "f", false, "append: go on printing values as they arrive")
 	})
-	c.out.register(cmd)
 	group(cmd, "Output", func(f *pflag.FlagSet) { f.BoolVar(&c.csv, "csv", false, "print CSV with a header row") })
 	return cmd
 }
 
 func (c *queryCommand) check(p dta.Primitive, keys []string) error {
-	o := &c.options
+	o := &c.Store
 	if overruled(c.command, "json", "csv") {
 		c.out.json = false
 	}
@@ -85,6 +64,9 @@ func (c *queryCommand) check(p dta.Primitive, keys []string) error {
 	}
 	if overruled(c.command, "image", "store") {
 		o.Image = ""
+	}
+	if err := (&input.Columns{Key: c.Load.KeyColumns}).CheckKey(); err != nil {
+		return usage.Errorf("%v: %w", option.KeyColumns, err)
 	}
 	isList := p.Traits().Lists
 	switch {
@@ -105,22 +87,24 @@ func (c *queryCommand) check(p dta.Primitive, keys []string) error {
 }
 
 func (c *queryCommand) run(ctx context.Context, name string, keys []string) error {
-	p, err := parsePrimitive(name)
+	named, err := option.StoredPrimitive(name)
 	if err != nil {
 		return usage.Mark(err)
 	}
+	p := dta.PrimitiveOf(named)
 	if err := c.check(p, keys); err != nil {
 		return err
 	}
-	c.options.Primitive = rocegen.Primitive(p.String())
-	store, err := rocegen.OpenStore(c.options)
+	c.Store.Primitive = named
+	store, err := rocegen.OpenStore(c.Store)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
 	out := newAnswers(p, c.out.json, c.csv)
 	if p.Traits().Sums && (c.out.json || c.csv) { // the table has it in its heading
-		stderr.notice("each sum is at most its value: keys share counters, so even one that was never sent may have one")
+		stderr.notice("each sum is at most its value: keys share counters, so even one that was never sent " +
+			"may have one")
 	}
 	switch {
 	case p.Traits().Lists:
@@ -185,7 +169,7 @@ func answerArguments(args []string, store *rocegen.Store, out *answers) error {
 
 // answerInput checks a regular file before it answers any key.
 func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *rocegen.Store, out *answers) error {
-	spec := input.Spec{Primitive: p, KeysOnly: true, Columns: input.Columns{Key: c.keyColumns}}
+	spec := input.Spec{Primitive: p, KeysOnly: true, Columns: input.Columns{Key: c.Load.KeyColumns}}
 	file, err := input.Find(c.input)
 	if err == nil && file.Regular {
 		_, err = file.ReadKeys(ctx, spec, input.Visitor{Key: func(key *input.Key) error {

@@ -3,12 +3,14 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"io"
 	"io/fs"
 	"os"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rocegen/rocegen/datapath/trace"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -100,4 +102,13 @@ func (r *recording) finish(failure error) error {
 		return r.owned.Close()
 	}
 	return cmp.Or(r.replace(), r.owned.Close())
+}
+
+// noticeIfInterrupted makes a recording's stalled reader a notice if the user cut the run short.
+func noticeIfInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil && trace.OnlyStalled(err) {
+		stderr.notice(err.Error())
+		return nil
+	}
+	return err
 }

@@ -23,24 +23,52 @@ func documentedCommands(cmd *cobra.Command) (all []*cobra.Command) {
 	return all
 }
 
-func flagTable(flags *pflag.FlagSet) string {
-	table := "| Flag | Meaning |\n|---|---|\n"
-	flags.VisitAll(func(f *pflag.Flag) {
-		kind, meaning := pflag.UnquoteUsage(f)
-		name := strings.TrimSpace("--" + f.Name + " " + kind)
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if !slices.Contains([]string{"", "0", "false", "[]"}, f.DefValue) {
-			meaning += " (default " + f.DefValue + ")"
-		}
-		table += fmt.Sprintf("| `%s` | %s |\n",
-			strings.ReplaceAll(name, "|", `\|`), strings.ReplaceAll(meaning, "|", `\|`))
-	})
-	return table
+const tableHead = "| Flag | Meaning |\n|---|---|\n"
+
+func tableRow(f *pflag.Flag) string {
+	kind, meaning := pflag.UnquoteUsage(f)
+	name := strings.TrimSpace("--" + f.Name + " " + kind)
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	if !slices.Contains([]string{"", "0", "false", "[]"}, f.DefValue) {
+		meaning += " (default " + f.DefValue + ")"
+	}
+	return fmt.Sprintf("| `%s` | %s |\n", strings.ReplaceAll(name, "|", `\|`), strings.ReplaceAll(meaning, "|", `\|`))
 }
 
-// reference writes a group of flags once, and links to it where it comes again.
+// flagSections describes those of a command's flags that no earlier command has, and names the
+// others. firstIn has, for each row, the command that describes it.
+func flagSections(cmd *cobra.Command, name string, firstIn map[string]string) (text string) {
+	var earlier []string
+	shared := map[string][]string{}
+	for _, g := range flagGroups(cmd) {
+		var table string
+		g.flags.VisitAll(func(f *pflag.Flag) {
+			row := tableRow(f)
+			first, ok := firstIn[row]
+			if !ok {
+				firstIn[row] = name
+				table += row
+				return
+			}
+			if shared[first] == nil {
+				earlier = append(earlier, first)
+			}
+			shared[first] = append(shared[first], "`--"+f.Name+"`")
+		})
+		if table != "" {
+			text += fmt.Sprintf("\n**%s flags**\n\n%s%s", g.heading, tableHead, table)
+		}
+	}
+	for _, first := range earlier {
+		text += fmt.Sprintf("\nAs for [%s](#%s): %s.\n",
+			first, strings.ReplaceAll(first, " ", "-"), strings.Join(shared[first], ", "))
+	}
+	return text
+}
+
+// reference describes each flag once. The command that has the most of them comes first.
 func reference() string {
 	root := newRoot()
 	var text strings.Builder
@@ -48,9 +76,12 @@ func reference() string {
 		"Counts and rates take `k`, `M` and `G`; sizes also `Ki`, `Mi` and `Gi`; and `0x` is hexadecimal. "+
 		"Results go to standard output and\n"+
 		"messages to standard error. Every command takes:\n\n%s",
-		strings.ReplaceAll(root.Long, "ROCEGEN_<FLAG>", "`ROCEGEN_<FLAG>`"), flagTable(root.PersistentFlags()))
+		strings.ReplaceAll(root.Long, "ROCEGEN_<FLAG>", "`ROCEGEN_<FLAG>`"), tableHead)
+	root.PersistentFlags().VisitAll(func(f *pflag.Flag) { text.WriteString(tableRow(f)) })
+	all := documentedCommands(root)
+	send := slices.IndexFunc(all, func(cmd *cobra.Command) bool { return cmd.Name() == "send" })
 	firstIn := map[string]string{}
-	for _, cmd := range documentedCommands(root) {
+	for _, cmd := range slices.Concat(all[send:send+1], all[:send], all[send+1:]) {
 		name := strings.TrimPrefix(cmd.CommandPath(), "rocegen ")
 		fmt.Fprintf(&text, "\n## %s\n\n`%s`: %s.\n\n```text\n%s\n```\n",
 			name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.Short,
@@ -58,16 +89,7 @@ func reference() string {
 		if cmd.Long != "" {
 			text.WriteString("\n" + cmd.Long + "\n")
 		}
-		for _, g := range flagGroups(cmd) {
-			table := flagTable(g.flags)
-			if earlier, ok := firstIn[table]; ok && strings.Count(table, "\n") > 4 {
-				fmt.Fprintf(&text, "\n**%s flags** are those of [%s](#%s).\n",
-					g.heading, earlier, strings.ReplaceAll(earlier, " ", "-"))
-				continue
-			}
-			firstIn[table] = name
-			fmt.Fprintf(&text, "\n**%s flags**\n\n%s", g.heading, table)
-		}
+		text.WriteString(flagSections(cmd, name, firstIn))
 	}
 	return text.String()
 }
@@ -96,8 +118,10 @@ func TestEveryCommandHasExamplesAndGroupsItsFlags(t *testing.T) {
 
 // Scripts depend on these names.
 func TestPromisedFlagsExist(t *testing.T) {
+	page := reference()
 	const (
-		link      = "iface i queue backend zerocopy src-ip src-mac dst-mac vlan pcp dscp ecn mtu pcap trace json "
+		datapath  = "queue backend zerocopy vlan pcp dscp ecn mtu pcap trace json "
+		link      = datapath + "iface i src-ip src-mac dst-mac "
 		connect   = link + "collector settle wait region-len "
 		transport = "transport qps q window t cc "
 		reports   = "primitive size s redundancy lists keys keyspace seed "
@@ -108,7 +132,7 @@ func TestPromisedFlagsExist(t *testing.T) {
 		"connect": connect + "port p dir local-qpn profile",
 		"send": connect + transport + reports + pace + observe +
 			"port p batch input hash resume remote verify inject cpus busy-poll profile peer shard start-at",
-		"demo": link + transport + reports + pace + "batch hash",
+		"demo": datapath + transport + reports + pace + "batch hash",
 		"bench": connect + reports + observe +
 			"port batch hash qps trial report loss sweep min-rate peer shard start-at",
 		"report":    reports + pace + "input json",
@@ -129,7 +153,7 @@ func TestPromisedFlagsExist(t *testing.T) {
 			if len(flag) == 1 {
 				found = cmd.Flags().ShorthandLookup(flag)
 			}
-			if found == nil || !found.Hidden && !strings.Contains(reference(), "--"+found.Name) {
+			if found == nil || !found.Hidden && !strings.Contains(page, "--"+found.Name) {
 				t.Errorf("%s has no flag %s in the reference", name, flag)
 			}
 		}

@@ -8,58 +8,53 @@ import (
 	"io"
 	"math"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/route"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/reporter"
 	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() { commands = append(commands, newReportCommand) }
 
-// headerForm is the value of --header.
-type headerForm uint8
-
-const (
-	headerLong headerForm = iota
-	headerShort
-)
+// socketBackend is the default backend of report.
+const socketBackend = "socket"
 
 type reportCommand struct {
-	workload workloadFlags
-	shape    rocegen.Options
-	options  reporter.Options
-	header   headerForm
+	settings
+	reporter reporter.Options
+	backend  scenario.Backend
+	header   string
 	port     uint16
-	link     reportLink
-	out      output
 }
 
 // reportResult is what --json prints.
 type reportResult struct {
 	reporter.Summary
 	Sources []reporter.SourceSummary `json:"sources,omitempty"`
-	result.Crowd
+	scenario.SourcesSpread
 }
 
 func newReportCommand() *cobra.Command {
-	c := &reportCommand{options: reporter.Options{Timeout: 8 * time.Second, Notice: stderr.notice}}
+	c := &reportCommand{reporter: reporter.Options{Notice: stderr.notice}}
 	cmd := &cobra.Command{
 		Use:   "report ADDRESS[:PORT]",
 		Short: "Send DTA reports over UDP, as a reporter switch does",
 		Long: "ADDRESS is that of `rocegen translate`, or of a collector behind a Tofino. " +
 			"The default backend, a UDP socket,\n" +
-			"needs no privileges. The flags from --backend on read no ROCEGEN_ variable.\n" +
+			"needs no privileges.\n" +
 			"Without --retransmit nothing tells whether a report arrived: " +
 			"keep --rate within what the translator takes.",
 		Example: "  rocegen report 192.0.2.1 --count 10k --rate 100k\n" +
@@ -67,87 +62,88 @@ func newReportCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
 	}
-	c.workload.registerReports(cmd, &c.shape)
-	cmd.Flags().Lookup("primitive").Usage = units.Choices(dta.StoredNames())
-	cmd.Flags().Lookup("size").Usage = "data bytes of keywrite: 4, 8, … 60 (default 4)"
-	cmd.Flags().Lookup("entry-size").Usage = "bytes of an append entry: 4, 8, … 32 (default 4)"
-	group(cmd, "Workload", func(f *pflag.FlagSet) { registerMaxValue(f, &c.shape) })
-	c.workload.registerPace(cmd)
-	o := &c.options
+	o := &c.reporter
 	group(cmd, "Report", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.port, 1, math.MaxUint16), "port", "p", "UDP port (default 40040)")
-		f.Var(address(&c.shape.Link.Address), "src-ip", "the address to send from; a socket needs one of this host")
-		f.Var(choice(&c.header, []string{"long", "short"}), "header", "the long header has a sequence number")
+		addFlag(f, "port,p", option.Count(&c.port, 1, math.MaxUint16), "UDP port (default 40040)")
+		addFlag(f, "header", option.Among(&c.header, "long",
+			"short"), "the long header has a sequence number (default long)")
 		f.BoolVar(&o.Immediate, "immediate", false, "ask that the collector be notified of each report")
 		f.BoolVar(&o.Retransmit, "retransmit", false,
 			"number the reports, send each until the translator has it, and wait until the collector has all")
-		f.Var(duration(&o.Timeout, 10*time.Millisecond), "timeout",
-			"how long the link may be down, or the translator may confirm nothing under --retransmit")
 	})
-	allowManySources(cmd, &c.shape, "reporter")
-	c.link.register(cmd, &c.shape.Link)
-	c.out.register(cmd)
+	c.register(cmd, option.InReport)
+	group(cmd, string(option.GroupDatapath), func(f *pflag.FlagSet) {
+		addFlag(f, "backend", option.Among(&c.backend, append(c.backend.Values(), socketBackend)...),
+			"socket is the host's UDP; xdp, packet and the other backends of send build the frames (default socket)")
+	})
 	return cmd
 }
 
-// source returns the reports, and how long to send them.
-func (c *reportCommand) source(ctx context.Context) (reporter.Source, hook.Plan, error) {
-	p := primitiveOf(c.shape.Primitive)
-	switch {
-	case p == dta.Write:
-		return nil, hook.Plan{}, usage.Errorf("--primitive write is plain RDMA and has no report; use `rocegen send`")
-	case p.Traits().Redundancy > 0 && !p.Traits().ReportsRedundancy && c.shape.Redundancy > 1 &&
-		!given(c.workload.command, "mix"):
-		return nil, hook.Plan{}, usage.Errorf("a %v carries no redundancy; give --redundancy to `rocegen translate`", p)
+// chooseLink refuses the typed flags that a socket cannot obey.
+func (c *reportCommand) chooseLink() error {
+	if cmp.Or(c.backend, socketBackend) != socketBackend {
+		c.Link().Backend = c.backend
+		err := c.attachRecordings()
+		c.reporter.Link = &node.Options{Link: *c.Link()}
+		return err
 	}
-	c.shape.Link.Timeout = c.options.Timeout
-	c.shape.Congestion = rocegen.CongestionOff // nothing answers a mark, so the frames are not ECN-capable
-	if err := c.link.prepare(c.workload.command, &c.shape, &c.out); err != nil {
-		return nil, hook.Plan{}, err
+	for _, row := range option.For(option.InReport) {
+		ofLink := strings.HasPrefix(row.Field, "Link.") && row != option.Sources && row != option.Timeout
+		if ofLink && typed(c.command, row.Flag) {
+			return usage.Errorf("%v does nothing for a UDP socket; give --backend xdp or --backend packet", row)
+		}
 	}
-	config, err := hook.Configure(&c.shape)
-	if err != nil {
-		return nil, hook.Plan{}, err
-	}
-	c.options.From = hook.Of(&c.shape).Sources
-	c.options.Redundancy = c.shape.Redundancy
-	if c.link.onDatapath() {
-		c.options.Link = &config.Link
-	}
-	load := &c.workload.load
-	hook.Of(load).Reporters = input.ByAddressAndPort
-	if len(c.options.From) > 1 {
-		hook.Of(load).Reporters = input.ByAddress
-	}
-	plan, err := hook.PlanLoad(ctx, load, &config)
-	if err != nil {
-		return nil, plan, err
-	}
-	c.options.ByKey = plan.Input != nil && plan.Input.Reporters() == 1
-	c.options.Mix = plan.Mix()
-	c.options.Sizes = config.Stream.Sizes()
-	source, err := reportsOf(ctx, &plan, p, c.options.Sizes)
-	return source, plan, err
+	return nil
 }
 
-// reportsOf returns the reports of a plan. p is their primitive, unless the plan has its own.
-func reportsOf(ctx context.Context, plan *hook.Plan, p dta.Primitive, sizes dta.Sizes) (reporter.Source, error) {
-	if plan.Input == nil {
-		return batchesOf(&plan.Generated, plan.Generated.Mix, p, sizes), nil
+// source returns the reports, and when to send them.
+func (c *reportCommand) source(ctx context.Context) (reporter.Source, *input.Prepared, error) {
+	p := dta.PrimitiveOf(c.Options.Primitive)
+	switch traits := p.Traits(); {
+	case traits.Plain:
+		return nil, nil, usage.Errorf("%v write is plain RDMA and has no report; use `rocegen send`", option.Primitive)
+	case traits.Redundancy > 0 && !traits.ReportsRedundancy && c.Options.Redundancy > 1 && len(c.Load.Mix) == 0:
+		return nil, nil, usage.Errorf("a %v carries no redundancy; give %v to `rocegen translate`",
+			p, option.Redundancy)
 	}
-	if !plan.Input.IsCapture() {
+	if err := cmp.Or(c.Resolve(), c.chooseLink()); err != nil {
+		return nil, nil, err
+	}
+	o := &c.reporter
+	o.From, o.Timeout = c.Link().Sources, c.Link().Timeout
+	o.Redundancy, o.Sizes, o.Short = c.Options.Redundancy, dta.SizesOf(&c.Options), c.header == "short"
+	reporters := input.ByAddressAndPort
+	if len(o.From) > 1 {
+		reporters = input.ByAddress
+	}
+	load, err := input.Prepare(ctx, &c.Options, c.Load, reporters)
+	if err != nil {
+		return nil, nil, err
+	}
+	o.ByKey = load.File != nil && load.File.Reporters() == 1
+	o.Mix, o.Schedule = load.Weights(), *load.Schedule()
+	source, err := reportsOf(ctx, load, p, o.Sizes)
+	return source, load, err
+}
+
+// reportsOf returns the reports of a load. p is their primitive, unless the load has its own.
+func reportsOf(ctx context.Context, load *input.Prepared, p dta.Primitive, sizes dta.Sizes) (reporter.Source, error) {
+	if load.File == nil {
+		return batchesOf(&load.Generated, load.Generated.Mix, p, sizes), nil
+	}
+	if !load.File.IsCapture() {
 		var layouts []dta.Layout
 		for p := range dta.Write {
 			layouts = append(layouts, sizes.Layout(p))
 		}
-		if err := plan.Input.Settle(ctx, layouts...); err != nil {
+		if err := load.File.Settle(ctx, layouts...); err != nil {
 			return nil, err
 		}
 	}
-	if !plan.Input.Loops() {
-		return plan.Input.Each, nil
+	if !load.File.Loops() {
+		return load.File.Each, nil
 	}
-	loop, err := plan.Input.Hold(ctx, nil)
+	loop, err := load.File.Hold(ctx, nil)
 	return batchesOf(loop, loop.Mix, p, sizes), err
 }
 
@@ -168,27 +164,29 @@ func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Repo
 	if err != nil || port == 0 || host == "" {
 		return nil, usage.Errorf("%q is not an address or a host name, with a port from 1 to 65535 if any", target)
 	}
-	addr, err := route.Lookup(ctx, host, c.shape.Link.Address)
+	var from netip.Addr
+	if sources := c.Link().Sources; len(sources) > 0 {
+		from = sources[0]
+	}
+	addr, err := route.Lookup(ctx, host, from)
 	if err != nil {
 		return nil, err
 	}
-	c.options.Short = c.header == headerShort
-	if err := c.link.open(); err != nil {
+	if err := c.openRecordings(); err != nil {
 		return nil, err
 	}
-	return reporter.Dial(ctx, netip.AddrPortFrom(addr, cmp.Or(c.port, port)), c.options)
+	return reporter.Dial(ctx, netip.AddrPortFrom(addr, cmp.Or(c.port, port)), c.reporter)
 }
 
 func (c *reportCommand) run(ctx context.Context, target string) error {
 	var summary reporter.Summary
 	var r *reporter.Reporter
 	each, load, err := c.source(ctx)
-	c.options.Schedule = load.Schedule
 	if err == nil {
 		r, err = c.dial(ctx, target)
 	}
 	if err != nil {
-		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
+		return finish(&c.out, &summary, nil, errors.Join(ignoreInterruption(err), c.closeRecordings(ctx)))
 	}
 	sending, end := context.WithCancel(ctx)
 	defer end()
@@ -203,17 +201,18 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	})
 	sourceErr, flushErr := r.Run(sending, each)
 	stop()
-	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()), c.link.close(ctx))
+	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()),
+		c.closeRecordings(ctx))
 	summary = r.Summary()
 	printed := reportResult{Summary: summary, Sources: r.Sources()}
-	printed.Crowd = result.CrowdOf(printed.Sources, func(s *reporter.SourceSummary) (float64, string) {
+	printed.SourcesSpread = result.SpreadOf(printed.Sources, func(s *reporter.SourceSummary) (float64, string) {
 		return s.ReportsPerSecond, s.Error
 	})
-	return finish(&c.out, &printed, &printed.Error, func(w io.Writer) {
+	return finish(&c.out, &printed, func(w io.Writer) {
 		row(w, "reports", "%s sent in %.3f s, %sreports/s",
 			units.Grouped(summary.Reports), summary.Seconds, units.SI(summary.ReportsPerSecond))
 		mixRow(w, summary.ByPrimitive)
-		crowdRow(w, "reporters", len(printed.Sources), printed.Crowd)
+		spreadRow(w, "reporters", len(printed.Sources), printed.SourcesSpread)
 		printDelivery(w, &summary)
 	}, err)
 }

@@ -7,19 +7,16 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
 func init() { commands = append(commands, newResolveCommand) }
 
 func newResolveCommand() *cobra.Command {
-	var options rocegen.Options
-	var out output
+	var s settings
 	cmd := &cobra.Command{
 		Use:     "resolve ADDRESS",
 		Short:   "Show the path that frames to an address would take",
@@ -27,43 +24,27 @@ func newResolveCommand() *cobra.Command {
 		Example: "  rocegen resolve 192.0.2.2\n  rocegen resolve 2001:db8::2 --src-ip 2001:db8::1 --json",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var result struct {
-				*node.PathRecord
-				Error string `json:"error,omitempty"`
-			}
-			config, err := hook.Configure(&options)
-			if err != nil {
-				return err
-			}
-			record, err := node.Locate(cmd.Context(), args[0], config.Link)
+			s.inquire()
+			record, err := node.Locate(cmd.Context(), args[0], node.Options{Link: s.Options.Link})
 			if interrupted(err) {
 				err = errors.New("interrupted before the next hop answered")
 			}
 			if record == nil || isUsage(err) {
-				return finish(&out, &result, &result.Error, nil, err)
+				return finish(&s.out, new(struct{}), nil, err)
 			}
-			result.PathRecord = record
 			if record.Local {
 				stderr.notice("that is an address of this host; send needs its collector on another host or in a " +
 					"network namespace")
 			}
-			return finish(&out, &result, &result.Error, func(w io.Writer) { printPath(w, record) }, err)
+			return finish(&s.out, record, func(w io.Writer) { printPath(w, record) }, err)
 		},
 	}
-	registerInquiry(cmd, &options.Link)
-	out.register(cmd)
+	s.register(cmd, option.InResolve)
 	return cmd
 }
 
-// registerInquiry adds the flags of the commands that only look at a path.
-func registerInquiry(cmd *cobra.Command, link *rocegen.Link) {
-	registerPath(cmd, link)
-	link.Timeout = 4 * time.Second
-	group(cmd, "Network", func(f *pflag.FlagSet) {
-		f.Var(duration(&link.Timeout, 10*time.Millisecond), "timeout",
-			"how long to bear silence; a neighbour gets half of it")
-	})
-}
+// inquire gives a command that only looks at a path its shorter default time-out.
+func (s *settings) inquire() { s.Link().Timeout = cmp.Or(s.Link().Timeout, 4*time.Second) }
 
 func printPath(w io.Writer, r *node.PathRecord) {
 	if r.VLAN == 0 {

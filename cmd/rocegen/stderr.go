@@ -106,7 +106,7 @@ func (m *messages) Write(text []byte) (int, error) {
 func (m *messages) line(text string) { fmt.Fprintln(escaping{m}, text) }
 
 // notice prints a message under the program's name.
-func (m *messages) notice(text string) { m.line("rocegen: " + inFlagTerms(text)) }
+func (m *messages) notice(text string) { m.line("rocegen: " + oneLine(text)) }
 
 // show replaces the live line. It does nothing on a pipe, or on a terminal that is behind.
 func (m *messages) show(text string) {

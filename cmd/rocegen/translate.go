@@ -1,15 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +17,8 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/translator"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -28,9 +27,8 @@ import (
 func init() { commands = append(commands, newTranslateCommand) }
 
 type translateCommand struct {
-	senderFlags
+	settings
 	translator translator.Options
-	out        output
 	metrics    metricsFlags
 	duration   time.Duration
 }
@@ -56,47 +54,30 @@ func newTranslateCommand() *cobra.Command {
 	}
 	o := &c.translator
 	group(cmd, "Translator", func(f *pflag.FlagSet) {
-		f.Var(parsed("ADDRESS:PORT", &o.Listen, parseListen), "listen",
+		addFlag(f, "listen", option.Parsed("ADDRESS:PORT", &o.Listen, parseListen),
 			"where reports arrive (default: port 40040 of loopback and of the interface that leads to the collector)")
-		registerAllow(f, (*[]netip.Prefix)(&o.Allow), "report")
-		f.Var(parsed("LIST", &o.Primitives, parsePrimitives), "primitives",
+		addFlag(f, "allow", option.Prefixes((*[]netip.Prefix)(&o.Allow)),
+			"exactly these sources may report (default: those that the host's firewall lets in)")
+		addFlag(f, "primitives", option.Parsed("LIST", &o.Primitives, parsePrimitives),
 			"those to translate, such as keywrite,append (default: all)")
-		f.Var(count(&o.Lists, 1, dta.MaxLists), "lists",
-			"number of Append lists (default: what the collector has, else 4)")
-		f.Var(count(&o.Backlog, 1, 1<<26), "backlog",
-			"reports that may wait for each store; more are dropped and counted")
+		addFlag(f, "backlog", option.Count(&o.Backlog, 1, 1<<26),
+			fmt.Sprintf("reports that may wait for each store; more are dropped and counted (default %d)", o.Backlog))
 		f.BoolVar(&o.Intercept, "intercept", false,
 			"also take the reports that are addressed to the collector, on its interface, as the Tofino does")
-		f.Var(&flagValue{kind: "LIST", adds: true, set: c.addInterfaces}, "intercept-iface",
+		addFlag(f, "intercept-iface", option.List("LIST", &o.InterceptOn, parseInterface),
 			"intercept on these interfaces too; it implies --intercept")
-		f.VarP(duration(&c.duration, time.Millisecond), "duration", "D", "stop after this long (default: on a signal)")
+		addServingTime(f, &c.duration)
 	})
-	group(cmd, "Workload", func(f *pflag.FlagSet) {
-		f.VarP(count(&c.options.Size, 1, math.MaxInt32), "size", "s",
-			"data bytes of keywrite: 4, 8, … 60 (default: what the collector tells, else 4)")
-		registerEntrySize(f, &c.options.EntrySize, "what the collector tells, else 4")
-		f.Var(count(&c.options.Redundancy, 1, dta.MaxRedundancy), "redundancy",
-			"postcard: copies of each path (default 1); other reports carry their own")
-	})
-	c.registerLayout(cmd)
-	c.registerHead(cmd)
-	c.registerTransport(cmd)
-	c.registerPeer(cmd)
-	ignoreEnvironment(cmd, "peer", "remote")
-	c.registerConnection(cmd)
-	c.out.register(cmd)
+	c.register(cmd, option.InTranslate)
 	c.metrics.register(cmd)
 	return cmd
 }
 
-func (c *translateCommand) addInterfaces(text string) error {
-	for name := range strings.SplitSeq(text, ",") {
-		if name == "" {
-			return errors.New("expected names of interfaces, such as eth2 or eth2,eth3")
-		}
-		c.translator.InterceptOn = append(c.translator.InterceptOn, name)
+func parseInterface(name string) (string, error) {
+	if name == "" {
+		return "", errors.New("expected names of interfaces, such as eth2 or eth2,eth3")
 	}
-	return nil
+	return name, nil
 }
 
 // splitPort takes the port off HOST:PORT. Without one it is that of reports.
@@ -131,40 +112,28 @@ func parseListen(text string) (at netip.AddrPort, err error) {
 	return netip.AddrPortFrom(addr.Unmap(), port), nil
 }
 
-// parsePrimitive reads the name of a primitive that has reports.
-func parsePrimitive(name string) (dta.Primitive, error) {
-	names := dta.StoredNames()
-	if i := slices.Index(names, strings.ToLower(strings.TrimSpace(name))); i >= 0 {
-		return dta.Primitive(i), nil
-	}
-	return 0, fmt.Errorf("%q is no primitive; expected one of %s", name, strings.Join(names, ", "))
-}
-
 func parsePrimitives(text string) (primitives []dta.Primitive, err error) {
 	for name := range strings.SplitSeq(text, ",") {
-		p, err := parsePrimitive(name)
+		p, err := option.StoredPrimitive(name)
 		if err != nil {
 			return nil, err
 		}
-		primitives = append(primitives, p)
+		primitives = append(primitives, dta.PrimitiveOf(p))
 	}
 	return primitives, nil
 }
 
 func (c *translateCommand) start(ctx context.Context, args []string) (*translator.Translator, error) {
-	if c.options.Peer == rocegen.PeerPerftest {
+	if c.Options.Peer == rocegen.PeerPerftest {
 		return nil, usage.Errorf("--peer perftest serves one run and has no stores; use send or bench with it")
 	}
-	host, err := c.needHost(args)
-	if err := cmp.Or(err, c.prepare(&c.out)); err != nil {
+	host, err := c.prepareSender(args)
+	if err != nil {
 		return nil, err
 	}
-	if err := c.link.open(); err != nil {
-		return nil, err
-	}
+	c.Options.Events.Latency = c.metrics.latency()
 	o := c.translator
-	o.Sender = c.options
-	o.Latency = c.metrics.latency()
+	o.Sender = c.Options
 	return translator.Start(ctx, host, o)
 }
 
@@ -176,8 +145,8 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	defer c.metrics.close()
 	t, err := c.start(ctx, args)
 	if err != nil {
-		summary.Summary = c.unopened()
-		return finish(&c.out, &summary, &summary.Error, nil, errors.Join(ignoreInterruption(err), c.link.close(ctx)))
+		summary.Summary = sender.Unopened(&c.Options)
+		return finish(&c.out, &summary, nil, errors.Join(ignoreInterruption(err), c.closeRecordings(ctx)))
 	}
 	receiving := "recvmmsg"
 	if iface := t.Diverted(); iface != "" {
@@ -204,9 +173,9 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	err = t.Run(serving)
 	stop()
 	stopWatching()
-	err = errors.Join(err, c.link.close(ctx))
+	err = errors.Join(err, c.closeRecordings(ctx))
 	summary = t.Summary()
-	return finish(&c.out, &summary, &summary.Error, func(w io.Writer) { printTranslateSummary(w, &summary) }, err)
+	return finish(&c.out, &summary, func(w io.Writer) { printTranslateSummary(w, &summary) }, err)
 }
 
 func printTranslateSummary(w io.Writer, s *translator.Summary) {

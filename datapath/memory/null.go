@@ -18,14 +18,6 @@ func OpenNull(queues []int, log *trace.Log) (datapath.Link, error) {
 	return hub.Open(config)
 }
 
-// Arena lends transmit buffers as the backends do, for a program that implements a Port. Its Reserve and
-// Commit serve as the port's. The frames to send are Buffer(i), for i from Completed up to Produced,
-// and the program advances Completed to free them.
-type Arena = hub.Arena
-
-// NewArena returns an arena of 4 MiB, for up to 2,048 frames.
-func NewArena() Arena { return hub.NewHeapArena() }
-
 // nullQueue implements hub.Queue.
 type nullQueue struct {
 	hub.Arena

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -57,21 +57,21 @@ type checker struct {
 }
 
 // Run checks the peer at host. With an error, the result still has what was found before it.
-func Run(ctx context.Context, host string, config sender.Config, o Options) (*Report, error) {
+func Run(ctx context.Context, host string, run scenario.Options, o Options) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	if config.Link.Backend == scenario.Null {
+	if run.Link.Backend == scenario.Null {
 		return nil, usage.Errorf("%v null hears no answer, so it can check nothing", option.Backend)
 	}
-	if !config.Transport.AwaitsAcks() {
+	if run.Service == scenario.ServiceUC {
 		return nil, usage.Errorf("the rules are those of RC, and %v uc has no answers to judge", option.Service)
 	}
 	start := time.Now()
 	tooLong := fmt.Errorf("the check has reached its limit of %v", LongestRun)
 	ctx, cancel := context.WithTimeoutCause(ctx, LongestRun, tooLong)
 	defer cancel()
-	p, err := dial(ctx, host, config, !config.Stream.Overwrite && !slices.Contains(o.Without, "read"))
+	p, err := dial(ctx, host, run, !run.Overwrite && !slices.Contains(o.Without, "read"))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func Run(ctx context.Context, host string, config sender.Config, o Options) (*Re
 		err = fmt.Errorf("%d of %d rules %w: %s", report.Failed, len(report.Checks), ErrFailed, report.failedNames())
 	}
 	if err == nil && report.Passed+len(report.Quirks) == 0 {
-		err = fmt.Errorf("the peer is %w for the chosen rules: none could be tried", sender.ErrUnsuitable)
+		err = fmt.Errorf("the peer is %w for the chosen rules: none could be tried", connect.ErrUnsuitable)
 	}
 	return report, err
 }

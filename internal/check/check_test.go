@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/sender"
@@ -213,7 +214,7 @@ func TestADeadPeerIsOneError(t *testing.T) {
 	} {
 		tests[name] = func(t *testing.T) {
 			report, err := (&scene{responder: responder{diesAt: frame}, timeout: 2 * time.Second}).run(t)
-			if !errors.Is(err, sender.ErrSilent) || report.Failed > 0 {
+			if !errors.Is(err, connect.ErrSilent) || report.Failed > 0 {
 				t.Fatalf("%v; failed: %v", err, report.with(Fail))
 			}
 			var text bytes.Buffer

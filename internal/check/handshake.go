@@ -9,7 +9,7 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -135,7 +135,7 @@ func (t *trial) accepted(h *handshake) cm.Message {
 	case rep.Type == cm.REJ:
 		t.skip("it needs a new connection, and the peer answers with %v", rep.Rejection.Reason)
 	case rep.Type == 0 && t.outcome == missed:
-		p.err = fmt.Errorf("the peer has been %w for %v after a valid REQ", sender.ErrSilent, p.timeout())
+		p.err = fmt.Errorf("the peer has been %w for %v after a valid REQ", connect.ErrSilent, p.timeout())
 	}
 	return rep
 }

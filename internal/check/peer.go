@@ -9,22 +9,24 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
-	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/connect"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // peer is the link to the responder, and the queue pairs that it has granted.
 type peer struct {
 	ctx    context.Context
-	config sender.Config
-	sender *sender.Sender
+	dialer *connect.Dialer
 	tap    *tap
 	flow   roce.Flow // of the latest queue pair
 
 	stream  *sender.Stream
-	spare   []sender.Lent // of that stream
+	spare   []connect.Attributes // of that stream
 	current *connection
 	granted int
 	// exhausted says why there will be no more queue pairs, or is "".
@@ -48,33 +50,36 @@ type peer struct {
 // connection is a queue pair that is being tried. Its PSN is the first that the peer
 // is not known to have executed.
 type connection struct {
-	sender.Lent
+	connect.Attributes
 	// unused is the first PSN that no frame has had.
 	unused roce.PSN
 	dead   bool // it has sent a fatal NAK
 }
 
-func dial(ctx context.Context, host string, config sender.Config, mayRead bool) (p *peer, err error) {
+func dial(ctx context.Context, host string, run scenario.Options, mayRead bool) (p *peer, err error) {
 	p = &peer{ctx: ctx, tap: newTap(), originals: map[uint64]*original{}, mayRead: mayRead}
-	link := &config.Link
-	link.Wrap = p.tap.wrap
+	link := &run.Link
 	if link.AllQueues || len(link.Queues) > 1 {
 		link.Notice(fmt.Sprintf("the check tries one queue pair at a time, so it uses only the first of %v",
 			option.Queues))
 	}
 	link.AllQueues = false
 	link.Queues = link.Queues[:min(1, len(link.Queues))]
-	config.Stream.Shape = sender.Shape{Primitive: dta.Write} // which suits any region
-	config.Stream.Test = true
-	p.config = config
-	p.sender, err = sender.Open(ctx, host, config.Options)
+	run.Primitive = scenario.Plain // which suits any region
+	if p.dialer, err = connect.New(host, run); err != nil {
+		return nil, err
+	}
+	request := p.dialer.Request(connect.Test)
+	if err = p.dialer.Check(&request); err == nil {
+		err = p.dialer.Open(ctx, node.Options{Wrap: p.tap.wrap})
+	}
 	return p, err
 }
 
 func (p *peer) close() error {
 	p.drop()
 	p.closeStream()
-	return p.sender.Close()
+	return p.dialer.Close()
 }
 
 func (p *peer) closeStream() {
@@ -85,12 +90,12 @@ func (p *peer) closeStream() {
 	}
 }
 
-func (p *peer) timeout() time.Duration { return p.sender.Node.Options.Timeout }
+func (p *peer) timeout() time.Duration { return p.dialer.Node.Options.Timeout }
 
 // patience is how long an answer may take before its request is sent again.
 func (p *peer) patience() time.Duration { return max(100*time.Millisecond, 4*p.roundTrip) }
 
-func (p *peer) pkey() uint16 { return cmp.Or(p.config.Link.PKey, roce.DefaultPKey) }
+func (p *peer) pkey() uint16 { return p.dialer.Options.Link.PKey }
 
 // model returns the REQ of the first connection, or nil if that was made without one.
 func (p *peer) model() (request *cm.Request) {
@@ -108,14 +113,14 @@ func (p *peer) connection() (*connection, error) {
 			return nil, err
 		}
 	}
-	c := &connection{Lent: p.spare[0], unused: p.spare[0].PSN}
+	c := &connection{Attributes: p.spare[0], unused: p.spare[0].PSN}
 	p.spare = p.spare[1:]
 	p.flow = c.Flow
 	p.granted++
 	p.vanished = false
 	if p.granted == 1 && c.room() < leastRoom {
 		return nil, fmt.Errorf("the peer is %w: its region has %d bytes, and the rules need %d; if it is longer, "+
-			"give its length with %v", sender.ErrUnsuitable, c.Region.Len, leastRoom, option.RegionLength)
+			"give its length with %v", connect.ErrUnsuitable, c.Region.Len, leastRoom, option.RegionLength)
 	}
 	if p.keepOriginal(c); c.dead {
 		next, err := p.connection()
@@ -134,7 +139,7 @@ func (p *peer) connection() (*connection, error) {
 }
 
 func (p *peer) notice(format string, args ...any) {
-	p.sender.Node.Options.Notice(fmt.Sprintf(format, args...))
+	p.dialer.Node.Options.Notice(fmt.Sprintf(format, args...))
 }
 
 // connect gets more queue pairs, or finds that there are none.
@@ -147,20 +152,20 @@ func (p *peer) connect() (err error) {
 		defer earlier.Close()
 	}
 	p.closeStream()
-	options := p.config.Stream
+	request := p.dialer.Request(connect.Test)
 	if p.granted > 0 { // nothing that is written on a later connection has to last
-		options.Settle = cmp.Or(options.Settle, new(time.Duration))
+		request.Settle = cmp.Or(request.Settle, -1)
 	}
-	p.stream, err = p.sender.Connect(p.ctx, options)
-	silent := errors.Is(err, sender.ErrSilent)
+	p.stream, err = sender.Connect(p.ctx, p.dialer, request, workload.Mix{})
+	silent := errors.Is(err, connect.ErrSilent)
 	switch {
 	case err == nil:
-		p.spare = p.stream.Lend()
+		p.spare = p.stream.Attributes()
 		p.tap.change(func() { p.tap.diverting = true })
 		return nil
-	case p.granted == 0 || !silent && !errors.Is(err, sender.ErrRejected):
+	case p.granted == 0 || !silent && !errors.Is(err, connect.ErrRejected):
 		return err
-	case p.granted > 1 && (silent || sender.NotListening(err)):
+	case p.granted > 1 && (silent || connect.NotListening(err)):
 		return fmt.Errorf("the peer has gone after %d connections: %w", p.granted, err)
 	case silent:
 		return p.exhaust("it needs a new connection, and the peer answers only one REQ", err)
@@ -172,7 +177,7 @@ func (p *peer) connect() (err error) {
 func (p *peer) exhaust(reason string, cause error) error {
 	if p.vanished {
 		return errors.Join(fmt.Errorf("the peer has been %w for %v, and gives no other queue pair",
-			sender.ErrSilent, p.timeout()), cause)
+			connect.ErrSilent, p.timeout()), cause)
 	}
 	p.exhausted = reason
 	return nil
@@ -184,7 +189,7 @@ func (p *peer) drop() { p.current = nil }
 // call runs f on the worker, which owns the port.
 func (p *peer) call(f func() error) {
 	if p.err == nil {
-		p.sender.Node.Workers[0].Call(func(clock.Time) { p.err = f() })
+		p.dialer.Node.Workers[0].Call(func(clock.Time) { p.err = f() })
 	}
 }
 
@@ -208,7 +213,7 @@ func (p *peer) receive(deadline time.Time) (a answer, ok bool) {
 	for p.err == nil {
 		select {
 		case a = <-p.tap.answers:
-			if a.Src == p.sender.Node.Path.Dst {
+			if a.Src == p.dialer.Node.Path.Dst {
 				return a, true
 			}
 		case <-p.ctx.Done():

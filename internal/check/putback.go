@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/connect"
 )
 
 // original is what the rules' part of a region held before the check.
@@ -51,7 +51,7 @@ func (p *peer) keepOriginal(c *connection) {
 
 // errReadRefused is for a peer whose only queue pair has ended on the first READ.
 var errReadRefused = fmt.Errorf("the peer %w: a READ of what the rules would overwrite has ended its only queue pair, "+
-	"and nothing was written; reset it, and give --without read", sender.ErrRefused)
+	"and nothing was written; reset it, and give --without read", connect.ErrRefused)
 
 // noteChange comes before a queue pair is used for a trial.
 func (p *peer) noteChange(c *connection) {

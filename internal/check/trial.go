@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -191,10 +191,10 @@ func (t *trial) settle(within time.Duration) bool {
 func (t *trial) whyUnsettled() error {
 	if len(t.answers) == 0 {
 		return fmt.Errorf("the peer is %w: it has not answered a valid WRITE with PSN %d on its queue pair %#x in %v; "+
-			"`rocegen doctor` checks the path", sender.ErrSilent, t.conn.PSN, t.conn.RemoteQPN, t.peer.timeout())
+			"`rocegen doctor` checks the path", connect.ErrSilent, t.conn.PSN, t.conn.RemoteQPN, t.peer.timeout())
 	}
 	return fmt.Errorf("the peer %w: to a valid WRITE with PSN %d and AckReq, its last answer was %s; "+
-		"check the region and the PSN", sender.ErrRefused, t.conn.PSN, t.answers[len(t.answers)-1].describe())
+		"check the region and the PSN", connect.ErrRefused, t.conn.PSN, t.answers[len(t.answers)-1].describe())
 }
 
 // windUp leaves the connection ready for the next trial, or drops it. With mayEnd the

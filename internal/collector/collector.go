@@ -18,44 +18,14 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/endpoint"
+	"github.com/rocegen/rocegen/internal/host/admission"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/perftest"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
-
-// How many connections each queue keeps, by default and at most.
-const (
-	DefaultConnections = 4096
-	MaxConnections     = 8192
-)
-
-// Options describes a collector.
-type Options struct {
-	Link   node.Options
-	Stores store.Options
-	// IgnoreICRC accepts DTA's script and switch, and makes their hash the default.
-	IgnoreICRC bool
-	// MaxRate, if not 0, drops the requests above so many a second.
-	MaxRate float64
-	// ReceiveRate, if not 0, posts only so many receives a second for SENDs and
-	// immediate data. Below 0 it posts none.
-	ReceiveRate float64
-	// MaxConnections is where, on each queue, a new connection pushes out the one
-	// that has been idle longest.
-	MaxConnections int
-	// FirstPSN, if set, is the first PSN of every sender, to try a wrap.
-	FirstPSN *roce.PSN
-	// CNPDSCP, if set, is the class of CNPs.
-	CNPDSCP *uint8
-	Fixed   []Fixed
-	// Own takes the place of any store on its port.
-	Own []Own
-	// Perftest serves perftest's clients too, on their RDMA-CM port and their TCP port.
-	Perftest bool
-	// Quirks make it answer as other responders do.
-	Quirks rc.Quirks
-}
 
 // Collector is a running collector.
 type Collector struct {
@@ -71,47 +41,50 @@ type Collector struct {
 	stopOnce sync.Once
 	stopErr  error
 
-	harmMutex sync.Mutex
-	harm      error // the first that befell a store
-	harmTold  bool
+	corruptionMutex sync.Mutex
+	corruption      error // the first that befell a store
+	corruptionTold  bool
 }
 
 // service is a store on its port.
 type service struct {
 	store   *store.Store // nil for a program's own memory
 	region  rc.Region
-	private *privateCopy // nil unless it is a store's file
-	list    *list        // nil unless it is an Append store
-	own     *Own         // nil for a store
+	private *privateCopy     // nil unless it is a store's file
+	list    *list            // nil unless it is an Append store
+	own     *scenario.Buffer // nil for a store
 	// receiver returns that of a new connection.
 	receiver func() rc.Receiver
 }
 
-// Start opens the stores and the interface. The collector accepts traffic when
-// it returns.
-func Start(ctx context.Context, o Options) (*Collector, error) {
-	o.Stores.DefaultHash = dta.HashIndependent
-	if o.IgnoreICRC {
-		o.Stores.DefaultHash = dta.HashDTA
+// Start opens the stores and the interface. The collector accepts traffic when it returns.
+// quirks make it answer as other responders do.
+func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (*Collector, error) {
+	settings := option.Settings{Command: option.InCollect, Collector: o}
+	if err := cmp.Or(settings.Resolve(), checkBuffers(o.Buffers), ctx.Err()); err != nil {
+		return nil, err
 	}
+	o = settings.Collector
 	c := &Collector{services: map[uint16]*service{}, receiver: receiver{bucket: newBucket(o.ReceiveRate)}}
 	config := endpoint.Config{
 		Lenient: o.IgnoreICRC, Fault: c.fault,
 		Listen: &endpoint.Listen{
-			Listener: c, FirstPSN: o.FirstPSN, MostConnections: cmp.Or(o.MaxConnections, DefaultConnections),
-			Quirks: o.Quirks, CNPDSCP: o.CNPDSCP,
+			Listener: c, FirstPSN: o.FirstPSN, MostConnections: o.MaxConnections, Quirks: quirks, CNPDSCP: o.CNPDSCP,
 		},
 	}
 	if o.MaxRate > 0 {
 		config.Admit = newBucket(o.MaxRate).take
 	}
 	// A wrong interface should leave no stores behind, so it is looked at first.
-	if err := cmp.Or(checkFixed(o.Fixed), node.CheckServe(o.Link)); err != nil {
+	if err := node.CheckServe(node.Options{Link: o.Link}); err != nil {
 		return nil, err
 	}
 	var err error
-	if c.Stores, err = store.Create(o.Stores); err != nil {
+	if c.Stores, err = store.Create(&o); err != nil {
 		return nil, err
+	}
+	if s := c.Stores.ByPort[o.Prefault]; s != nil {
+		s.Prefault()
 	}
 	for _, path := range c.Stores.Restored {
 		o.Link.Notice(path + " was missing, and starts empty")
@@ -128,8 +101,8 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 			v.private.region.Addr, v.private.region.RKey = v.region.Addr, v.region.RKey
 		}
 	}
-	for i := range o.Own {
-		c.services[o.Own[i].Port] = c.newOwnService(&o.Own[i])
+	for i := range o.Buffers {
+		c.services[o.Buffers[i].Port] = c.newOwnService(&o.Buffers[i])
 	}
 	if err := c.serve(ctx, &o, config); err != nil {
 		if c.Node != nil {
@@ -141,21 +114,22 @@ func Start(ctx context.Context, o Options) (*Collector, error) {
 }
 
 // serve opens the link, and what else takes frames on it.
-func (c *Collector) serve(ctx context.Context, o *Options, config endpoint.Config) (err error) {
+func (c *Collector) serve(ctx context.Context, o *scenario.CollectorOptions, config endpoint.Config) (err error) {
 	regions := make([]*rc.Region, len(o.Fixed))
 	for i := range o.Fixed {
 		if regions[i], err = c.reserve(&o.Fixed[i]); err != nil {
 			return err
 		}
 	}
-	if o.Perftest {
+	if o.Peer == scenario.PeerPerftest {
 		c.perftest = newPerftestService(c, o.Link.Timeout, o.Link.Notice)
 	}
-	if c.Node, err = node.Serve(ctx, o.Link, config); err != nil {
+	link := node.Options{Link: o.Link, Allow: admission.Sources(nil).With(o.Allow...)}
+	if c.Node, err = node.Serve(ctx, link, config); err != nil {
 		return err
 	}
 	c.started = c.Node.Workers[0].Now()
-	if err := c.expect(o.Fixed, regions); err != nil || !o.Perftest {
+	if err := c.expect(o.Fixed, regions); err != nil || c.perftest == nil {
 		return err
 	}
 	return c.perftest.listen()
@@ -194,7 +168,7 @@ func (c *Collector) Request(
 	case v == nil:
 		return nil, &cm.Rejection{Reason: cm.InvalidService}
 	case v.own != nil:
-		return v.own.offer(v, private)
+		return v.offerBuffer(private)
 	}
 	intent := dta.ParseIntent(private)
 	if intent.Purpose == dta.ToTest && v.private != nil {
@@ -273,11 +247,11 @@ func (c *Collector) Stop() error {
 	return c.stopErr
 }
 
-// Close is Stop, and closes the stores. It reports harm to them that Wait has not.
+// Close is Stop, and closes the stores. It reports corruption to them that Wait has not.
 func (c *Collector) Close() error {
 	err := errors.Join(c.Stop(), c.checkStores())
-	c.harmMutex.Lock()
-	defer c.harmMutex.Unlock()
+	c.corruptionMutex.Lock()
+	defer c.corruptionMutex.Unlock()
 	return errors.Join(err, c.Stores.Close())
 }
 

@@ -51,6 +51,16 @@ type AppendWriter struct {
 // Head returns the slot that the next WRITE goes to.
 func (w *AppendWriter) Head() uint64 { return w.target.Head }
 
+// HeadOf returns the Head of a list's writer, or nil for any other.
+func HeadOf(w Writer) *uint64 {
+	list, ok := w.(*AppendWriter)
+	if !ok {
+		return nil
+	}
+	head := list.Head()
+	return &head
+}
+
 // Write implements Writer.
 func (w *AppendWriter) Write(r *Reports) {
 	data := r.Data

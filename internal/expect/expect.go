@@ -10,13 +10,12 @@ import (
 	"math/bits"
 
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // DefaultSlots is that of rocegen's collector, and MaxStore the length of the largest store.
@@ -29,9 +28,8 @@ const (
 type Options struct {
 	// Slots is by default what fits Found, or else DefaultSlots.
 	Slots uint64
-	// List is the list whose store is meant, and Head the slot at which the run began to write it.
+	// List is the list whose store is meant.
 	List uint32
-	Head uint64
 	// Found, if not nil, is the collector's memory.
 	Found []byte
 }
@@ -39,33 +37,32 @@ type Options struct {
 // Run is a run that is not sent.
 type Run struct {
 	options Options
+	sender  scenario.Options
+	load    *input.Prepared
 	target  dta.Target
-	stream  sender.StreamOptions
-	plan    hook.Plan
 }
 
 // Prepare checks all that can be known before the reports are played.
-func Prepare(ctx context.Context, config *sender.Config, plan hook.Plan, o Options) (*Run, error) {
-	r := &Run{options: o, target: config.Stream.Target(), stream: config.Stream, plan: plan}
+func Prepare(ctx context.Context, sender scenario.Options, load *input.Prepared, o Options) (*Run, error) {
+	r := &Run{options: o, sender: sender, load: load, target: dta.NewTarget(&sender)}
 	t := &r.target
-	mix := plan.Mix()
-	switch {
-	case plan.Duration != 0:
-		return nil, usage.Errorf("say how many reports the run has, with --count")
+	mix := load.Weights()
+	switch lists := max(1, sender.Lists); {
+	case load.Duration != 0:
+		return nil, usage.Errorf("say how many reports the run has, with %v", option.Reports)
 	case mix.Total() > 0 && mix[t.Primitive] == 0:
 		return nil, usage.Errorf("the run has no %v report; name the store to expect with %v",
 			t.Primitive, option.Primitive)
-	case t.Size == 0 && config.Stream.Size == sender.Empty:
+	case !t.NeedsRegion():
 		return nil, usage.Errorf("empty messages write nothing, so there is nothing to expect")
-	case t.Primitive.Traits().Lists && int(o.List) >= max(1, r.stream.Lists):
-		return nil, usage.Errorf("there is no --list %d among --lists %d; they count from 0",
-			o.List, max(1, r.stream.Lists))
+	case t.Primitive.Traits().Lists && int(o.List) >= lists:
+		return nil, usage.Errorf("there is no --list %d among %v %d; they count from 0", o.List, option.Lists, lists)
 	}
 	if err := r.fit(); err != nil {
 		return nil, err
 	}
-	if plan.Input != nil {
-		return r, plan.Input.Settle(ctx, t.Layout)
+	if load.File != nil {
+		return r, load.File.Settle(ctx, t.Layout)
 	}
 	return r, nil
 }
@@ -75,6 +72,7 @@ func (r *Run) fit() error {
 	t := &r.target
 	o := &r.options
 	slotLen := uint64(t.SlotLen())
+	t.Head = *cmp.Or(r.sender.Head, new(uint64))
 	found := uint64(len(o.Found))
 	t.Slots = o.Slots
 	if t.Slots == 0 && o.Found == nil {
@@ -95,10 +93,9 @@ func (r *Run) fit() error {
 	case t.Slots == 0 || hashed && (bits.OnesCount64(t.Slots) != 1 || o.Found != nil && found != t.Len()):
 		return usage.Errorf("the memory to compare has %s bytes, which no %v store with slots of %d bytes has; %s",
 			units.Grouped(found), t.Primitive, slotLen, raw)
-	case o.Head >= t.Slots:
-		return usage.Errorf("--head %d is past the list's %d slots", o.Head, t.Slots)
+	case t.Head >= t.Slots:
+		return usage.Errorf("--head %d is past the list's %d slots", t.Head, t.Slots)
 	}
-	t.Head = o.Head
 	return nil
 }
 
@@ -109,7 +106,7 @@ func (r *Run) Play(ctx context.Context, csv io.Writer) (*Store, error) {
 		return nil, err
 	}
 	s := newStore(r.target, r.options.List, r.options.Found)
-	pairs := newPairs(s, &r.stream, keyspace)
+	pairs := newPairs(s, r.sender.QueuePairs, keyspace)
 	table := newTable(csv, &r.target.Layout)
 	err = reports(func(batch *dta.Reports) error { return cmp.Or(pairs.deal(batch, table), ctx.Err()) })
 	if err != nil {
@@ -126,12 +123,12 @@ type visitor = func(batch *dta.Reports) error
 // their workload.Workload.Keyspace.
 func (r *Run) reports(ctx context.Context) (each func(visitor) error, keyspace uint64, err error) {
 	layout := &r.target.Layout
-	file := r.plan.Input
+	file := r.load.File
 	width := func(p dta.Primitive) (int, error) {
-		other := r.stream.Sizes().Layout(p)
+		other := dta.SizesOf(&r.sender).Layout(p)
 		return other.Width(), nil
 	}
-	var all workload.Workload = &r.plan.Generated
+	var all workload.Workload = &r.load.Generated
 	switch {
 	case file != nil && file.Loops():
 		if all, err = file.Hold(ctx, width); err != nil {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/verify"
-	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // A sender takes some settings from its collector or its link, and expect hears neither. So where
@@ -44,7 +44,7 @@ type variant struct {
 // match returns the flags with which the memory is the same, or "".
 func (r *Run) match(ctx context.Context, first *Summary) string {
 	const mostReports, fewestPlays = 1 << 26, 3
-	if r.plan.Input != nil && r.plan.Input.Mix() == (workload.Mix{}) { // a pipe can be read only once
+	if r.load.File != nil && r.load.File.IsPipe() { // a pipe can be read only once
 		return ""
 	}
 	if verify.Empty(r.options.Found) {
@@ -79,8 +79,8 @@ func (r *Run) match(ctx context.Context, first *Summary) string {
 
 func wrongShare(s *Summary) float64 { return float64(s.Different) / float64(max(1, s.Written)) }
 
-func (v variant) with(flag, value string) variant {
-	v.flags = append(slices.Clip(v.flags), flag, value)
+func (v variant) with(setting *option.Row, value string) variant {
+	v.flags = append(slices.Clip(v.flags), "--"+setting.Flag, value)
 	return v
 }
 
@@ -90,21 +90,17 @@ func (v variant) otherLayouts() (variants []variant) {
 	traits := p.Traits()
 	variants = []variant{v}
 	for hash := range dta.Hash(len(dta.HashNames)) {
-		if traits.Redundancy > 0 && v.stream.Hash == nil && hash != v.target.Hash {
-			other := v.with("--hash", hash.String())
+		if traits.Redundancy > 0 && v.sender.Hash == "" && hash != v.target.Hash {
+			other := v.with(option.Hash, hash.String())
 			other.target.Hash = hash
 			variants = append(variants, other)
 		}
 	}
-	flag := "--size"
-	if traits.Lists {
-		flag = "--entry-size"
-	}
 	hashed := variants
-	for size := 1; size <= traits.MaxSize && v.stream.Sizes().Of(p) == 0 && v.plan.Input == nil; size++ {
+	for size := 1; size <= traits.MaxSize && dta.SizesOf(&v.sender).Of(p) == 0 && v.load.File == nil; size++ {
 		for _, base := range hashed {
 			if p.TakesSize(size) && size != v.target.Size {
-				other := base.with(flag, strconv.Itoa(size))
+				other := base.with(option.SizeOf(p), strconv.Itoa(size))
 				other.target.Size = size
 				variants = append(variants, other)
 			}
@@ -114,12 +110,12 @@ func (v variant) otherLayouts() (variants []variant) {
 }
 
 func (v variant) otherQPs() (variants []variant) {
-	if v.stream.QPs != 0 || v.target.Primitive.Traits().Redundancy == 0 || v.target.Effect().Atomic {
+	if v.sender.QueuePairs != 0 || v.target.Primitive.Traits().Redundancy == 0 || v.target.Effect().Atomic {
 		return nil
 	}
 	for _, qps := range likelyQPs {
-		other := v.with("--qps", strconv.Itoa(qps))
-		other.stream.QPs = qps
+		other := v.with(option.QueuePairs, strconv.Itoa(qps))
+		other.sender.QueuePairs = qps
 		variants = append(variants, other)
 	}
 	return variants

@@ -3,13 +3,12 @@ package expect
 import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// pairs stands for the queue pairs of a run, among which the keys are dealt out as a
+// pairs stands for the queue pairs of a run, among which the keys are partitioned as a
 // sender does it. Each has a writer of its own, with its own cache of paths.
 type pairs struct {
 	store *Store
@@ -22,14 +21,14 @@ type pair struct {
 	writer    dta.Writer
 }
 
-func newPairs(s *Store, o *sender.StreamOptions, keyspace uint64) *pairs {
-	count := max(1, o.QPs)
-	if o.Primitive.Traits().Lists {
+func newPairs(s *Store, qps int, keyspace uint64) *pairs {
+	count := max(1, qps)
+	if s.target.Primitive.Traits().Lists {
 		count = 1
 	}
 	p := &pairs{
 		store: s, all: make([]pair, count),
-		share: workload.NewShare(o.Primitive, keyspace, scenario.Shard{}, make([]int, count), 0),
+		share: workload.NewShare(s.target.Primitive, keyspace, scenario.Shard{}, make([]int, count), 0),
 	}
 	if count > 1 {
 		s.model.Share(&s.target.Layout)

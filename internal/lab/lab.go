@@ -20,17 +20,17 @@ import (
 )
 
 // Accel is how the guest's instructions are run.
-type Accel uint8
+type Accel string
 
 // The ways. Auto takes KVM where that works.
 const (
-	Auto Accel = iota
-	KVM
-	Emulation
+	Auto      Accel = "auto"
+	KVM       Accel = "kvm"
+	Emulation Accel = "tcg"
 )
 
-// AccelNames lists the names of the ways, by value.
-var AccelNames = []string{Auto: "auto", KVM: "kvm", Emulation: "tcg"}
+// Values returns the ways.
+func (Accel) Values() []Accel { return []Accel{Auto, KVM, Emulation} }
 
 // Config describes a lab.
 type Config struct {

@@ -41,7 +41,7 @@ func boot(ctx context.Context, c *Config, bridge *Namespace) (m *machine, err er
 	if m.directory, err = currentDirectory(); err != nil {
 		return nil, err
 	}
-	if c.Accel == KVM || c.Accel == Auto && guest.HasKVM() {
+	if c.Accel == KVM || c.Accel != Emulation && guest.HasKVM() {
 		const patience = 15 * time.Second // nested in another guest, KVM may start and never get anywhere
 		c.Progress("booting the guest with KVM")
 		bounded, cancel := context.WithTimeout(ctx, patience)

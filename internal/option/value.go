@@ -199,6 +199,14 @@ func List[T any](kind string, to *[]T, parse func(string) (T, error)) Value {
 	}}
 }
 
+// ListOf is a List whose items are read as item reads one value.
+func ListOf[T any](to *[]T, item func(*T) Value) Value {
+	return List("LIST", to, func(text string) (value T, err error) {
+		err = item(&value).Set(text)
+		return value, err
+	})
+}
+
 // numbers is a list of queues or CPUs, such as 0,4-7.
 func numbers(to *[]int) Value {
 	return Parsed("LIST", to, units.ParseList).checked(func() error {

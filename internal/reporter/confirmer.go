@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/sender"
 )
 
 const (
@@ -113,11 +113,11 @@ func (c *Confirmer) Poll(now clock.Time) ([]Datagram, error) {
 	case now.Sub(c.movedAt) >= c.patience && c.closing:
 		return nil, fmt.Errorf("took %d reports, and has not told for %v that the collector acknowledges any, so "+
 			"they are %w; it may yet write them, so check that both run before you send them again",
-			c.Taken, c.patience, sender.ErrUnconfirmed)
+			c.Taken, c.patience, connect.ErrUnconfirmed)
 	case now.Sub(c.movedAt) >= c.patience:
 		return nil, fmt.Errorf("has confirmed no report for %v, and %d are %w; "+
 			"check that it runs, has not restarted, has its collector, and can reach UDP port %d here",
-			c.patience, c.Unconfirmed(), sender.ErrUnconfirmed, dta.GapPort)
+			c.patience, c.Unconfirmed(), connect.ErrUnconfirmed, dta.GapPort)
 	case now < c.dueAt:
 		return nil, nil
 	}
@@ -197,7 +197,7 @@ func (c *Confirmer) Hear(now clock.Time, payload []byte) {
 	case a.Last.Run != c.run: // it is for an earlier run, or for the opening
 	case a.Last.Translator != c.translator:
 		c.err = fmt.Errorf("has restarted; %d reports are %w, and were not sent again, "+
-			"since it may have taken them before", c.Unconfirmed(), sender.ErrUnconfirmed)
+			"since it may have taken them before", c.Unconfirmed(), connect.ErrUnconfirmed)
 		c.dueAt = now
 	case c.closing:
 		c.hearFate(now, a)
@@ -213,7 +213,7 @@ func (c *Confirmer) hearFate(now clock.Time, a dta.Reply) {
 		c.closing = false
 	case dta.FateDoubtful:
 		c.err = fmt.Errorf("took %d reports, and lost frames or its connection to the collector meanwhile, "+
-			"so they are %w; read its summary", c.Taken, sender.ErrUnconfirmed)
+			"so they are %w; read its summary", c.Taken, connect.ErrUnconfirmed)
 		c.dueAt = now
 	case dta.FatePending:
 		if a.Progress != c.progress {

@@ -359,7 +359,6 @@ type Summary struct {
 	Retransmits      uint64  `json:"retransmits"`
 	Seconds          float64 `json:"seconds"`
 	ReportsPerSecond float64 `json:"reports_per_second"`
-	Error            string  `json:"error,omitempty"`
 }
 
 // Summary may be called from any goroutine.

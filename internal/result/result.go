@@ -1,15 +1,11 @@
-// Package result has what the results of send and of bench share: the header, the
-// workload, and the result of send, which the command writes and package bench merges.
+// Package result has what the stored results of send and of bench share: their header, and the
+// sums over many senders.
 package result
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 
-	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -39,7 +35,7 @@ type Header struct {
 func NewHeader(command Command, shard scenario.Shard) Header {
 	h := Header{Version: Version, Command: command}
 	if shard.Count > 1 {
-		h.Shard = fmt.Sprintf("%d/%d", shard.Index, shard.Count)
+		h.Shard = shard.String()
 	}
 	return h
 }
@@ -47,106 +43,66 @@ func NewHeader(command Command, shard scenario.Shard) Header {
 // Sent is the result of send.
 type Sent struct {
 	Header
-	rocegen.Summary
-	Error    string                 `json:"error,omitempty"`
-	Workload *Workload              `json:"workload,omitempty"`
-	Steps    []sender.StepSummary   `json:"steps,omitempty"`
-	Sources  []sender.SourceSummary `json:"sources,omitempty"`
-	Crowd
+	scenario.Summary
+	Error string `json:"error,omitempty"`
 }
 
-// Workload is what must be equal for two results to be compared or merged.
-type Workload struct {
-	Primitive string `json:"primitive"`
-	// Mix has the weights of all primitives, if there are several. Primitive is then one of them.
-	Mix       string `json:"mix,omitempty"`
-	Operation string `json:"op,omitempty"`
-	Size      int    `json:"size,omitempty"`
-	// EntrySize is left out where it is the default.
-	EntrySize  int `json:"entry_size,omitempty"`
-	Redundancy int `json:"redundancy,omitempty"`
-	Batch      int `json:"batch,omitempty"`
-	Lists      int `json:"lists,omitempty"`
-	// Sources is how many addresses a benchmark sent from, if several.
-	Sources int `json:"sources,omitempty"`
-	// QPs is of all senders together. It is 0 in the result of send.
-	QPs int `json:"qps,omitempty"`
-	// Input is the name of the file whose reports a benchmark repeats.
-	Input    string `json:"input,omitempty"`
-	Keys     string `json:"keys"`
-	Keyspace uint64 `json:"keyspace,omitempty"`
-	Seed     uint64 `json:"seed,omitempty"`
-	Count    uint64 `json:"count,omitempty"`
-	// Interleave, Cache and PathTimeout, in seconds, are there if they were chosen. RegionLen is
-	// there if it was swept.
-	Interleave  int     `json:"interleave,omitempty"`
-	Cache       int     `json:"cache,omitempty"`
-	PathTimeout float64 `json:"path_timeout,omitempty"`
-	RegionLen   uint64  `json:"region_len,omitempty"`
-}
-
-// Describe returns the workload of a stream's shape and its generator.
-func Describe(shape sender.Shape, g *workload.Generated, lists int) Workload {
-	w := Workload{
-		Primitive: shape.Primitive.String(), Size: shape.Size, Redundancy: shape.Redundancy, Batch: shape.Batch,
-		Keys: workload.DistributionNames[g.Keys], Keyspace: g.Modulus, Count: g.Count,
+// SpreadOf sums up some sources, of which tell returns the rate and any error.
+func SpreadOf[Source any](sources []Source, tell func(*Source) (rate float64, err string)) scenario.SourcesSpread {
+	if len(sources) == 0 {
+		return scenario.SourcesSpread{}
 	}
-	if shape.Mix.Total() > 0 {
-		w.Mix = shape.Mix.String()
-	}
-	if shape.Has(dta.Append) {
-		w.Lists = max(1, lists)
-	}
-	if shape.EntrySize != dta.Append.Traits().DefaultSize {
-		w.EntrySize = shape.EntrySize
-	}
-	if shape.Primitive.Traits().Paths {
-		w.Interleave = g.Interleave
-		w.Cache = shape.Caching.Rows
-		w.PathTimeout = shape.Caching.Timeout.Seconds()
-	}
-	if shape.Operation != dta.OpWrite {
-		w.Operation = shape.Operation.String()
-	}
-	if g.Keys != workload.Sequential {
-		w.Seed = g.Seed
-	}
-	return w
-}
-
-// Setting is one named value.
-type Setting struct{ Name, Value string }
-
-// Settings returns what applies to the workload, under the names of the flags.
-func (w Workload) Settings() (settings []Setting) {
-	for _, s := range []Setting{
-		{"primitive", w.Primitive}, {"mix", w.Mix}, {"input", w.Input},
-		{"op", w.Operation}, {"size", fmt.Sprint(w.Size)},
-		{"entry-size", fmt.Sprint(w.EntrySize)}, {"redundancy", fmt.Sprint(w.Redundancy)},
-		{"batch", fmt.Sprint(w.Batch)}, {"lists", fmt.Sprint(w.Lists)}, {"qps", fmt.Sprint(w.QPs)}, {"keys", w.Keys},
-		{"keyspace", fmt.Sprint(w.Keyspace)}, {"seed", fmt.Sprint(w.Seed)}, {"count", fmt.Sprint(w.Count)},
-		{"interleave", fmt.Sprint(w.Interleave)}, {"cache", fmt.Sprint(w.Cache)},
-		{"path-timeout", fmt.Sprint(w.PathTimeout)}, {"region-len", fmt.Sprint(w.RegionLen)},
-		{"sources", fmt.Sprint(w.Sources)},
-	} {
-		emptyMessages := s.Name == "size" && w.Primitive == dta.Write.String()
-		if s.Value != "" && (s.Value != "0" || emptyMessages) &&
-			s.Value != workload.DistributionNames[workload.Sequential] {
-			settings = append(settings, s)
+	var rates []float64
+	failed := 0
+	for i := range sources {
+		rate, err := tell(&sources[i])
+		rates = append(rates, rate)
+		if err != "" {
+			failed++
 		}
 	}
-	return settings
+	slices.Sort(rates)
+	last := len(rates) - 1
+	return scenario.SourcesSpread{
+		Spread: &scenario.Spread{Min: rates[0], Median: rates[last/2], Max: rates[last]}, Failed: &failed,
+	}
 }
 
-func (w Workload) String() string {
-	var words []string
-	if w.Mix == "" {
-		words = append(words, w.Primitive)
-	}
-	for _, s := range w.Settings() {
-		if s.Name != "primitive" {
-			words = append(words, s.Name+"="+s.Value)
+// AddSources adds senders to a summary, and sums all up.
+func AddSources(s *scenario.Summary, sources []scenario.SourceSummary) {
+	s.Sources = append(s.Sources, sources...)
+	s.SourcesSpread = SpreadOf(s.Sources, func(s *scenario.SourceSummary) (float64, string) {
+		return s.ReportsPerSecond, s.Error
+	})
+}
+
+// AddSteps adds the steps of another sender to a sum, in the sum's memory.
+func AddSteps(sum, steps []scenario.StepSummary) []scenario.StepSummary {
+	for i := range steps {
+		if i == len(sum) {
+			sum = append(sum, scenario.StepSummary{})
 		}
+		addStep(&sum[i], &steps[i])
 	}
-	return strings.Join(words, " ")
+	return sum
+}
+
+func addStep(s, d *scenario.StepSummary) {
+	s.Seconds = max(s.Seconds, d.Seconds)
+	s.OfferedReportsPerSecond += d.OfferedReportsPerSecond
+	s.Reports += d.Reports
+	s.FramesSent += d.FramesSent
+	s.FramesAcked += d.FramesAcked
+	s.FramesLost += d.FramesLost
+	s.Retransmits += d.Retransmits
+	s.NAKs += d.NAKs
+	s.CNPs += d.CNPs
+	if s.Seconds > 0 {
+		s.ReportsPerSecond = float64(s.Reports) / s.Seconds
+	}
+	all := latency.NewHistogram()
+	all.Add(s.Histogram...)
+	all.Add(d.Histogram...)
+	s.Latency = all.Percentiles()
+	s.Histogram = all.Buckets()
 }

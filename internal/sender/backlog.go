@@ -14,8 +14,8 @@ const (
 	mostSetAside = 16 << 20
 	// mostLag is the reports that wait for one queue pair, where further ones may be skipped.
 	mostLag = 4096
-	// sidingBatch is the reports from which a batch on a siding takes no more.
-	sidingBatch = 1024
+	// keptBatch is the reports from which a batch that is set aside takes no more.
+	keptBatch = 1024
 )
 
 // backlog is the source of a generator whose senders must not hold each other up. It gives a
@@ -35,7 +35,7 @@ type backlog struct {
 	roundLen, roundEnd uint64
 	roundAt            clock.Time
 
-	byQP     []siding
+	byQP     []qpBacklog
 	occupied []int // the indices of those that are not empty
 	room     int   // bytes
 	stuck    int   // frames
@@ -43,7 +43,7 @@ type backlog struct {
 	idleAt   int // where the search for an idle queue pair goes on
 }
 
-type siding struct {
+type qpBacklog struct {
 	batches   []dta.Reports // oldest first
 	reports   int
 	hadUnsent bool // its queue pair, when the stuck frames were last counted
@@ -55,14 +55,14 @@ func (f *generator) newBacklog() *backlog {
 	generators := len(st.feeds) * len(f.run.stream.members(load.Mix))
 	return &backlog{
 		Source: f.source, qps: st.qps, feed: f.feed, endless: load.Endless, more: true,
-		byQP: make([]siding, len(st.qps)), room: mostSetAside / generators,
+		byQP: make([]qpBacklog, len(st.qps)), room: mostSetAside / generators,
 	}
 }
 
 // takes reports whether a queue pair should have a batch now. One that has failed takes all,
 // and abandons it.
 func (s *backlog) takes(qp *queuePair) bool {
-	q := qp.conn.Requester
+	q := qp.Conn.Requester
 	return q.HasRoom() || q.Unsent() == 0 && !s.feed.pool.Full(s.stuck) || qp.ledger.failure != nil
 }
 
@@ -83,12 +83,12 @@ func (s *backlog) countStuck(now clock.Time) clock.Time {
 		if qp.feed != s.feed {
 			continue
 		}
-		q := qp.conn.Requester
-		siding := &s.byQP[i]
-		if siding.hadUnsent && now.Sub(q.AckedAt()) >= every && q.Next(now, 1) == nil {
+		q := qp.Conn.Requester
+		waiting := &s.byQP[i]
+		if waiting.hadUnsent && now.Sub(q.AckedAt()) >= every && q.Next(now, 1) == nil {
 			s.stuck += int(q.Unsent())
 		}
-		siding.hadUnsent = q.Unsent() > 0
+		waiting.hadUnsent = q.Unsent() > 0
 	}
 	return now
 }
@@ -134,15 +134,15 @@ func (s *backlog) endOfRound() uint64 {
 // place gives the next batch to b, sets it aside or skips it. It reports whether it did.
 func (s *backlog) place(b *workload.Batch) bool {
 	qp := s.qps[s.next.QP]
-	siding := &s.byQP[s.next.QP]
+	waiting := &s.byQP[s.next.QP]
 	failed := qp.ledger.failure != nil
 	switch {
-	case siding.reports == 0 && s.takes(qp) && (!failed || !s.endless):
+	case waiting.reports == 0 && s.takes(qp) && (!failed || !s.endless):
 		*b = s.next
 		return true
 	case !failed && !s.holdsOthersUp(qp):
 		return false
-	case s.endless && (failed || siding.reports >= mostLag || s.room <= 0):
+	case s.endless && (failed || waiting.reports >= mostLag || s.room <= 0):
 		qp.ledger.skipped += uint64(s.next.Len())
 	case s.room <= 0:
 		return false
@@ -156,12 +156,12 @@ func (s *backlog) place(b *workload.Batch) bool {
 // holdsOthersUp reports whether a queue pair waits for the collector, and not just for room
 // in the port, while another has nothing to send.
 func (s *backlog) holdsOthersUp(qp *queuePair) bool {
-	if qp.conn.Requester.Next(s.feed.worker.Now(), 1) != nil {
+	if qp.Conn.Requester.Next(s.feed.worker.Now(), 1) != nil {
 		return false
 	}
 	for range s.feed.qps {
 		other := s.feed.qps[s.idleAt]
-		if other.conn.Requester.Unsent() == 0 && other.ledger.failure == nil && s.takes(other) {
+		if other.Conn.Requester.Unsent() == 0 && other.ledger.failure == nil && s.takes(other) {
 			return true
 		}
 		s.idleAt = (s.idleAt + 1) % len(s.feed.qps)
@@ -175,21 +175,21 @@ func sizeOf(r *dta.Reports) int { return 4*len(r.Keys) + len(r.Data) + len(r.Hop
 
 func (s *backlog) setAside() {
 	r := &s.next.Reports
-	siding := &s.byQP[s.next.QP]
-	if siding.reports == 0 {
+	waiting := &s.byQP[s.next.QP]
+	if waiting.reports == 0 {
 		s.occupied = append(s.occupied, s.next.QP)
 	}
-	n := len(siding.batches)
-	if n == 0 || !alike(&siding.batches[n-1], r) || siding.batches[n-1].Len() >= sidingBatch {
-		siding.batches = append(siding.batches,
+	n := len(waiting.batches)
+	if n == 0 || !alike(&waiting.batches[n-1], r) || waiting.batches[n-1].Len() >= keptBatch {
+		waiting.batches = append(waiting.batches,
 			dta.Reports{Width: r.Width, Redundancy: r.Redundancy, Immediate: r.Immediate})
 		s.room -= batchOverhead
 	}
-	last := &siding.batches[len(siding.batches)-1]
+	last := &waiting.batches[len(waiting.batches)-1]
 	last.Keys = append(last.Keys, r.Keys...)
 	last.Data = append(last.Data, r.Data...)
 	last.Hops = append(last.Hops, r.Hops...)
-	siding.reports += r.Len()
+	waiting.reports += r.Len()
 	s.room -= sizeOf(r)
 }
 
@@ -203,20 +203,20 @@ func (s *backlog) recall(b *workload.Batch, n int) bool {
 		return false
 	}
 	b.QP = s.occupied[i]
-	siding := &s.byQP[b.QP]
-	first := &siding.batches[0]
+	waiting := &s.byQP[b.QP]
+	first := &waiting.batches[0]
 	n = min(n, first.Len())
 	first.Slice(0, n, &b.Reports)
 	first.Slice(n, first.Len()-n, first)
-	siding.reports -= n
+	waiting.reports -= n
 	s.room += sizeOf(&b.Reports)
 	if first.Len() == 0 {
 		*first = dta.Reports{}
-		siding.batches = siding.batches[1:]
+		waiting.batches = waiting.batches[1:]
 		s.room += batchOverhead
 	}
 	s.occupied = slices.Delete(s.occupied, i, i+1)
-	if siding.reports > 0 {
+	if waiting.reports > 0 {
 		s.occupied = append(s.occupied, b.QP) // behind the others
 	}
 	return true

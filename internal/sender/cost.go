@@ -10,26 +10,34 @@ import (
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// FramesPerReport returns how many frames a report takes, on average over the shape's mix.
-func (st *Stream) FramesPerReport() float64 { return st.mean(st.options.Mix, (*Stream).ownFrames) }
+// FramesPerReport returns how many frames a report takes, on average over the stream's mix.
+func (st *Stream) FramesPerReport() float64 { return st.mean(st.mix, (*Stream).ownFrames) }
+
+// PayloadPerReport returns how many bytes of payload a report takes, likewise.
+func (st *Stream) PayloadPerReport() float64 {
+	return st.mean(st.mix, func(member *Stream) float64 {
+		_, bytes := member.qps[0].target.Cost(st.dialer.Node.MTU)
+		return bytes
+	})
+}
 
 // BitsPerReport returns how many bits a report takes on the wire, likewise.
-func (st *Stream) BitsPerReport() float64 { return st.mean(st.options.Mix, (*Stream).ownBits) }
+func (st *Stream) BitsPerReport() float64 { return st.mean(st.mix, (*Stream).ownBits) }
 
 func (st *Stream) ownFrames() float64 {
-	frames, _ := st.qps[0].target.Cost(st.sender.Node.MTU)
+	frames, _ := st.qps[0].target.Cost(st.dialer.Node.MTU)
 	return frames
 }
 
 func (st *Stream) ownBits() float64 {
 	qp := st.qps[0]
-	mtu := st.sender.Node.MTU
+	mtu := st.dialer.Node.MTU
 	wire := func(op roce.Opcode, payload int) float64 {
 		p := roce.Packet{BTH: roce.BTH{Opcode: op}}
 		if op.Is(roce.HasPayload) {
 			p.Payload = make([]byte, payload)
 		}
-		return 8 * float64(qp.conn.Flow.HeaderLen()+p.Len()+roce.WireOverhead)
+		return 8 * float64(qp.Conn.Flow.HeaderLen()+p.Len()+roce.WireOverhead)
 	}
 	frames, bytes := qp.target.Cost(mtu)
 	opcode := qp.target.Effect().Opcode
@@ -42,7 +50,7 @@ func (st *Stream) ownBits() float64 {
 
 // reportRate returns a rate of a mix, or of the stream's own primitive, in reports a second.
 func (st *Stream) reportRate(mix workload.Mix, r scenario.Rate) (float64, error) {
-	wire := st.sender.Node.Path.Wire
+	wire := st.dialer.Node.Path.Wire
 	switch r.Unit {
 	case scenario.FramesPerSecond:
 		return r.Value / st.mean(mix, (*Stream).ownFrames), nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
@@ -15,14 +16,14 @@ import (
 
 // Region returns that of the first queue pair.
 func (st *Stream) Region() dta.Region {
-	r := st.qps[0].region
-	r.Len = cmp.Or(st.options.RegionLen, r.Len)
+	r := st.qps[0].Region
+	r.Len = cmp.Or(st.request.RegionLength, r.Len)
 	return r
 }
 
 // PrivateData returns that of the first queue pair's REP, or nil.
 func (st *Stream) PrivateData() []byte {
-	if reply := &st.qps[0].reply; reply.QPN != 0 {
+	if reply := &st.qps[0].Reply; reply.QPN != 0 {
 		return bytes.Clone(reply.Private[:])
 	}
 	return nil
@@ -30,10 +31,10 @@ func (st *Stream) PrivateData() []byte {
 
 // checkMessage refuses what would end the connection, or could not be carried out.
 func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error {
-	s := st.sender
+	d := st.dialer
 	qp := st.qps[0]
 	size := uint64(bytes)
-	length := st.regionLen(qp, &qp.target)
+	length := st.regionLen(&qp.QueuePair, &qp.target)
 	fetches := op >= rc.Read
 	switch {
 	case size > rc.MaxMessage || op != rc.Send && (offset > length || size > length-offset):
@@ -41,16 +42,16 @@ func (st *Stream) checkMessage(op rc.Operation, offset uint64, bytes int) error 
 			bytes, offset, length)
 	case op != rc.Send && op != rc.Read && size > 0 && qp.reachesFile() && !st.mayOverwrite:
 		return st.refuseOverwriting(qp)
-	case fetches && !s.options.Transport.Resends():
+	case fetches && !d.Transport().Resends():
 		return usage.Errorf("a READ, or an atomic with its result, needs %v reliable", option.Transport)
-	case fetches && qp.conn.CM != nil && qp.reply.ResponderResources == 0:
-		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", s.name(qp.port),
-			ErrUnsuitable)
-	case op > rc.Read && (qp.region.Addr+offset)%8 != 0:
+	case fetches && !qp.GrantsResources():
+		return fmt.Errorf("%s is %w: it grants no READ or atomic (responder resources 0)", qp.Name(),
+			connect.ErrUnsuitable)
+	case op > rc.Read && (qp.Region.Addr+offset)%8 != 0:
 		return usage.Errorf("an atomic at offset %d would not be aligned to 8 bytes", offset)
 	case !st.carries(size):
 		return usage.Errorf("the %v transport cannot mend a message of several frames; write at most %d bytes",
-			s.options.Transport, s.Node.MTU)
+			d.Transport(), d.Node.MTU)
 	}
 	return st.announce(size)
 }
@@ -61,25 +62,24 @@ func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
 	if err := st.checkMessage(m.Operation, offset, m.Length); err != nil {
 		return err
 	}
-	s := st.sender
 	qp := st.qps[0]
-	q := qp.conn.Requester
+	q := qp.Conn.Requester
 	if m.Operation > rc.Read && qp.model != nil {
 		if err := st.readBeforeAtomic(ctx, offset); err != nil {
 			return err
 		}
 	}
-	m.Addr = qp.region.Addr + offset
+	m.Addr = qp.Region.Addr + offset
 	if m.Operation >= rc.Read {
 		m.Data = make([]byte, m.Length)
 	}
 	var posted bool
 	var failure error
-	_, err := s.await(ctx, qp, clock.Never, func(now clock.Time) bool {
+	_, err := qp.Await(ctx, clock.Never, func(now clock.Time) bool {
 		if posted && q.Idle() {
 			return true
 		}
-		if failure = s.failure(qp); failure != nil {
+		if failure = qp.Failure(); failure != nil {
 			return true
 		}
 		if !posted && st.writes.empty() {
@@ -87,7 +87,7 @@ func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
 			posted = true
 		}
 		if posted && q.Settle(now) {
-			qp.conn.Kick()
+			qp.Conn.Kick()
 		}
 		return false
 	})

@@ -55,13 +55,13 @@ func (f *generator) overdue(now clock.Time) bool {
 	const roundTrips = 3
 	late := now.Sub(f.stopAt) - 2*finishFor
 	return f.stream.transport.Resends() && f.stopAt != clock.Never &&
-		late >= roundTrips*f.busy[0].conn.Requester.RoundTrip()
+		late >= roundTrips*f.busy[0].Conn.Requester.RoundTrip()
 }
 
 // drained reports whether a queue pair has nothing more to tell.
 func (f *generator) drained(now clock.Time, qp *queuePair) bool {
-	q := qp.conn.Requester
-	if !qp.usable() {
+	q := qp.Conn.Requester
+	if !qp.Usable() {
 		if !q.Idle() || f.stream.writesWaitFor(qp) || q.Overtaken > 0 {
 			f.failQueuePair(now, qp)
 		}
@@ -75,7 +75,7 @@ func (f *generator) drained(now clock.Time, qp *queuePair) bool {
 		qp.abandon()
 	}
 	if q.Settle(now) {
-		qp.conn.Kick()
+		qp.Conn.Kick()
 	}
 	f.noteUnsent(now, qp)
 	return q.Idle()
@@ -84,7 +84,7 @@ func (f *generator) drained(now clock.Time, qp *queuePair) bool {
 // leave notes what a queue pair has in flight as the run stops waiting for it. What
 // Stream.Write posts from then on is the next run's to wait for.
 func (f *generator) leave(qp *queuePair) {
-	if q := &qp.conn.Requester.Counters; qp.ledger.failure == nil { // else that tells of them
+	if q := &qp.Conn.Requester.Counters; qp.ledger.failure == nil { // else that tells of them
 		f.unconfirmed += q.Sent - q.Acked - qp.ledger.writtenOff
 	}
 }
@@ -105,8 +105,8 @@ func (f *generator) end(now clock.Time) {
 	// A failure may have come to light too late to stop the run, as a fatal NAK in
 	// the blind transport can.
 	for _, qp := range f.feed.qps {
-		qp.conn.Requester.Space(0)
-		if qp.conn.Requester.Err() != nil {
+		qp.Conn.Requester.Space(0)
+		if qp.Conn.Requester.Err() != nil {
 			f.failQueuePair(now, qp)
 		}
 	}

@@ -34,7 +34,7 @@ type generator struct {
 	primitive dta.Primitive
 
 	source  workload.Source
-	backlog *backlog // the source, under Apart
+	backlog *backlog // the source, if the sources are isolated
 	pacer   *pace.Pacer
 	steps   *stepWatch
 	batch   workload.Batch
@@ -45,6 +45,7 @@ type generator struct {
 	ahead []simd.Lines
 
 	begun, draining bool
+	timing          bool         // somebody wants latency samples
 	busy            []*queuePair // while draining, those that are not idle yet
 	unconfirmed     uint64       // frames that had no ACK when the run stopped waiting for them
 	stopAt          clock.Time   // when to take no more reports
@@ -53,7 +54,7 @@ type generator struct {
 	checkAt       clock.Time
 	timeAt        clock.Time
 	interruptedAt clock.Time
-	heldAt        clock.Time // when the last turn found a queue pair waiting for the collector, or 0
+	heldAt        clock.Time // when the last poll found a queue pair waiting for the collector, or 0
 	err           error
 }
 
@@ -65,8 +66,8 @@ func (r *Run) newGenerator(st *Stream, feed *feed, pacer *pace.Pacer, start cloc
 	if r.load.Duration > 0 {
 		f.stopAt = start.Add(r.load.Duration)
 	}
-	parts := len(st.feeds) * max(1, st.options.Shard.Count) * max(1, len(r.load.Mix.Primitives()))
-	f.steps = r.load.Timeline.watch(r.load.Schedule.Steps, 1/float64(parts), start)
+	parts := len(st.feeds) * max(1, st.request.Shard.Count) * max(1, len(r.load.Mix.Primitives()))
+	f.steps = r.load.timeline.watch(r.load.Schedule.Steps, 1/float64(parts), start)
 	owners := make([]int, cmp.Or(st.used, len(st.qps)))
 	for i := range owners {
 		owners[i] = st.qps[i].feed.index
@@ -74,13 +75,13 @@ func (r *Run) newGenerator(st *Stream, feed *feed, pacer *pace.Pacer, start cloc
 	layout := st.Layout()
 	f.primitive = layout.Primitive
 	keyspace := r.load.Workload.Keyspace(&layout)
-	if len(st.sender.Node.Addresses) > 1 && r.load.Endless && st.options.Shard.Count <= 1 {
+	if len(st.dialer.Node.Addresses) > 1 && r.load.Endless && st.request.Shard.Count <= 1 {
 		keyspace = 0 // in blocks of keys the senders would take turns, and a short run would not reach all
 	}
-	share := workload.NewShare(layout.Primitive, keyspace, st.options.Shard, owners, feed.index)
+	share := workload.NewShare(layout.Primitive, keyspace, st.request.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
 	f.source = r.load.Workload.Open(&layout, share)
-	if st.options.Apart {
+	if st.request.IsolatesSources() {
 		f.backlog = f.newBacklog()
 		f.source = f.backlog
 	}
@@ -91,31 +92,33 @@ func (f *generator) begin(now clock.Time) {
 	f.begun = true
 	f.feed.running = true
 	var onLatency func(time.Duration)
-	if f.timed() {
+	f.timing = f.run.load.Latency != nil || f.steps != nil || f.stream.request.Events.Latency != nil
+	if f.timing {
 		onLatency = f.noteLatency
 	}
 	f.steps.begin(now, f.feed)
 	for _, qp := range f.feed.qps {
-		qp.conn.Requester.OnLatency = onLatency
-		qp.conn.Requester.Space(f.run.spacing)
+		qp.Conn.Requester.OnLatency = onLatency
+		qp.Conn.Requester.Space(f.run.spacing)
 	}
 }
-
-func (f *generator) timed() bool { return f.run.load.Latency != nil || f.steps != nil }
 
 func (f *generator) noteLatency(sample time.Duration) {
 	f.steps.sample(sample)
 	if latency := f.run.load.Latency; latency != nil {
 		latency(f.feed.index, sample)
 	}
+	if latency := f.stream.request.Events.Latency; latency != nil {
+		latency(sample)
+	}
 }
 
-// turn implements endpoint.Task.
-func (f *generator) turn(now clock.Time) (wake clock.Time, done bool) {
+// poll implements endpoint.Task.
+func (f *generator) poll(now clock.Time) (wake clock.Time, done bool) {
 	if !f.begun {
 		f.begin(now)
 	}
-	f.steps.turn(now)
+	f.steps.poll(now)
 	if f.heldAt != 0 {
 		f.feed.held += now.Sub(f.heldAt)
 		f.heldAt = 0
@@ -164,7 +167,7 @@ func (f *generator) fail(now clock.Time, err error) {
 }
 
 func (f *generator) linkError(now clock.Time) error {
-	return f.feed.worker.Endpoint.Err(now, f.stream.sender.timeout())
+	return f.feed.worker.Endpoint.Err(now, f.stream.dialer.Timeout())
 }
 
 func (f *generator) check(now clock.Time) {
@@ -173,7 +176,7 @@ func (f *generator) check(now clock.Time) {
 		return
 	}
 	for _, qp := range f.feed.qps {
-		if !qp.usable() {
+		if !qp.Usable() {
 			f.failQueuePair(now, qp)
 		}
 	}
@@ -200,13 +203,13 @@ func (f *generator) lookAhead() {
 			continue
 		}
 		lines := f.ahead[i][:0]
-		simd.Cover(&lines, &next.conn)
+		simd.Cover(&lines, &next.Conn)
 		simd.Cover(&lines, &next.writer)
 		simd.Cover(&lines, &next.ledger)
 		simd.Cover(&lines, &next.signals)
 		simd.Cover(&lines, unsafe.SliceData(next.ledger.entries))
 		dta.Cover(&lines, next.writer)
-		next.conn.Cover(&lines)
+		next.Conn.Cover(&lines)
 		f.ahead[i] = lines
 		next = qp
 	}
@@ -215,10 +218,10 @@ func (f *generator) lookAhead() {
 // spareImmediates gives up on notifying a collector that posts no receive, as
 // DTA's own does not, rather than let one report hold up all the others.
 func (f *generator) spareImmediates(qp *queuePair) {
-	if qp.signals && qp.conn.Requester.StripImmediates() && !qp.stripped {
+	if qp.signals && qp.Conn.Requester.StripImmediates() && !qp.stripped {
 		qp.stripped = true
-		s := f.stream.sender
-		s.notice("%s posts no receive for immediate data; reports that ask for it are written without", s.name(qp.port))
+		d := f.stream.dialer
+		d.Notice("%s posts no receive for immediate data; reports that ask for it are written without", qp.Name())
 	}
 }
 
@@ -241,9 +244,9 @@ func (f *generator) post(now clock.Time) (wake clock.Time) {
 			}
 		}
 		qp := f.stream.qps[f.batch.QP]
-		if !qp.conn.Requester.HasRoom() && f.backlog == nil { // they have asked already
+		if !qp.Conn.Requester.HasRoom() && f.backlog == nil { // it has asked already
 			f.noteUnsent(now, qp)
-			return clock.Never // an ACK or room in the port brings the next turn
+			return clock.Never // an ACK or room in the port brings the next poll
 		}
 		if f.ahead != nil && f.batch.Len() < longBatch {
 			f.ahead[f.batch.QP].Prefetch()
@@ -258,7 +261,7 @@ func (f *generator) post(now clock.Time) (wake clock.Time) {
 // noteUnsent notes that a queue pair has frames to send, and whether they wait
 // for the collector.
 func (f *generator) noteUnsent(now clock.Time, qp *queuePair) {
-	q := qp.conn.Requester
+	q := qp.Conn.Requester
 	if q.Unsent() == 0 {
 		return
 	}
@@ -289,12 +292,12 @@ func (f *generator) write(now clock.Time, qp *queuePair) {
 	if qp.ledger.failure != nil {
 		qp.abandon()
 	}
-	if f.timed() && now >= f.timeAt {
+	if f.timing && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(max(1, f.source.Position()) - 1)
 		if due == 0 || due > now {
 			due = now
 		}
-		qp.conn.Requester.Time(due)
+		qp.Conn.Requester.Time(due)
 	}
 }

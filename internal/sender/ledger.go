@@ -14,7 +14,7 @@ type ledger struct {
 	// unwritten reports were taken and have no frame yet, as the writer keeps them back.
 	unwritten        uint64
 	taken, abandoned uint64
-	// Under Apart, failure is why the queue pair was given up, and skipped counts the reports
+	// If the sources are isolated, failure is why the queue pair was given up, and skipped counts the reports
 	// of its share that were not taken.
 	failure error
 	skipped uint64
@@ -28,7 +28,7 @@ type entry struct{ reports, from, to uint64 }
 // write has the writer do something, for so many more reports.
 func (qp *queuePair) write(reports int, do func(dta.Writer)) {
 	l := &qp.ledger
-	q := qp.conn.Requester
+	q := qp.Conn.Requester
 	from := q.Posted()
 	do(qp.writer)
 	l.taken += uint64(reports)
@@ -51,7 +51,7 @@ func (qp *queuePair) write(reports int, do func(dta.Writer)) {
 // are taken to have equal shares of the frames, which only a short path or a split
 // batch does not.
 func (qp *queuePair) abandon() {
-	q := qp.conn.Requester
+	q := qp.Conn.Requester
 	if q.Unsent() == 0 {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -15,59 +16,53 @@ import (
 // A stream sends a mix through further streams that have joined it, one for each other
 // primitive. They share its runs, its counts and its end.
 
-// Expect fits the options to the primitives that have a weight, if any has. The stream's own
-// is then one of them.
-func (o *StreamOptions) Expect(mix workload.Mix) {
+// ForMix fits a request to the primitives that have a weight, if any has: its own is then one of them.
+// It returns the mix if that has several.
+func ForMix(r connect.Request, mix workload.Mix) (connect.Request, workload.Mix) {
 	primitives := mix.Primitives()
-	if len(primitives) > 1 {
-		o.Mix = mix
+	if len(primitives) > 0 {
+		// The stream's own primitive decides on its queue pairs, and a list has no say in those.
+		i := slices.IndexFunc(primitives, func(p dta.Primitive) bool { return !p.Traits().Lists })
+		r.Primitive = primitives[max(0, i)].Name()
 	}
-	// The stream's own primitive decides on its queue pairs, and a list has no say in those.
-	if i := slices.IndexFunc(primitives, func(p dta.Primitive) bool { return !p.Traits().Lists }); i >= 0 {
-		o.Primitive = primitives[i]
-	} else if len(primitives) > 0 {
-		o.Primitive = primitives[0]
+	if len(primitives) < 2 {
+		mix = workload.Mix{}
 	}
+	return r, mix
 }
 
-// joining returns the options of the stream that joins for another primitive.
-func (o *StreamOptions) joining(p dta.Primitive) StreamOptions {
-	joined := *o
-	joined.Primitive = p
-	joined.Mix = workload.Mix{}
-	joined.Port = 0
-	joined.joins = true
-	joined.Settle = new(time.Duration) // they wait together
+// joining returns the request of the stream that joins for another primitive.
+func joining(r connect.Request, p dta.Primitive) connect.Request {
+	r.Primitive = p.Name()
+	r.Settle = -1 // they wait together
 	if p.Traits().Lists {
-		joined.QPs = 0
+		r.QueuePairs = 0
 	}
-	return joined
+	return r
 }
 
-// checkJoining is Check for the other primitives of a mix.
-func (o *StreamOptions) checkJoining(mix workload.Mix, with *Options) error {
+// Check says what is wrong with a request and the other primitives of a mix, as far as that is known
+// without the collector.
+func Check(d *connect.Dialer, r connect.Request, mix workload.Mix) error {
+	err := d.Check(&r)
+	own := dta.PrimitiveOf(r.Primitive)
 	for _, p := range mix.Primitives() {
-		if p == o.Primitive {
-			continue
+		if p != own && r.NamesOneStore() {
+			return usage.Errorf("%v and %v reports each need their store; drop %v, %v, %v, %v and %v, which name one, "+
+				"and give each %v its port",
+				own, p, option.Port, option.LocalQPN, option.Region, option.Resume, option.Peer, option.Remote)
 		}
-		if o.OneStore {
-			return usage.Errorf("%v and %v reports each need their store; drop %v, %v, "+
-				"%v, %v and %v, which name one, "+
-				"and give each %v its port", o.Primitive, p, option.Port, option.LocalQPN, option.Region,
-				option.Resume, option.Peer, option.Remote)
-		}
-		joined := o.joining(p)
-		if err := joined.Check(with); err != nil {
-			return err
+		if joined := joining(r, p); p != own {
+			err = cmp.Or(err, d.Check(&joined))
 		}
 	}
-	return nil
+	return err
 }
 
 // Join connects to the stores of a mix that the stream does not have yet. A run may be going on.
 func (st *Stream) Join(ctx context.Context, mix workload.Mix) error {
-	s := st.sender
-	if err := st.options.checkJoining(mix, &s.options); err != nil {
+	d := st.dialer
+	if err := Check(d, st.request, mix); err != nil {
 		return err
 	}
 	var settle time.Duration
@@ -75,11 +70,11 @@ func (st *Stream) Join(ctx context.Context, mix workload.Mix) error {
 		if st.member(p) != nil {
 			continue
 		}
-		joined, err := s.Connect(ctx, st.options.joining(p))
+		joined, err := open(ctx, d, joining(st.request, p), workload.Mix{})
 		if err != nil {
 			return err
 		}
-		settle = max(settle, *cmp.Or(st.options.Settle, &joined.settle))
+		settle = max(settle, cmp.Or(st.request.Settle, joined.group.Settle))
 		st.regions = append(st.regions, joined.regions...)
 		st.mutex.Lock()
 		st.joined = append(st.joined, joined)
@@ -88,8 +83,8 @@ func (st *Stream) Join(ctx context.Context, mix workload.Mix) error {
 	if settle == 0 {
 		return nil
 	}
-	s.tell("waiting %v for the collector's other stores to settle", settle)
-	return s.Sleep(ctx, settle)
+	d.Tell("waiting %v for the collector's other stores to settle", settle)
+	return d.Sleep(ctx, settle)
 }
 
 // all returns the stream and those that have joined it. Any goroutine may call it.
@@ -102,7 +97,7 @@ func (st *Stream) all() []*Stream {
 // member returns the stream of a primitive, or nil.
 func (st *Stream) member(p dta.Primitive) *Stream {
 	for _, member := range st.all() {
-		if member.options.Primitive == p {
+		if dta.PrimitiveOf(member.request.Primitive) == p {
 			return member
 		}
 	}
@@ -137,25 +132,4 @@ func (st *Stream) mean(mix workload.Mix, cost func(*Stream) float64) (sum float6
 		sum += cost(st.member(p)) * float64(mix[p])
 	}
 	return sum / float64(mix.Total())
-}
-
-// reshapeJoined is Reshape for the streams that have joined.
-func (st *Stream) reshapeJoined(shape Shape) error {
-	shape.Mix = workload.Mix{}
-	for _, joined := range st.joined {
-		shape.Primitive = joined.options.Primitive
-		if err := joined.Reshape(shape); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// merge fills in what the shape leaves 0 from that of another primitive of its mix.
-func (s *Shape) merge(other Shape) {
-	s.Size = cmp.Or(s.Size, other.Size)
-	s.EntrySize = cmp.Or(s.EntrySize, other.EntrySize)
-	s.Redundancy = cmp.Or(s.Redundancy, other.Redundancy)
-	s.Batch = cmp.Or(s.Batch, other.Batch)
-	s.Caching = cmp.Or(s.Caching, other.Caching)
 }

@@ -3,13 +3,13 @@ package sender
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -21,27 +21,27 @@ import (
 type Load struct {
 	Workload workload.Workload
 	// Mix, if not zero, has the primitives to send, all of which have joined the stream. Their
-	// reports share one numbering. They are held abreast, unless the workload is Ordered by itself.
+	// reports share one numbering. Their skew is limited, unless the workload is Ordered by itself.
 	Mix     workload.Mix
 	Ordered bool
 	// Since, if not 0, is when the load began, for a run that takes it over from another.
 	Since clock.Time
 	// Schedule is for the whole workload, of which a shard sends its part.
 	Schedule pace.Schedule
-	// Endless says that the workload has no last report. Under Apart, a sender that lags then skips some.
+	// Endless says that the workload has no last report. An isolated source that lags then skips some.
 	Endless bool
 	// Duration, if not 0, ends the run before the workload does.
 	Duration time.Duration
 	// Latency, if set, is handed samples of the time from when a frame was due
-	// until its ACK, by the worker that it names. None is from a resent frame.
+	// until its ACK, by the worker that it names. None is from a resent frame. So is Events.Latency.
 	Latency func(worker int, sample time.Duration)
-	// Timeline, if set, gets the counts and latency of each of the schedule's steps.
-	Timeline *Timeline
 	// Unflushed leaves unwritten what the writers have kept back at the end, for a
 	// measurement that such a burst would spoil.
 	Unflushed bool
 	// Patient waits for all that was posted within Duration, however long that takes.
 	Patient bool
+
+	timeline *timeline // gets the counts and latency of each of the schedule's steps
 }
 
 // Run is a load that is being sent.
@@ -94,20 +94,21 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 		return nil, err
 	}
 	if rate > 0 {
-		st.mutex.Lock()
-		st.offered = rate / float64(max(1, st.options.Shard.Count))
-		st.mutex.Unlock()
+		st.note(func(s *scenario.Summary) {
+			s.OfferedReportsPerSecond = rate / float64(max(1,
+				st.request.Shard.Count))
+		})
 	}
 	run.interrupted, run.interrupt = context.WithCancel(ctx)
 	run.stopping, run.stop = context.WithCancel(run.interrupted)
-	run.start = cmp.Or(load.Since, st.sender.Now())
+	run.start = cmp.Or(load.Since, st.dialer.Now())
 	for _, member := range members {
 		for _, feed := range member.feeds {
 			run.generators = append(run.generators, run.newGenerator(member, feed, run.NewPacer(), run.start))
 		}
 	}
 	for _, f := range run.generators {
-		run.jobs = append(run.jobs, f.feed.worker.Go(run.interrupted, f.turn))
+		run.jobs = append(run.jobs, f.feed.worker.Go(run.interrupted, f.poll))
 	}
 	return run, nil
 }
@@ -126,7 +127,7 @@ func (st *Stream) spacing(s *pace.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
 	reportsPerSecond := s.Rate.Value
 	if cmp.Or(s.Pattern, scenario.Steady) != scenario.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
-		st.Layout().Size <= int(st.sender.Node.MTU) {
+		st.Layout().Size <= int(st.dialer.Node.MTU) {
 		return 0
 	}
 	return headroom * reportsPerSecond * st.FramesPerReport()
@@ -134,12 +135,10 @@ func (st *Stream) spacing(s *pace.Schedule) float64 {
 
 // announce is told the length of messages that are about to be posted.
 func (st *Stream) announce(length uint64) error {
-	before := st.beforeLongMessage
-	if before == nil || length <= uint64(st.sender.Node.MTU) {
+	if length <= uint64(st.dialer.Node.MTU) {
 		return nil
 	}
-	st.beforeLongMessage = nil
-	return before()
+	return st.group.BeforeLongMessage()
 }
 
 // broken is for the time between two runs.
@@ -176,7 +175,7 @@ func (r *Run) Wait() error {
 	}
 	if r.stream.transport.Resends() && unconfirmed > 0 {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them",
-			unconfirmed, ErrUnconfirmed)
+			unconfirmed, connect.ErrUnconfirmed)
 	}
 	if r.stream.transport.AwaitsAcks() && r.interrupted.Err() == nil {
 		r.stream.fence()
@@ -188,10 +187,7 @@ func (r *Run) Wait() error {
 // run that lost its connection.
 func (st *Stream) Unsent() (frames uint64) {
 	for _, qp := range st.qps {
-		qp.worker.Call(func(clock.Time) { frames += qp.abandonedFrames })
+		qp.Worker.Call(func(clock.Time) { frames += qp.abandonedFrames })
 	}
 	return frames
 }
-
-// Interrupted reports whether err says no more than that a context ended.
-func Interrupted(err error) bool { return errors.Is(err, context.Canceled) }

@@ -1,29 +1,40 @@
+// Package sender owns a run: it feeds a workload into queue pairs that package connect has made,
+// and waits until the fate of every frame is known. A [Stream] is the queue pairs to one store,
+// and [Stream.Run] sends a [Load] on them.
+//
+// Apart from the reading of a file, the package starts no goroutine and reads no clock. It waits
+// only for its workers, so it runs unchanged under the scheduler of a simulation.
 package sender
 
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
-	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/verify"
-	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// Stream is the connections to one store, or to a row of lists. Summary and
+var be = binary.BigEndian
+
+// Stream is the queue pairs to one store, or to a row of lists. Summary and
 // Progress may be called at any time, and its other methods one at a time.
 type Stream struct {
-	sender  *Sender
-	options StreamOptions
-	// transport is the sender's, unless SetTransport has changed it.
+	dialer  *connect.Dialer
+	request connect.Request
+	group   *connect.Group
+	// mix, if not zero, has the request's primitive and those of the joined streams.
+	mix       workload.Mix
 	transport rc.Transport
 	qps       []*queuePair
 	feeds     []*feed // by worker
@@ -31,30 +42,18 @@ type Stream struct {
 	used    int
 	regions []verifiedRegion
 	closed  bool
-	// failed counts the queue pairs that were given up, under Apart.
+	// failed counts the queue pairs of isolated sources that were given up.
 	failed  atomic.Int32
 	endless bool // the last load was
-
-	// What the connector may set.
-	settle        time.Duration // the default of StreamOptions.Settle
-	lengthGiven   bool          // the user told the region's length, not the collector
-	imaginedSlots uint64        // takes the place of a region's length
-	extra         []*queuePair  // carry no data, and are ended with the stream
-	beforeClose   func() error
-	// beforeLongMessage is called before the first message of several frames.
-	beforeLongMessage func() error
-	leaveOpen         bool
-	told              *dta.Usage // by the REQs, if they had an intent
-
 	// mayOverwrite says that plain operations may change a store's file.
 	mayOverwrite bool
 
 	writes writeQueue // for the first queue pair
 
-	mutex      sync.Mutex
-	joined     []*Stream // for the other primitives of a mix
-	comparison verify.Comparison
-	offered    float64 // reports a second, in the last run that had a rate
+	mutex  sync.Mutex
+	joined []*Stream // for the other primitives of a mix
+	// outcome has the parts of the summary that are known only between runs.
+	outcome scenario.Summary
 }
 
 // feed is one worker's queue pairs of a stream, and what it has fed them over all
@@ -63,7 +62,7 @@ type feed struct {
 	index  int
 	worker *endpoint.Worker
 	qps    []*queuePair
-	pool   rc.Pool
+	pool   *rc.Pool
 
 	reports        uint64
 	byPrimitive    dta.Counts
@@ -77,104 +76,111 @@ type feed struct {
 	_              [64]byte // keeps two workers' counts off one cache line
 }
 
-func (f *feed) newQueuePair(port uint16) *queuePair {
-	return &queuePair{port: port, worker: f.worker, feed: f}
+// queuePair is one connection of a stream. It belongs to its worker.
+type queuePair struct {
+	connect.QueuePair
+	feed *feed
+
+	target dta.Target
+	writer dta.Writer
+	teller *connect.Teller // nil unless the collector records how its store is written
+	model  *verify.Model   // of its region, if the stream verifies
+
+	ledger          ledger
+	abandonedFrames uint64
+	broken          bool // a message was broken off, so nothing more can be sent
+	// frozen, if set, stands for the requester's counts while it READs for a verification.
+	frozen *frozen
+
+	signals  bool // a report has asked for immediate data
+	stripped bool // and the collector would not take it
 }
 
-// Connect connects to a store.
-func (s *Sender) Connect(ctx context.Context, o StreamOptions) (*Stream, error) {
-	if senders := len(s.Node.Addresses); senders > 1 && !o.Primitive.Traits().Lists {
-		o.QPs = cmp.Or(o.QPs, senders)
-	}
-	if err := o.Check(&s.options); err != nil {
+// frozen is what a queue pair had done with data.
+type frozen struct {
+	rc.Counters
+	ackedAt clock.Time
+}
+
+// Connect connects to the store of a request, and to those of the other primitives of a mix. The
+// request's transport may be another than the dialer's, if both await ACKs.
+func Connect(ctx context.Context, d *connect.Dialer, r connect.Request, mix workload.Mix) (*Stream, error) {
+	r, mix = ForMix(r, mix)
+	if err := Check(d, r, mix); err != nil {
 		return nil, err
 	}
-	o.Port = o.FirstPort()
-	st := &Stream{sender: s, options: o, transport: s.options.Transport}
-	for i, worker := range s.Node.Workers {
-		st.feeds = append(st.feeds, &feed{index: i, worker: worker})
+	st, err := open(ctx, d, r, mix)
+	if err == nil && len(st.qps) < len(st.feeds) {
+		d.Notice("%d of the %d queues will send: a queue pair's frames must stay in order, so each uses one queue, "+
+			"and the number of connections caps the rate", len(st.qps), len(st.feeds))
 	}
-	if err := st.open(ctx); err != nil {
+	return st, err
+}
+
+func open(ctx context.Context, d *connect.Dialer, r connect.Request, mix workload.Mix) (_ *Stream, err error) {
+	st := &Stream{dialer: d, request: r, transport: d.Transport()}
+	r.Vet = func(qp *connect.QueuePair) error {
+		_, err := st.target(qp)
+		return err
+	}
+	if st.group, err = d.Connect(ctx, r); err != nil {
+		return nil, err
+	}
+	for i, worker := range d.Node.Workers {
+		st.feeds = append(st.feeds, &feed{index: i, worker: worker, pool: st.group.Pools[i]})
+	}
+	for _, connected := range st.group.QueuePairs {
+		st.adopt(connected)
+	}
+	if err := st.prepare(ctx, mix); err != nil {
 		return nil, errors.Join(err, st.Close())
 	}
 	return st, nil
 }
 
-func (st *Stream) open(ctx context.Context) error {
-	s := st.sender
-	o := &st.options
-	if err := o.connector().connect(ctx, st); err != nil {
-		return err
+func (st *Stream) adopt(connected *connect.QueuePair) {
+	qp := &queuePair{QueuePair: *connected, feed: st.feeds[connected.WorkerIndex]}
+	if qp.ledger.failure = qp.Unconnected; qp.Unconnected != nil {
+		st.failed.Add(1)
 	}
-	greeted := s.Now()
-	if len(st.qps) < len(st.feeds) && !o.joins {
-		s.notice("%d of the %d queues will send: a queue pair's frames must stay in order, so each uses one queue, "+
-			"and the number of connections caps the rate", len(st.qps), len(st.feeds))
-	}
-	if !o.Bare {
-		if err := st.protect(ctx); err != nil {
-			return err
-		}
-	}
-	if o.Reliable {
-		st.SetTransport(rc.Reliable)
-	}
-	if !o.Bare {
-		if err := st.Reshape(o.Shape); err != nil {
-			return err
-		}
-	}
-	if err := st.Join(ctx, o.Mix); err != nil {
-		return err
-	}
-	settle := *cmp.Or(o.Settle, &st.settle)
-	if settle > 0 {
-		s.tell("waiting %v for the collector to settle", settle)
-	}
-	if err := s.Sleep(ctx, greeted.Add(settle).Sub(s.Now())); err != nil || !o.Verify {
-		return err
-	}
-	return st.startVerifying(ctx)
-}
-
-// ports returns the RDMA-CM port of each queue pair that is wanted.
-func (st *Stream) ports() (ports []uint16) {
-	o := &st.options
-	if !o.Primitive.Traits().Lists {
-		return slices.Repeat([]uint16{o.Port}, cmp.Or(o.QPs, len(st.feeds)))
-	}
-	if o.QPs > 1 {
-		st.sender.notice("a list takes one queue pair at a time, so %v does nothing for %v; "+
-			"use %v", option.QueuePairs, o.Primitive, option.Lists)
-	}
-	for list := o.Shard.Index; list < max(1, o.Lists); list += max(1, o.Shard.Count) {
-		ports = append(ports, o.Port+uint16(list))
-	}
-	return ports
-}
-
-// params returns our side of one of so many queue pairs.
-func (st *Stream) params(f *feed, flow roce.Flow, count int) endpoint.Params {
-	return endpoint.Params{Flow: flow, LocalQPN: st.options.LocalQPN, Transport: st.sender.transport(&f.pool, count)}
-}
-
-func (st *Stream) adopt(qp *queuePair) {
-	qp.worker.Call(func(clock.Time) {
-		qp.conn.SetRKey(qp.region.RKey)
-		qp.conn.OnChange = func(clock.Time, *endpoint.Conn) { qp.feed.changed = true }
+	qp.Worker.Call(func(clock.Time) {
+		qp.Conn.OnChange = func(clock.Time, *endpoint.Conn) { qp.feed.changed = true }
 		qp.feed.qps = append(qp.feed.qps, qp)
 	})
 	st.qps = append(st.qps, qp)
 }
 
+// prepare makes a stream that has its queue pairs ready for its first run.
+func (st *Stream) prepare(ctx context.Context, mix workload.Mix) error {
+	d := st.dialer
+	connected := d.Now()
+	if err := st.protect(ctx); err != nil {
+		return err
+	}
+	st.SetTransport(connect.TransportOf(st.request.Transport))
+	if err := st.Reshape(st.request.Options, mix); err != nil {
+		return err
+	}
+	if err := st.Join(ctx, mix); err != nil {
+		return err
+	}
+	if err := d.Settle(ctx, cmp.Or(st.request.Settle, st.group.Settle), connected); err != nil || !st.request.Verify {
+		return err
+	}
+	return st.startVerifying(ctx)
+}
+
 // Layout returns the layout of the store, as the collector and the options made it.
 func (st *Stream) Layout() dta.Layout { return st.qps[0].target.Layout }
+
+// Attributes describes the queue pairs of a stream that will run no load.
+func (st *Stream) Attributes() []connect.Attributes { return st.group.Attributes() }
 
 // Use makes later runs send on the first n queue pairs alone, or with 0 on all.
 // It returns how many that is, which is fewer if the collector granted fewer.
 func (st *Stream) Use(n int) int {
 	for _, joined := range st.joined {
-		if !joined.options.Primitive.Traits().Lists {
+		if !joined.request.Traits().Lists {
 			joined.Use(n)
 		}
 	}
@@ -189,8 +195,8 @@ func (st *Stream) SetTransport(t rc.Transport) {
 	}
 	st.transport = t
 	for _, qp := range st.qps {
-		qp.worker.Call(func(clock.Time) {
-			q := qp.conn.Requester
+		qp.Worker.Call(func(clock.Time) {
+			q := qp.Conn.Requester
 			q.SetTransport(t)
 			qp.ledger.writtenOff = q.Counters.Sent - q.Acked
 			qp.ledger.entries = nil // the positions in the queue start anew
@@ -202,23 +208,15 @@ func (st *Stream) SetTransport(t rc.Transport) {
 func (st *Stream) Err() (err error) {
 	for _, member := range st.all() {
 		for _, f := range member.feeds {
-			f.worker.Call(func(now clock.Time) { err = cmp.Or(err, member.feedError(now, f)) })
+			f.worker.Call(func(now clock.Time) {
+				err = cmp.Or(err, f.worker.Endpoint.Err(now, st.dialer.Timeout()))
+				for i := 0; i < len(f.qps) && err == nil; i++ {
+					err = f.qps[i].Failure()
+				}
+			})
 		}
 	}
 	return err
-}
-
-// feedError runs on the feed's worker.
-func (st *Stream) feedError(now clock.Time, f *feed) error {
-	if err := f.worker.Endpoint.Err(now, st.sender.timeout()); err != nil {
-		return err
-	}
-	for _, qp := range f.qps {
-		if err := st.sender.failure(qp); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Close disconnects, unless the connections are to be left open. Summary still
@@ -228,39 +226,33 @@ func (st *Stream) Close() (err error) {
 		return nil
 	}
 	st.closed = true
-	if st.beforeClose != nil {
-		err = st.beforeClose()
-	}
-	if len(st.qps) > 0 {
-		st.qps[0].worker.Call(func(clock.Time) { st.writes.stopped = true })
-	}
 	for _, qp := range st.qps {
-		err = cmp.Or(err, qp.teller.close())
+		err = cmp.Or(err, qp.teller.Close())
 	}
-	var jobs []*endpoint.Job
-	for _, f := range st.feeds {
-		var conns []*endpoint.Conn
-		for _, qp := range f.qps {
-			conns = append(conns, qp.conn)
-		}
-		if !st.leaveOpen {
-			jobs = append(jobs, f.worker.Disconnect(conns))
-			continue
-		}
-		f.worker.Call(func(clock.Time) {
-			for _, c := range conns {
-				f.worker.Endpoint.Remove(c)
-			}
-		})
-	}
-	for _, job := range jobs {
-		job.Wait()
-	}
-	for _, qp := range st.extra {
-		qp.disconnect()
-	}
+	err = errors.Join(err, st.group.Close(st.stop()))
 	for _, joined := range st.joined {
 		err = errors.Join(err, joined.Close())
 	}
 	return err
+}
+
+// stop ends the posting of a program's WRITEs, and returns what the queue pairs have carried.
+func (st *Stream) stop() *connect.Outcome {
+	done := st.Progress()
+	o := &connect.Outcome{Err: st.Err(), Messages: done.Acked, Seconds: done.Seconds()}
+	if !st.dialer.Transport().AwaitsAcks() {
+		o.Messages = done.Sent
+	}
+	qp := st.qps[0]
+	qp.Worker.Call(func(clock.Time) {
+		st.writes.stopped = true
+		o.InMessage, o.Abandoned, o.Head = qp.broken, qp.abandonedFrames > 0, dta.HeadOf(qp.writer)
+	})
+	if mtu := st.dialer.Node.MTU; qp.writer != nil {
+		frames, bytes := qp.target.Cost(mtu)
+		size := max(qp.target.Size, int(bytes/frames+0.5))
+		o.MessageLen = uint64(size)
+		o.Messages /= uint64(mtu.Frames(size))
+	}
+	return o
 }

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Progress is what streams have done so far.
@@ -74,7 +75,7 @@ func (f *feed) progress(now clock.Time) *Progress {
 		ByPrimitive: f.byPrimitive, Behind: f.behind, PacedUntil: f.pacedUntil,
 	}
 	for _, qp := range f.qps {
-		done := cmp.Or(qp.frozen, &frozen{qp.conn.Requester.Counters, qp.conn.Requester.AckedAt()})
+		done := cmp.Or(qp.frozen, &frozen{qp.Conn.Requester.Counters, qp.Conn.Requester.AckedAt()})
 		p.Counters.Add(&done.Counters)
 		p.Ended = max(p.Ended, done.ackedAt)
 		p.Abandoned += qp.ledger.abandoned
@@ -89,61 +90,18 @@ func (f *feed) progress(now clock.Time) *Progress {
 	return p
 }
 
-// Summary is the result of a run, field for field as the root package exports it.
-type Summary struct {
-	Backend   string        `json:"backend"`
-	Mode      datapath.Mode `json:"mode,omitempty"`
-	Transport string        `json:"transport"`
-
-	Reports            uint64            `json:"reports"`
-	ReportsByPrimitive map[string]uint64 `json:"reports_by_primitive,omitempty"`
-	ReportsAbandoned   uint64            `json:"reports_abandoned"`
-	PathsWhole         uint64            `json:"paths_whole"`
-	PathsEvicted       uint64            `json:"paths_evicted"`
-	PathsShort         uint64            `json:"paths_short"`
-	FramesSent         uint64            `json:"frames_sent"`
-	FramesAcked        uint64            `json:"frames_acked"`
-	FramesLost         uint64            `json:"frames_lost"`
-	FramesUnconfirmed  uint64            `json:"frames_unconfirmed"`
-	Retransmits        uint64            `json:"retransmits"`
-	NAKs               uint64            `json:"naks"`
-	RNRNAKs            uint64            `json:"rnr_naks"`
-	Gaps               uint64            `json:"gaps"`
-	Timeouts           uint64            `json:"timeouts"`
-	CNPs               uint64            `json:"cnps"`
-	QueuePairs         int               `json:"qps"`
-	// DroppedLocally counts frames that this host's kernel or driver dropped on
-	// their way out, and Dropped those that came in and were of no use, by reason.
-	DroppedLocally uint64            `json:"frames_dropped_locally"`
-	Dropped        map[string]uint64 `json:"dropped,omitempty"`
-	Injected       map[string]uint64 `json:"injected,omitempty"`
-	// These three are those of node.Arrivals.
-	ViaOtherQueues uint64 `json:"frames_via_other_queues"`
-	Steering       string `json:"steering_command,omitempty"`
-	DroppedInNIC   uint64 `json:"frames_dropped_in_nic"`
-
-	Seconds                 float64 `json:"seconds"`
-	FramesPerSecond         float64 `json:"frames_per_second"`
-	ReportsPerSecond        float64 `json:"reports_per_second"`
-	OfferedReportsPerSecond float64 `json:"offered_reports_per_second,omitempty"`
-	WireGbps                float64 `json:"wire_gbps"`
-	PayloadGbps             float64 `json:"payload_gbps"`
-	Verified                *bool   `json:"verified,omitempty"`
-	VerifiedBytes           uint64  `json:"verified_bytes,omitempty"`
-}
-
-// Summary adds the link's counts to the progress of the sender's streams. It may
+// Summarize adds the link's counts to the progress of a dialer's streams. It may
 // be called from any goroutine, also after Close.
-func (s *Sender) Summary(p Progress) Summary {
-	link, injected := s.Node.Counters()
-	if !s.options.Transport.AwaitsAcks() {
+func Summarize(d *connect.Dialer, p Progress) scenario.Summary {
+	link, injected := d.Node.Counters()
+	if !d.Transport().AwaitsAcks() {
 		p.Lost = min(link.Port.TxDropped, p.Sent)
 	}
-	arrivals := s.Node.Arrivals()
-	summary := Summary{
-		Backend:            s.Node.Info.Backend,
-		Mode:               s.Node.Info.Mode,
-		Transport:          s.options.Transport.String(),
+	arrivals := d.Node.Arrivals()
+	summary := scenario.Summary{
+		Backend:            d.Node.Info.Backend,
+		Mode:               d.Node.Info.Mode,
+		Transport:          d.Transport().String(),
 		Reports:            p.Reports,
 		ReportsByPrimitive: p.ByPrimitive.ByName(),
 		ReportsAbandoned:   p.Abandoned,
@@ -179,16 +137,28 @@ func (s *Sender) Summary(p Progress) Summary {
 	return summary
 }
 
-// Summary is the sender's summary of this stream alone.
-func (st *Stream) Summary() Summary {
-	summary := st.sender.Summary(st.Progress())
+// Unopened returns the summary of a sender that did not get as far as its link.
+func Unopened(o *scenario.Options) scenario.Summary {
+	return scenario.Summary{
+		Backend: string(cmp.Or(o.Link.Backend, scenario.Auto)), Transport: string(connect.DefaultTransport(o)),
+	}
+}
+
+// Summary is the summary of a dialer that has only this stream.
+func (st *Stream) Summary() scenario.Summary {
+	s := Summarize(st.dialer, st.Progress())
+	st.note(func(known *scenario.Summary) {
+		s.OfferedReportsPerSecond, s.Verified, s.VerifiedBytes = known.OfferedReportsPerSecond, known.Verified,
+			known.VerifiedBytes
+		s.Workload, s.Steps, s.Sources, s.SourcesSpread = known.Workload, known.Steps, known.Sources,
+			known.SourcesSpread
+	})
+	return s
+}
+
+// note has f read or change the parts of the summary that are known only between runs.
+func (st *Stream) note(f func(*scenario.Summary)) {
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
-	if c := st.comparison; c.Compared > 0 {
-		same := c.Different == 0
-		summary.Verified = &same
-		summary.VerifiedBytes = c.Compared
-	}
-	summary.OfferedReportsPerSecond = st.offered
-	return summary
+	f(&st.outcome)
 }

@@ -6,67 +6,18 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// StepSummary is what happened during one step of a load. Reports and latency belong to the
-// step in which they were due, and the other counts to that in which they grew. Those of the
-// wait at the end go to the last step.
-type StepSummary struct {
-	Seconds                 float64 `json:"seconds"`
-	OfferedReportsPerSecond float64 `json:"offered_reports_per_second"`
-	ReportsPerSecond        float64 `json:"reports_per_second"`
-	Reports                 uint64  `json:"reports"`
-	FramesSent              uint64  `json:"frames_sent"`
-	FramesAcked             uint64  `json:"frames_acked"`
-	FramesLost              uint64  `json:"frames_lost"`
-	Retransmits             uint64  `json:"retransmits"`
-	NAKs                    uint64  `json:"naks"`
-	CNPs                    uint64  `json:"cnps"`
-
-	Latency   latency.Percentiles `json:"latency_us"`
-	Histogram []latency.Bucket    `json:"latency_histogram_ns,omitempty"`
-}
-
-// AddSteps adds the steps of another sender to a sum, in the sum's memory.
-func AddSteps(sum, steps []StepSummary) []StepSummary {
-	for i := range steps {
-		if i == len(sum) {
-			sum = append(sum, StepSummary{})
-		}
-		sum[i].add(&steps[i])
-	}
-	return sum
-}
-
-func (s *StepSummary) add(d *StepSummary) {
-	s.Seconds = max(s.Seconds, d.Seconds)
-	s.OfferedReportsPerSecond += d.OfferedReportsPerSecond
-	s.Reports += d.Reports
-	s.FramesSent += d.FramesSent
-	s.FramesAcked += d.FramesAcked
-	s.FramesLost += d.FramesLost
-	s.Retransmits += d.Retransmits
-	s.NAKs += d.NAKs
-	s.CNPs += d.CNPs
-	if s.Seconds > 0 {
-		s.ReportsPerSecond = float64(s.Reports) / s.Seconds
-	}
-	all := latency.NewHistogram()
-	all.Add(s.Histogram...)
-	all.Add(d.Histogram...)
-	s.Latency = all.Percentiles()
-	s.Histogram = all.Buckets()
-}
-
-// Timeline takes the counts of each step from the workers of a run. The zero Timeline is ready for use.
-type Timeline struct {
+// timeline takes the counts of each step from the workers of a run. The zero timeline is ready for use.
+type timeline struct {
 	mutex   sync.Mutex
 	watches []*stepWatch
 }
 
-// Steps returns the steps that the run has reached. Call it when the run has ended.
-func (t *Timeline) Steps() (steps []StepSummary) {
+// steps returns the steps that the run has reached. Call it when the run has ended.
+func (t *timeline) steps() (steps []scenario.StepSummary) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	for _, w := range t.watches {
@@ -75,7 +26,7 @@ func (t *Timeline) Steps() (steps []StepSummary) {
 				w.done[i].Histogram = histogram.Buckets()
 			}
 		}
-		steps = AddSteps(steps, w.done)
+		steps = result.AddSteps(steps, w.done)
 	}
 	return steps
 }
@@ -85,14 +36,14 @@ type stepWatch struct {
 	steps []scenario.Step
 	share float64 // of the steps' rates that this generator answers for
 
-	samples    []time.Duration // of this turn
-	done       []StepSummary
+	samples    []time.Duration // of this poll
+	done       []scenario.StepSummary
 	histograms []*latency.Histogram // by step; nil before its first sample
 	begun      clock.Time           // the present step
 	before     Progress             // when it began
 }
 
-func (t *Timeline) watch(steps []scenario.Step, share float64, start clock.Time) *stepWatch {
+func (t *timeline) watch(steps []scenario.Step, share float64, start clock.Time) *stepWatch {
 	if t == nil || len(steps) == 0 {
 		return nil
 	}
@@ -105,15 +56,15 @@ func (t *Timeline) watch(steps []scenario.Step, share float64, start clock.Time)
 	return w
 }
 
-// sample notes a latency. Requesters take those before the generator has its turn, at that turn's time.
+// sample notes a latency. Requesters take those before the generator has its poll, at that poll's time.
 func (w *stepWatch) sample(sample time.Duration) {
 	if w != nil {
 		w.samples = append(w.samples, sample)
 	}
 }
 
-// turn sorts the samples into the steps in which their frames were due.
-func (w *stepWatch) turn(now clock.Time) {
+// poll sorts the samples into the steps in which their frames were due.
+func (w *stepWatch) poll(now clock.Time) {
 	if w == nil {
 		return
 	}
@@ -168,7 +119,7 @@ func (w *stepWatch) handOver() {
 func (w *stepWatch) close(length time.Duration, p *Progress) {
 	before := &w.before
 	p.Lost = max(p.Lost, before.Lost) // it falls when a frame arrives late
-	w.done = append(w.done, StepSummary{
+	w.done = append(w.done, scenario.StepSummary{
 		Seconds:                 length.Seconds(),
 		OfferedReportsPerSecond: w.share * w.steps[len(w.done)].Rate.Value,
 		Reports:                 p.Reports - before.Reports,

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,13 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/verify"
+	"github.com/rocegen/rocegen/scenario"
+)
+
+// The failures of a verification.
+var (
+	ErrUnverified = errors.New("unverified")
+	ErrDifferent  = errors.New("verification failed")
 )
 
 // verifiedRegion is a region that the stream writes to, and what it should hold.
@@ -28,9 +36,14 @@ func (st *Stream) startVerifying(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, r := range st.regions {
+		if st.request.Memory != nil { // a collector in this process is sized for the run, which will cover its region
+			r.Prefault()
+		}
+	}
 	for i, qp := range st.qps {
-		qp.worker.Call(func(clock.Time) {
-			qp.conn.OnSend = func(b *rc.Burst, fresh int) { qp.model.Observe(i, b, fresh) }
+		qp.Worker.Call(func(clock.Time) {
+			qp.Conn.OnSend = func(b *rc.Burst, fresh int) { qp.model.Observe(i, b, fresh) }
 		})
 	}
 	return nil
@@ -39,13 +52,13 @@ func (st *Stream) startVerifying(ctx context.Context) error {
 // modelRegion tells regions apart, as a collector may give each connection its own.
 func (st *Stream) modelRegion(qp *queuePair) {
 	for _, r := range st.regions {
-		if r.reader.port == qp.port && r.reader.region.Addr == qp.region.Addr {
+		if r.reader.Port == qp.Port && r.reader.Region.Addr == qp.Region.Addr {
 			qp.model = r.Model
 			r.Share(&qp.target.Layout)
 			return
 		}
 	}
-	qp.model = verify.New(qp.region.Addr, st.regionLen(qp, &qp.target))
+	qp.model = verify.New(qp.Region.Addr, st.regionLen(&qp.QueuePair, &qp.target))
 	st.regions = append(st.regions, verifiedRegion{qp.model, qp})
 }
 
@@ -54,7 +67,7 @@ func (st *Stream) modelRegion(qp *queuePair) {
 func (st *Stream) readBeforeRun(ctx context.Context, r verifiedRegion) error {
 	qp := r.reader
 	t := &qp.target
-	guessedHead := t.Primitive.Traits().Lists && qp.mark == nil && qp.head == nil && !st.options.Overwrite
+	guessedHead := t.Primitive.Traits().Lists && qp.Mark == nil && qp.Head == nil && !st.request.Overwrite
 	if !guessedHead && !t.Effect().Atomic {
 		return nil
 	}
@@ -72,7 +85,7 @@ func (st *Stream) readBeforeRun(ctx context.Context, r verifiedRegion) error {
 	if err == nil && !empty {
 		err = usage.Errorf("%s tells no head, and its list is not empty from slot %d on, so nothing was sent; "+
 			"give %v the slot behind its last entry, or %v",
-			st.sender.name(qp.port), t.Head, option.Head, option.Overwrite)
+			qp.Name(), t.Head, option.Head, option.Overwrite)
 	}
 	return err
 }
@@ -88,9 +101,9 @@ func pageRange(from, to uint64) (indices []uint64) {
 func (st *Stream) readBeforeAtomic(ctx context.Context, offset uint64) error {
 	qp := st.qps[0]
 	known := false
-	_, err := st.sender.await(ctx, qp, clock.Never, func(clock.Time) bool {
-		idle := st.writes.empty() && qp.conn.Requester.Idle()
-		known = !qp.usable() || idle && qp.model.Written(offset) && qp.model.Written(offset+7)
+	_, err := qp.Await(ctx, clock.Never, func(clock.Time) bool {
+		idle := st.writes.empty() && qp.Conn.Requester.Idle()
+		known = !qp.Usable() || idle && qp.model.Written(offset) && qp.model.Written(offset+7)
 		return idle || known
 	})
 	if err != nil || known {
@@ -107,21 +120,13 @@ func (st *Stream) fence() {
 	}
 }
 
-// Prefault takes the memory for all that a verification may have to keep, so that
-// the run meets no page faults. It is for regions that the run will cover.
-func (st *Stream) Prefault() {
-	for _, r := range st.regions {
-		r.Prefault()
-	}
-}
-
 // awaitExecuted waits until the collector has dealt with a queue pair's frames. With ACKs, the end
 // of a run says that already. Without them, the answer to a probe does.
 func (st *Stream) awaitExecuted(ctx context.Context, qp *queuePair) error {
-	if st.sender.options.Transport.AwaitsAcks() {
+	if st.dialer.Transport().AwaitsAcks() {
 		return nil
 	}
-	_, _, err := st.sender.locate(ctx, qp, true, clock.Never)
+	_, _, err := qp.Locate(ctx, true, clock.Never)
 	return err
 }
 
@@ -131,50 +136,40 @@ type pageUser func(index uint64, held []byte)
 // read READs pages of a region, reliably whatever the transport. It comes after awaitExecuted.
 func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, use pageUser) error {
 	const atOnce = 64
-	s := st.sender
 	qp := r.reader
-	q := qp.conn.Requester
-	qp.worker.Call(func(clock.Time) {
+	q := qp.Conn.Requester
+	qp.Worker.Call(func(clock.Time) {
 		q.SetTransport(rc.Reliable)
 		qp.frozen = &frozen{q.Counters, q.AckedAt()}
 	})
 	buffer := make([]byte, min(len(pages), atOnce)*verify.PageLen)
 	held := func(i int, index uint64) []byte { return buffer[i*verify.PageLen:][:r.LenOf(index)] }
 	for some := range slices.Chunk(pages, atOnce) {
-		qp.worker.Call(func(clock.Time) {
+		qp.Worker.Call(func(clock.Time) {
 			for i, index := range some {
 				into := held(i, index)
-				addr := qp.region.Addr + index*verify.PageLen
+				addr := qp.Region.Addr + index*verify.PageLen
 				q.Post(&rc.Message{Operation: rc.Read, Addr: addr, Length: len(into), Data: into})
 			}
 		})
-		var failure error
-		_, err := s.await(ctx, qp, clock.Never, func(clock.Time) bool {
-			failure = s.failure(qp)
-			return failure != nil || q.Idle()
-		})
-		if failure != nil {
-			return fmt.Errorf("READ the region for %v: %w", option.Verify, failure)
-		}
-		if err != nil {
-			return err
+		if err := qp.AwaitUsable(ctx, func(clock.Time) bool { return q.Idle() }); err != nil {
+			return fmt.Errorf("READ the region back: %w", err)
 		}
 		for i, index := range some {
 			use(index, held(i, index))
 		}
 	}
-	qp.worker.Call(func(clock.Time) {
-		q.SetTransport(s.options.Transport)
+	qp.Worker.Call(func(clock.Time) {
+		q.SetTransport(st.transport)
 		q.Restore(qp.frozen.Counters, qp.frozen.ackedAt)
 		qp.frozen = nil
 	})
 	return nil
 }
 
-// Verify compares every byte that the stream wrote with what the collector holds. It needs
-// StreamOptions.Verify. It READs the bytes back, unless memory is set: that returns the region
-// of each port of a collector in this process.
-func (st *Stream) Verify(ctx context.Context, memory func(port uint16) []byte) error {
+// Verify compares every byte that the stream wrote with what the collector holds. It needs Options.Verify.
+func (st *Stream) Verify(ctx context.Context) error {
+	memory := st.request.Memory
 	for _, member := range st.all() {
 		if member.broken() {
 			return fmt.Errorf("the run is %w: it was stopped in the middle of a message, which no READ can follow",
@@ -190,7 +185,7 @@ func (st *Stream) Verify(ctx context.Context, memory func(port uint16) []byte) e
 	for _, r := range st.regions {
 		compare := func(index uint64, held []byte) { r.Compare(index, held, &c) }
 		if memory != nil {
-			region := memory(r.reader.port)
+			region := memory(r.reader.Port)
 			for _, index := range r.Kept() {
 				compare(index, region[index*verify.PageLen:][:r.LenOf(index)])
 			}
@@ -198,9 +193,9 @@ func (st *Stream) Verify(ctx context.Context, memory func(port uint16) []byte) e
 			return err
 		}
 	}
-	st.mutex.Lock()
-	defer st.mutex.Unlock()
-	st.comparison = c
+	if same := c.Different == 0; c.Compared > 0 {
+		st.note(func(s *scenario.Summary) { s.Verified, s.VerifiedBytes = &same, c.Compared })
+	}
 	if c.Different > 0 {
 		return fmt.Errorf("%w: %d of %d bytes differ from what was sent, the first at offset %d; frames were lost, "+
 			"another sender wrote there, or the collector cleared its memory (raise %v)",

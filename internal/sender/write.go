@@ -1,7 +1,6 @@
 package sender
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -22,7 +21,7 @@ type writeQueue struct {
 	at      int    // in its records
 	stopped bool
 
-	_      [64]byte    // the worker reads this at every turn
+	_      [64]byte    // the worker reads this at every poll
 	filled atomic.Bool // filling is not empty
 
 	_       [64]byte // the program writes these at every WRITE
@@ -81,7 +80,6 @@ func (w *writes) add(addr uint64, data []byte) {
 // while the collector is behind. A run that begins afterwards waits for the WRITE,
 // as does one that is still taking reports.
 func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
-	s := st.sender
 	qp := st.qps[0]
 	if err := st.checkMessage(rc.Write, offset, len(data)); err != nil {
 		return err
@@ -89,22 +87,17 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	q := &st.writes
 	if !q.started {
 		q.started = true
-		qp.worker.Go(context.Background(), func(clock.Time) (clock.Time, bool) { return st.postWrites(qp) })
+		qp.Worker.Go(context.Background(), func(clock.Time) (clock.Time, bool) { return st.postWrites(qp) })
 	}
 	for {
 		waiting, err := q.add(qp.target.Addr+offset, data)
 		if waiting == 1 {
-			qp.worker.Wake()
+			qp.Worker.Wake()
 		}
 		if waiting > 0 || err != nil {
 			return err
 		}
-		var failure error
-		_, err = s.await(ctx, qp, clock.Never, func(clock.Time) bool {
-			failure = s.failure(qp)
-			return failure != nil || !q.filled.Load()
-		})
-		if err := cmp.Or(failure, err); err != nil {
+		if err := qp.AwaitUsable(ctx, func(clock.Time) bool { return !q.filled.Load() }); err != nil {
 			return err
 		}
 	}
@@ -137,17 +130,17 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 	if q.stopped {
 		return clock.Never, true
 	}
-	if !qp.usable() {
+	if !qp.Usable() {
 		q.mutex.Lock()
 		defer q.mutex.Unlock()
-		q.failure = st.sender.failure(qp)
+		q.failure = qp.Failure()
 		return clock.Never, false
 	}
-	for !q.empty() && qp.conn.Requester.HasRoom() {
+	for !q.empty() && qp.Conn.Requester.HasRoom() {
 		if q.next == len(q.posting.runs) {
 			q.swap()
 		} else {
-			q.postRun(qp.conn.Requester)
+			q.postRun(qp.Conn.Requester)
 		}
 	}
 	return clock.Never, false

@@ -101,7 +101,7 @@ func (t *Translator) divertAdmitted(own netip.Addr) (err error) {
 	r := &rounds{ipv4: own.Is4(), take: t.Take, readSocket: func() { wire.drain(t.fromSocket) }}
 	t.screening.rounds.Store(r)
 	to := netip.AddrPortFrom(own, t.sockets.port())
-	wire.control(func(fd int) { r.kernel, err = t.sender.Node.DivertAdmitted(to, fd) })
+	wire.control(func(fd int) { r.kernel, err = t.dialer.Node.DivertAdmitted(to, fd) })
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (t *Translator) Admitting() string {
 		return t.options.Allow.String()
 	}
 	texts := []string{admission.Rule{}.String()}
-	if wire := t.sender.Node.Path.Wire; t.sender.Node.Path.Foreign && t.inroads.release != nil {
+	if wire := t.dialer.Node.Path.Wire; t.dialer.Node.Path.Foreign && t.inroads.release != nil {
 		texts = append(texts, admission.Rule{Only: t.inroads.subnets[wire.Index], Why: node.NotOwned}.String())
 	}
 	if t.options.Intercept {

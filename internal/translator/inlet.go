@@ -3,7 +3,6 @@ package translator
 import (
 	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -88,11 +87,11 @@ func (to *Inlet) resolve(reports uint64, doubtful bool) {
 }
 
 // Feed writes the backlog to a stream, until the stream fails, ctx ends or the intake is closed
-// and all is written. latency is that of sender.Load.
-func (to *Inlet) Feed(ctx context.Context, stream *sender.Stream, latency func(int, time.Duration)) error {
+// and all is written.
+func (to *Inlet) Feed(ctx context.Context, stream *sender.Stream) error {
 	before := stream.Progress()
 	for {
-		err := stream.Run(ctx, sender.Load{Workload: to.backlog, Latency: latency})
+		err := stream.Run(ctx, sender.Load{Workload: to.backlog})
 		after := stream.Progress()
 		doubtful := after.Abandoned > before.Abandoned || after.Sent-after.Acked > before.Sent-before.Acked
 		if to.ran(after.Reports-before.Reports, doubtful, err == nil && ctx.Err() == nil) {

@@ -56,7 +56,7 @@ func (t *Translator) findInterfaces() error {
 	o := &t.options
 	t.inroads.subnets = map[int]admission.Sources{}
 	o.Intercept = o.Intercept || len(o.InterceptOn) > 0
-	if o.Intercept && t.config.Link.Backend == scenario.Null {
+	if o.Intercept && t.dialer.Options.Link.Backend == scenario.Null {
 		return usage.Errorf("%v null hears nothing, so it cannot --intercept", option.Backend)
 	}
 	if o.Intercept && o.Listen.Addr().IsLoopback() {
@@ -94,17 +94,17 @@ func (t *Translator) listenOnInterface() error {
 	if t.options.Listen.Addr().IsValid() {
 		return nil
 	}
-	return t.sockets.add(t.sender.Node.Path.Routed, t.options.Intercept)
+	return t.sockets.add(t.dialer.Node.Path.Routed, t.options.Intercept)
 }
 
 // collector returns the destination of the reports that are addressed to the collector.
 func (t *Translator) collector() netip.AddrPort {
-	return netip.AddrPortFrom(t.sender.Node.Path.Dst, t.sockets.port())
+	return netip.AddrPortFrom(t.dialer.Node.Path.Dst, t.sockets.port())
 }
 
 func (t *Translator) openInroads() error {
 	in := &t.inroads
-	node := t.sender.Node
+	node := t.dialer.Node
 	if err := in.expect(node.Path.Routed, node.Path.Wire); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (t *Translator) openInroads() error {
 				"so a host that forwards still passes them on", wire.Name, t.collector()))
 		}
 	}
-	if !copied && t.config.Link.Backend != scenario.Null && t.config.Link.Network == nil {
+	if !copied && t.dialer.Options.Link.Backend != scenario.Null && t.dialer.Options.Link.Network == nil {
 		in.stopWatching, _ = packet.WatchUDP(t.collector(), t.hint) // a hint is worth no failure
 	}
 	return nil
@@ -141,7 +141,7 @@ func (t *Translator) openInroads() error {
 func (t *Translator) divert() (err error) {
 	var addresses []netip.Addr
 	listens := t.options.Listen.Addr()
-	path := t.sender.Node.Path
+	path := t.dialer.Node.Path
 	own := path.Src
 	served := !listens.IsValid() || listens == own || listens.IsUnspecified() && (listens.Is6() || own.Is4())
 	judged := served && t.options.Allow == nil && !path.Foreign
@@ -154,7 +154,7 @@ func (t *Translator) divert() (err error) {
 	if addresses == nil && !judged {
 		return nil
 	}
-	t.inroads.release, err = t.sender.Node.Divert(addresses, t.sockets.port(), t.fromLink(t.admittedOn(path.Wire)))
+	t.inroads.release, err = t.dialer.Node.Divert(addresses, t.sockets.port(), t.fromLink(t.admittedOn(path.Wire)))
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return nil
@@ -171,7 +171,7 @@ func (t *Translator) hint(index int) {
 		return
 	}
 	flags := "--intercept"
-	if index != t.sender.Node.Path.Wire.Index {
+	if index != t.dialer.Node.Path.Wire.Index {
 		flags += " --intercept-iface " + iface.Name
 	}
 	t.notice(fmt.Sprintf("reports addressed to the collector, %v, arrive on %s and are not translated; "+
@@ -183,7 +183,7 @@ func (t *Translator) Diverted() string {
 	if t.inroads.release == nil {
 		return ""
 	}
-	return t.sender.Node.Path.Wire.Name
+	return t.dialer.Node.Path.Wire.Name
 }
 
 // Intercepted returns the destination of the reports that are intercepted, and the
@@ -197,7 +197,7 @@ func (t *Translator) Intercepted() (to netip.AddrPort, interfaces []string) {
 
 func (t *Translator) droppedInRings() (frames uint64) {
 	if t.inroads.release != nil { // a full ring does not tell a report from an ACK
-		link, _ := t.sender.Node.Counters()
+		link, _ := t.dialer.Node.Counters()
 		frames = link.Port.RxDropped
 	}
 	for _, tap := range t.inroads.taps {
@@ -223,7 +223,7 @@ func (t *Translator) closeInroads() (err error) {
 	if r := t.screening.rounds.Load(); r != nil && r.kernel != nil {
 		r.kernel.Close()
 	}
-	for _, worker := range t.sender.Node.Workers {
+	for _, worker := range t.dialer.Node.Workers {
 		turns := 0
 		worker.Go(context.Background(), func(now clock.Time) (clock.Time, bool) {
 			const enough = 1024 // to read a full ring

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 // The pauses between two attempts to reach a store: one that was lost, and one
@@ -23,7 +25,7 @@ const (
 type outlet struct {
 	translator *Translator
 	name       string
-	options    sender.StreamOptions
+	options    connect.Request
 	inlet      *Inlet
 	width      int // of what the inlet's backlog holds
 	refused    bool
@@ -44,7 +46,7 @@ type outletCounts struct {
 // connect makes one attempt. From its success on, reports are queued.
 func (o *outlet) connect(ctx context.Context) error {
 	t := o.translator
-	stream, err := t.sender.Connect(ctx, o.options)
+	stream, err := sender.Connect(ctx, t.dialer, o.options, workload.Mix{})
 	if err != nil {
 		return err
 	}
@@ -55,7 +57,7 @@ func (o *outlet) connect(ctx context.Context) error {
 	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
 		o.width = layout.Width()
 		o.past.stranded = o.inlet.accepted - o.past.Reports
-		o.inlet.open(NewBacklog(len(t.sender.Node.Workers), t.options.Backlog))
+		o.inlet.open(NewBacklog(len(t.dialer.Node.Workers), t.options.Backlog))
 		if t.intake.closed {
 			o.inlet.backlog.Close()
 		}
@@ -73,7 +75,7 @@ func (o *outlet) connect(ctx context.Context) error {
 // whose port nothing listens is not missed.
 func (o *outlet) refuse(err error) {
 	t := o.translator
-	if o.inlet.optional && sender.NotListening(err) {
+	if o.inlet.optional && connect.NotListening(err) {
 		return
 	}
 	if !o.refused {
@@ -91,7 +93,7 @@ func (o *outlet) refuse(err error) {
 func (o *outlet) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
-			err := o.inlet.Feed(sending, o.stream, o.translator.options.Latency)
+			err := o.inlet.Feed(sending, o.stream)
 			o.retire()
 			if stopping.Err() != nil {
 				return nil // the summary tells what is unconfirmed
@@ -115,7 +117,7 @@ func (o *outlet) run(stopping, sending context.Context) error {
 			o.translator.notice("connected to the " + o.name)
 		case errors.Is(err, datapath.ErrLinkGone):
 			return err
-		case errors.Is(err, sender.ErrRejected), errors.Is(err, sender.ErrUnsuitable), errors.Is(err, usage.Err):
+		case errors.Is(err, connect.ErrRejected), errors.Is(err, connect.ErrUnsuitable), errors.Is(err, usage.Err):
 			o.refuse(err)
 		}
 	}

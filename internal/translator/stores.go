@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -22,10 +22,12 @@ const usualLists = 4
 // plan makes an outlet for each store that the collector may have.
 func (t *Translator) plan() error {
 	o := &t.options
+	request := t.dialer.Request(connect.Relay)
+	request.Lists = 0 // each has a stream of its own
 	// Only a handshake tells whether a list is there.
-	learns := o.Lists == 0 && !t.config.Stream.OneStore && len(o.Sender.Remote) == 0 &&
-		t.config.Link.Backend != scenario.Null
-	lists := cmp.Or(o.Lists, usualLists)
+	learns := o.Sender.Lists == 0 && !request.NamesOneStore() && len(o.Sender.Remote) == 0 &&
+		t.dialer.Options.Link.Backend != scenario.Null
+	lists := cmp.Or(o.Sender.Lists, usualLists)
 	if learns {
 		lists = dta.MaxLists
 	}
@@ -38,24 +40,24 @@ func (t *Translator) plan() error {
 			stores = lists
 		}
 		for i := range stores {
-			out := &outlet{translator: t, name: p.String() + " store", options: t.config.Stream, inlet: t.intake.add(p)}
-			out.options.Primitive = p
+			out := &outlet{translator: t, name: p.String() + " store", options: request, inlet: t.intake.add(p)}
+			out.options.Primitive = p.Name()
 			out.options.Port = p.Port() + uint16(i)
 			if p.Traits().Lists {
 				out.name = fmt.Sprintf("%v list %d", p, i)
-				out.options.QPs = 0
+				out.options.QueuePairs = 0
 			}
 			if learns && i > 0 {
 				out.inlet.optional = true
 				t.outlets[len(t.outlets)-1].next = out
 			}
-			if err := out.options.Check(&t.config.Options); err != nil {
+			if err := t.dialer.Check(&out.options); err != nil {
 				return err
 			}
 			t.outlets = append(t.outlets, out)
 		}
 	}
-	if t.config.Stream.OneStore && len(t.outlets) > 1 {
+	if request.NamesOneStore() && len(t.outlets) > 1 {
 		return usage.Errorf("there are %d stores to write to, and %v or an %v with no port "+
 			"names one; give each store a remote with its port, or translate one primitive",
 			len(t.outlets), option.Region, option.Remote)
@@ -70,17 +72,19 @@ type attempt struct {
 }
 
 func (a attempt) connected() bool { return a.err == nil }
-func (a attempt) final() bool     { return errors.Is(a.err, usage.Err) || sender.Interrupted(a.err) }
+func (a attempt) final() bool {
+	return errors.Is(a.err, usage.Err) || errors.Is(a.err, context.Canceled)
+}
 
 // answered reports whether the collector has the store, even if it does not grant it.
 func (a attempt) answered() bool {
-	return a.err == nil || errors.Is(a.err, sender.ErrUnsuitable) ||
-		errors.Is(a.err, sender.ErrRejected) && !sender.NotListening(a.err)
+	return a.err == nil || errors.Is(a.err, connect.ErrUnsuitable) ||
+		errors.Is(a.err, connect.ErrRejected) && !connect.NotListening(a.err)
 }
 
 // connect tries all stores, until one answers or the wait is over.
 func (t *Translator) connect(ctx context.Context) error {
-	giveUp := time.Now().Add(t.config.Wait)
+	giveUp := time.Now().Add(t.options.Sender.Wait)
 	for told := false; ; told = true {
 		attempts := t.connectOnce(ctx)
 		if i := slices.IndexFunc(attempts, attempt.final); i >= 0 {
@@ -98,7 +102,7 @@ func (t *Translator) connect(ctx context.Context) error {
 			return cmp.Or(ctx.Err(), attempts[0].err)
 		}
 		if !told {
-			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.config.Wait, attempts[0].err))
+			t.notice(fmt.Sprintf("waiting up to %v for the collector: %v", t.options.Sender.Wait, attempts[0].err))
 		}
 		time.Sleep(retryLost)
 	}

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // tooHigh is why a postcard above Options.MaxValue is rejected.
@@ -21,7 +22,7 @@ const tooHigh = "value_too_high"
 // dropped, repeated, queued and awaited add up to all that arrived; at the end none is
 // queued or awaited. Of the reports, those abandoned were not wholly sent when their connection ended.
 type Summary struct {
-	rocegen.Summary
+	scenario.Summary
 	ReportsRejected uint64 `json:"reports_rejected"`
 	ReportsDropped  uint64 `json:"reports_dropped"`
 	ReportsQueued   uint64 `json:"reports_queued,omitempty"`
@@ -36,7 +37,6 @@ type Summary struct {
 	// they were sent.
 	FramesAbandoned uint64 `json:"frames_abandoned"`
 	Reconnects      uint64 `json:"reconnects"`
-	Error           string `json:"error,omitempty"`
 	// Stores is how many are connected.
 	Stores int `json:"-"`
 	// unserved is that of intakeCounts.
@@ -58,7 +58,7 @@ func (t *Translator) Summary() Summary {
 		s.FramesAbandoned += c.unsent
 		s.Reconnects += c.reconnects
 	}
-	s.Summary = rocegen.Summary(t.sender.Summary(progress))
+	s.Summary = sender.Summarize(t.dialer, progress)
 
 	accepted := t.intake.Accepted()
 	t.intake.mutex.Lock()
@@ -113,10 +113,10 @@ func (t *Translator) losses() (err error) {
 		err = errors.Join(err, fmt.Errorf("%s postcards were %w (%s), as no query would have found them; "+
 			"raise %v", units.Grouped(n), dta.ErrLost, tooHigh, option.MaxValue))
 	}
-	if t.config.Transport.Resends() && s.FramesAcked != s.FramesSent {
+	if t.dialer.Transport().Resends() && s.FramesAcked != s.FramesSent {
 		err = errors.Join(err,
 			fmt.Errorf("%d frames were %w when their connection ended; the collector may or may not have them, "+
-				"and they were not sent again", s.FramesSent-s.FramesAcked, sender.ErrUnconfirmed))
+				"and they were not sent again", s.FramesSent-s.FramesAcked, connect.ErrUnconfirmed))
 	}
 	return err
 }

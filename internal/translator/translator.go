@@ -15,12 +15,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/hook"
 	"github.com/rocegen/rocegen/internal/host/admission"
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // DefaultBacklog is how many reports may wait for each store.
@@ -31,29 +31,25 @@ const ringLen = 1 << 14
 
 // Options describes a translator.
 type Options struct {
-	// Sender is for every store; its primitive, port and lists are set for each.
-	Sender rocegen.Options
+	// Sender is for every store, whose primitive and port are set for each. Its Lists is by default as
+	// many as the collector has.
+	Sender scenario.Options
 	// Listen has no address for loopback and the interface that leads to the collector.
 	Listen netip.AddrPort
 	// Allow, unless nil, is who may report, in place of what the firewall lets in.
 	Allow      admission.Sources
 	Primitives []dta.Primitive
-	// Lists is the number of Append lists, or 0 for as many as the collector has.
-	Lists   int
-	Backlog int
+	Backlog    int
 	// Intercept also takes the reports that are addressed to the collector, at the port of
 	// Listen: on the collector's interface, and on those of InterceptOn.
 	Intercept   bool
 	InterceptOn []string
-	// Latency is that of sender.Load.
-	Latency func(worker int, sample time.Duration)
 }
 
 // Translator is a running translator.
 type Translator struct {
 	options   Options
-	config    sender.Config
-	sender    *sender.Sender
+	dialer    *connect.Dialer
 	sockets   sockets
 	intake    *Intake
 	outlets   []*outlet
@@ -71,11 +67,11 @@ type Translator struct {
 func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
 	t := &Translator{options: o}
 	t.intake = NewIntake(rand.Uint32(), t.sockets.answer)
-	if t.config, err = hook.Configure(&o.Sender); err != nil {
+	o.Sender.Wait = 0 // the dialer would also wait for stores that a running collector lacks
+	if t.dialer, err = connect.New(host, o.Sender); err != nil {
 		return nil, err
 	}
-	t.config.Stream.Caching.Live = true
-	t.intake.unacknowledged = !t.config.Transport.AwaitsAcks()
+	t.intake.unacknowledged = !t.dialer.Transport().AwaitsAcks()
 	if err := t.plan(); err != nil {
 		return nil, err
 	}
@@ -85,10 +81,7 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 	if err := t.sockets.open(o.Listen); err != nil {
 		return nil, err
 	}
-	options := t.config.Options
-	options.Link.RxBuffers = ringLen
-	options.Wait = 0 // it would also wait for stores that a running collector lacks
-	if t.sender, err = sender.Open(ctx, host, options); err != nil {
+	if err = t.dialer.Open(ctx, node.Options{RxBuffers: ringLen}); err != nil {
 		return nil, errors.Join(err, t.sockets.close())
 	}
 	err = t.listenOnInterface()
@@ -105,12 +98,12 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 				out.retire()
 			}
 		}
-		return nil, errors.Join(err, t.sockets.close(), t.sender.Close())
+		return nil, errors.Join(err, t.sockets.close(), t.dialer.Close())
 	}
 	return t, nil
 }
 
-func (t *Translator) notice(text string) { t.config.Link.Notice(text) }
+func (t *Translator) notice(text string) { t.dialer.Options.Link.Notice(text) }
 
 // Take translates datagrams that have arrived. Any goroutine may call it.
 func (t *Translator) Take(batch []datapath.Datagram) { t.intake.Take(batch) }
@@ -155,7 +148,7 @@ func (t *Translator) Run(ctx context.Context) error {
 	t.mutex.Lock()
 	t.ended = true
 	t.mutex.Unlock()
-	return errors.Join(cmp.Or(errs...), inroadsErr, t.sockets.close(), t.sender.Close(), t.losses())
+	return errors.Join(cmp.Or(errs...), inroadsErr, t.sockets.close(), t.dialer.Close(), t.losses())
 }
 
 // abandonWhenStuck ends the sending once the collector has stopped taking what is queued.

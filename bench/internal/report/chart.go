@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -85,11 +85,11 @@ func timeAxis(least, most float64) (a axis, ticks []tick) {
 }
 
 // charts returns delivered against offered rate, and loss and latency against load.
-func charts(p *ingest.Point) []chart {
-	if len(p.Trials) == 0 || p.Measure == ingest.Goodput {
+func charts(p *search.Point) []chart {
+	if len(p.Trials) == 0 || p.Measure == search.Goodput {
 		return nil
 	}
-	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b ingest.Trial) int {
+	trials := slices.SortedStableFunc(slices.Values(p.Trials), func(a, b search.Trial) int {
 		return cmp.Compare(load(&a), load(&b))
 	})
 	mostSent := 0.0
@@ -103,12 +103,12 @@ func charts(p *ingest.Point) []chart {
 		}
 	}
 	x, xTicks := rateAxis(load(&trials[len(trials)-1]), plotLeft, plotRight)
-	plot := func(name, class string, y axis, show func(float64) string, value func(*ingest.Trial) float64) series {
+	plot := func(name, class string, y axis, show func(float64) string, value func(*search.Trial) float64) series {
 		s := series{Name: name, Class: class}
 		for _, t := range trials {
 			if v := value(&t); v > 0 || !y.logarithmic {
 				tip := fmt.Sprintf("%s %s at %s %s: %s", name, show(v), whole(load(&t)), p.Unit(), t.Verdict)
-				d := dot{x.at(load(&t)), y.at(v), t.Verdict != ingest.Pass, tip}
+				d := dot{x.at(load(&t)), y.at(v), t.Verdict != search.Pass, tip}
 				s.Dots = append(s.Dots, d)
 				s.Line += fmt.Sprintf("%g,%g ", d.X, d.Y)
 			}
@@ -120,7 +120,7 @@ func charts(p *ingest.Point) []chart {
 	if p.Figure() > 0 {
 		rate.Knee = x.at(p.Figure())
 	}
-	if p.Measure == ingest.LongestBurst {
+	if p.Measure == search.LongestBurst {
 		rate.Title = "Rate within a burst, in frames/s"
 		rate.XLabel = "frames in the burst"
 	}
@@ -129,8 +129,8 @@ func charts(p *ingest.Point) []chart {
 	var y axis
 	y, rate.YTicks = rateAxis(mostSent, plotBottom, plotTop)
 	rate.Series = []series{
-		plot("sent", "grey", y, whole, func(t *ingest.Trial) float64 { return t.Achieved }),
-		plot("delivered", "blue", y, whole, func(t *ingest.Trial) float64 { return t.Delivered }),
+		plot("sent", "grey", y, whole, func(t *search.Trial) float64 { return t.Achieved }),
+		plot("delivered", "blue", y, whole, func(t *search.Trial) float64 { return t.Delivered }),
 	}
 	mostLost := 0.0
 	for _, t := range trials {
@@ -146,14 +146,14 @@ func charts(p *ingest.Point) []chart {
 	latency.Title = "Latency from due time to ACK, against load"
 	y, latency.YTicks = timeAxis(fastest, slowest)
 	latency.Series = []series{
-		plot("max", "grey", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.Max }),
-		plot("p99.9", "purple", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P999 }),
-		plot("p99", "orange", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P99 }),
-		plot("p50", "blue", y, units.Micros, func(t *ingest.Trial) float64 { return t.Latency.P50 }),
+		plot("max", "grey", y, units.Micros, func(t *search.Trial) float64 { return t.Latency.Max }),
+		plot("p99.9", "purple", y, units.Micros, func(t *search.Trial) float64 { return t.Latency.P999 }),
+		plot("p99", "orange", y, units.Micros, func(t *search.Trial) float64 { return t.Latency.P99 }),
+		plot("p50", "blue", y, units.Micros, func(t *search.Trial) float64 { return t.Latency.P50 }),
 	}
 	return []chart{rate, loss, latency}
 }
 
-func percentLost(t *ingest.Trial) float64 {
+func percentLost(t *search.Trial) float64 {
 	return 100 * float64(t.Sent-min(t.Sent, t.Acked)) / float64(max(1, t.Sent))
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/search"
 )
 
 // cell keeps a spreadsheet from reading text as a formula. Some split a line at
@@ -23,15 +23,15 @@ func cell(text string) string {
 }
 
 // CSV returns a row for each trial, with its workload and that workload's answer.
-func CSV(r *ingest.Result) ([]byte, error) {
-	columns := func(p *ingest.Point, t *ingest.Trial) [][2]string {
+func CSV(r *search.Result) ([]byte, error) {
+	columns := func(p *search.Point, t *search.Trial) [][2]string {
 		real := func(value float64) string { return strconv.FormatFloat(value, 'f', 3, 64) }
 		text := fmt.Sprint
 		w := &p.Workload
 		return [][2]string{
 			{"version", text(r.Version)}, {"label", cell(r.Label)}, {"host", cell(r.Setup.Host)},
 			{"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
-			{"primitive", cell(w.Primitive)}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)},
+			{"primitive", cell(string(w.Primitive))}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)},
 			{"batch", text(w.Batch)}, {"qps", text(w.QPs)},
 			{"max_lossless_frames_per_second", real(p.Frames)}, {"max_lossless_reports_per_second", real(p.Reports)},
 			{"limited_by", cell(string(p.LimitedBy))},
@@ -45,7 +45,7 @@ func CSV(r *ingest.Result) ([]byte, error) {
 			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)},
 			{"max_us", real(t.Latency.Max)},
 			{"confirmed", text(p.Confirmed)}, {"search", text(t.Search)},
-			{"measure", cell(p.Measure.String())}, {"op", cell(w.Operation)}, {"entry_size", text(w.EntrySize)},
+			{"measure", cell(p.Measure.String())}, {"op", cell(string(w.Operation))}, {"entry_size", text(w.EntrySize)},
 			{"interleave", text(w.Interleave)}, {"cache", text(w.Cache)}, {"region_len", text(w.RegionLen)},
 			{"payload_gbps", real(p.PayloadGbps)}, {"max_lossless_paths_per_second", real(p.Paths)},
 			{"max_lossless_burst_frames", text(p.Burst)}, {"burst_frames", text(t.Burst)},
@@ -62,7 +62,7 @@ func CSV(r *ingest.Result) ([]byte, error) {
 		}
 		rows = append(rows, row)
 	}
-	add(columns(new(ingest.Point), new(ingest.Trial)), 0)
+	add(columns(new(search.Point), new(search.Trial)), 0)
 	for _, p := range r.Points() {
 		for _, t := range p.Trials {
 			add(columns(&p, &t), 1)

@@ -7,29 +7,28 @@ import (
 	"html/template"
 	"time"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
-	"github.com/rocegen/rocegen/internal/latency"
-	"github.com/rocegen/rocegen/internal/result"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 //go:embed report.html
 var pageText string
 
 type page struct {
-	*ingest.Result
+	*search.Result
 	Subject, Why string
 	Sections     []*section
 	SweepCharts  []chart
-	Facts        []result.Setting
+	Facts        []scenario.Setting
 }
 
 // section is one workload.
 type section struct {
-	ingest.Point
+	search.Point
 	Criterion, Caveat, Doubt, SpreadText, GoodputText, PathsText string
 	Headings                                                     []string
-	Latency                                                      latency.Percentiles
+	Latency                                                      scenario.Latency
 	Charts                                                       []chart
 	Rows                                                         [][]string
 	// FrameBar and ReportBar are percentages of the sweep's highest rates.
@@ -37,7 +36,7 @@ type section struct {
 }
 
 // HTML returns the report. It has no script and refers to nothing outside itself.
-func HTML(r *ingest.Result) ([]byte, error) {
+func HTML(r *search.Result) ([]byte, error) {
 	view := page{Result: r, Subject: subject(r), Why: incomplete(r), Facts: facts(r)}
 	view.SweepCharts = sweepCharts(r.Sweep)
 	mostFrames := 1.0
@@ -82,18 +81,18 @@ func HTML(r *ingest.Result) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func subject(r *ingest.Result) string {
-	if r.Measure == ingest.LongestBurst {
+func subject(r *search.Result) string {
+	if r.Measure == search.LongestBurst {
 		return "The longest burst of RoCEv2 frames " + criterion(r, &r.Point)
 	}
 	return "The highest RoCEv2 rate " + criterion(r, &r.Point)
 }
 
-func facts(r *ingest.Result) (all []result.Setting) {
+func facts(r *search.Result) (all []scenario.Setting) {
 	s := &r.Setup
 	add := func(name, value string) {
 		if value != "" {
-			all = append(all, result.Setting{Name: name, Value: value})
+			all = append(all, scenario.Setting{Name: name, Value: value})
 		}
 	}
 	add("Collector", s.Collector)

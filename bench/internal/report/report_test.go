@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/search"
 )
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {
@@ -21,12 +21,12 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 }
 
 func TestASweepIsDrawnAndItsDoubtsAreMarked(t *testing.T) {
-	var r ingest.Result
+	var r search.Result
 	for i, size := range []int{8, 64, 1024} {
-		p := ingest.Point{Trials: []ingest.Trial{{Offered: 100, Sent: 100, Acked: 75}}}
+		p := search.Point{Trials: []search.Trial{{Offered: 100, Sent: 100, Acked: 75}}}
 		p.Workload.Primitive = "write"
 		p.Workload.Size = size
-		p.Answer = ingest.Answer{Frames: 90, LimitedBy: ingest.Collector, Confirmed: i > 0}
+		p.Answer = search.Answer{Frames: 90, LimitedBy: search.Collector, Confirmed: i > 0}
 		r.Sweep = append(r.Sweep, p)
 	}
 	page, err := HTML(&r)
@@ -47,7 +47,7 @@ func FuzzStoredResultsRender(f *testing.F) {
 	f.Add(`{"max_lossless_frames_per_second":1e308,` +
 		`"trials":[{"offered_frames_per_second":1e308,"latency_us":{"p50":-1,"max":1e308,"samples":1}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		var r ingest.Result
+		var r search.Result
 		if json.Unmarshal([]byte(text), &r) != nil {
 			return
 		}

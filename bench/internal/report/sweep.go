@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/result"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // dimensions are the settings that a sweep can vary, as a workload's text names them.
@@ -18,30 +18,30 @@ var dimensions = []string{
 // yardstick is the figure by which a sweep's workloads are compared.
 type yardstick struct {
 	name, unit string
-	of         func(p *ingest.Point) float64
+	of         func(p *search.Point) float64
 }
 
 // yardstickOf counts what the user gets from the frames, where workloads differ in that.
-func yardstickOf(points []ingest.Point) yardstick {
+func yardstickOf(points []search.Point) yardstick {
 	first := &points[0]
-	some := func(holds func(p ingest.Point) bool) bool { return slices.ContainsFunc(points, holds) }
+	some := func(holds func(p search.Point) bool) bool { return slices.ContainsFunc(points, holds) }
 	switch {
-	case first.Measure == ingest.LongestBurst:
-		return yardstick{"Burst", "frames", (*ingest.Point).Figure}
-	case some(func(p ingest.Point) bool { return p.Measure == ingest.Goodput }):
-		return yardstick{"Rate", "payload b/s", func(p *ingest.Point) float64 { return 1e9 * p.PayloadGbps }}
-	case !some(func(p ingest.Point) bool { return p.WholePaths == nil }):
-		return yardstick{"Rate", "whole paths/s", func(p *ingest.Point) float64 { return p.Paths }}
-	case some(func(p ingest.Point) bool { return p.FramesPerReport != first.FramesPerReport }):
-		return yardstick{"Rate", "reports/s", func(p *ingest.Point) float64 { return p.Reports }}
+	case first.Measure == search.LongestBurst:
+		return yardstick{"Burst", "frames", (*search.Point).Figure}
+	case some(func(p search.Point) bool { return p.Measure == search.Goodput }):
+		return yardstick{"Rate", "payload b/s", func(p *search.Point) float64 { return 1e9 * p.PayloadGbps }}
+	case !some(func(p search.Point) bool { return p.WholePaths == nil }):
+		return yardstick{"Rate", "whole paths/s", func(p *search.Point) float64 { return p.Paths }}
+	case some(func(p search.Point) bool { return p.FramesPerReport != first.FramesPerReport }):
+		return yardstick{"Rate", "reports/s", func(p *search.Point) float64 { return p.Reports }}
 	}
-	return yardstick{"Rate", "frames/s", (*ingest.Point).Figure}
+	return yardstick{"Rate", "frames/s", (*search.Point).Figure}
 }
 
 // split returns a workload's value in one dimension, or "", and its other settings.
-func split(w result.Workload, dimension string) (value, rest string) {
+func split(w scenario.Workload, dimension string) (value, rest string) {
 	var others []string
-	if dimension == "op" && w.Primitive == dta.Write.String() {
+	if dimension == "op" && w.Primitive == scenario.Plain {
 		value = dta.OpWrite.String() // the default is not named
 	}
 	for word := range strings.FieldsSeq("primitive=" + w.String()) {
@@ -55,7 +55,7 @@ func split(w result.Workload, dimension string) (value, rest string) {
 }
 
 // sweepCharts returns the rate against each setting that varies.
-func sweepCharts(points []ingest.Point) (all []chart) {
+func sweepCharts(points []search.Point) (all []chart) {
 	if len(points) == 0 {
 		return nil
 	}
@@ -72,7 +72,7 @@ func sweepCharts(points []ingest.Point) (all []chart) {
 
 // sweepChart has the values evenly spaced in the order of the sweep, and a line for
 // each combination of the other settings.
-func sweepChart(points []ingest.Point, dimension string) chart {
+func sweepChart(points []search.Point, dimension string) chart {
 	by := yardstickOf(points)
 	c := chart{Title: by.name + " against " + dimension + ", in " + by.unit, XLabel: dimension, Hollow: "doubtful"}
 	var values []string

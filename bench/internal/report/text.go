@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/rocegen/rocegen/bench/internal/ingest"
+	"github.com/rocegen/rocegen/bench/internal/search"
 	"github.com/rocegen/rocegen/internal/units"
 )
 
@@ -26,18 +26,18 @@ func plain(text string) string {
 
 func whole(value float64) string { return units.Grouped(uint64(max(0, value) + 0.5)) }
 
-func trialHeadings(m ingest.Measure) []string {
+func trialHeadings(m search.Measure) []string {
 	headings := []string{"offered/s", "sent/s", "delivered/s", "lost", "gaps", "p50", "p99", "p99.9", "max", "verdict"}
 	switch m {
-	case ingest.LongestBurst:
+	case search.LongestBurst:
 		headings[0] = "burst"
-	case ingest.Goodput:
+	case search.Goodput:
 		headings[3] = "resent"
 	}
 	return headings
 }
 
-func trialCells(t *ingest.Trial) []string {
+func trialCells(t *search.Trial) []string {
 	verdict := plain(string(t.Verdict))
 	if t.Confirming {
 		verdict += " (long)"
@@ -54,7 +54,7 @@ func trialCells(t *ingest.Trial) []string {
 }
 
 // load returns what a trial asked of the collector: the frames of a burst, or frames a second.
-func load(t *ingest.Trial) float64 { return cmp.Or(float64(t.Burst), t.Offered) }
+func load(t *search.Trial) float64 { return cmp.Or(float64(t.Burst), t.Offered) }
 
 // Columns have fixed widths, so that a row can be printed as its trial ends.
 func printCells(w io.Writer, cells []string) {
@@ -65,25 +65,25 @@ func printCells(w io.Writer, cells []string) {
 }
 
 // Heading begins the table of one workload's trials.
-func Heading(w io.Writer, p *ingest.Point) {
+func Heading(w io.Writer, p *search.Point) {
 	fmt.Fprintf(w, "%s, in frames:\n", plain(p.Workload.String()))
 	printCells(w, trialHeadings(p.Measure))
 }
 
 // Row prints one trial.
-func Row(w io.Writer, t *ingest.Trial) { printCells(w, trialCells(t)) }
+func Row(w io.Writer, t *search.Trial) { printCells(w, trialCells(t)) }
 
 // wide is the ratio of the ends of a range from which it is worth a warning.
 const wide = 1.1
 
 // doubt returns in a few words why an answer may not be the collector's limit, or "".
-func doubt(p *ingest.Point) string {
+func doubt(p *search.Point) string {
 	low, high := p.Bounds()
 	lowest, highest := p.Extremes()
 	switch {
 	case !p.Confirmed:
 		return "not confirmed"
-	case p.LimitedBy != ingest.Collector:
+	case p.LimitedBy != search.Collector:
 		return "only a lower bound"
 	case highest > wide*lowest:
 		return "wide spread"
@@ -94,7 +94,7 @@ func doubt(p *ingest.Point) string {
 }
 
 // spread describes the answers of several searches, and is "" for one.
-func spread(p *ingest.Point) string {
+func spread(p *search.Point) string {
 	if len(p.Searches) == 0 {
 		return ""
 	}
@@ -104,7 +104,7 @@ func spread(p *ingest.Point) string {
 }
 
 // caveat returns why an answer needs care, or "".
-func caveat(r *ingest.Result, p *ingest.Point) string {
+func caveat(r *search.Result, p *search.Point) string {
 	low, high := p.Bounds()
 	between := fmt.Sprintf("the limit lies between %s and %s %s", whole(low), whole(high), p.Unit())
 	switch {
@@ -123,7 +123,7 @@ func caveat(r *ingest.Result, p *ingest.Point) string {
 }
 
 // Answers prints what the trials add up to.
-func Answers(w io.Writer, r *ingest.Result) {
+func Answers(w io.Writer, r *search.Result) {
 	row := func(label, text string) {
 		if text != "" {
 			fmt.Fprintf(w, "%-10s %s\n", label, plain(text))
@@ -135,7 +135,7 @@ func Answers(w io.Writer, r *ingest.Result) {
 		}
 		fmt.Fprintln(w)
 		row("workload", p.Workload.String())
-		if p.Measure == ingest.LongestBurst {
+		if p.Measure == search.LongestBurst {
 			row("burst", fmt.Sprintf("%s frames %s", whole(p.Figure()), criterion(r, &p)))
 		} else {
 			row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
@@ -155,9 +155,9 @@ func Answers(w io.Writer, r *ingest.Result) {
 	}
 }
 
-func criterion(r *ingest.Result, p *ingest.Point) string {
+func criterion(r *search.Result, p *search.Point) string {
 	switch {
-	case p.Measure == ingest.Goodput:
+	case p.Measure == search.Goodput:
 		return "delivered by the reliable transport"
 	case r.Method.Loss > 0:
 		return fmt.Sprintf("with at most %g%% loss", 100*r.Method.Loss)
@@ -166,8 +166,8 @@ func criterion(r *ingest.Result, p *ingest.Point) string {
 }
 
 // goodput says what was measured in place of a rate without loss, or is "".
-func goodput(p *ingest.Point) string {
-	if p.Measure != ingest.Goodput {
+func goodput(p *search.Point) string {
+	if p.Measure != search.Goodput {
 		return ""
 	}
 	return fmt.Sprintf("%sb/s of payload; READs and messages above the path MTU cannot be offered open-loop, "+
@@ -175,14 +175,14 @@ func goodput(p *ingest.Point) string {
 }
 
 // paths describes the rate of postcards, and is "" for other workloads.
-func paths(p *ingest.Point) string {
-	if p.WholePaths == nil || p.Measure != ingest.LosslessRate {
+func paths(p *search.Point) string {
+	if p.WholePaths == nil || p.Measure != search.LosslessRate {
 		return ""
 	}
 	return fmt.Sprintf("%s whole paths/s, which are %.1f%% of the flows", whole(p.Paths), 100**p.WholePaths)
 }
 
-func incomplete(r *ingest.Result) string {
+func incomplete(r *search.Result) string {
 	if r.Error != "" {
 		return r.Error
 	}
@@ -190,7 +190,7 @@ func incomplete(r *ingest.Result) string {
 }
 
 // Table prints all trials and the answers.
-func Table(w io.Writer, r *ingest.Result) {
+func Table(w io.Writer, r *search.Result) {
 	for _, p := range r.Points() {
 		Heading(w, &p)
 		for _, t := range p.Trials {
@@ -201,7 +201,7 @@ func Table(w io.Writer, r *ingest.Result) {
 }
 
 // Comparison prints two results side by side.
-func Comparison(w io.Writer, c *ingest.Comparison) {
+func Comparison(w io.Writer, c *search.Comparison) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for i, d := range c.Differences {
 		if i == 0 {

@@ -15,27 +15,18 @@ import (
 	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// The dimensions of a new directory, where Options leaves them open.
+// The dimensions of a new directory, where the options leave them open.
 const (
 	DefaultSlots = 1 << 20
 	DefaultLists = 4
 )
 
-// Options describes a collector's stores. What is left zero or nil is taken from
-// the stores that the directory has, and else from the defaults.
-type Options struct {
-	// Dir is the directory. Without one the stores live in memory.
-	Dir   string
-	Slots uint64
-	Lists int
-	// Size is that of Key-Write data, and EntrySize that of a list's entries.
-	Size, EntrySize int
-	Hash            *dta.Hash
-	// DefaultHash is the scheme where neither Hash nor the directory has one.
-	DefaultHash dta.Hash
-}
+// dimensions describes a collector's stores. What is left zero is taken from the stores that the
+// directory has, and else from the defaults.
+type dimensions scenario.CollectorOptions
 
 // Path returns the file of a store in a directory. Only Append has a list.
 func Path(dir string, p dta.Primitive, list int) string {
@@ -69,7 +60,8 @@ func (p *planned) impliedBy(other planned) bool {
 
 // Create opens the stores of a directory and adds those that are missing. If it
 // fails, the directory's stores are as they were.
-func Create(o Options) (_ *Set, err error) {
+func Create(options *scenario.CollectorOptions) (_ *Set, err error) {
+	o := dimensions(*options)
 	set := &Set{ByPort: map[uint16]*Store{}}
 	var created []string
 	defer func() {
@@ -112,10 +104,7 @@ func Create(o Options) (_ *Set, err error) {
 }
 
 // plan checks the options against what the directory holds.
-func (o Options) plan() ([]planned, error) {
-	if o.Lists < 0 || o.Lists > dta.MaxLists {
-		return nil, usage.Errorf("%v is from 1 to %d, not %d", option.CollectorLists, dta.MaxLists, o.Lists)
-	}
+func (o dimensions) plan() ([]planned, error) {
 	var plan []planned
 	for p := range dta.Write {
 		stores := 1
@@ -132,14 +121,14 @@ func (o Options) plan() ([]planned, error) {
 			return nil, err
 		}
 	}
-	if o.Hash == nil {
-		o.Hash = &o.DefaultHash
+	if o.IgnoreICRC { // that is for DTA's script and switch
+		o.Hash = cmp.Or(o.Hash, scenario.HashDTA)
 	}
 	for i := range plan {
 		l := &plan[i].layout
 		*l = o.sizes().Layout(l.Primitive)
 		l.Slots = cmp.Or(o.Slots, DefaultSlots)
-		l.Hash = *o.Hash
+		l.Hash = dta.HashOf(cmp.Or(o.Hash, scenario.HashIndependent))
 		if err := CheckLayout(l); err != nil {
 			return nil, usage.Errorf("%w; change %v or %v",
 				err, option.CollectorSlots, option.CollectorSizeOf(l.Primitive))
@@ -148,10 +137,10 @@ func (o Options) plan() ([]planned, error) {
 	return plan, nil
 }
 
-func (o *Options) sizes() dta.Sizes { return dta.Sizes{Size: o.Size, EntrySize: o.EntrySize} }
+func (o *dimensions) sizes() dta.Sizes { return dta.Sizes{Size: o.Size, EntrySize: o.EntrySize} }
 
 // listsPresent returns one more than the directory's highest list.
-func (o *Options) listsPresent(p dta.Primitive) int {
+func (o *dimensions) listsPresent(p dta.Primitive) int {
 	for n := dta.MaxLists; o.Dir != "" && n > 0; n-- {
 		if _, err := os.Stat(Path(o.Dir, p, n-1)); err == nil {
 			return n
@@ -161,7 +150,7 @@ func (o *Options) listsPresent(p dta.Primitive) int {
 }
 
 // adopt fills the open options from an existing store, and refuses a conflict.
-func (o *Options) adopt(p *planned) error {
+func (o *dimensions) adopt(p *planned) error {
 	s, err := Open(p.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -177,17 +166,15 @@ func (o *Options) adopt(p *planned) error {
 	size := cmp.Or(sizes.Of(has.Primitive), has.Size)
 	sizes.Set(has.Primitive, size)
 	o.Size, o.EntrySize = sizes.Size, sizes.EntrySize
-	if o.Hash == nil {
-		o.Hash = &has.Hash
-	}
+	o.Hash = cmp.Or(o.Hash, scenario.Hash(has.Hash.String()))
 	var conflict string
 	switch {
 	case has.Primitive != p.layout.Primitive:
 		conflict = fmt.Sprintf("is a %v store", has.Primitive)
 	case has.Slots != o.Slots:
 		conflict = fmt.Sprintf("has %v %d, not %d", option.CollectorSlots, has.Slots, o.Slots)
-	case has.Hash != *o.Hash:
-		conflict = fmt.Sprintf("has %v %v, not %v", option.CollectorHash, has.Hash, *o.Hash)
+	case has.Hash != dta.HashOf(o.Hash):
+		conflict = fmt.Sprintf("has %v %v, not %v", option.CollectorHash, has.Hash, o.Hash)
 	case has.Size != size:
 		conflict = fmt.Sprintf("has %v %d, not %d", option.CollectorSizeOf(has.Primitive), has.Size, size)
 	default:

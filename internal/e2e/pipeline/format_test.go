@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/sender"
 )
 
 func copyOf(t *testing.T, directory string) string {
@@ -79,7 +79,7 @@ func TestStoresOfVersion2(t *testing.T) {
 func TestConnectionOfVersion1(t *testing.T) {
 	t.Parallel()
 	dir := copyOf(t, "released/831605b/connection")
-	c, err := sender.OpenDirectory(dir)
+	c, err := connect.OpenDirectory(dir)
 	labtest.Check(t, err)
 	defer c.Close()
 	got := fmt.Sprintln(c.Collector, c.Port, c.SrcIP, c.DstMAC, c.PathMTU, c.LocalQPN, c.Store)

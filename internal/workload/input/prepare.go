@@ -23,12 +23,12 @@ type Prepared struct {
 	File *Reports
 }
 
-// Prepare reads a load's file through once, unless that is a pipe. The options are resolved ones.
+// Prepare reads a load's file through once, unless that is a pipe.
 // reporters says how those of a capture are told apart.
 func Prepare(ctx context.Context, o *scenario.Options, l scenario.Load, reporters Reporters) (*Prepared, error) {
 	const defaultDuration = 10 * time.Second
-	_, l, err := option.Resolve(scenario.Options{}, l)
-	if err != nil {
+	_, l, err := option.Resolve(*o, l)
+	if err = cmp.Or(err, option.CheckLayout(o)); err != nil {
 		return nil, err
 	}
 	p := &Prepared{Load: l, Generated: workload.NewGenerated(o, &l)}

@@ -12,7 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/rocegen/rocegen"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/host/nic"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/node"
@@ -75,12 +75,15 @@ func (e *examination) note(name string, c Check) bool {
 // Examine tells each check as it is made, and returns an error if any failed.
 // Without a host it sends nothing. With attach it opens the link as a run would.
 func Examine(ctx context.Context, host string, run rocegen.Options, attach bool, tell func(Check)) error {
-	hook.Of(&run).Bare = true
-	config, err := hook.Configure(&run)
+	planned, err := connect.New(host, run)
 	if err != nil {
 		return err
 	}
-	o := config.Link
+	request := planned.Request(connect.Inspect)
+	if err := planned.Check(&request); err != nil {
+		return err
+	}
+	o := node.Options{Link: planned.Options.Link}
 	if o.Backend == scenario.Null {
 		return usage.Errorf("%v null uses no interface, so there is nothing to check", option.Backend)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/datapath"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/host/route"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/roce"
@@ -37,24 +37,24 @@ func (e *examination) dial(p *route.Path, o rocegen.Options) (a attempt, skipped
 		o.Link.ZeroCopy = ""
 	}
 	var opened datapath.Info
-	extras := hook.Of(&o)
-	extras.Bare = true
-	extras.OnEvent = func(step string) { a.steps = append(a.steps, step) }
-	extras.Opened = func(info datapath.Info) {
+	o.Events.Handshake = func(step string) { a.steps = append(a.steps, step) }
+	o.Events.Opened = func(info datapath.Info) {
 		opened = info
 		if e.attach {
 			e.note("attach", attached(p.Wire.Name, info, nil))
 		}
 	}
-	s, err := rocegen.Dial(e.ctx, p.Dst.String(), o)
+	d, err := connect.New(p.Dst.String(), o)
+	if err == nil {
+		err = d.Visit(e.ctx, d.Request(connect.Inspect), func(*connect.Group) error { return nil })
+		_ = d.Close() // the answer is all that matters
+	}
 	switch {
 	case opened.Mode == "" && e.attach:
 		e.note("attach", attached(p.Wire.Name, opened, err))
 		return a, verdict(Skip, "it needs an open link")
 	case opened.Mode == "":
 		return a, verdict(Skip, "%v", err)
-	case err == nil:
-		_ = s.Close() // the answer is all that matters
 	}
 	a.err = err
 	return a, Check{}
