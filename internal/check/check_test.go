@@ -15,9 +15,6 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/connect"
-	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/node"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -40,12 +37,9 @@ func (s *scene) run(t *testing.T) (*Report, error) {
 	}
 	defer link.Close()
 	s.port = link.Ports()[0]
-	region := dta.Region{Addr: regionAddr, Len: regionLen, RKey: regionKey}
-	config := sender.Config{
-		Options: sender.Options{Link: node.Options{Link: scenario.Link{
-			Network: network, Address: checkerAddr, MTU: pathMTU, Timeout: s.timeout,
-		}}},
-		Stream: sender.StreamOptions{Connector: sender.CM.With(sender.Terms{Region: region})},
+	config := scenario.Options{
+		Link:   scenario.Link{Network: network, Address: checkerAddr, MTU: pathMTU, Timeout: s.timeout},
+		Region: &scenario.Region{Address: regionAddr, Length: regionLen, RKey: regionKey},
 	}
 	err = errors.Join(s.port.Claim(datapath.ClaimRequests()), s.port.Claim(datapath.ClaimRest()))
 	if s.faults != "" {

@@ -5,20 +5,26 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
@@ -33,24 +39,24 @@ type site struct {
 	network scenario.Network
 }
 
-func newSite(t *testing.T, o Options) *site {
+func newSite(t *testing.T, o scenario.CollectorOptions) *site {
 	s := &site{t: t}
 	o.Link.Network = &s.network
 	o.Link.Address = lab.CollectorIPv4
-	o.Stores.Slots = slots
+	o.Slots = slots
 	var err error
-	s.Collector, err = Start(t.Context(), o)
+	s.Collector, err = Start(t.Context(), o, rc.Quirks{})
 	labtest.Check(t, err)
 	t.Cleanup(func() { labtest.Check(t, s.Close()) })
 	return s
 }
 
-func (s *site) connect(faults string, o sender.StreamOptions) *sender.Stream {
-	link := node.Options{Link: scenario.Link{Network: &s.network, Address: lab.SenderIPv4, Timeout: time.Minute}}
-	link.Inject = faults
-	from, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), sender.Options{Link: link})
+func (s *site) connect(faults string, o scenario.Options) *sender.Stream {
+	o.Link = scenario.Link{Network: &s.network, Address: lab.SenderIPv4, Timeout: time.Minute, Inject: faults}
+	from, err := connect.New(lab.CollectorIPv4.String(), o)
 	labtest.Check(s.t, err)
-	stream, err := from.Connect(s.t.Context(), o)
+	labtest.Check(s.t, from.Open(s.t.Context(), node.Options{}))
+	stream, err := sender.Connect(s.t.Context(), from, from.Request(connect.Deliver), workload.Mix{})
 	labtest.Check(s.t, err)
 	s.t.Cleanup(func() { labtest.Check(s.t, errors.Join(stream.Close(), from.Close())) })
 	return stream
@@ -134,13 +140,23 @@ func writeTo(reply cm.Reply, region dta.Region) roce.Packet {
 	}
 }
 
+func TestTooManyListsLeaveNoFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "stores")
+	link := scenario.Link{Network: new(scenario.Network), Address: lab.CollectorIPv4}
+	_, err := Start(t.Context(), scenario.CollectorOptions{Link: link, Dir: dir, Lists: 257}, rc.Quirks{})
+	if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), "Lists") ||
+		missing == nil {
+		t.Errorf("%v, and the directory: %v", err, missing)
+	}
+}
+
 func TestHeavyFaultsAcrossAPSNWrap(t *testing.T) {
 	first := roce.PSN(roce.Mask24 - 1000)
-	s := newSite(t, Options{FirstPSN: &first})
+	s := newSite(t, scenario.CollectorOptions{FirstPSN: &first})
 	const faults = "all:drop=10%,all:duplicate=10%,all:reorder=10%"
-	labtest.Check(t, s.send(s.connect(faults, sender.StreamOptions{}), 1500))
+	labtest.Check(t, s.send(s.connect(faults, scenario.Options{}), 1500))
 	labtest.Check(t,
-		s.send(s.connect(faults, sender.StreamOptions{Shape: sender.Shape{Primitive: dta.KeyIncrement}}), 1500))
+		s.send(s.connect(faults, scenario.Options{Primitive: scenario.KeyIncrement}), 1500))
 	if !bytes.Equal(s.Stores.ByPort[1337].Mem, model.KeyWrite("independent", slots, 4, 2, 1500)) ||
 		!bytes.Equal(s.Stores.ByPort[1335].Mem, model.KeyIncrement("independent", slots, 2, 1500)) {
 		t.Error("the stores are not the model's")
@@ -148,7 +164,7 @@ func TestHeavyFaultsAcrossAPSNWrap(t *testing.T) {
 }
 
 func TestOnlyTheOwnerWritesAndOnlyWithAValidICRC(t *testing.T) {
-	s := newSite(t, Options{})
+	s := newSite(t, scenario.CollectorOptions{})
 	owner := s.stranger("192.0.2.5")
 	write := writeTo(owner.handshake(t, cm.QP, nil))
 	s.stranger("192.0.2.6").send(write, nil)
@@ -166,7 +182,7 @@ func TestOnlyTheOwnerWritesAndOnlyWithAValidICRC(t *testing.T) {
 }
 
 func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
-	s := newSite(t, Options{IgnoreICRC: true})
+	s := newSite(t, scenario.CollectorOptions{IgnoreICRC: true})
 	noICRC := func(frame []byte) { clear(frame[len(frame)-4:]) }
 	script := s.stranger("192.0.2.5")
 	reply, region := script.handshake(t, 1337, noICRC)
@@ -182,7 +198,7 @@ func TestIgnoreICRCAcceptsTheScriptAndTheSwitch(t *testing.T) {
 
 // The script sends the same REQ in every run and no DREQ, and takes a second REP for the SEND.
 func TestTheScriptConnectsAgainAndAgain(t *testing.T) {
-	s := newSite(t, Options{IgnoreICRC: true})
+	s := newSite(t, scenario.CollectorOptions{IgnoreICRC: true})
 	script := s.stranger("192.0.2.5")
 	for run := range uint64(3) {
 		reply, region := script.handshake(t, 1337, nil)
@@ -200,8 +216,8 @@ func TestTheScriptConnectsAgainAndAgain(t *testing.T) {
 }
 
 func TestAFloodCostsCountersOnly(t *testing.T) {
-	s := newSite(t, Options{})
-	stream := s.connect("", sender.StreamOptions{})
+	s := newSite(t, scenario.CollectorOptions{})
+	stream := s.connect("", scenario.Options{})
 	flooder := s.stranger("192.0.2.6")
 	random := rand.New(rand.NewPCG(1, 2))
 	flood := func(from, to uint32) uint64 {
@@ -234,12 +250,12 @@ func TestAFloodCostsCountersOnly(t *testing.T) {
 }
 
 func TestTheLongestIdleGoesFirst(t *testing.T) {
-	s := newSite(t, Options{MaxConnections: 2})
-	oldest := s.connect("", sender.StreamOptions{})
-	idlest := s.connect("", sender.StreamOptions{})
+	s := newSite(t, scenario.CollectorOptions{MaxConnections: 2})
+	oldest := s.connect("", scenario.Options{})
+	idlest := s.connect("", scenario.Options{})
 	labtest.Check(t, s.send(idlest, 1)) // or its ACK of the greeting might come last
 	labtest.Check(t, s.send(oldest, 1))
-	newest := s.connect("", sender.StreamOptions{})
-	labtest.Eventually(t, "the idlest is told", func() bool { return errors.Is(idlest.Err(), sender.ErrDisconnected) })
+	newest := s.connect("", scenario.Options{})
+	labtest.Eventually(t, "the idlest is told", func() bool { return errors.Is(idlest.Err(), connect.ErrDisconnected) })
 	labtest.Check(t, errors.Join(s.send(oldest, 1), s.send(newest, 1)))
 }

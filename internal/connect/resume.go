@@ -32,7 +32,6 @@ func (g *Group) describe() (*Connection, error) {
 		Version:            ConnectionVersion,
 		Collector:          c.Flow.Dst,
 		Port:               qp.Port,
-		Interface:          g.dialer.Node.Path.Routed.Name,
 		SrcIP:              c.Flow.Src,
 		SrcMAC:             net.HardwareAddr(c.Flow.SrcMAC[:]).String(),
 		DstMAC:             net.HardwareAddr(c.Flow.DstMAC[:]).String(),
@@ -48,6 +47,9 @@ func (g *Group) describe() (*Connection, error) {
 		LocalID:            c.CM.LocalID,
 		RemoteID:           c.CM.RemoteID,
 		ResponderResources: qp.Reply.ResponderResources,
+	}
+	if routed := g.dialer.Node.Path.Routed; routed.Index != 0 { // a link in memory has none that a resume could find
+		described.Interface = routed.Name
 	}
 	if m := qp.Mark; m != nil {
 		described.Store = &SavedStore{m.Primitive.String(), m.Hash.String(), m.SlotLen, m.Head, m.Size, m.Slots,

@@ -17,7 +17,7 @@ import (
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/expect"
-	"github.com/rocegen/rocegen/internal/hook"
+	"github.com/rocegen/rocegen/internal/workload/input"
 )
 
 type outcome struct {
@@ -29,11 +29,9 @@ type outcome struct {
 func play(t *testing.T, o rocegen.Options, load rocegen.Load, store expect.Options) (result outcome) {
 	t.Helper()
 	o.Link = rocegen.Link{Log: func(string) {}}
-	config, err := hook.Configure(&o)
+	prepared, err := input.Prepare(t.Context(), &o, load, input.OneReporter)
 	labtest.Check(t, err)
-	plan, err := hook.PlanLoad(t.Context(), &load, &config)
-	labtest.Check(t, err)
-	run, err := expect.Prepare(t.Context(), &config, plan, store)
+	run, err := expect.Prepare(t.Context(), o, prepared, store)
 	if err != nil {
 		return outcome{err: err}
 	}

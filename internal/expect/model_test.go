@@ -14,7 +14,6 @@ import (
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/expect"
-	"github.com/rocegen/rocegen/internal/hook"
 )
 
 // modelled is a run of sequential keys, and what the independent model says of each of its stores.
@@ -122,7 +121,7 @@ func TestVerifyComparesAllThatTheIndependentModelWrites(t *testing.T) {
 		var damaged []byte
 		byREAD := rapid.Bool().Draw(r, "by READ")
 		if !byREAD {
-			hook.Of(&o).Memory = func(port uint16) []byte {
+			o.Memory = func(port uint16) []byte {
 				if port == m.port && damaged != nil {
 					return damaged
 				}

@@ -1,6 +1,7 @@
 package sender_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,31 +10,13 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
-	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload/input"
+	"github.com/rocegen/rocegen/scenario"
 )
-
-func TestConnectorsRefuseWhatTheyCannotHonour(t *testing.T) {
-	lists := sender.Shape{Primitive: dta.Append}
-	perftest := sender.Perftest.Connector()
-	for _, c := range []struct {
-		options sender.StreamOptions
-		text    string
-	}{
-		{sender.StreamOptions{LocalQPN: 5, QPs: 2}, "one queue pair"},
-		{sender.StreamOptions{Connector: sender.Fixed(sender.Remote{Region: dta.Region{Len: 8}}), QPs: 2},
-			"one queue pair"},
-		{sender.StreamOptions{Connector: sender.Resume(nil), Shape: lists, Lists: 2}, "one queue pair"},
-		{sender.StreamOptions{Connector: sender.Null(nil), Verify: true}, "discards"},
-		{sender.StreamOptions{Connector: perftest, Verify: true}, "both WRITEs and READs"},
-		{sender.StreamOptions{Connector: perftest, Shape: lists, Lists: 2}, "no lists"},
-	} {
-		requireError(t, c.options.Check(&sender.Options{}), usage.Err, c.text)
-	}
-}
 
 func TestAFailedHandshakeSaysWhyAndLeavesNothingOpen(t *testing.T) {
 	always := func(r *cm.Rejection) func(*scene) {
@@ -43,17 +26,17 @@ func TestAFailedHandshakeSaysWhyAndLeavesNothingOpen(t *testing.T) {
 		prepare func(*scene)
 		want    error
 	}{
-		"no answer to the connect request": {always(nil), sender.ErrSilent},
-		"rejected the connection":          {always(&cm.Rejection{Reason: cm.InvalidService}), sender.ErrRejected},
-		cm.StaleConnection.String():        {always(&cm.Rejection{Reason: cm.StaleConnection}), sender.ErrRejected},
-		"did not SEND":                     {func(s *scene) { s.greeting = nil }, sender.ErrSilent},
-		"first SEND has 3 bytes":           {func(s *scene) { s.greeting = s.greeting[:3] }, sender.ErrUnsuitable},
-		"Options.RegionLength":             {func(s *scene) { clear(s.greeting) }, sender.ErrUnsuitable},
+		"no answer to the connect request": {always(nil), connect.ErrSilent},
+		"rejected the connection":          {always(&cm.Rejection{Reason: cm.InvalidService}), connect.ErrRejected},
+		cm.StaleConnection.String():        {always(&cm.Rejection{Reason: cm.StaleConnection}), connect.ErrRejected},
+		"did not SEND":                     {func(s *scene) { s.greeting = nil }, connect.ErrSilent},
+		"first SEND has 3 bytes":           {func(s *scene) { s.greeting = s.greeting[:3] }, connect.ErrUnsuitable},
+		"Options.RegionLength":             {func(s *scene) { clear(s.greeting) }, connect.ErrUnsuitable},
 	} {
 		play(t, func(s *scene) {
 			c.prepare(s)
 			s.took(0, timeout+time.Second, func() {
-				_, err := s.connect(sender.StreamOptions{})
+				_, err := s.connect(scenario.Options{})
 				requireError(t, err, c.want, text)
 			})
 			if s.open != 0 {
@@ -66,9 +49,8 @@ func TestAFailedHandshakeSaysWhyAndLeavesNothingOpen(t *testing.T) {
 func TestARejectionIsOutlasted(t *testing.T) {
 	for reason, wait := range map[cm.Reason]time.Duration{cm.StaleConnection: 0, cm.InvalidService: time.Second} {
 		play(t, func(s *scene) {
-			s.options.Wait = wait
 			s.refuse = func(n int) (bool, *cm.Rejection) { return n <= 3, &cm.Rejection{Reason: reason} }
-			s.send(s.stream(sender.StreamOptions{}), 10)
+			s.send(s.stream(scenario.Options{Wait: wait}), 10)
 			if len(s.requestAt) != 4 || s.open != 1 {
 				t.Errorf("%v: %d requests, %d connections", reason, len(s.requestAt), s.open)
 			}
@@ -78,7 +60,7 @@ func TestARejectionIsOutlasted(t *testing.T) {
 
 func TestWavesDouble(t *testing.T) {
 	play(t, func(s *scene) {
-		s.stream(sender.StreamOptions{QPs: 13})
+		s.stream(scenario.Options{QueuePairs: 13})
 		var waves []int
 		var last clock.Time
 		for _, at := range s.requestAt {
@@ -99,7 +81,7 @@ func TestACollectorThatGrantsFewer(t *testing.T) {
 		threeOnly := func(n int) (bool, *cm.Rejection) { return n > 3, rejection }
 		play(t, func(s *scene) {
 			s.refuse = threeOnly
-			st := s.stream(sender.StreamOptions{QPs: 16})
+			st := s.stream(scenario.Options{QueuePairs: 16})
 			s.send(st, 100)
 			if p := st.Progress(); p.QPs != 3 || p.Acked != 200 || !strings.Contains(s.notices, "granted 3 of 16") {
 				t.Errorf("%+v\n%s", p, s.notices)
@@ -107,7 +89,7 @@ func TestACollectorThatGrantsFewer(t *testing.T) {
 		})
 		play(t, func(s *scene) {
 			s.refuse = threeOnly
-			_, err := s.connect(sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}, Lists: 4})
+			_, err := s.connect(scenario.Options{Primitive: scenario.Append, Lists: 4})
 			if err == nil || !strings.Contains(err.Error(), "port 1341") || s.open != 0 {
 				t.Errorf("every list is needed: %v, with %d connections left", err, s.open)
 			}
@@ -120,35 +102,33 @@ func TestSettle(t *testing.T) {
 	mark := dta.Mark{Primitive: dta.KeyWrite, SlotLen: 8}
 	for _, c := range []struct {
 		private []byte
-		settle  *time.Duration
+		settle  time.Duration
 		want    time.Duration
-	}{{nil, nil, sender.StockSettle}, {mark.Encode(), nil, 0}, {nil, &told, told}, {mark.Encode(), &told, told}} {
+	}{{nil, 0, connect.StockSettle}, {mark.Encode(), 0, 0}, {nil, told, told}, {mark.Encode(), told, told},
+		{nil, -1, 0}} {
 		play(t, func(s *scene) {
 			s.private = c.private
-			s.took(c.want, c.want+3*roundTrip, func() { s.stream(sender.StreamOptions{Settle: c.settle}) })
+			s.took(c.want, c.want+3*roundTrip, func() { s.stream(scenario.Options{Settle: c.settle}) })
 		})
 	}
 }
 
 // leftOpen returns a connection that has carried 20 frames, as it was before them.
-func (s *scene) leftOpen() *sender.Connection {
-	st := s.stream(sender.StreamOptions{})
-	connection, err := st.Describe()
-	labtest.Check(s.t, err)
+func (s *scene) leftOpen() (dir string, remote scenario.Remote) {
+	dir, remote = handOver(s.t, s.link())
+	st := s.stream(scenario.Options{Remote: []scenario.Remote{remote}})
 	s.send(st, 10)
-	st.LeaveOpen()
 	labtest.Check(s.t, st.Close())
-	return connection
+	return dir, remote
 }
 
 func TestFixedRefusesAPSNThatIsBehind(t *testing.T) {
 	play(t, func(s *scene) {
-		c := s.leftOpen()
-		remote := sender.Remote{QPN: c.QPN, PSN: c.PSN, Region: dta.Region{Addr: c.Addr, Len: c.Len, RKey: c.RKey}}
-		_, err := s.connect(sender.StreamOptions{Connector: sender.Fixed(remote)})
-		remote.PSN = c.PSN.Add(20)
-		requireError(t, err, sender.ErrUnsuitable, fmt.Sprintf("psn=%d", remote.PSN))
-		st := s.stream(sender.StreamOptions{Connector: sender.Fixed(remote)})
+		_, remote := s.leftOpen()
+		_, err := s.connect(scenario.Options{Remote: []scenario.Remote{remote}})
+		remote.PSN = remote.PSN.Add(20)
+		requireError(t, err, connect.ErrUnsuitable, fmt.Sprintf("psn=%d", remote.PSN))
+		st := s.stream(scenario.Options{Remote: []scenario.Remote{remote}})
 		s.send(st, 10)
 		labtest.Check(t, st.Close())
 		if s.open != 1 {
@@ -159,17 +139,19 @@ func TestFixedRefusesAPSNThatIsBehind(t *testing.T) {
 
 func TestResumeFindsThePSN(t *testing.T) {
 	play(t, func(s *scene) {
-		resume := sender.StreamOptions{Connector: sender.Resume(&sender.Saved{Connection: *s.leftOpen()})}
+		dir, _ := s.leftOpen()
+		resume := scenario.Options{Resume: dir}
 		clear(s.region.Mem)
 		st := s.stream(resume)
 		s.send(st, 1)
-		labtest.Check(t, st.Close())
+		labtest.Check(t, errors.Join(st.Close(), s.dialer.Close()))
 		if slices.Max(s.region.Mem) == 0 || s.open != 1 {
 			t.Errorf("the WRITE was thrown away, or %d connections are open", s.open)
 		}
 		s.collector.Kill()
 		_, err := s.connect(resume)
-		requireError(t, err, sender.ErrSilent, "saved connection")
+		requireError(t, err, connect.ErrSilent, "saved connection")
+		labtest.Check(t, s.dialer.Close())
 	})
 }
 
@@ -188,9 +170,10 @@ func TestOneOfManySendersThatIsNeverGreetedAsksAgain(t *testing.T) {
 			}
 			return false, nil
 		}
-		st := s.stream(sender.StreamOptions{Apart: true})
-		s.send(st, 1000)
-		if err := st.WithSources(nil); err != nil || len(s.requestAt) != 10 || s.open != 8 {
+		st := s.stream(scenario.Options{})
+		load, err := input.Prepare(t.Context(), &s.dialer.Options, scenario.Load{Count: 1000}, input.OneReporter)
+		labtest.Check(t, err)
+		if _, err := st.Send(t.Context(), load); err != nil || len(s.requestAt) != 10 || s.open != 8 {
 			t.Errorf("%v, after %d requests and with %d connections", err, len(s.requestAt), s.open)
 		}
 	})
@@ -199,8 +182,8 @@ func TestOneOfManySendersThatIsNeverGreetedAsksAgain(t *testing.T) {
 func TestPerftestNeedsItsOwnAnswers(t *testing.T) {
 	play(t, func(s *scene) {
 		s.greeting = []byte("abc")
-		_, err := s.connect(sender.StreamOptions{Connector: sender.Perftest.Connector()})
-		requireError(t, err, sender.ErrUnsuitable, "a SEND of 16 bytes with 3")
+		_, err := s.connect(scenario.Options{Peer: scenario.PeerPerftest})
+		requireError(t, err, connect.ErrUnsuitable, "a SEND of 16 bytes with 3")
 		if s.open != 0 {
 			t.Error("the control connection is left open")
 		}

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/model"
-	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -21,7 +21,7 @@ func TestEveryUnitOfRateSpacesReportsEvenly(t *testing.T) {
 	for unit, value := range map[scenario.RateUnit]float64{scenario.ReportsPerSecond: 100, scenario.FramesPerSecond: 200,
 		scenario.BitsPerSecond: 200 * frameBits} {
 		play(t, func(s *scene) {
-			st := s.stream(sender.StreamOptions{})
+			st := s.stream(scenario.Options{})
 			var arrivals []clock.Time
 			s.collector.Tap = func(frame []byte) bool {
 				var f roce.Frame
@@ -49,10 +49,11 @@ func TestEveryUnitOfRateSpacesReportsEvenly(t *testing.T) {
 
 func TestReshapeKeepsTheConnectionAndTheHeadOfAList(t *testing.T) {
 	play(t, func(s *scene) {
-		st := s.stream(sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}})
+		st := s.stream(scenario.Options{Primitive: scenario.Append})
 		s.send(st, 16)
-		requireError(t, st.Reshape(sender.Shape{Primitive: dta.Append, Batch: 3}), usage.Err, "Options.Batch")
-		labtest.Check(t, st.Reshape(sender.Shape{Primitive: dta.Append, Batch: 16}))
+		requireError(t, st.Reshape(scenario.Options{Primitive: scenario.Append, Batch: 3}, workload.Mix{}), usage.Err,
+			"Options.Batch")
+		labtest.Check(t, st.Reshape(scenario.Options{Primitive: scenario.Append, Batch: 16}, workload.Mix{}))
 		s.send(st, 16)
 		if !bytes.HasPrefix(s.region.Mem, bytes.Repeat(model.Append(16, 1, 0, 16), 2)) {
 			t.Errorf("%x", s.region.Mem[:128])
@@ -65,18 +66,18 @@ func TestReshapeKeepsTheConnectionAndTheHeadOfAList(t *testing.T) {
 
 func TestQueuePairsDrainSideBySide(t *testing.T) {
 	play(t, func(s *scene) {
-		st := s.stream(sender.StreamOptions{QPs: 32})
+		st := s.stream(scenario.Options{QueuePairs: 32})
 		s.took(roundTrip, 4*roundTrip, func() { s.send(st, 64) })
 		s.collector.Kill()
 		s.took(timeout, timeout+time.Second, func() {
-			requireError(t, st.Run(t.Context(), count(64)), sender.ErrSilent, "no acknowledgement")
+			requireError(t, st.Run(t.Context(), count(64)), connect.ErrSilent, "no acknowledgement")
 		})
 	})
 }
 
 func TestAnInterruptionBoundsTheDrain(t *testing.T) {
 	play(t, func(s *scene) {
-		st := s.stream(sender.StreamOptions{QPs: 4})
+		st := s.stream(scenario.Options{QueuePairs: 4})
 		s.collector.Kill()
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
@@ -85,14 +86,14 @@ func TestAnInterruptionBoundsTheDrain(t *testing.T) {
 		s.Sleep(roundTrip)
 		cancel()
 		s.took(2*time.Second, 2100*time.Millisecond, func() {
-			requireError(t, run.Wait(), sender.ErrUnconfirmed, "may or may not")
+			requireError(t, run.Wait(), connect.ErrUnconfirmed, "may or may not")
 		})
 	})
 }
 
 func TestARunDoesNotAnswerForLaterWrites(t *testing.T) {
 	play(t, func(s *scene) {
-		st := s.stream(sender.StreamOptions{})
+		st := s.stream(scenario.Options{})
 		run, err := st.Start(t.Context(), count(1))
 		labtest.Check(t, err)
 		labtest.Check(t, run.Await(t.Context()))

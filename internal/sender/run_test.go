@@ -3,24 +3,24 @@ package sender
 import (
 	"testing"
 
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/node"
-	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestARunAllocatesNothingForEachFrame(t *testing.T) {
 	const reports, mostAllocations = 2_000_000, 200
-	s, err := Open(t.Context(), "",
-		Options{Link: node.Options{Link: scenario.Link{Backend: scenario.Null}}, Transport: rc.Blind})
+	d, err := connect.New("", scenario.Options{Link: scenario.Link{Backend: scenario.Null}})
 	labtest.Check(t, err)
-	defer s.Close()
-	for primitive, name := range dta.PrimitiveNames {
-		st, err := s.Connect(t.Context(), StreamOptions{
-			Shape: Shape{Primitive: dta.Primitive(primitive)}, Connector: Null(nil),
-		})
+	defer d.Close()
+	labtest.Check(t, d.Open(t.Context(), node.Options{}))
+	for _, name := range dta.PrimitiveNames {
+		r := d.Request(connect.Deliver)
+		r.Primitive = scenario.Primitive(name)
+		st, err := Connect(t.Context(), d, r, workload.Mix{})
 		labtest.Check(t, err)
 		load := Load{Workload: &workload.Generated{Count: reports}}
 		// One run warms up, and the second counts.

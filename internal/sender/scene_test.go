@@ -9,15 +9,18 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/e2e/simulation"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 const (
@@ -30,9 +33,9 @@ const (
 type scene struct {
 	*simulation.World
 	t       *testing.T
-	options sender.Options
 	notices string
 	sources []netip.Addr
+	dialer  *connect.Dialer // the last sender's
 
 	collector *simulation.Host
 	region    rc.Region
@@ -77,21 +80,47 @@ func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer, _ []byte) (*e
 	return &endpoint.Offer{Region: &s.region, Greeting: s.greeting, Private: s.private, OnChange: count}, nil
 }
 
-// connect connects from a new host, which takes the place of the last.
-func (s *scene) connect(o sender.StreamOptions) (*sender.Stream, error) {
+// link returns that of a new host, which takes the place of the last.
+func (s *scene) link() scenario.Link {
 	from := s.sources
 	if from == nil {
 		from = []netip.Addr{lab.Host(1)[0].Addr()}
 	}
-	s.options.Link = s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(from[0], 1, from[1:]...)
-	s.options.Link.Timeout = timeout
-	s.options.Link.Log = func(text string) { s.notices += text + "\n" }
-	opened, err := sender.Open(s.t.Context(), lab.CollectorIPv4.String(), s.options)
-	labtest.Check(s.t, err)
-	return opened.Connect(s.t.Context(), o)
+	link := s.NewHost(&simulation.Wire{Delay: roundTrip / 2}).Link(from[0], 1, from[1:]...)
+	link.Timeout = timeout
+	link.Log = func(text string) { s.notices += text + "\n" }
+	return link
 }
 
-func (s *scene) stream(o sender.StreamOptions) *sender.Stream {
+func (s *scene) connect(o scenario.Options) (*sender.Stream, error) {
+	o.Link = s.link()
+	s.dialer = open(s.t, o)
+	return deliver(s.t, s.dialer)
+}
+
+func open(t *testing.T, o scenario.Options) *connect.Dialer {
+	t.Helper()
+	d, err := connect.New(lab.CollectorIPv4.String(), o)
+	labtest.Check(t, err)
+	labtest.Check(t, d.Open(t.Context(), node.Options{}))
+	return d
+}
+
+func deliver(t *testing.T, d *connect.Dialer) (*sender.Stream, error) {
+	return sender.Connect(t.Context(), d, d.Request(connect.Deliver), workload.Mix{})
+}
+
+// handOver leaves a connection open, in a directory.
+func handOver(t *testing.T, link scenario.Link) (dir string, remote scenario.Remote) {
+	t.Helper()
+	dir = t.TempDir()
+	d := open(t, scenario.Options{Link: link})
+	remote, err := simulation.HandOver(t.Context(), d, dir)
+	labtest.Check(t, errors.Join(err, d.Close()))
+	return dir, remote
+}
+
+func (s *scene) stream(o scenario.Options) *sender.Stream {
 	s.t.Helper()
 	st, err := s.connect(o)
 	labtest.Check(s.t, err)

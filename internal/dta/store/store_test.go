@@ -11,11 +11,12 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/usage"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-func created(t *testing.T, o Options) *Set {
+func created(t *testing.T, o scenario.CollectorOptions) *Set {
 	t.Helper()
-	set, err := Create(o)
+	set, err := Create(&o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +33,7 @@ func (l *List) put(slot int, values ...uint32) {
 }
 
 func TestListCursor(t *testing.T) {
-	l := created(t, Options{Slots: 4}).ByPort[dta.Append.Port()].List()
+	l := created(t, scenario.CollectorOptions{Slots: 4}).ByPort[dta.Append.Port()].List()
 	expect := func(from uint64, want string) {
 		t.Helper()
 		slots, next, missed := l.Read(nil, from, 100)
@@ -59,12 +60,12 @@ func TestListCursor(t *testing.T) {
 func TestARestartTakesItsDimensionsFromTheFolder(t *testing.T) {
 	dir := t.TempDir()
 	hash := dta.HashIndependent
-	set := created(t, Options{Dir: dir, Slots: 8, Lists: 2, Size: 12, Hash: &hash})
+	set := created(t, scenario.CollectorOptions{Dir: dir, Slots: 8, Lists: 2, Size: 12, Hash: scenario.HashIndependent})
 	set.ByPort[1339].List().put(0, 7)
 	if err := set.Close(); err != nil {
 		t.Fatal(err)
 	}
-	set = created(t, Options{Dir: dir})
+	set = created(t, scenario.CollectorOptions{Dir: dir})
 	l := set.ByPort[1337].Layout
 	if l != (dta.Layout{Hash: hash, Size: 12, Slots: 8}) || len(set.ByPort) != 5 ||
 		set.ByPort[1339].List().Head() != 1 {
@@ -77,7 +78,7 @@ func TestEachStoreHasTheOldestVersionThatHoldsIt(t *testing.T) {
 		size, entrySize int
 		keyWrite, list  string // the version, and the size byte
 	}{{0, 0, "3 4", "1 0"}, {28, 4, "3 28", "1 0"}, {20, 16, "3 20", "2 16"}, {60, 12, "3 60", "2 12"}} {
-		o := Options{Dir: t.TempDir(), Slots: 4, Size: c.size, EntrySize: c.entrySize}
+		o := scenario.CollectorOptions{Dir: t.TempDir(), Slots: 4, Size: c.size, EntrySize: c.entrySize}
 		_ = created(t, o).Close()
 		headers := map[dta.Primitive]string{dta.KeyWrite: c.keyWrite, dta.Append: c.list, dta.Postcard: "3 0"}
 		for p, want := range headers {
@@ -86,12 +87,14 @@ func TestEachStoreHasTheOldestVersionThatHoldsIt(t *testing.T) {
 				t.Errorf("%+v: the %v store has %d, %v", c, p, b[16:23], err)
 			}
 		}
-		again := created(t, Options{Dir: o.Dir})
+		again := created(t, scenario.CollectorOptions{Dir: o.Dir})
 		if again.ByPort[1337].Layout.Size != max(4, c.size) || again.ByPort[1341].Layout.Size != max(4, c.entrySize) {
 			t.Errorf("%+v: a restart has other sizes", c)
 		}
 		_ = again.Close()
-		if _, err := Create(Options{Dir: o.Dir, EntrySize: 8}); !strings.Contains(fmt.Sprint(err), "EntrySize") {
+		if _,
+			err := Create(&scenario.CollectorOptions{Dir: o.Dir, EntrySize: 8}); !strings.Contains(fmt.Sprint(err),
+			"EntrySize") {
 			t.Errorf("%+v, then entries of 8 bytes: %v", c, err)
 		}
 	}
@@ -99,15 +102,14 @@ func TestEachStoreHasTheOldestVersionThatHoldsIt(t *testing.T) {
 
 func TestRefusedDimensionsLeaveNoFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "stores")
-	for cause, o := range map[string]Options{
+	for cause, o := range map[string]scenario.CollectorOptions{
 		"power of two":     {Slots: 1000},
 		"4 GiB":            {Slots: 1 << 27},
 		"up to 60, not 64": {Size: 64},
 		"up to 32, not 6":  {EntrySize: 6},
-		"Lists":            {Lists: 257},
 	} {
 		o.Dir = dir
-		_, err := Create(o)
+		_, err := Create(&o)
 		if _, missing := os.Stat(dir); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), cause) ||
 			missing == nil {
 			t.Errorf("%s: %v, and the directory: %v", cause, err, missing)

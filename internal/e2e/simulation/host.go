@@ -9,7 +9,6 @@ import (
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/endpoint"
-	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -38,7 +37,7 @@ func (w *World) NewHost(out *Wire) *Host {
 }
 
 // Link returns the options of a node on the host.
-func (h *Host) Link(address netip.Addr, queues int, more ...netip.Addr) node.Options {
+func (h *Host) Link(address netip.Addr, queues int, more ...netip.Addr) scenario.Link {
 	for range queues {
 		h.ports = append(h.ports, &port{host: h, due: clock.Never})
 	}
@@ -47,7 +46,7 @@ func (h *Host) Link(address netip.Addr, queues int, more ...netip.Addr) node.Opt
 	if len(more) > 0 {
 		link.Sources = h.addresses
 	}
-	return node.Options{Link: link}
+	return link
 }
 
 // Kill cuts the host off, as the death of its process does. Its workers go on,

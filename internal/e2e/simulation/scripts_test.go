@@ -9,11 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/model"
-	"github.com/rocegen/rocegen/internal/node"
-	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
@@ -38,7 +36,7 @@ var scripts = []struct {
 }
 
 // connected starts a collector and a sender of random build, and connects them.
-func (s *site) connected(c collector.Options, o sender.Options, stream sender.StreamOptions) (*sender.Stream, error) {
+func (s *site) connected(c scenario.CollectorOptions, o scenario.Options) (*sender.Stream, error) {
 	c.Link.Queues = make([]int, s.pick(1, 2))
 	o.Link.Queues = make([]int, s.pick(1, 2))
 	o.Window = s.pick(0, 1, 3, 16)
@@ -50,24 +48,24 @@ func (s *site) connected(c collector.Options, o sender.Options, stream sender.St
 	if err != nil {
 		return nil, err
 	}
-	return from.Connect(s.ctx, stream)
+	return s.connect(from)
 }
 
 // primitives requires the model's memory, with partial batches and paths at the end.
 func primitives(s *site) error {
 	reports := 1 + s.Random.IntN(s.pick(120, 120, 120, 500)) // the most overfill a send queue
-	o := sender.StreamOptions{QPs: 1, Lists: 2}
-	o.Primitive = dta.Primitive(s.Random.IntN(int(dta.Write)))
+	primitive := dta.Primitive(s.Random.IntN(int(dta.Write)))
+	o := scenario.Options{Primitive: primitive.Name(), QueuePairs: 1, Lists: 2}
 	want := [...]func() []byte{
 		dta.KeyWrite:     func() []byte { return model.KeyWrite("independent", slots, 4, 2, reports) },
 		dta.Append:       func() []byte { return model.Append(slots, 2, 0, reports) },
 		dta.KeyIncrement: func() []byte { return model.KeyIncrement("independent", slots, 2, reports) },
 		dta.Postcard:     func() []byte { return model.Postcard(slots, reports) },
-	}[o.Primitive]()
-	if o.Primitive == dta.KeyIncrement { // only sums need no order
-		o.QPs = s.pick(1, 2, 5)
+	}[primitive]()
+	if primitive == dta.KeyIncrement { // only sums need no order
+		o.QueuePairs = s.pick(1, 2, 5)
 	}
-	st, err := s.connected(collector.Options{}, sender.Options{}, o)
+	st, err := s.connected(scenario.CollectorOptions{}, o)
 	if err != nil {
 		return err
 	}
@@ -79,7 +77,7 @@ func primitives(s *site) error {
 	}
 	done := st.Progress()
 	return cmp.Or(
-		require(bytes.Equal(s.collector.Stores.ByPort[o.Primitive.Port()].Mem, want), "the store is not the model's"),
+		require(bytes.Equal(s.collector.Stores.ByPort[primitive.Port()].Mem, want), "the store is not the model's"),
 		require(done.Reports == uint64(reports) && done.Acked == s.collector.Summary().FramesExecuted, "%+v", done),
 		st.Close())
 }
@@ -87,12 +85,12 @@ func primitives(s *site) error {
 // operations sends messages of several frames, some of which meet RNR NAKs, and
 // READs back what they wrote.
 func operations(s *site) error {
-	o := sender.StreamOptions{QPs: 1, Shape: sender.Shape{Primitive: dta.Write}}
-	o.Operation = dta.Operation(s.Random.IntN(len(dta.OperationNames)))
-	effect := o.Operation.Effect()
+	operation := dta.Operation(s.Random.IntN(len(dta.OperationNames)))
+	o := scenario.Options{Primitive: scenario.Plain, Operation: scenario.Operation(operation.String()), QueuePairs: 1}
+	effect := operation.Effect()
 	o.Size = cmp.Or(effect.Size, 1+s.Random.IntN(5*int(roce.MinMTU)))
 	o.Verify = effect.Changes
-	st, err := s.connected(collector.Options{ReceiveRate: float64(s.pick(0, 100))}, sender.Options{}, o)
+	st, err := s.connected(scenario.CollectorOptions{ReceiveRate: float64(s.pick(0, 100))}, o)
 	if err != nil {
 		return err
 	}
@@ -103,7 +101,7 @@ func operations(s *site) error {
 	}
 	executed := s.collector.Summary().FramesExecuted - before
 	frames := uint64(messages * roce.MinMTU.Frames(o.Size))
-	if o.Operation == dta.OpRead {
+	if operation == dta.OpRead {
 		frames = uint64(messages)
 	}
 	if err := require(executed == frames, "%d frames of %v were executed, not %d",
@@ -111,7 +109,7 @@ func operations(s *site) error {
 		return err
 	}
 	if o.Verify {
-		err = st.Verify(s.ctx, nil)
+		err = st.Verify(s.ctx)
 	}
 	return errors.Join(err, st.Close())
 }
@@ -126,8 +124,8 @@ func tofino(s *site) error {
 		*s.out = Wire{Delay: s.out.Delay}
 		*s.back = Wire{Delay: s.back.Delay}
 	}
-	o := sender.StreamOptions{QPs: s.pick(1, 3)}
-	st, err := s.connected(collector.Options{}, sender.Options{Transport: rc.Tofino}, o)
+	o := scenario.Options{QueuePairs: s.pick(1, 3), Transport: scenario.Tofino}
+	st, err := s.connected(scenario.CollectorOptions{}, o)
 	for runs := s.pick(1, 3); runs > 0 && err == nil; runs-- {
 		load := count(1 + s.Random.IntN(60))
 		load.Schedule.Rate.Value = float64(s.pick(0, 30, 10_000))
@@ -150,8 +148,8 @@ func tofino(s *site) error {
 // at most that claims no more than was executed.
 func interruption(s *site) error {
 	o := increments
-	o.QPs = s.pick(1, 3)
-	st, err := s.connected(collector.Options{}, sender.Options{}, o)
+	o.QueuePairs = s.pick(1, 3)
+	st, err := s.connected(scenario.CollectorOptions{}, o)
 	if err != nil {
 		return err
 	}
@@ -168,7 +166,7 @@ func interruption(s *site) error {
 	took := s.Now().Sub(stopped)
 	done := st.Progress()
 	executed := sum(s.collector)
-	if errors.Is(err, sender.ErrUnconfirmed) && took >= 2*time.Second {
+	if errors.Is(err, connect.ErrUnconfirmed) && took >= 2*time.Second {
 		err = nil
 	}
 	return cmp.Or(err,
@@ -180,8 +178,8 @@ func interruption(s *site) error {
 // seconds and a few round trips, with every report accounted for.
 func duration(s *site) error {
 	o := increments
-	o.QPs = s.pick(1, 3)
-	st, err := s.connected(collector.Options{MaxRate: 50}, sender.Options{}, o)
+	o.QueuePairs = s.pick(1, 3)
+	st, err := s.connected(scenario.CollectorOptions{MaxRate: 50}, o)
 	if err != nil {
 		return err
 	}
@@ -191,7 +189,7 @@ func duration(s *site) error {
 	err = st.Run(s.ctx, load)
 	late := s.Now().Sub(began) - load.Duration
 	done := st.Progress()
-	if errors.Is(err, sender.ErrUnconfirmed) && late >= 2*time.Second {
+	if errors.Is(err, connect.ErrUnconfirmed) && late >= 2*time.Second {
 		err = nil
 	}
 	s.quiesce()
@@ -204,37 +202,28 @@ func duration(s *site) error {
 // may be acknowledged that is not executed.
 func stalePSN(s *site) error {
 	return s.withoutFaults(func() error {
-		if err := s.startCollector(collector.Options{}); err != nil {
+		if err := s.startCollector(scenario.CollectorOptions{}); err != nil {
 			return err
 		}
-		first, _, err := s.open(1, sender.Options{})
-		if err != nil {
-			return err
-		}
-		st, err := first.Connect(s.ctx, increments)
-		if err != nil {
-			return err
-		}
-		c, err := st.Describe()
-		used := s.pick(0, 1, 2, 50)
-		if used > 0 {
-			err = errors.Join(err, st.Run(s.ctx, count(used)))
-		}
-		s.quiesce()
-		st.LeaveOpen()
-		if err := errors.Join(err, st.Close(), first.Close()); err != nil {
-			return err
-		}
-		second, _, err := s.open(1, sender.Options{})
+		remote, err := s.handOver()
 		if err != nil {
 			return err
 		}
 		o := increments
-		o.Connector = sender.Fixed(sender.Remote{
-			QPN: c.QPN, PSN: c.PSN, Region: dta.Region{Addr: c.Addr, Len: c.Len, RKey: c.RKey},
-		})
-		st, err = second.Connect(s.ctx, o)
-		if used > 0 && errors.Is(err, sender.ErrUnsuitable) {
+		o.Remote = []scenario.Remote{remote}
+		used := s.pick(0, 1, 2, 50)
+		if used > 0 {
+			if err := s.sendOnce(o, used); err != nil {
+				return err
+			}
+		}
+		s.quiesce()
+		second, _, err := s.open(1, o)
+		if err != nil {
+			return err
+		}
+		st, err := s.connect(second)
+		if used > 0 && errors.Is(err, connect.ErrUnsuitable) {
 			return nil
 		}
 		if err == nil {
@@ -245,13 +234,26 @@ func stalePSN(s *site) error {
 	})
 }
 
+// sendOnce is the whole life of a sender.
+func (s *site) sendOnce(o scenario.Options, reports int) error {
+	d, _, err := s.open(1, o)
+	if err != nil {
+		return err
+	}
+	st, err := s.connect(d)
+	if err == nil {
+		err = errors.Join(st.Run(s.ctx, count(reports)), st.Close())
+	}
+	return errors.Join(err, d.Close())
+}
+
 // eviction has a third sender push out the one that has been idle longest, which
 // then connects again.
 func eviction(s *site) error {
-	if err := s.startCollector(collector.Options{MaxConnections: 2}); err != nil {
+	if err := s.startCollector(scenario.CollectorOptions{MaxConnections: 2}); err != nil {
 		return err
 	}
-	var senders [3]*sender.Sender
+	var senders [3]*connect.Dialer
 	var streams [3]*sender.Stream
 	var total uint64
 	// A handshake that fails half way would leave a connection of its own to push out.
@@ -259,10 +261,10 @@ func eviction(s *site) error {
 		defer s.quiesce()
 		return s.withoutFaults(func() (err error) {
 			if senders[i] == nil {
-				senders[i], _, err = s.open(uint8(10+i), sender.Options{})
+				senders[i], _, err = s.open(uint8(10+i), increments)
 			}
 			if err == nil {
-				streams[i], err = senders[i].Connect(s.ctx, increments)
+				streams[i], err = s.connect(senders[i])
 			}
 			s.quiesce()
 			return err
@@ -281,7 +283,7 @@ func eviction(s *site) error {
 		func() error { return cmp.Or(send(idle), send(busy)) },
 		func() error { return join(2) },
 		func() error {
-			return require(errors.Is(streams[idle].Err(), sender.ErrDisconnected), "the idlest was not told to go")
+			return require(errors.Is(streams[idle].Err(), connect.ErrDisconnected), "the idlest was not told to go")
 		},
 		func() error { return cmp.Or(send(2), send(busy)) },
 		func() error { return cmp.Or(streams[idle].Close(), join(idle)) },
@@ -298,35 +300,26 @@ func eviction(s *site) error {
 // resume has one sender after another take up a saved connection. Some are killed
 // in the middle of their run.
 func resume(s *site) error {
-	if err := s.startCollector(collector.Options{}); err != nil {
+	if err := s.startCollector(scenario.CollectorOptions{}); err != nil {
 		return err
 	}
-	first, _, err := s.open(1, sender.Options{})
-	if err != nil {
-		return err
-	}
-	st, err := first.Connect(s.ctx, increments)
-	if err != nil {
-		return err
-	}
-	connection, err := st.Describe()
-	st.LeaveOpen()
-	if err := errors.Join(err, st.Close(), first.Close()); err != nil {
+	if _, err := s.handOver(); err != nil {
 		return err
 	}
 	o := increments
-	o.Connector = sender.Resume(&sender.Saved{Connection: *connection})
+	o.Resume = s.dir
 	for range 3 {
 		s.quiesce()
 		before := sum(s.collector)
-		next, host, err := s.open(1, sender.Options{Window: s.pick(0, 3)})
+		o.Window = s.pick(0, 3)
+		next, host, err := s.open(1, o)
 		if err != nil {
 			return err
 		}
-		st, err = next.Connect(s.ctx, o)
-		if errors.Is(err, sender.ErrSilent) && s.quirks.EchoDuplicates {
+		st, err := s.connect(next)
+		if errors.Is(err, connect.ErrSilent) && s.quirks.EchoDuplicates {
 			// Such a responder cannot be found once its NAK is spent. Then nothing may be sent.
-			return require(sum(s.collector) == before, "a resume that failed has sent reports")
+			return cmp.Or(require(sum(s.collector) == before, "a resume that failed has sent reports"), next.Close())
 		}
 		if err != nil {
 			return err
@@ -358,10 +351,10 @@ func resume(s *site) error {
 // translator may. The rest of the queue goes to its successor, and none goes twice.
 func reconnection(s *site) error {
 	const reports = 600
-	if err := s.startCollector(collector.Options{}); err != nil {
+	if err := s.startCollector(scenario.CollectorOptions{}); err != nil {
 		return err
 	}
-	from, _, err := s.open(1, sender.Options{})
+	from, _, err := s.open(1, increments)
 	if err != nil {
 		return err
 	}
@@ -382,7 +375,7 @@ func reconnection(s *site) error {
 		serving := s.collector
 		var st *sender.Stream
 		var run *sender.Run
-		if st, err = from.Connect(s.ctx, increments); err != nil {
+		if st, err = s.connect(from); err != nil {
 			return err
 		}
 		if run, err = st.Start(s.ctx, sender.Load{Workload: queue}); err != nil {
@@ -393,12 +386,12 @@ func reconnection(s *site) error {
 			if s.Random.IntN(2) == 0 {
 				s.collectorHost.Kill()
 			}
-			if err := errors.Join(serving.Stop(), s.startCollector(collector.Options{})); err != nil {
+			if err := errors.Join(serving.Stop(), s.startCollector(scenario.CollectorOptions{})); err != nil {
 				return err
 			}
 		}
 		err = run.Wait()
-		if round == 0 && (errors.Is(err, sender.ErrSilent) || errors.Is(err, sender.ErrDisconnected)) {
+		if round == 0 && (errors.Is(err, connect.ErrSilent) || errors.Is(err, connect.ErrDisconnected)) {
 			err = nil
 		}
 		done := st.Progress()
@@ -419,20 +412,19 @@ func contestedList(s *site) error {
 	s.roundTrip = min(s.roundTrip, 100*time.Millisecond)
 	*s.out = Wire{Delay: s.roundTrip / 2}
 	*s.back = *s.out
-	if err := s.startCollector(collector.Options{Link: node.Options{Link: scenario.Link{Queues: make([]int,
-		2)}}}); err != nil {
+	if err := s.startCollector(scenario.CollectorOptions{Link: scenario.Link{Queues: []int{0, 1}}}); err != nil {
 		return err
 	}
-	list := sender.StreamOptions{Shape: sender.Shape{Primitive: dta.Append}}
-	first, host, err := s.open(3, sender.Options{})
+	list := scenario.Options{Primitive: scenario.Append}
+	first, host, err := s.open(3, list)
 	if err != nil {
 		return err
 	}
-	holder, err := first.Connect(s.ctx, list)
+	holder, err := s.connect(first)
 	if err != nil {
 		return err
 	}
-	second, _, err := s.open(uint8(s.pick(4, 5)), sender.Options{})
+	second, _, err := s.open(uint8(s.pick(4, 5)), list)
 	if err := cmp.Or(err, holder.Run(s.ctx, count(7))); err != nil {
 		return err
 	}
@@ -442,7 +434,7 @@ func contestedList(s *site) error {
 		defer host.Kill()
 		return holder.Err()
 	})
-	heir, err := second.Connect(s.ctx, list)
+	heir, err := s.connect(second)
 	if err != nil {
 		return err
 	}

@@ -81,11 +81,11 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	{"the feeder drops its last batch", "sender/generator.go", "(f.more || f.batch.Len() > 0)", "f.more"},
 	{"the feeder keeps partial batches", "sender/drain.go", "dta.Writer.Flush", "dta.Writer.Expire"},
 	{"the sender forgets what it abandons", "sender/ledger.go", "l.abandoned +=", "_ ="},
-	{"the reporter believes an earlier run", "dta/reporter/confirmer.go", "a.Last.Run != c.run", "a.Last.Run == 0"},
-	{"the translator takes its forerunner's reports", "dta/translator/numbered.go", "case !ours:", "case false:"},
-	{"the translator confirms what is queued", "dta/translator/numbered.go", "to.answered < run.closed", "false"},
-	{"the translator confirms what it lost", "dta/translator/numbered.go", "to.lost > run.began", "false"},
-	{"the translator forgets what a run held", "dta/translator/backlog.go", "s.lent != nil", "false"},
+	{"the reporter believes an earlier run", "reporter/confirmer.go", "a.Last.Run != c.run", "a.Last.Run == 0"},
+	{"the translator takes its forerunner's reports", "translator/numbered.go", "case !ours:", "case false:"},
+	{"the translator confirms what is queued", "translator/numbered.go", "to.answered < run.closed", "false"},
+	{"the translator confirms what it lost", "translator/numbered.go", "to.lost > run.began", "false"},
+	{"the translator forgets what a run held", "translator/backlog.go", "s.lent != nil", "false"},
 	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
 }
 

@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/dta/store"
 	"github.com/rocegen/rocegen/internal/lab"
+	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 const slots = 1 << 10
@@ -28,6 +31,7 @@ type site struct {
 	roundTrip time.Duration
 	out, back *Wire
 	quirks    rc.Quirks
+	dir       string // of a saved connection
 
 	collector     *collector.Collector
 	collectorHost *Host
@@ -43,13 +47,13 @@ func newSite(seed uint64) *site {
 	return s
 }
 
-// play runs a script, and frees the collectors' stores.
+// play runs a script, and frees the collectors' stores and the saved connection.
 func (s *site) play(script func(*site) error) error {
 	err := s.Run(func() error { return script(s) })
 	for _, c := range s.collectors {
 		err = errors.Join(err, c.Stores.Close())
 	}
-	return err
+	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
 // withoutFaults runs f on a path that only takes its time.
@@ -67,35 +71,54 @@ func (s *site) withoutFaults(f func() error) error {
 // quiesce waits until no frame is on its way, and nobody repeats a message.
 func (s *site) quiesce() { s.Sleep(10*time.Second + 10*s.roundTrip) }
 
-func (s *site) startCollector(o collector.Options) (err error) {
+func (s *site) startCollector(o scenario.CollectorOptions) (err error) {
 	s.collectorHost = s.NewHost(s.back)
 	o.Link = s.collectorHost.Link(lab.CollectorIPv4, max(1, len(o.Link.Queues)))
-	o.Stores = store.Options{Slots: slots, Lists: 2}
+	o.Slots, o.Lists = slots, 2
 	first := roce.PSN(0).Add(-s.Random.IntN(100)) // most connections cross the wrap
 	o.FirstPSN = &first
-	o.Quirks = s.quirks
-	if s.collector, err = collector.Start(s.ctx, o); err == nil {
+	if s.collector, err = collector.Start(s.ctx, o, s.quirks); err == nil {
 		s.collectors = append(s.collectors, s.collector)
 	}
 	return err
 }
 
 // open starts a sender at the address lab.Host(host), which keeps trying to connect.
-func (s *site) open(host uint8, o sender.Options) (*sender.Sender, *Host, error) {
+func (s *site) open(host uint8, o scenario.Options) (*connect.Dialer, *Host, error) {
 	h := s.NewHost(s.out)
 	o.Link = h.Link(lab.Host(host)[0].Addr(), max(1, len(o.Link.Queues)))
 	o.Link.MAC = net.HardwareAddr{2, 0, 0, 0, 0, host}
 	o.Link.Timeout = time.Minute + 150*s.roundTrip
 	o.Wait = 100 * o.Link.Timeout
-	opened, err := sender.Open(s.ctx, lab.CollectorIPv4.String(), o)
-	return opened, h, err
+	d, err := connect.New(lab.CollectorIPv4.String(), o)
+	if err != nil {
+		return nil, nil, err
+	}
+	return d, h, d.Open(s.ctx, node.Options{})
+}
+
+func (s *site) connect(d *connect.Dialer) (*sender.Stream, error) {
+	return sender.Connect(s.ctx, d, d.Request(connect.Deliver), workload.Mix{})
+}
+
+// handOver leaves a connection for increments open, in a directory that lasts as long as the script.
+func (s *site) handOver() (remote scenario.Remote, err error) {
+	if s.dir, err = os.MkdirTemp("", "simulation"); err != nil {
+		return remote, err
+	}
+	d, _, err := s.open(1, increments)
+	if err != nil {
+		return remote, err
+	}
+	remote, err = HandOver(s.ctx, d, s.dir)
+	return remote, errors.Join(err, d.Close())
 }
 
 func (s *site) pick(choices ...int) int { return choices[s.Random.IntN(len(choices))] }
 
 // increments is a stream whose every frame adds 1 to a counter, so that the sum
 // of the store is the number of frames executed.
-var increments = sender.StreamOptions{Shape: sender.Shape{Primitive: dta.KeyIncrement, Redundancy: 1}}
+var increments = scenario.Options{Primitive: scenario.KeyIncrement, Redundancy: 1}
 
 func count(reports int) sender.Load {
 	return sender.Load{Workload: &workload.Generated{Count: uint64(reports)}}

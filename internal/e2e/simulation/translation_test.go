@@ -12,12 +12,14 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/collector"
+	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/reporter"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/translator"
+	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestRandomFaultSchedulesOfTranslation(t *testing.T) {
@@ -67,7 +69,7 @@ func translation(s *site) error {
 	p := &pipeline{site: s, reportWire: s.FaultyWire(s.roundTrip), answerWire: s.FaultyWire(s.roundTrip)}
 	p.reports.Random = s.Random
 	p.answers.Random = s.Random
-	if err := s.startCollector(collector.Options{}); err != nil {
+	if err := s.startCollector(scenario.CollectorOptions{}); err != nil {
 		return err
 	}
 	if err := p.startTranslator(); err != nil {
@@ -100,7 +102,8 @@ func (p *pipeline) executed() (reports uint64) {
 
 func (p *pipeline) startTranslator() error {
 	workers := p.pick(1, 2)
-	o := sender.Options{Window: p.pick(0, 3)}
+	o := increments
+	o.Window = p.pick(0, 3)
 	o.Link.Queues = make([]int, workers)
 	from, host, err := p.open(1, o)
 	if err != nil {
@@ -122,16 +125,16 @@ func (p *pipeline) startTranslator() error {
 }
 
 // feed writes a translator's backlog, over as many connections as that takes.
-func (p *pipeline) feed(ctx context.Context, t *translatorLife, from *sender.Sender) error {
-	o := increments
-	o.QPs = p.pick(1, 2, 3)
+func (p *pipeline) feed(ctx context.Context, t *translatorLife, from *connect.Dialer) error {
+	r := from.Request(connect.Relay)
+	r.QueuePairs = p.pick(1, 2, 3)
 	var handed uint64
 	for ctx.Err() == nil {
-		st, err := from.Connect(ctx, o)
+		st, err := sender.Connect(ctx, from, r, workload.Mix{})
 		if err != nil {
 			continue // the collector went away, or the translator did
 		}
-		runErr := t.inlet.Feed(ctx, st, nil)
+		runErr := t.inlet.Feed(ctx, st)
 		if err := st.Close(); err != nil {
 			return err
 		}
@@ -163,7 +166,7 @@ func (p *pipeline) upset(c *reporter.Confirmer) (alive bool, err error) {
 	case 3:
 		p.collectorHost.Kill()
 	}
-	return true, errors.Join(p.collector.Stop(), p.startCollector(collector.Options{}))
+	return true, errors.Join(p.collector.Stop(), p.startCollector(scenario.CollectorOptions{}))
 }
 
 // report is one run of a reporter. It may fail only if something was upset, in this run
