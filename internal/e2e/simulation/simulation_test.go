@@ -109,7 +109,11 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			labtest.Check(t,
 				os.WriteFile(planted, bytes.Replace(text, []byte(fault.right), []byte(fault.wrong), 1), 0o600))
 			labtest.Check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, planted), 0o600))
-			test := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestRandomFaultSchedules", ".")
+			run := "TestRandomFaultSchedules"
+			if pkg := filepath.Dir(fault.file); pkg == "reporter" || pkg == "translator" {
+				run += "OfTranslation" // the other scripts have neither
+			}
+			test := exec.Command("go", "test", "-vet=off", "-failfast", "-overlay", overlay, "-run", run, ".")
 			out, err := test.CombinedOutput()
 			_, finding, caught := strings.Cut(string(out), "seed ")
 			if err == nil || !caught {

@@ -103,7 +103,8 @@ func (s *site) connect(d *connect.Dialer) (*sender.Stream, error) {
 
 // handOver leaves a connection for increments open, in a directory that lasts as long as the script.
 func (s *site) handOver() (remote scenario.Remote, err error) {
-	if s.dir, err = os.MkdirTemp("", "simulation"); err != nil {
+	// On a disk, syncing the files would take longer than all the rest.
+	if s.dir, err = os.MkdirTemp("/dev/shm", "simulation"); err != nil {
 		return remote, err
 	}
 	d, _, err := s.open(1, increments)
