@@ -150,7 +150,7 @@ func (c *demoCommand) mostSlots() uint64 {
 	const mostSlots, mostBytes = 1 << 23, 256 << 20
 	sizes := dta.SizesOf(&c.Options)
 	slotsLen := 0
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		if layout := sizes.Layout(p); c.maySend(p) {
 			slotsLen += layout.SlotLen()
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/expect"
 	"github.com/rocegen/rocegen/internal/files"
@@ -20,7 +19,6 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload/input"
-	"github.com/rocegen/rocegen/scenario"
 )
 
 func init() { commands = append(commands, newExpectCommand) }
@@ -50,7 +48,9 @@ func newExpectCommand() *cobra.Command {
 		addFlag(f, "slots",
 			option.Count(&c.store.Slots, 1, math.MaxUint64), "slots (default: those of --compare, else 1Mi)")
 		addFlag(f, "list", option.Count(&c.store.List, 0, dta.MaxLists-1), "append: the list, from 0").
-			ignored("list", "without --primitive append", func() bool { return c.Options.Primitive != scenario.Append })
+			ignored("list", "without --primitive append", func() bool {
+				return !dta.PrimitiveOf(c.Options.Primitive).Traits().Lists
+			})
 	})
 	group(cmd, "Output", func(f *pflag.FlagSet) {
 		f.StringVar(&c.compare, "compare", "", "hold the raw memory in `FILE` against the run; - is standard input")
@@ -93,7 +93,7 @@ func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 		return nil, usage.Errorf("--json wants standard output; give --output and --csv a file")
 	case c.compare == "-" && cmp.Or(load.Input, load.Traffic) == "-":
 		return nil, usage.Errorf("the reports and --compare both want standard input; give one of them a file")
-	case c.csv != "" && c.Options.Primitive == rocegen.Plain:
+	case c.csv != "" && dta.PrimitiveOf(c.Options.Primitive).Traits().Plain:
 		return nil, usage.Errorf("--primitive write has no reports for --csv to list")
 	}
 	if c.output != "" && c.output != "-" {

@@ -13,7 +13,7 @@ import (
 // queryUse returns the usage line of query, where a list takes no keys.
 func queryUse() string {
 	var keyed, lists []string
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		if p.Traits().Lists {
 			lists = append(lists, p.String())
 		} else {
@@ -26,7 +26,7 @@ func queryUse() string {
 // storePorts says on which RDMA-CM port each store is.
 func storePorts() string {
 	var ports []string
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		format := "%v %d"
 		if p.Traits().Lists {
 			format = "%v %d+i for list i"

@@ -133,7 +133,7 @@ func reportsOf(ctx context.Context, load *input.Prepared, p dta.Primitive, sizes
 	}
 	if !load.File.IsCapture() {
 		var layouts []dta.Layout
-		for p := range dta.Write {
+		for p := range dta.NumStored {
 			layouts = append(layouts, sizes.Layout(p))
 		}
 		if err := load.File.Settle(ctx, layouts...); err != nil {

@@ -38,7 +38,7 @@ func newTranslateCommand() *cobra.Command {
 		Listen:  netip.AddrPortFrom(netip.Addr{}, dta.ReportPort),
 		Backlog: translator.DefaultBacklog,
 	}}
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		c.translator.Primitives = append(c.translator.Primitives, p)
 	}
 	cmd := &cobra.Command{

@@ -19,22 +19,27 @@ const (
 	maxEntryLen = 32
 )
 
-func init() {
-	define(Append, primitive{
-		Traits: Traits{
-			Name: "append", Port: 1338, Lists: true,
-			DefaultSize: valueLen, MaxSize: maxEntryLen,
-		},
-		newWriter: func(t Target, q *rc.Requester) Writer {
-			return &AppendWriter{target: t, queue: q, width: t.Width(), slotLen: t.SlotLen()}
-		},
-		cost: func(t *Target, _ roce.MTU) (frames, bytes float64) {
-			return 1 / float64(t.Batch), float64(t.SlotLen())
-		},
-		sample: func(data []byte, width int, first, step uint64) {
-			repeatBigEndian(data, width, uint32(first+1), uint32(step))
-		},
-	})
+type appendKind struct{}
+
+func init() { define(Append, &appendKind{}) }
+
+func (*appendKind) traits() Traits {
+	return Traits{Name: "append", Port: 1338, Lists: true, DefaultSize: valueLen, MaxSize: maxEntryLen}
+}
+
+func (*appendKind) geometry() geometry { return geometry{} } // a slot is the entry alone
+
+func (*appendKind) newWriter(t Target, q *rc.Requester) Writer {
+	return &AppendWriter{target: t, queue: q, width: t.Width(), slotLen: t.SlotLen()}
+}
+
+func (*appendKind) cost(t *Target, _ roce.MTU) (frames, bytes float64) {
+	return 1 / float64(t.Batch), float64(t.SlotLen())
+}
+
+// sample gives report i the number i+1 as 4 big-endian bytes, repeated.
+func (*appendKind) sample(l *Layout, data []byte, first, step uint64) {
+	repeatBigEndian(data, l.Width(), uint32(first+1), uint32(step))
 }
 
 // AppendWriter is the Writer of one list.

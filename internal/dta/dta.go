@@ -1,22 +1,19 @@
 // Package dta owns Direct Telemetry Access (Langlet and others, SIGCOMM 2023):
 // how reports become RDMA operations on a collector's stores, and how the stores
-// are read back. Each primitive has a file with its row of the table, its writer
-// and its query.
+// are read back. Each primitive has a file that implements kind. Other packages ask
+// a Layout, a Target or the Traits, and never which primitive they have.
 package dta
 
 import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-
-	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/roce"
 )
 
 var be, le = binary.BigEndian, binary.LittleEndian
 
-// Primitive is a kind of report. The values before Write are stored, sent in REPs
-// and, plus one, the opcodes of reports. So a new primitive goes right before Write.
+// Primitive is a kind of report. The values are stored and sent in REPs. Those before Write
+// are, plus one, the opcodes of reports, so a new primitive of DTA goes right before Write.
 type Primitive uint8
 
 // The primitives of DTA, and plain RDMA operations, which have no store.
@@ -26,7 +23,14 @@ const (
 	KeyIncrement
 	Postcard
 	Write
+
+	// NumPrimitives is the length of an array that any primitive may index.
+	NumPrimitives
 )
+
+// NumStored is the number of primitives that have reports and a store. They come first, so
+// "range NumStored" visits them.
+const NumStored = Write
 
 // Limits.
 const (
@@ -41,12 +45,15 @@ type Traits struct {
 	Name string
 	// Port is the RDMA-CM port of the store, or of the first list.
 	Port uint16
-	// Copies is the default redundancy. It is 0 if no hash places the reports.
+	// Redundancy is the default redundancy. It is 0 if no hash places the reports.
 	Redundancy int
 	// DefaultSize is not 0 if the user chooses the length of the data. MaxSize, if not 0, limits
 	// that to whole words of four bytes, which are kept in slots whose length is a power of two.
 	DefaultSize, MaxSize int
+	// SwitchSizes lists the lengths of data that DTA's switch knows, if it knows more than one.
+	SwitchSizes []int
 	// Plain says that it is bare RDMA: it has no reports and no store, and any Operation.
+	// Its keys are slots.
 	Plain bool
 	// Lists says that a key names a list, which has a store and a writer of its own.
 	Lists bool
@@ -69,38 +76,17 @@ func (t *Traits) KeyName() string {
 	return "key"
 }
 
-// primitive is a row of the table of primitives.
-type primitive struct {
-	Traits
-	// slotLen is the length of a slot, and unwritten how much of that no report
-	// writes. The data that the user sizes, and the zeros behind it, come on top.
-	slotLen, unwritten int
-	// width is the length of a report's data, or 0 for the size that the user chose.
-	width int
-	// operation is what the frames do, unless the Target names an operation.
-	operation Operation
-	newWriter func(t Target, q *rc.Requester) Writer
-	// cost returns the frames and the payload bytes of one report, on average.
-	cost func(t *Target, mtu roce.MTU) (frames, bytes float64)
-	// sample fills in the data of the generated reports first, first+step and so on.
-	sample func(data []byte, width int, first, step uint64)
-	// place returns the hash of a key's copy n, and query looks the key up. Both
-	// are nil if Copies is 0.
-	place func(h Hash, key uint32, n int) uint32
-	query func(mem []byte, l *Layout, q *Query, a *Answer)
-}
-
-// primitives is filled by the file of each primitive.
-var primitives [Write + 1]primitive
-
 // PrimitiveNames lists the names of the primitives, by value.
-var PrimitiveNames = make([]string, len(primitives))
+var PrimitiveNames = make([]string, NumPrimitives)
 
 // StoredNames returns the names of the primitives that have reports and a store.
-func StoredNames() []string { return PrimitiveNames[:Write] }
+func StoredNames() []string { return PrimitiveNames[:NumStored] }
+
+// Stored reports whether p, which may be any number, is a primitive that has reports and a store.
+func (p Primitive) Stored() bool { return p < NumStored }
 
 // Counts holds a number of reports for each primitive.
-type Counts [Write + 1]uint64
+type Counts [NumPrimitives]uint64
 
 // ByName returns the counts that are not 0, or nil.
 func (c *Counts) ByName() (named map[string]uint64) {
@@ -114,11 +100,6 @@ func (c *Counts) ByName() (named map[string]uint64) {
 		named[PrimitiveNames[p]] = n
 	}
 	return named
-}
-
-func define(p Primitive, row primitive) {
-	primitives[p] = row
-	PrimitiveNames[p] = row.Name
 }
 
 // Traits returns the primitive's traits, which the caller does not change.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // A Key-Increment slot is a counter in the collector's byte order, taken here to
@@ -13,28 +14,39 @@ import (
 // Key-Write are, which makes the store a count-min sketch.
 const counterLen = 8
 
-func init() {
-	define(KeyIncrement, primitive{
-		Traits: Traits{
-			Name: "keyincrement", Port: 1335, Redundancy: 2, Sums: true, ReportsRedundancy: true, ConstantSample: true,
-		},
-		slotLen:   counterLen,
-		width:     counterLen,
-		operation: OpFetchAdd,
-		newWriter: func(t Target, q *rc.Requester) Writer {
-			return &keyedWriter{target: t, queue: q, shape: addShape, fill: fillIncrements}
-		},
-		cost: costOfCopies,
-		sample: func(data []byte, _ int, _, _ uint64) {
-			for amount := range slices.Chunk(data, counterLen) {
-				be.PutUint64(amount, 1)
-			}
-		},
-		place: Hash.Of,
-		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
-			a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Redundancy)
-		},
-	})
+type keyIncrementKind struct{}
+
+func init() { define(KeyIncrement, &keyIncrementKind{}) }
+
+func (*keyIncrementKind) traits() Traits {
+	return Traits{
+		Name: "keyincrement", Port: 1335, Redundancy: 2, Sums: true, ReportsRedundancy: true, ConstantSample: true,
+	}
+}
+
+func (*keyIncrementKind) geometry() geometry {
+	return geometry{slotLen: counterLen, width: counterLen, operation: OpFetchAdd}
+}
+
+func (*keyIncrementKind) newWriter(t Target, q *rc.Requester) Writer {
+	return &keyedWriter{target: t, queue: q, shape: addShape, fill: fillIncrements}
+}
+
+func (*keyIncrementKind) cost(t *Target, _ roce.MTU) (frames, bytes float64) { return costOfCopies(t) }
+
+func (*keyIncrementKind) place(h Hash, key uint32, n int) uint32 {
+	return h.place(key, firstCopy(Checksum(key)), n)
+}
+
+func (*keyIncrementKind) query(mem []byte, l *Layout, q *Query, a *Answer) {
+	a.Value, a.Found = QueryKeyIncrement(mem, l, a.Key, q.Redundancy)
+}
+
+// sample gives every report the amount 1.
+func (*keyIncrementKind) sample(_ *Layout, data []byte, _, _ uint64) {
+	for amount := range slices.Chunk(data, counterLen) {
+		be.PutUint64(amount, 1)
+	}
 }
 
 func fillIncrements(records []byte, t *Target, copies int, keys []uint32, data []byte) {

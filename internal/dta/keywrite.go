@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // A Key-Write slot is the key's checksum, little-endian, then the data as it was
@@ -19,31 +20,39 @@ const MaxData = maxSlotLen - checksumLen
 // KeyWriteSizes lists the lengths of Key-Write data that DTA's switch knows.
 var KeyWriteSizes = []int{4, 12, 28}
 
-func init() {
-	define(KeyWrite, primitive{
-		Traits: Traits{
-			Name: "keywrite", Port: 1337, Redundancy: 2, ReportsRedundancy: true,
-			DefaultSize: 4, MaxSize: MaxData,
-		},
-		slotLen: checksumLen,
-		newWriter: func(t Target, q *rc.Requester) Writer {
-			return &keyedWriter{target: t, queue: q, shape: writeShape(t.SlotLen()), fill: fillKeyWrites}
-		},
-		cost:   costOfCopies,
-		sample: sampleKeyWrites,
-		place:  Hash.Of,
-		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
-			a.Data, a.Found = QueryKeyWrite(mem, l, a.Key, q)
-			if len(a.Data) == valueLen {
-				a.Value = uint64(be.Uint32(a.Data))
-			}
-		},
-	})
+type keyWriteKind struct{}
+
+func init() { define(KeyWrite, &keyWriteKind{}) }
+
+func (*keyWriteKind) traits() Traits {
+	return Traits{
+		Name: "keywrite", Port: 1337, Redundancy: 2, ReportsRedundancy: true,
+		DefaultSize: 4, MaxSize: MaxData, SwitchSizes: KeyWriteSizes,
+	}
 }
 
-// sampleKeyWrites gives report i the number i as 4 big-endian bytes, repeated.
-func sampleKeyWrites(data []byte, width int, first, _ uint64) {
-	repeatBigEndian(data, width, uint32(first), 1)
+func (*keyWriteKind) geometry() geometry { return geometry{slotLen: checksumLen} }
+
+func (*keyWriteKind) newWriter(t Target, q *rc.Requester) Writer {
+	return &keyedWriter{target: t, queue: q, shape: writeShape(t.SlotLen()), fill: fillKeyWrites}
+}
+
+func (*keyWriteKind) cost(t *Target, _ roce.MTU) (frames, bytes float64) { return costOfCopies(t) }
+
+func (*keyWriteKind) place(h Hash, key uint32, n int) uint32 {
+	return h.place(key, firstCopy(Checksum(key)), n)
+}
+
+func (*keyWriteKind) query(mem []byte, l *Layout, q *Query, a *Answer) {
+	a.Data, a.Found = QueryKeyWrite(mem, l, a.Key, q)
+	if len(a.Data) == valueLen {
+		a.Value = uint64(be.Uint32(a.Data))
+	}
+}
+
+// sample gives report i the number i as 4 big-endian bytes, repeated.
+func (*keyWriteKind) sample(l *Layout, data []byte, first, _ uint64) {
+	repeatBigEndian(data, l.Width(), uint32(first), 1)
 }
 
 func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []byte) {

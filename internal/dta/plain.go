@@ -15,20 +15,22 @@ import (
 // in a slot that holds 0.
 const wordLen = 8
 
-func init() {
-	define(Write, primitive{
-		Traits:    Traits{Name: "write", Plain: true, Port: 1337, DefaultSize: wordLen},
-		width:     wordLen,
-		newWriter: newPlainWriter,
-		cost: func(t *Target, mtu roce.MTU) (frames, bytes float64) {
-			return float64(mtu.Frames(t.Size)), float64(t.Size)
-		},
-		sample: sampleWords,
-	})
+type plainKind struct{}
+
+func init() { define(Write, &plainKind{}) }
+
+func (*plainKind) traits() Traits {
+	return Traits{Name: "write", Plain: true, Port: 1337, DefaultSize: wordLen}
 }
 
-// sampleWords gives report i the word i, little-endian.
-func sampleWords(b []byte, _ int, first, _ uint64) {
+func (*plainKind) geometry() geometry { return geometry{width: wordLen} }
+
+func (*plainKind) cost(t *Target, mtu roce.MTU) (frames, bytes float64) {
+	return float64(mtu.Frames(t.Size)), float64(t.Size)
+}
+
+// sample gives report i the word i, little-endian.
+func (*plainKind) sample(_ *Layout, b []byte, first, _ uint64) {
 	for ; len(b) >= 32; b = b[32:] {
 		le.PutUint64(b, first)
 		le.PutUint64(b[8:], first+1)
@@ -42,7 +44,7 @@ func sampleWords(b []byte, _ int, first, _ uint64) {
 	}
 }
 
-func newPlainWriter(t Target, q *rc.Requester) Writer {
+func (*plainKind) newWriter(t Target, q *rc.Requester) Writer {
 	effect := t.Effect()
 	if effect.NeedsResending || t.Size == 0 || t.Size > int(q.MTU()) {
 		return &messageWriter{target: t, queue: q}

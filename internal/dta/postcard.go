@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // A Postcarding slot holds a flow's five hops, big-endian, each XORed with a
@@ -23,30 +24,34 @@ const (
 	DefaultMaxValue = 1 << 18
 )
 
-func init() {
-	define(Postcard, primitive{
-		Traits:    Traits{Name: "postcard", Port: 1336, Redundancy: 1, Paths: true},
-		slotLen:   pathSlotLen,
-		unwritten: pathSlotLen - pathLen,
-		width:     valueLen,
-		newWriter: newPostcardWriter,
-		cost:      costOfCopies,
-		sample:    samplePostcards,
-		place: func(_ Hash, key uint32, n int) uint32 {
-			_, _, c := hashPath(key)
-			return pathCopies.place(key, uint32(c>>32), n)
-		},
-		query: func(mem []byte, l *Layout, q *Query, a *Answer) {
-			var path Path
-			path, a.Found = QueryPostcard(mem, l, a.Key, q)
-			a.Hops = path.Values
-			a.HasHop = path.Present
-		},
-	})
+type postcardKind struct{}
+
+func init() { define(Postcard, &postcardKind{}) }
+
+func (*postcardKind) traits() Traits {
+	return Traits{Name: "postcard", Port: 1336, Redundancy: 1, Paths: true}
 }
 
-// samplePostcards counts from 1 to DefaultMaxValue, and then from 1 again.
-func samplePostcards(data []byte, _ int, first, _ uint64) {
+func (*postcardKind) geometry() geometry {
+	return geometry{slotLen: pathSlotLen, unwritten: pathSlotLen - pathLen, width: valueLen}
+}
+
+func (*postcardKind) cost(t *Target, _ roce.MTU) (frames, bytes float64) { return costOfCopies(t) }
+
+func (*postcardKind) place(_ Hash, key uint32, n int) uint32 {
+	_, _, c := hashPath(key)
+	return pathCopies.place(key, uint32(c>>32), n)
+}
+
+func (*postcardKind) query(mem []byte, l *Layout, q *Query, a *Answer) {
+	var path Path
+	path, a.Found = QueryPostcard(mem, l, a.Key, q)
+	a.Hops = path.Values
+	a.HasHop = path.Present
+}
+
+// sample counts from 1 to DefaultMaxValue, and then from 1 again.
+func (*postcardKind) sample(_ *Layout, data []byte, first, _ uint64) {
 	into := first % DefaultMaxValue
 	wrapAt := min(len(data), int(DefaultMaxValue-into)*valueLen)
 	countBigEndian(data[:wrapAt], uint32(into)+1, 1)
@@ -107,7 +112,7 @@ type postcardWriter struct {
 	queue  *rc.Requester
 }
 
-func newPostcardWriter(t Target, q *rc.Requester) Writer {
+func (*postcardKind) newWriter(t Target, q *rc.Requester) Writer {
 	w := &postcardWriter{PathCache: *NewPathCache(t.Caching), target: t, queue: q}
 	w.leave = w.post
 	return w

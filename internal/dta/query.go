@@ -39,7 +39,7 @@ func (l *Layout) Entry(slot []byte, list uint32, a *Answer) {
 // Look puts in a what the store holds for a key. It is not for lists.
 func (l *Layout) Look(mem []byte, q *Query, key uint32, a *Answer) {
 	*a = Answer{Key: key}
-	primitives[l.Primitive].query(mem, l, q, a)
+	primitives[l.Primitive].hashed.query(mem, l, q, a)
 }
 
 // PrefetchKeys is a good number of keys for one Prefetch.
@@ -49,13 +49,13 @@ const PrefetchKeys = 64
 // a query spends its time waiting for memory, and here those waits overlap.
 func (l *Layout) Prefetch(mem []byte, keys []uint32, copies int) {
 	var touched byte
-	place := primitives[l.Primitive].place
+	hashed := primitives[l.Primitive].hashed
 	slotLen := uint64(l.SlotLen())
 	var room [PrefetchKeys * MaxRedundancy]uint64
 	offsets := room[:0]
 	for _, key := range keys {
 		for n := range copies {
-			offsets = append(offsets, uint64(place(l.Hash, key, n))&(l.Slots-1)*slotLen)
+			offsets = append(offsets, uint64(hashed.place(l.Hash, key, n))&(l.Slots-1)*slotLen)
 		}
 	}
 	for _, offset := range offsets { // the shorter this loop, the more of its reads the CPU starts at once

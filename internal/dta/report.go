@@ -59,7 +59,7 @@ const (
 
 // Why a datagram is no report.
 var (
-	errOpcode     = fmt.Errorf("a report starts with an opcode from 1 to %d", uint8(Write))
+	errOpcode     = fmt.Errorf("a report starts with an opcode from 1 to %d", uint8(NumStored))
 	errLength     = errors.New("the length fits neither header form of the report's opcode")
 	errRedundancy = errors.New("a report's redundancy is from 1 to 8")
 	errHop        = errors.New("a postcard's hop is from 1 to 5")
@@ -74,7 +74,7 @@ func ParseReport(b []byte, r *Report) error {
 		r.Tag = parseTag(b)
 		b = b[tagLen:]
 	}
-	if len(b) == 0 || b[0] < 1 || b[0] > uint8(Write) {
+	if len(b) == 0 || b[0] < 1 || b[0] > uint8(NumStored) {
 		return errOpcode
 	}
 	r.Primitive = Primitive(b[0] - 1)
@@ -145,7 +145,7 @@ func (r *Report) Append(b []byte) []byte {
 		b = r.Tag.Append(b)
 	}
 	traits := KeyWrite.Traits() // an unknown opcode, crafted for a test, gets this layout
-	if r.Primitive < Write {
+	if r.Primitive.Stored() {
 		traits = r.Primitive.Traits()
 	}
 	b = append(b, uint8(r.Primitive)+1)

@@ -9,7 +9,7 @@ import (
 // Sample fills data with that of the generated reports first, first+step and so
 // on, Width bytes each. Only lists take a step other than 1.
 func (l *Layout) Sample(data []byte, first, step uint64) {
-	primitives[l.Primitive].sample(data, l.Width(), first, step)
+	primitives[l.Primitive].kind.sample(l, data, first, step)
 }
 
 // countBigEndian fills b with 4-byte numbers, step apart.

@@ -79,11 +79,11 @@ func (t *Target) Usage(copies int) Usage {
 
 // Cost returns the frames and the payload bytes that one report takes, on average.
 func (t *Target) Cost(mtu roce.MTU) (frames, bytes float64) {
-	return primitives[t.Primitive].cost(t, mtu)
+	return primitives[t.Primitive].kind.cost(t, mtu)
 }
 
 // costOfCopies is the cost of a primitive that writes each copy with a frame.
-func costOfCopies(t *Target, _ roce.MTU) (frames, bytes float64) {
+func costOfCopies(t *Target) (frames, bytes float64) {
 	frames = float64(t.Redundancy) / float64(t.Primitive.ReportsPerKey())
 	return frames, frames * float64(t.WrittenLen())
 }
@@ -106,7 +106,7 @@ type Writer interface {
 }
 
 // NewWriter returns the writer for a target.
-func NewWriter(t Target, q *rc.Requester) Writer { return primitives[t.Primitive].newWriter(t, q) }
+func NewWriter(t Target, q *rc.Requester) Writer { return primitives[t.Primitive].kind.newWriter(t, q) }
 
 func writeShape(size int) stamp.Shape { return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)} }
 

@@ -27,7 +27,7 @@ func (o *Options) bitsPerReport(headerLen, length int) float64 {
 }
 
 // tally counts reports by primitive. One goroutine adds to it, and any may read it.
-type tally [dta.Write]atomic.Uint64
+type tally [dta.NumStored]atomic.Uint64
 
 // add counts datagrams that have no tag.
 func (t *tally) add(datagrams []Datagram) {

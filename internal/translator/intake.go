@@ -17,8 +17,8 @@ type Intake struct {
 	unacknowledged bool
 
 	mutex     sync.Mutex
-	inlets    [dta.Write][]*Inlet // by primitive and list
-	all       []*Inlet            // by their index
+	inlets    [dta.NumStored][]*Inlet // by primitive and list
+	all       []*Inlet                // by their index
 	touched   []*Inlet
 	reporters memory[netip.AddrPort, sequence] // those without tags
 	runs      memory[uint64, receipt]

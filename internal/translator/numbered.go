@@ -22,7 +22,7 @@ type receipt struct {
 	settled, rejected uint32
 	awaited           numbers
 	// inlets has a bit for each that took a report of the run.
-	inlets [(int(dta.Write) + dta.MaxLists + 63) / 64]uint64
+	inlets [(int(dta.NumStored) + dta.MaxLists + 63) / 64]uint64
 	// began and closed are the intake's events at the first report, and at the closing if it has come.
 	began, closed uint64
 }

@@ -31,7 +31,7 @@ func (t *Translator) plan() error {
 	if learns {
 		lists = dta.MaxLists
 	}
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		if !slices.Contains(o.Primitives, p) {
 			continue
 		}

@@ -25,8 +25,8 @@ func EachBatch(w Workload, l *dta.Layout, visit func(batch *dta.Reports) error) 
 // EachRun is EachBatch for a workload with a mix. It visits the reports in the order of
 // the mix, in runs of one primitive. sizes gives their layouts.
 func EachRun(w Workload, mix Mix, sizes dta.Sizes, visit func(p dta.Primitive, run *dta.Reports) error) error {
-	var sources [dta.Write]Source
-	var batches [dta.Write]Batch
+	var sources [dta.NumStored]Source
+	var batches [dta.NumStored]Batch
 	for _, p := range mix.Primitives() {
 		layout := sizes.Layout(p)
 		sources[p] = w.Open(&layout, NewShare(p, 0, scenario.Shard{}, []int{0}, 0))

@@ -70,7 +70,7 @@ func (g *Generated) interleaves(l *dta.Layout) bool {
 
 func (g *Generated) modulus(l *dta.Layout) uint64 {
 	modulus := cmp.Or(g.Modulus, 1<<32)
-	if l.Primitive == dta.Write {
+	if l.Primitive.Traits().Plain {
 		return min(modulus, l.Slots)
 	}
 	return modulus

@@ -14,7 +14,7 @@ type Loop struct {
 	Count uint64
 	// Mix divides the reports among primitives. Without it, all reports are of one primitive.
 	Mix    Mix
-	chains [dta.Write + 1]*chain // which copies of the Loop share
+	chains [dta.NumPrimitives]*chain // which copies of the Loop share
 }
 
 // Push copies a batch, as Queue.Push does.

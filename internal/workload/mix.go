@@ -15,7 +15,7 @@ import (
 // first n, the first primitive has n times its share of the weights, rounded up. The
 // others divide the rest in the same way. So each is spread evenly, and any worker can
 // compute its part.
-type Mix [dta.Write]uint64
+type Mix [dta.NumStored]uint64
 
 // MaxWeight is the highest weight that a user may give.
 const MaxWeight = 1 << 30
@@ -30,7 +30,7 @@ func (m *Mix) Total() (sum uint64) {
 
 // Primitives returns those that have a weight.
 func (m *Mix) Primitives() (some []dta.Primitive) {
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		if m[p] > 0 {
 			some = append(some, p)
 		}

@@ -21,7 +21,7 @@ const (
 )
 
 func (o ReportOpcode) String() string {
-	if o < KeyWrite || o > ReportOpcode(dta.Write) {
+	if !dta.Primitive(o - 1).Stored() {
 		return fmt.Sprintf("opcode %d", uint8(o))
 	}
 	return dta.Primitive(o - 1).String()

@@ -41,7 +41,7 @@ func yardstickOf(points []search.Point) yardstick {
 // split returns a workload's value in one dimension, or "", and its other settings.
 func split(w scenario.Workload, dimension string) (value, rest string) {
 	var others []string
-	if dimension == "op" && w.Primitive == scenario.Plain {
+	if dimension == "op" && dta.PrimitiveOf(w.Primitive).Traits().Plain {
 		value = dta.OpWrite.String() // the default is not named
 	}
 	for word := range strings.FieldsSeq("primitive=" + w.String()) {

@@ -106,7 +106,7 @@ func Create(options *scenario.CollectorOptions) (_ *Set, err error) {
 // plan checks the options against what the directory holds.
 func (o dimensions) plan() ([]planned, error) {
 	var plan []planned
-	for p := range dta.Write {
+	for p := range dta.NumStored {
 		stores := 1
 		if p.Traits().Lists {
 			stores = cmp.Or(o.Lists, o.listsPresent(p), DefaultLists)

@@ -65,7 +65,7 @@ type Store struct {
 // CheckLayout says why a store cannot have this layout.
 func CheckLayout(l *dta.Layout) error {
 	switch {
-	case l.Primitive >= dta.Write || l.Hash > dta.HashIndependent:
+	case !l.Primitive.Stored() || l.Hash > dta.HashIndependent:
 		return fmt.Errorf("there is no store for primitive %v with hash scheme %v", l.Primitive, l.Hash)
 	case !l.Primitive.TakesSize(l.Size):
 		return fmt.Errorf("the bytes of %v data are %s, not %d", l.Primitive, l.Primitive.SizeChoices(), l.Size)
@@ -88,8 +88,7 @@ func versionOf(l *dta.Layout) uint32 {
 }
 
 func versionOfSize(l *dta.Layout) uint32 {
-	if l.Size == l.Primitive.Traits().DefaultSize ||
-		l.Primitive == dta.KeyWrite && slices.Contains(dta.KeyWriteSizes, l.Size) {
+	if t := l.Primitive.Traits(); l.Size == t.DefaultSize || slices.Contains(t.SwitchSizes, l.Size) {
 		return 1
 	}
 	return 2
@@ -125,7 +124,7 @@ func ParseHeader(b []byte, fileLen int64) (l dta.Layout, err error) {
 		Primitive: dta.Primitive(b[atPrimitive]), Hash: dta.Hash(b[atHash]),
 		Size: int(b[atSize]), Slots: le.Uint64(b[atSlots:]),
 	}
-	if version == 1 && l.Primitive < dta.Write && l.Primitive != dta.KeyWrite {
+	if version == 1 && l.Primitive.Stored() && l.Primitive.Traits().SwitchSizes == nil { // it had only one size
 		l.Size = l.Primitive.Traits().DefaultSize
 	}
 	if err := CheckLayout(&l); err != nil {

@@ -81,13 +81,13 @@ func (s *Spec) keyRoles() []role {
 }
 
 // rolesOf returns the roles of a primitive's rows in their default order, and those of them that are read.
-func (s *Spec) rolesOf(p dta.Primitive) (all, wanted []role) {
+func (s *Spec) rolesOf(traits *dta.Traits) (all, wanted []role) {
 	all = s.keyRoles()
-	if p.Traits().Lists && len(s.Columns.Key) == 0 {
+	if traits.Lists && len(s.Columns.Key) == 0 {
 		all = []role{roleList}
 	}
 	keys := len(all)
-	if p.Traits().Paths {
+	if traits.Paths {
 		all = append(all, roleHop)
 	}
 	all = append(all, roleValue)

@@ -94,11 +94,8 @@ func (t *table) required(names []string) []role {
 	if !slices.Contains(names, t.names[rolePrimitive]) {
 		return t.wanted
 	}
-	_, wanted := t.spec.rolesOf(dta.KeyWrite)
-	if !slices.Contains(names, t.names[roleKey]) && slices.Contains(names, t.names[roleList]) &&
-		len(t.spec.Columns.Key) == 0 {
-		_, wanted = t.spec.rolesOf(dta.Append)
-	}
+	lists := !slices.Contains(names, t.names[roleKey]) && slices.Contains(names, t.names[roleList])
+	_, wanted := t.spec.rolesOf(&dta.Traits{Lists: lists})
 	return wanted
 }
 

@@ -97,7 +97,7 @@ type Batches struct {
 type Stats struct {
 	Capture bool
 	// Reports counts those that were visited, by primitive.
-	Reports [dta.Write]uint64
+	Reports [dta.NumStored]uint64
 	// Others are the reports of other primitives, and Malformed a capture's
 	// datagrams to the report port that are no reports.
 	Others, Malformed uint64
@@ -220,7 +220,7 @@ type reading struct {
 	direct *batcher
 	// widthOf, if set, is Batches.Meet.
 	widthOf func(p dta.Primitive) (int, error)
-	met     [dta.Write]bool
+	met     [dta.NumStored]bool
 	// await, if set, waits for the time of the next report.
 	await  func(due clock.Time) error
 	replay replay

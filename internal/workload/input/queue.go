@@ -18,7 +18,7 @@ import (
 // where there are several, the input queue keeps the run's pace itself.
 type Queue struct {
 	// gatherers make long batches of rows whose primitives take turns.
-	gatherers [dta.Write]workload.Gatherer
+	gatherers [dta.NumStored]workload.Gatherer
 	mixed     bool
 	gathered  int
 

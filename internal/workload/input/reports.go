@@ -22,7 +22,7 @@ type Reports struct {
 
 	// What the check of a regular file found.
 	stats            Stats
-	shortest, widest [dta.Write]int // of the data, or 0
+	shortest, widest [dta.NumStored]int // of the data, or 0
 }
 
 // Options says how an input becomes a workload.
@@ -140,8 +140,8 @@ func (r *Reports) Loops() bool { return r.options.Loop }
 // Batches.Meet.
 func (r *Reports) Hold(ctx context.Context, meet func(dta.Primitive) (int, error)) (*workload.Loop, error) {
 	loop := &workload.Loop{Count: r.options.Count}
-	var widths [dta.Write]int
-	var short [dta.Write][]dta.Reports // all the batches, if they are fewer reports than a full one
+	var widths [dta.NumStored]int
+	var short [dta.NumStored][]dta.Reports // all the batches, if they are fewer reports than a full one
 	err := r.Each(ctx, Batches{Meet: meet, Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		if cmp.Or(widths[p], batch.Width) != batch.Width {
 			return usage.Errorf("%s has %v reports of several sizes, and %v repeats one; filter the capture",

@@ -39,7 +39,7 @@ type rows struct {
 
 func newRows(from *reading) *rows {
 	r := &rows{reading: from, names: from.spec.columnNames()}
-	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive)
+	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive.Traits())
 	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
 	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly
 	return r
@@ -122,7 +122,7 @@ func (r *rows) text(of role) ([]byte, error) {
 	if text := r.cells[of].text; len(text) > 0 {
 		return text, nil
 	}
-	_, wanted := r.spec.rolesOf(r.report.Primitive)
+	_, wanted := r.spec.rolesOf(r.report.Primitive.Traits())
 	return nil, fmt.Errorf("the %s is missing; a row has %s", r.names[of], r.listed(wanted))
 }
 
