@@ -3,7 +3,7 @@
 //
 // Loss and delay must not become a verdict. So a rule fails at once only on an answer
 // that no network can cause. What a lost frame could explain is a miss, and a rule
-// fails on misses only if it misses in every one of several trials. Between trials a
+// fails on misses only if it misses in every one of several attempts. Between attempts a
 // valid WRITE is acknowledged, which shows that the peer is alive and has answered all.
 package check
 
@@ -181,7 +181,7 @@ func (c *checker) obstacle(r *rule) string {
 }
 
 func (c *checker) tryRepeatedly(r *rule, result *Result) error {
-	var miss *trial
+	var miss *attempt
 	misses := 0
 	for misses < mostTrials {
 		t, err := c.try(r, misses)
@@ -213,9 +213,9 @@ func (c *checker) tryRepeatedly(r *rule, result *Result) error {
 	return nil
 }
 
-// try makes one trial of a rule, and leaves the peer's connection in a known state or ends it.
-func (c *checker) try(r *rule, number int) (*trial, error) {
-	t := &trial{peer: c.peer, number: number, weight: 1, canRead: c.passed(readRule)}
+// try makes one attempt of a rule, and leaves the peer's connection in a known state or ends it.
+func (c *checker) try(r *rule, number int) (*attempt, error) {
+	t := &attempt{peer: c.peer, number: number, weight: 1, canRead: c.passed(readRule)}
 	if r.stage != ordinary || r.uses != "" { // it may end the last queue pair
 		c.peer.putBack()
 	}

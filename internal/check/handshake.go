@@ -26,7 +26,7 @@ type handshake struct {
 }
 
 // request returns a new handshake, with a REQ like that of the first connection.
-func (t *trial) request() *handshake {
+func (t *attempt) request() *handshake {
 	p := t.peer
 	h := &handshake{req: cm.Message{Type: cm.REQ, Transaction: rand.Uint64(), LocalID: cm.CommID(rand.Uint32() | 1)}}
 	if p.model() == nil {
@@ -38,14 +38,14 @@ func (t *trial) request() *handshake {
 	h.req.Request.QPN = lowQPNs + roce.QPN(rand.Uint32N(roce.Mask24-lowQPNs))
 	h.req.Request.LocalTimeout = replyTimeout
 	h.req.Request.MaxCMRetries = cm.DefaultProfile().MaxCMRetries
-	p.tap.change(func() { p.tap.ids[h.req.LocalID] = true })
-	p.call(func() error { return p.tap.Claim(datapath.ClaimConnection(uint32(h.req.LocalID))) })
+	p.interceptor.change(func() { p.interceptor.ids[h.req.LocalID] = true })
+	p.call(func() error { return p.interceptor.Claim(datapath.ClaimConnection(uint32(h.req.LocalID))) })
 	t.handshakes = append(t.handshakes, h)
 	return h
 }
 
 // alone ends the connection of the earlier rules, as some peers take one at a time.
-func (t *trial) alone() {
+func (t *attempt) alone() {
 	p := t.peer
 	if p.model() != nil && p.granted == 1 && p.exhausted == "" { // it is not known yet whether there are more
 		p.drop()
@@ -60,7 +60,7 @@ func (t *trial) alone() {
 }
 
 // handshakeOf returns the handshake that a message is for, and notes what it changes.
-func (t *trial) handshakeOf(m *cm.Message) *handshake {
+func (t *attempt) handshakeOf(m *cm.Message) *handshake {
 	at := slices.IndexFunc(t.handshakes, func(h *handshake) bool { return h.req.LocalID == m.RemoteID })
 	if at < 0 {
 		return nil
@@ -81,7 +81,7 @@ func (t *trial) handshakeOf(m *cm.Message) *handshake {
 	return h
 }
 
-func (t *trial) tell(m cm.Message) {
+func (t *attempt) tell(m cm.Message) {
 	if t.over() {
 		return
 	}
@@ -93,7 +93,7 @@ func (t *trial) tell(m cm.Message) {
 }
 
 // hear waits for a message of one of the types for a handshake, and returns nil if none comes.
-func (t *trial) hear(h *handshake, patience time.Duration, types ...cm.Type) (heard *cm.Message) {
+func (t *attempt) hear(h *handshake, patience time.Duration, types ...cm.Type) (heard *cm.Message) {
 	t.listen(patience, func(a *answer) bool {
 		if m := a.message; m != nil && m.RemoteID == h.req.LocalID && slices.Contains(types, m.Type) {
 			heard = m
@@ -104,7 +104,7 @@ func (t *trial) hear(h *handshake, patience time.Duration, types ...cm.Type) (he
 }
 
 // ask repeats a message until one of the types answers it, or the time is up.
-func (t *trial) ask(h *handshake, m cm.Message, within time.Duration, types ...cm.Type) (heard *cm.Message) {
+func (t *attempt) ask(h *handshake, m cm.Message, within time.Duration, types ...cm.Type) (heard *cm.Message) {
 	giveUp := time.Now().Add(within)
 	for patience := 2 * t.peer.patience(); heard == nil && !t.over() && time.Now().Before(giveUp); {
 		t.tell(m)
@@ -114,7 +114,7 @@ func (t *trial) ask(h *handshake, m cm.Message, within time.Duration, types ...c
 }
 
 // decision sends the REQ, and returns its REP or REJ.
-func (t *trial) decision(h *handshake, within time.Duration) cm.Message {
+func (t *attempt) decision(h *handshake, within time.Duration) cm.Message {
 	heard := t.ask(h, h.req, within, cm.REP, cm.REJ)
 	if heard == nil {
 		t.miss("no answer to the REQ")
@@ -124,11 +124,11 @@ func (t *trial) decision(h *handshake, within time.Duration) cm.Message {
 }
 
 // briefly is how long a rule waits for a message that a faulty peer may never send. It
-// grows from trial to trial, for a slow peer's sake.
-func (t *trial) briefly() time.Duration { return 4 * t.peer.patience() * time.Duration(1+t.number) }
+// grows from attempt to attempt, for a slow peer's sake.
+func (t *attempt) briefly() time.Duration { return 4 * t.peer.patience() * time.Duration(1+t.number) }
 
 // accepted returns the REP to a valid REQ.
-func (t *trial) accepted(h *handshake) cm.Message {
+func (t *attempt) accepted(h *handshake) cm.Message {
 	p := t.peer
 	rep := t.decision(h, p.timeout())
 	switch {
@@ -141,7 +141,7 @@ func (t *trial) accepted(h *handshake) cm.Message {
 }
 
 // established makes a whole connection, and returns its REP.
-func (t *trial) established(h *handshake) cm.Message {
+func (t *attempt) established(h *handshake) cm.Message {
 	rep := t.accepted(h)
 	rtu := rep.Answer(cm.RTU)
 	rtu.Transaction = h.req.Transaction
@@ -151,17 +151,17 @@ func (t *trial) established(h *handshake) cm.Message {
 }
 
 // disconnect sends a DREQ for the connection of a REP, and returns the DREP or nil.
-func (t *trial) disconnect(h *handshake, rep cm.Message, within time.Duration) *cm.Message {
+func (t *attempt) disconnect(h *handshake, rep cm.Message, within time.Duration) *cm.Message {
 	dreq := rep.Answer(cm.DREQ)
 	dreq.Transaction = rand.Uint64()
 	dreq.RemoteQPN = rep.Reply.QPN
 	return t.ask(h, dreq, within, cm.DREP)
 }
 
-// hangUp ends the trial's connections. After a miss, it makes sure that the peer is alive.
-func (t *trial) hangUp() error {
+// hangUp ends the attempt's connections. After a miss, it makes sure that the peer is alive.
+func (t *attempt) hangUp() error {
 	p := t.peer
-	after := &trial{peer: p, handshakes: t.handshakes}
+	after := &attempt{peer: p, handshakes: t.handshakes}
 	for _, h := range t.handshakes {
 		for _, rep := range slices.Clone(h.replies) {
 			rtu := rep.Answer(cm.RTU) // so that the peer's program sees a whole connection
@@ -170,7 +170,7 @@ func (t *trial) hangUp() error {
 			after.disconnect(h, rep, 3*p.patience())
 		}
 		p.call(func() error {
-			p.tap.Release(datapath.ClaimConnection(uint32(h.req.LocalID)))
+			p.interceptor.Release(datapath.ClaimConnection(uint32(h.req.LocalID)))
 			return nil
 		})
 	}

@@ -20,10 +20,10 @@ import (
 
 // peer is the link to the responder, and the queue pairs that it has granted.
 type peer struct {
-	ctx    context.Context
-	dialer *connect.Dialer
-	tap    *tap
-	flow   roce.Flow // of the latest queue pair
+	ctx         context.Context
+	dialer      *connect.Dialer
+	interceptor *interceptor
+	flow        roce.Flow // of the latest queue pair
 
 	stream  *sender.Stream
 	spare   []connect.Attributes // of that stream
@@ -57,7 +57,7 @@ type connection struct {
 }
 
 func dial(ctx context.Context, host string, run scenario.Options, mayRead bool) (p *peer, err error) {
-	p = &peer{ctx: ctx, tap: newTap(), originals: map[uint64]*original{}, mayRead: mayRead}
+	p = &peer{ctx: ctx, interceptor: newInterceptor(), originals: map[uint64]*original{}, mayRead: mayRead}
 	link := &run.Link
 	if link.AllQueues || len(link.Queues) > 1 {
 		link.Notice(fmt.Sprintf("the check tries one queue pair at a time, so it uses only the first of %v",
@@ -71,7 +71,7 @@ func dial(ctx context.Context, host string, run scenario.Options, mayRead bool) 
 	}
 	request := p.dialer.Request(connect.Test)
 	if err = p.dialer.Check(&request); err == nil {
-		err = p.dialer.Open(ctx, node.Options{Wrap: p.tap.wrap})
+		err = p.dialer.Open(ctx, node.Options{Wrap: p.interceptor.wrap})
 	}
 	return p, err
 }
@@ -83,7 +83,7 @@ func (p *peer) close() error {
 }
 
 func (p *peer) closeStream() {
-	p.tap.change(func() { p.tap.diverting = false })
+	p.interceptor.change(func() { p.interceptor.diverting = false })
 	if p.stream != nil {
 		_ = p.stream.Close() // a queue pair that the rules have ended cannot say goodbye
 		p.stream = nil
@@ -99,7 +99,7 @@ func (p *peer) pkey() uint16 { return p.dialer.Options.Link.PKey }
 
 // model returns the REQ of the first connection, or nil if that was made without one.
 func (p *peer) model() (request *cm.Request) {
-	p.tap.change(func() { request = p.tap.request })
+	p.interceptor.change(func() { request = p.interceptor.request })
 	return request
 }
 
@@ -130,7 +130,7 @@ func (p *peer) connection() (*connection, error) {
 		return next, err
 	}
 	p.noteChange(c)
-	t := &trial{peer: p, conn: c}
+	t := &attempt{peer: p, conn: c}
 	if !t.settle(p.timeout()) {
 		return nil, cmp.Or(p.err, t.whyUnsettled())
 	}
@@ -161,7 +161,7 @@ func (p *peer) connect() (err error) {
 	switch {
 	case err == nil:
 		p.spare = p.stream.Attributes()
-		p.tap.change(func() { p.tap.diverting = true })
+		p.interceptor.change(func() { p.interceptor.diverting = true })
 		return nil
 	case p.granted == 0 || !silent && !errors.Is(err, connect.ErrRejected):
 		return err
@@ -200,7 +200,7 @@ func (p *peer) send(frames [][]byte) {
 	}
 	p.call(func() (err error) {
 		for _, frame := range frames {
-			err = cmp.Or(err, p.tap.send(frame))
+			err = cmp.Or(err, p.interceptor.send(frame))
 		}
 		return err
 	})
@@ -212,7 +212,7 @@ func (p *peer) receive(deadline time.Time) (a answer, ok bool) {
 	defer timer.Stop()
 	for p.err == nil {
 		select {
-		case a = <-p.tap.answers:
+		case a = <-p.interceptor.answers:
 			if a.Src == p.dialer.Node.Path.Dst {
 				return a, true
 			}

@@ -28,7 +28,7 @@ func (p *peer) keepOriginal(c *connection) {
 	kept := new(original)
 	p.originals[c.Region.Addr] = kept
 	for tries := 0; p.mayRead && !c.NoResources && len(kept.data) < c.room(); {
-		t := &trial{peer: p, conn: c}
+		t := &attempt{peer: p, conn: c}
 		length := min(c.pieceLen(), c.room()-len(kept.data))
 		piece := payloads(t.response(c.PSN, t.read(len(kept.data), length)))
 		if !t.over() && len(piece) == length {
@@ -53,7 +53,7 @@ func (p *peer) keepOriginal(c *connection) {
 var errReadRefused = fmt.Errorf("the peer %w: a READ of what the rules would overwrite has ended its only queue pair, "+
 	"and nothing was written; reset it, and give --without read", connect.ErrRefused)
 
-// noteChange comes before a queue pair is used for a trial.
+// noteChange comes before a queue pair is used for an attempt.
 func (p *peer) noteChange(c *connection) {
 	if kept := p.originals[c.Region.Addr]; kept != nil && kept.data != nil {
 		kept.changed = true
@@ -68,7 +68,7 @@ func (p *peer) putBack() {
 	}
 	kept := p.originals[c.Region.Addr]
 	for tries := 0; kept != nil && kept.changed && tries < mostTrials && p.err == nil; tries++ {
-		t := &trial{peer: p, conn: c}
+		t := &attempt{peer: p, conn: c}
 		if tries > 0 && !t.settle(p.timeout()) {
 			p.drop()
 			return
@@ -98,7 +98,7 @@ func (p *peer) putBackAtEnd(peerAnswers bool) {
 		defer cancel()
 		interrupted := p.err != nil
 		p.ctx, p.err = ctx, nil
-		if interrupted && p.current != nil && !(&trial{peer: p, conn: p.current}).settle(3*p.patience()) {
+		if interrupted && p.current != nil && !(&attempt{peer: p, conn: p.current}).settle(3*p.patience()) {
 			p.drop()
 		}
 		if _, err := p.connection(); err == nil {

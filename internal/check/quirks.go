@@ -8,7 +8,7 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-func (t *trial) count(is func(a *answer) bool) (n int) {
+func (t *attempt) count(is func(a *answer) bool) (n int) {
 	for i := range t.answers {
 		if is(&t.answers[i]) {
 			n++
@@ -19,8 +19,8 @@ func (t *trial) count(is func(a *answer) bool) (n int) {
 
 func isCNP(a *answer) bool { return a.Opcode == roce.CNP }
 
-// undisturbed asks for another trial if a count would include the answers to repeats.
-func (t *trial) undisturbed() {
+// undisturbed asks for another attempt if a count would include the answers to repeats.
+func (t *attempt) undisturbed() {
 	t.linger()
 	if t.resent {
 		t.miss("a frame was lost or late")
@@ -30,7 +30,7 @@ func (t *trial) undisturbed() {
 // quirks measure what correct stacks differ in.
 var quirks = []*rule{{
 	name: "round_trip", quirk: true, after: writeRule, sent: "five WRITEs, one at a time",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		var times []time.Duration
 		for range 5 {
 			start := time.Now()
@@ -41,7 +41,7 @@ var quirks = []*rule{{
 	},
 }, {
 	name: "nak_delay", quirk: true, after: "gap_nak", sent: "a WRITE whose PSN is one ahead",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		start := time.Now()
 		nak := t.gap(t.filler())[0]
 		t.forget()
@@ -49,7 +49,7 @@ var quirks = []*rule{{
 	},
 }, {
 	name: "duplicate_ack", quirk: true, after: "duplicate_write", sent: "a WRITE with the last PSN but seven",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		psn := t.conn.PSN
 		writes := t.writes(fresh(64))
 		t.perform(writes...)
@@ -63,7 +63,7 @@ var quirks = []*rule{{
 }, {
 	name: "ack_coalescing", quirk: true, after: writeRule,
 	sent: "eight WRITEs with AckReq, and eight with it on the last",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		writes := t.writes(fresh(64))
 		t.perform(writes...)
 		t.undisturbed()
@@ -78,7 +78,7 @@ var quirks = []*rule{{
 	},
 }, {
 	name: "credits", quirk: true, after: writeRule, sent: "a WRITE with AckReq",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		if syndrome := t.perform(t.filler()).AETH.Syndrome; syndrome == roce.ACK {
 			t.saw("ACKs tell no credits")
 		} else {
@@ -87,7 +87,7 @@ var quirks = []*rule{{
 	},
 }, {
 	name: "cnp", quirk: true, after: writeRule, sent: "eight WRITEs with an ECN mark",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		writes := t.writes(fresh(64))
 		for i := range writes {
 			writes[i].marked = true

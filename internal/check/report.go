@@ -29,7 +29,7 @@ type Result struct {
 	Ends    bool    `json:"own_connection"`
 	Trials  int     `json:"trials,omitempty"`
 	Seconds float64 `json:"seconds,omitempty"`
-	// Evidence has a line for each frame of the last trial: ours after >, and the peer's after <.
+	// Evidence has a line for each frame of the last attempt: ours after >, and the peer's after <.
 	Evidence []string `json:"evidence,omitempty"`
 }
 

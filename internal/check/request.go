@@ -72,7 +72,7 @@ func fresh(n int) []byte {
 
 // frame returns a valid request for the range at an offset of the rules' part of the
 // region, which asks for an ACK. The opcode decides which of its headers are sent.
-func (t *trial) frame(op roce.Opcode, offset, length int, payload []byte) request {
+func (t *attempt) frame(op roce.Opcode, offset, length int, payload []byte) request {
 	c := t.conn
 	if offset+length > c.room() {
 		t.skip("it needs a region of %d bytes; a lower --mtu needs less", offset+length)
@@ -86,17 +86,17 @@ func (t *trial) frame(op roce.Opcode, offset, length int, payload []byte) reques
 	}}
 }
 
-func (t *trial) mtu() int { return int(t.conn.MTU) }
+func (t *attempt) mtu() int { return int(t.conn.MTU) }
 
-func (t *trial) write(offset int, data []byte) request {
+func (t *attempt) write(offset int, data []byte) request {
 	return t.frame(roce.WriteOnly, offset, len(data), data)
 }
 
 // filler is a WRITE that only moves the PSN on. It has the last bytes of leastRoom to itself.
-func (t *trial) filler() request { return t.write(leastRoom-8, fresh(8)) }
+func (t *attempt) filler() request { return t.write(leastRoom-8, fresh(8)) }
 
 // writes returns WRITEs of 8 bytes each, which lay data out from the start.
-func (t *trial) writes(data []byte) (requests []request) {
+func (t *attempt) writes(data []byte) (requests []request) {
 	for at := 0; at < len(data); at += 8 {
 		requests = append(requests, t.write(at, data[at:at+8]))
 	}
@@ -104,7 +104,7 @@ func (t *trial) writes(data []byte) (requests []request) {
 }
 
 // message returns the frames of a WRITE of more than the MTU. Only its last asks for an ACK.
-func (t *trial) message(data []byte) (requests []request) {
+func (t *attempt) message(data []byte) (requests []request) {
 	for at := 0; at < len(data); at += t.mtu() {
 		r := t.frame(roce.WriteMiddle, 0, len(data), data[at:min(len(data), at+t.mtu())])
 		r.AckReq = false
@@ -118,10 +118,10 @@ func (t *trial) message(data []byte) (requests []request) {
 }
 
 // first returns the valid first frame of a WRITE of so many MTUs, which asks for no ACK.
-func (t *trial) first(mtus int) request { return t.message(fresh(mtus * t.mtu()))[0] }
+func (t *attempt) first(mtus int) request { return t.message(fresh(mtus * t.mtu()))[0] }
 
 // part returns a frame with so much payload and, if its opcode has a RETH, that length too.
-func (t *trial) part(op roce.Opcode, payload int) request {
+func (t *attempt) part(op roce.Opcode, payload int) request {
 	r := t.frame(op, 0, 0, fresh(payload))
 	if op.Is(roce.HasRETH) {
 		r = t.frame(op, 0, payload, r.Payload)
@@ -129,11 +129,11 @@ func (t *trial) part(op roce.Opcode, payload int) request {
 	return r
 }
 
-func (t *trial) read(offset, length int) request {
+func (t *attempt) read(offset, length int) request {
 	return t.frame(roce.ReadRequest, offset, length, nil)
 }
 
-func (t *trial) atomic(op roce.Opcode, swapAdd, compare uint64) request {
+func (t *attempt) atomic(op roce.Opcode, swapAdd, compare uint64) request {
 	r := t.frame(op, 0, 8, nil)
 	r.Atomic.SwapAdd = swapAdd
 	r.Atomic.Compare = compare

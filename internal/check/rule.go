@@ -28,7 +28,7 @@ type rule struct {
 	leavesRegion bool
 	// quirk makes the row a measurement of something in which correct stacks differ.
 	quirk bool
-	try   func(t *trial)
+	try   func(t *attempt)
 }
 
 // The rules that others build on.

@@ -8,7 +8,7 @@ import (
 
 var managerRules = ofStage(managing, []*rule{{
 	name: "cm_transaction", sent: "a REQ", expected: "a REP with the REQ's transaction ID",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.alone()
 		h := t.request()
 		rep := t.accepted(h)
@@ -17,7 +17,7 @@ var managerRules = ofStage(managing, []*rule{{
 	},
 }, {
 	name: "cm_duplicate_req", sent: "a REQ, and the same again after its REP", expected: "no second connection",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.alone()
 		h := t.request()
 		start := time.Now()
@@ -31,7 +31,7 @@ var managerRules = ofStage(managing, []*rule{{
 	},
 }, {
 	name: "cm_lost_rtu", sent: "a REQ, and no RTU", expected: "the REP again",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.alone()
 		h := t.request()
 		t.accepted(h)
@@ -42,7 +42,7 @@ var managerRules = ofStage(managing, []*rule{{
 	},
 }, {
 	name: "cm_stale_qpn", sent: "a new REQ from the QPN of a connection", expected: "REJ 10",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.alone()
 		old := t.request()
 		t.established(old)
@@ -62,7 +62,7 @@ var managerRules = ofStage(managing, []*rule{{
 	},
 }, {
 	name: "cm_disconnect", sent: "a DREQ", expected: "a DREP",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.alone()
 		h := t.request()
 		if t.disconnect(h, t.established(h), t.briefly()) == nil {
@@ -72,7 +72,7 @@ var managerRules = ofStage(managing, []*rule{{
 	},
 }, {
 	name: "cm_no_listener", sent: "a REQ for a port that is not open", expected: "REJ 8",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		if t.peer.exhausted != "" && t.number > 0 {
 			t.skip("the peer may have ended after its only connection")
 		}

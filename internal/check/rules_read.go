@@ -10,7 +10,7 @@ import (
 var readRules = []*rule{{
 	name: readRule, after: writeRule, uses: "read", sent: "a WRITE, and a READ of its bytes",
 	expected: "one READ response Only with those bytes",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.offered("read", func() {
 			data := fresh(61)
 			t.perform(t.write(0, data))
@@ -23,7 +23,7 @@ var readRules = []*rule{{
 }, {
 	name: "read_frames", after: readRule, sent: "a READ of more than two MTUs",
 	expected: "First, Middle and Last, with a PSN for each",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		length := 2*t.mtu() + 8
 		frames := t.response(t.conn.PSN, t.read(0, length))
 		t.require(opcodes(frames) == "FIRST, MIDDLE, LAST", "the responses are %s", opcodes(frames))
@@ -35,7 +35,7 @@ var readRules = []*rule{{
 }, {
 	name: "read_msn", after: readRule, sent: "a WRITE, and a READ",
 	expected: "a response whose MSN counts the READ (C9-148)",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		before := t.perform(t.filler()).AETH.MSN
 		after := t.response(t.conn.PSN, t.read(0, 8))[0].AETH.MSN
 		if (after-before)&roce.Mask24 != 1 {
@@ -45,7 +45,7 @@ var readRules = []*rule{{
 	},
 }, {
 	name: "gap_unwritten", after: readRule, sent: "WRITEs whose PSNs are ahead", expected: "nothing written",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		data := fresh(64)
 		t.send(t.conn.PSN.Add(2), t.writes(data)...)
 		t.unwritten(data)
@@ -53,7 +53,7 @@ var readRules = []*rule{{
 }, {
 	name: "duplicate_unwritten", after: readRule, sent: "WRITEs with old PSNs and new payloads",
 	expected: "nothing written",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		psn := t.conn.PSN
 		t.perform(t.writes(fresh(64))...)
 		data := fresh(64)
@@ -62,7 +62,7 @@ var readRules = []*rule{{
 	},
 }, {
 	name: "duplicate_read", after: readRule, sent: "a READ with the last PSN again", expected: "the data again",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		read := t.read(0, 8)
 		psn, first := t.quiet(read)
 		again := t.repeated(psn, read)
@@ -72,7 +72,7 @@ var readRules = []*rule{{
 }, {
 	name: "read_empty", after: readRule, sent: "a READ of 0 bytes with a wrong rkey",
 	expected: "an empty response (C9-88)",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		a := t.perform(t.read(0, 0).with(wrongKey))
 		t.require(len(a.Payload) == 0, "%s", a.describe())
 		t.saw("%s", a.describe())
@@ -80,19 +80,19 @@ var readRules = []*rule{{
 }}
 
 // add performs a FETCH_ADD, and returns the earlier value.
-func (t *trial) add(amount uint64) uint64 {
+func (t *attempt) add(amount uint64) uint64 {
 	return t.perform(t.atomic(roce.FetchAdd, amount, 0)).Original
 }
 
 // counts requires that an atomic returned a value.
-func (t *trial) counts(got, want uint64, what string) {
+func (t *attempt) counts(got, want uint64, what string) {
 	t.require(got == want, "%s returns %#x, not %#x", what, got, want)
 }
 
 var atomicRules = []*rule{{
 	name: atomicRule, after: writeRule, uses: "atomic", sent: "two FETCH_ADDs",
 	expected: "each returns the earlier value",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.offered("atomic", func() {
 			amount := rand.Uint64() | 1
 			first := t.add(amount)
@@ -103,7 +103,7 @@ var atomicRules = []*rule{{
 }, {
 	name: "compare_swap", after: atomicRule, sent: "a COMPARE_SWAP that does not match, and one that does",
 	expected: "each returns the earlier value; only the second swaps",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		value := t.add(0)
 		other := ^value
 		t.counts(t.perform(t.atomic(roce.CompareSwap, other, value+1)).Original, value, "the first")
@@ -114,7 +114,7 @@ var atomicRules = []*rule{{
 }, {
 	name: "duplicate_atomic", after: atomicRule, sent: "a FETCH_ADD with the last PSN again",
 	expected: "the saved result, and no second sum",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		add := t.atomic(roce.FetchAdd, 1, 0)
 		psn, first := t.quiet(add)
 		t.counts(t.repeated(psn, add).Original, first.Original, "the duplicate")
@@ -125,7 +125,7 @@ var atomicRules = []*rule{{
 
 var sendRules = []*rule{{
 	name: "rnr", after: writeRule, uses: "send", sent: "an empty SEND", expected: "an RNR NAK if no receive is posted",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		var final answer
 		psn := t.conn.PSN
 		answered := t.insist(psn, []request{t.part(roce.SendOnly, 0)}, func(a *answer) bool {

@@ -11,11 +11,11 @@ const silence = "silence, and nothing written"
 // writeRules need nothing but WRITEs.
 var writeRules = []*rule{{
 	name: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with its PSN",
-	try: func(t *trial) { t.acknowledged(t.filler()) },
+	try: func(t *attempt) { t.acknowledged(t.filler()) },
 }, {
 	name: "psn_wrap", after: writeRule, sent: "WRITEs whose PSNs pass 2^24",
 	expected: "ACKs, as the PSN goes on from 0",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		const near, burst = 2000, 8
 		distance := func() int { return int(roce.Mask24 - t.conn.PSN) }
 		if distance() > near {
@@ -28,7 +28,7 @@ var writeRules = []*rule{{
 	},
 }, {
 	name: "ack_icrc", after: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with a valid ICRC",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		if a := t.perform(t.filler()); !a.ValidICRC() {
 			t.miss("the ACK has the ICRC %#08x, not %#08x", a.ICRC, roce.ICRC(a.Covered, false))
 		}
@@ -36,7 +36,7 @@ var writeRules = []*rule{{
 	},
 }, {
 	name: "ack_order", after: writeRule, sent: "eight WRITEs with AckReq", expected: "ACK PSNs that never go back",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		// A network may reorder, and the ACK of a repeated frame may have that frame's PSN.
 		const rows = 6
 		disorder := t.disorder()
@@ -51,7 +51,7 @@ var writeRules = []*rule{{
 }, {
 	name: "write_padded", after: writeRule, sent: "a WRITE of 5 bytes and 3 of padding",
 	expected: "an ACK; 5 bytes written",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		data := fresh(8)
 		data[7] |= 1 // unlike the padding
 		t.perform(t.write(0, data))
@@ -61,7 +61,7 @@ var writeRules = []*rule{{
 	},
 }, {
 	name: "write_mtu", after: writeRule, sent: "a WRITE Only of exactly the MTU", expected: "an ACK; all of it written",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		data := fresh(t.mtu())
 		t.acknowledged(t.write(0, data))
 		t.stored(data)
@@ -69,7 +69,7 @@ var writeRules = []*rule{{
 }, {
 	name: "write_frames", after: writeRule, sent: "a WRITE in a First, a Middle and a Last frame",
 	expected: "an ACK with the last PSN; all of it written",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		data := fresh(2*t.mtu() + 8)
 		t.acknowledged(t.message(data)...)
 		t.stored(data)
@@ -77,7 +77,7 @@ var writeRules = []*rule{{
 }, {
 	name: "msn", after: writeRule, sent: "a WRITE of one frame, and one of two",
 	expected: "an MSN that rises by one for each message",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		first := t.perform(t.filler()).AETH.MSN
 		second := t.perform(t.filler()).AETH.MSN
 		third := (second + 1) & roce.Mask24
@@ -90,29 +90,29 @@ var writeRules = []*rule{{
 	},
 }, {
 	name: "wrong_icrc", after: writeRule, sent: "WRITEs with a wrong ICRC", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.badICRC = true }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.badICRC = true }) },
 }, {
 	name: "wrong_version", after: writeRule, sent: "WRITEs with transport version 1", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.version = 1 }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.version = 1 }) },
 }, {
 	name: "wrong_pkey", after: writeRule, sent: "WRITEs with the P_Key of another partition", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.PKey ^= 0x0110 }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.PKey ^= 0x0110 }) },
 }, {
 	name: "wrong_qpn", after: writeRule, sent: "WRITEs to a QPN with its top bit changed", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.DestQP ^= 1 << 23 }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.DestQP ^= 1 << 23 }) },
 }, {
 	name: "wrong_source", after: writeRule, sent: "WRITEs from another IP address", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.source = stranger(t.conn.Flow.Src) }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.source = stranger(t.conn.Flow.Src) }) },
 }, {
 	name: "wrong_service", after: writeRule, sent: "UC WRITEs to the RC queue pair", expected: silence,
-	try: func(t *trial) { t.ignored(func(r *request) { r.Opcode |= roce.UC }) },
+	try: func(t *attempt) { t.ignored(func(r *request) { r.Opcode |= roce.UC }) },
 }, {
 	name: "gap_nak", after: writeRule, sent: "a WRITE whose PSN is one ahead",
 	expected: "NAK 0x60 with the expected PSN",
-	try:      func(t *trial) { t.gap(t.filler()) },
+	try:      func(t *attempt) { t.gap(t.filler()) },
 }, {
 	name: "gap_once", after: "gap_nak", sent: "eight WRITEs whose PSNs are ahead", expected: "only one NAK",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		if naks := t.gap(t.writes(fresh(64))...); len(naks) > 1 {
 			t.miss("%d NAKs", len(naks)) // a network may duplicate one
 		}
@@ -120,13 +120,13 @@ var writeRules = []*rule{{
 }, {
 	name: "gap_again", after: "gap_nak", sent: "a gap, the missing WRITE, and at once another gap",
 	expected: "a NAK for each gap",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		t.gap(t.filler())
 		t.gap(t.filler())
 	},
 }, {
 	name: "duplicate_write", after: writeRule, sent: "a WRITE with the last PSN again", expected: "an ACK (C9-105)",
-	try: func(t *trial) {
+	try: func(t *attempt) {
 		write := t.filler()
 		psn, _ := t.quiet(write)
 		a := t.repeated(psn, write)
@@ -135,7 +135,7 @@ var writeRules = []*rule{{
 	},
 }, {
 	name: "write_empty", after: writeRule, sent: "a WRITE of 0 bytes with a wrong rkey", expected: "an ACK (C9-88)",
-	try: func(t *trial) { t.acknowledged(t.write(0, nil).with(wrongKey)) },
+	try: func(t *attempt) { t.acknowledged(t.write(0, nil).with(wrongKey)) },
 }}
 
 // stranger returns an address other than ours, from the ranges that are kept for documentation.

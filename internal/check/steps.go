@@ -13,7 +13,7 @@ import (
 // This file has the steps that the rules of the transport are made of.
 
 // perform has the peer execute valid requests, and returns the answer that completes the last.
-func (t *trial) perform(requests ...request) (final answer) {
+func (t *attempt) perform(requests ...request) (final answer) {
 	c := t.conn
 	end := c.PSN
 	for _, r := range requests {
@@ -27,7 +27,7 @@ func (t *trial) perform(requests ...request) (final answer) {
 }
 
 // exchange sends valid requests until an answer of the right kind has the PSN last, or a later one.
-func (t *trial) exchange(first, last roce.PSN, requests []request) (final answer) {
+func (t *attempt) exchange(first, last roce.PSN, requests []request) (final answer) {
 	request := &requests[len(requests)-1]
 	before := len(t.answers)
 	answered := t.insist(first, requests, func(a *answer) bool {
@@ -46,7 +46,7 @@ func (t *trial) exchange(first, last roce.PSN, requests []request) (final answer
 }
 
 // acknowledged is perform for requests whose ACK must have exactly the last one's PSN.
-func (t *trial) acknowledged(requests ...request) answer {
+func (t *attempt) acknowledged(requests ...request) answer {
 	a := t.perform(requests...)
 	last := t.conn.PSN.Add(-1)
 	t.require(a.PSN == last, "%s, but the request had PSN %d", a.describe(), last)
@@ -55,7 +55,7 @@ func (t *trial) acknowledged(requests ...request) answer {
 }
 
 // offered runs the first use of an operation that a peer need not grant.
-func (t *trial) offered(operation string, use func()) {
+func (t *attempt) offered(operation string, use func()) {
 	if t.conn.NoResources {
 		t.skip("the peer's REP grants no READ or atomic")
 	}
@@ -71,7 +71,7 @@ func (t *trial) offered(operation string, use func()) {
 }
 
 // response returns the frames that answer a READ with that PSN, which is sent until they are all there.
-func (t *trial) response(psn roce.PSN, read request) (frames []answer) {
+func (t *attempt) response(psn roce.PSN, read request) (frames []answer) {
 	count := read.psns(t.conn.MTU)
 	before := len(t.answers)
 	t.exchange(psn, psn.Add(count-1), []request{read})
@@ -99,7 +99,7 @@ func payloads(frames []answer) (data []byte) {
 }
 
 // fetch READs the start of the region. It reports false if READs do not work.
-func (t *trial) fetch(length int) (data []byte, ok bool) {
+func (t *attempt) fetch(length int) (data []byte, ok bool) {
 	if !t.canRead {
 		t.wasBlind = true
 		return nil, false
@@ -108,14 +108,14 @@ func (t *trial) fetch(length int) (data []byte, ok bool) {
 }
 
 // stored requires that the region starts with data, where READ can tell.
-func (t *trial) stored(data []byte) {
+func (t *attempt) stored(data []byte) {
 	if held, ok := t.fetch(len(data)); ok {
 		t.equal(held, data)
 		t.saw("a READ finds the right bytes")
 	}
 }
 
-func (t *trial) equal(got, want []byte) {
+func (t *attempt) equal(got, want []byte) {
 	for i := range min(len(got), len(want)) {
 		t.require(got[i] == want[i], "a READ finds %#02x at offset %d, not %#02x", got[i], i, want[i])
 	}
@@ -123,7 +123,7 @@ func (t *trial) equal(got, want []byte) {
 }
 
 // unwritten requires that none of the requests that writes made from data was executed, where READ can tell.
-func (t *trial) unwritten(data []byte) {
+func (t *attempt) unwritten(data []byte) {
 	held, ok := t.fetch(len(data))
 	for at := 0; ok && at+8 <= min(len(held), len(data)); at += 8 {
 		t.require(!bytes.Equal(held[at:at+8], data[at:at+8]), "a READ finds its payload at offset %d", at)
@@ -135,7 +135,7 @@ func (t *trial) unwritten(data []byte) {
 
 // ignored requires that WRITEs with a flaw get no answer and use no PSN. There are
 // several, so that a lost one hides nothing. A valid WRITE then takes the first one's PSN.
-func (t *trial) ignored(flaw func(r *request)) {
+func (t *attempt) ignored(flaw func(r *request)) {
 	data := fresh(64)
 	flawed := t.writes(data)
 	for i := range flawed {
@@ -162,7 +162,7 @@ func (t *trial) ignored(flaw func(r *request)) {
 
 // gap sends requests from one PSN ahead on, closes the gap with a valid WRITE, and
 // returns the NAKs, of which there must be some.
-func (t *trial) gap(requests ...request) (naks []answer) {
+func (t *attempt) gap(requests ...request) (naks []answer) {
 	psn := t.conn.PSN
 	before := len(t.answers)
 	t.send(psn.Add(1), requests...)
@@ -191,7 +191,7 @@ func (t *trial) gap(requests ...request) (naks []answer) {
 }
 
 // disorder sends a row of WRITEs, and describes the first ACK whose PSN goes back, or returns "".
-func (t *trial) disorder() string {
+func (t *attempt) disorder() string {
 	before := len(t.answers)
 	t.perform(t.writes(fresh(64))...)
 	t.linger()
@@ -206,10 +206,10 @@ func (t *trial) disorder() string {
 
 // repeated sends a request again with a PSN that the peer has executed, and returns the
 // answer. Perform it first with quiet, so that no earlier answer is on its way.
-func (t *trial) repeated(psn roce.PSN, r request) answer { return t.exchange(psn, psn, []request{r}) }
+func (t *attempt) repeated(psn roce.PSN, r request) answer { return t.exchange(psn, psn, []request{r}) }
 
 // quiet performs a request, and makes sure that it went out only once. It returns its PSN.
-func (t *trial) quiet(r request) (psn roce.PSN, a answer) {
+func (t *attempt) quiet(r request) (psn roce.PSN, a answer) {
 	psn = t.conn.PSN
 	a = t.perform(r)
 	if t.resent && t.number < mostTrials-1 {
@@ -219,7 +219,7 @@ func (t *trial) quiet(r request) (psn roce.PSN, a answer) {
 }
 
 // refused requires that the last of the requests gets one of the fatal NAKs.
-func (t *trial) refused(naks []roce.Syndrome, requests ...request) {
+func (t *attempt) refused(naks []roce.Syndrome, requests ...request) {
 	last := t.conn.PSN.Add(len(requests) - 1)
 	wrong := requests[len(requests)-1]
 	var final answer
@@ -236,7 +236,7 @@ func (t *trial) refused(naks []roce.Syndrome, requests ...request) {
 }
 
 // lookAtRegionAgain READs on the next connection what a refused WRITE was aimed at.
-func (t *trial) lookAtRegionAgain() error {
+func (t *attempt) lookAtRegionAgain() error {
 	if t.over() || !t.canRead {
 		return nil
 	}
@@ -244,7 +244,7 @@ func (t *trial) lookAtRegionAgain() error {
 	write := t.forbidden
 	from := max(write.RETH.Addr, region.Addr)
 	to := min(write.RETH.Addr+uint64(len(write.Payload)), region.Addr+region.Len)
-	next := &trial{peer: t.peer}
+	next := &attempt{peer: t.peer}
 	t.peer.holdCopy = true
 	defer func() { t.peer.holdCopy = false }()
 	if err := next.connect(); err != nil || next.over() || next.conn.Region != region {

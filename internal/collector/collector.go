@@ -192,7 +192,7 @@ func (c *Collector) Request(
 func (v *service) offer(now clock.Time, from endpoint.Peer, mark dta.Mark) (*endpoint.Offer, *cm.Rejection) {
 	l := &v.store.Layout
 	region := dta.Region{Addr: v.region.Addr, Len: l.Len(), RKey: v.region.RKey}
-	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Greeting: region.Advertisement()}
+	offer := &endpoint.Offer{Region: &v.region, Receiver: v.receiver(), Advertisement: region.Advertisement()}
 	mark.Primitive, mark.Hash, mark.SlotLen, mark.Size, mark.Slots = l.Primitive, l.Hash, l.SlotLen(), l.Size, l.Slots
 	if v.list != nil {
 		if granted, rejection := v.list.request(now, from, offer); !granted {

@@ -55,10 +55,11 @@ func (v *service) offerBuffer(private []byte) (*endpoint.Offer, *cm.Rejection) {
 		return nil, rejectWith("")
 	}
 	offer := &endpoint.Offer{
-		Region: &v.region, Receiver: v.receiver(), Greeting: own.Greeting, Private: own.PrivateData,
+		Region: &v.region, Receiver: v.receiver(), Advertisement: own.Greeting, Private: own.PrivateData,
 	}
 	if own.Greeting == nil && own.PrivateData == nil {
-		offer.Greeting = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)), RKey: own.RKey}.Advertisement()
+		offer.Advertisement = dta.Region{Addr: own.Address, Len: uint64(len(own.Memory)),
+			RKey: own.RKey}.Advertisement()
 	}
 	return offer, nil
 }

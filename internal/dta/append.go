@@ -126,7 +126,7 @@ func (w *AppendWriter) post(values []byte, batch int) {
 			continue
 		}
 		shape := writeShape(batch * w.slotLen)
-		n := min(len(values)/batchLen, rc.MostRecords(shape), int(toEnd/uint64(batch)))
+		n := min(len(values)/batchLen, rc.MostWorkRequests(shape), int(toEnd/uint64(batch)))
 		addr := t.Addr + t.Head*uint64(w.slotLen)
 		if w.width == valueLen {
 			fillBatches(w.queue.Reserve(shape, n), shape.RecordLen(), addr, values[:n*batchLen], batchLen)

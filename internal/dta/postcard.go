@@ -133,7 +133,7 @@ func (w *postcardWriter) Write(r *Reports) {
 	for i := 0; i < r.Len(); {
 		// Whole paths in order would only pass through an empty cache.
 		if w.used == 0 && !r.Immediate {
-			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostRecords(pathShape)/copies); n > 0 {
+			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostWorkRequests(pathShape)/copies); n > 0 {
 				records := w.queue.Reserve(pathShape, n*copies)
 				fillPaths(records, &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
 				w.Whole += uint64(n)
@@ -148,7 +148,7 @@ func (w *postcardWriter) Write(r *Reports) {
 	}
 }
 
-var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostRecords(pathShape))
+var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostWorkRequests(pathShape))
 
 // wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
 func wholePaths(keys []uint32, hops []uint8) (n int) {

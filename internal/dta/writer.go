@@ -138,7 +138,7 @@ type keyedWriter struct {
 
 func (w *keyedWriter) Write(r *Reports) {
 	copies := w.target.copiesOf(r)
-	most := rc.MostRecords(w.shape) / copies
+	most := rc.MostWorkRequests(w.shape) / copies
 	if r.Immediate {
 		most = 1
 	}

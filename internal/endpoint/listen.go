@@ -64,8 +64,8 @@ type Offer struct {
 	Receiver rc.Receiver
 	// Private goes into the REP.
 	Private []byte
-	// Greeting, the region advertisement, goes out as a SEND once the connection is established.
-	Greeting []byte
+	// Advertisement, which offers the region, goes out as a SEND once the connection is established.
+	Advertisement []byte
 	// OnChange is first called in the state Replying. The endpoint forgets the
 	// connection after the call in a final state.
 	OnChange func(now clock.Time, c *Conn)
@@ -181,7 +181,7 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	copy(reply.Private[:], offer.Private)
 	c.CM = cm.Accept(now, e.freeID(), m, &reply)
 	c.RemoteQPN = req.QPN
-	c.advertisement = offer.Greeting
+	c.advertisement = offer.Advertisement
 	c.OnChange = offer.OnChange
 	if err := e.add(c); err != nil {
 		return err

@@ -176,12 +176,12 @@ func (r *Requester) HasRoom() bool {
 	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
 }
 
-// MostRecords returns the most work requests of a shape that one Reserve can take.
-func MostRecords(shape stamp.Shape) int { return chunkLen / shape.RecordLen() }
+// MostWorkRequests returns the most work requests of a shape that one Reserve can take.
+func MostWorkRequests(shape stamp.Shape) int { return chunkLen / shape.RecordLen() }
 
 // Reserve posts n single-frame messages and returns their compact work requests, which the
 // caller fills in before it calls the requester again. n is from 1 to
-// MostRecords, and the shape's size is at most the path MTU.
+// MostWorkRequests, and the shape's size is at most the path MTU.
 func (r *Requester) Reserve(shape stamp.Shape, n int) []byte {
 	r.posting()
 	return r.queue.reserve(shape, n)

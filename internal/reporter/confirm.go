@@ -57,8 +57,8 @@ func (r *Reporter) pollGroup(ctx context.Context) (wake clock.Time, _ error) {
 
 // publish shows the confirmers' counts to Summary.
 func (r *Reporter) publish() {
-	ledger := r.group.ledger()
-	if before := r.ledger.Swap(&ledger); ledger.Unproven && !before.Unproven {
+	delivery := r.group.delivery()
+	if before := r.delivery.Swap(&delivery); delivery.Unproven && !before.Unproven {
 		r.options.Notice(fmt.Sprintf("the translator at %v does not tell what the collector acknowledges, "+
 			"so its answers cannot prove delivery", r.to))
 	}

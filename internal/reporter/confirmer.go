@@ -20,8 +20,8 @@ const (
 	longestPoll = 50 * time.Millisecond
 )
 
-// Ledger is what became of the reports that a confirmer was offered.
-type Ledger struct {
+// Delivery is what became of the reports that a confirmer was offered.
+type Delivery struct {
 	Reports uint64
 	// Taken reports went into the translator's queue, once, and rejected ones never.
 	Taken, Rejected uint64
@@ -35,9 +35,9 @@ type Ledger struct {
 }
 
 // Unconfirmed returns how many reports the collector may or may not have.
-func (l *Ledger) Unconfirmed() uint64 { return l.Reports - l.Confirmed - l.Rejected }
+func (l *Delivery) Unconfirmed() uint64 { return l.Reports - l.Confirmed - l.Rejected }
 
-func (l *Ledger) settled() uint64 { return l.Taken + l.Rejected }
+func (l *Delivery) settled() uint64 { return l.Taken + l.Rejected }
 
 // Confirmer sends reports until a translator has taken or rejected each. It does no I/O
 // and reads no clock.
@@ -47,7 +47,7 @@ func (l *Ledger) settled() uint64 { return l.Taken + l.Rejected }
 // go in rounds of one window, and the last of each round goes twice. At the end a closing report
 // asks whether the collector has acknowledged them all.
 type Confirmer struct {
-	Ledger
+	Delivery
 	run      uint64
 	patience time.Duration
 

@@ -172,16 +172,16 @@ func (g *group) hear(until clock.Time) {
 	}
 }
 
-// ledger counts what the member has not been offered as unconfirmed.
-func (m *member) ledger() Ledger {
-	l := m.Ledger
+// delivery counts what the member has not been offered as unconfirmed.
+func (m *member) delivery() Delivery {
+	l := m.Delivery
 	l.Reports += uint64(len(m.queue)) + m.abandoned
 	return l
 }
 
-func (g *group) ledger() (sum Ledger) {
+func (g *group) delivery() (sum Delivery) {
 	for _, m := range g.members {
-		l := m.ledger()
+		l := m.delivery()
 		sum.Reports += l.Reports
 		sum.Taken += l.Taken
 		sum.Confirmed += l.Confirmed

@@ -53,10 +53,10 @@ func (r *Reporter) Sources() (sources []SourceSummary) {
 		s := SourceSummary{Address: r.options.From[i], Reports: delivered}
 		if r.group != nil {
 			m := r.group.members[i]
-			ledger := m.ledger()
-			s = SourceSummary{Address: s.Address, Reports: ledger.Reports, Confirmed: &ledger.Confirmed}
-			s.Retransmits = ledger.Resent
-			delivered = ledger.Confirmed
+			delivery := m.delivery()
+			s = SourceSummary{Address: s.Address, Reports: delivery.Reports, Confirmed: &delivery.Confirmed}
+			s.Retransmits = delivery.Resent
+			delivered = delivery.Confirmed
 			if !m.alive() {
 				s.Error = m.failure.Error()
 			}

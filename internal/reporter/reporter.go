@@ -109,7 +109,7 @@ type Reporter struct {
 
 	sent           atomic.Uint64
 	tally          tally
-	ledger         atomic.Pointer[Ledger] // with Retransmit
+	delivery       atomic.Pointer[Delivery] // with Retransmit
 	noListener     atomic.Bool
 	started, ended atomic.Int64
 }
@@ -133,7 +133,7 @@ func Dial(ctx context.Context, to netip.AddrPort, o Options) (r *Reporter, err e
 	}
 	if o.Retransmit {
 		r.batch = r.batch[:mostUnconfirmed]
-		r.ledger.Store(&Ledger{})
+		r.delivery.Store(&Delivery{})
 		if r.group, err = newGroup(r.wire.origins(), o.Timeout); err != nil {
 			return nil, errors.Join(err, r.wire.Close())
 		}
@@ -171,7 +171,7 @@ func (r *Reporter) Run(ctx context.Context, each Source) (sourceErr, flushErr er
 	if !r.failed {
 		flushErr = errors.Join(flushErr, r.group.err())
 	}
-	if rejected := r.ledger.Load().Rejected; rejected > 0 {
+	if rejected := r.delivery.Load().Rejected; rejected > 0 {
 		flushErr = errors.Join(flushErr, fmt.Errorf("the translator at %v rejected %d of the reports; "+
 			"it has no store or list for them, or its store has another size of data", r.to, rejected))
 	}
@@ -350,7 +350,7 @@ type Summary struct {
 	Confirmed   *uint64 `json:"reports_confirmed,omitempty"`
 	Rejected    uint64  `json:"reports_rejected,omitempty"`
 	Unconfirmed uint64  `json:"reports_unconfirmed,omitempty"`
-	// Taken and Unproven are those of Ledger.
+	// Taken and Unproven are those of Delivery.
 	Taken    uint64 `json:"reports_taken,omitempty"`
 	Unproven bool   `json:"unproven,omitempty"`
 	// NoListener says that, without Retransmit, the destination refused reports.
@@ -364,7 +364,7 @@ type Summary struct {
 // Summary may be called from any goroutine.
 func (r *Reporter) Summary() Summary {
 	s := Summary{Reports: r.sent.Load(), NoListener: r.noListener.Load()}
-	if l := r.ledger.Load(); l != nil {
+	if l := r.delivery.Load(); l != nil {
 		s = Summary{
 			Reports: l.Reports, Confirmed: &l.Confirmed, Rejected: l.Rejected, Unconfirmed: l.Unconfirmed(),
 			Taken: l.Taken, Unproven: l.Unproven, Retransmits: l.Resent,

@@ -77,7 +77,7 @@ func (s *scene) Request(now clock.Time, _ uint16, _ endpoint.Peer, _ []byte) (*e
 			s.open--
 		}
 	}
-	return &endpoint.Offer{Region: &s.region, Greeting: s.greeting, Private: s.private, OnChange: count}, nil
+	return &endpoint.Offer{Region: &s.region, Advertisement: s.greeting, Private: s.private, OnChange: count}, nil
 }
 
 // link returns that of a new host, which takes the place of the last.

@@ -166,7 +166,7 @@ func (q *writeQueue) postRun(to *rc.Requester) {
 		return
 	}
 	shape := smallWrites(run.size)
-	n := min(run.records, rc.MostRecords(shape))
+	n := min(run.records, rc.MostWorkRequests(shape))
 	q.at += copy(to.Reserve(shape, n), q.posting.records[q.at:])
 	run.records -= n
 	if run.records == 0 {

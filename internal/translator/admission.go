@@ -13,7 +13,7 @@ import (
 	"github.com/rocegen/rocegen/internal/node"
 )
 
-// screening is what stands between the inroads and the intake: who is admitted, and the UDP checksum.
+// screening is what stands between the ingress and the demultiplexer: who is admitted, and the UDP checksum.
 type screening struct {
 	notAllowed, badChecksum atomic.Uint64
 	firstRefusal            sync.Once
@@ -142,13 +142,13 @@ func (t *Translator) Admitting() string {
 		return t.options.Allow.String()
 	}
 	texts := []string{admission.Rule{}.String()}
-	if wire := t.dialer.Node.Path.Wire; t.dialer.Node.Path.Foreign && t.inroads.release != nil {
-		texts = append(texts, admission.Rule{Only: t.inroads.subnets[wire.Index], Why: node.NotOwned}.String())
+	if wire := t.dialer.Node.Path.Wire; t.dialer.Node.Path.Foreign && t.ingress.release != nil {
+		texts = append(texts, admission.Rule{Only: t.ingress.subnets[wire.Index], Why: node.NotOwned}.String())
 	}
 	if t.options.Intercept {
 		all := admission.Sources{}
-		for _, wire := range t.inroads.wires {
-			all = all.With(t.inroads.subnets[wire.Index]...)
+		for _, wire := range t.ingress.wires {
+			all = all.With(t.ingress.subnets[wire.Index]...)
 		}
 		texts = append(texts, admission.Rule{Only: all, Why: "what is intercepted"}.String())
 	}

@@ -16,10 +16,10 @@ var widths = [dta.Write]int{dta.KeyWrite: 12, dta.Append: 4, dta.KeyIncrement: 8
 
 // outcome returns all that follows from some datagrams, when they come in batches of a length.
 func outcome(datagrams []datapath.Datagram, batchLen int) (facts []string) {
-	in := Intake{answer: func(to netip.Addr, a dta.Reply) { facts = append(facts, fmt.Sprint(to, a)) }}
+	in := Demultiplexer{answer: func(to netip.Addr, a dta.Reply) { facts = append(facts, fmt.Sprint(to, a)) }}
 	for p, width := range widths {
 		for range 2 { // only Append uses its second
-			in.Serve(dta.Primitive(p), width, NewBacklog(1, 100))
+			in.Serve(dta.Primitive(p), width, NewRetryQueue(1, 100))
 		}
 	}
 	for batch := range slices.Chunk(datagrams, batchLen) {
@@ -29,9 +29,9 @@ func outcome(datagrams []datapath.Datagram, batchLen int) (facts []string) {
 	for p, inlets := range in.inlets {
 		layout := dta.Layout{Primitive: dta.Primitive(p)}
 		for _, to := range inlets {
-			to.backlog.Close()
+			to.queue.Close()
 			facts = append(facts, fmt.Sprint(to.accepted))
-			_ = workload.EachBatch(to.backlog.Queue, &layout, func(batch *dta.Reports) error {
+			_ = workload.EachBatch(to.queue.Queue, &layout, func(batch *dta.Reports) error {
 				facts = append(facts, fmt.Sprint(*batch))
 				return nil
 			})

@@ -8,15 +8,15 @@ import (
 	"github.com/rocegen/rocegen/internal/workload"
 )
 
-// Inlet is where the reports for one store wait. The intake's mutex guards it.
+// Inlet is where the reports for one store wait. The demultiplexer's mutex guards it.
 //
 // A sender knows the fate of every report only at the end of a run. So when a reporter asks for
-// that, the backlog is cut behind its reports, the run ends there, and the next goes on at once.
+// that, the retry queue is cut behind its reports, the run ends there, and the next goes on at once.
 type Inlet struct {
-	intake   *Intake
-	index    int
-	backlog  *Backlog
-	gatherer workload.Gatherer
+	demultiplexer *Demultiplexer
+	index         int
+	queue         *RetryQueue
+	gatherer      workload.Gatherer
 	// width is that of the store's data, or 0 while the collector offers none.
 	width int
 	// limit, if not 0, is the highest value that a postcard may have.
@@ -30,15 +30,15 @@ type Inlet struct {
 
 	// accepted reports were queued, and resolved ones have been through a run that has ended.
 	accepted, resolved uint64
-	// These are events of the intake: the last closing that concerns the store, the one for which
-	// the backlog is cut or else 0, the last whose reports are all resolved, and the last loss.
+	// These are events of the demultiplexer: the last closing that concerns the store, the one for which
+	// the retry queue is cut or else 0, the last whose reports are all resolved, and the last loss.
 	asked, cutFor, answered, lost uint64
 }
 
-// open gives the inlet an empty backlog. What waited in an earlier one is lost.
-func (to *Inlet) open(b *Backlog) {
+// open gives the inlet an empty retry queue. What waited in an earlier one is lost.
+func (to *Inlet) open(b *RetryQueue) {
 	to.resolve(to.accepted-to.resolved, to.accepted > to.resolved)
-	to.backlog = b
+	to.queue = b
 	to.gatherer.Queue = b.Queue
 }
 
@@ -55,7 +55,7 @@ func (to *Inlet) seek() {
 }
 
 // handedOn returns how many reports have left the queue.
-func (to *Inlet) handedOn() uint64 { return to.accepted - uint64(to.backlog.Len()) }
+func (to *Inlet) handedOn() uint64 { return to.accepted - uint64(to.queue.Len()) }
 
 // ask wants the fate of all that has been accepted, for a closing.
 func (to *Inlet) ask(closing uint64) {
@@ -71,27 +71,27 @@ func (to *Inlet) pursue() {
 		to.answered = to.asked
 	case to.answered < to.asked && to.cutFor == 0:
 		to.cutFor = to.asked
-		to.backlog.Cut()
+		to.queue.Cut()
 	}
 }
 
 // resolve notes that so many more reports were acknowledged, unless they are doubtful.
 func (to *Inlet) resolve(reports uint64, doubtful bool) {
 	if doubtful {
-		to.intake.events++
-		to.lost = to.intake.events
+		to.demultiplexer.events++
+		to.lost = to.demultiplexer.events
 	}
 	to.resolved += reports
 	to.cutFor = 0
 	to.pursue()
 }
 
-// Feed writes the backlog to a stream, until the stream fails, ctx ends or the intake is closed
+// Feed writes the retry queue to a stream, until the stream fails, ctx ends or the demultiplexer is closed
 // and all is written.
 func (to *Inlet) Feed(ctx context.Context, stream *sender.Stream) error {
 	before := stream.Progress()
 	for {
-		err := stream.Run(ctx, sender.Load{Workload: to.backlog})
+		err := stream.Run(ctx, sender.Load{Workload: to.queue})
 		after := stream.Progress()
 		doubtful := after.Abandoned > before.Abandoned || after.Sent-after.Acked > before.Sent-before.Acked
 		if to.ran(after.Reports-before.Reports, doubtful, err == nil && ctx.Err() == nil) {
@@ -103,36 +103,36 @@ func (to *Inlet) Feed(ctx context.Context, stream *sender.Stream) error {
 
 // ran is told of the end of a run, and reports whether that was the stream's last.
 func (to *Inlet) ran(reports uint64, doubtful, complete bool) (last bool) {
-	to.intake.mutex.Lock()
-	defer to.intake.mutex.Unlock()
+	to.demultiplexer.mutex.Lock()
+	defer to.demultiplexer.mutex.Unlock()
 	if complete {
 		to.answered = max(to.answered, to.cutFor)
 	}
 	last = !complete || to.cutFor == 0 // only Close ends a run that is not cut
-	to.backlog.Mend()
-	to.backlog.Reclaim()
+	to.queue.Mend()
+	to.queue.Reclaim()
 	to.resolve(reports, doubtful)
 	return last
 }
 
-// Close ends each backlog behind the reports that it holds, and takes no more.
-func (in *Intake) Close() {
+// Close ends each retry queue behind the reports that it holds, and takes no more.
+func (in *Demultiplexer) Close() {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	in.closed = true
 	for _, to := range in.all {
-		if to.backlog != nil {
-			to.backlog.Close()
+		if to.queue != nil {
+			to.queue.Close()
 		}
 	}
 }
 
 // handedOn returns how many reports have left all queues.
-func (in *Intake) handedOn() (reports uint64) {
+func (in *Demultiplexer) handedOn() (reports uint64) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	for _, to := range in.all {
-		if to.backlog != nil {
+		if to.queue != nil {
 			reports += to.handedOn()
 		}
 	}

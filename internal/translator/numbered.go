@@ -23,7 +23,7 @@ type receipt struct {
 	awaited           numbers
 	// inlets has a bit for each that took a report of the run.
 	inlets [(int(dta.NumStored) + dta.MaxLists + 63) / 64]uint64
-	// began and closed are the intake's events at the first report, and at the closing if it has come.
+	// began and closed are the demultiplexer's events at the first report, and at the closing if it has come.
 	began, closed uint64
 }
 
@@ -31,7 +31,7 @@ type receipt struct {
 type numbers [4]uint64
 
 // await counts a report that is turned away. It is lost only if it never comes again.
-func (in *Intake) await(set *numbers, number uint8) {
+func (in *Demultiplexer) await(set *numbers, number uint8) {
 	word, bit := &set[number/64], uint64(1)<<(number%64)
 	if *word&bit != 0 {
 		in.counts.repeats++
@@ -42,7 +42,7 @@ func (in *Intake) await(set *numbers, number uint8) {
 }
 
 // arrived is told of each report that is settled.
-func (in *Intake) arrived(set *numbers, number uint8) {
+func (in *Demultiplexer) arrived(set *numbers, number uint8) {
 	if word, bit := &set[number/64], uint64(1)<<(number%64); *word&bit != 0 {
 		*word &^= bit
 		in.counts.awaited--
@@ -55,15 +55,15 @@ type gap struct {
 	answer   dta.Reply
 }
 
-func (in *Intake) tell(reporter netip.AddrPort, a dta.Reply) {
+func (in *Demultiplexer) tell(reporter netip.AddrPort, a dta.Reply) {
 	if in.told != (gap{reporter, a}) {
 		in.told = gap{reporter, a}
 		in.answer(reporter.Addr(), a)
 	}
 }
 
-// greet answers an opening report.
-func (in *Intake) greet(from netip.AddrPort) {
+// answerOpening answers an opening report.
+func (in *Demultiplexer) answerOpening(from netip.AddrPort) {
 	in.counts.repeats++
 	a := dta.Reply{Receipt: true, Last: dta.Tag{Translator: in.id}}
 	if !in.unacknowledged {
@@ -74,7 +74,7 @@ func (in *Intake) greet(from netip.AddrPort) {
 
 // takeNumbered settles a report without a tag if it is its reporter's next. It goes on with
 // those that follow at the start of rest, and returns how many of them it took.
-func (in *Intake) takeNumbered(d *datapath.Datagram, r *dta.Report, rest []datapath.Datagram) (alike int) {
+func (in *Demultiplexer) takeNumbered(d *datapath.Datagram, r *dta.Report, rest []datapath.Datagram) (alike int) {
 	s := in.reporters.last(d.From)
 	var to *Inlet
 	settled := false
@@ -104,7 +104,7 @@ func (in *Intake) takeNumbered(d *datapath.Datagram, r *dta.Report, rest []datap
 
 // takeTagged settles a report if it is the next of its run. One that was meant for an
 // earlier translator is never taken, since that one may have taken it.
-func (in *Intake) takeTagged(from netip.AddrPort, r *dta.Report) {
+func (in *Demultiplexer) takeTagged(from netip.AddrPort, r *dta.Report) {
 	run := in.runs.last(r.Tag.Run)
 	a := dta.Reply{
 		LastGood: uint8(run.settled), Receipt: true, Rejected: run.rejected,
@@ -133,7 +133,7 @@ func (in *Intake) takeTagged(from netip.AddrPort, r *dta.Report) {
 }
 
 // settle is for the next report of a run.
-func (in *Intake) settle(run *receipt, r *dta.Report) {
+func (in *Demultiplexer) settle(run *receipt, r *dta.Report) {
 	to, settled := in.place(r)
 	if !settled {
 		in.await(&run.awaited, uint8(r.Tag.Number))
@@ -154,7 +154,7 @@ func (in *Intake) settle(run *receipt, r *dta.Report) {
 }
 
 // fate answers a closing report. The first of a run has its stores wait for their ACKs.
-func (in *Intake) fate(run *receipt) (fate dta.Fate, progress uint32) {
+func (in *Demultiplexer) fate(run *receipt) (fate dta.Fate, progress uint32) {
 	first := run.closed == 0
 	if first {
 		in.events++

@@ -19,7 +19,7 @@ import (
 // usualLists is the number of lists in DTA's collector.
 const usualLists = 4
 
-// plan makes an outlet for each store that the collector may have.
+// plan makes an egress for each store that the collector may have.
 func (t *Translator) plan() error {
 	o := &t.options
 	request := t.dialer.Request(connect.Relay)
@@ -40,7 +40,7 @@ func (t *Translator) plan() error {
 			stores = lists
 		}
 		for i := range stores {
-			out := &outlet{translator: t, name: p.String() + " store", options: request, inlet: t.intake.add(p)}
+			out := &egress{translator: t, name: p.String() + " store", options: request, inlet: t.demultiplexer.add(p)}
 			out.options.Primitive = p.Name()
 			out.options.Port = p.Port() + uint16(i)
 			if p.Traits().Lists {
@@ -49,25 +49,25 @@ func (t *Translator) plan() error {
 			}
 			if learns && i > 0 {
 				out.inlet.optional = true
-				t.outlets[len(t.outlets)-1].next = out
+				t.egresses[len(t.egresses)-1].next = out
 			}
 			if err := t.dialer.Check(&out.options); err != nil {
 				return err
 			}
-			t.outlets = append(t.outlets, out)
+			t.egresses = append(t.egresses, out)
 		}
 	}
-	if request.NamesOneStore() && len(t.outlets) > 1 {
+	if request.NamesOneStore() && len(t.egresses) > 1 {
 		return usage.Errorf("there are %d stores to write to, and %v or an %v with no port "+
 			"names one; give each store a remote with its port, or translate one primitive",
-			len(t.outlets), option.Region, option.Remote)
+			len(t.egresses), option.Region, option.Remote)
 	}
 	return nil
 }
 
-// attempt is an outlet, and why it did not connect.
+// attempt is an egress, and why it did not connect.
 type attempt struct {
-	*outlet
+	*egress
 	err error
 }
 
@@ -111,8 +111,8 @@ func (t *Translator) connect(ctx context.Context) error {
 // connectOnce tries the stores side by side. Optional lists are tried in growing waves, until
 // the last of a wave is not there.
 func (t *Translator) connectOnce(ctx context.Context) (attempts []attempt) {
-	var wave, optional []*outlet
-	for _, out := range t.outlets {
+	var wave, optional []*egress
+	for _, out := range t.egresses {
 		if out.inlet.optional {
 			optional = append(optional, out)
 		} else {

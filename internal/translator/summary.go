@@ -39,7 +39,7 @@ type Summary struct {
 	Reconnects      uint64 `json:"reconnects"`
 	// Stores is how many are connected.
 	Stores int `json:"-"`
-	// unserved is that of intakeCounts.
+	// unserved is that of demultiplexerCounts.
 	unserved uint64
 }
 
@@ -48,7 +48,7 @@ func (t *Translator) Summary() Summary {
 	var s Summary
 	var progress sender.Progress
 	var stranded uint64
-	for _, out := range t.outlets {
+	for _, out := range t.egresses {
 		c, connected := out.counts()
 		progress.Add(&c.Progress)
 		if connected {
@@ -60,10 +60,10 @@ func (t *Translator) Summary() Summary {
 	}
 	s.Summary = sender.Summarize(t.dialer, progress)
 
-	accepted := t.intake.Accepted()
-	t.intake.mutex.Lock()
-	counts := t.intake.counts
-	t.intake.mutex.Unlock()
+	accepted := t.demultiplexer.Accepted()
+	t.demultiplexer.mutex.Lock()
+	counts := t.demultiplexer.counts
+	t.demultiplexer.mutex.Unlock()
 
 	t.mutex.Lock()
 	t.countSocketDrops()

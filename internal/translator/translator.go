@@ -2,7 +2,7 @@
 // writes them to a collector's stores.
 //
 // Datagrams come in batches, from a socket and from the link's AF_XDP rings. The
-// intake sorts them into a bounded queue for each store, and that store's outlet
+// demultiplexer sorts them into a bounded queue for each store, and that store's egress
 // keeps a connection that drains the queue.
 package translator
 
@@ -48,13 +48,13 @@ type Options struct {
 
 // Translator is a running translator.
 type Translator struct {
-	options   Options
-	dialer    *connect.Dialer
-	sockets   sockets
-	intake    *Intake
-	outlets   []*outlet
-	inroads   inroads
-	screening screening
+	options       Options
+	dialer        *connect.Dialer
+	sockets       sockets
+	demultiplexer *Demultiplexer
+	egresses      []*egress
+	ingress       ingress
+	screening     screening
 
 	mutex       sync.Mutex
 	socketDrops uint64
@@ -66,12 +66,12 @@ type Translator struct {
 // reaches none. Call Run next.
 func Start(ctx context.Context, host string, o Options) (_ *Translator, err error) {
 	t := &Translator{options: o}
-	t.intake = NewIntake(rand.Uint32(), t.sockets.answer)
+	t.demultiplexer = NewDemultiplexer(rand.Uint32(), t.sockets.answer)
 	o.Sender.Wait = 0 // the dialer would also wait for stores that a running collector lacks
 	if t.dialer, err = connect.New(host, o.Sender); err != nil {
 		return nil, err
 	}
-	t.intake.unacknowledged = !t.dialer.Transport().AwaitsAcks()
+	t.demultiplexer.unacknowledged = !t.dialer.Transport().AwaitsAcks()
 	if err := t.plan(); err != nil {
 		return nil, err
 	}
@@ -89,11 +89,11 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 		err = t.connect(ctx)
 	}
 	if err == nil {
-		err = t.openInroads()
+		err = t.openIngress()
 	}
 	if err != nil {
-		err = errors.Join(err, t.closeInroads())
-		for _, out := range t.outlets {
+		err = errors.Join(err, t.closeIngress())
+		for _, out := range t.egresses {
 			if out.stream != nil {
 				out.retire()
 			}
@@ -106,7 +106,7 @@ func Start(ctx context.Context, host string, o Options) (_ *Translator, err erro
 func (t *Translator) notice(text string) { t.dialer.Options.Link.Notice(text) }
 
 // Take translates datagrams that have arrived. Any goroutine may call it.
-func (t *Translator) Take(batch []datapath.Datagram) { t.intake.Take(batch) }
+func (t *Translator) Take(batch []datapath.Datagram) { t.demultiplexer.Take(batch) }
 
 // Listening says where the sockets listen.
 func (t *Translator) Listening() string { return t.sockets.where }
@@ -122,8 +122,8 @@ func (t *Translator) Run(ctx context.Context) error {
 
 	var receiving, feeding sync.WaitGroup
 	receiving.Go(func() { t.sockets.serve(t.fromSocket) })
-	errs := make([]error, len(t.outlets))
-	for i, out := range t.outlets {
+	errs := make([]error, len(t.egresses))
+	for i, out := range t.egresses {
 		feeding.Go(func() {
 			errs[i] = out.run(stopping, sending)
 			if errs[i] != nil {
@@ -132,23 +132,23 @@ func (t *Translator) Run(ctx context.Context) error {
 		})
 	}
 	<-ctx.Done()
-	_ = t.screening.endRounds() // closeInroads tells its error
+	_ = t.screening.endRounds() // closeIngress tells its error
 	t.mutex.Lock()
 	t.countSocketDrops()
 	t.deaf = true
 	t.mutex.Unlock()
 	t.sockets.interrupt()
-	inroadsErr := t.closeInroads()
+	ingressErr := t.closeIngress()
 	receiving.Wait()
 	stop()
-	t.intake.Close()
+	t.demultiplexer.Close()
 	go t.abandonWhenStuck(sending, abandon)
 	feeding.Wait()
 
 	t.mutex.Lock()
 	t.ended = true
 	t.mutex.Unlock()
-	return errors.Join(cmp.Or(errs...), inroadsErr, t.sockets.close(), t.dialer.Close(), t.losses())
+	return errors.Join(cmp.Or(errs...), ingressErr, t.sockets.close(), t.dialer.Close(), t.losses())
 }
 
 // abandonWhenStuck ends the sending once the collector has stopped taking what is queued.
@@ -156,13 +156,13 @@ func (t *Translator) abandonWhenStuck(sending context.Context, abandon context.C
 	const patience = 2 * time.Second
 	defer abandon()
 	for {
-		before := t.intake.handedOn()
+		before := t.demultiplexer.handedOn()
 		select {
 		case <-sending.Done():
 			return
 		case <-time.After(patience):
 		}
-		if t.intake.handedOn() == before {
+		if t.demultiplexer.handedOn() == before {
 			return
 		}
 	}

@@ -18,7 +18,7 @@ var repeat = flag.Int("repeat", 1, "how often to check each correct responder, w
 // verdicts has the public JSON fields of check.
 type verdicts struct {
 	Checks []struct{ Name, Verdict, Sent, Expected, Observed string }
-	Quirks []struct{ Name, Observed string }
+	Quirks []struct{ Name, Observed string } `json:"habits"`
 	Error  string
 	Kind   string `json:"error_kind"`
 }

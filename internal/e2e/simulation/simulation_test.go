@@ -85,7 +85,7 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	{"the translator takes its forerunner's reports", "translator/numbered.go", "case !ours:", "case false:"},
 	{"the translator confirms what is queued", "translator/numbered.go", "to.answered < run.closed", "false"},
 	{"the translator confirms what it lost", "translator/numbered.go", "to.lost > run.began", "false"},
-	{"the translator forgets what a run held", "translator/backlog.go", "s.lent != nil", "false"},
+	{"the translator forgets what a run held", "translator/retryqueue.go", "s.lent != nil", "false"},
 	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
 }
 

@@ -53,11 +53,11 @@ type pipeline struct {
 
 // translatorLife is one translator from its start to its end.
 type translatorLife struct {
-	id     uint32
-	intake *translator.Intake
-	inlet  *translator.Inlet
-	host   *Host
-	stop   context.CancelFunc
+	id            uint32
+	demultiplexer *translator.Demultiplexer
+	inlet         *translator.Inlet
+	host          *Host
+	stop          context.CancelFunc
 }
 
 // translation holds the ledger from reporter to store, while any party is restarted or
@@ -85,7 +85,7 @@ func translation(s *site) error {
 	for len(p.reports.flying) > 0 {
 		p.carry(nil, clock.Never)
 	}
-	p.translator.intake.Close()
+	p.translator.demultiplexer.Close()
 	s.Until(func() bool { return p.feeding == 0 })
 	s.quiesce()
 	return cmp.Or(require(slices.Max(p.taken) <= 1, "a report was taken twice: %v", p.taken),
@@ -111,10 +111,10 @@ func (p *pipeline) startTranslator() error {
 	}
 	ctx, stop := context.WithCancel(p.ctx)
 	t := &translatorLife{host: host, stop: stop, id: p.Random.Uint32()}
-	t.intake = translator.NewIntake(t.id, func(_ netip.Addr, a dta.Reply) {
+	t.demultiplexer = translator.NewDemultiplexer(t.id, func(_ netip.Addr, a dta.Reply) {
 		p.answers.send(p.answerWire, a.Append(nil))
 	})
-	t.inlet = t.intake.Serve(dta.KeyIncrement, 8, translator.NewBacklog(workers, p.pick(20, 2000)))
+	t.inlet = t.demultiplexer.Serve(dta.KeyIncrement, 8, translator.NewRetryQueue(workers, p.pick(20, 2000)))
 	p.translator = t
 	p.feeding++
 	p.Go(func() error {
@@ -142,11 +142,12 @@ func (p *pipeline) feed(ctx context.Context, t *translatorLife, from *connect.Di
 		p.written.Add(&done)
 		handed += done.Reports
 		if runErr == nil && ctx.Err() == nil {
-			return require(handed == t.intake.Accepted(), "%d reports were queued, and %d written",
-				t.intake.Accepted(), handed)
+			return require(handed == t.demultiplexer.Accepted(), "%d reports were queued, and %d written",
+				t.demultiplexer.Accepted(), handed)
 		}
 	}
-	return require(handed <= t.intake.Accepted(), "%d reports were queued, and %d written", t.intake.Accepted(), handed)
+	return require(handed <= t.demultiplexer.Accepted(), "%d reports were queued, and %d written",
+		t.demultiplexer.Accepted(), handed)
 }
 
 // upset restarts a party, or interrupts the reporter. It reports whether the reporter lives.
@@ -197,12 +198,12 @@ func (p *pipeline) report(wasUpset bool) (bool, error) {
 			upsetAt = clock.Never
 			wasUpset = true
 			if alive, err := p.upset(c); !alive || err != nil {
-				return true, cmp.Or(err, p.audit(&c.Ledger, first))
+				return true, cmp.Or(err, p.audit(&c.Delivery, first))
 			}
 		}
 		due, err := c.Poll(p.Now())
 		if err != nil {
-			return wasUpset, cmp.Or(require(wasUpset, "the translator %w", err), p.audit(&c.Ledger, first))
+			return wasUpset, cmp.Or(require(wasUpset, "the translator %w", err), p.audit(&c.Delivery, first))
 		}
 		p.reports.now = p.Now()
 		for i := range due {
@@ -213,11 +214,11 @@ func (p *pipeline) report(wasUpset bool) (bool, error) {
 			c.Finish(p.Now())
 		}
 	}
-	return wasUpset, cmp.Or(require(c.Unconfirmed() == 0, "%+v", c.Ledger), p.audit(&c.Ledger, first))
+	return wasUpset, cmp.Or(require(c.Unconfirmed() == 0, "%+v", c.Delivery), p.audit(&c.Delivery, first))
 }
 
 // audit holds the ledger of a run, which began at a key, against what was taken.
-func (p *pipeline) audit(l *reporter.Ledger, first int) error {
+func (p *pipeline) audit(l *reporter.Delivery, first int) error {
 	var once uint64
 	for _, times := range p.taken[first:][:l.Taken+l.Rejected] {
 		if times == 1 {
@@ -240,14 +241,15 @@ func (p *pipeline) carry(c *reporter.Confirmer, until clock.Time) {
 	}
 	p.Sleep(max(0, until.Sub(p.Now())))
 	p.answers.now = p.Now()
-	intake := p.translator.intake
+	demultiplexer := p.translator.demultiplexer
 	for _, payload := range arrived(&p.reports, p.Now()) {
-		before := intake.Accepted()
-		intake.Take([]datapath.Datagram{{From: netip.AddrPortFrom(lab.Host(9)[0].Addr(), 50000), Payload: payload}})
+		before := demultiplexer.Accepted()
+		demultiplexer.Take([]datapath.Datagram{{From: netip.AddrPortFrom(lab.Host(9)[0].Addr(), 50000),
+			Payload: payload}})
 		var r dta.Report
 		if dta.ParseReport(payload, &r) == nil {
-			p.taken[r.Key] += int(intake.Accepted() - before)
-			p.misdirected = p.misdirected || intake.Accepted() > before && r.Tag.Translator != p.translator.id
+			p.taken[r.Key] += int(demultiplexer.Accepted() - before)
+			p.misdirected = p.misdirected || demultiplexer.Accepted() > before && r.Tag.Translator != p.translator.id
 		}
 	}
 	for _, payload := range arrived(&p.answers, p.Now()) {

@@ -15,8 +15,8 @@ func reporter(n int) netip.AddrPort {
 
 func TestAFullQueueMakesAGap(t *testing.T) {
 	var answers []uint8
-	in := Intake{answer: func(_ netip.Addr, a dta.Reply) { answers = append(answers, a.LastGood) }}
-	to := in.Serve(dta.Append, 4, NewBacklog(1, 300))
+	in := Demultiplexer{answer: func(_ netip.Addr, a dta.Reply) { answers = append(answers, a.LastGood) }}
+	to := in.Serve(dta.Append, 4, NewRetryQueue(1, 300))
 	var batch []datapath.Datagram
 	for i := range 310 { // the numbers wrap
 		r := dta.Report{
@@ -25,24 +25,24 @@ func TestAFullQueueMakesAGap(t *testing.T) {
 		batch = append(batch, datapath.Datagram{From: reporter(1), Payload: r.Append(nil)})
 	}
 	in.Take(batch)
-	if to.backlog.Len() != 300 || in.counts != (intakeCounts{awaited: 10}) ||
+	if to.queue.Len() != 300 || in.counts != (demultiplexerCounts{awaited: 10}) ||
 		!slices.Equal(answers, []uint8{300 % 256}) {
-		t.Errorf("%d queued, %+v, answers %v", to.backlog.Len(), in.counts, answers)
+		t.Errorf("%d queued, %+v, answers %v", to.queue.Len(), in.counts, answers)
 	}
 }
 
 func TestANumberedReportIsLostOnlyIfItNeverComesAgain(t *testing.T) {
 	for _, tagged := range []bool{false, true} {
-		in := NewIntake(7, func(netip.Addr, dta.Reply) {})
-		in.Serve(dta.Append, 4, NewBacklog(1, 100))
+		in := NewDemultiplexer(7, func(netip.Addr, dta.Reply) {})
+		in.Serve(dta.Append, 4, NewRetryQueue(1, 100))
 		for _, step := range []struct {
 			numbers []uint8
-			want    intakeCounts
+			want    demultiplexerCounts
 		}{
-			{[]uint8{1, 2, 2, 1}, intakeCounts{repeats: 2}},
-			{[]uint8{4, 5, 5}, intakeCounts{awaited: 2, repeats: 3}},
-			{[]uint8{3, 4}, intakeCounts{awaited: 1, repeats: 4}},
-			{[]uint8{5, 200}, intakeCounts{awaited: 1, repeats: 5}},
+			{[]uint8{1, 2, 2, 1}, demultiplexerCounts{repeats: 2}},
+			{[]uint8{4, 5, 5}, demultiplexerCounts{awaited: 2, repeats: 3}},
+			{[]uint8{3, 4}, demultiplexerCounts{awaited: 1, repeats: 4}},
+			{[]uint8{5, 200}, demultiplexerCounts{awaited: 1, repeats: 5}},
 		} {
 			var batch []datapath.Datagram
 			for _, n := range step.numbers {

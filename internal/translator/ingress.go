@@ -17,8 +17,8 @@ import (
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// inroads are the ways by which reports come in, beside the sockets.
-type inroads struct {
+// ingress is the ways by which reports come in, beside the sockets.
+type ingress struct {
 	// wires are the interfaces to intercept on, each once. The collector's joins them when the link is open.
 	wires []*nic.Interface
 	// subnets has, by the index of a wire, those of the interfaces on it that reports are expected from.
@@ -30,14 +30,14 @@ type inroads struct {
 	stopWatching func()
 }
 
-func (in *inroads) add(wire *nic.Interface) {
+func (in *ingress) add(wire *nic.Interface) {
 	if !slices.ContainsFunc(in.wires, func(other *nic.Interface) bool { return other.Index == wire.Index }) {
 		in.wires = append(in.wires, wire)
 	}
 }
 
 // expect admits the subnets of an interface on the wire that carries it, where the firewall cannot judge.
-func (in *inroads) expect(iface, wire *nic.Interface) error {
+func (in *ingress) expect(iface, wire *nic.Interface) error {
 	subnets, err := admission.Subnets(iface)
 	in.subnets[wire.Index] = subnets.With(in.subnets[wire.Index]...)
 	return err
@@ -48,13 +48,13 @@ func (t *Translator) admittedOn(wire *nic.Interface) admission.Sources {
 	if t.options.Allow != nil {
 		return t.options.Allow
 	}
-	return t.inroads.subnets[wire.Index]
+	return t.ingress.subnets[wire.Index]
 }
 
 // findInterfaces checks the options of interception, before anything is opened.
 func (t *Translator) findInterfaces() error {
 	o := &t.options
-	t.inroads.subnets = map[int]admission.Sources{}
+	t.ingress.subnets = map[int]admission.Sources{}
 	o.Intercept = o.Intercept || len(o.InterceptOn) > 0
 	if o.Intercept && t.dialer.Options.Link.Backend == scenario.Null {
 		return usage.Errorf("%v null hears nothing, so it cannot --intercept", option.Backend)
@@ -64,7 +64,7 @@ func (t *Translator) findInterfaces() error {
 			"and nothing leaves the host from %v; give --listen only a port", o.Listen.Addr())
 	}
 	for _, name := range o.InterceptOn {
-		if err := t.inroads.addNamed(name); err != nil {
+		if err := t.ingress.addNamed(name); err != nil {
 			return fmt.Errorf("--intercept-iface: %w", err)
 		}
 	}
@@ -72,7 +72,7 @@ func (t *Translator) findInterfaces() error {
 }
 
 // addNamed intercepts on the interface that carries the frames of a named one.
-func (in *inroads) addNamed(name string) error {
+func (in *ingress) addNamed(name string) error {
 	iface, err := nic.ByName(name)
 	wire := iface
 	switch {
@@ -102,8 +102,8 @@ func (t *Translator) collector() netip.AddrPort {
 	return netip.AddrPortFrom(t.dialer.Node.Path.Dst, t.sockets.port())
 }
 
-func (t *Translator) openInroads() error {
-	in := &t.inroads
+func (t *Translator) openIngress() error {
+	in := &t.ingress
 	node := t.dialer.Node
 	if err := in.expect(node.Path.Routed, node.Path.Wire); err != nil {
 		return err
@@ -154,7 +154,7 @@ func (t *Translator) divert() (err error) {
 	if addresses == nil && !judged {
 		return nil
 	}
-	t.inroads.release, err = t.dialer.Node.Divert(addresses, t.sockets.port(), t.fromLink(t.admittedOn(path.Wire)))
+	t.ingress.release, err = t.dialer.Node.Divert(addresses, t.sockets.port(), t.fromLink(t.admittedOn(path.Wire)))
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return nil
@@ -180,7 +180,7 @@ func (t *Translator) hint(index int) {
 
 // Diverted returns the interface whose reports come through the link's AF_XDP rings, or "".
 func (t *Translator) Diverted() string {
-	if t.inroads.release == nil {
+	if t.ingress.release == nil {
 		return ""
 	}
 	return t.dialer.Node.Path.Wire.Name
@@ -189,26 +189,26 @@ func (t *Translator) Diverted() string {
 // Intercepted returns the destination of the reports that are intercepted, and the
 // interfaces on which they are, if any.
 func (t *Translator) Intercepted() (to netip.AddrPort, interfaces []string) {
-	for _, wire := range t.inroads.wires {
+	for _, wire := range t.ingress.wires {
 		interfaces = append(interfaces, wire.Name)
 	}
 	return t.collector(), interfaces
 }
 
 func (t *Translator) droppedInRings() (frames uint64) {
-	if t.inroads.release != nil { // a full ring does not tell a report from an ACK
+	if t.ingress.release != nil { // a full ring does not tell a report from an ACK
 		link, _ := t.dialer.Node.Counters()
 		frames = link.Port.RxDropped
 	}
-	for _, tap := range t.inroads.taps {
+	for _, tap := range t.ingress.taps {
 		frames += tap.Dropped()
 	}
 	return frames
 }
 
-// closeInroads gives the reports back to the host, and takes those that are in the rings.
-func (t *Translator) closeInroads() (err error) {
-	in := &t.inroads
+// closeIngress gives the reports back to the host, and takes those that are in the rings.
+func (t *Translator) closeIngress() (err error) {
+	in := &t.ingress
 	err = t.screening.endRounds()
 	if in.stopWatching != nil {
 		in.stopWatching()

@@ -9,8 +9,8 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// Intake sorts datagrams into inlets. It does no I/O and reads no clock.
-type Intake struct {
+// Demultiplexer sorts datagrams into inlets. It does no I/O and reads no clock.
+type Demultiplexer struct {
 	id     uint32
 	answer func(reporter netip.Addr, a dta.Reply)
 	// unacknowledged says that the transport awaits no ACK, so that no run's fate can be told.
@@ -26,33 +26,33 @@ type Intake struct {
 	// events numbers the closings and the losses, to tell which came first.
 	events uint64
 	closed bool
-	counts intakeCounts
+	counts demultiplexerCounts
 }
 
-// NewIntake returns an intake with no store. Its ID must be random, so that reporters can
+// NewDemultiplexer returns a demultiplexer with no store. Its ID must be random, so that reporters can
 // tell it from the one before. Take calls answer, which must not wait.
-func NewIntake(id uint32, answer func(reporter netip.Addr, a dta.Reply)) *Intake {
-	return &Intake{id: id, answer: answer}
+func NewDemultiplexer(id uint32, answer func(reporter netip.Addr, a dta.Reply)) *Demultiplexer {
+	return &Demultiplexer{id: id, answer: answer}
 }
 
 // Serve adds a primitive's store, or its next list, whose data has that width. It is for
 // a caller that keeps the store's connection itself, and comes before Take.
-func (in *Intake) Serve(p dta.Primitive, width int, b *Backlog) *Inlet {
+func (in *Demultiplexer) Serve(p dta.Primitive, width int, b *RetryQueue) *Inlet {
 	to := in.add(p)
 	to.open(b)
 	to.width = width
 	return to
 }
 
-func (in *Intake) add(p dta.Primitive) *Inlet {
-	to := &Inlet{intake: in, index: len(in.all), sought: make(chan struct{}, 1)}
+func (in *Demultiplexer) add(p dta.Primitive) *Inlet {
+	to := &Inlet{demultiplexer: in, index: len(in.all), sought: make(chan struct{}, 1)}
 	in.inlets[p] = append(in.inlets[p], to)
 	in.all = append(in.all, to)
 	return to
 }
 
 // Accepted returns how many reports were queued.
-func (in *Intake) Accepted() (reports uint64) {
+func (in *Demultiplexer) Accepted() (reports uint64) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	for _, to := range in.all {
@@ -61,7 +61,7 @@ func (in *Intake) Accepted() (reports uint64) {
 	return reports
 }
 
-type intakeCounts struct {
+type demultiplexerCounts struct {
 	malformed, noStore, wrongSize, tooHigh, noRoom uint64
 	// unserved are those of noStore that were to be translated, and whose store the collector withheld.
 	unserved uint64
@@ -74,7 +74,7 @@ type intakeCounts struct {
 }
 
 // Take handles a batch. Any goroutine may call it.
-func (in *Intake) Take(batch []datapath.Datagram) {
+func (in *Demultiplexer) Take(batch []datapath.Datagram) {
 	in.mutex.Lock()
 	defer in.mutex.Unlock()
 	var r dta.Report
@@ -88,7 +88,7 @@ func (in *Intake) Take(batch []datapath.Datagram) {
 		case r.Tagged:
 			in.takeTagged(d.From, &r)
 		case r.Opening:
-			in.greet(d.From)
+			in.answerOpening(d.From)
 		case r.Retransmittable:
 			batch = batch[in.takeNumbered(d, &r, batch):]
 		default:
@@ -108,7 +108,7 @@ func (in *Intake) Take(batch []datapath.Datagram) {
 
 // place queues a report and returns where, or rejects it. Either settles it, but a
 // lack of room does not.
-func (in *Intake) place(r *dta.Report) (_ *Inlet, settled bool) {
+func (in *Demultiplexer) place(r *dta.Report) (_ *Inlet, settled bool) {
 	inlets := in.inlets[r.Primitive]
 	index := uint32(0)
 	if r.Primitive.Traits().Lists {
@@ -137,7 +137,7 @@ func (in *Intake) place(r *dta.Report) (_ *Inlet, settled bool) {
 	}
 	if !to.touched {
 		to.touched = true
-		to.room = to.backlog.Room()
+		to.room = to.queue.Room()
 		in.touched = append(in.touched, to)
 	}
 	if to.room == 0 || in.closed {

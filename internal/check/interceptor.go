@@ -18,10 +18,10 @@ type answer struct {
 	at      time.Time
 }
 
-// tap sits between the sender's endpoint and its port. The endpoint goes on making
-// connections and acknowledging the peer's SENDs, and the tap takes from it the answers
+// interceptor sits between the sender's endpoint and its port. The endpoint goes on making
+// connections and acknowledging the peer's SENDs, and the interceptor takes from it the answers
 // to the checker's own frames. Its Port methods belong to the worker.
-type tap struct {
+type interceptor struct {
 	datapath.Port
 	// answers drops what does not fit, as a network would.
 	answers chan answer
@@ -36,32 +36,32 @@ type tap struct {
 	kept  [][]byte
 }
 
-func newTap() *tap {
+func newInterceptor() *interceptor {
 	const mostWaiting = 4096
-	return &tap{answers: make(chan answer, mostWaiting), ids: map[cm.CommID]bool{}}
+	return &interceptor{answers: make(chan answer, mostWaiting), ids: map[cm.CommID]bool{}}
 }
 
-func (t *tap) wrap(port datapath.Port) datapath.Port {
+func (t *interceptor) wrap(port datapath.Port) datapath.Port {
 	t.Port = port
 	return t
 }
 
 // change runs f, which uses the fields under the mutex.
-func (t *tap) change(f func()) {
+func (t *interceptor) change(f func()) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	f()
 }
 
 // Reserve implements datapath.Port.
-func (t *tap) Reserve(n, size int) datapath.Slots {
+func (t *interceptor) Reserve(n, size int) datapath.Slots {
 	t.slots = t.Port.Reserve(n, size)
 	t.size = size
 	return t.slots
 }
 
 // Commit implements datapath.Port.
-func (t *tap) Commit(n int) {
+func (t *interceptor) Commit(n int) {
 	t.change(func() {
 		for i := 0; i < n && t.request == nil; i++ {
 			if a, ok := parse(t.slots.At(i)[:t.size]); ok && a.message != nil && a.message.Type == cm.REQ {
@@ -73,7 +73,7 @@ func (t *tap) Commit(n int) {
 }
 
 // Receive implements datapath.Port.
-func (t *tap) Receive() [][]byte {
+func (t *interceptor) Receive() [][]byte {
 	t.kept = t.kept[:0]
 	frames := t.Port.Receive()
 	for _, frame := range frames {
@@ -93,7 +93,7 @@ func (t *tap) Receive() [][]byte {
 	return t.kept
 }
 
-func (t *tap) takes(a *answer) bool {
+func (t *interceptor) takes(a *answer) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if a.message != nil {
@@ -116,7 +116,7 @@ func parse(frame []byte) (a answer, ok bool) {
 }
 
 // send sends a frame, unless the device has no room for it: that is one more way to lose it.
-func (t *tap) send(frame []byte) error {
+func (t *interceptor) send(frame []byte) error {
 	if slots := t.Port.Reserve(1, len(frame)); slots.Len() > 0 {
 		copy(slots.At(0), frame)
 		t.Port.Commit(1)

@@ -21,30 +21,30 @@ const (
 	retryRefused = 2 * time.Second
 )
 
-// outlet keeps one store connected, and feeds it from its inlet.
-type outlet struct {
+// egress keeps one store connected, and feeds it from its inlet.
+type egress struct {
 	translator *Translator
 	name       string
 	options    connect.Request
 	inlet      *Inlet
-	width      int // of what the inlet's backlog holds
+	width      int // of what the inlet's retry queue holds
 	refused    bool
 	// next is the list behind this one, if the collector is asked how many it has.
-	next *outlet
+	next *egress
 
 	mutex  sync.Mutex // never taken by a worker
 	stream *sender.Stream
-	past   outletCounts
+	past   egressCounts
 }
 
-type outletCounts struct {
+type egressCounts struct {
 	sender.Progress
 	// stranded reports were queued and will not be written.
 	stranded, unsent, reconnects uint64
 }
 
 // connect makes one attempt. From its success on, reports are queued.
-func (o *outlet) connect(ctx context.Context) error {
+func (o *egress) connect(ctx context.Context) error {
 	t := o.translator
 	stream, err := sender.Connect(ctx, t.dialer, o.options, workload.Mix{})
 	if err != nil {
@@ -52,14 +52,14 @@ func (o *outlet) connect(ctx context.Context) error {
 	}
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	t.intake.mutex.Lock()
-	defer t.intake.mutex.Unlock()
+	t.demultiplexer.mutex.Lock()
+	defer t.demultiplexer.mutex.Unlock()
 	if layout := stream.Layout(); layout.Width() != o.width { // what waits is for another store
 		o.width = layout.Width()
 		o.past.stranded = o.inlet.accepted - o.past.Reports
-		o.inlet.open(NewBacklog(len(t.dialer.Node.Workers), t.options.Backlog))
-		if t.intake.closed {
-			o.inlet.backlog.Close()
+		o.inlet.open(NewRetryQueue(len(t.dialer.Node.Workers), t.options.Backlog))
+		if t.demultiplexer.closed {
+			o.inlet.queue.Close()
 		}
 	}
 	o.stream = stream
@@ -73,7 +73,7 @@ func (o *outlet) connect(ctx context.Context) error {
 
 // refuse names a store that cannot be used, once, and rejects its reports. An optional list on
 // whose port nothing listens is not missed.
-func (o *outlet) refuse(err error) {
+func (o *egress) refuse(err error) {
 	t := o.translator
 	if o.inlet.optional && connect.NotListening(err) {
 		return
@@ -81,8 +81,8 @@ func (o *outlet) refuse(err error) {
 	if !o.refused {
 		t.notice(fmt.Sprintf("going on without the %s, whose reports are rejected: %v", o.name, err))
 	}
-	t.intake.mutex.Lock()
-	defer t.intake.mutex.Unlock()
+	t.demultiplexer.mutex.Lock()
+	defer t.demultiplexer.mutex.Unlock()
 	o.refused = true
 	o.inlet.width = 0
 	o.inlet.optional = false
@@ -90,7 +90,7 @@ func (o *outlet) refuse(err error) {
 
 // run feeds the store and reconnects until stopping ends. It then goes on with
 // what is queued until sending ends.
-func (o *outlet) run(stopping, sending context.Context) error {
+func (o *egress) run(stopping, sending context.Context) error {
 	for {
 		if o.stream != nil {
 			err := o.inlet.Feed(sending, o.stream)
@@ -124,7 +124,7 @@ func (o *outlet) run(stopping, sending context.Context) error {
 }
 
 // awaitAttempt waits until it is time to connect, and reports whether that came before the end of ctx.
-func (o *outlet) awaitAttempt(ctx context.Context) bool {
+func (o *egress) awaitAttempt(ctx context.Context) bool {
 	pause := retryLost
 	if o.refused {
 		pause = retryRefused
@@ -145,7 +145,7 @@ func (o *outlet) awaitAttempt(ctx context.Context) bool {
 
 // retire closes the stream and keeps its counts. Its frames end with it, so a
 // FETCH_ADD that may have been executed is never sent again.
-func (o *outlet) retire() {
+func (o *egress) retire() {
 	unsent := o.stream.Unsent()
 	_ = o.stream.Close() // it fails only for a saved connection
 	o.mutex.Lock()
@@ -156,7 +156,7 @@ func (o *outlet) retire() {
 	o.past.unsent += unsent
 }
 
-func (o *outlet) counts() (c outletCounts, connected bool) {
+func (o *egress) counts() (c egressCounts, connected bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	c = o.past

@@ -10,7 +10,7 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// outcome is how a trial went.
+// outcome is how an attempt went.
 type outcome uint8
 
 const (
@@ -20,9 +20,9 @@ const (
 	skipped                // the rule does not apply
 )
 
-// trial is one attempt at a rule. The first outcome other than held is final: after
+// attempt is one run of a rule. The first outcome other than held is final: after
 // it the steps do nothing and return zeros, so a rule reads straight down.
-type trial struct {
+type attempt struct {
 	peer *peer
 	conn *connection
 	// number counts the misses before it, and weight is how many this one counts as.
@@ -32,51 +32,51 @@ type trial struct {
 	outcome  outcome
 	observed string
 	evidence []string
-	// answers are those of this trial, in order. resent says that a request went out twice.
+	// answers are those of this attempt, in order. resent says that a request went out twice.
 	answers []answer
 	resent  bool
 	// forbidden is a WRITE that was refused, and must have left the region alone.
 	forbidden *request
-	// handshakes are those that the trial has begun.
+	// handshakes are those that the attempt has begun.
 	handshakes []*handshake
 }
 
-func (t *trial) over() bool { return t.outcome != held || t.peer.err != nil }
+func (t *attempt) over() bool { return t.outcome != held || t.peer.err != nil }
 
-func (t *trial) conclude(o outcome, format string, args ...any) {
+func (t *attempt) conclude(o outcome, format string, args ...any) {
 	if !t.over() {
 		t.outcome = o
 		t.observed = fmt.Sprintf(format, args...)
 	}
 }
 
-func (t *trial) fail(format string, args ...any) { t.conclude(broken, format, args...) }
-func (t *trial) miss(format string, args ...any) { t.conclude(missed, format, args...) }
-func (t *trial) skip(format string, args ...any) { t.conclude(skipped, format, args...) }
+func (t *attempt) fail(format string, args ...any) { t.conclude(broken, format, args...) }
+func (t *attempt) miss(format string, args ...any) { t.conclude(missed, format, args...) }
+func (t *attempt) skip(format string, args ...any) { t.conclude(skipped, format, args...) }
 
-// saw adds to what a trial that holds will report.
-func (t *trial) saw(format string, args ...any) {
+// saw adds to what an attempt that holds will report.
+func (t *attempt) saw(format string, args ...any) {
 	if !t.over() {
 		t.observed = strings.TrimPrefix(t.observed+"; "+fmt.Sprintf(format, args...), "; ")
 	}
 }
 
-// require fails the trial unless something holds.
-func (t *trial) require(holds bool, format string, args ...any) {
+// require fails the attempt unless something holds.
+func (t *attempt) require(holds bool, format string, args ...any) {
 	if !holds {
 		t.fail(format, args...)
 	}
 }
 
-func (t *trial) record(line string) {
+func (t *attempt) record(line string) {
 	const mostLines = 60
 	if len(t.evidence) < mostLines {
 		t.evidence = append(t.evidence, line)
 	}
 }
 
-// connect gives the trial a queue pair, or skips it.
-func (t *trial) connect() (err error) {
+// connect gives the attempt a queue pair, or skips it.
+func (t *attempt) connect() (err error) {
 	if t.conn, err = t.peer.connection(); t.conn == nil {
 		t.skip("%s", t.peer.exhausted)
 	} else {
@@ -86,7 +86,7 @@ func (t *trial) connect() (err error) {
 }
 
 // send sends requests with consecutive PSNs, and returns the PSN of the last.
-func (t *trial) send(psn roce.PSN, requests ...request) (last roce.PSN) {
+func (t *attempt) send(psn roce.PSN, requests ...request) (last roce.PSN) {
 	if t.over() {
 		return psn
 	}
@@ -107,7 +107,7 @@ func (t *trial) send(psn roce.PSN, requests ...request) (last roce.PSN) {
 }
 
 // listen takes answers until done says so or the time is up. It reports whether done said so.
-func (t *trial) listen(patience time.Duration, done func(a *answer) bool) bool {
+func (t *attempt) listen(patience time.Duration, done func(a *answer) bool) bool {
 	const mostAnswers = 10_000
 	deadline := time.Now().Add(patience)
 	for !t.over() && time.Now().Before(deadline) {
@@ -128,7 +128,7 @@ func (t *trial) listen(patience time.Duration, done func(a *answer) bool) bool {
 	return false
 }
 
-func (t *trial) concerns(a *answer) bool {
+func (t *attempt) concerns(a *answer) bool {
 	if a.message != nil {
 		return t.handshakeOf(a.message) != nil
 	}
@@ -136,13 +136,13 @@ func (t *trial) concerns(a *answer) bool {
 }
 
 // linger takes the answers that are already on their way.
-func (t *trial) linger() {
+func (t *attempt) linger() {
 	t.listen(5*time.Millisecond+3*t.peer.roundTrip, func(*answer) bool { return false })
 }
 
 // insist sends requests until done accepts an answer. It gives up sooner on silence than on
 // other answers, which a go-back after a loss brings.
-func (t *trial) insist(psn roce.PSN, requests []request, done func(a *answer) bool) bool {
+func (t *attempt) insist(psn roce.PSN, requests []request, done func(a *answer) bool) bool {
 	const mostSends, mostSilences = 8, 3
 	for sends, silences := 0, 0; sends < mostSends && silences < mostSilences; sends++ {
 		before := len(t.answers)
@@ -158,11 +158,11 @@ func (t *trial) insist(psn roce.PSN, requests []request, done func(a *answer) bo
 	return false
 }
 
-// settle sends valid WRITEs with every PSN that the trial has used, and one with a new
+// settle sends valid WRITEs with every PSN that the attempt has used, and one with a new
 // PSN. Its ACK comes after all other answers, and tells which PSN the peer expects,
 // however it acknowledges duplicates. It also times the round trip, as each repeat
 // has a PSN of its own.
-func (t *trial) settle(within time.Duration) bool {
+func (t *attempt) settle(within time.Duration) bool {
 	c := t.conn
 	p := t.peer
 	giveUp := time.Now().Add(within)
@@ -188,7 +188,7 @@ func (t *trial) settle(within time.Duration) bool {
 }
 
 // whyUnsettled returns the error for a new queue pair that takes no valid WRITE.
-func (t *trial) whyUnsettled() error {
+func (t *attempt) whyUnsettled() error {
 	if len(t.answers) == 0 {
 		return fmt.Errorf("the peer is %w: it has not answered a valid WRITE with PSN %d on its queue pair %#x in %v; "+
 			"`rocegen doctor` checks the path", connect.ErrSilent, t.conn.PSN, t.conn.RemoteQPN, t.peer.timeout())
@@ -197,15 +197,15 @@ func (t *trial) whyUnsettled() error {
 		"check the region and the PSN", connect.ErrRefused, t.conn.PSN, t.answers[len(t.answers)-1].describe())
 }
 
-// windUp leaves the connection ready for the next trial, or drops it. With mayEnd the
+// windUp leaves the connection ready for the next attempt, or drops it. With mayEnd the
 // rule was meant to end it, so that silence is no surprise.
-func (t *trial) windUp(mayEnd bool) error {
+func (t *attempt) windUp(mayEnd bool) error {
 	p := t.peer
 	within := p.timeout()
 	if mayEnd {
 		within = 3 * p.patience()
 	}
-	after := &trial{peer: p, conn: t.conn}
+	after := &attempt{peer: p, conn: t.conn}
 	if after.settle(within) || p.err != nil {
 		return p.err
 	}
@@ -223,11 +223,11 @@ func (t *trial) windUp(mayEnd bool) error {
 	return nil
 }
 
-// summary returns what a trial that did not miss has observed.
-func (t *trial) summary() string { return cmp.Or(t.observed, "as expected") }
+// summary returns what an attempt that did not miss has observed.
+func (t *attempt) summary() string { return cmp.Or(t.observed, "as expected") }
 
 // forget takes back what saw has added.
-func (t *trial) forget() {
+func (t *attempt) forget() {
 	if !t.over() {
 		t.observed = ""
 	}
