@@ -19,15 +19,43 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: commands go through the root package}
             - {pkg: github.com/rocegen/rocegen/internal/endpoint, desc: commands go through the root package}
             - {pkg: github.com/rocegen/rocegen/internal/rc, desc: commands go through the root package}
+        # Each of the next rules keeps one layer from those below it, so its files are all but the layers above.
+        root:
+          files: ["**/internal/**", "**/datapath/**", "**/scenario/*.go", "**/roce/**", "!**/cmd/**", "!**/e2e/**", "!$test"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen$, desc: imports run one way}
+        jobs:
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect}/**"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen/internal/translator, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/reporter, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/check, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/expect, desc: imports run one way}
+        ends:
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,sender,collector}/**"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
+        connectors:
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,sender,collector,connect,verify}/**"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen/internal/connect, desc: imports run one way}
+            - {pkg: github.com/rocegen/rocegen/internal/verify, desc: imports run one way}
+        node:
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,sender,collector,connect,verify,node}/**"]
+          deny:
+            - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
+        scenario:
+          files: ["**/scenario/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/rocegen/rocegen/datapath, github.com/rocegen/rocegen/roce$]
         datapath:
           files: ["**/datapath/**", "**/internal/host/**", "!$test"]
           deny:
-            - {pkg: github.com/rocegen/rocegen$, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/roce, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/cm, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/rc, desc: the datapath moves bytes and knows no protocol}
             - {pkg: github.com/rocegen/rocegen/internal/dta, desc: the datapath moves bytes and knows no protocol}
-            - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
         facts:
           files: ["**/datapath/**", "!$test"]
           deny:
@@ -54,9 +82,6 @@ linters:
           files: ["**/endpoint/*.go", "**/dta/*.go", "**/dta/store/*.go", "!$test"]
           deny:
             - {pkg: github.com/rocegen/rocegen/internal/workload, desc: imports run one way}
-            - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
-            - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
-            - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
   exclusions:
     rules:
       # Deferred closes are of things that were only read, or whose writes were checked.

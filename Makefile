@@ -6,7 +6,7 @@ NFPM_VERSION := v2.47.0
 COMMIT := $(shell git rev-parse HEAD 2>/dev/null)
 # The last tag, or else 0.1.0 with the number of commits.
 VERSION ?= $(patsubst v%,%,$(or $(shell git describe --tags --match 'v*' 2>/dev/null),0.1.0+git$(shell git rev-list --count HEAD 2>/dev/null)))
-LDFLAGS := -X github.com/rocegen/rocegen/internal/host.version=$(VERSION) -X github.com/rocegen/rocegen/internal/host.commit=$(COMMIT)
+LDFLAGS := -X github.com/rocegen/rocegen/internal/result.version=$(VERSION) -X github.com/rocegen/rocegen/internal/result.commit=$(COMMIT)
 DIST ?= dist
 export PATH := $(PATH):/usr/sbin:/sbin:$(TOOLS)
 # The binary has no cgo. With the same setting the tests and the linter share its compiled packages.

@@ -68,7 +68,7 @@ var wrongValues = map[string][]any{
 	"Load.Count":    {uint64(math.MaxUint64)},
 	"Load.Duration": {-1, math.MaxInt64},
 	"Load.Rate":     {-1, math.NaN(), math.Inf(1)},
-	"Load.Rate has a wrong unit": {"other"},
+	"Load.RateUnit": {"other"},
 	"Load.Pattern":  {"other", "poisson"},
 	"Load.Burst":    {-1, math.MaxInt},
 

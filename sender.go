@@ -16,6 +16,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
@@ -49,7 +50,7 @@ func Send(ctx context.Context, collector string, o Options, load Load) (Summary,
 	o.Link.InjectSeed = cmp.Or(o.Link.InjectSeed, load.Seed)
 	d, err := connect.New(collector, o)
 	if err != nil {
-		return sender.Unopened(&o), err
+		return result.Unopened(&o), err
 	}
 	s := &Sender{dialer: d}
 	err = s.sendAndVerify(ctx, load)
@@ -203,7 +204,7 @@ func (s *Sender) Close() error {
 func (s *Sender) Summary() Summary {
 	switch {
 	case s.dialer.Node == nil:
-		return sender.Unopened(&s.dialer.Options)
+		return result.Unopened(&s.dialer.Options)
 	case s.stream == nil:
 		return sender.Summarize(s.dialer, sender.Progress{})
 	}

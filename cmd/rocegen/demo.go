@@ -19,7 +19,7 @@ import (
 	"github.com/rocegen/rocegen/internal/lab"
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
@@ -92,7 +92,7 @@ func (c *demoCommand) runInUserNamespace(ctx context.Context) error {
 	status, err := lab.RunInUserNamespace(ctx, "demo")
 	switch {
 	case err != nil:
-		return c.report(sender.Unopened(&c.Options), err)
+		return c.report(result.Unopened(&c.Options), err)
 	case status != 0:
 		return exitStatus(status)
 	}
@@ -220,7 +220,7 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 	if c.Options.Link.Network == nil {
 		pair, err := lab.NewPair(c.wire())
 		if err != nil {
-			return sender.Unopened(&c.Options), nil, err
+			return result.Unopened(&c.Options), nil, err
 		}
 		defer pair.Close()
 		asCollector = pair.Collector.Do
@@ -233,7 +233,7 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 		return err
 	})
 	if err != nil {
-		return sender.Unopened(&c.Options), nil, err
+		return result.Unopened(&c.Options), nil, err
 	}
 	if !c.out.json {
 		stderr.line(fmt.Sprintf("%s: the sender is %v, the collector %v.", network, lab.SenderIPv4, lab.CollectorIPv4))

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/usage"
 )
@@ -98,7 +98,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetHelpFunc(help)
 	root.SetOut(stdout)
-	root.Version, _ = host.Release()
+	root.Version, _ = result.Release()
 	addFlag(root.PersistentFlags(), "kernel", option.Value{Kind: "NAME", Set: simd.Choose},
 		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {

@@ -18,7 +18,7 @@ import (
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/metrics"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
-	"github.com/rocegen/rocegen/internal/sender"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/translator"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -145,7 +145,7 @@ func (c *translateCommand) run(ctx context.Context, args []string) error {
 	defer c.metrics.close()
 	t, err := c.start(ctx, args)
 	if err != nil {
-		summary.Summary = sender.Unopened(&c.Options)
+		summary.Summary = result.Unopened(&c.Options)
 		return finish(&c.out, &summary, nil, errors.Join(ignoreInterruption(err), c.closeRecordings(ctx)))
 	}
 	receiving := "recvmmsg"

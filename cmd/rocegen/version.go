@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rocegen/rocegen/internal/host"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/simd"
 )
 
@@ -21,7 +21,7 @@ func newVersionCommand() *cobra.Command {
 		Example: "  rocegen version\n  rocegen version --json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			version, commit := host.Release()
+			version, commit := result.Release()
 			if out.json {
 				return printJSON(map[string]string{
 					"version": version, "commit": commit, "go": runtime.Version(), "kernel": string(simd.InUse()),

@@ -110,3 +110,11 @@ func TestAStalledReaderHoldsUpNoMessage(t *testing.T) {
 		t.Errorf("%d were dropped, and the end is %q", dropped, text[len(text)-99:])
 	}
 }
+
+func TestAFileNamedLikeAnOptionKeepsItsName(t *testing.T) {
+	root := newRoot()
+	root.SetArgs(strings.Fields("send --backend null --input Load.Rate.csv"))
+	if err := root.ExecuteContext(t.Context()); !strings.Contains(fmt.Sprint(err), "stat Load.Rate.csv:") {
+		t.Error(err)
+	}
+}

@@ -85,7 +85,7 @@ func (d *Dialer) settleTransport() error {
 		return usage.Errorf("%v uc has no ACKs, so it is always blind: it cannot resend, and tells no loss",
 			option.Service)
 	}
-	o.Transport = DefaultTransport(o)
+	o.Transport = option.DefaultTransport(o)
 	if d.Transport().Resends() {
 		o.Congestion = cmp.Or(o.Congestion, scenario.DCQCN)
 	}
@@ -94,14 +94,6 @@ func (d *Dialer) settleTransport() error {
 		o.Link.ECN = cmp.Or(o.Link.ECN, &capable)
 	}
 	return nil
-}
-
-// DefaultTransport returns the transport that a sender with some options has.
-func DefaultTransport(o *scenario.Options) scenario.Transport {
-	if o.Link.Backend == scenario.Null || o.Service == scenario.ServiceUC {
-		return scenario.Blind
-	}
-	return cmp.Or(o.Transport, scenario.Reliable)
 }
 
 // TransportOf returns the loss policy for an option.

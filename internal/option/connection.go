@@ -252,3 +252,11 @@ func remotes(to *[]scenario.Remote) Value {
 		return err
 	})
 }
+
+// DefaultTransport returns the transport that a sender with some options has.
+func DefaultTransport(o *scenario.Options) scenario.Transport {
+	if o.Link.Backend == scenario.Null || o.Service == scenario.ServiceUC {
+		return scenario.Blind
+	}
+	return cmp.Or(o.Transport, scenario.Reliable)
+}

@@ -25,6 +25,10 @@ var (
 		Help:  "how long to send", Auto: "10s, unless there is a count, or an input without --loop",
 		Ignored: []Condition{withSteps},
 	})
+	// RateUnit has no flag of its own: it is the suffix of a rate.
+	RateUnit = define(Row{
+		Flag: "rate", Field: "Load.RateUnit", Value: func(s *Settings) Value { return Choice(&s.Load.RateUnit) },
+	})
 	Rate = define(Row{
 		Flag: "rate", Field: "Load.Rate", Group: GroupPace, Commands: inPace | InBench,
 		Value: func(s *Settings) Value { return rate(&s.Load) },

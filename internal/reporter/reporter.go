@@ -21,7 +21,6 @@ import (
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/internal/workload/input"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -77,7 +76,7 @@ type Options struct {
 	ByKey bool
 	// Link, if set, sends through the datapath in place of a UDP socket.
 	Link     *node.Options
-	Schedule pace.Schedule
+	Schedule workload.Schedule
 	// Copies is the redundancy of reports that have none of their own, or 0 for the default.
 	Redundancy int
 	// Mix and Sizes describe reports of several primitives, for a Schedule in bits.
@@ -101,7 +100,7 @@ type Reporter struct {
 	group   *group   // with Retransmit
 	sentBy  []uint64 // by address, if there are several
 
-	pacer             *pace.Pacer
+	pacer             *workload.Pacer
 	taken, due        uint64
 	batch             []Datagram
 	pending           int // of the batch
@@ -219,7 +218,7 @@ func (r *Reporter) send(ctx context.Context, p dta.Primitive, reports *dta.Repor
 			return err
 		}
 		r.started.Store(int64(clock.Now()))
-		r.pacer = pace.New(schedule, schedule.Rate.Value, clock.Now())
+		r.pacer = workload.NewPacer(schedule, schedule.Rate.Value, clock.Now())
 	}
 	for at := 0; at < reports.Len(); {
 		if r.taken >= r.due {

@@ -1,11 +1,12 @@
-// Package result has what the stored results of send and of bench share: their header, and the
-// sums over many senders.
+// Package result has what the results of send and of bench share: their header, the release that made
+// them, histograms of latency, and the sums over sources and steps.
 package result
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -100,9 +101,16 @@ func addStep(s, d *scenario.StepSummary) {
 	if s.Seconds > 0 {
 		s.ReportsPerSecond = float64(s.Reports) / s.Seconds
 	}
-	all := latency.NewHistogram()
+	all := NewHistogram()
 	all.Add(s.Histogram...)
 	all.Add(d.Histogram...)
 	s.Latency = all.Percentiles()
 	s.Histogram = all.Buckets()
+}
+
+// Unopened returns the summary of a sender that did not get as far as its link.
+func Unopened(o *scenario.Options) scenario.Summary {
+	return scenario.Summary{
+		Backend: string(cmp.Or(o.Link.Backend, scenario.Auto)), Transport: string(option.DefaultTransport(o)),
+	}
 }

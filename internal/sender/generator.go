@@ -11,7 +11,6 @@ import (
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 const (
@@ -35,7 +34,7 @@ type generator struct {
 
 	source  workload.Source
 	backlog *backlog // the source, if the sources are isolated
-	pacer   *pace.Pacer
+	pacer   *workload.Pacer
 	steps   *stepWatch
 	batch   workload.Batch
 	perPoll int  // reports that make a full batch of frames
@@ -58,7 +57,7 @@ type generator struct {
 	err           error
 }
 
-func (r *Run) newGenerator(st *Stream, feed *feed, pacer *pace.Pacer, start clock.Time) *generator {
+func (r *Run) newGenerator(st *Stream, feed *feed, pacer *workload.Pacer, start clock.Time) *generator {
 	f := &generator{
 		run: r, stream: st, feed: feed, pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
 		perPoll: max(1, int(endpoint.Batch/st.ownFrames()+1e-6)),

@@ -22,7 +22,6 @@ import (
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/sender"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -164,7 +163,7 @@ func TestThePaceHoldsInsideALongMessage(t *testing.T) {
 func TestRatesAreTrue(t *testing.T) {
 	onSite(t, time.Millisecond, scenario.CollectorOptions{}, func(s *site) {
 		bursts := count(500)
-		bursts.Schedule = pace.Schedule{Rate: scenario.Rate{Value: 500}, Pattern: scenario.Bursts, Burst: 100}
+		bursts.Schedule = workload.Schedule{Rate: scenario.Rate{Value: 500}, Pattern: scenario.Bursts, Burst: 100}
 		got, _ := s.run(t.Context(), scenario.Options{}, bursts)
 		if !near(got.ReportsPerSecond, 500, 0.001) || got.OfferedReportsPerSecond != 500 {
 			t.Errorf("bursts: %+v", got)
@@ -233,7 +232,7 @@ func TestManyQueuePairsShareASlowCollector(t *testing.T) {
 func TestAnEndlessPoissonRateEndsOnTime(t *testing.T) {
 	onSite(t, time.Millisecond, scenario.CollectorOptions{}, func(s *site) {
 		load := count(0)
-		load.Schedule = pace.Schedule{Rate: scenario.Rate{Value: 1e12}, Pattern: scenario.Poisson}
+		load.Schedule = workload.Schedule{Rate: scenario.Rate{Value: 1e12}, Pattern: scenario.Poisson}
 		load.Duration = 3 * time.Millisecond
 		got, took := s.run(t.Context(), scenario.Options{}, load)
 		if got.Reports == 0 || took > 10*time.Millisecond {

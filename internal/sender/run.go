@@ -13,7 +13,6 @@ import (
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -27,7 +26,7 @@ type Load struct {
 	// Since, if not 0, is when the load began, for a run that takes it over from another.
 	Since clock.Time
 	// Schedule is for the whole workload, of which a shard sends its part.
-	Schedule pace.Schedule
+	Schedule workload.Schedule
 	// Endless says that the workload has no last report. An isolated source that lags then skips some.
 	Endless bool
 	// Duration, if not 0, ends the run before the workload does.
@@ -114,8 +113,8 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 }
 
 // NewPacer returns a pacer of the run's timetable.
-func (r *Run) NewPacer() *pace.Pacer {
-	return pace.New(r.load.Schedule, r.load.Schedule.Rate.Value, r.start)
+func (r *Run) NewPacer() *workload.Pacer {
+	return workload.NewPacer(r.load.Schedule, r.load.Schedule.Rate.Value, r.start)
 }
 
 // KeepBack leaves partial batches and paths to the next run, which must follow.
@@ -123,7 +122,7 @@ func (r *Run) KeepBack() { r.keepsBack.Store(true) }
 
 // spacing returns the rate for the frames of messages that each take a while at a
 // steady rate. It is a little higher, so that a message which was held up catches up.
-func (st *Stream) spacing(s *pace.Schedule) float64 {
+func (st *Stream) spacing(s *workload.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
 	reportsPerSecond := s.Rate.Value
 	if cmp.Or(s.Pattern, scenario.Steady) != scenario.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||

@@ -137,13 +137,6 @@ func Summarize(d *connect.Dialer, p Progress) scenario.Summary {
 	return summary
 }
 
-// Unopened returns the summary of a sender that did not get as far as its link.
-func Unopened(o *scenario.Options) scenario.Summary {
-	return scenario.Summary{
-		Backend: string(cmp.Or(o.Link.Backend, scenario.Auto)), Transport: string(connect.DefaultTransport(o)),
-	}
-}
-
 // Summary is the summary of a dialer that has only this stream.
 func (st *Stream) Summary() scenario.Summary {
 	s := Summarize(st.dialer, st.Progress())

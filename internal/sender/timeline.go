@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -38,9 +37,9 @@ type stepWatch struct {
 
 	samples    []time.Duration // of this poll
 	done       []scenario.StepSummary
-	histograms []*latency.Histogram // by step; nil before its first sample
-	begun      clock.Time           // the present step
-	before     Progress             // when it began
+	histograms []*result.Histogram // by step; nil before its first sample
+	begun      clock.Time          // the present step
+	before     Progress            // when it began
 }
 
 func (t *timeline) watch(steps []scenario.Step, share float64, start clock.Time) *stepWatch {
@@ -48,7 +47,7 @@ func (t *timeline) watch(steps []scenario.Step, share float64, start clock.Time)
 		return nil
 	}
 	w := &stepWatch{
-		steps: steps, share: share, begun: start, histograms: make([]*latency.Histogram, len(steps)),
+		steps: steps, share: share, begun: start, histograms: make([]*result.Histogram, len(steps)),
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -80,7 +79,7 @@ func (w *stepWatch) record(due clock.Time, sample time.Duration) {
 		i--
 	}
 	if w.histograms[i] == nil {
-		histogram := latency.NewHistogram()
+		histogram := result.NewHistogram()
 		w.histograms[i] = &histogram
 	}
 	w.histograms[i].Record(sample)

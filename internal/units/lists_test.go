@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/internal/workload"
 )
 
 func TestSteps(t *testing.T) {
@@ -62,7 +62,7 @@ func FuzzSteps(f *testing.F) {
 	f.Add("10k:1s,1Gbps:2,0:500ms")
 	f.Fuzz(func(t *testing.T, text string) {
 		steps, err := AppendSteps(nil, text)
-		if s := (pace.Schedule{Steps: steps}); err == nil && (s.Length() <= 0 || len(steps) > MaxSteps) {
+		if s := (workload.Schedule{Steps: steps}); err == nil && (s.Length() <= 0 || len(steps) > MaxSteps) {
 			t.Errorf("%d steps take %v", len(steps), s.Length())
 		}
 	})

@@ -9,8 +9,8 @@ import (
 	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/host"
 	"github.com/rocegen/rocegen/internal/node"
+	"github.com/rocegen/rocegen/internal/result"
 )
 
 // Each driver has its own names for the pause frames that it has received.
@@ -75,7 +75,7 @@ func setupOf(s *node.Node) Setup {
 		Queues:    len(s.Workers),
 		MTU:       int(s.MTU),
 	}
-	setup.Rocegen, _ = host.Release()
+	setup.Rocegen, _ = result.Release()
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		setup.Host = unix.ByteSliceToString(name.Nodename[:])

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -204,7 +203,7 @@ func mergeBench(h result.Header, parts []Stored) *Result {
 // mergeTrials passes a step only if every sender passed it, at the same time.
 func mergeTrials(trials []Trial, measure Measure) Trial {
 	sum := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}
-	all := latency.NewHistogram()
+	all := result.NewHistogram()
 	last := sum.Started
 	for _, t := range trials {
 		sum.Offered += t.Offered

@@ -7,9 +7,9 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
-	"github.com/rocegen/rocegen/internal/latency"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/sender"
-	"github.com/rocegen/rocegen/internal/workload/pace"
+	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -28,12 +28,12 @@ func (j *Job) trial(
 		j.reports = follow(j.workload(c, j.mix, uint64(math.Ceil(float64(step.Burst)/p.FramesPerReport))))
 	}
 	reports := j.reports
-	histograms := make([]latency.Histogram, len(node.Workers))
+	histograms := make([]result.Histogram, len(node.Workers))
 	for i := range histograms {
-		histograms[i] = latency.NewHistogram()
+		histograms[i] = result.NewHistogram()
 	}
 	load := sender.Load{
-		Workload: reports, Mix: j.mix, Schedule: pace.Schedule{Rate: scenario.Rate{Value: reportRate}},
+		Workload: reports, Mix: j.mix, Schedule: workload.Schedule{Rate: scenario.Rate{Value: reportRate}},
 		Unflushed: cached, Patient: p.Measure == Goodput, Endless: step.Burst == 0,
 		Latency: func(worker int, sample time.Duration) { histograms[worker].Record(sample) },
 	}
@@ -58,7 +58,7 @@ func (j *Job) trial(
 	after := st.Progress()
 	link, _ := node.Counters()
 
-	all := latency.NewHistogram()
+	all := result.NewHistogram()
 	for i, worker := range node.Workers {
 		worker.Call(func(clock.Time) { all.Add(histograms[i].Buckets()...) })
 	}
@@ -111,7 +111,7 @@ func timeSteadyLoad(t *Trial, end clock.Time, after *sender.Progress) (sending f
 	}
 	t.DrainSeconds = max(0, after.Ended.Sub(end)-roundTrip).Seconds()
 	// Frames that waited in our own queue until after the trial were not sent at its rate.
-	sending = t.Seconds + max(0, after.UnsentAt.Sub(end)-pace.MostLag).Seconds()
+	sending = t.Seconds + max(0, after.UnsentAt.Sub(end)-workload.MostLag).Seconds()
 	t.Achieved = float64(t.Sent) / sending
 	t.Delivered = float64(t.Acked) / (t.Seconds + t.DrainSeconds)
 	return sending

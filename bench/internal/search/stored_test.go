@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/rocegen/rocegen/internal/latency"
 	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
@@ -25,7 +24,7 @@ func shardResult(shard string, delay time.Duration, verdicts ...Verdict) Stored 
 		Point:  Point{Workload: scenario.Workload{Primitive: "write", Size: 8}},
 	}
 	for i, verdict := range verdicts {
-		h := latency.NewHistogram()
+		h := result.NewHistogram()
 		rate := float64(100 * (i + 1))
 		h.Add(scenario.LatencyBucket{int64(delay), 100})
 		r.Trials = append(r.Trials, Trial{

@@ -11,7 +11,6 @@ import (
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -56,8 +55,8 @@ func Prepare(ctx context.Context, o *scenario.Options, l scenario.Load, reporter
 }
 
 // Schedule returns when the reports are due.
-func (p *Prepared) Schedule() *pace.Schedule {
-	return &pace.Schedule{
+func (p *Prepared) Schedule() *workload.Schedule {
+	return &workload.Schedule{
 		Rate: scenario.Rate{Value: p.Rate, Unit: p.RateUnit}, Pattern: p.Pattern, Burst: p.Burst, Seed: p.Seed,
 		Steps: p.Steps,
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/workload"
-	"github.com/rocegen/rocegen/internal/workload/pace"
 )
 
 // Queue is the workload of one run over an input, with a queue for each primitive. One
@@ -22,7 +21,7 @@ type Queue struct {
 	mixed     bool
 	gathered  int
 
-	pacer      *pace.Pacer
+	pacer      *workload.Pacer
 	taken, due uint64
 	pushed     atomic.Uint64 // of taken
 }
@@ -40,7 +39,7 @@ func NewQueue(workers int, primitives []dta.Primitive, taken uint64) *Queue {
 }
 
 // Pace gives the input queue the run's timetable, before the first Put.
-func (c *Queue) Pace(pacer *pace.Pacer) { c.pacer = pacer }
+func (c *Queue) Pace(pacer *workload.Pacer) { c.pacer = pacer }
 
 // Taken returns how many reports it was given.
 func (c *Queue) Taken() uint64 { return c.taken }

@@ -1,4 +1,4 @@
-package pace
+package workload
 
 import (
 	"math"
@@ -11,7 +11,7 @@ import (
 
 // follow returns the reports of each millisecond, for a sender that is away for a while.
 func follow(s Schedule, rate float64, awayFrom, awayTo clock.Time) (perMilli []float64, total uint64) {
-	p := New(s, rate, 0)
+	p := NewPacer(s, rate, 0)
 	perMilli = make([]float64, 2000)
 	for now := clock.Time(0); now.Sub(0) < 2*time.Second; now = p.Wake(now, total) {
 		if now >= awayFrom && now < awayTo {

@@ -1,6 +1,4 @@
-// Package pace owns the timetable of a paced run: how many reports are due by a
-// given time. It reads no clock and never sleeps.
-package pace
+package workload
 
 import (
 	"math"
@@ -47,9 +45,9 @@ type Pacer struct {
 	lastAt  float64
 }
 
-// New starts a timetable at now, with s's pattern and the given reports a second, or with
+// NewPacer starts a timetable at now, with s's pattern and the given reports a second, or with
 // its steps, whose rates are in reports.
-func New(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
+func NewPacer(s Schedule, reportsPerSecond float64, now clock.Time) *Pacer {
 	p := &Pacer{rate: reportsPerSecond / 1e9, pattern: s.Pattern, burst: 1, origin: now}
 	p.random = rand.New(rand.NewPCG(s.Seed, 1))
 	if s.Pattern == scenario.Bursts {

@@ -1,6 +1,4 @@
-// Package host tells which rocegen is running. Its directories have the rest of what rocegen asks of
-// the machine: interfaces, routes, neighbours and the firewall.
-package host
+package result
 
 import (
 	"cmp"

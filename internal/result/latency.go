@@ -1,6 +1,4 @@
-// Package latency owns the histograms of the time from when a frame was due until its ACK,
-// and the form in which results store them.
-package latency
+package result
 
 import (
 	"time"

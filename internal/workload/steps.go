@@ -1,4 +1,4 @@
-package pace
+package workload
 
 import (
 	"time"
