@@ -23,14 +23,15 @@ const mostFlows = 1 << 15
 // flow is a key of the map of flows. Its value is two words: how many datagrams are outstanding,
 // and whether one has been diverted.
 type flow struct {
-	Round uint32
+	Round uint64
 	// Header is the addresses and ports as they follow each other in a frame, with zeros before them.
-	Header [headerLen]byte
+	Header [flowLen - 8]byte
 }
 
 const (
 	headerLen     = 2*16 + 4
 	headerLenIPv4 = 2*4 + 4
+	flowLen       = 8 + 4 + headerLen // in whole stack slots
 
 	flowOutstanding = 0
 	flowBegun       = 4
@@ -61,7 +62,7 @@ func (m *admission) load() (err error) {
 		return err
 	}
 	m.flows, err = ebpf.NewMap(&ebpf.MapSpec{
-		Name: "rocegen_flows", Type: ebpf.Hash, KeySize: 4 + headerLen, ValueSize: 8, MaxEntries: mostFlows,
+		Name: "rocegen_flows", Type: ebpf.Hash, KeySize: flowLen, ValueSize: 8, MaxEntries: mostFlows,
 		Flags: unix.BPF_F_NO_PREALLOC,
 	})
 	if err != nil {
@@ -104,7 +105,7 @@ func (m *admission) End(round uint32) error {
 	var stale []flow
 	var key flow
 	for err := m.flows.NextKey(nil, &key); err == nil; err = m.flows.NextKey(key, &key) {
-		if key.Round != round {
+		if key.Round != uint64(round) {
 			stale = append(stale, key)
 		}
 	}
@@ -133,7 +134,7 @@ func (m *admission) Close() { m.program.Restore(m.to) }
 
 // increment adds one to the count whose key is in R2.
 func (a *assembler) increment(counts *ebpf.Map, otherwise string) {
-	a.emit(asm.StoreMem(asm.RFP, indexKey, asm.R2, asm.Word))
+	a.store(indexKey, asm.R2)
 	a.lookUp(counts, indexKey)
 	a.emit(
 		asm.JEq.Imm(asm.R0, 0, otherwise),
@@ -145,16 +146,14 @@ func (a *assembler) increment(counts *ebpf.Map, otherwise string) {
 
 // startFlowKey leaves the key of a flow with the present round and a header of zeros.
 func (a *assembler) startFlowKey(m *admission, otherwise string) {
-	for at := int16(0); at < 4+headerLen; at += 4 {
-		a.emit(asm.StoreImm(asm.RFP, flowKey+at, 0, asm.Word))
-	}
+	a.clear(flowKey, flowLen)
 	a.lookUp(m.round, flowKey)
 	a.emit(
 		asm.JEq.Imm(asm.R0, 0, otherwise),
 		asm.LoadMem(asm.R2, asm.R0, 0, asm.Word),
-		asm.StoreMem(asm.RFP, roundState, asm.R2, asm.Word),
+		asm.StoreMem(asm.RFP, roundState, asm.R2, asm.DWord),
 		asm.RSh.Imm(asm.R2, 1),
-		asm.StoreMem(asm.RFP, flowKey, asm.R2, asm.Word),
+		asm.StoreMem(asm.RFP, flowKey, asm.R2, asm.DWord),
 	)
 }
 
@@ -162,24 +161,29 @@ func (a *assembler) startFlowKey(m *admission, otherwise string) {
 func (a *assembler) markIfAdmitted(m *admission) {
 	const portsLen = 4
 	a.startFlowKey(m, "pass")
-	a.copyAddress(portsLen-headerLenIPv4, flowKey+4+headerLen-headerLenIPv4, headerLenIPv4)
-	a.emit(asm.JEq.Imm(family, unix.AF_INET, "flow"))
-	a.copyAddress(portsLen-headerLen, flowKey+4, headerLen-headerLenIPv4)
-	a.label("flow")
+	copyHeader := func(n int16) {
+		a.emit(asm.Mov.Imm(asm.R2, 0))
+		a.copyWord(portsLen-n, flowKey+flowLen-n-4)
+		a.copySlots(portsLen-n+4, flowKey+flowLen-n+4, n-4)
+	}
+	copyHeader(headerLenIPv4)
+	a.emit(asm.JEq.Imm(family, unix.AF_INET, a.own("flow")))
+	copyHeader(headerLen)
+	a.label(a.own("flow"))
 	a.lookUp(m.flows, flowKey)
 	a.emit(
-		asm.JEq.Imm(asm.R0, 0, "new flow"),
+		asm.JEq.Imm(asm.R0, 0, a.own("new flow")),
 		asm.LoadMem(asm.R2, asm.R0, flowOutstanding, asm.Word),
-		asm.JSGT.Imm32(asm.R2, 0, "outstanding"),
+		asm.JSGT.Imm32(asm.R2, 0, a.own("outstanding")),
 
 		asm.Mov.Imm(mark, int32(datapath.MarkAdmitted)),
 		asm.LoadMem(asm.R2, asm.R0, flowBegun, asm.Word),
-		asm.JNE.Imm(asm.R2, 0, "begun"),
-		asm.LoadMem(asm.R2, asm.RFP, roundState, asm.Word),
-		asm.JSet.Imm(asm.R2, roundEnded, "outstanding"),
+		asm.JNE.Imm(asm.R2, 0, a.own("begun")),
+		asm.LoadMem(asm.R2, asm.RFP, roundState, asm.DWord),
+		asm.JSet.Imm(asm.R2, roundEnded, a.own("outstanding")),
 		asm.StoreImm(asm.R0, flowBegun, 1, asm.Word),
 		asm.Or.Imm(mark, int32(datapath.MarkFirst)),
-		asm.LoadMem(asm.R2, asm.RFP, flowKey, asm.Word).WithSymbol("begun"),
+		asm.LoadMem(asm.R2, asm.RFP, flowKey, asm.DWord).WithSymbol(a.own("begun")),
 		asm.And.Imm(asm.R2, 1),
 		asm.Mov.Reg(asm.R3, asm.R2),
 		asm.Mul.Imm(asm.R3, int32(datapath.MarkOddRound)),
@@ -189,12 +193,12 @@ func (a *assembler) markIfAdmitted(m *admission) {
 	a.emit(
 		asm.Ja.Label("mark"),
 
-		asm.Mov.Imm(asm.R1, 1).WithSymbol("outstanding"),
+		asm.Mov.Imm(asm.R1, 1).WithSymbol(a.own("outstanding")),
 		asm.StoreXAdd(asm.R0, asm.R1, asm.Word),
-		asm.Ja.Label("to the host"),
+		asm.Ja.Label(a.own("to the host")),
 
-		asm.StoreImm(asm.RFP, flowValue+flowOutstanding, 1, asm.Word).WithSymbol("new flow"),
-		asm.StoreImm(asm.RFP, flowValue+flowBegun, 0, asm.Word),
+		asm.Mov.Imm(asm.R2, 1).WithSymbol(a.own("new flow")), // outstanding, and not begun
+		asm.StoreMem(asm.RFP, flowValue, asm.R2, asm.DWord),
 		asm.LoadMapPtr(asm.R1, m.flows.FD()),
 		asm.Mov.Reg(asm.R2, asm.RFP),
 		asm.Add.Imm(asm.R2, flowKey),
@@ -204,7 +208,7 @@ func (a *assembler) markIfAdmitted(m *admission) {
 		asm.FnMapUpdateElem.Call(),
 		asm.JNE.Imm(asm.R0, 0, "pass"), // the filter will not know it either
 
-		asm.Mov.Imm(asm.R2, countPassed).WithSymbol("to the host"),
+		asm.Mov.Imm(asm.R2, countPassed).WithSymbol(a.own("to the host")),
 	)
 	a.increment(m.counts, "pass")
 	a.emit(asm.Ja.Label("pass"))
@@ -223,7 +227,7 @@ func (m *admission) assembleFilter(ipv4 bool) asm.Instructions {
 		asm.Mov.Reg(asm.R1, metadata),
 		asm.Mov.Imm(asm.R2, offset),
 		asm.Mov.Reg(asm.R3, asm.RFP),
-		asm.Add.Imm(asm.R3, flowKey+4+headerLen-length),
+		asm.Add.Imm(asm.R3, flowKey+flowLen-length),
 		asm.Mov.Imm(asm.R4, length),
 		asm.Mov.Imm(asm.R5, unix.BPF_HDR_START_NET),
 		asm.FnSkbLoadBytesRelative.Call(), // a failure leaves zeros, which are no flow
@@ -231,9 +235,9 @@ func (m *admission) assembleFilter(ipv4 bool) asm.Instructions {
 	a.lookUp(m.flows, flowKey)
 	a.emit(
 		asm.JNE.Imm(asm.R0, 0, "heard"),
-		asm.LoadMem(asm.R2, asm.RFP, flowKey, asm.Word), // the round may have ended meanwhile
+		asm.LoadMem(asm.R2, asm.RFP, flowKey, asm.DWord), // the round may have ended meanwhile
 		asm.Sub.Imm32(asm.R2, 1),
-		asm.StoreMem(asm.RFP, flowKey, asm.R2, asm.Word),
+		asm.StoreMem(asm.RFP, flowKey, asm.R2, asm.DWord),
 	)
 	a.lookUp(m.flows, flowKey)
 	a.emit(

@@ -103,18 +103,24 @@ func attachRefusal(s *nic.Survey, hasFragments bool) *Hindrance {
 	refusal := func(when, cure string) *Hindrance {
 		return &Hindrance{Cause: fmt.Sprintf("%s takes no XDP program %s", s.Driver, when), Cure: cure}
 	}
+	// A driver that has the hook is asked even while it reports no XDP features.
 	switch {
-	case s.Reported && !s.Basic: // the kernel's generic path takes any
 	case quirks.RefusesMerging && len(s.Merging) > 0:
 		return refusal("while "+strings.Join(s.Merging, " or ")+" is on",
 			fmt.Sprintf("ethtool -K %s %s off", s.Name, strings.Join(s.Merging, " off ")))
 	case quirks.RefusesVFs && s.VFs > 0:
 		return refusal("while it has virtual functions", "echo 0 | tee /sys/class/net/"+s.Name+"/device/sriov_numvfs")
-	case s.MTU > quirks.PlainMTU && (!quirks.Jumbo || !hasFragments):
+	case quirks.HalvesQueues && s.MostQueues > 0 && 2*s.Queues > s.MostQueues:
+		return refusal("while it uses more than half of its queues",
+			fmt.Sprintf("ethtool -L %s combined %d", s.Name, max(1, s.MostQueues/2)))
+	case s.MTU > quirks.PlainMTU && (s.Basic || !s.Reported || quirks.Withdraws != "") &&
+		!(hasFragments && s.TakesJumbo()):
 		return refusal(fmt.Sprintf("at a link MTU of %d, which is above %d", s.MTU, quirks.PlainMTU),
 			lowerMTU(s, quirks.PlainMTU))
+	case s.Reported && !s.Basic && quirks.Withdraws != "":
+		return refusal(quirks.Withdraws, "")
 	}
-	return nil
+	return nil // also if the driver has no hook, as the kernel's generic path takes any program
 }
 
 func lowerMTU(s *nic.Survey, mtu int) string {
@@ -144,8 +150,11 @@ func (p *Plan) planZeroCopy(w needs) {
 	refuse := func(cure, format string, args ...any) {
 		p.NoZeroCopy = &Hindrance{Cause: fmt.Sprintf(format, args...), Cure: cure}
 	}
-	p.CopyOnly = !s.ZeroCopy && (s.Reported || quirks.NoEarlyZeroCopy)
+	withdrawn := s.Reported && !s.Basic && p.NoAttach != nil
+	p.CopyOnly = !withdrawn && !s.ZeroCopy && (s.Reported || quirks.NoEarlyZeroCopy)
 	switch {
+	case withdrawn:
+		p.NoZeroCopy = p.NoAttach
 	case p.CopyOnly:
 		refuse("", "its driver, %s, has none", s.Driver)
 	case quirks.WithholdsCompletions.Has(s.Linux):
@@ -218,9 +227,9 @@ func (p *Plan) explainAttach() string {
 // Verify returns the error that loading the XDP program would give, and attaches nothing. The zero Plan
 // tries the program without the ring for other queues.
 func (p *Plan) Verify() error {
-	program,
-		err := loadProgram(programConfig{Queues: 1, Ports: 1, Yield: true, PassRequests: true,
-		SpillBytes: p.spillBytes})
+	program, err := loadProgram(programConfig{
+		Queues: 1, Ports: 1, Yield: true, PassRequests: true, SpillBytes: p.spillBytes, Fragments: p.fragments,
+	})
 	if err == nil {
 		program.discard()
 	}

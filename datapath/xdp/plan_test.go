@@ -16,10 +16,10 @@ import (
 // nic, so that the two can disagree.
 type model struct {
 	driver   string
-	unit     int  // of the NIC's receive buffer
-	plainMTU int  // the most that it attaches at, for a program without fragments
-	jumbo    bool // it attaches above that, for one with them
-	chains   bool // in zero-copy mode, from Linux 6.6
+	unit     int         // of the NIC's receive buffer
+	plainMTU int         // the most that it attaches at, for a program without fragments
+	jumbo    nic.Version // from which it attaches above that, for one with them
+	chains   bool        // in zero-copy mode, from Linux 6.6
 	rxRing   int
 }
 
@@ -27,9 +27,13 @@ var models = []model{
 	{driver: "igb", unit: 1024, plainMTU: 3046, rxRing: 256},
 	{driver: "igc", unit: 1024, plainMTU: 1500, rxRing: 256},
 	{driver: "ixgbe", unit: 1024, plainMTU: 3050, rxRing: 512},
-	{driver: "i40e", unit: 128, plainMTU: 3046, jumbo: true, chains: true, rxRing: 512},
-	{driver: "ice", unit: 128, plainMTU: 3046, jumbo: true, chains: true, rxRing: 2048},
-	{driver: "mlx5_core", unit: 1, plainMTU: 3498, jumbo: true, rxRing: 1024},
+	{driver: "i40e", unit: 128, plainMTU: 3046, jumbo: linux(6, 4), chains: true, rxRing: 512},
+	{driver: "ice", unit: 128, plainMTU: 3046, jumbo: linux(6, 3), chains: true, rxRing: 2048},
+	{driver: "mlx5_core", unit: 1, plainMTU: 3498, jumbo: linux(6, 4), rxRing: 1024}, // with striding RQ
+}
+
+func (m model) takesJumbo(version nic.Version) bool {
+	return m.jumbo.Major != 0 && !version.Before(m.jumbo)
 }
 
 func linux(major, minor int) nic.Version { return nic.Version{Major: major, Minor: minor} }
@@ -41,7 +45,9 @@ func (m model) survey(version nic.Version, mtu int) *nic.Survey {
 	}
 	if !version.Before(linux(6, 3)) {
 		s.XDPSupport = nic.XDPSupport{
-			Reported: true, Basic: true, Native: true, ZeroCopy: true, Chains: m.chains && !version.Before(linux(6, 6)),
+			Fragments: m.takesJumbo(version),
+			Reported:  true, Basic: true, Native: true, ZeroCopy: true, Chains: m.chains &&
+				!version.Before(linux(6, 6)),
 		}
 	}
 	return s
@@ -54,7 +60,7 @@ func (m model) corruption(s *nic.Survey, p *Plan, mode datapath.Mode) string {
 	fits := longest <= (l.Chunk-256)/m.unit*m.unit
 	switch {
 	case mode == datapath.ModePacket:
-	case s.MTU > m.plainMTU && (!m.jumbo || !p.fragments):
+	case s.MTU > m.plainMTU && (!m.takesJumbo(s.Linux) || !p.fragments):
 		return "the attach fails"
 	case s.Linux.Before(linux(5, 18)) && (p.fragments || p.spillBytes > 0):
 		return "the program does not load"
@@ -106,6 +112,9 @@ func TestNoPlanHarmsTheHostAndEachCureWorks(t *testing.T) {
 	})
 }
 
+// withdraw is what xdp_clear_features_flag does.
+func withdraw(s *nic.Survey) { s.XDPSupport = nic.XDPSupport{Reported: true} }
+
 func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 	for _, c := range []struct {
 		driver  string
@@ -121,9 +130,16 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 		{"mlx5_core", linux(5, 15), 1500, nil, "zerocopy <nil>"},
 		{"mlx5_core", linux(5, 15), 9000, nil, "packet mlx5_core takes no XDP program at a link MTU of 9000"},
 		{
-			"mlx5_core", linux(7, 3), 1500, func(s *nic.Survey) { s.Merging = []string{"rx-gro-hw"} },
+			"mlx5_core", linux(7, 3), 1500, func(s *nic.Survey) { withdraw(s); s.Merging = []string{"rx-gro-hw"} },
 			"run `ethtool -K eth1 rx-gro-hw off`",
 		},
+		{"ena", linux(6, 12), 1500, func(s *nic.Survey) { withdraw(s); s.MostQueues = 64 }, "-L eth1 combined 32"},
+		{"gve", linux(6, 12), 1460, withdraw, "packet gve takes no XDP program in this machine type's queue format"},
+		{"e1000e", linux(6, 12), 9000, withdraw, "copy its driver, e1000e, has none"},
+		{"ice", linux(6, 1), 9000, nil, "packet ice takes no XDP program at a link MTU of 9000"},
+		{"mlx5_core", linux(6, 1), 9000, func(s *nic.Survey) {
+			s.PrivateFlags = map[string]bool{"rx_striding_rq": false}
+		}, "copy with mlx5_core each frame has to fit one buffer"},
 		{"ixgbe", linux(7, 3), 1500, func(s *nic.Survey) { s.VFs = 2 }, "while it has virtual functions"},
 		{"ice", linux(6, 12), 9000, nil, "copy before Linux 7.3, ice may corrupt the host's own packets"},
 		{"ice", linux(7, 3), 9000, nil, "zerocopy <nil>"},
@@ -138,7 +154,7 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 				"b"}
 		}, "runs the program on its members"},
 	} {
-		s := model{driver: c.driver, chains: c.driver == "ice"}.survey(c.version, c.mtu)
+		s := model{driver: c.driver, chains: c.driver == "ice", jumbo: linux(6, 4)}.survey(c.version, c.mtu)
 		if c.change != nil {
 			c.change(s)
 		}

@@ -42,16 +42,20 @@ const (
 	divertedKey = addressKey - 4 // a destination, which ends with the address
 	claimKey    = -32
 	tupleKey    = -72 // a struct bpf_sock_tuple for IPv6
-	flowKey     = tupleKey - 4 - headerLen
+	flowKey     = tupleKey - flowLen
 	flowValue   = flowKey - 8
-	indexKey    = flowValue - 4 // of an array
-	roundState  = indexKey - 4
+	indexKey    = flowValue - 8 // of an array
+	roundState  = indexKey - 8
+	headers     = roundState - headersLen
 )
 
 // asLoaded returns a big-endian 16-bit field as a little-endian load of it reads.
 func asLoaded(v uint16) int32 { return int32(bits.ReverseBytes16(v)) }
 
-type assembler struct{ asm.Instructions }
+type assembler struct {
+	asm.Instructions
+	source source
+}
 
 func (a *assembler) emit(instructions ...asm.Instruction) {
 	a.Instructions = append(a.Instructions, instructions...)
@@ -59,25 +63,6 @@ func (a *assembler) emit(instructions ...asm.Instruction) {
 
 // label names the place of the next instruction.
 func (a *assembler) label(name string) { a.emit(asm.Mov.Imm(asm.R0, 0).WithSymbol(name)) }
-
-// need goes to otherwise unless the frame has n bytes from the cursor.
-func (a *assembler) need(n int32, otherwise string) {
-	a.emit(
-		asm.Mov.Reg(asm.R2, cursor),
-		asm.Add.Imm(asm.R2, n),
-		asm.JGT.Reg(asm.R2, end, otherwise),
-	)
-}
-
-// expect goes to otherwise unless the field at the offset has the value.
-func (a *assembler) expect(offset int16, size asm.Size, value int32, otherwise string) {
-	a.emit(asm.LoadMem(asm.R2, cursor, offset, size), asm.JNE.Imm(asm.R2, value, otherwise))
-}
-
-// loadWord puts a big-endian word of the frame in R2.
-func (a *assembler) loadWord(offset int16) {
-	a.emit(asm.LoadMem(asm.R2, cursor, offset, asm.Word), asm.HostTo(asm.BE, asm.R2, asm.Word))
-}
 
 func (a *assembler) lookUp(m *ebpf.Map, key int32) {
 	a.emit(
@@ -99,76 +84,20 @@ func (a *assembler) goIfClaimed(claims *ebpf.Map, kind datapath.Claim, label str
 	a.emit(asm.JNE.Imm(asm.R0, 0, label))
 }
 
-func (a *assembler) copyAddress(from, to, n int16) {
-	for i := int16(0); i < n; i += 4 {
-		a.emit(asm.LoadMem(asm.R2, cursor, from+i, asm.Word), asm.StoreMem(asm.RFP, to+i, asm.R2, asm.Word))
-	}
-}
-
-// assemble writes the program. It is datapath.Classify, in eBPF.
+// assemble writes the program.
 func (p *steeringProgram) assemble() asm.Instructions {
-	addresses := p.addresses
-	claims := p.claims
 	var a assembler
 	a.emit(
 		asm.Mov.Reg(metadata, asm.R1),
 		asm.LoadMem(cursor, metadata, contextData, asm.Word),
 		asm.LoadMem(end, metadata, contextDataEnd, asm.Word),
 	)
-	a.findUDP()
-	a.need(wire.UDPLen, "pass")
-	a.expect(2, asm.Half, asLoaded(wire.UDPPort), "datagram")
-	a.lookUp(addresses, addressKey)
-	a.emit(
-		asm.JEq.Imm(asm.R0, 0, "pass"),
-		asm.LoadMem(scope, asm.R0, 0, asm.Word),
-	)
-	request := "request"
-	if p.Requests == nil {
-		request = "redirect"
-		a.emit(asm.JEq.Imm(scope, everything, "redirect"))
+	if p.config.Fragments {
+		a.source = linear
+		p.classify(&a)
+		a.copyHeaders()
 	}
-
-	a.need(wire.BTHEnd, "unclaimed")
-	a.loadWord(wire.OffsetQP)
-	a.emit(asm.And.Imm(asm.R2, 0xffffff), asm.JNE.Imm(asm.R2, wire.CMQP, "queue pair"))
-	a.need(wire.CMEnd, "unclaimed")
-	a.expect(wire.OffsetCMType, asm.Half, asLoaded(wire.CMTypeREQ), "connection")
-	a.emit(asm.Mov.Imm(asm.R2, 0))
-	a.goIfClaimed(claims, datapath.ClaimRequests(), request)
-	a.emit(asm.Ja.Label("unclaimed"))
-
-	a.label("connection")
-	a.loadWord(wire.OffsetCMID)
-	a.goIfClaimed(claims, datapath.ClaimConnection(0), "redirect")
-	a.expect(wire.OffsetCMType, asm.Half, asLoaded(wire.CMTypeDREQ), "unclaimed")
-	a.loadWord(wire.OffsetDREQQP)
-	a.emit(asm.RSh.Imm(asm.R2, 8))
-
-	a.label("queue pair")
-	a.goIfClaimed(claims, datapath.ClaimQP(0), "redirect")
-
-	a.label("unclaimed")
-	a.emit(asm.JEq.Imm(scope, everything, "redirect"))
-	if p.config.Yield {
-		a.emit(asm.JNE.Imm(scope, unlessHeard, "pass"))
-		a.redirectUnlessHeard()
-	}
-	a.emit(asm.Ja.Label("pass"))
-
-	a.label("datagram")
-	a.loadWord(0) // both ports
-	a.emit(asm.And.Imm(asm.R2, 0xffff), asm.StoreMem(asm.RFP, divertedKey, asm.R2, asm.Word))
-	a.lookUp(p.diverted, divertedKey)
-	a.emit(
-		asm.JEq.Imm(asm.R0, 0, "pass"),
-		asm.LoadMem(asm.R2, asm.R0, 0, asm.Byte),
-		asm.JEq.Imm(asm.R2, onceAdmitted, "admission"),
-		asm.Mov.Imm(mark, 0),
-		asm.Ja.Label("mark"),
-	)
-	a.label("admission")
-	a.markIfAdmitted(&p.admission)
+	p.classify(&a)
 
 	if p.Requests != nil {
 		a.label("request")
@@ -177,9 +106,8 @@ func (p *steeringProgram) assemble() asm.Instructions {
 	a.label("pass")
 	a.emit(asm.Mov.Imm(asm.R0, xdpPass), asm.Return())
 
-	a.emit(asm.LoadMem(cursor, metadata, contextData, asm.Word).WithSymbol("mark"))
-	a.need(1, "pass")
-	a.emit(asm.StoreMem(cursor, 0, mark, asm.Byte))
+	a.label("mark")
+	a.writeMark()
 
 	a.label("redirect")
 	a.emit(
@@ -196,9 +124,103 @@ func (p *steeringProgram) assemble() asm.Instructions {
 	return a.Instructions
 }
 
-// copyRequest copies the frame into the ring, as far as a connect request goes, and goes on. It reads
-// two bytes at a time, as Linux has a helper for this only from 5.18.
+// classify is datapath.Classify, in eBPF. It goes to "pass", "request", "mark" or "redirect".
+func (p *steeringProgram) classify(a *assembler) {
+	claims := p.claims
+	unclaimed := a.own("unclaimed")
+	a.findUDP()
+	a.need(wire.UDPLen, "pass")
+	a.expect(2, asm.Half, asLoaded(wire.UDPPort), a.own("datagram"))
+	a.lookUp(p.addresses, addressKey)
+	a.emit(
+		asm.JEq.Imm(asm.R0, 0, "pass"),
+		asm.LoadMem(scope, asm.R0, 0, asm.Word),
+	)
+	request := "request"
+	if p.Requests == nil {
+		request = "redirect"
+		a.emit(asm.JEq.Imm(scope, everything, "redirect"))
+	}
+
+	a.need(wire.BTHEnd, unclaimed)
+	a.loadWord(wire.OffsetQP)
+	a.emit(asm.And.Imm(asm.R2, 0xffffff), asm.JNE.Imm(asm.R2, wire.CMQP, a.own("queue pair")))
+	a.need(wire.CMEnd, unclaimed)
+	a.expect(wire.OffsetCMType, asm.Half, asLoaded(wire.CMTypeREQ), a.own("connection"))
+	a.emit(asm.Mov.Imm(asm.R2, 0))
+	a.goIfClaimed(claims, datapath.ClaimRequests(), request)
+	a.emit(asm.Ja.Label(unclaimed))
+
+	a.label(a.own("connection"))
+	a.loadWord(wire.OffsetCMID)
+	a.goIfClaimed(claims, datapath.ClaimConnection(0), "redirect")
+	a.expect(wire.OffsetCMType, asm.Half, asLoaded(wire.CMTypeDREQ), unclaimed)
+	a.loadWord(wire.OffsetDREQQP)
+	a.emit(asm.RSh.Imm(asm.R2, 8))
+
+	a.label(a.own("queue pair"))
+	a.goIfClaimed(claims, datapath.ClaimQP(0), "redirect")
+
+	a.label(unclaimed)
+	a.emit(asm.JEq.Imm(scope, everything, "redirect"))
+	if p.config.Yield {
+		a.emit(asm.JNE.Imm(scope, unlessHeard, "pass"))
+		a.redirectUnlessHeard()
+	}
+	a.emit(asm.Ja.Label("pass"))
+
+	a.label(a.own("datagram"))
+	a.loadWord(0) // both ports
+	a.emit(asm.And.Imm(asm.R2, 0xffff), asm.LSh.Imm(asm.R2, 32))
+	a.store(divertedKey-4, asm.R2)
+	a.lookUp(p.diverted, divertedKey)
+	a.emit(
+		asm.JEq.Imm(asm.R0, 0, "pass"),
+		asm.LoadMem(asm.R2, asm.R0, 0, asm.Byte),
+		asm.JEq.Imm(asm.R2, onceAdmitted, a.own("admission")),
+		asm.Mov.Imm(mark, 0),
+		asm.Ja.Label("mark"),
+	)
+	a.label(a.own("admission"))
+	a.markIfAdmitted(&p.admission)
+}
+
+// writeMark puts the mark in the frame's first byte, and goes on.
+func (a *assembler) writeMark() {
+	otherwise := "pass"
+	if a.source != whole {
+		otherwise = "mark a fragment"
+	}
+	a.emit(
+		asm.LoadMem(cursor, metadata, contextData, asm.Word),
+		asm.LoadMem(end, metadata, contextDataEnd, asm.Word),
+		asm.Mov.Reg(asm.R2, cursor),
+		asm.Add.Imm(asm.R2, 1),
+		asm.JGT.Reg(asm.R2, end, otherwise),
+		asm.StoreMem(cursor, 0, mark, asm.Byte),
+	)
+	if a.source == whole {
+		return
+	}
+	a.emit(asm.Ja.Label("redirect"))
+	a.label(otherwise)
+	a.store(indexKey, mark)
+	a.emit(
+		asm.Mov.Reg(asm.R1, metadata),
+		asm.Mov.Imm(asm.R2, 0),
+		asm.Mov.Reg(asm.R3, asm.RFP),
+		asm.Add.Imm(asm.R3, indexKey),
+		asm.Mov.Imm(asm.R4, 1),
+		asm.FnXdpStoreBytes.Call(),
+	)
+}
+
+// copyRequest copies the frame into the ring, as far as a connect request goes, and goes on. Without
+// fragments it reads two bytes at a time, as Linux has a helper for this only from 5.18.
 func (a *assembler) copyRequest(ring *spillRing) {
+	if a.source != whole {
+		a.measure(length, wire.LargestRequest, "request measured")
+	}
 	a.emit(
 		asm.LoadMapPtr(asm.R1, ring.Records.FD()),
 		asm.Mov.Imm(asm.R2, recordFrame+wire.LargestRequest),
@@ -207,6 +229,10 @@ func (a *assembler) copyRequest(ring *spillRing) {
 		asm.JNE.Imm(asm.R0, 0, "copy request"),
 	)
 	a.countDrop(ring, "pass")
+	if a.source != whole {
+		a.fillRecord("copy request")
+		return
+	}
 	a.emit(
 		asm.LoadMem(asm.R1, metadata, contextQueue, asm.Word).WithSymbol("copy request"),
 		asm.StoreMem(asm.R0, recordQueue, asm.R1, asm.Word),
@@ -226,7 +252,7 @@ func (a *assembler) copyRequest(ring *spillRing) {
 
 // countDrop counts a frame that found the ring full, and goes to the label.
 func (a *assembler) countDrop(ring *spillRing, label string) {
-	a.emit(asm.StoreImm(asm.RFP, indexKey, 0, asm.Word))
+	a.clear(indexKey, 8)
 	a.lookUp(ring.Drops, indexKey)
 	a.emit(
 		asm.JEq.Imm(asm.R0, 0, label),
@@ -240,11 +266,9 @@ func (a *assembler) countDrop(ring *spillRing, label string) {
 // It asks for IPv6, as such a socket serves both families or has a twin that does.
 func (a *assembler) redirectUnlessHeard() {
 	const tupleLen, portsAt, ownNamespace = 36, 32, -1
-	for at := int16(0); at < tupleLen; at += 4 {
-		a.emit(asm.StoreImm(asm.RFP, tupleKey+at, 0, asm.Word))
-	}
+	a.clear(tupleKey, portsAt)
+	a.set(tupleKey+portsAt, int64(asLoaded(wire.UDPPort))<<16)
 	a.emit(
-		asm.StoreImm(asm.RFP, tupleKey+portsAt+2, int64(asLoaded(wire.UDPPort)), asm.Half),
 		asm.Mov.Reg(asm.R1, metadata),
 		asm.Mov.Reg(asm.R2, asm.RFP),
 		asm.Add.Imm(asm.R2, tupleKey),
@@ -284,8 +308,14 @@ func (a *assembler) spill(ring *spillRing) {
 
 	a.label("full")
 	a.countDrop(ring, "drop")
+	a.fillRecord("copy")
+	a.emit(asm.Mov.Imm(asm.R0, xdpDrop).WithSymbol("drop"))
+}
+
+// fillRecord copies so much of the frame as the register length says to the record in R0, and submits that.
+func (a *assembler) fillRecord(label string) {
 	a.emit(
-		asm.Mov.Reg(record, asm.R0).WithSymbol("copy"),
+		asm.Mov.Reg(record, asm.R0).WithSymbol(label),
 		asm.StoreMem(record, recordLength, length, asm.Word),
 		asm.LoadMem(asm.R1, metadata, contextQueue, asm.Word),
 		asm.StoreMem(record, recordQueue, asm.R1, asm.Word),
@@ -298,8 +328,6 @@ func (a *assembler) spill(ring *spillRing) {
 		asm.Mov.Reg(asm.R1, record),
 		asm.Mov.Imm(asm.R2, 0),
 		asm.FnRingbufSubmit.Call(),
-
-		asm.Mov.Imm(asm.R0, xdpDrop).WithSymbol("drop"),
 	)
 }
 
@@ -308,31 +336,29 @@ func (a *assembler) spill(ring *spillRing) {
 func (a *assembler) findUDP() {
 	const ethernet, tag, ipv4, ipv6 = 14, 4, 20, 40
 	a.need(ethernet+tag, "pass")
-	a.expect(ethernet-2, asm.Half, asLoaded(wire.EtherTypeVLAN), "untagged")
-	a.emit(asm.Add.Imm(cursor, tag))
-	a.label("untagged")
+	a.expect(ethernet-2, asm.Half, asLoaded(wire.EtherTypeVLAN), a.own("untagged"))
+	a.advance(tag)
+	a.label(a.own("untagged"))
 	a.need(ethernet+ipv4, "pass")
-	a.expect(ethernet-2, asm.Half, asLoaded(wire.EtherTypeIPv4), "ipv6")
+	a.expect(ethernet-2, asm.Half, asLoaded(wire.EtherTypeIPv4), a.own("ipv6"))
 	a.expect(ethernet, asm.Byte, 0x45, "pass")
 	a.expect(ethernet+9, asm.Byte, wire.ProtocolUDP, "pass")
 	a.emit(
 		asm.LoadMem(asm.R2, cursor, ethernet+6, asm.Half),
 		asm.JSet.Imm(asm.R2, asLoaded(0x3fff), "pass"),
 	)
-	a.emit(
-		asm.StoreImm(asm.RFP, addressKey, 0, asm.Word),
-		asm.StoreImm(asm.RFP, addressKey+4, 0, asm.Word),
-		asm.StoreImm(asm.RFP, addressKey+8, 0, asm.Half),
-		asm.StoreImm(asm.RFP, addressKey+10, 0xffff, asm.Half),
-	)
-	a.copyAddress(ethernet+16, addressKey+12, 4)
-	a.emit(asm.Mov.Imm(family, unix.AF_INET), asm.Add.Imm(cursor, ethernet+ipv4), asm.Ja.Label("udp"))
+	a.clear(addressKey, 8)
+	a.emit(asm.Mov.Imm32(asm.R2, -1<<16))
+	a.copyWord(ethernet+16, addressKey+8)
+	a.advance(ethernet + ipv4)
+	a.emit(asm.Mov.Imm(family, unix.AF_INET), asm.Ja.Label(a.own("udp")))
 
-	a.label("ipv6")
+	a.label(a.own("ipv6"))
 	a.expect(ethernet-2, asm.Half, asLoaded(wire.EtherTypeIPv6), "pass")
 	a.need(ethernet+ipv6, "pass")
 	a.expect(ethernet+6, asm.Byte, wire.ProtocolUDP, "pass")
-	a.copyAddress(ethernet+24, addressKey, 16)
-	a.emit(asm.Mov.Imm(family, unix.AF_INET6), asm.Add.Imm(cursor, ethernet+ipv6))
-	a.label("udp")
+	a.copySlots(ethernet+24, addressKey, 16)
+	a.advance(ethernet + ipv6)
+	a.emit(asm.Mov.Imm(family, unix.AF_INET6))
+	a.label(a.own("udp"))
 }

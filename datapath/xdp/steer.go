@@ -82,6 +82,10 @@ func loadProgram(c programConfig) (*steeringProgram, error) {
 	p := &steeringProgram{config: c}
 	if err := p.load(); err != nil {
 		p.discard()
+		if errors.Is(err, unix.EACCES) {
+			return nil,
+				fmt.Errorf("the kernel's verifier refuses the XDP program, and may take it with CAP_PERFMON: %w", err)
+		}
 		if errors.Is(err, unix.EPERM) {
 			return nil, fmt.Errorf("%w: loading the XDP program takes CAP_BPF and CAP_NET_ADMIN; "+
 				"run as root", datapath.ErrPermission)

@@ -76,9 +76,8 @@ func (s *Node) openBackend(ctx context.Context, r role, log *trace.Log) (datapat
 	if o.Backend == scenario.Null {
 		return memory.OpenNull(o.Queues, log)
 	}
-	if device, cure := wire.RoCEConsumer(); device != "" {
-		o.Notice(fmt.Sprintf("%s has the RDMA device %s, which may consume the replies on UDP 4791; "+
-			"if none come, run `%s`", wire.Name, device, strings.Join(cure, "` and `")))
+	if s.engine = wire.RoCEEngine(); s.engine != nil {
+		o.Notice(s.engine.String())
 	}
 	x := s.linkOptions(wire, r)
 	x.Trace = log

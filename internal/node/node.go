@@ -70,8 +70,9 @@ type Node struct {
 	closers        []io.Closer
 	inject         fault.Rules
 	faults         []*fault.Port
-	drops          *nic.Drops // nil without a wire
-	releaseProcs   func()     // tells the Go scheduler that the workers have ended
+	engine         *nic.RoCEEngine // nil unless the NIC's own RoCE is on
+	drops          *nic.Drops      // nil without a wire
+	releaseProcs   func()          // tells the Go scheduler that the workers have ended
 }
 
 func newNode(o Options) (*Node, error) {

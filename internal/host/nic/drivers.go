@@ -2,7 +2,6 @@ package nic
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"github.com/vishvananda/netlink"
@@ -18,6 +17,14 @@ type Driver struct {
 	PlainMTU int
 	// Jumbo says that it takes XDP above PlainMTU, with a program that accepts fragments.
 	Jumbo bool
+	// LateJumbo says that it did not before Linux 6.3, from when on the kernel tells.
+	// JumboWithout names a private flag without which it did.
+	LateJumbo    bool
+	JumboWithout string
+	// HalvesQueues says that it takes XDP only while it uses at most half of its queues.
+	HalvesQueues bool
+	// Withdraws says when it reports no XDP features, and refuses a program.
+	Withdraws string
 	// RefusesMerging says that it takes no XDP while the NIC merges received packets,
 	// and RefusesVFs while it has virtual functions.
 	RefusesMerging, RefusesVFs bool
@@ -42,10 +49,12 @@ type Driver struct {
 
 	// HashesAddressesOnly says that RSS ignores UDP ports unless it is told otherwise.
 	HashesAddressesOnly bool
-	// RoCESwitch is the cmode of the devlink parameter enable_roce, if it has one.
-	RoCESwitch string
-	// IWARP says that its RDMA device leaves UDP 4791 alone.
-	IWARP bool
+	// RoCEModule is the module whose removal turns the NIC's own RoCE off and keeps the interface.
+	// RoCESwitch says that the devlink parameter enable_roce does so.
+	RoCEModule string
+	RoCESwitch bool
+	// TakesAllRoCE says that the NIC's own RoCE is known to take all of UDP 4791.
+	TakesAllRoCE bool
 
 	// drops picks the frames that the NIC had no room for from the link's statistics,
 	// and dropStatistic names more of them in `ethtool -S`.
@@ -68,6 +77,9 @@ var (
 func missed(s *netlink.LinkStatistics) uint64     { return s.RxMissedErrors }
 func overflowed(s *netlink.LinkStatistics) uint64 { return s.RxFifoErrors } // includes the missed
 
+// discarded is for drivers that count in rx_dropped, some of which have since moved to the missed.
+func discarded(s *netlink.LinkStatistics) uint64 { return s.RxDropped + s.RxMissedErrors }
+
 var drivers = map[string]Driver{
 	"igb": {NoEarlyZeroCopy: true, HashesAddressesOnly: true, drops: overflowed},
 	"igc": {PlainMTU: 1500, HashesAddressesOnly: true, drops: overflowed},
@@ -77,20 +89,26 @@ var drivers = map[string]Driver{
 		dropStatistic: "rx_no_dma_resources",
 	},
 	"ixgbevf": {NoReceive: "its driver runs XDP programs, but cannot redirect a frame to a socket"},
-	"i40e":    {Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73, IWARP: true},
+	"i40e":    {Jumbo: true, LateJumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73},
 	"ice": {
-		Jumbo: true, Granule: kernelUnit, CorruptsChains: before73, RoCESwitch: "runtime",
+		Jumbo: true, LateJumbo: true, Granule: kernelUnit, CorruptsChains: before73, RoCESwitch: true, drops: discarded,
 		WithholdsCompletions: Span{From: Version{5, 18}, Until: Version{6, 0}},
 	},
 	"mlx5_core": {
-		PlainMTU: pageMTU, Jumbo: true, RefusesMerging: true, Granule: kernelUnit, RoCESwitch: "driverinit",
+		PlainMTU: pageMTU, Jumbo: true, RefusesMerging: true, Granule: kernelUnit, LateJumbo: true,
+		JumboWithout: "rx_striding_rq", Withdraws: "in its present set-up", RoCEModule: "mlx5_ib", TakesAllRoCE: true,
 		SecondQueueSet: Span{Until: Version{6, 1}},
 	},
 	"bnxt_en": {
-		PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, RoCESwitch: "permanent",
+		PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, RoCEModule: "bnxt_re",
 		OtherRefusal: "it needs a spare TX ring for each queue: take fewer with `ethtool -L IFACE combined N`",
 	},
-	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit},
+	"ena": {
+		PlainMTU: pageMTU, NoEarlyZeroCopy: true, HalvesQueues: true, Withdraws: "in its present set-up",
+		drops: discarded,
+	},
+	"gve":        {Jumbo: true, NoEarlyZeroCopy: true, Withdraws: "in this machine type's queue format"},
+	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, LateJumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit},
 	"veth":       {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true},
 	"hv_netvsc": {
 		NoReceive: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
@@ -110,22 +128,15 @@ func (i *Interface) Quirks() Driver {
 	return d
 }
 
-// RoCEConsumer returns the RDMA device that may consume the interface's frames on UDP
-// 4791, or "", and the commands that stop it.
-func (i *Interface) RoCEConsumer() (device string, cure []string) {
-	quirks := i.Quirks()
-	device = i.RDMADevice()
-	if device == "" || quirks.IWARP {
-		return "", nil
+// TakesJumbo reports whether the driver is expected to take XDP above its PlainMTU.
+func (s *Survey) TakesJumbo() bool {
+	quirks := s.Quirks()
+	switch {
+	case !quirks.LateJumbo:
+		return quirks.Jumbo
+	case s.Reported:
+		return s.Fragments
 	}
-	set := fmt.Sprintf("devlink dev param set pci/%s name enable_roce value false cmode %s", i.Bus, quirks.RoCESwitch)
-	switch quirks.RoCESwitch {
-	case "runtime":
-		return device, []string{set}
-	case "driverinit":
-		return device, []string{set, "devlink dev reload pci/" + i.Bus}
-	case "permanent": // where the firmware has it at all, it takes a restart
-		return device, []string{"modprobe -r bnxt_re"}
-	}
-	return device, []string{"modprobe -r RDMA_DRIVER"}
+	on, has := s.PrivateFlags[quirks.JumboWithout]
+	return has && !on
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 )
 
@@ -50,14 +51,34 @@ func TestInterruptsAreFoundByEachDriversName(t *testing.T) {
 }
 
 func TestEachDriverHasItsOwnWayToTurnRoCEOff(t *testing.T) {
-	fakeFiles(t, map[string]string{"bus/infiniband/rdma0": ""})
-	const set = "devlink dev param set pci/bus name enable_roce value false cmode "
-	for driver, want := range map[string]string{
-		"mlx5_core": set + "driverinit; devlink dev reload pci/bus", "ice": set + "runtime",
-		"bnxt_en": "modprobe -r bnxt_re", "i40e": "",
+	const types = "/infiniband/rdma0/ports/1/gid_attrs/types/"
+	fakeFiles(t, map[string]string{
+		"on" + types + "0": "IB/RoCE v1", "on" + types + "1": "RoCE v2",
+		"off" + types + "0": "IB/RoCE v1", // what a port for raw Ethernet or iWARP says
+	})
+	const set = "devlink dev param set pci/on name enable_roce value "
+	for driver, want := range map[string]RoCEEngine{
+		"mlx5_core": {Certain: true, Off: "modprobe -r mlx5_ib", On: "modprobe mlx5_ib"},
+		"ice":       {Off: set + "false cmode runtime", On: set + "true cmode runtime"},
+		"bnxt_en":   {Off: "modprobe -r bnxt_re", On: "modprobe bnxt_re"},
 	} {
-		if _, cure := (&Interface{Driver: driver, Bus: "bus"}).RoCEConsumer(); strings.Join(cure, "; ") != want {
-			t.Errorf("%s: %q", driver, cure)
+		want.Interface, want.Device = "eth1", "rdma0"
+		got := (&Interface{Name: "eth1", Driver: driver, Bus: "on"}).RoCEEngine()
+		if got == nil || *got != want || !strings.Contains(got.String(), want.On) {
+			t.Errorf("%s: %+v", driver, got)
+		}
+		if got := (&Interface{Driver: driver, Bus: "off"}).RoCEEngine(); got != nil {
+			t.Errorf("%s with RoCE off: %v", driver, got)
+		}
+	}
+}
+
+func TestEachDriversDiscardsAreCounted(t *testing.T) {
+	for driver, statistics := range map[string]netlink.LinkStatistics{
+		"ice": {RxDropped: 7}, "ena": {RxDropped: 7}, "mlx5_core": {RxMissedErrors: 7},
+	} {
+		if got := (&Interface{Driver: driver}).Quirks().drops(&statistics); got != 7 {
+			t.Errorf("%s: %d", driver, got)
 		}
 	}
 }

@@ -20,6 +20,8 @@ type XDPSupport struct {
 	ZeroCopy      bool
 	// Chains says that a zero-copy frame may span buffers.
 	Chains bool
+	// Fragments says that the driver takes frames of several buffers.
+	Fragments bool
 }
 
 // Survey is all that decides how AF_XDP would run on an interface.
@@ -32,6 +34,10 @@ type Survey struct {
 	// Merging lists the offloads that are on and merge received packets, as
 	// `ethtool -K` names them.
 	Merging []string
+	// PrivateFlags are those of `ethtool --show-priv-flags`.
+	PrivateFlags map[string]bool
+	// MostQueues is how many queues the NIC can have, or 0.
+	MostQueues int
 	// VFs is the number of virtual functions.
 	VFs int
 	// Members lists the members of a bond.
@@ -42,13 +48,8 @@ type Survey struct {
 func (i *Interface) Survey() *Survey {
 	s := &Survey{Interface: i, XDPSupport: i.xdpSupport(), Linux: runningVersion()}
 	s.VFs, _ = strconv.Atoi(i.DeviceFile("sriov_numvfs"))
-	if i.Kind == "bond" {
-		links, _ := netlink.LinkList()
-		for _, link := range links {
-			if link.Attrs().MasterIndex == i.Index {
-				s.Members = append(s.Members, link.Attrs().Name)
-			}
-		}
+	for _, member := range i.members() {
+		s.Members = append(s.Members, member.Name)
 	}
 	tool, err := ethtool.NewEthtool()
 	if err != nil {
@@ -58,6 +59,10 @@ func (i *Interface) Survey() *Survey {
 	if ring, err := tool.GetRing(i.Name); err == nil {
 		s.RxRing = int(ring.RxPending)
 	}
+	if channels, err := tool.GetChannels(i.Name); err == nil {
+		s.MostQueues = int(channels.MaxCombined)
+	}
+	s.PrivateFlags, _ = tool.PrivFlags(i.Name)
 	if i.Quirks().RefusesMerging {
 		features, _ := tool.Features(i.Name)
 		for _, name := range []string{"rx-lro", "rx-gro-hw"} {
@@ -67,6 +72,20 @@ func (i *Interface) Survey() *Survey {
 		}
 	}
 	return s
+}
+
+// members returns those of a bond.
+func (i *Interface) members() (members []*Interface) {
+	if i.Kind != "bond" {
+		return nil
+	}
+	links, _ := netlink.LinkList()
+	for _, link := range links {
+		if link.Attrs().MasterIndex == i.Index {
+			members = append(members, Describe(link))
+		}
+	}
+	return members
 }
 
 // xdpSupport asks the netdev family of generic netlink.
@@ -80,6 +99,7 @@ func (i *Interface) xdpSupport() (support XDPSupport) {
 		basic             = 1 << 0
 		redirect          = 1 << 1
 		zeroCopy          = 1 << 3
+		fragments         = 1 << 5
 	)
 	family, err := netlink.GenlFamilyGet("netdev")
 	if err != nil {
@@ -97,7 +117,7 @@ func (i *Interface) xdpSupport() (support XDPSupport) {
 		features := nl.NativeEndian().Uint64(value)
 		support = XDPSupport{
 			Reported: true, Basic: features&basic != 0, Native: features&redirect != 0,
-			ZeroCopy: features&zeroCopy != 0,
+			ZeroCopy: features&zeroCopy != 0, Fragments: features&fragments != 0,
 		}
 	}
 	if value := attribute(message, attributeSegments); len(value) == 4 {

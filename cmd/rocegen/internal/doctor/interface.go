@@ -50,13 +50,18 @@ func asRoot(commands string) string {
 func driver(f *node.Forecast) Check {
 	s := f.Survey
 	name := s.Name + " (" + s.Driver + ")"
-	consumer, cure := s.RoCEConsumer()
+	engine := s.RoCEEngine()
 	switch {
 	case !s.Ethernet:
 		return verdict(Fail, "%s is not an Ethernet interface; name another with --iface", name).fix("rocegen devices")
-	case consumer != "":
-		return verdict(Warn, "%s has the RDMA device %s, which may consume the replies on UDP 4791", name, consumer).
-			fix("%s", asRoot(strings.Join(cure, " && ")))
+	case engine != nil && engine.Certain:
+		return verdict(Fail, "%v", engine).fix("%s", asRoot(engine.Off))
+	case engine != nil && engine.Off != "":
+		return verdict(Warn, "%v", engine).fix("%s", asRoot(engine.Off))
+	case engine != nil:
+		return verdict(Warn, "%v", engine).fix("rdma link show")
+	case s.Reported && !s.Basic && f.Plan.NoAttach != nil:
+		return verdict(OK, "%s has XDP, and offers none in its present set-up", name)
 	case f.Plan.NoReceive != nil:
 		return verdict(OK, "%s is served by the packet backend", name)
 	case !s.Reported:
