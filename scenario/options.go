@@ -62,6 +62,10 @@ type Options struct {
 	// Window is the most frames in flight on each queue pair. By default it follows
 	// the round trip.
 	Window int
+	// AckTimeout is the least wait for an ACK before a frame is resent, and AckEvery the most frames
+	// between two that ask for one. Both are for a peer that is far slower than a NIC.
+	AckTimeout time.Duration
+	AckEvery   int
 	// Outstanding is the most READs and atomics in flight, by default what the
 	// collector grants.
 	Outstanding int

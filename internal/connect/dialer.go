@@ -181,6 +181,7 @@ func (d *Dialer) requester(pool *rc.Pool, sharers int) rc.Config {
 	}
 	return rc.Config{
 		Transport: d.Transport(), MTU: d.Node.MTU, Window: o.Window, Sharers: sharers,
+		AckTimeout: o.AckTimeout, AckEvery: o.AckEvery,
 		Outstanding: outstanding, Patience: d.Timeout(), DCQCN: o.Congestion == scenario.DCQCN, Pool: pool,
 	}
 }

@@ -98,11 +98,18 @@ func (qp *QueuePair) Failure() error {
 	case errors.Is(err, rc.ErrNotReady):
 		return fmt.Errorf("%s %w for %v with RNR NAKs: %w; SENDs and immediate data need one, so use plain WRITEs",
 			name, ErrRefused, d.Timeout(), err)
+	case errors.Is(err, rc.ErrNoProgress):
+		return fmt.Errorf("%s acknowledges frames as duplicates, and its MSN shows that it has not executed them, so "+
+			"they are %w; it has hung, or it expects a later PSN: reset it, and check the psn of %v",
+			name, ErrUnconfirmed, option.Remote)
 	case linkStatus != nil:
 		return fmt.Errorf("%s went %w: %w; check the cable and `ip link`", name, ErrSilent, linkStatus)
 	case q.Strays > 0:
 		return fmt.Errorf("%s is %w about our frames, but acknowledges PSNs that we never sent; "+
 			"another sender may be using the queue pair", name, ErrSilent)
+	case q.AnswersProbes():
+		return fmt.Errorf("%s is %w about our data for %v, and still answers a small probe; the path may not carry "+
+			"frames of path MTU %d both ways (lower %v)", name, ErrSilent, d.Timeout(), q.MTU(), option.MTU)
 	case q.Acked == 0:
 		return fmt.Errorf("%s is %w: it acknowledged no frame in %v; the path may not carry frames of path MTU %d "+
 			"(lower %v), or the queue pair is gone (connect again); %v records what was sent",

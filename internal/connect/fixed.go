@@ -3,10 +3,8 @@ package connect
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
@@ -119,6 +117,15 @@ func (f *fixed) connect(ctx context.Context, g *Group) error {
 	return nil
 }
 
+// ForgetRemotes says that the peer was reset, so that its queue pairs have the PSNs of the options again.
+func (d *Dialer) ForgetRemotes() {
+	if f, ok := d.connector.(*fixed); ok {
+		f.mutex.Lock()
+		defer f.mutex.Unlock()
+		clear(f.taken)
+	}
+}
+
 func (f *fixed) mark(remotes []scenario.Remote, taken bool) {
 	for _, r := range remotes {
 		f.taken[r.QPN] = taken
@@ -152,6 +159,7 @@ func (g *Group) attachAll(ctx context.Context, remotes []scenario.Remote) error 
 		p := g.params(i, len(remotes), flow)
 		p.LocalQPN = cmp.Or(r.LocalQPN, p.LocalQPN)
 		p.Transport.Outstanding = cmp.Or(d.Options.Outstanding, modestDepth) // no REP tells what it grants
+		p.Transport.Stranger = true
 		asking := answers && (r.FindPSN || d.Transport().AwaitsAcks())
 		if asking {
 			p.Transport.Transport = rc.Reliable
@@ -166,48 +174,6 @@ func (g *Group) attachAll(ctx context.Context, remotes []scenario.Remote) error 
 			}
 			qp.Worker.Call(func(clock.Time) { qp.Conn.Requester.SetTransport(d.Transport()) })
 		}
-	}
-	return nil
-}
-
-// ask checks or finds a remote's PSN: WRITEs with one that is behind are acknowledged and thrown
-// away. Silence may be a responder that ignores probes, which the first WRITE will show.
-func (g *Group) ask(ctx context.Context, qp *QueuePair, r *scenario.Remote) error {
-	d := g.dialer
-	askFor := d.Timeout() / 3
-	psn, found, err := qp.Locate(ctx, r.FindPSN, d.Now().Add(askFor))
-	if found && r.FindPSN && err == nil { // or a run that sends nothing leaves the next no NAK to find it by
-		psn, found, err = qp.probe(ctx, d.Now().Add(askFor), qp.Conn.Requester.Spend)
-	}
-	var echoes bool
-	var aimed int
-	var local, answered roce.QPN
-	qp.Worker.Call(func(clock.Time) {
-		echoes = qp.Conn.Requester.Echoes()
-		local = qp.Conn.LocalQPN
-		answered = qp.Conn.AnsweredQPN
-		aimed = qp.Conn.Requester.Aimed()
-	})
-	name := fmt.Sprintf("queue pair %d at %v", r.QPN, d.Node.Path.Dst)
-	switch moved := psn.Sub(r.PSN); {
-	case err != nil:
-		return err
-	case found && !r.FindPSN && (moved < 0 || moved > min(1, aimed)): // a probe may have used ours
-		return fmt.Errorf("%s is %w: it expects PSN %d, not %d, so nothing was sent; "+
-			"give psn=%[3]d in %[5]v", name, ErrUnsuitable, psn, r.PSN, option.Remote)
-	case found:
-		d.Tell("queue pair %d expects PSN %d, and answers to our QPN %d", r.QPN, psn, local)
-	case echoes:
-		return fmt.Errorf("%s is %w: it acknowledges any old PSN, and does not tell which it expects, so nothing "+
-			"was sent; reset its queue pair, and check the psn of %v", name, ErrUnsuitable, option.Remote)
-	case answered != 0:
-		return fmt.Errorf("%s is %w: its ACKs arrive for queue pair %d, not for %d, so nothing was sent; "+
-			"give that as %v, or leave it out", name, ErrUnsuitable, answered, r.LocalQPN, option.LocalQPN)
-	case r.FindPSN || g.request.Purpose == Inspect || r.LocalQPN == 0 && len(g.request.Remote) > 1:
-		return fmt.Errorf("%s is %w: it answered no empty WRITE in %v, so nothing was sent; check that it exists and "+
-			"has %v as its peer. If it ignores such probes, or has spent its one NAK, "+
-			"give psn and local-qpn in %v",
-			name, ErrSilent, askFor.Round(time.Millisecond), qp.Conn.Flow.Src, option.Remote)
 	}
 	return nil
 }

@@ -41,6 +41,7 @@ const (
 	noProbe  purpose = iota
 	settling         // Tofino: which of the frames in flight were executed?
 	checking         // is the responder past our PSN?
+	sounding         // how does the responder answer a duplicate?
 	locating         // which PSN does the responder expect?
 	spending         // use up a PSN that an earlier probe may yet hit
 )
@@ -101,6 +102,7 @@ func (r *Requester) Echoes() bool { return r.echoes }
 // StopLocating gives up on Locate and keeps the present PSN.
 func (r *Requester) StopLocating() {
 	r.endProbe(false)
+	r.slowness.probedAt = 0
 	r.timeoutAt = clock.Never
 	r.retries = 0
 }
@@ -113,20 +115,46 @@ func (r *Requester) probeBurst() *Burst {
 		// spent its one, so later rounds first try to hit the PSN that it expects.
 		const quarter = 1 << 22
 		last := r.psn(r.acked).Add(-1)
-		psn = [...]roce.PSN{last.Add(quarter), last.Add(3 * quarter), r.probe.hint, r.PSN()}[r.probe.sent%4]
+		psn = [...]roce.PSN{last.Add(quarter), last.Add(3 * quarter), r.probe.hint, r.PSN()}[r.locatingStep()]
 	case r.probe.purpose == spending:
 		psn = r.PSN()
 	case r.probe.purpose == settling && r.echoes:
 		psn = r.echoProbe()
 	}
 	r.burst = Burst{Frames: 1, probe: true}
-	r.burst.Packet.BTH = roce.BTH{Opcode: roce.WriteOnly, AckReq: r.probe.sweep == 0, PSN: psn}
+	p := &r.burst.Packet
+	p.Opcode = roce.WriteOnly
+	if s := r.stranger; s != nil && r.probe.purpose == settling && s.harmless.Opcode != 0 {
+		*p = s.harmless
+	}
+	p.AckReq, p.PSN = r.probe.sweep == 0, psn
 	return &r.burst
+}
+
+// locatingStep is 0 or 1 for the two opposite probes, and 2 or 3 for those that are aimed.
+func (r *Requester) locatingStep() int {
+	if !r.MayAim() {
+		return r.probe.sent % 2
+	}
+	return r.probe.sent % 4
+}
+
+// ping sends a probe that is far behind, to tell a silent responder from a path that drops
+// large frames. Soft-RoCE's answer before its first frame must not pass for an ACK.
+func (r *Requester) ping() {
+	ahead := nothingExecuted.Sub(r.psn(r.acked))
+	r.probe.due = ahead < 0 || uint64(ahead) >= r.high-r.acked
+}
+
+// AnswersProbes reports whether a responder that acknowledges no data has answered a probe since.
+func (r *Requester) AnswersProbes() bool {
+	return r.probe.lastAt > r.progressAt && r.standstillAt > r.progressAt
 }
 
 // admitsNothing reports whether an ACK may be Soft-RoCE's answer to a probe before its first frame.
 func (r *Requester) admitsNothing(psn roce.PSN) bool {
-	return r.probe.purpose == settling && !r.echoes && r.acked == 0 && psn == nothingExecuted
+	asked := r.probe.purpose == settling || r.probe.lastAt > r.progressAt
+	return asked && !r.echoes && r.acked == 0 && psn == nothingExecuted
 }
 
 // isEcho reports whether an ACK has the PSN of a probe that was far behind.
@@ -144,15 +172,23 @@ func (r *Requester) probeSent(now clock.Time) {
 	if psn := r.burst.Packet.PSN; psn == r.psn(r.acked).Add(-farBehind) {
 		r.probe.behind = psn
 	}
-	if r.probe.purpose == locating && r.probe.sent%4 >= 2 {
-		r.aimed = append(r.aimed, r.burst.Packet.PSN)
+	switch psn := r.burst.Packet.PSN; {
+	case r.probe.purpose == locating && r.locatingStep() >= 2:
+		r.aimed = append(r.aimed, psn)
+	case r.probe.purpose >= checking && r.probe.purpose != spending && !slices.Contains(r.astray, psn):
+		const remembered = 8
+		r.astray = append(r.astray[max(0, len(r.astray)-remembered):], psn)
+	}
+	if r.probe.purpose >= checking && r.slowness.probedAt == 0 {
+		r.slowness.probedAt = now
 	}
 	if r.probe.sent == 0 && r.probe.lastAt != 0 {
 		r.probe.answerFrom = r.probe.lastAt.Add(r.timer.longest())
 	}
 	r.probe.lastAt = now
 	r.probe.sent++
-	r.probe.due = r.probe.purpose == locating && r.probe.sent%4 != 2 // the end of a round
+	roundEnded := r.probe.sent%4 == 2 || !r.MayAim() && r.probe.sent%2 == 0
+	r.probe.due = r.probe.purpose == locating && !roundEnded
 	if r.timeoutAt == clock.Never {
 		r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 	}
@@ -169,6 +205,12 @@ func (r *Requester) handleLocation(psn roce.PSN, syndrome roce.Syndrome) {
 			return
 		}
 		moved++
+	case r.probe.purpose == sounding && syndrome == roce.NAKSequence: // the probe was ahead
+		r.base = r.base.Add(moved)
+		r.probe.due = moved != 0
+		return
+	case r.probe.purpose == sounding:
+		moved = 0
 	case syndrome == roce.NAKSequence:
 	case r.probe.purpose == checking && r.isEcho(psn):
 		r.echoes = true

@@ -31,10 +31,18 @@ func (reliable) executed(r *Requester, now clock.Time, to uint64) {
 	}
 }
 
-func (reliable) wentBack(r *Requester) { r.queue.seek(r.acked) }
+func (reliable) wentBack(r *Requester) {
+	if r.queue.count > 0 && r.queue.at(0).fetches() {
+		r.reads.shrink()
+	}
+	r.queue.seek(r.acked)
+}
 
 func (reliable) timedOut(r *Requester) {
 	r.Timeouts++
+	if r.stranger != nil {
+		r.stranger.doubtTo = r.high
+	}
 	if r.timer.measured() { // else the round trip may only be longer than the first guess
 		r.window.shrink()
 	}

@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +28,11 @@ type Config struct {
 	Patience time.Duration
 	// RoundTrip, if not 0, is a guess that serves until the first is measured.
 	RoundTrip time.Duration
+	// AckTimeout, if not 0, is the least wait for an ACK, and AckEvery the most frames between two with AckReq.
+	AckTimeout time.Duration
+	AckEvery   int
+	// Stranger says that no handshake has shown the responder to be a whole RDMA stack.
+	Stranger bool
 	// ResponseOverhead is what a frame of a READ's response takes on the wire, beside its payload.
 	ResponseOverhead int
 	// Seed spreads the time-outs of sharers, which would else all resend at once.
@@ -49,6 +55,7 @@ type Counters struct {
 	Gaps        uint64 // times that the responder was found to wait for an earlier frame
 	Timeouts    uint64
 	CNPs        uint64
+	Reads       uint64 // requests, repeats included
 	Strays      uint64 // responses to frames that were never sent
 	Overtaken   uint64 // those of them that were ACKs, as when another sender uses the queue pair
 	// PayloadBytes is of the frames that are Sent. WireBytes is all that the data took on
@@ -67,6 +74,7 @@ func (c *Counters) Add(d *Counters) {
 	c.Gaps += d.Gaps
 	c.Timeouts += d.Timeouts
 	c.CNPs += d.CNPs
+	c.Reads += d.Reads
 	c.Strays += d.Strays
 	c.Overtaken += d.Overtaken
 	c.PayloadBytes += d.PayloadBytes
@@ -78,8 +86,9 @@ func (c *Counters) Unconfirmed() uint64 { return c.Sent - c.Acked - c.Lost }
 
 // Why a requester gives up. A fatal NAK is a *NAKError.
 var (
-	ErrNoAnswer = errors.New("no acknowledgement")
-	ErrNotReady = errors.New("the responder has no receive posted")
+	ErrNoAnswer   = errors.New("no acknowledgement")
+	ErrNoProgress = errors.New("its ACKs show no progress")
+	ErrNotReady   = errors.New("the responder has no receive posted")
 )
 
 // NAKError is a NAK after which the responder's queue pair is dead.
@@ -102,6 +111,7 @@ type Requester struct {
 	policy           policy
 	mtu              roce.MTU
 	outstanding      int
+	ackEvery         int
 	patience         time.Duration
 	queue            sendQueue
 	window           window
@@ -137,6 +147,11 @@ type Requester struct {
 	aimed          []roce.PSN // of the probes that Locate has aimed
 	stopwatches    []stopwatch
 	burst          Burst
+	reads          readWindow
+	slowness       slowness
+	stranger       *stranger  // nil after a handshake
+	astray         []roce.PSN // of the latest probes that were not aimed
+	standstillAt   clock.Time // when an ACK last brought no progress
 }
 
 // NewRequester returns a requester with nothing posted.
@@ -144,7 +159,10 @@ func NewRequester(c Config) *Requester {
 	if c.Pool == nil {
 		c.Pool = new(Pool)
 	}
-	return &Requester{
+	const firstReads = 4
+	r := &Requester{
+		ackEvery:         cmp.Or(c.AckEvery, unbounded),
+		reads:            readWindow{size: min(firstReads, max(1, c.Outstanding))},
 		transport:        c.Transport,
 		policy:           transports[c.Transport].policy,
 		mtu:              c.MTU,
@@ -153,12 +171,16 @@ func NewRequester(c Config) *Requester {
 		base:             c.PSN,
 		queue:            sendQueue{pool: c.Pool},
 		window:           newWindow(c.Window, c.Sharers),
-		timer:            roundTrip{guess: c.RoundTrip, spread: c.Sharers > 1, random: c.Seed},
+		timer:            roundTrip{guess: c.RoundTrip, floor: c.AckTimeout, spread: c.Sharers > 1, random: c.Seed},
 		congestion:       congestion{enabled: c.DCQCN},
 		receives:         newReceiveWindow(),
 		responseOverhead: c.ResponseOverhead,
 		timeoutAt:        clock.Never,
 	}
+	if c.Stranger {
+		r.stranger = new(stranger)
+	}
+	return r
 }
 
 // Limits on the frames that wait to be sent, in one queue and in all those of a

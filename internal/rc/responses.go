@@ -22,6 +22,10 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		syndrome = p.AETH.Syndrome
 	}
 	if r.probe.purpose >= checking {
+		if r.stranger != nil {
+			r.timeProbe(now)
+			r.heardProbe(p)
+		}
 		r.handleLocation(p.PSN, syndrome)
 		return
 	}
@@ -38,10 +42,13 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		}
 	case ahead < 0 || r.admitsNothing(p.PSN) && at >= r.high:
 		if syndrome.IsACK() {
+			r.standstillAt = now
 			r.handleStandstill(now, p.PSN)
 		}
 	case r.probe.closing && at == r.next && syndrome.IsACK():
-		r.handleClosed(now)
+		if r.stranger == nil || r.believes(at+1, p.AETH.MSN) {
+			r.handleClosed(now)
+		}
 	case at > r.high || at == r.high && syndrome != roce.NAKSequence:
 		r.Strays++
 		if syndrome.IsACK() && p.PSN != nothingExecuted {
@@ -63,6 +70,7 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		r.handleReadData(now, at, p.Payload)
 	case p.Opcode == roce.AtomicAcknowledge && r.transport.Resends() && r.queue.fetchesAt(at):
 		r.handleReadData(now, at, binary.BigEndian.AppendUint64(nil, p.Original))
+	case r.stranger != nil && !r.believes(at+1, p.AETH.MSN):
 	default:
 		r.receives.acknowledged(syndrome, int(at+1-r.acked))
 		r.advance(now, at+1)
@@ -103,6 +111,9 @@ func (r *Requester) progress(now clock.Time, to, data uint64) {
 	}
 	r.retire()
 	r.readStopwatches(now)
+	if r.slowness.slow {
+		r.paceSlow(now)
+	}
 }
 
 // handleGap acts on the news that the responder waits for the PSN r.acked.
@@ -138,7 +149,8 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 		return
 	}
 	r.advance(now, at)
-	if r.acked < at {
+	if r.acked < at { // the responder is busy with what it was asked before the loss
+		r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 		return
 	}
 	w := r.queue.at(0)
@@ -151,6 +163,9 @@ func (r *Requester) handleReadData(now clock.Time, at uint64, payload []byte) {
 		copy(w.message.Data[offset:], payload)
 	}
 	r.WireBytes += uint64(r.responseOverhead + len(payload))
+	if at+1 == w.end {
+		r.reads.complete(r.outstanding)
+	}
 	r.progress(now, at+1, 1)
 }
 

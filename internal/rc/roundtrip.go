@@ -11,9 +11,11 @@ import (
 type roundTrip struct {
 	smoothed, deviation, least time.Duration
 	guess                      time.Duration // serves until the first sample
-	end                        uint64        // one past the frame being timed, or 0
-	sentAt                     clock.Time
-	lossy                      bool // the responder has reported a gap
+	// floor is the least time-out, and slowFloor that for a slow responder which has lost nothing.
+	floor, slowFloor time.Duration
+	end              uint64 // one past the frame being timed, or 0
+	sentAt           clock.Time
+	lossy            bool // the responder has reported a gap
 	// backoff is how often the time-out has been doubled since the last sample. A
 	// time-out that is too short spoils every sample, so progress alone must not
 	// undo the doubling.
@@ -67,8 +69,9 @@ func (t *roundTrip) acknowledged(now clock.Time, upTo uint64) (sample time.Durat
 }
 
 // expired notes a time-out, the given number in a row. On a path that is known
-// to lose frames it says nothing about the round trip.
-func (t *roundTrip) expired(now clock.Time, retries int) {
+// to lose frames it says nothing about the round trip, unless it is that of
+// a READ, which may take far longer than the frames that were timed.
+func (t *roundTrip) expired(now clock.Time, retries int, reading bool) {
 	t.expiredAt = now
 	t.random = t.random*1664525 + 1013904223
 	// The next ACK may answer a probe, and so make the round trip look longer. That
@@ -76,7 +79,7 @@ func (t *roundTrip) expired(now clock.Time, retries int) {
 	if t.measured() || t.guess > 0 {
 		t.cancel()
 	}
-	if !t.lossy {
+	if !t.lossy || reading {
 		t.backoff = max(retries, t.backoff+1)
 	}
 }
@@ -102,7 +105,10 @@ func (t *roundTrip) timeout(retries int) time.Duration {
 		unknownCeiling = 3 * time.Second
 		mostDoublings  = 10
 	)
-	floor := cleanFloor
+	floor := max(cleanFloor, t.slowFloor)
+	if t.measured() && t.least < slowFrom { // the probe was only late
+		floor = cleanFloor
+	}
 	ceiling := unknownCeiling
 	if t.measured() {
 		ceiling = knownCeiling
@@ -110,7 +116,7 @@ func (t *roundTrip) timeout(retries int) time.Duration {
 	if t.measured() && t.lossy {
 		floor = lossyFloor
 	}
-	first := max(floor, t.smoothed+t.longest())
+	first := max(floor, t.floor, t.smoothed+t.longest())
 	doubled := first << min(max(retries, t.backoff), mostDoublings)
 	timeout := max(first, min(doubled, ceiling))
 	if t.spread {

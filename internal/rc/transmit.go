@@ -89,6 +89,12 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 	askAfter = max(1, size/4)
 	switch {
 	case !r.transport.AwaitsAcks():
+		return room, askAfter
+	case r.stranger != nil && r.stranger.unsure && !w.fetches():
+		if w.wrs == nil && r.queue.cursor == 0 && r.transport.Resends() {
+			return room, 1
+		}
+		return 1 - inFlight, 1
 	case r.transport.Resends() && w.needsReceive():
 		frames := r.receives.size()
 		if w.wrs == nil {
@@ -98,10 +104,13 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 		askAfter = min(askAfter, max(1, frames/4))
 	case w.isAtomic():
 		room = min(room, r.outstanding-inFlight)
-	case w.fetches() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.outstanding):
+	case w.fetches() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.reads.size):
 		room = 0
 	}
-	return room, askAfter
+	if r.slowness.slow && r.ackEvery == unbounded {
+		return room, 1
+	}
+	return room, min(askAfter, r.ackEvery)
 }
 
 // readsInFlight counts the requests that hold a responder resource.
@@ -124,6 +133,9 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 	if b.probe {
 		r.probeSent(now)
 		return 0
+	}
+	if r.echoes && r.stranger != nil && !r.transport.Resends() {
+		r.stranger.remember(b)
 	}
 	fresh = r.policy.sent(r, now, b)
 	r.next += uint64(b.psns)
@@ -150,8 +162,9 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 	r.Counters.Sent += uint64(fresh)
 	r.Retransmits += uint64(b.psns - fresh)
 	switch {
-	case b.read && fresh > 0:
-		r.PayloadBytes += uint64(b.Packet.RETH.Length)
+	case b.read:
+		r.Reads++
+		r.PayloadBytes += uint64(min(1, fresh)) * uint64(b.Packet.RETH.Length)
 		return 0
 	case b.Records != nil:
 		r.PayloadBytes += uint64(fresh * int(b.Shape.Size))
@@ -188,10 +201,13 @@ func (r *Requester) Tick(now clock.Time) {
 	heardAt := max(r.progressAt, r.queue.pool.progressAt)
 	if now.Sub(heardAt) >= r.patience && r.retries >= leastRetries {
 		r.err = ErrNoAnswer
+		if r.stranger != nil && r.stranger.doubted {
+			r.err = ErrNoProgress
+		}
 		return
 	}
 	r.retries++
-	r.timer.expired(now, r.retries)
+	r.timer.expired(now, r.retries, r.queue.count > 0 && r.queue.at(0).fetches())
 	r.timeoutAt = now.Add(r.timer.timeout(r.retries))
 	if giveUpAt := heardAt.Add(r.patience); giveUpAt > now {
 		r.timeoutAt = min(r.timeoutAt, giveUpAt)
@@ -199,6 +215,9 @@ func (r *Requester) Tick(now clock.Time) {
 	if r.probe.purpose != noProbe {
 		r.repeatProbe()
 		return
+	}
+	if now.Sub(heardAt) >= r.patience/2 && r.transport.Resends() {
+		r.ping()
 	}
 	r.policy.timedOut(r)
 }

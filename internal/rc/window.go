@@ -46,3 +46,9 @@ func (w *window) shrink() {
 		w.doubling = false
 	}
 }
+
+func (w *window) startSmall() {
+	if !w.fixed {
+		w.size = w.floor
+	}
+}

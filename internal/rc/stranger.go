@@ -1,0 +1,131 @@
+package rc
+
+import (
+	"slices"
+
+	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
+)
+
+// stranger is what a requester has found out about a responder that made no handshake.
+//
+// One FPGA stack hangs on an empty WRITE with the PSN that it expects. It then executes
+// nothing, and still acknowledges each resent frame as a duplicate, with that frame's own
+// PSN. So such a probe goes only to a responder that answers duplicates otherwise, and the ACK
+// of a resent frame counts only as far as the MSN has risen.
+type stranger struct {
+	tells bool // it acknowledges a duplicate with its latest PSN
+	naked bool // it has told the PSN that it expects, which it does only once
+	// unsure says that it has not confirmed our PSN, so that any frame may be a duplicate.
+	unsure bool
+
+	msn roce.MSN
+	// credit is how far the MSN has risen beyond the messages that are acknowledged.
+	credit int
+	// uncounted says that its MSN does not count messages, as a frame that was sent once has shown.
+	uncounted bool
+	doubtTo   uint64 // the end of the frames that a time-out has had resent
+	doubted   bool   // the last ACK was not believed
+
+	// harmless takes the place of an empty WRITE, if its opcode is set. It repeats the last
+	// WRITE, or adds 0 where the last atomic went.
+	harmless roce.Packet
+	scratch  []byte
+}
+
+// Sound asks an idle requester how its responder answers a duplicate, with a probe that is
+// far behind. It is idle again when it knows.
+func (r *Requester) Sound(now clock.Time) {
+	r.probe = probe{purpose: sounding, due: true}
+	r.progressAt = now
+	r.retries = 0
+}
+
+// MayAim reports whether an empty WRITE may have the PSN that the responder expects.
+func (r *Requester) MayAim() bool { return r.stranger == nil || r.stranger.tells && !r.echoes }
+
+// Told reports whether a responder with no handshake has answered a probe with its one NAK.
+func (r *Requester) Told() bool { return r.stranger != nil && r.stranger.naked }
+
+// Doubt has a responder with no handshake get a single message, until its MSN shows that it
+// was executed. That is for a PSN which no probe could confirm.
+func (r *Requester) Doubt() { r.stranger.unsure = true }
+
+// heardProbe notes what the answer to a probe shows.
+func (r *Requester) heardProbe(p *roce.Packet) {
+	s := r.stranger
+	if p.AETH.Syndrome == roce.NAKSequence {
+		s.naked = true
+	}
+	if !p.AETH.Syndrome.IsACK() || slices.Contains(r.aimed, p.PSN) {
+		return
+	}
+	s.msn, s.credit = p.AETH.MSN, 0
+	switch {
+	case p.PSN != nothingExecuted && slices.Contains(r.astray, p.PSN):
+		r.echoes = true
+	case !r.echoes:
+		s.tells = true
+	}
+}
+
+// believes reports whether an ACK of the frames before to may count.
+func (r *Requester) believes(to uint64, msn roce.MSN) bool {
+	s := r.stranger
+	if rise := roce.PSN(msn).Sub(roce.PSN(s.msn)); rise > 0 {
+		s.credit += rise
+		s.msn = msn
+	}
+	messages := r.messagesBefore(to)
+	s.doubted = false
+	switch resent := r.acked < s.doubtTo || r.probe.closing; {
+	case s.credit >= messages:
+		s.unsure = s.unsure && messages == 0
+	case s.unsure:
+		r.err = ErrNoProgress
+		return false
+	case resent && !s.uncounted:
+		s.doubted = true
+		return false
+	default:
+		s.uncounted = true
+	}
+	s.credit = max(0, min(s.credit-messages, int(max(to, r.high)-to)+1))
+	return true
+}
+
+// messagesBefore counts those that end between the acknowledged PSN and to.
+func (r *Requester) messagesBefore(to uint64) (n int) {
+	if !r.transport.Resends() { // each has one frame
+		return int(to - r.acked)
+	}
+	for i := 0; i < r.queue.count && r.queue.at(i).first < to; i++ {
+		switch w := r.queue.at(i); {
+		case w.wrs != nil:
+			n += int(min(w.end, to) - max(w.first, r.acked))
+		case w.end <= to && !w.fetches():
+			n++
+		}
+	}
+	return n
+}
+
+// remember makes a harmless probe of the last frame of a burst, if that can be repeated.
+func (s *stranger) remember(b *Burst) {
+	last := b.Packet
+	if b.Records != nil {
+		s.scratch = slices.Grow(s.scratch[:0], int(b.Shape.Size)+stamp.Slack)[:b.Shape.Size]
+		b.Shape.Expand(&last, b.Records[len(b.Records)-b.Shape.RecordLen():], 0, s.scratch)
+	}
+	if b.Payloads != nil {
+		last.Payload = b.Payloads[len(b.Payloads)-1]
+	}
+	switch p := &s.harmless; {
+	case last.Opcode.Is(roce.HasAtomicETH):
+		p.Opcode, p.Atomic, p.Payload = roce.FetchAdd, roce.AtomicETH{Addr: last.Atomic.Addr}, p.Payload[:0]
+	case last.Opcode.Is(roce.IsWrite) && last.Opcode.Is(roce.StartsMessage) && len(last.Payload) > 0:
+		p.Opcode, p.Payload = roce.WriteOnly, append(p.Payload[:0], last.Payload...)
+		p.RETH = roce.RETH{Addr: last.RETH.Addr, Length: uint32(len(last.Payload))}
+	}
+}
