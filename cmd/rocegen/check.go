@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,6 +27,7 @@ type checkCommand struct {
 	settings
 	choice    check.Options
 	junit     string
+	reset     string
 	listRules bool
 }
 
@@ -35,7 +39,7 @@ func newCheckCommand() *cobra.Command {
 		Long: "The check sends right and wrong frames, and compares the answers with those that the rules ask for.\n" +
 			"It works on a private copy of a store of `collect --store`. Of any other region it overwrites three\n" +
 			"path MTUs and 8 bytes, and puts back what it can READ. It ends the queue pairs that it is given.\n" +
-			"The exit status is 1 if a rule fails, or if none could be tried.",
+			"The exit status is 1 if a rule fails, or if fewer than a third could be tried.",
 		Example: "  rocegen check 192.0.2.2\n" +
 			"  rocegen check 192.0.2.2 --only 'gap_*,wrong_icrc' --pcap evidence.pcap --junit check.xml\n" +
 			"  rocegen check 192.0.2.2 --remote qpn=17,psn=0,addr=0,len=64Ki,rkey=1 --without read,atomic,send\n" +
@@ -46,6 +50,10 @@ func newCheckCommand() *cobra.Command {
 	group(cmd, "Rules", func(f *pflag.FlagSet) {
 		f.BoolVar(&c.listRules, "rules", false, "list the rules, and send nothing")
 		addFlag(f, "only", names(&c.choice.Only), "try only the rules with these names, in which * stands for any text")
+		addFlag(f, "skip", names(&c.choice.Skip), "leave out the rules with these names, and those that build on them")
+		f.StringVar(&c.reset, "reset", "",
+			"have sh run `COMMAND` whenever a rule has ended or hung the queue pair; it returns when the peer is ready")
+		addFlag(f, "duration,D", option.Duration(&c.choice.Duration, time.Millisecond), "the time limit (default 10m)")
 		addFlag(f, "without", names(&c.choice.Without),
 			"never send these, as a peer that lacks one may end its queue pair: "+
 				strings.Join(check.OptionalNames, ", "))
@@ -94,10 +102,24 @@ func (c *checkCommand) check(ctx context.Context, args []string) (*check.Report,
 	if err != nil {
 		return nil, err
 	}
+	if c.reset != "" {
+		c.choice.Reset = c.runReset
+	}
 	c.choice.Progress = func(name string) { stderr.show("trying " + name) }
 	report, err := check.Run(ctx, host, c.Options, c.choice)
 	stderr.show("")
 	return report, errors.Join(err, c.closeRecordings(ctx))
+}
+
+// runReset gives the command standard error for its output, as standard output has the verdicts.
+func (c *checkCommand) runReset(ctx context.Context) error {
+	stderr.show("")
+	command := exec.CommandContext(ctx, "sh", "-c", c.reset)
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("the command of --reset: %w", err)
+	}
+	return nil
 }
 
 func (c *checkCommand) writeJUnit(report *check.Report, ending error) error {

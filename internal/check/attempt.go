@@ -37,6 +37,8 @@ type attempt struct {
 	resent  bool
 	// forbidden is a WRITE that was refused, and must have left the region alone.
 	forbidden *request
+	// hung says that the queue pair took no valid WRITE afterwards, though the rule should have left it working.
+	hung bool
 	// handshakes are those that the attempt has begun.
 	handshakes []*handshake
 }
@@ -116,6 +118,9 @@ func (t *attempt) listen(patience time.Duration, done func(a *answer) bool) bool
 			continue
 		}
 		t.record("< " + a.describe())
+		if t.inspect(&a); a.verdict != roce.Accepted && a.verdict != roce.MissingPad {
+			continue
+		}
 		t.answers = append(t.answers, a)
 		if a.fatal() {
 			t.conn.dead = true
@@ -205,20 +210,34 @@ func (t *attempt) windUp(mayEnd bool) error {
 	if mayEnd {
 		within = 3 * p.patience()
 	}
-	after := &attempt{peer: p, conn: t.conn}
-	if after.settle(within) || p.err != nil {
+	after, before := &attempt{peer: p, conn: t.conn}, p.flaws
+	settled := after.settle(within)
+	if !settled && mayEnd && len(after.answers) > 0 { // so it has not ended
+		settled = after.settle(p.timeout())
+	}
+	if settled || p.err != nil {
+		if p.flaws != before {
+			t.evidence = append(t.evidence, after.evidence...)
+		}
 		return p.err
 	}
 	p.drop()
+	answers := len(after.answers) > 0
+	t.hung = !t.conn.dead && (answers || !mayEnd)
 	switch {
-	case len(after.answers) > 0:
-		t.miss("the next valid WRITE got %s", after.answers[len(after.answers)-1].describe())
-	case !mayEnd && !t.conn.dead:
-		t.miss("the queue pair answered no more")
+	case t.hung && (answers || p.model() == nil):
+		t.evidence = append(t.evidence, after.evidence[:min(len(after.evidence), 8)]...)
+		t.outcome = broken
+		t.observed = fmt.Sprintf("the queue pair hung: afterwards it executed no valid WRITE in %v", p.timeout())
+	case t.hung:
+		t.outcome, t.observed = missed, "the queue pair hung: afterwards it answered no more"
 		t.weight = (mostTrials + 1) / 2 // it takes long, and loss hardly explains it
 		p.vanished = true
 		_, err := p.connection() // tells a dead peer from a dead queue pair
 		return err
+	case answers:
+		t.hung = !mayEnd
+		t.miss("the next valid WRITE got %s", after.answers[len(after.answers)-1].describe())
 	}
 	return nil
 }

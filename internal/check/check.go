@@ -8,6 +8,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ import (
 // The bounds of a check.
 const (
 	MostFrames = 50_000
+	// LongestRun is the default of Options.Duration.
 	LongestRun = 10 * time.Minute
 	// mostTrials is how often a rule has to miss before it fails.
 	mostTrials = 5
@@ -39,6 +41,13 @@ var ErrFailed = errors.New("failed")
 type Options struct {
 	// Only, unless it is empty, names the rules to try.
 	Only []string
+	// Skip names rules to leave out, also where another builds on them.
+	Skip []string
+	// Duration is the time limit.
+	Duration time.Duration
+	// Reset, if set, gives the peer the state in which the check found it. It is called whenever
+	// a queue pair has ended or hung.
+	Reset func(ctx context.Context) error
 	// Without names operations that must not be sent, from OptionalNames.
 	Without []string
 	// Progress, if set, is told the name of each rule before it is tried.
@@ -68,33 +77,57 @@ func Run(ctx context.Context, host string, run scenario.Options, o Options) (*Re
 		return nil, usage.Errorf("the rules are those of RC, and %v uc has no answers to judge", option.Service)
 	}
 	start := time.Now()
-	tooLong := fmt.Errorf("the check has reached its limit of %v", LongestRun)
-	ctx, cancel := context.WithTimeoutCause(ctx, LongestRun, tooLong)
+	limit := cmp.Or(o.Duration, LongestRun)
+	tooLong := fmt.Errorf("the check has reached its limit of %v, which --duration raises", limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, tooLong)
 	defer cancel()
 	p, err := dial(ctx, host, run, !run.Overwrite && !slices.Contains(o.Without, "read"))
 	if err != nil {
 		return nil, err
 	}
+	p.reset = o.Reset
 	c := &checker{ctx: ctx, options: o, peer: p, results: map[string]*Result{}}
 	err = c.run()
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	p.putBackAtEnd(err == nil || ctx.Err() != nil)
+	if err == nil && p.current == nil {
+		err = p.resetDevice()
+	}
 	report := c.report(err)
 	err = errors.Join(err, p.close())
 	report.Seconds = time.Since(start).Seconds()
 	if err == nil && report.Failed > 0 {
 		err = fmt.Errorf("%d of %d rules %w: %s", report.Failed, len(report.Checks), ErrFailed, report.failedNames())
 	}
-	if err == nil && report.Passed+len(report.Quirks) == 0 {
-		err = fmt.Errorf("the peer is %w for the chosen rules: none could be tried", connect.ErrUnsuitable)
+	return report, cmp.Or(err, report.checkCoverage())
+}
+
+// leftOut starts what is observed of a rule that the user has ruled out.
+const leftOut = "left out by "
+
+// checkCoverage refuses a check that has failed nothing only because it tried next to nothing.
+func (r *Report) checkCoverage() error {
+	const leastShare = 3 // one in so many
+	wanted := 0
+	for _, result := range r.Checks {
+		if !strings.HasPrefix(result.Observed, leftOut) {
+			wanted++
+		}
 	}
-	return report, err
+	switch {
+	case r.Passed == 0 && (len(r.Checks) > 0 || len(r.Quirks) == 0):
+		return fmt.Errorf("the peer is %w for the chosen rules: none could be tried", connect.ErrUnsuitable)
+	case r.Passed*leastShare < wanted:
+		return fmt.Errorf("the peer is %w for the chosen rules: only %d of %d could be tried; give --reset for "+
+			"more queue pairs, or leave the others out with --skip", connect.ErrUnsuitable, r.Passed, wanted)
+	}
+	return nil
 }
 
 func (o *Options) check() error {
-	for _, name := range o.Only {
+	for _, name := range slices.Concat(o.Only, o.Skip) {
 		if !slices.ContainsFunc(rules, func(r *rule) bool { return r.matches(name) }) {
 			return usage.Errorf("no rule has the name %q; `rocegen check --rules` lists them", name)
 		}
@@ -110,6 +143,8 @@ func (o *Options) check() error {
 func (o *Options) chose(r *rule) bool {
 	return len(o.Only) == 0 || slices.ContainsFunc(o.Only, r.matches)
 }
+
+func (o *Options) tries(r *rule) bool { return o.chose(r) && !slices.ContainsFunc(o.Skip, r.matches) }
 
 func (c *checker) run() error {
 	if _, err := c.peer.connection(); err != nil {
@@ -170,8 +205,10 @@ func (c *checker) judge(r *rule) error {
 // obstacle returns why a rule cannot be tried, or "".
 func (c *checker) obstacle(r *rule) string {
 	switch earlier := c.results[r.after]; {
+	case slices.ContainsFunc(c.options.Skip, r.matches):
+		return leftOut + "--skip"
 	case slices.Contains(c.options.Without, r.uses):
-		return "left out by --without " + r.uses
+		return leftOut + "--without " + r.uses
 	case earlier != nil && earlier.Verdict == Skip:
 		return earlier.Observed
 	case earlier != nil && earlier.Verdict == Fail:
@@ -193,6 +230,10 @@ func (c *checker) tryRepeatedly(r *rule, result *Result) error {
 			misses += t.weight
 			result.Trials++
 			continue
+		case t.outcome == skipped && miss != nil && miss.hung:
+			result.Evidence = miss.evidence
+			result.decide(Fail, miss.observed)
+			return nil
 		case t.outcome == skipped && miss != nil:
 			result.Evidence = miss.evidence
 			result.decide(Skip, fmt.Sprintf("%s, which a lost frame could explain, and %s", miss.observed, t.observed))
@@ -219,18 +260,22 @@ func (c *checker) try(r *rule, number int) (*attempt, error) {
 	if r.stage != ordinary || r.uses != "" { // it may end the last queue pair
 		c.peer.putBack()
 	}
+	defer c.judgeFlaws(r, t)
+	c.peer.flaws = flaws{}
 	if r.stage == managing {
 		r.try(t)
 		return t, t.hangUp()
 	}
 	if err := t.connect(); err != nil || t.outcome == skipped {
+		c.peer.flaws = flaws{}
 		return t, err
 	}
+	c.peer.flaws = flaws{} // those of the set-up are not the rule's
 	r.try(t)
 	if err := t.windUp(r.stage == ending); err != nil {
 		return t, err
 	}
-	if r.leavesRegion {
+	if r.leavesRegion && c.peer.reset == nil { // a reset may clear the region
 		return t, t.lookAtRegionAgain()
 	}
 	return t, nil

@@ -89,6 +89,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		t.Fatalf("only %d rules", len(all))
 	}
 	faults := []string{"wrong_rkey writes", "range_start writes", "range_end writes"} // with the right NAK
+	faults = append(faults, "gap_nak icrc", "fetch_add icrc", "rnr icrc", "last_alone psn")
 	for _, rule := range all {
 		faults = append(faults, rule.Name)
 	}
@@ -222,10 +223,24 @@ func TestADeadPeerIsOneError(t *testing.T) {
 	together(t, tests)
 }
 
+func TestSkipsMakeNoRunGreen(t *testing.T) {
+	t.Parallel()
+	s := &scene{responder: responder{mostConnections: 1}, timeout: time.Second}
+	s.options.Only = []string{"wrong_rkey", "*_alone", "first_*"}
+	if report, err := s.run(t); !errors.Is(err, connect.ErrUnsuitable) || report.Passed != 1 {
+		t.Errorf("%v: %+v", err, report)
+	}
+	s = &scene{responder: responder{mostConnections: 1}, options: s.options}
+	s.options.Skip = s.options.Only[1:]
+	if _, err := s.run(t); err != nil {
+		t.Errorf("with the others left out: %v", err)
+	}
+}
+
 func FuzzAnswers(f *testing.F) {
 	f.Add((&request{}).encode(roce.Flow{Src: checkerAddr, Dst: responderAddr}))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		if a, ok := parse(frame); ok && a.describe() == "" {
+		if a, ok := parse(frame); ok && a.describe()+a.flaw(roce.DefaultPKey) == "" {
 			t.Error("no words")
 		}
 	})

@@ -33,6 +33,7 @@ func (t *attempt) request() *handshake {
 		t.skip("the queue pairs were set up without the connection manager")
 		return h
 	}
+	p.fresh = false
 	const lowQPNs = 1 << 20 // are for the host's own RDMA devices
 	h.req.Request = *p.model()
 	h.req.Request.QPN = lowQPNs + roce.QPN(rand.Uint32N(roce.Mask24-lowQPNs))
@@ -47,8 +48,14 @@ func (t *attempt) request() *handshake {
 // alone ends the connection of the earlier rules, as some peers take one at a time.
 func (t *attempt) alone() {
 	p := t.peer
-	if p.model() != nil && p.granted == 1 && p.exhausted == "" { // it is not known yet whether there are more
+	if p.model() != nil && p.reset != nil {
 		p.drop()
+		p.err = cmp.Or(p.err, p.resetDevice())
+		return
+	}
+	if p.model() != nil && p.streams == 1 && p.exhausted == "" { // it is not known yet whether there are more
+		p.drop()
+		p.spare = nil
 		_, err := p.connection()
 		p.err = cmp.Or(p.err, err)
 	}

@@ -16,6 +16,7 @@ type answer struct {
 	// message is set for a frame of the connection manager.
 	message *cm.Message
 	at      time.Time
+	verdict roce.Verdict
 }
 
 // interceptor sits between the sender's endpoint and its port. The endpoint goes on making
@@ -99,17 +100,15 @@ func (t *interceptor) takes(a *answer) bool {
 	if a.message != nil {
 		return t.ids[a.message.RemoteID]
 	}
-	return t.diverting && (a.Opcode.Is(roce.IsResponse) || a.Opcode == roce.CNP)
+	return t.diverting && (a.verdict != roce.Accepted || a.Opcode.Is(roce.IsResponse) || a.Opcode == roce.CNP)
 }
 
-// parse takes any ICRC, so that a rule can tell of a wrong one.
+// parse takes any ICRC and a malformed frame, so that a rule can tell of them.
 func parse(frame []byte) (a answer, ok bool) {
 	a.at = time.Now()
-	if roce.Parse(bytes.Clone(frame), &a.Frame) != roce.Accepted {
-		return a, false
-	}
-	if a.DestQP != cm.QP {
-		return a, true
+	a.verdict = roce.Parse(bytes.Clone(frame), &a.Frame)
+	if a.verdict != roce.Accepted || a.DestQP != cm.QP {
+		return a, a.verdict != roce.NotRoCE
 	}
 	a.message = new(cm.Message)
 	return a, a.message.Decode(a.Payload) == nil

@@ -29,6 +29,11 @@ type peer struct {
 	spare   []connect.Attributes // of that stream
 	current *connection
 	granted int
+	streams int
+	// reset may be nil. fresh says that nothing was sent since it ran.
+	reset func(ctx context.Context) error
+	fresh bool
+	flaws flaws
 	// exhausted says why there will be no more queue pairs, or is "".
 	exhausted string
 	// holdCopy ends a connection only after the next is made, as a private copy goes with its last user.
@@ -88,12 +93,26 @@ func (p *peer) closeStream() {
 		_ = p.stream.Close() // a queue pair that the rules have ended cannot say goodbye
 		p.stream = nil
 	}
+	p.spare = nil
+}
+
+// resetDevice has the user's command, if there is one, undo what the rules have done to the peer.
+func (p *peer) resetDevice() error {
+	if p.reset == nil || p.fresh || p.granted == 0 {
+		return nil
+	}
+	p.closeStream()
+	p.dialer.ForgetRemotes()
+	p.fresh = true
+	return p.reset(p.ctx)
 }
 
 func (p *peer) timeout() time.Duration { return p.dialer.Node.Options.Timeout }
 
 // patience is how long an answer may take before its request is sent again.
-func (p *peer) patience() time.Duration { return max(100*time.Millisecond, 4*p.roundTrip) }
+func (p *peer) patience() time.Duration {
+	return max(100*time.Millisecond, 4*p.roundTrip, p.dialer.Options.AckTimeout)
+}
 
 func (p *peer) pkey() uint16 { return p.dialer.Options.Link.PKey }
 
@@ -107,6 +126,9 @@ func (p *peer) model() (request *cm.Request) {
 func (p *peer) connection() (*connection, error) {
 	if p.current != nil || p.exhausted != "" {
 		return p.current, nil
+	}
+	if err := p.resetDevice(); err != nil {
+		return nil, err
 	}
 	if len(p.spare) == 0 {
 		if err := p.connect(); err != nil || p.exhausted != "" {
@@ -144,8 +166,8 @@ func (p *peer) notice(format string, args ...any) {
 
 // connect gets more queue pairs, or finds that there are none.
 func (p *peer) connect() (err error) {
-	if p.granted > 0 && p.model() == nil {
-		return p.exhaust(fmt.Sprintf("it needs one more queue pair than the %d given", p.granted), nil)
+	if p.granted > 0 && p.model() == nil && !p.fresh {
+		return p.exhaust(fmt.Sprintf("it needs one more queue pair than the %d given, or --reset", p.granted), nil)
 	}
 	if earlier := p.stream; p.holdCopy && earlier != nil && earlier.Private() {
 		p.stream = nil
@@ -160,12 +182,16 @@ func (p *peer) connect() (err error) {
 	silent := errors.Is(err, connect.ErrSilent)
 	switch {
 	case err == nil:
+		p.streams++
+		p.fresh = false
 		p.spare = p.stream.Attributes()
 		p.interceptor.change(func() { p.interceptor.diverting = true })
 		return nil
+	case p.fresh:
+		return fmt.Errorf("after the reset: %w", err)
 	case p.granted == 0 || !silent && !errors.Is(err, connect.ErrRejected):
 		return err
-	case p.granted > 1 && (silent || connect.NotListening(err)):
+	case p.streams > 1 && (silent || connect.NotListening(err)):
 		return fmt.Errorf("the peer has gone after %d connections: %w", p.granted, err)
 	case silent:
 		return p.exhaust("it needs a new connection, and the peer answers only one REQ", err)

@@ -89,8 +89,20 @@ func (r *responder) serve(stop <-chan struct{}) {
 func (r *responder) send(p roce.Packet) {
 	p.PKey = roce.DefaultPKey
 	frame := roce.Encode(nil, &roce.Flow{Src: responderAddr, Dst: checkerAddr, SrcPort: 0xc000}, &p)
-	if r.has("ack_icrc") && p.Opcode == roce.Acknowledge {
+	nak := p.Opcode == roce.Acknowledge && !p.AETH.Syndrome.IsACK()
+	if r.has("ack_icrc") && p.Opcode == roce.Acknowledge && !nak || r.has("gap_nak icrc") &&
+		p.AETH.Syndrome == roce.NAKSequence ||
+		r.has("fetch_add icrc") && p.Opcode == roce.AtomicAcknowledge || r.has("rnr icrc") && p.AETH.Syndrome.IsRNR() {
 		clear(frame[len(frame)-4:])
+	}
+	if pad := -len(p.Payload) & 3; r.has("read_padded") && pad > 0 {
+		const ipLength, udpLength, padCount = 16, 38, 43
+		frame = frame[:len(frame)-pad]
+		frame[padCount] &^= 0x30
+		for _, at := range []int{ipLength, udpLength} {
+			binary.BigEndian.PutUint16(frame[at:], binary.BigEndian.Uint16(frame[at:])-uint16(pad))
+		}
+		binary.LittleEndian.PutUint32(frame[len(frame)-4:], roce.ICRC(frame[14:len(frame)-4], false))
 	}
 	if r.diesAt == 0 || r.frames < r.diesAt {
 		r.queue = append(r.queue, delayed{frame, time.Now().Add(r.delay)})
@@ -267,6 +279,9 @@ func (r *responder) screen(q *pair, p *roce.Packet) roce.Syndrome {
 	} {
 		if rule.breaks && r.has(rule.name+" writes") {
 			copy(r.at(reth.Addr), p.Payload)
+		}
+		if rule.breaks && r.has(rule.name+" psn") {
+			p.PSN = p.PSN.Add(1)
 		}
 		if rule.breaks && !r.has(rule.name) {
 			return rule.syndrome

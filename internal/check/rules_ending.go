@@ -1,6 +1,9 @@
 package check
 
-import "github.com/rocegen/rocegen/roce"
+import (
+	"github.com/rocegen/rocegen/roce"
+	"github.com/rocegen/rocegen/scenario"
+)
 
 var (
 	invalid = []roce.Syndrome{roce.NAKInvalidRequest}
@@ -14,6 +17,9 @@ const (
 
 // aimed returns a WRITE of 16 bytes to an address.
 func (t *attempt) aimed(addr uint64) request {
+	if t.peer.dialer.Options.Peer == scenario.PeerPerftest {
+		t.skip("perftest advertises only a part of the memory that it has registered")
+	}
 	return t.write(0, fresh(16)).with(func(r *request) { r.RETH.Addr = addr })
 }
 

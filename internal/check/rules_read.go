@@ -12,13 +12,20 @@ var readRules = []*rule{{
 	expected: "one READ response Only with those bytes",
 	try: func(t *attempt) {
 		t.offered("read", func() {
-			data := fresh(61)
+			data := fresh(64)
 			t.perform(t.write(0, data))
 			frames := t.response(t.conn.PSN, t.read(0, len(data)))
 			t.require(opcodes(frames) == "ONLY", "%s", frames[0].describe())
 			t.equal(payloads(frames), data)
 			t.saw("%s", frames[0].describe())
 		})
+	},
+}, {
+	name: "read_padded", after: readRule, sent: "a READ of 5 bytes", expected: "those bytes, and 3 of padding",
+	try: func(t *attempt) {
+		data := fresh(8)
+		t.perform(t.write(0, data))
+		t.stored(data[:5])
 	},
 }, {
 	name: "read_frames", after: readRule, sent: "a READ of more than two MTUs",

@@ -13,6 +13,12 @@ var writeRules = []*rule{{
 	name: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with its PSN",
 	try: func(t *attempt) { t.acknowledged(t.filler()) },
 }, {
+	name: icrcRule, after: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with a valid ICRC",
+	try: func(t *attempt) {
+		t.perform(t.filler()) // every answer is inspected
+		t.saw("a valid ICRC")
+	},
+}, {
 	name: "psn_wrap", after: writeRule, sent: "WRITEs whose PSNs pass 2^24",
 	expected: "ACKs, as the PSN goes on from 0",
 	try: func(t *attempt) {
@@ -25,14 +31,6 @@ var writeRules = []*rule{{
 			t.perform(t.writes(fresh(8 * min(burst, distance())))...)
 		}
 		t.acknowledged(t.writes(fresh(8 * (burst + 1)))...)
-	},
-}, {
-	name: "ack_icrc", after: writeRule, sent: "a WRITE with AckReq", expected: "an ACK with a valid ICRC",
-	try: func(t *attempt) {
-		if a := t.perform(t.filler()); !a.ValidICRC() {
-			t.miss("the ACK has the ICRC %#08x, not %#08x", a.ICRC, roce.ICRC(a.Covered, false))
-		}
-		t.saw("a valid ICRC")
 	},
 }, {
 	name: "ack_order", after: writeRule, sent: "eight WRITEs with AckReq", expected: "ACK PSNs that never go back",

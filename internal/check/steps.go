@@ -231,6 +231,7 @@ func (t *attempt) refused(naks []roce.Syndrome, requests ...request) {
 		t.miss("no NAK")
 	}
 	t.require(final.fatal() && slices.Contains(naks, final.AETH.Syndrome), "%s", final.describe())
+	t.require(final.PSN == last, "%s, but the request had PSN %d", final.describe(), last)
 	t.saw("%s", final.describe())
 	t.forbidden = &wrong
 }
