@@ -32,6 +32,7 @@ type (
 	Keys       = scenario.Keys
 	RateUnit   = scenario.RateUnit
 	Pattern    = scenario.Pattern
+	TimeUnit   = scenario.TimeUnit
 	Transport  = scenario.Transport
 	Congestion = scenario.Congestion
 	Peer       = scenario.Peer
@@ -66,6 +67,11 @@ const (
 	FramesPerSecond  = scenario.FramesPerSecond
 	BitsPerSecond    = scenario.BitsPerSecond
 	LinkShare        = scenario.LinkShare
+
+	Seconds      = scenario.Seconds
+	Milliseconds = scenario.Milliseconds
+	Microseconds = scenario.Microseconds
+	Nanoseconds  = scenario.Nanoseconds
 
 	Steady  = scenario.Steady
 	Poisson = scenario.Poisson

@@ -28,9 +28,12 @@ type Load struct {
 	Input string
 	// KeyColumns names the column of the keys, or the five of a flow: source, destination,
 	// source port, destination port and protocol. ValueColumn and TimeColumn name those.
-	// By default they are key, value and time.
+	// By default they are key, value and time, or those of a known exporter of flows. A number is
+	// a position from 1, "=tcp" is a constant, and "a.b" is also the member b of a JSON object a.
 	KeyColumns              []string
 	ValueColumn, TimeColumn string
+	// TimeUnit is that of the numbers in TimeColumn: seconds by default, or the exporter's.
+	TimeUnit TimeUnit
 	// Traffic, in place of Input, is a capture of any packets. Each IP packet is a report
 	// of its flow's key and its length.
 	Traffic string

@@ -171,7 +171,10 @@ func answerArguments(args []string, store *rocegen.Store, out *answers) error {
 func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *rocegen.Store, out *answers) error {
 	spec := input.Spec{Primitive: p, KeysOnly: true, Columns: input.Columns{Key: c.Load.KeyColumns}}
 	file, err := input.Find(c.input)
-	if err == nil && file.Regular {
+	if err != nil {
+		return err
+	}
+	if file.Notice = stderr.notice; file.Regular {
 		_, err = file.ReadKeys(ctx, spec, input.Visitor{Key: func(key *input.Key) error {
 			out.expect(key)
 			return nil

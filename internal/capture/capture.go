@@ -1,5 +1,5 @@
 // Package capture owns the reading of packet captures: pcap in either byte order
-// and precision, and pcapng, gzipped or not, from a file or a pipe. It takes off
+// and precision, pcapng and ERF, compressed or not, from a file or a pipe. It takes off
 // the link layer and knows nothing of RoCE.
 //
 // Memory does not grow with the capture, and a frame is handed on as soon as its
@@ -9,13 +9,12 @@ package capture
 
 import (
 	"bufio"
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -35,7 +34,7 @@ type Frame struct {
 	Length int
 	// Cut says that the snap length cut the frame.
 	Cut bool
-	// EtherType follows the last VLAN tag. It is 0 if the frame has none to give.
+	// EtherType follows the last tag or label. It is 0 if the frame has none to give.
 	EtherType uint16
 	// Network is the end of Data that follows the EtherType. Padding may trail it.
 	Network []byte
@@ -47,10 +46,12 @@ type Frame struct {
 	InfiniBand bool
 	// Interface tells apart the places where the capture recorded frames. The number means nothing else.
 	Interface uint64
-	// Tunnels names what Unwrap took off, outermost first.
+	// Tunnels names the labels that were taken off, and what Unwrap took off, outermost first.
 	Tunnels []string
 
-	restored []byte // holds Network if Unwrap had to rewrite it
+	link        linkType
+	unknownLink bool
+	restored    []byte // holds Network if Unwrap had to rewrite it
 }
 
 // Reader reads the frames of a capture in order. All its errors but io.EOF match
@@ -61,30 +62,23 @@ type Reader struct {
 	frame Frame
 }
 
-var gzipMagic = []byte{0x1f, 0x8b}
+// Recognise reports whether a file that starts so is a capture. ERF takes 16 bytes to tell, and the
+// others take four. It does not look into a compressed file.
+func Recognise(start []byte) bool { return isPcap(start) || isPcapng(start) || isERF(start) }
 
-// Recognise reports whether a file that starts with these four bytes is a pcap
-// or pcapng capture. It does not look into gzip.
-func Recognise(start []byte) bool {
-	if len(start) < 4 {
-		return false
-	}
-	_, _, pcap := pcapMagic(start)
-	return pcap || be.Uint32(start) == sectionBlock
-}
+func isPcapng(start []byte) bool { return len(start) >= 4 && be.Uint32(start) == sectionBlock }
 
 // NewReader reads the capture's header.
 func NewReader(in io.Reader) (*Reader, error) {
 	const bufferLen = MaxRecord + 1<<16 // a whole record, with its header and options
 	r := &Reader{in: bufio.NewReaderSize(in, bufferLen)}
-	start, err := r.in.Peek(4)
-	if bytes.HasPrefix(start, gzipMagic) {
-		var unzipped *gzip.Reader
-		if unzipped, err = gzip.NewReader(r.in); err != nil {
+	start, err := r.in.Peek(erfHeaderLen) // the other formats have longer headers
+	if files.IsCompressed(start) {
+		if in, err = files.Decompress(r.in); err != nil {
 			return nil, r.explain(err)
 		}
-		r.in = bufio.NewReaderSize(unzipped, bufferLen)
-		start, err = r.in.Peek(4)
+		r.in = bufio.NewReaderSize(in, bufferLen)
+		start, err = r.in.Peek(erfHeaderLen)
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
@@ -92,10 +86,12 @@ func NewReader(in io.Reader) (*Reader, error) {
 	case len(start) == 0:
 		return nil, usage.Errorf("not a capture: it is empty; check that the program that writes it has started")
 	case !Recognise(start):
-		return nil, usage.Errorf("not a capture: it starts with %+q; expected pcap or pcapng, plain or gzipped, "+
-			"as `tcpdump -w` writes it", start)
-	case be.Uint32(start) == sectionBlock:
+		return nil, usage.Errorf("not a capture: it starts with %+q; expected pcap, as `tcpdump -w` writes it, "+
+			"pcapng or ERF, plain or packed with gzip or zstd", start[:min(4, len(start))])
+	case isPcapng(start):
 		r.next = (&pcapng{Reader: r}).record
+	case !isPcap(start):
+		r.next = r.erfRecord
 	default:
 		if err := r.startPcap(); err != nil {
 			return nil, err

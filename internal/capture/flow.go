@@ -1,6 +1,10 @@
 package capture
 
-import "github.com/google/gopacket/layers"
+import (
+	"github.com/google/gopacket/layers"
+
+	"github.com/rocegen/rocegen/internal/dta"
+)
 
 // Packet is the fields of an IP packet that name its flow. They point into the frame.
 type Packet struct {
@@ -21,21 +25,15 @@ type Content uint8
 const (
 	WholeFlow Content = iota
 	NotIP
-	// CutFlow is an IP packet whose captured part ends before its addresses or its ports do.
-	CutFlow
+	// UnknownLink is a frame of an interface whose link type cannot be read.
+	UnknownLink
+	// CutAddresses is an IP packet whose captured part ends before its addresses do.
+	CutAddresses
+	// CutPorts has its addresses and its length, and zeros in place of the ports that were not captured.
+	CutPorts
 )
 
-// HasPorts reports whether a protocol's header starts with two ports.
-func HasPorts(protocol layers.IPProtocol) bool {
-	const dccp = 33
-	switch protocol {
-	case layers.IPProtocolTCP, layers.IPProtocolUDP, dccp, layers.IPProtocolSCTP, layers.IPProtocolUDPLite:
-		return true
-	}
-	return false
-}
-
-// Packet fills p from the frame's outermost IP header, if it returns WholeFlow. A fragment other
+// Packet fills p from the frame's outermost IP header, if it returns WholeFlow or CutPorts. A fragment other
 // than the first has no ports.
 func (f *Frame) Packet(p *Packet) Content {
 	const ipv4Len, fragmentOffset = 20, 0x1fff
@@ -43,10 +41,12 @@ func (f *Frame) Packet(p *Packet) Content {
 	var header, length int
 	var first bool
 	switch {
+	case f.unknownLink:
+		return UnknownLink
 	case f.EtherType != etherTypeIPv4 && f.EtherType != etherTypeIPv6:
 		return NotIP
 	case len(b) < ipv4Len || f.EtherType == etherTypeIPv6 && len(b) < ipv6Len:
-		return CutFlow
+		return CutAddresses
 	case f.EtherType == etherTypeIPv4 && b[0] >= 0x45 && b[0] <= 0x4f:
 		*p = Packet{Addresses: b[12:ipv4Len], Protocol: layers.IPProtocol(b[9])}
 		header = int(b[0]&0xf) * 4
@@ -66,10 +66,14 @@ func (f *Frame) Packet(p *Packet) Content {
 	}
 	p.Length = length
 	if header < 0 {
-		return CutFlow
+		return CutPorts
 	}
-	if first && HasPorts(p.Protocol) && copy(p.Ports[:], skip(b[:min(len(b), length)], header)) < len(p.Ports) {
-		return CutFlow
+	if first && dta.HasPorts(uint8(p.Protocol)) {
+		ports := skip(b[:min(len(b), length)], header)
+		if len(ports) < len(p.Ports) {
+			return CutPorts
+		}
+		p.Ports = [4]byte(ports)
 	}
 	return WholeFlow
 }

@@ -7,6 +7,14 @@ import (
 
 var be, le = binary.BigEndian, binary.LittleEndian
 
+func isPcap(start []byte) bool {
+	if len(start) < 4 {
+		return false
+	}
+	_, _, is := pcapMagic(start)
+	return is
+}
+
 // pcapMagic returns the byte order of a pcap file and the unit of its fractions.
 func pcapMagic(b []byte) (binary.ByteOrder, time.Duration, bool) {
 	for _, order := range []binary.ByteOrder{le, be} {
@@ -31,20 +39,27 @@ func (r *Reader) startPcap() error {
 	if !link.known() {
 		return link.refuse()
 	}
+	swapped := order == binary.ByteOrder(be)
+	word := func(b []byte) uint32 { // a call of the interface would cost more than the rest of a record
+		if swapped {
+			return be.Uint32(b)
+		}
+		return le.Uint32(b)
+	}
 	r.next = func() error {
 		b, err := r.peek(recordHeaderLen)
 		if err != nil {
 			return err
 		}
-		captured := order.Uint32(b[8:])
+		captured := word(b[8:])
 		if captured > MaxRecord {
 			return r.damaged("a record length of %d bytes is past the limit of %d", captured, MaxRecord)
 		}
 		if b, err = r.take(recordHeaderLen + int(captured)); err != nil {
 			return err
 		}
-		r.frame.Time = time.Unix(int64(order.Uint32(b)), int64(order.Uint32(b[4:]))*int64(unit))
-		r.frame.set(link, b[recordHeaderLen:], int(order.Uint32(b[12:])))
+		r.frame.Time = time.Unix(int64(word(b)), int64(word(b[4:]))*int64(unit))
+		r.frame.set(link, b[recordHeaderLen:], int(word(b[12:])))
 		return nil
 	}
 	return nil

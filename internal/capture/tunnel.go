@@ -5,11 +5,29 @@ import (
 	"github.com/google/gopacket/layers"
 )
 
-// The UDP ports of VXLAN: the assigned one, and the default of Linux.
-const (
-	VXLANPort      = 4789
-	LinuxVXLANPort = 8472
-)
+// udpTunnel is a tunnel over UDP. enter takes its header off a datagram's payload, if that is one.
+type udpTunnel struct {
+	port  uint16
+	name  string
+	enter func(f *Frame, payload []byte) bool
+}
+
+var udpTunnels = []udpTunnel{
+	{4789, "vxlan", (*Frame).enterVXLAN},
+	{8472, "vxlan", (*Frame).enterVXLAN}, // the default of Linux
+	{4790, "vxlan-gpe", (*Frame).enterGPE},
+	{6081, "geneve", (*Frame).enterGeneve},
+	{6635, "udp", func(f *Frame, b []byte) bool { return f.enter(etherTypeMPLS, b) }},
+	{37008, "tzsp", (*Frame).enterTZSP},
+}
+
+// TunnelPorts returns the UDP ports of the tunnels that Unwrap takes off.
+func TunnelPorts() (ports []uint16) {
+	for _, t := range udpTunnels {
+		ports = append(ports, t.port)
+	}
+	return ports
+}
 
 const (
 	mostTunnels = 8
@@ -57,7 +75,7 @@ func (f *Frame) enterTunnel() string {
 	protocol, b := f.IPPayload()
 	switch protocol {
 	case layers.IPProtocolUDP:
-		return f.enterVXLAN(b)
+		return f.enterUDP(b)
 	case layers.IPProtocolGRE:
 		return f.enterGRE(b)
 	case layers.IPProtocolIPv6Routing:
@@ -75,6 +93,10 @@ func (f *Frame) enterProtocol(protocol layers.IPProtocol, b []byte) bool {
 		f.enterIP(b)
 	case protocolEthernet:
 		f.enterEthernet(b)
+	case layers.IPProtocolEtherIP:
+		f.enterEthernet(skip(b, 2))
+	case layers.IPProtocolMPLSInIP:
+		f.enter(etherTypeMPLS, b)
 	default:
 		return false
 	}
@@ -92,19 +114,49 @@ func (f *Frame) enterEthernet(b []byte) {
 	f.ethernet(b)
 }
 
-func (f *Frame) enterVXLAN(udp []byte) string {
+func (f *Frame) enterUDP(udp []byte) string {
 	if len(udp) < udpLen {
 		return ""
 	}
-	if port := be.Uint16(udp[2:]); port != VXLANPort && port != LinuxVXLANPort {
-		return ""
+	for _, t := range udpTunnels {
+		if t.port == be.Uint16(udp[2:]) && t.enter(f, udp[udpLen:]) {
+			return t.name
+		}
 	}
+	return ""
+}
+
+func (f *Frame) enterVXLAN(b []byte) bool {
 	var vxlan layers.VXLAN
-	if vxlan.DecodeFromBytes(udp[udpLen:], gopacket.NilDecodeFeedback) != nil {
-		return ""
+	return vxlan.DecodeFromBytes(b, gopacket.NilDecodeFeedback) == nil && f.enter(etherTypeBridged, vxlan.Payload)
+}
+
+func (f *Frame) enterGPE(b []byte) bool {
+	return len(b) >= 8 && f.enter(nextProtocols[b[3]], b[8:])
+}
+
+// enterGeneve does without gopacket, whose layer misreads long options and panics on a header that is cut.
+func (f *Frame) enterGeneve(b []byte) bool {
+	return len(b) >= 8 && b[0]>>6 == 0 && f.enter(be.Uint16(b[2:]), skip(b, 8+4*int(b[0]&0x3f)))
+}
+
+// enterTZSP passes the tagged fields with which a MikroTik mirrors an Ethernet frame.
+func (f *Frame) enterTZSP(b []byte) bool {
+	const version, ethernet, padding, end = 1, 1, 0, 1
+	if len(b) < 4 || b[0] != version || be.Uint16(b[2:]) != ethernet {
+		return false
 	}
-	f.enterEthernet(vxlan.Payload)
-	return "vxlan"
+	for b = b[4:]; len(b) >= 2; {
+		switch b[0] {
+		case end:
+			return f.enter(etherTypeBridged, b[1:])
+		case padding:
+			b = b[1:]
+		default:
+			b = skip(b, 2+int(b[1]))
+		}
+	}
+	return false
 }
 
 func (f *Frame) enterGRE(b []byte) string {
@@ -115,10 +167,6 @@ func (f *Frame) enterGRE(b []byte) string {
 		return ""
 	}
 	switch gre.Protocol {
-	case layers.EthernetTypeIPv4, layers.EthernetTypeIPv6:
-		f.enterIP(gre.Payload)
-	case layers.EthernetTypeTransparentEthernetBridging:
-		f.enterEthernet(gre.Payload)
 	case layers.EthernetTypeERSPAN:
 		if !gre.SeqPresent { // type I has no header of its own
 			f.enterEthernet(gre.Payload)
@@ -128,9 +176,8 @@ func (f *Frame) enterGRE(b []byte) string {
 		return "erspan2"
 	case etherTypeERSPAN3:
 		return f.enterERSPAN3(gre.Payload)
-	default:
-		return ""
 	}
+	f.enter(uint16(gre.Protocol), gre.Payload)
 	return "gre"
 }
 

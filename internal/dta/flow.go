@@ -13,12 +13,21 @@ type Flow struct {
 	Protocol uint8
 }
 
-// Key returns the flow's key. Stores depend on it for good.
+// Key returns the flow's key, in which the ports are 0 unless the protocol has ports. Stores depend on it for good.
 func (f *Flow) Key() uint32 {
+	var ports uint32
+	if HasPorts(f.Protocol) {
+		ports = uint32(f.Src.Port())<<16 | uint32(f.Dst.Port())
+	}
 	b, _ := f.Src.Addr().WithZone("").AppendBinary(make([]byte, 0, MaxFlowLen)) // it never fails
 	b, _ = f.Dst.Addr().WithZone("").AppendBinary(b)
-	b = be.AppendUint16(be.AppendUint16(b, f.Src.Port()), f.Dst.Port())
-	return FlowKey(append(b, f.Protocol))
+	return FlowKey(append(be.AppendUint32(b, ports), f.Protocol))
+}
+
+// HasPorts reports whether the header of an IP protocol starts with two ports.
+func HasPorts(protocol uint8) bool {
+	const tcp, udp, dccp, sctp, udpLite = 6, 17, 33, 132, 136
+	return protocol == tcp || protocol == udp || protocol == dccp || protocol == sctp || protocol == udpLite
 }
 
 // FlowKey returns the key of a flow's 13 or 37 bytes: source, destination, source port,

@@ -122,6 +122,7 @@ func Forms(frames [][]byte) map[string][]byte {
 		"plain":                  Pcap(frames...),
 		"big-endian nanoseconds": pcap(be, time.Nanosecond, 1, 1<<18, frames),
 		"gzip":                   Gzip(Pcap(frames...)),
+		"zstd":                   Zstd(Pcap(frames...)),
 		"pcapng":                 pcapng(frames),
 		"pcapng gzip":            Gzip(pcapng(frames)),
 		"raw":                    as(101, untagged),

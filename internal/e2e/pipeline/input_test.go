@@ -87,7 +87,7 @@ func TestReportsFromACapture(t *testing.T) {
 	labtest.Shell(t, nil, fmt.Sprintf("text2pcap -q -4 192.0.2.1,192.0.2.2 -u 1000,40040 %s %s && gzip -k %[2]s",
 		dump, path))
 	r.run(send, "--primitive keywrite --input",
-		path+".gz").OK("1 reports of other primitives, and 1 malformed").Delivered(3 + 1)
+		path+".gz").OK("1 frames of other primitives, 1 frames with a malformed").Delivered(3 + 1)
 	r.await("keywrite --input "+path, `{"key":3735928559,"found":true,"value":16909060}`,
 		`{"key":5,"found":true,"value":6}`)
 	r.run(send, "--primitive postcard --input", path).Fails(2, "no postcard report")

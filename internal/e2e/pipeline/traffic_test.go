@@ -131,7 +131,7 @@ func TestEachFlowOfRealTrafficHasTheBytesThatTsharkSums(t *testing.T) {
 			}
 		}
 	}
-	skipped := fmt.Sprintf(": %d frames that are not IP, and 0 packets", notIP)
+	skipped := fmt.Sprintf(": %d frames that are not IP", notIP)
 	r.run(send, "--primitive keyincrement -q 3 --traffic", path).OK(skipped)
 	check(1)
 	translator := translate(t, r.Sender)

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/netip"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
@@ -30,7 +32,7 @@ type packets struct {
 	data   [dta.MaxData]byte // zeros, and a length in the last four
 }
 
-// readCapture visits the reports of a pcap or pcapng capture, and counts the frames that it passes over.
+// readCapture visits the reports of a capture, and counts the frames that it passes over.
 func readCapture(in io.Reader, from *reading) error {
 	c := &packets{reading: from, reporters: map[netip.AddrPort]uint16{}, order: workload.Order{Mix: from.spec.Mix}}
 	if c.spec.Mix.Total() == 0 {
@@ -66,10 +68,10 @@ func (c *packets) datagram() error {
 	case d.Cut:
 		return c.fault("the report is cut short; capture again with a larger snap length")
 	case dta.ParseReport(d.Payload, r) != nil:
-		c.stats.Malformed++
+		c.stats.Skipped[Malformed]++
 		return nil
 	case r.Primitive != c.spec.Primitive && !c.spec.AnyPrimitive:
-		c.stats.Others++
+		c.stats.Skipped[OtherPrimitive]++
 		return nil
 	}
 	if err := c.meet(r.Primitive); err != nil {
@@ -102,7 +104,7 @@ func (c *packets) reporterOf(source netip.AddrPort) uint16 {
 	case known:
 	case len(c.reporters) == MostReporters:
 		c.stats.MoreReporters = true
-		flow := dta.Flow{Src: source}
+		flow := dta.Flow{Src: source, Protocol: unix.IPPROTO_UDP}
 		return 1 + uint16(flow.Key()%MostReporters)
 	default:
 		number = 1 + uint16(len(c.reporters))
@@ -117,11 +119,16 @@ func (c *packets) packet() error {
 	var packet capture.Packet
 	switch c.frame.Packet(&packet) {
 	case capture.NotIP:
-		c.stats.NotIP++
+		c.stats.Skipped[NotIP]++
 		return nil
-	case capture.CutFlow:
-		c.stats.Cut++
+	case capture.UnknownLink:
+		c.stats.Skipped[UnknownLink]++
 		return nil
+	case capture.CutAddresses:
+		c.stats.Skipped[CutAddresses]++
+		return nil
+	case capture.CutPorts:
+		c.stats.CutBeforePorts++
 	case capture.WholeFlow:
 	}
 	p := c.order.Next()

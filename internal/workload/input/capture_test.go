@@ -48,9 +48,10 @@ var traffic = []struct {
 	{name: "ARP", frame: "0806 0001 0800 0604 0001"},
 	{name: "the wrong version", frame: "0800 6500 0014 0000 0000 4001 0000" + ends4},
 	{name: "cut in the addresses", frame: "0800 4500 05dc 0000 4000 4006 0000 c0000205 c0"},
-	{name: "cut in the ports", frame: "0800 4500 05dc 0000 4000 4006 0000" + ends4 + "04d2 00"},
-	{name: "padding in place of ports", frame: "0800 4500 0014 0000 4000 4006 0000" + ends4 + "00000000"},
-	{name: "cut in an extension", frame: "86dd 60000000 0100 00 40" + ends6 + "06"},
+	{"cut in the ports", "0800 4500 05dc 0000 4000 4006 0000" + ends4 + "04d2 00", ends4 + "0000 0000 06", 1500},
+	{"padding in place of ports", "0800 4500 0014 0000 4000 4006 0000" + ends4 + "01020304", ends4 + "0000 0000 06",
+		20},
+	{"cut in an extension", "86dd 60000000 0100 00 40" + ends6 + "06", ends6 + "0000 0000 00", 296},
 }
 
 func trafficFrames() (frames [][]byte) {
@@ -79,8 +80,9 @@ func TestEachIPPacketIsAReport(t *testing.T) {
 		return nil
 	})
 	told := strings.Join(stats.Remarks(&File{}, &spec), "; ")
-	if err != nil || stats.Reports != [dta.Write]uint64{dta.KeyIncrement: 6, dta.Append: 3} ||
-		!strings.Contains(told, "2 frames that are not IP, and 4 packets that are cut") {
+	if err != nil || stats.Reports != [dta.Write]uint64{dta.KeyIncrement: 8, dta.Append: 4} ||
+		!strings.Contains(told, "2 frames that are not IP, 1 frames that are cut before their addresses") ||
+		!strings.Contains(told, "3 packets that are cut before their ports") {
 		t.Errorf("%+v, %v: %s", stats, err, told)
 	}
 	if _, err := parse(strings.NewReader(clean), spec); !strings.Contains(fmt.Sprint(err), "not a capture") {
@@ -95,7 +97,7 @@ func FuzzTraffic(f *testing.F) {
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		ignore := func(*dta.Report) error { return nil }
 		stats, err := Parse(bytes.NewReader(capturetest.Pcap(frame)), Spec{Traffic: true}, ignore)
-		if err != nil || stats.Reports[dta.KeyWrite]+stats.NotIP+stats.Cut != 1 {
+		if err != nil || stats.Reports[dta.KeyWrite]+stats.Skipped[NotIP]+stats.Skipped[CutAddresses] != 1 {
 			t.Errorf("%+v, %v", stats, err)
 		}
 	})

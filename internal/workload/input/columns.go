@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -9,7 +10,8 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// Columns names the columns, or the members of JSON, that take the place of key, value and time.
+// Columns names the columns, or the members of JSON, that take the place of key, value and time. A number
+// is a column's position from 1, and =TEXT stands for a column that has TEXT in every row.
 type Columns struct {
 	// Key is one column, or the FlowColumns of a flow.
 	Key         []string
@@ -22,19 +24,35 @@ func (c *Columns) Named() bool { return len(c.Key) > 0 || c.Value != "" || c.Tim
 // CheckKey says what is wrong with the key's columns.
 func (c *Columns) CheckKey() error {
 	if n := len(c.Key); n > 1 && n != FlowColumns {
-		return fmt.Errorf("%d columns are no key; name one, or the five of a flow: %s",
-			n, strings.Join(partNames[:], ", "))
+		return fmt.Errorf("%d columns are no key; name one, or the five of a flow: %s; "+
+			"a constant such as =tcp stands for a column that the file lacks",
+			n, strings.Join(roleNames[roleFlow:], ", "))
 	}
+	var seen []string
 	for i, name := range c.Key {
-		name = columnName([]byte(name))
-		if name == "" {
+		switch name = columnName([]byte(name)); {
+		case name == "":
 			return fmt.Errorf("name %d is empty", i+1)
-		}
-		if slices.ContainsFunc(c.Key[:i], func(other string) bool { return columnName([]byte(other)) == name }) {
+		case name == "0":
+			return fmt.Errorf("name %d is 0, and positions count from 1", i+1)
+		case slices.Contains(seen, name) && !isConstant(name):
 			return fmt.Errorf("%q is named twice", name)
 		}
+		seen = append(seen, name)
 	}
 	return nil
+}
+
+func columnName(field []byte) string { return strings.ToLower(string(bytes.Trim(field, "# "))) }
+
+func isConstant(name string) bool { return strings.HasPrefix(name, "=") }
+
+// position returns the column that a name gives by its number, or 0.
+func position(name string) int {
+	if n, isNumber := plainNumber([]byte(name)); isNumber {
+		return int(min(n, MaxLine))
+	}
+	return 0
 }
 
 // role is what a column means.
@@ -51,40 +69,68 @@ const (
 	roles    = roleFlow + FlowColumns
 )
 
-// columnNames returns the name of each role's column, which is "" for a role that is not read.
-func (s *Spec) columnNames() (names [roles]string) {
-	names = [roles]string{
-		roleKey: "key", roleList: "list", roleHop: "hop", roleValue: cmp.Or(s.Columns.Value, "value"),
-		rolePrimitive: "primitive",
-	}
-	if s.Speed > 0 {
-		names[roleTime] = cmp.Or(s.Columns.Time, "time")
-	}
-	if key := s.Columns.Key; len(key) == FlowColumns {
-		names[roleKey] = ""
-		copy(names[roleFlow:], key)
-	} else if len(key) == 1 {
-		names[roleKey] = key[0]
-	}
-	for i, name := range names {
-		names[i] = columnName([]byte(name))
-	}
-	return names
+// roleNames are for messages, and up to roleFlow the default names of the columns.
+var roleNames = [roles]string{
+	"key", "list", "hop", "value", "time", "primitive",
+	"source", "destination", "source port", "destination port", "protocol",
 }
 
-// keyRoles returns those of a key that is not in the column of lists.
-func (s *Spec) keyRoles() []role {
-	if len(s.Columns.Key) == FlowColumns {
-		return []role{roleFlow, roleFlow + 1, roleFlow + 2, roleFlow + 3, roleFlow + 4}
+// use takes the names of the roles from the columns. A role that is not read has none.
+func (r *rows) use(c Columns) {
+	r.spec.Columns = c
+	r.names = [roles]string{}
+	copy(r.names[:roleFlow], roleNames[:])
+	r.names[roleValue] = cmp.Or(c.Value, r.names[roleValue])
+	r.names[roleTime] = cmp.Or(c.Time, r.names[roleTime])
+	if r.spec.Speed == 0 {
+		r.names[roleTime] = ""
 	}
-	return []role{roleKey}
+	if len(c.Key) == FlowColumns {
+		r.names[roleKey] = ""
+		copy(r.names[roleFlow:], c.Key)
+	} else {
+		copy(r.names[roleKey:], c.Key)
+	}
+	for i, name := range r.names {
+		r.names[i] = columnName([]byte(name))
+		r.constants[i] = cell{}
+		if isConstant(r.names[i]) {
+			r.constants[i].text = []byte(r.names[i][1:])
+		}
+	}
+	r.cells = r.constants
+	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive.Traits())
+	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
+	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly &&
+		!slices.ContainsFunc(distinct, isConstant)
+}
+
+// fit chooses the columns for a file that has those names. They are its exporter's where the user has
+// named no key and the file has none. It returns what to tell the user of that, or "".
+func (r *rows) fit(names []string) (choice string) {
+	var c Columns
+	r.exporter, c = recognise(names)
+	r.use(r.given)
+	if r.exporter == noExporter || len(r.given.Key) > 0 || slices.Contains(names, r.names[r.wanted[0]]) {
+		return ""
+	}
+	r.use(Columns{Key: c.Key, Value: cmp.Or(r.given.Value, c.Value), Time: cmp.Or(r.given.Time, c.Time)})
+	choice = fmt.Sprintf("has the columns of %s: the key is %s", r.exporter.name, strings.Join(c.Key, ","))
+	for _, other := range r.wanted[FlowColumns:] {
+		choice += fmt.Sprintf(", the %s is %s", roleNames[other], r.names[other])
+	}
+	return choice
 }
 
 // rolesOf returns the roles of a primitive's rows in their default order, and those of them that are read.
 func (s *Spec) rolesOf(traits *dta.Traits) (all, wanted []role) {
-	all = s.keyRoles()
-	if traits.Lists && len(s.Columns.Key) == 0 {
+	switch {
+	case len(s.Columns.Key) == FlowColumns:
+		all = []role{roleFlow, roleFlow + 1, roleFlow + 2, roleFlow + 3, roleFlow + 4}
+	case traits.Lists && len(s.Columns.Key) == 0:
 		all = []role{roleList}
+	default:
+		all = []role{roleKey}
 	}
 	keys := len(all)
 	if traits.Paths {
@@ -98,4 +144,22 @@ func (s *Spec) rolesOf(traits *dta.Traits) (all, wanted []role) {
 		return all, all[:keys]
 	}
 	return all, all
+}
+
+func (r *rows) namesOf(some []role) (names []string) {
+	for _, role := range some {
+		names = append(names, r.names[role])
+	}
+	return names
+}
+
+// listed returns the names of some roles for a message.
+func (r *rows) listed(some []role) string { return strings.Join(r.namesOf(some), ",") }
+
+// label returns what a message calls the cell of a role.
+func (r *rows) label(of role) string {
+	if name := r.names[of]; !isConstant(name) && position(name) == 0 {
+		return name
+	}
+	return roleNames[of]
 }

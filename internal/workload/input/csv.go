@@ -2,8 +2,10 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,8 +15,6 @@ const (
 	// delimiters are tried in this order. The comma comes late, since beside one of
 	// the others it is part of a number.
 	delimiters = "\t;|, "
-	// mostTitles is how many lines may stand above the header.
-	mostTitles = 100
 	// mostSpanned is how many lines one row may have in its quoted cells.
 	mostSpanned = 1000
 )
@@ -41,12 +41,11 @@ type table struct {
 	// rowCells counts the fields with the empty ones that were dropped.
 	rowCells int
 	joined   []byte
-}
-
-// title is a line above the first row. It is passed over if a header follows it, or if it looks nothing like a row.
-type title struct {
-	number int
-	text   []byte
+	// last is the highest column that is used, and ends has where the cells up to it end.
+	last int
+	ends []int
+	// isExport says that a title had an exporter's columns, and hasRows that a row has followed the header.
+	isExport, hasRows bool
 }
 
 // split cuts a row into trimmed fields, and drops the empty ones at its end. It
@@ -73,11 +72,7 @@ func (t *table) split(row []byte, delimiter byte) (closed bool) {
 		if !more {
 			end = len(row) - quoted
 		}
-		field := bytes.TrimSpace(row[:quoted+end])
-		if n := len(field); n > 1 && field[0] == field[n-1] && (field[0] == '"' || field[0] == '\'') {
-			field = bytes.TrimSpace(field[1 : n-1])
-		}
-		t.fields = append(t.fields, field)
+		t.fields = append(t.fields, bare(row[:quoted+end]))
 		row = row[min(len(row), quoted+end+1):]
 	}
 	t.rowCells = len(t.fields)
@@ -86,6 +81,51 @@ func (t *table) split(row []byte, delimiter byte) (closed bool) {
 	}
 	if delimiter == ' ' { // spaces cannot mark an empty cell
 		t.rowCells = len(t.fields)
+	}
+	return true
+}
+
+// bare takes the spaces and the quotes off a field.
+func bare(field []byte) []byte {
+	n := len(field)
+	if n > 0 && field[0]-'0' <= 'z'-'0' && field[n-1]-'0' <= 'z'-'0' {
+		return field
+	}
+	field = bytes.TrimSpace(field)
+	if n := len(field); n > 1 && field[0] == field[n-1] && (field[0] == '"' || field[0] == '\'') {
+		return bytes.TrimSpace(field[1 : n-1])
+	}
+	return field
+}
+
+// pickPlain fills the cells from a line that has no quotes and as many cells as the header, and reports
+// whether it is such a line. An export has dozens of columns, and most of them are only counted.
+func (t *table) pickPlain(line []byte) bool {
+	const each = 0x0101010101010101
+	delimiter := []byte{t.delimiter}
+	unnamed := t.headerCells - t.width // these cells must be empty
+	if t.delimiter == ' ' || t.last > t.width || bytes.Count(line, delimiter)+1 != t.headerCells ||
+		bytes.IndexByte(line, '"') >= 0 || unnamed > 0 && bytes.Count(line[len(line)-unnamed:], delimiter) != unnamed {
+		return false
+	}
+	ends := append(t.ends[:0], -1)
+	at := 0
+	for ; len(ends) <= t.last && at+wordLen <= len(line); at += wordLen {
+		word := binary.LittleEndian.Uint64(line[at:]) ^ uint64(t.delimiter)*each
+		// This has the top bit of each byte that is 0.
+		for found := ^(word&(0x7f*each) + 0x7f*each | word) & (0x80 * each); found != 0; found &= found - 1 {
+			ends = append(ends, at+bits.TrailingZeros64(found)/8)
+		}
+	}
+	for ; len(ends) <= t.last; at++ {
+		if at == len(line) || line[at] == t.delimiter {
+			ends = append(ends, at)
+		}
+	}
+	t.ends = ends
+	for _, role := range t.used {
+		c := &t.cells[role]
+		c.text = bare(line[ends[c.column-1]+1 : ends[c.column]])
 	}
 	return true
 }
@@ -121,12 +161,37 @@ func (t *table) line(line []byte) error {
 			return err
 		}
 	}
-	if t.isComment(line) {
+	if t.footer == 0 && t.pickPlain(line) {
+		if err := t.emit(number); !isFault(err) {
+			t.hasRows = true
+			return err
+		}
+	}
+	// A first column that is not read may hold any text, so there only a line that is no row is a remark.
+	isFirst := func(r role) bool { return t.cells[r].column == 1 }
+	if line[0] == '#' && slices.ContainsFunc(t.used, isFirst) && remark.Match(line) {
 		return nil
 	}
-	if err := t.splitRow(line); err != nil || len(t.fields) == 0 || t.repeatsHeader() || t.inFooter() {
+	if err := t.splitRow(line); err != nil || len(t.fields) == 0 || t.inFooter() {
 		return err
 	}
+	if t.lines.number > number {
+		line = t.joined
+	}
+	t.pick()
+	err := t.checkWidth(number, line)
+	if err == nil {
+		err = t.emit(number)
+	}
+	if isFault(err) && t.passOver(line) {
+		return nil
+	}
+	t.hasRows = true
+	return err
+}
+
+// checkWidth refuses a row whose cells may stand in the wrong columns.
+func (t *table) checkWidth(number int, line []byte) error {
 	if len(t.fields) > t.width && t.header == nil {
 		return at(number, t.width+1, "the row has %d cells where %s were expected; "+
 			"write numbers without commas, and name further columns in a header row",
@@ -142,8 +207,7 @@ func (t *table) line(line []byte) error {
 		return at(number, 1, "%.30q looks like one number with commas; write keys without them, "+
 			"or name the columns in a header row", line)
 	}
-	t.pick()
-	return t.emit(number)
+	return nil
 }
 
 // shortRow refuses a row that has fewer cells than the header. Any of them may be the missing one, which
@@ -157,10 +221,19 @@ func (t *table) shortRow(number int) error {
 		"missing; %s", t.rowCells, t.headerCells, advice)
 }
 
-// assign gives a role its column, from 1.
+// assign gives a role its column, from 1. A constant has none.
 func (t *table) assign(to role, column int) {
-	t.cells[to].column = column
-	t.used = append(t.used, to)
+	if len(t.used) == 0 {
+		t.last = 0
+	}
+	if column > 0 {
+		t.cells[to].column = column
+		t.used = append(t.used, to)
+		t.last = max(t.last, column)
+	}
+	if t.delimiter == ' ' && t.given.Named() {
+		t.numeric = false // the bulk reader cannot pass over a cell among spaces
+	}
 }
 
 // pick fills the cells from the fields.
@@ -174,47 +247,50 @@ func (t *table) pick() {
 	}
 }
 
-// inFooter reports whether the row that was split last is one of those with which nfdump
-// ends an export: a remark if it is empty, a title, the names of some totals, and the totals.
-func (t *table) inFooter() bool {
-	const titled, named = 2, 1
-	last := len(t.fields) - 1
-	isAlone := func(text string) bool {
-		return string(t.fields[last]) == text && len(bytes.Join(t.fields[:last], nil)) == 0
-	}
+// totalsLabel matches the first text of a row of totals.
+var totalsLabel = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
+
+// passOver reports whether a line that is no report is no fault either, and counts it if it is a row.
+func (t *table) passOver(line []byte) bool {
+	first := t.fields[slices.IndexFunc(t.fields, func(field []byte) bool { return len(field) > 0 })]
 	switch {
+	case remark.Match(line) && (t.rowCells != t.headerCells || !t.hasDigits() || !bytes.HasPrefix(first, []byte("# "))):
+	case totalsLabel.Match(first) && !startsNumber(t.cells[t.wanted[0]].text):
+		t.stats.Skipped[Totals]++
 	case t.header == nil:
 		return false
-	case t.footer == named,
-		t.footer == titled && slices.ContainsFunc(t.fields, func(name []byte) bool { return string(name) == "flows" }):
-		t.footer--
-		return true
-	case isAlone("Summary"):
-		t.footer = titled
-		return true
-	}
-	t.footer = 0
-	return isAlone("No matching flows")
-}
-
-// isComment reports whether a line is a comment. A spreadsheet's #N/A or ### is not one, and neither is a row whose
-// first column is unwanted, since that column may hold any text.
-func (t *table) isComment(line []byte) bool {
-	isFirst := func(r role) bool { return t.cells[r].column == 1 }
-	return line[0] == '#' && (len(line) == 1 || line[1] == ' ' || line[1] == '#') &&
-		slices.ContainsFunc(t.used, isFirst) && !bytes.HasPrefix(line, []byte("###"))
-}
-
-func (t *table) repeatsHeader() bool {
-	if len(t.fields) != len(t.header) || slices.ContainsFunc(t.used, t.holdsNumber) {
+	case string(first) == "Summary" && !t.hasDigits():
+		t.footer = 2
+	case string(first) == "No matching flows", slices.Equal(t.headerNames(line), t.header):
+	case t.names[roleFlow] != "" && !t.hasRows && !t.hasDigits():
+		t.stats.Skipped[Units]++
+	default:
 		return false
 	}
-	return slices.EqualFunc(t.fields, t.header, func(field []byte, name string) bool {
-		return columnName(field) == name
-	})
+	return true
 }
 
-func (t *table) holdsNumber(r role) bool { return startsNumber(t.fields[t.cells[r].column-1]) }
+// inFooter reports whether the row that was split last is one of the two that follow nfdump's
+// "Summary": the names of some totals, and the totals.
+func (t *table) inFooter() bool {
+	switch {
+	case t.footer == 2 && slices.ContainsFunc(t.fields, func(name []byte) bool { return string(name) == "flows" }):
+	case t.footer == 1:
+		t.stats.Skipped[Totals]++
+	default:
+		t.footer = 0
+		return false
+	}
+	t.footer--
+	return true
+}
+
+// hasDigits reports whether a cell that was picked starts as a number or an address does.
+func (t *table) hasDigits() bool {
+	return slices.ContainsFunc(t.used, func(r role) bool {
+		return startsNumber(t.cells[r].text) && string(t.cells[r].text) != "-"
+	})
+}
 
 func startsNumber(text []byte) bool {
 	return len(text) > 0 && strings.IndexByte("0123456789+-.", text[0]) >= 0

@@ -2,15 +2,17 @@ package input
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"net"
 	"net/netip"
-	"strings"
+	"unsafe"
 
-	"github.com/google/gopacket/layers"
+	"golang.org/x/sys/unix"
 
-	"github.com/rocegen/rocegen/internal/capture"
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
@@ -33,15 +35,6 @@ const (
 	FlowColumns
 )
 
-var partNames = [FlowColumns]string{"source", "destination", "source port", "destination port", "protocol"}
-
-// protocols has the names that exports use in place of a number.
-var protocols = map[string]uint8{
-	"icmp": 1, "igmp": 2, "ipip": 4, "tcp": 6, "udp": 17, "dccp": 33, "ipv6": 41, "rsvp": 46, "gre": 47, "esp": 50,
-	"ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112,
-	"l2tp": 115, "sctp": 132, "udplite": 136,
-}
-
 // ParseKey reads a key as the input's columns are read: a number, or a flow.
 func ParseKey(text string) (key Key, err error) {
 	err = key.parse("key", bytes.TrimSpace([]byte(text)))
@@ -59,7 +52,7 @@ func (k *Key) parse(what string, text []byte) error {
 	}
 	parts, err := splitFlow(text)
 	if err == nil {
-		_, err = k.setFlow(&parts)
+		_, err = k.setFlow(&parts, noExporter)
 	}
 	if err != nil {
 		return fmt.Errorf("the %s %.120q is no flow: %w", what, text, err)
@@ -67,7 +60,7 @@ func (k *Key) parse(what string, text []byte) error {
 	return nil
 }
 
-func splitFlow(text []byte) (parts [FlowColumns][]byte, _ error) {
+func splitFlow(text []byte) (parts [FlowColumns]cell, _ error) {
 	ends, protocol, hasProtocol := bytes.Cut(text, []byte("/"))
 	source, destination, hasEnds := bytes.Cut(ends, []byte("-"))
 	form := func() error {
@@ -85,33 +78,36 @@ func splitFlow(text []byte) (parts [FlowColumns][]byte, _ error) {
 			return parts, fmt.Errorf("%.60q is ambiguous, as its last part may be a port or belong to the address; "+
 				"put an IPv6 address in brackets, as in [2001:db8::5]:1234", end)
 		}
-		parts[partSource+i] = end[:colon]
-		parts[partSourcePort+i] = end[colon+1:]
+		parts[partSource+i].text = end[:colon]
+		parts[partSourcePort+i].text = end[colon+1:]
 	}
-	parts[partProtocol] = bytes.TrimSpace(protocol)
+	parts[partProtocol].text = bytes.TrimSpace(protocol)
 	return parts, nil
 }
 
-// setFlow reads the parts of a flow, and with an error returns the one at fault. A protocol
-// that has no ports may leave them empty.
-func (k *Key) setFlow(parts *[FlowColumns][]byte) (fault int, _ error) {
-	protocol, err := parseProtocol(parts[partProtocol])
+// setFlow reads the parts of a flow, and with an error returns the one at fault. Where a protocol has no
+// ports, each tool puts something else in their place, which is not read.
+func (k *Key) setFlow(parts *[FlowColumns]cell, e *exporter) (fault int, _ error) {
+	protocol, err := e.parseProtocol(parts[partProtocol].text)
 	if err != nil {
 		return partProtocol, err
 	}
 	var ends [2]netip.AddrPort
 	for i := range ends {
-		addr, err := parseAddress(partNames[partSource+i], parts[partSource+i])
+		addr, err := parseAddress(partSource+i, parts[partSource+i].text)
 		if err != nil {
 			return partSource + i, err
 		}
-		var port [2]byte
-		if text := parts[partSourcePort+i]; len(text) > 0 || capture.HasPorts(layers.IPProtocol(protocol)) {
-			if err := parseNumber(port[:], partNames[partSourcePort+i], text); err != nil {
+		var port uint16
+		if dta.HasPorts(protocol) {
+			if port, err = e.parsePort(partSourcePort+i, parts[partSourcePort+i].text, protocol); err != nil {
 				return partSourcePort + i, err
 			}
 		}
-		ends[i] = netip.AddrPortFrom(addr, binary.BigEndian.Uint16(port[:]))
+		ends[i] = netip.AddrPortFrom(addr, port)
+	}
+	if protocol == unix.IPPROTO_ICMP && ends[0].Addr().Is6() && !startsNumber(parts[partProtocol].text) {
+		protocol = unix.IPPROTO_ICMPV6 // Zeek has one name for both
 	}
 	if ends[0].Addr().Is4() != ends[1].Addr().Is4() {
 		return partDestination, fmt.Errorf("one of %v and %v is IPv4 and the other IPv6",
@@ -123,12 +119,14 @@ func (k *Key) setFlow(parts *[FlowColumns][]byte) (fault int, _ error) {
 	return 0, nil
 }
 
-func parseAddress(what string, text []byte) (netip.Addr, error) {
+func parseAddress(part int, text []byte) (netip.Addr, error) {
+	what := roleNames[roleFlow+role(part)]
 	bare := text
 	if n := len(text); n > 1 && text[0] == '[' && text[n-1] == ']' {
 		bare = text[1 : n-1]
 	}
-	addr, err := netip.ParseAddr(string(bare))
+	// A copy would be an allocation for each address. Only the error would keep the text, and that is dropped.
+	addr, err := netip.ParseAddr(unsafe.String(unsafe.SliceData(bare), len(bare)))
 	switch {
 	case err != nil || addr.Zone() != "":
 		return addr, fmt.Errorf("the %s %.60q is no IPv4 or IPv6 address; write one without padding or a zone",
@@ -140,17 +138,53 @@ func parseAddress(what string, text []byte) (netip.Addr, error) {
 	return addr, nil
 }
 
-func parseProtocol(text []byte) (uint8, error) {
-	if len(text) == 0 {
-		return 0, errors.New("the protocol is missing; a row has all five parts of its flow")
+// services reads the host's table of ports, as the tool that named them did.
+var services = net.Resolver{PreferGo: true}
+
+func (e *exporter) parsePort(part int, text []byte, protocol uint8) (uint16, error) {
+	if n, plain := plainNumber(text); plain && n <= math.MaxUint16 {
+		return uint16(n), nil
 	}
-	if startsNumber(text) {
+	network, common := map[uint8]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp"}[protocol]
+	if len(text) == 0 && (e.namesPorts || !common) { // few tools know the ports of the other protocols
+		return 0, nil
+	}
+	what := roleNames[roleFlow+role(part)]
+	if e.namesPorts && !startsNumber(text) {
+		port, err := services.LookupPort(context.Background(), network, string(text))
+		if err != nil {
+			return 0, fmt.Errorf("the %s %.30q is not in /etc/services; export numbers, as `ra -n` does", what, text)
+		}
+		return uint16(port), nil
+	}
+	var port [2]byte
+	err := parseNumber(port[:], what, text)
+	return binary.BigEndian.Uint16(port[:]), err
+}
+
+func (e *exporter) parseProtocol(text []byte) (uint8, error) {
+	if n, plain := plainNumber(text); plain && n <= math.MaxUint8 {
+		return uint8(n), nil
+	}
+	var buffer [16]byte
+	name := buffer[:copy(buffer[:], text)]
+	for i, c := range name {
+		if c-'A' <= 'Z'-'A' {
+			name[i] = c - 'A' + 'a'
+		}
+	}
+	if number, known := e.protocols[string(name)]; known {
+		return number, nil
+	}
+	switch number, known := protocols[string(name)]; {
+	case known:
+		return number, nil
+	case len(text) == 0:
+		return 0, errors.New("the protocol is missing; a row has all five parts of its flow")
+	case startsNumber(text):
 		var number [1]byte
 		err := parseNumber(number[:], "protocol", text)
 		return number[0], err
-	}
-	if number, known := protocols[strings.ToLower(string(text))]; known {
-		return number, nil
 	}
 	return 0, fmt.Errorf("the protocol %.30q is unknown; write its number, or a name such as tcp, udp or icmp", text)
 }

@@ -116,7 +116,7 @@ func TestFlowExportsAreReadAsTheyAre(t *testing.T) {
 }
 
 func TestFaultsOfNamedColumns(t *testing.T) {
-	timed := Spec{Speed: 1}
+	timed := replays
 	for _, c := range []struct {
 		spec       Spec
 		text, want string

@@ -3,6 +3,7 @@ package input
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,57 +11,95 @@ import (
 	"github.com/rocegen/rocegen/internal/option"
 )
 
-// begin looks at a line before the columns are known, and reports whether it is
-// the first row.
+// mostTitles is how many lines may stand above the header.
+const mostTitles = 100
+
+// remark matches a comment, a spreadsheet's hint, and what Zeek writes around its rows. A spreadsheet's #N/A
+// or ### is none.
+var remark = regexp.MustCompile(
+	`^"?(#$|# |##[^#]|##$|sep=|#(separator|set_separator|empty_field|unset_field|path|open|close|types)\b)`)
+
+// title is a line above the first row. It is passed over if a header follows it, or if it looks nothing like a row.
+type title struct {
+	number int
+	text   []byte
+}
+
+// begin looks at a line before the columns are known, and reports whether it is the first row.
 func (t *table) begin(line []byte) (isRow bool, err error) {
+	here := title{t.lines.number, bytes.Clone(line)}
 	if column := bytes.IndexByte(line, 0); column >= 0 {
-		return false, at(t.lines.number, column+1,
-			"this is not text in UTF-8, or in UTF-16 with a byte-order mark; "+
-				"the input is CSV, JSON Lines, or a pcap or pcapng capture")
+		return false, at(here.number, column+1, "this is not text in UTF-8, or in UTF-16 with a byte-order mark; "+
+			"the input is CSV, JSON Lines, or a capture")
 	}
 	for _, t.delimiter = range []byte(delimiters) {
-		if found, err := t.readHeader(line); found || err != nil {
-			return false, err
+		if names := t.headerNames(line); !t.byPosition() && t.isHeader(names) {
+			return false, t.takeHeader(here, names)
 		}
+		t.isExport = t.isExport || t.exporter != noExporter
 	}
+	t.use(t.given)
+	t.exporter = noExporter
 	t.delimiter = delimiterOf(line)
 	if t.split(line, t.delimiter) && len(t.fields) == 0 {
 		return false, nil
 	}
-	if t.needsHeader() || !t.fieldsAreNumbers() {
-		t.titles = append(t.titles, title{t.lines.number, bytes.Clone(line)})
-		if len(t.titles) > mostTitles {
+	if t.needsHeader() || !t.isRow() {
+		if t.titles = append(t.titles, here); len(t.titles) > mostTitles {
 			return false, t.end()
 		}
 		return false, nil
 	}
-	delimiter := t.delimiter
-	width := min(len(t.all), len(t.fields))
-	err = t.checkTitles()
-	t.delimiter = delimiter
-	t.width = width
-	t.assignInOrder()
+	t.width = min(len(t.all), len(t.fields))
+	if t.byPosition() {
+		t.width, t.headerCells = t.rowCells, t.rowCells
+		for i, title := range slices.Backward(t.titles) {
+			names := t.headerNames(title.text)
+			if t.pick(); !t.hasDigits() && !remark.Match(title.text) && t.isHeader(names) {
+				below := t.titles[i+1:]
+				err = t.takeHeader(title, names)
+				t.titles = below
+				break
+			}
+		}
+	}
+	if err == nil {
+		err = t.checkTitles()
+	}
+	t.begun = true
 	t.titles = nil
 	return true, err
 }
 
-// needsHeader reports whether the columns cannot be told by their order.
-func (t *table) needsHeader() bool { return t.spec.Columns.Named() || t.spec.Speed > 0 }
-
-func (t *table) assignInOrder() {
-	t.begun = true
-	t.used = nil
-	for i, role := range t.wanted {
-		t.assign(role, i+1)
-	}
+// byPosition reports whether the user has given no column that is read by its name.
+func (t *table) byPosition() bool {
+	return !slices.ContainsFunc(t.namesOf(t.wanted), func(n string) bool { return position(n) == 0 && !isConstant(n) })
 }
 
-// fieldsAreNumbers reports whether the line that was split last starts with a key, and a number for each other
-// wanted column.
-func (t *table) fieldsAreNumbers() bool {
-	notNumber := func(field []byte) bool { return parseNumber(t.data[:], "", field) != nil }
-	return len(t.fields) >= len(t.wanted) && (!notNumber(t.fields[0]) || new(Key).parse("", t.fields[0]) == nil) &&
-		!slices.ContainsFunc(t.fields[1:len(t.wanted)], notNumber)
+// needsHeader reports whether the columns cannot be told by their order.
+func (t *table) needsHeader() bool {
+	return (t.given.Named() || t.spec.Speed > 0 || t.isExport) && !t.byPosition()
+}
+
+// isRow gives the roles their columns as a file without a header has them, and reports whether the line
+// that was split last then has a key and numbers.
+func (t *table) isRow() bool {
+	t.used = nil
+	for i, role := range t.wanted {
+		if t.byPosition() {
+			t.assign(role, position(t.names[role]))
+		} else {
+			t.assign(role, i+1)
+		}
+	}
+	t.pick()
+	if t.names[roleFlow] != "" {
+		_, err := t.setKey()
+		return err == nil || t.noFlow() != noReason
+	}
+	isNumber := func(r role) bool { return r == roleTime || parseNumber(t.data[:], "", t.cells[r].text) == nil }
+	return (isNumber(t.wanted[0]) || new(Key).parse("", t.cells[t.wanted[0]].text) == nil) &&
+		!slices.ContainsFunc(t.wanted[1:], func(r role) bool { return !isNumber(r) })
 }
 
 // delimiterOf guesses the delimiter of input that has no header.
@@ -76,11 +115,14 @@ func delimiterOf(line []byte) byte {
 	return ','
 }
 
-// headerNames returns the names in a line, if that is a header with the present delimiter.
+// headerNames splits a line as a header with the present delimiter, and returns its names.
 func (t *table) headerNames(line []byte) (names []string) {
-	line = bytes.TrimPrefix(line, []byte("#fields\t")) // Zeek's label is no column
 	if !t.split(bytes.TrimPrefix(line, []byte("# ")), t.delimiter) {
 		return nil
+	}
+	if len(t.fields) > 0 && string(t.fields[0]) == "#fields" { // Zeek's label is no column
+		t.fields = t.fields[1:]
+		t.rowCells--
 	}
 	for _, field := range t.fields {
 		names = append(names, columnName(field))
@@ -88,77 +130,78 @@ func (t *table) headerNames(line []byte) (names []string) {
 	return names
 }
 
-// required returns the roles that a header with those names must have. Where each row
-// tells its primitive, that leaves out what only some of them need.
-func (t *table) required(names []string) []role {
-	if !slices.Contains(names, t.names[rolePrimitive]) {
-		return t.wanted
+// columnOf returns that of a role among the names of a header, from 1, or else 0.
+func (t *table) columnOf(r role, names []string) int {
+	if n := position(t.names[r]); n > 0 && n <= len(names) {
+		return n
+	} else if n > 0 || t.names[r] == "" {
+		return 0
 	}
-	lists := !slices.Contains(names, t.names[roleKey]) && slices.Contains(names, t.names[roleList])
-	_, wanted := t.spec.rolesOf(&dta.Traits{Lists: lists})
-	return wanted
+	return 1 + slices.Index(names, t.names[r])
 }
 
-// missing returns the required roles that a header lacks.
+// missing fits the columns to a header, and returns the roles that it lacks. Where each row tells its
+// primitive, that leaves out what only some of them need.
 func (t *table) missing(names []string) []role {
-	return slices.DeleteFunc(slices.Clone(t.required(names)), func(r role) bool {
-		return slices.Contains(names, t.names[r])
+	t.fit(names)
+	wanted := t.wanted
+	if t.columnOf(rolePrimitive, names) > 0 {
+		_,
+			wanted = t.spec.rolesOf(&dta.Traits{Lists: t.columnOf(roleKey, names) == 0 &&
+			t.columnOf(roleList, names) > 0})
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), func(r role) bool {
+		return t.columnOf(r, names) > 0 || isConstant(t.names[r])
 	})
 }
 
-// readHeader takes the columns from a line that names them all.
-func (t *table) readHeader(line []byte) (found bool, _ error) {
-	names := t.headerNames(line)
-	mixed := slices.Contains(names, t.names[rolePrimitive])
-	unknown := func(name string) bool {
-		return !slices.Contains(t.namesOf(t.all), name) && (!mixed || !slices.Contains(t.names[:], name))
-	}
-	if len(t.missing(names)) > 0 {
-		return false, nil
-	}
-	if t.delimiter == ' ' && slices.ContainsFunc(names, unknown) {
-		if !t.spec.Columns.Named() {
-			return false, nil // the line is a sentence
-		}
-		t.numeric = false // the bulk reader cannot pass over a cell among spaces
-	}
+// isHeader reports whether the names have all the columns. Among spaces and other words, the default
+// names are only a sentence.
+func (t *table) isHeader(names []string) bool {
+	unknown := func(name string) bool { return !slices.Contains(t.names[:], name) }
+	return len(t.missing(names)) == 0 &&
+		(t.delimiter != ' ' || t.spec.Columns.Named() || !slices.ContainsFunc(names, unknown))
+}
+
+// takeHeader takes the columns from the line that was split last.
+func (t *table) takeHeader(line title, names []string) error {
+	t.tell(t.fit(names))
+	t.used = nil
 	for r := range roles {
-		name := t.names[r]
-		column := slices.Index(names, name)
-		if name == "" || column < 0 || !mixed && !slices.Contains(t.wanted, r) {
+		column := t.columnOf(r, names)
+		if column == 0 || t.columnOf(rolePrimitive, names) == 0 && !slices.Contains(t.wanted, r) {
 			continue
 		}
-		if again := slices.Index(names[column+1:], name); again >= 0 {
-			return true, at(t.lines.number, column+again+2,
-				"two columns are named %s; rename the one that is not meant", name)
+		if again := slices.Index(names[column:], t.names[r]); again >= 0 {
+			return at(line.number, column+again+1, "two columns are named %s; rename the one that is not meant",
+				t.names[r])
 		}
-		t.assign(r, column+1)
+		t.assign(r, column)
 	}
 	t.begun = true
 	t.header = names
-	t.width = len(names)
-	t.headerCells = t.rowCells
+	t.width, t.headerCells = len(names), t.rowCells
 	t.titles = nil
-	return true, nil
+	return nil
 }
 
-// checkTitles is for input without a header. A line that was passed over must not
-// be a row with a fault, nor a header with other names.
+// checkTitles is for the lines above the first row that no header follows. None may be a row with a fault,
+// nor a header with other names.
 func (t *table) checkTitles() error {
 	for _, title := range t.titles {
 		delimiter := delimiterOf(title.text)
 		closed := t.split(title.text, delimiter)
 		digits := slices.ContainsFunc(t.fields, startsNumber)
 		switch {
-		case bytes.HasPrefix(title.text, []byte("# ")), bytes.HasPrefix(title.text, []byte("sep=")):
+		case remark.Match(title.text):
 		case !closed:
 			return at(title.number, len(t.fields)+1, "the quote that opens here is not closed")
-		case delimiter == ' ' && !startsNumber(t.fields[0]) && (len(t.fields) > len(t.all) || !digits): // it is prose
-		case len(t.fields) == 1 && !digits && len(t.wanted) > 1:
+		case delimiter == ' ' && !startsNumber(t.fields[0]) && (len(t.fields) > len(t.all) || !digits) &&
+			len(t.fields) != t.headerCells: // it is prose
+		case !digits && (len(t.fields) == 1 && len(t.wanted) > 1 || t.byPosition()):
 		case !digits && len(t.fields) > 1:
 			return t.noHeader(title)
 		default:
-			t.assignInOrder()
 			t.pick()
 			return t.emit(title.number) // which fails, or the line would have been a row
 		}
@@ -168,36 +211,8 @@ func (t *table) checkTitles() error {
 
 func (t *table) noHeader(first title) error {
 	return at(first.number, 1, "%.60q is neither a row of numbers nor a header with the columns %s; "+
-		"rename the columns, name them with %v and %v, or check the primitive",
+		"give the names or positions of the columns with %v and %v, or check the primitive",
 		first.text, t.listed(t.wanted), option.KeyColumns, option.ValueColumn)
-}
-
-// noColumn names what is missing from the line that comes nearest to being the header.
-func (t *table) noColumn() error {
-	var best title
-	var bestNames []string
-	fewest := len(t.wanted) + 1
-	for _, title := range t.titles {
-		for _, t.delimiter = range []byte(delimiters) {
-			names := t.headerNames(title.text)
-			wider := title.number == best.number && t.delimiter != ' ' && len(names) > len(bestNames)
-			if missing := len(t.missing(names)); missing < fewest || missing == fewest && wider {
-				fewest = missing
-				best = title
-				bestNames = names
-			}
-		}
-	}
-	lacking := t.missing(bestNames)
-	if len(lacking) == 0 { // among spaces and other words
-		return t.noHeader(best)
-	}
-	advice := ""
-	if lacking[0] == roleTime && t.spec.Columns.Time == "" {
-		advice = fmt.Sprintf("; %v needs it, or another that %v names", option.Speed, option.TimeColumn)
-	}
-	return at(best.number, 1, "no column is named %.60q; the header has %.300q%s",
-		t.names[lacking[0]], strings.Join(bestNames, ","), advice)
 }
 
 // end says what is wrong with input that has had neither a header nor a row.
@@ -205,9 +220,34 @@ func (t *table) end() error {
 	if len(t.titles) == 0 {
 		return nil
 	}
-	if t.needsHeader() {
-		return t.noColumn()
+	// The line that comes nearest to being the header has the most of the columns, and then the most names.
+	var best title
+	var bestNames []string
+	most := -1
+	for _, title := range t.titles {
+		for _, t.delimiter = range []byte(delimiters) {
+			names := t.headerNames(title.text)
+			missing := len(t.missing(names))
+			wider := title.number == best.number && t.delimiter != ' ' && len(names) > len(bestNames)
+			if found := len(t.wanted) - missing; found > most || found == most && wider {
+				most, best, bestNames = found, title, names
+			}
+		}
 	}
+	lacking := t.missing(bestNames)
+	if len(lacking) > 0 && t.needsHeader() {
+		flag := map[role]*option.Row{roleValue: option.ValueColumn, roleTime: option.TimeColumn}[lacking[0]]
+		advice := ""
+		if flag != nil {
+			advice = fmt.Sprintf("; %v takes another name, or a position", flag)
+		}
+		return at(best.number, 1, "no column is named %.60q; the header has %.300q%s",
+			t.names[lacking[0]], strings.Join(bestNames, ","), advice)
+	}
+	if t.use(t.given); t.needsHeader() {
+		return t.noHeader(best)
+	}
+	t.isRow()
 	if err := t.checkTitles(); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package input owns reading reports from what users have: CSV as people save it,
-// JSON Lines, and captures of DTA reports or of any traffic, gzipped or not, from a
+// JSON Lines, and captures of DTA reports or of any traffic, compressed or not, from a
 // file or a pipe. Memory grows only by a checksum for each 64 KiB of a file. An error
 // in the input names the place, and matches usage.Err.
 package input
@@ -8,7 +8,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -46,7 +45,9 @@ type Spec struct {
 	Traffic bool
 	Mix     workload.Mix
 	// Speed, if not 0, keeps the timing of the input, so many times as fast.
-	Speed     float64
+	Speed float64
+	// TimeUnit, if not 0, is that of the numbers in a column of times.
+	TimeUnit  time.Duration
 	Reporters Reporters
 }
 
@@ -98,11 +99,10 @@ type Stats struct {
 	Capture bool
 	// Reports counts those that were visited, by primitive.
 	Reports [dta.NumStored]uint64
-	// Others are the reports of other primitives, and Malformed a capture's
-	// datagrams to the report port that are no reports.
-	Others, Malformed uint64
-	// NotIP and Cut are the frames of ordinary traffic that had no flow to give.
-	NotIP, Cut uint64
+	// Skipped counts the rows and frames that gave no report.
+	Skipped [reasons]uint64
+	// CutBeforePorts counts the packets of ordinary traffic that have the ports 0 because theirs were not captured.
+	CutBeforePorts uint64
 	// Backwards counts the reports whose time is before that of an earlier one.
 	Backwards uint64
 	// Span is how long a replay should have taken, and Overrun how much longer it took.
@@ -117,6 +117,8 @@ type File struct {
 	Name string
 	// Regular says that it can be read more than once, and so checked beforehand.
 	Regular bool
+	// Notice, if set, is told during the first reading how the file is understood.
+	Notice func(text string)
 
 	path   string
 	offset int64 // where standard input stood
@@ -149,7 +151,7 @@ func (f *File) ReadKeys(ctx context.Context, spec Spec, v Visitor) (Stats, error
 	var refused error
 	s := f.open(ctx, v.Pause)
 	spec.KeysOnly = true
-	r := &reading{spec: spec}
+	r := f.newReading(spec)
 	r.visit = func(report *dta.Report) error {
 		r.stats.Reports[report.Primitive]++
 		r.key.Number = report.Key
@@ -174,7 +176,7 @@ func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batche
 		return v.Pause()
 	}
 	s := f.open(ctx, pause)
-	r := &reading{spec: spec}
+	r := f.newReading(spec)
 	if v.Meet != nil {
 		r.widthOf = func(p dta.Primitive) (width int, _ error) {
 			if s.stopped = pause(); s.stopped == nil {
@@ -224,6 +226,22 @@ type reading struct {
 	// await, if set, waits for the time of the next report.
 	await  func(due clock.Time) error
 	replay replay
+	// notice, if set, takes the rest of a sentence that starts with the file's name.
+	notice func(text string)
+}
+
+func (f *File) newReading(spec Spec) *reading {
+	r := &reading{spec: spec}
+	if f.Notice != nil && f.passes == 1 {
+		r.notice = func(text string) { f.Notice(f.Name + " " + text) }
+	}
+	return r
+}
+
+func (r *reading) tell(text string) {
+	if r.notice != nil && text != "" {
+		r.notice(text)
+	}
 }
 
 // meet is told the primitive of the next report.
@@ -254,14 +272,15 @@ func (r *reading) readInto(from io.Reader, out *batcher) error {
 func (r *reading) read(from io.Reader) error {
 	in := bufio.NewReaderSize(from, MaxLine)
 	start, err := peek(in)
-	if bytes.HasPrefix(start, []byte{0x1f, 0x8b}) {
-		if from, err = gzip.NewReader(in); err != nil {
-			return fmt.Errorf("unpack it with gzip: %w", err)
+	if files.IsCompressed(start) {
+		if from, err = files.Decompress(in); err != nil {
+			return err
 		}
 		in = bufio.NewReaderSize(from, MaxLine)
 		start, err = peek(in)
 	}
-	isCapture := capture.Recognise(start)
+	arrived, _ := in.Peek(in.Buffered())
+	isCapture := capture.Recognise(arrived)
 	switch {
 	case err != nil:
 	case isCapture && r.spec.Columns.Named():

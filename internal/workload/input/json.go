@@ -20,30 +20,62 @@ func (r *rows) object(line []byte, number int) error {
 		return at(number, max(1, int(syntax.Offset)),
 			"%v; JSON Lines has one whole object on each line, as `jq -c .` writes it", err)
 	}
-	clear(r.cells[:])
-	start := bytes.IndexByte(line, '{') + 1
-	for {
-		colon := start + tokenEnd(line[start:])
-		if line[colon] != ':' {
-			return r.emit(number) // the object is empty
-		}
-		end := colon + 1 + tokenEnd(line[colon+1:])
-		name := unquote(line[start:colon])
+	if !r.hasObjects {
+		r.hasObjects = true
+		var names []string
+		eachMember(line, 0, nil, func(path []byte, _ cell, _ bool) bool {
+			names = append(names, strings.ToLower(string(path)))
+			return len(path) < longestPath
+		})
+		r.tell(r.fit(names))
+		r.nests = strings.Contains(strings.Join(r.names[:], ""), ".")
+		r.numeric = r.numeric && !r.nests // to the bulk reader, an inner object is fixed text
+	}
+	r.cells = r.constants
+	var err error
+	var isInner [roles]bool
+	eachMember(line, 0, nil, func(path []byte, value cell, inner bool) bool {
 		for role := range roles {
-			known := r.names[role]
-			if known == "" || !strings.EqualFold(known, string(name)) {
+			name := r.names[role]
+			if len(name) != len(path) || name == "" || !strings.EqualFold(name, string(path)) {
 				continue
 			}
-			value := bytes.TrimLeft(line[colon+1:end], " \t")
-			column := end - len(value) + 1
-			if r.cells[role].column != 0 && r.isRead(role) {
-				return at(number, column, "the object has two members named %s; remove one", known)
+			seen := r.cells[role].column != 0
+			if seen && inner == isInner[role] && r.isRead(role) && err == nil {
+				err = at(number, value.column, "the object has two members named %s; remove one", name)
 			}
-			r.cells[role] = cell{unquote(value), column}
+			if !seen || !inner {
+				r.cells[role], isInner[role] = value, inner
+			}
 		}
+		return r.nests && len(path) < longestPath
+	})
+	if err != nil {
+		return err
+	}
+	return r.emit(number)
+}
+
+// longestPath bounds how deep the members of inner objects are looked for.
+const longestPath = 256
+
+// eachMember visits the members of the first object from start on, in valid JSON. Where visit returns true,
+// it goes on with those of an inner object, whose paths are the outer name, a dot and their own.
+func eachMember(line []byte, start int, outer []byte, visit func(path []byte, value cell, inner bool) bool) {
+	for end := start + bytes.IndexByte(line[start:], '{'); line[end] != '}'; {
 		start = end + 1
-		if line[end] == '}' {
-			return r.emit(number)
+		colon := start + tokenEnd(line[start:])
+		if line[colon] != ':' {
+			return // the object is empty
+		}
+		end = colon + 1 + tokenEnd(line[colon+1:])
+		path := unquote(line[start:colon])
+		if outer != nil {
+			path = slices.Concat(outer, path)
+		}
+		value := bytes.TrimLeft(line[colon+1:end], " \t")
+		if visit(path, cell{unquote(value), end - len(value) + 1}, outer != nil) && value[0] == '{' {
+			eachMember(line, colon, slices.Concat(path, []byte(".")), visit)
 		}
 	}
 }

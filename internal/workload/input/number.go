@@ -26,6 +26,9 @@ var (
 // parseNumber fills to with a number, big-endian. what names it in an error.
 func parseNumber(to []byte, what string, text []byte) error {
 	n, plain := plainNumber(text)
+	if !plain { // many tools write counts as floats
+		n, plain = plainNumber(bytes.TrimSuffix(text, []byte(".0")))
+	}
 	if plain && (len(to) >= 8 || n>>(8*len(to)) == 0) {
 		for i := len(to) - 1; i >= 0; i-- {
 			to[i] = byte(n)

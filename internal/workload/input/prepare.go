@@ -43,7 +43,7 @@ func Prepare(ctx context.Context, o *scenario.Options, l scenario.Load, reporter
 		Primitive: dta.PrimitiveOf(o.Primitive), AnyPrimitive: o.Primitive == "", Sizes: dta.SizesOf(o),
 		Lists: max(1, o.Lists), Columns: Columns{Key: l.KeyColumns, Value: l.ValueColumn, Time: l.TimeColumn},
 		Traffic: l.Traffic != "", Mix: p.Generated.Mix, Speed: l.Speed, Reporters: reporters,
-		MaxValue: dta.HighestValue(o),
+		MaxValue: dta.HighestValue(o), TimeUnit: timeUnits[l.TimeUnit],
 	}
 	if err := cmp.Or(checkLoad(&l, &spec), checkFile(&l, &spec)); err != nil || path == "" {
 		return p, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // replay follows the times of an input.
@@ -35,17 +36,24 @@ func (r *reading) reach(when time.Time) error {
 		return nil
 	}
 	p.latest = when
-	if r.await == nil {
+	if r.spec.Speed == 0 {
 		return nil
 	}
 	const longest = 1 << 62
 	r.stats.Span = time.Duration(min(float64(when.Sub(p.first))/r.spec.Speed, longest))
+	if r.await == nil {
+		return nil
+	}
 	due := p.start.Add(r.stats.Span)
 	if due > p.now {
 		p.now = clock.Now()
 	}
 	if due <= p.now {
 		return nil
+	}
+	const noticeable = 10 * time.Second
+	if wait := due.Sub(p.now); wait > noticeable { // of a file, the check has told the whole time
+		r.tell(fmt.Sprintf("has its next report in %v", wait.Round(time.Second)))
 	}
 	return r.await(due)
 }
@@ -75,33 +83,48 @@ func sleepUntil(ctx context.Context, due clock.Time) error {
 	return ctx.Err()
 }
 
+var (
+	timeUnits = map[scenario.TimeUnit]time.Duration{
+		scenario.Seconds: time.Second, scenario.Milliseconds: time.Millisecond,
+		scenario.Microseconds: time.Microsecond, scenario.Nanoseconds: time.Nanosecond,
+	}
+	unitNames = map[time.Duration]string{
+		time.Second: "seconds", time.Millisecond: "milliseconds", time.Microsecond: "microseconds",
+		time.Nanosecond: "nanoseconds",
+	}
+)
+
 // timeLayouts are tried in turn. Each also takes a fraction of a second.
 var timeLayouts = []string{
 	"2006-01-02T15:04:05", time.RFC3339, "2006-01-02T15:04:05Z0700",
 	"2006/01/02T15:04:05", time.TimeOnly,
 }
 
-// parseTime reads seconds, or a time that starts with the year or the hour.
-func parseTime(text []byte) (time.Time, error) {
+// parseTime reads a number of units, a time that starts with the year or the hour, or one of the exporter's layouts.
+func parseTime(text []byte, unit time.Duration, dates []string) (time.Time, error) {
 	if len(text) == 0 {
 		return time.Time{}, fmt.Errorf("the time is missing; with %v every row needs one", option.Speed)
 	}
 	if bytes.IndexByte(text, ':') >= 0 {
-		for _, layout := range timeLayouts {
-			if when, err := time.Parse(layout, strings.Replace(string(text), " ", "T", 1)); err == nil {
-				return when, nil
+		joined := strings.Replace(string(text), " ", "T", 1)
+		for _, layouts := range [][]string{timeLayouts, dates} {
+			for _, layout := range layouts {
+				if when, err := time.Parse(layout, joined); err == nil {
+					return when, nil
+				}
 			}
 		}
 	}
 	const year2286 = 1e10
 	seconds, err := strconv.ParseFloat(string(text), 64)
+	seconds /= float64(time.Second / unit)
 	switch {
 	case err != nil || !startsNumber(text):
-		return time.Time{}, fmt.Errorf("the time %.60q is neither seconds, such as 1.25, "+
+		return time.Time{}, fmt.Errorf("the time %.60q is neither a number, such as 1.25, "+
 			"nor a date and time, such as 2030-01-02 15:04:05.25", text)
 	case math.Abs(seconds) >= year2286:
-		return time.Time{}, fmt.Errorf("the time %.60q is too large for seconds, and its unit is not known; "+
-			"write seconds, with a fraction", text)
+		return time.Time{}, fmt.Errorf("the time %.60q is too large for %s; give its unit with %v",
+			text, unitNames[unit], option.TimeUnit)
 	}
 	whole, fraction := math.Modf(seconds) // exact to a quarter of a microsecond since 1970
 	return time.Unix(int64(whole), int64(math.Round(fraction*1e9))), nil

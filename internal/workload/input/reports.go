@@ -3,15 +3,18 @@ package input
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Reports is an input as the workload of a run.
@@ -19,6 +22,7 @@ type Reports struct {
 	file     *File
 	options  Options
 	stripped bool
+	counts   scenario.InputCounts
 
 	// What the check of a regular file found.
 	stats            Stats
@@ -48,8 +52,15 @@ func Open(ctx context.Context, path string, o Options) (*Reports, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Notice == nil {
+		o.Notice = func(string) {}
+	}
+	file.Notice = o.Notice
 	r := &Reports{file: file, options: o}
-	return r, r.check(ctx)
+	if err = r.check(ctx); err == nil && file.Regular && o.Speed > 0 {
+		file.Notice(fmt.Sprintf("the replay of %s will take %v", file.Name, r.stats.Span.Round(time.Millisecond)))
+	}
+	return r, err
 }
 
 func (r *Reports) check(ctx context.Context) (err error) {
@@ -120,10 +131,20 @@ func (r *Reports) Each(ctx context.Context, v Batches) error {
 	for _, remark := range stats.Remarks(r.file, &r.options.Spec) {
 		r.options.Notice(remark)
 	}
-	if err == nil && slices.Max(stats.Reports[:]) == 0 {
+	r.counts = stats.counts()
+	if err = cmp.Or(err, stats.CheckNotEmpty(r.file, &r.options.Spec)); err == nil &&
+		slices.Max(stats.Reports[:]) == 0 {
 		r.options.Notice(r.file.Name + " holds no reports")
 	}
 	return err
+}
+
+// Counts returns what the last Each or Hold left out. Generated reports, which have no file, leave out nothing.
+func (r *Reports) Counts() scenario.InputCounts {
+	if r == nil {
+		return scenario.InputCounts{}
+	}
+	return r.counts
 }
 
 // Name returns that of the file, without its directory.

@@ -2,11 +2,15 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
@@ -22,38 +26,34 @@ type cell struct {
 // rows makes reports out of cells.
 type rows struct {
 	*reading
-	names [roles]string
+	// given is the columns as the user named them. Those of the spec are the ones in use.
+	given    Columns
+	exporter *exporter
+	names    [roles]string
 	// all has the roles of the spec's primitive in their default order, and wanted those
 	// that are read.
 	all, wanted []role
-	cells       [roles]cell
-	report      dta.Report
-	data        [dta.MaxData]byte
+	// constants has the cells that are the same in every row, and else empty ones.
+	cells, constants [roles]cell
+	report           dta.Report
+	data             [dta.MaxData]byte
 	// widest has the lengths that the values so far needed, where the spec leaves them open.
 	widest dta.Sizes
 	// numeric says that each wanted column has one role, which is to hold a number.
 	numeric bool
 	// exemplary says that the present line was a report, and that others of its form need no further look.
 	exemplary bool
+	// hasObjects says that the input is JSON Lines, and nests that a name may be that of an inner member.
+	hasObjects, nests bool
+	// stopped is the error of meet, which is no fault of a row.
+	stopped error
 }
 
 func newRows(from *reading) *rows {
-	r := &rows{reading: from, names: from.spec.columnNames()}
-	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive.Traits())
-	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
-	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly
+	r := &rows{reading: from, given: from.spec.Columns, exporter: noExporter}
+	r.use(r.given)
 	return r
 }
-
-func (r *rows) namesOf(some []role) (names []string) {
-	for _, role := range some {
-		names = append(names, r.names[role])
-	}
-	return names
-}
-
-// listed returns the names of some roles for a message.
-func (r *rows) listed(some []role) string { return strings.Join(r.namesOf(some), ",") }
 
 // emit visits the report in r.cells.
 func (r *rows) emit(line int) error {
@@ -66,18 +66,22 @@ func (r *rows) emit(line int) error {
 		r.report.Primitive = p
 	}
 	if r.spec.KeysOnly && r.report.Primitive != r.spec.Primitive {
-		r.stats.Others++
+		r.stats.Skipped[OtherPrimitive]++
 		return nil
 	}
-	if err := r.meet(r.report.Primitive); err != nil {
-		return err
-	}
 	if role, err := r.fill(); err != nil {
+		if r.stopped != nil {
+			return err
+		}
+		if reason := r.noReport(role); reason != noReason {
+			r.stats.Skipped[reason]++
+			return nil
+		}
 		return at(line, max(1, r.cells[role].column), "%v", err)
 	}
 	if r.spec.Speed > 0 {
 		c := r.cells[roleTime]
-		when, err := parseTime(c.text)
+		when, err := parseTime(c.text, cmp.Or(r.spec.TimeUnit, r.exporter.unit, time.Second), r.exporter.dates)
 		if err != nil {
 			return at(line, max(1, c.column), "%v", err)
 		}
@@ -106,6 +110,9 @@ func (r *rows) fill() (role, error) {
 	if role, err := r.setKey(); err != nil || r.spec.KeysOnly {
 		return role, err
 	}
+	if r.stopped = r.meet(r.report.Primitive); r.stopped != nil {
+		return roleValue, r.stopped
+	}
 	if r.report.Primitive.Traits().Paths {
 		if err := r.setHop(); err != nil {
 			return roleHop, err
@@ -123,24 +130,20 @@ func (r *rows) text(of role) ([]byte, error) {
 		return text, nil
 	}
 	_, wanted := r.spec.rolesOf(r.report.Primitive.Traits())
-	return nil, fmt.Errorf("the %s is missing; a row has %s", r.names[of], r.listed(wanted))
+	return nil, fmt.Errorf("the %s is missing; a row has %s", r.label(of), r.listed(wanted))
 }
 
 func (r *rows) setKey() (from role, err error) {
 	lists := r.report.Primitive.Traits().Lists
 	from = r.keyRole(lists)
 	if from == roleFlow {
-		var parts [FlowColumns][]byte
-		for i := range parts {
-			parts[i] = r.cells[roleFlow+role(i)].text
-		}
-		if part, err := r.key.setFlow(&parts); err != nil {
+		if part, err := r.key.setFlow(r.flowCells(), r.exporter); err != nil {
 			return roleFlow + role(part), err
 		}
 	} else {
 		text, err := r.text(from)
 		if err == nil {
-			err = r.key.parse(r.names[from], text)
+			err = r.key.parse(r.label(from), text)
 		}
 		if err != nil {
 			return from, err
@@ -190,6 +193,11 @@ func (r *rows) setValue() error {
 	if err != nil {
 		return err
 	}
+	if r.exporter.doubles && bytes.IndexByte(text, 'E') > 0 && bytes.IndexByte(text, '+') < 0 {
+		if n, err := strconv.ParseFloat(string(text), 64); err == nil {
+			text = strconv.AppendFloat(nil, n, 'f', -1, 64)
+		}
+	}
 	p := r.report.Primitive
 	traits := p.Traits()
 	open := p.Sized() && r.spec.Sizes.Of(p) == 0
@@ -199,7 +207,7 @@ func (r *rows) setValue() error {
 	}
 	for {
 		r.report.Data = r.data[:layout.Width()]
-		err := parseNumber(r.report.Data, r.names[roleValue], text)
+		err := parseNumber(r.report.Data, r.label(roleValue), text)
 		switch longer := layout.Size + 4; {
 		case err == nil || !errors.Is(err, errTooLarge) || longer > traits.MaxSize:
 			return err
@@ -213,6 +221,41 @@ func (r *rows) setValue() error {
 	}
 }
 
-func columnName(field []byte) string {
-	return strings.ToLower(string(bytes.Trim(field, "# ")))
+func (r *rows) flowCells() *[FlowColumns]cell { return (*[FlowColumns]cell)(r.cells[roleFlow:]) }
+
+// noReport returns why a row is no report, given the role that could not be read. A damaged row has noReason.
+func (r *rows) noReport(failed role) Reason {
+	value := r.cells[roleValue]
+	switch {
+	case r.names[roleFlow] == "":
+	case failed >= roleFlow:
+		return r.noFlow()
+	case failed == roleValue && (string(value.text) == "-" || value.column == 0 && r.exporter.omitsUnset):
+		return NoValue
+	}
+	return noReason
+}
+
+// noFlow returns what a row is whose five cells are no flow. A damaged row has noReason.
+func (r *rows) noFlow() Reason {
+	parts := r.flowCells()
+	protocol := strings.ToLower(string(parts[partProtocol].text))
+	if reason, known := noProtocols[protocol]; known {
+		return reason
+	}
+	if mac, _ := net.ParseMAC(string(parts[partSource].text)); len(mac) == 6 {
+		return NotIP
+	}
+	for part, c := range parts[:partProtocol] {
+		if text := string(c.text); text != "" && text != "-" && (text != "0" || part < partSourcePort) {
+			return noReason
+		}
+	}
+	switch {
+	case protocol != "" && r.cells[roleFlow+partProtocol].column != 0, string(parts[partSource].text) == "-":
+		return NoData
+	case startsNumber(r.cells[roleValue].text):
+		return Totals
+	}
+	return noReason
 }

@@ -2,24 +2,12 @@ package input
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
-
-	"github.com/rocegen/rocegen/internal/dta"
 )
 
 func TestARowWithMissingCellsIsRightOrRefused(t *testing.T) {
-	named := func(key, value string) Spec {
-		return Spec{Primitive: dta.KeyIncrement, Columns: Columns{Key: strings.Split(key, ","), Value: value}}
-	}
-	file := func(name string) string {
-		text, err := os.ReadFile("testdata/" + name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(text)
-	}
+	file := func(name string) string { return testdata(t, name) }
 	regular := strings.Repeat("1|2|3|\n", 20) // enough for the bulk reader
 	for _, c := range []struct {
 		spec       Spec
@@ -29,7 +17,7 @@ func TestARowWithMissingCellsIsRightOrRefused(t *testing.T) {
 			"line 3, column 8: the row has only 7 of the header's 9 cells"},
 		{export, file("cut-last-line.csv"), "line 3, column 7: the row has only 6 of the header's 8 cells"},
 		{named("id.orig_h,id.resp_h,id.orig_p,id.resp_p,proto", "orig_ip_bytes"), file("fields-prefix.log"),
-			fmt.Sprintf("3966884577/0=%016x 368299532/0=%016x <nil>", 1400, 800)},
+			fmt.Sprintf("3966884577/0=%08x 368299532/0=%08x <nil>", 1400, 800)},
 		{named("a", "b"), "label:\ta\tb\tc\n1\t2\t3\n", "line 2, column 4"},
 		{named("a", "b"), "a b c\n1 2 3\n1   3 \n", "line 3, column 3"},
 		{keys, "time,key,value\n5,1,2\n1,2\n", "line 3, column 3"},

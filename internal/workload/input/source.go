@@ -2,7 +2,6 @@ package input
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 
@@ -46,7 +45,7 @@ func (s *source) close(refused, err error) error {
 		return refused
 	case s.stopped != nil:
 		return s.stopped
-	case errors.As(err, new(*placeError)):
+	case isFault(err):
 		return usage.Errorf("%s, %w", s.file.Name, err)
 	case err != nil:
 		return usage.Errorf("%s: %w", s.file.Name, err)

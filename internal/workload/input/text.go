@@ -20,7 +20,7 @@ type lines struct {
 }
 
 // next returns a line that is valid until the next call, or io.EOF.
-func (l *lines) next() ([]byte, error) {
+func (l *lines) next() (line []byte, _ error) {
 	l.number++
 	l.line = l.line[:0]
 	for {
@@ -30,11 +30,11 @@ func (l *lines) next() ([]byte, error) {
 			return nil, err // the part of a line before a failure is no row
 		}
 		b, _ := l.in.Peek(l.in.Buffered()) // neither this nor Discard reads
-		end := 0
-		for end < len(b) && b[end] != '\n' && b[end] != '\r' {
-			end++
+		end := lineEnd(b)
+		if line = b[:end]; len(l.line) > 0 || end == len(b) { // else it need not be copied
+			l.line = append(l.line, line...)
+			line = l.line
 		}
-		l.line = append(l.line, b[:end]...)
 		if len(l.line) > MaxLine {
 			return nil, at(l.number, 1, "the line is longer than the limit of 64 KiB; the input has one report a line")
 		}
@@ -46,8 +46,30 @@ func (l *lines) next() ([]byte, error) {
 		}
 	}
 	// Files that were joined have a byte-order mark inside, and DOS ends one with ^Z.
-	return bytes.TrimSuffix(bytes.TrimPrefix(l.line, []byte("\ufeff")), []byte{0x1a}), nil
+	return bytes.TrimSuffix(bytes.TrimPrefix(line, []byte("\ufeff")), []byte{0x1a}), nil
 }
+
+// lineEnd returns the index of the first LF or CR, or else the length of b. It searches piece by piece, as a
+// file may have only one of the two.
+func lineEnd(b []byte) int {
+	const pieceLen = 512
+	for at := 0; at < len(b); at += pieceLen {
+		piece := b[at:min(len(b), at+pieceLen)]
+		lf := bytes.IndexByte(piece, '\n')
+		if lf >= 0 {
+			piece = piece[:lf]
+		}
+		if cr := bytes.IndexByte(piece, '\r'); cr >= 0 {
+			return at + cr
+		} else if lf >= 0 {
+			return at + lf
+		}
+	}
+	return len(b)
+}
+
+// isFault reports whether an error is the input's, and not that of whoever takes the reports.
+func isFault(err error) bool { return err != nil && errors.As(err, new(*placeError)) }
 
 // at returns an error at a line and a column, which both count from 1.
 func at(line, column int, format string, args ...any) error {
@@ -60,7 +82,6 @@ func readText(in io.Reader, from *reading) error {
 	l := &lines{in: bufio.NewReaderSize(in, MaxLine)}
 	t := &table{rows: r, lines: l}
 	regular := &bulk{spec: &r.spec, out: r.direct}
-	var isJSON bool
 	for {
 		r.exemplary = false
 		line, err := l.next()
@@ -71,15 +92,14 @@ func readText(in io.Reader, from *reading) error {
 		}
 		switch trimmed := bytes.TrimSpace(line); {
 		case len(trimmed) == 0:
-		case isJSON || !t.begun && startsJSON(trimmed):
-			isJSON = true
+		case r.hasObjects || !t.begun && startsJSON(trimmed):
 			t.titles = nil
 			err = r.object(line, l.number)
 		default:
 			err = t.line(line)
 		}
 		if err == nil && r.exemplary && r.direct != nil {
-			if wanted := regular.wantsForm(); wanted && isJSON {
+			if wanted := regular.wantsForm(); wanted && r.hasObjects {
 				regular.ofObject(r, line)
 			} else if wanted {
 				regular.ofRow(t, line)

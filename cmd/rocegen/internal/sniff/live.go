@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/net/bpf"
@@ -22,29 +23,39 @@ import (
 
 // filter passes what may be RoCE, a report, a tunnel, an ICMP error or a pause frame. Of IP it drops only TCP, and
 // UDP to other ports. The kernel has taken off one VLAN tag; a frame with another is left to the decoder.
-var filter = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: 12, Size: 2},
-	bpf.JumpIf{Val: roce.EtherTypeV1, SkipTrue: 17},
-	bpf.JumpIf{Val: decode.EtherTypeMACControl, SkipTrue: 16},
-	bpf.JumpIf{Val: unix.ETH_P_8021Q, SkipTrue: 15},
-	bpf.JumpIf{Val: unix.ETH_P_8021AD, SkipTrue: 14},
-	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 4},
-	bpf.JumpIf{Val: unix.ETH_P_IP, SkipFalse: 13},
-	// For either IP, load the length of the header into X and the protocol into A.
-	bpf.LoadMemShift{Off: 14},
-	bpf.LoadAbsolute{Off: 14 + 9, Size: 1},
-	bpf.Jump{Skip: 2},
-	bpf.LoadConstant{Dst: bpf.RegX, Val: 40},
-	bpf.LoadAbsolute{Off: 14 + 6, Size: 1},
-	bpf.JumpIf{Val: unix.IPPROTO_TCP, SkipTrue: 7},
-	bpf.JumpIf{Val: unix.IPPROTO_UDP, SkipFalse: 5},
-	bpf.LoadIndirect{Off: 14 + 2, Size: 2},
-	bpf.JumpIf{Val: roce.UDPPort, SkipTrue: 3},
-	bpf.JumpIf{Val: capture.VXLANPort, SkipTrue: 2},
-	bpf.JumpIf{Val: capture.LinuxVXLANPort, SkipTrue: 1},
-	bpf.JumpIf{Val: dta.ReportPort, SkipFalse: 1},
-	packet.Accept,
-	packet.Reject,
+var filter = slices.Concat(
+	[]bpf.Instruction{
+		bpf.LoadAbsolute{Off: 12, Size: 2},
+		bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: capture.LongestLLC, SkipTrue: 1},
+		packet.Accept,
+	},
+	acceptAny(append(capture.TagTypes(), roce.EtherTypeV1, decode.EtherTypeMACControl)),
+	[]bpf.Instruction{
+		bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 5},
+		bpf.JumpIf{Val: unix.ETH_P_IP, SkipTrue: 1},
+		packet.Reject,
+		// For either IP, load the length of the header into X and the protocol into A.
+		bpf.LoadMemShift{Off: 14},
+		bpf.LoadAbsolute{Off: 14 + 9, Size: 1},
+		bpf.Jump{Skip: 2},
+		bpf.LoadConstant{Dst: bpf.RegX, Val: 40},
+		bpf.LoadAbsolute{Off: 14 + 6, Size: 1},
+		bpf.JumpIf{Val: unix.IPPROTO_TCP, SkipFalse: 1},
+		packet.Reject,
+		bpf.JumpIf{Val: unix.IPPROTO_UDP, SkipTrue: 1},
+		packet.Accept,
+		bpf.LoadIndirect{Off: 14 + 2, Size: 2},
+	},
+	acceptAny(append(capture.TunnelPorts(), roce.UDPPort, dta.ReportPort)),
+	[]bpf.Instruction{packet.Reject},
+)
+
+// acceptAny accepts a frame if A holds one of the values, and else goes on.
+func acceptAny(values []uint16) (program []bpf.Instruction) {
+	for _, value := range values {
+		program = append(program, bpf.JumpIf{Val: uint32(value), SkipFalse: 1}, packet.Accept)
+	}
+	return program
 }
 
 func (o *Options) readDevice(ctx context.Context, visit func(*capture.Frame) error) error {

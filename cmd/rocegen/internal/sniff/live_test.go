@@ -1,6 +1,7 @@
 package sniff
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -20,6 +21,7 @@ func TestTheFilterPassesWhatTheDecoderReads(t *testing.T) {
 	}
 	write := capturetest.Frames(t, capturetest.Recorded("cases/pfc"))[0]
 	wanted := capturetest.Tunnelled(write)
+	maps.Copy(wanted, capturetest.Tagged(write))
 	wanted["RoCE"] = write
 	wanted["RoCE over IPv6"] = capturetest.Frames(t, capturetest.Recorded("atomic"))[3]
 	wanted["pause"] = capturetest.Frames(t, capturetest.Recorded("cases/pfc"))[2]
