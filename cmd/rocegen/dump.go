@@ -45,6 +45,7 @@ type dumpCommand struct {
 	text         fields.Writer
 	start        time.Time
 	stoppedEarly bool // --count ended the reading
+	undecoded    decode.Undecoded
 }
 
 func newDumpCommand() *cobra.Command {
@@ -52,7 +53,7 @@ func newDumpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dump FILE|- | -i DEVICE",
 		Short: "Decode a capture, a pipe or a live interface",
-		Long: "dump reads pcap and pcapng, plain or gzipped, and prints a line for each RoCE frame and DTA report.\n" +
+		Long: "dump reads pcap, pcapng and ERF, also in gzip or zstd, and prints each RoCE frame and DTA report.\n" +
 			"A capture that is cut or damaged prints its whole frames, and then gives exit status 2.",
 		Example: "  rocegen dump run.pcap\n" +
 			"  rocegen dump run.pcap --summary\n" +
@@ -162,6 +163,7 @@ func (c *dumpCommand) each(ctx context.Context, visit func(*decode.Frame) error)
 			c.start = captured.Time
 		}
 		kind := f.Read(captured)
+		c.undecoded.Add(&f)
 		if kind == decode.Other || kind == decode.Pause { // these have no address to filter by
 			return visit(&f)
 		}
@@ -214,6 +216,8 @@ func (c *dumpCommand) print(ctx context.Context) error {
 	case err != nil || printed > 0:
 	case hidden > 0:
 		stderr.notice("no RoCE frames, but DTA reports, pause frames or ICMP errors; --reports prints them")
+	case c.undecoded.String() != "":
+		stderr.notice("no RoCE frames to show; " + c.undecoded.String())
 	default:
 		stderr.notice("no RoCE frames to show; check the filters, and note that a NIC hides offloaded traffic from " +
 			"its interface")
@@ -259,6 +263,9 @@ func (c *dumpCommand) summarise(ctx context.Context) error {
 	})
 	if err != nil && result.Frames == 0 {
 		return err
+	}
+	if ends := c.undecoded.String(); ends != "" {
+		stderr.notice("no RoCE frames; " + ends)
 	}
 	result.Unread = c.stoppedEarly
 	result.Finish()

@@ -69,6 +69,39 @@ func TestATunnelCutAtAnyByteIsNeverMalformed(t *testing.T) {
 	}
 }
 
+func TestRoCEIsFoundBehindEveryTag(t *testing.T) {
+	frame := capturetest.Frames(t, capturetest.Recorded("cases/flush"))[2]
+	_, want, _ := strings.Cut(line(frame), " RC_")
+	for name, tagged := range capturetest.Tagged(frame) {
+		if got := line(tagged); want == "" || !strings.HasSuffix(got, want) {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestTheHeadersThatCouldNotBePassedAreNamed(t *testing.T) {
+	write := capturetest.Frames(t, capturetest.Recorded("cases/flush"))[2]
+	macsec := slices.Concat(write[:12], []byte{0x88, 0xe5}, write[12:])
+	otherPort := slices.Concat(write[:36], []byte{0, 9}, write[38:])
+	var u Undecoded
+	add := func(frames ...[]byte) string {
+		for _, data := range frames {
+			var c capture.Frame
+			var f Frame
+			c.SetEthernet(data, len(data))
+			f.Read(&c)
+			u.Add(&f)
+		}
+		return u.String()
+	}
+	if got := add(otherPort, macsec, macsec); !strings.Contains(got, "EtherType 0x88e5 (2 frames), UDP port 9 (1 ") {
+		t.Error(got)
+	}
+	if got := add(write, macsec); got != "" {
+		t.Error(got)
+	}
+}
+
 // FuzzCapture requires valid JSON of every frame of any capture, whatever its link type and tunnels.
 func FuzzCapture(f *testing.F) {
 	for _, name := range []string{"native-infiniband", "dc-write", "flush", "hop-limit", "pfc"} {
@@ -79,6 +112,9 @@ func FuzzCapture(f *testing.F) {
 		f.Add(file)
 	}
 	for _, frame := range capturetest.Tunnelled(capturetest.Frames(f, capturetest.Recorded("cases/flush"))[0]) {
+		f.Add(capturetest.Pcap(frame))
+	}
+	for _, frame := range capturetest.Tagged(capturetest.Frames(f, capturetest.Recorded("cases/flush"))[0]) {
 		f.Add(capturetest.Pcap(frame))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {

@@ -107,6 +107,8 @@ func TestTunnelsAndInfiniBandAgreeWithTshark(t *testing.T) {
 	for file, frames := range map[string]int{
 		tunnels: len(tunnelled), capturetest.Recorded("cases/erspan2"): 4, capturetest.Recorded("cases/vxlan"): 4,
 		capturetest.Recorded("cases/native-infiniband"): 2, capturetest.Recorded("cases/dc-write"): 1,
+		capturetest.Recorded("cases/roce-mpls"): 2, capturetest.Recorded("cases/roce-geneve"): 2,
+		capturetest.Recorded("cases/roce-tap-timestamp"): 2,
 	} {
 		var want []decoded
 		command := "tshark -r " + file + tsharkFields +

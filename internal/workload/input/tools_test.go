@@ -172,7 +172,8 @@ func TestEachLinkTypeAndTagGivesTheFlowsThatTsharkShows(t *testing.T) {
 		labtest.Check(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%02d", i)), files[name], 0o600))
 	}
 	lines := strings.Split(labtest.Shell(t, nil, "cd "+dir+" && mergecap -a -w all ?? && tshark -r all -T fields "+
-		"-d mpls.label==201,pwethcw -e ip.src -e ipv6.src -e ip.dst -e ipv6.dst -e tcp.srcport -e udp.srcport -e tcp.dstport -e udp.dstport "+
+		"-d mpls.label==201,pwethcw -e ip.src -e ipv6.src -e ip.dst -e ipv6.dst "+
+		"-e tcp.srcport -e udp.srcport -e tcp.dstport -e udp.dstport "+
 		"-e ip.proto -e ipv6.nxt -e ip.len -e ipv6.plen 2>/dev/null"), "\n")
 	if len(lines) < 2*len(names) {
 		t.Fatal(lines)
