@@ -60,6 +60,10 @@ type Reader struct {
 	in    *bufio.Reader
 	next  func() error // reads a record of the format into frame
 	frame Frame
+	// unread is the end of what in had buffered at the last look, which found so many bytes. Most
+	// records are taken from it, and cost no call of in.
+	unread []byte
+	looked int
 }
 
 // Recognise reports whether a file that starts so is a capture. ERF takes 16 bytes to tell, and the
@@ -111,20 +115,34 @@ func (r *Reader) Next() (*Frame, error) {
 
 // peek returns the first n bytes of a record, or io.EOF if there is no other.
 func (r *Reader) peek(n int) ([]byte, error) {
+	if n <= len(r.unread) {
+		return r.unread[:n], nil
+	}
+	return r.await(n)
+}
+
+func (r *Reader) await(n int) ([]byte, error) {
+	r.release()
 	b, err := r.in.Peek(n)
 	if len(b) == 0 && errors.Is(err, io.EOF) {
 		return nil, io.EOF
 	}
+	r.unread, _ = r.in.Peek(r.in.Buffered()) // this does not read
+	r.looked = len(r.unread)
 	return b, r.explain(err)
 }
 
-// take consumes n bytes, which are valid until the next read.
-func (r *Reader) take(n int) ([]byte, error) {
-	b, err := r.in.Peek(n)
-	if err != nil {
-		return nil, r.explain(err)
+// release tells in what has been taken.
+func (r *Reader) release() {
+	_, _ = r.in.Discard(r.looked - len(r.unread)) // they are buffered
+	r.unread, r.looked = nil, 0
+}
+
+// take consumes n bytes of a record that has begun, which are valid until the next read.
+func (r *Reader) take(n int) (b []byte, err error) {
+	if b, err = r.peek(n); err == nil {
+		r.unread = r.unread[n:]
 	}
-	_, err = r.in.Discard(n)
 	return b, err
 }
 

@@ -29,7 +29,7 @@ func pcapMagic(b []byte) (binary.ByteOrder, time.Duration, bool) {
 }
 
 func (r *Reader) startPcap() error {
-	const fileHeaderLen, recordHeaderLen = 24, 16
+	const fileHeaderLen = 24
 	header, err := r.take(fileHeaderLen)
 	if err != nil {
 		return err
@@ -39,28 +39,39 @@ func (r *Reader) startPcap() error {
 	if !link.known() {
 		return link.refuse()
 	}
-	swapped := order == binary.ByteOrder(be)
-	word := func(b []byte) uint32 { // a call of the interface would cost more than the rest of a record
-		if swapped {
-			return be.Uint32(b)
-		}
-		return le.Uint32(b)
+	r.next = (&pcap{Reader: r, link: link, unit: int64(unit), bigEndian: order == binary.ByteOrder(be)}).record
+	return nil
+}
+
+// pcap is what the header of a file tells of its records.
+type pcap struct {
+	*Reader
+	link      linkType
+	unit      int64
+	bigEndian bool // the calls of a binary.ByteOrder would cost more than the rest of a record
+}
+
+func (p *pcap) word(b []byte) uint32 {
+	if p.bigEndian {
+		return be.Uint32(b)
 	}
-	r.next = func() error {
-		b, err := r.peek(recordHeaderLen)
-		if err != nil {
-			return err
-		}
-		captured := word(b[8:])
-		if captured > MaxRecord {
-			return r.damaged("a record length of %d bytes is past the limit of %d", captured, MaxRecord)
-		}
-		if b, err = r.take(recordHeaderLen + int(captured)); err != nil {
-			return err
-		}
-		r.frame.Time = time.Unix(int64(word(b)), int64(word(b[4:]))*int64(unit))
-		r.frame.set(link, b[recordHeaderLen:], int(word(b[12:])))
-		return nil
+	return le.Uint32(b)
+}
+
+func (p *pcap) record() error {
+	const headerLen = 16
+	b, err := p.peek(headerLen)
+	if err != nil {
+		return err
 	}
+	captured := p.word(b[8:])
+	if captured > MaxRecord {
+		return p.damaged("a record length of %d bytes is past the limit of %d", captured, MaxRecord)
+	}
+	if b, err = p.take(headerLen + int(captured)); err != nil {
+		return err
+	}
+	p.frame.Time = time.Unix(int64(p.word(b)), int64(p.word(b[4:]))*p.unit)
+	p.frame.set(p.link, b[headerLen:], int(p.word(b[12:])))
 	return nil
 }

@@ -77,6 +77,7 @@ func (p *pcapng) block() (kind uint32, body []byte, err error) {
 		return 0, nil, p.damaged("a record length of %d bytes cannot be right", length)
 	}
 	if !matters {
+		p.release()
 		_, err := p.in.Discard(length)
 		return kind, nil, p.explain(err)
 	}

@@ -28,6 +28,7 @@ type packets struct {
 
 	// For ordinary traffic.
 	order  workload.Order
+	widths [dta.NumStored]int // of the primitives that were met
 	fields [dta.MaxFlowLen]byte
 	data   [dta.MaxData]byte // zeros, and a length in the last four
 }
@@ -132,17 +133,21 @@ func (c *packets) packet() error {
 	case capture.WholeFlow:
 	}
 	p := c.order.Next()
-	if err := c.meet(p); err != nil {
-		return err
+	if c.widths[p] == 0 {
+		if err := c.meet(p); err != nil {
+			return err
+		}
+		layout := c.spec.Sizes.Layout(p)
+		c.widths[p] = layout.Width()
 	}
-	fields := append(c.fields[:0], packet.Addresses...)
-	fields = append(append(fields, packet.Ports[:]...), byte(packet.Protocol))
-	layout := c.spec.Sizes.Layout(p)
 	binary.BigEndian.PutUint32(c.data[len(c.data)-4:], uint32(packet.Length))
 	r := &c.report
 	r.Primitive = p
-	r.Key = dta.FlowKey(fields)
-	r.Data = c.data[len(c.data)-layout.Width():]
+	r.Data = c.data[len(c.data)-c.widths[p]:]
+	if !c.checking {
+		fields := append(c.fields[:0], packet.Addresses...)
+		r.Key = dta.FlowKey(append(append(fields, packet.Ports[:]...), byte(packet.Protocol)))
+	}
 	if p.Traits().Lists {
 		r.Key %= uint32(c.spec.Lists)
 	}
@@ -151,8 +156,8 @@ func (c *packets) packet() error {
 
 // emit visits the report when it is due. A frame that has no time is due at once.
 func (c *packets) emit() error {
-	if when := c.frame.Time; !when.IsZero() && (c.spec.Traffic || c.spec.Speed > 0) {
-		if err := c.reach(when); err != nil {
+	if (c.spec.Speed > 0 || c.spec.Traffic && !c.checking) && !c.frame.Time.IsZero() {
+		if err := c.reach(c.frame.Time); err != nil {
 			return err
 		}
 	}

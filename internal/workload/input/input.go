@@ -90,8 +90,8 @@ type Batches struct {
 	// Meet, if set, is called before the first report of each primitive is read, and
 	// returns the length that its data must have.
 	Meet func(p dta.Primitive) (width int, err error)
-	// untimed reads the times without keeping them.
-	untimed bool
+	// checking reads the times without keeping them, and needs no key of a packet.
+	checking bool
 }
 
 // Stats tells what an input held.
@@ -185,7 +185,7 @@ func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batche
 			return width, s.stopped
 		}
 	}
-	if spec.Speed > 0 && !v.untimed {
+	if r.checking = v.checking; spec.Speed > 0 && !v.checking {
 		r.await = func(due clock.Time) error {
 			if s.stopped = pause(); s.stopped == nil {
 				s.stopped = sleepUntil(ctx, due)
@@ -212,8 +212,9 @@ func (e *placeError) Error() string { return e.place + ": " + e.cause }
 
 // reading is one pass through an input.
 type reading struct {
-	spec  Spec
-	stats Stats
+	spec     Spec
+	stats    Stats
+	checking bool // as in Batches
 	// visit's argument is valid until it returns.
 	visit func(*dta.Report) error
 	// key is that of the row that is being visited.

@@ -30,7 +30,7 @@ func (r *reading) reach(when time.Time) error {
 	p := &r.replay
 	switch {
 	case !p.begun:
-		*p = replay{begun: true, first: when, latest: when, start: clock.Now()}
+		p.begun, p.first, p.start = true, when, clock.Now()
 	case when.Before(p.latest):
 		r.stats.Backwards++
 		return nil

@@ -69,7 +69,7 @@ func (r *Reports) check(ctx context.Context) (err error) {
 	}
 	clear(r.shortest[:])
 	clear(r.widest[:])
-	r.stats, err = r.read(ctx, Batches{untimed: true, Batch: func(p dta.Primitive, batch *dta.Reports) error {
+	r.stats, err = r.read(ctx, Batches{checking: true, Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		r.shortest[p] = min(cmp.Or(r.shortest[p], batch.Width), batch.Width)
 		r.widest[p] = max(r.widest[p], batch.Width)
 		return nil
