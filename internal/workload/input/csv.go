@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rocegen/rocegen/internal/option"
 )
 
 const (
@@ -192,12 +194,12 @@ func (t *table) line(line []byte) error {
 
 // checkWidth refuses a row whose cells may stand in the wrong columns.
 func (t *table) checkWidth(number int, line []byte) error {
-	if len(t.fields) > t.width && t.header == nil {
+	if len(t.fields) > t.width && t.headerCells == 0 {
 		return at(number, t.width+1, "the row has %d cells where %s were expected; "+
-			"write numbers without commas, and name further columns in a header row",
-			len(t.fields), t.listed(t.all[:t.width]))
+			"write numbers without commas, and name further columns in a header row, or give positions with %v",
+			len(t.fields), t.listed(t.all[:t.width]), option.KeyColumns)
 	} else if len(t.fields) > t.width {
-		return at(number, t.width+1, "the row has %d cells and the header %d; write numbers without commas, "+
+		return at(number, t.width+1, "the row has %d cells and the table %d; write numbers without commas, "+
 			"and put text that has one in quotes", len(t.fields), t.width)
 	}
 	if len(t.fields) < t.width && t.rowCells < t.headerCells {

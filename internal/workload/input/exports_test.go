@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/capturetest"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func testdata(t testing.TB, name string) string {
@@ -233,6 +235,7 @@ var chosenColumns = []struct {
 	{named("1,2,3,4,5", "6"), "192.0.2.5,192.0.2.9,0,0,arp,28\n" + webRow, web + `700 \[not_ip:1\]$`},
 	{named("1,2,3,4,5", "ibyt"), flowHeader + webRow, web + "700$"},
 	{named("sa,da,=0,=0,=icmp", "6"), flowHeader + webRow, ping + "700$"},
+	{named("2", "3"), "A title\n,4,5\n", "4,5$"},
 	{named("3", "1"), "7 x 5\n8 y 6\n", "5,7 6,8$"},
 	{timed(named("2", "3"), "1", time.Millisecond), "1000;1;2\n1250;3;4\n", "1,2 3,4 250ms$"},
 	{timed(Spec{}, "", time.Microsecond), "time,key,value\n0,1,2\n2000,3,4\n", "1,2 3,4 2ms$"},
@@ -244,6 +247,7 @@ var chosenColumns = []struct {
 	{named("1,2,3,4,5", "6"), "192.0.2.500,198.51.100.9,1,2,tcp,7\n" + webRow, "line 1, column 1: the source"},
 	{named("1,2,3,4,5", "6"), "192.0.2.5,198.51.100.9,1,2,tcp,x\n" + webRow, "line 1, column 6: the value"},
 	{named("1,2,3,4,5", "6"), webRow + "192.0.2.5,198.51.100.9,1,tcp,7\n", "line 2, column 6: the row has only 5"},
+	{named("1,2,3,4,5", "6"), webRow + "1," + webRow, "line 2, column 7: the row has 7 cells and the table 6"},
 	{named("1,2,3,4,5", "9"), webRow, "line 1, column 9: the value is missing"},
 	{named("1,2,3,4,5", ""), webRow, `no column is named "value".*ValueColumn takes`},
 	{Spec{}, flowHeader + webRow + ",,40001,443,tcp,700\n", "line 3, column 1"},
@@ -264,9 +268,13 @@ func TestColumnsByPositionConstantAndPath(t *testing.T) {
 }
 
 func TestAFileWithNothingUsableIsRefused(t *testing.T) {
-	_, err := open(t, flowHeader+"-,-,-,-,-,-\n", Options{})
-	if !strings.Contains(fmt.Sprint(err), "only 1 rows without a flow") {
-		t.Error(err)
+	for text, want := range map[string]string{
+		flowHeader + "-,-,-,-,-,-\n": "only 1 rows without a flow", flowHeader: "holds no reports",
+		"": "holds no reports",
+	} {
+		if _, err := open(t, text, Options{}); !errors.Is(err, usage.Err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", text, err)
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (t *table) begin(line []byte) (isRow bool, err error) {
 		t.width, t.headerCells = t.rowCells, t.rowCells
 		for i, title := range slices.Backward(t.titles) {
 			names := t.headerNames(title.text)
-			if t.pick(); !t.hasDigits() && !remark.Match(title.text) && t.isHeader(names) {
+			if t.pick(); !t.hasDigits() && !remark.Match(title.text) && len(names) >= max(1, t.last) {
 				below := t.titles[i+1:]
 				err = t.takeHeader(title, names)
 				t.titles = below

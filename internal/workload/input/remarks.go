@@ -74,11 +74,13 @@ func (s *Stats) skipped() string {
 	return strings.Join(parts, ", ")
 }
 
+func (s *Stats) isEmpty() bool { return slices.Max(s.Reports[:]) == 0 }
+
 // CheckNotEmpty returns an error if a file had no report to visit, and something else in their place.
 func (s *Stats) CheckNotEmpty(file *File, spec *Spec) error {
 	others := s.Skipped[OtherPrimitive]
 	switch {
-	case slices.Max(s.Reports[:]) > 0:
+	case !s.isEmpty():
 		return nil
 	case spec.Traffic:
 		return usage.Errorf("%s has no IP packet: it has %s", file.Name, cmp.Or(s.skipped(), "no frames"))

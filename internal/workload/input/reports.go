@@ -74,7 +74,10 @@ func (r *Reports) check(ctx context.Context) (err error) {
 		r.widest[p] = max(r.widest[p], batch.Width)
 		return nil
 	}})
-	return cmp.Or(err, r.stats.CheckNotEmpty(r.file, &r.options.Spec))
+	if err = cmp.Or(err, r.stats.CheckNotEmpty(r.file, &r.options.Spec)); err == nil && r.stats.isEmpty() {
+		return usage.Errorf("%s holds no reports; check that the program that writes it has finished", r.file.Name)
+	}
+	return err
 }
 
 // IsPipe reports whether the input can be read only once, and so may have no end.
@@ -133,7 +136,7 @@ func (r *Reports) Each(ctx context.Context, v Batches) error {
 	}
 	r.counts = stats.counts()
 	if err = cmp.Or(err, stats.CheckNotEmpty(r.file, &r.options.Spec)); err == nil &&
-		slices.Max(stats.Reports[:]) == 0 {
+		stats.isEmpty() {
 		r.options.Notice(r.file.Name + " holds no reports")
 	}
 	return err
