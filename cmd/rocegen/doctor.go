@@ -1,15 +1,20 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rocegen/rocegen/cmd/rocegen/internal/doctor"
+	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/usage"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -17,6 +22,7 @@ func init() { commands = append(commands, newDoctorCommand) }
 func newDoctorCommand() *cobra.Command {
 	var s settings
 	var attach bool
+	var saved doctorReport
 	cmd := &cobra.Command{
 		Use:   "doctor [COLLECTOR]",
 		Short: "Check this host and the path to a collector, and say how to fix them",
@@ -29,6 +35,9 @@ func newDoctorCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			host, err := s.host(args)
+			if err == nil {
+				err = saved.prepare()
+			}
 			if err != nil {
 				return err
 			}
@@ -40,7 +49,7 @@ func newDoctorCommand() *cobra.Command {
 				OK     bool           `json:"ok"`
 				Checks []doctor.Check `json:"checks"`
 			}
-			err = doctor.Examine(cmd.Context(), host, s.Options, attach, func(c doctor.Check) {
+			err = doctor.Examine(cmd.Context(), host, s.Options, attach, saved.report, func(c doctor.Check) {
 				c.Detail = oneLine(c.Detail)
 				result.Checks = append(result.Checks, c)
 				if !s.out.json {
@@ -48,6 +57,9 @@ func newDoctorCommand() *cobra.Command {
 				}
 			})
 			result.OK = err == nil
+			if !isUsage(err) {
+				err = errors.Join(err, saved.write(host, result.Checks))
+			}
 			return finish(&s.out, &result, nil, err)
 		},
 	}
@@ -56,7 +68,45 @@ func newDoctorCommand() *cobra.Command {
 		f.BoolVar(&attach, "attach", false,
 			"open the backend as a run would and probe through it; this resets some links")
 	})
+	group(cmd, "Output", func(f *pflag.FlagSet) {
+		f.StringVar(&saved.file, "report", "",
+			"save what a bug report needs to `FILE`; with --attach it also tries each mode")
+		f.BoolVar(&saved.addresses, "report-addresses", false, "keep IP and MAC addresses in that file")
+	})
 	return cmd
+}
+
+// doctorReport is the file of --report.
+type doctorReport struct {
+	file      string
+	addresses bool
+	report    *doctor.Report // nil without a file
+}
+
+func (d *doctorReport) prepare() error {
+	switch {
+	case d.file != "":
+		d.report = new(doctor.Report)
+		return usage.Mark(files.CheckWritable(d.file))
+	case d.addresses:
+		return usage.Errorf("--report-addresses goes with --report")
+	}
+	return nil
+}
+
+func (d *doctorReport) write(host string, checks []doctor.Check) error {
+	if d.report == nil {
+		return nil
+	}
+	d.report.Checks = slices.Clone(checks)
+	if !d.addresses {
+		d.report.Anonymize(host)
+	}
+	text, err := json.MarshalIndent(d.report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return files.WriteFile(d.file, append(text, '\n'))
 }
 
 func printCheck(w io.Writer, c doctor.Check) {

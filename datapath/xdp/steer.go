@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -43,6 +44,9 @@ const requestBytes = 4 << 20
 // and as many again for those that are being set up or ended.
 const claimsOfAPort = 1 << 15
 
+// laterAddresses is room for those that an open link is given.
+const laterAddresses = 1024
+
 // mostDiverted is the most destinations whose datagrams one program takes.
 const mostDiverted = 8
 
@@ -72,6 +76,7 @@ type steeringProgram struct {
 
 	config                               programConfig
 	addresses, claims, diverted, sockets *ebpf.Map
+	scope                                uint32 // of every address
 	admission                            admission
 	program                              *ebpf.Program
 	link                                 link.Link
@@ -108,7 +113,8 @@ func (p *steeringProgram) discard() {
 func (p *steeringProgram) load() (err error) {
 	c := &p.config
 	p.addresses, err = ebpf.NewMap(&ebpf.MapSpec{
-		Name: "rocegen_addrs", Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(max(1, len(c.Addresses))),
+		Name: "rocegen_addrs",
+		Type: ebpf.Hash, KeySize: 16, ValueSize: 4, MaxEntries: uint32(len(c.Addresses) + laterAddresses),
 	})
 	if err != nil {
 		return err
@@ -157,7 +163,24 @@ func (p *steeringProgram) load() (err error) {
 	return err
 }
 
+// AddAddress implements hub.AddressFilter.
+func (p *steeringProgram) AddAddress(addr netip.Addr) error {
+	if err := p.addresses.Put(addr.As16(), p.scope); err != nil {
+		return fmt.Errorf("tell the XDP program of the address %v: %w", addr, err)
+	}
+	p.config.Addresses = append(slices.Clip(p.config.Addresses), addr)
+	return nil
+}
+
+// RemoveAddress implements hub.AddressFilter.
+func (p *steeringProgram) RemoveAddress(addr netip.Addr) {
+	_ = p.addresses.Delete(addr.As16()) // it cannot fail for a key that is there
+	p.config.Addresses = slices.DeleteFunc(slices.Clone(p.config.Addresses),
+		func(a netip.Addr) bool { return a == addr })
+}
+
 func (p *steeringProgram) setAddresses(scope uint32) error {
+	p.scope = scope
 	for _, addr := range p.config.Addresses {
 		if err := p.addresses.Put(addr.As16(), scope); err != nil {
 			return err

@@ -142,6 +142,8 @@ func (c *sendChannel) Send(message []byte) error {
 	return nil
 }
 
+func (*sendChannel) Buffered() int { return 0 }
+
 func (c *sendChannel) Receive(int) ([]byte, error) {
 	select {
 	case message := <-c.messages:

@@ -87,6 +87,8 @@ func (g *Group) ask(ctx context.Context, qp *QueuePair, r *scenario.Remote) erro
 	case f.answered != 0:
 		return fmt.Errorf("%s is %w: its ACKs arrive for queue pair %d, not for %d, so nothing was sent; "+
 			"give that as %v, or leave it out", name, ErrUnsuitable, f.answered, r.LocalQPN, option.LocalQPN)
+	case d.Node.WhyDeaf() != "":
+		return d.deafness(name)
 	case r.FindPSN || inspects || r.LocalQPN == 0 && len(g.request.Remote) > 1:
 		return fmt.Errorf("%s is %w: it answered no empty WRITE in %v, so nothing was sent; check that it exists and "+
 			"has %v as its peer. If it ignores such probes, or has spent its one NAK, "+

@@ -65,8 +65,9 @@ type sendControl struct {
 	qp     *QueuePair
 }
 
-func (c *sendControl) detach() { c.ctx = context.Background() }
-func (*sendControl) close()    {}
+func (c *sendControl) detach()     { c.ctx = context.Background() }
+func (*sendControl) close()        {}
+func (*sendControl) Buffered() int { return 0 }
 
 func (c *sendControl) Send(message []byte) error {
 	c.qp.Worker.Call(func(clock.Time) {

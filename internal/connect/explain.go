@@ -65,6 +65,8 @@ func (d *Dialer) handshakeError(qp *QueuePair, patience time.Duration) error {
 		return &rejection{*qp.Conn.CM.Rejection(), name}
 	case state != cm.TimedOut:
 		return nil
+	case d.Node.WhyDeaf() != "":
+		return d.deafness(name)
 	case qp.Conn.CM.Delayed():
 		return fmt.Errorf("%s is %w: its host has the connect request (MRA), but the program did not accept it "+
 			"in %v; raise %v if it is only slow. %s", name, ErrSilent, patience, option.Timeout, stockAdvice())
@@ -72,6 +74,13 @@ func (d *Dialer) handshakeError(qp *QueuePair, patience time.Duration) error {
 	return fmt.Errorf("%s is %w: no answer to the connect request in %v; check that it runs and can reach %v, "+
 		"and that UDP 4791 is open both ways (`rocegen doctor %v` tests the path). %s",
 		name, ErrSilent, patience, qp.Conn.Flow.Src, qp.Conn.Flow.Dst, stockAdvice())
+}
+
+// ErrDeaf is matched, beside ErrSilent, where the cause of the silence lies on this host.
+var ErrDeaf = errors.New("this host does not hand its answers to rocegen")
+
+func (d *Dialer) deafness(name string) error {
+	return fmt.Errorf("%s seems %w, as %w: %s", name, ErrSilent, ErrDeaf, d.Node.WhyDeaf())
 }
 
 // Failure returns why a queue pair is of no more use, or nil. It runs on the
@@ -104,6 +113,8 @@ func (qp *QueuePair) Failure() error {
 			name, ErrUnconfirmed, option.Remote)
 	case linkStatus != nil:
 		return fmt.Errorf("%s went %w: %w; check the cable and `ip link`", name, ErrSilent, linkStatus)
+	case d.Node.WhyDeaf() != "":
+		return d.deafness(name)
 	case q.Strays > 0:
 		return fmt.Errorf("%s is %w about our frames, but acknowledges PSNs that we never sent; "+
 			"another sender may be using the queue pair", name, ErrSilent)

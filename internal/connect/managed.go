@@ -84,6 +84,7 @@ func (m managed) connect(ctx context.Context, g *Group) error {
 	first := g.QueuePairs[0]
 	if first.Mark == nil && m.advertises {
 		g.Settle = StockSettle
+		g.beforeClose = g.keepUnused
 	}
 	unread := m.from == RegionFrom{} || m.from.InSend
 	if private := trimPadding(first.Reply.Private[:]); len(private) > 0 && first.Mark == nil && !m.advertises &&

@@ -315,6 +315,20 @@ func (c *Conn) SetRKey(rkey roce.RKey) {
 	clear(c.templates[:])
 }
 
+// SetNextHop has all connections send to a MAC address.
+func (e *Endpoint) SetNextHop(mac roce.MAC) {
+	for _, c := range e.conns {
+		c.setNextHop(mac)
+	}
+}
+
+func (c *Conn) setNextHop(mac roce.MAC) {
+	if c.Flow.DstMAC != mac {
+		c.Flow.DstMAC = mac
+		clear(c.templates[:])
+	}
+}
+
 // Cover adds the memory that every burst of an established connection uses.
 func (c *Conn) Cover(l *simd.Lines) {
 	simd.Cover(l, &c.Requester)

@@ -23,8 +23,12 @@ type Fixed struct {
 func (e *Endpoint) Expect(now clock.Time, fixed Fixed) (*Conn, error) {
 	listen := e.config.Listen
 	if fixed.Responder.MTU == 0 {
-		fixed.Responder.MTU = listen.MTU
+		fixed.Responder.MTU = max(listen.MTU, listen.FixedMTU)
 	}
+	if fixed.Responder.MTU > listen.MTU {
+		fixed.Responder.LongestRead = uint32(listen.MTU)
+	}
+	fixed.Responder.RNRTimer = listen.RNRTimer
 	fixed.Responder.Quirks = listen.Quirks
 	fixed.Responder.Losses = &e.counters.Losses
 	p := Params{LocalQPN: fixed.QPN, Transport: rc.Config{MTU: fixed.Responder.MTU}}

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -30,6 +31,12 @@ type Listen struct {
 	Flow roce.Flow
 	// MTU is the largest path MTU that the link carries.
 	MTU roce.MTU
+	// FixedMTU, if not 0, is that of the queue pairs with no handshake. It may be larger.
+	FixedMTU roce.MTU
+	// RNRTimer, if not 0, is the wait that RNR NAKs ask for.
+	RNRTimer time.Duration
+	// Refused, if set, is told of the first frame that is refused for each reason.
+	Refused func(why Refusal, text string)
 	// MostConnections is where a new connection pushes out the longest idle.
 	MostConnections int
 	Listener        Listener
@@ -79,6 +86,7 @@ type listener struct {
 	established int
 	deaf        bool // no more REQs are answered
 	strangersTo clock.Time
+	told        [refusedMTU + 1]bool
 }
 
 func (e *Endpoint) admitStranger(now clock.Time) bool {
@@ -119,6 +127,10 @@ func (e *Endpoint) receiveREQ(now clock.Time, f *roce.Frame, m *cm.Message) {
 		rejection.Reason = cm.InvalidTransport
 	case !req.MTU.Valid() || req.MTU > listen.MTU:
 		rejection.Reason = cm.InvalidMTU
+		if e.untold(refusedMTU) {
+			listen.Refused(refusedMTU, fmt.Sprintf("refused a connect request from %v: it asks for the path MTU %d, "+
+				"and the most is %d", f.Src, req.MTU, listen.MTU))
+		}
 	case listen.Quirks.MostResources != 0 && req.InitiatorDepth > listen.Quirks.MostResources:
 		rejection.Reason = cm.ConsumerReject
 	case e.clashes(peer, m.LocalID):
@@ -173,7 +185,7 @@ func (e *Endpoint) accept(now clock.Time, flow *roce.Flow, m *cm.Message, offer 
 	resources := req.InitiatorDepth
 	c.responder = rc.NewResponder(rc.ResponderConfig{
 		MTU: req.MTU, PSN: psn, Region: offer.Region, Resources: int(resources), Receiver: offer.Receiver,
-		Quirks: e.config.Listen.Quirks,
+		Quirks: e.config.Listen.Quirks, RNRTimer: e.config.Listen.RNRTimer,
 	})
 	reply := cm.Reply{
 		QPN: c.LocalQPN, PSN: psn, ResponderResources: resources, RNRRetryCount: 7, GUID: cm.GUID(flow.SrcMAC),

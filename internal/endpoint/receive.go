@@ -52,11 +52,11 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 		verdict := roce.Parse(b, f)
 		switch {
 		case verdict != roce.Accepted && verdict != roce.MissingPad:
-			e.counters.Malformed[verdict]++
+			e.malformed(verdict)
 		case !e.config.Lenient && !f.ValidICRC():
-			e.counters.Drops[BadICRC]++
+			e.drop(BadICRC, nil)
 		case f.PKey != e.config.PKey && !samePartition(f.PKey, e.config.PKey):
-			e.counters.Drops[WrongPartition]++
+			e.drop(WrongPartition, nil)
 		case f.DestQP == cm.QP:
 			e.receiveCM(now, f)
 			c = nil
@@ -66,7 +66,7 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 			}
 			executed := e.counters.Outcomes[rc.Executed]
 			if drop := e.receiveRC(now, c, f, verdict == roce.MissingPad); drop != noDrop {
-				e.counters.Drops[drop]++
+				e.drop(drop, c)
 			} else if e.counters.Outcomes[rc.Executed] > executed {
 				frames = frames[e.receiveRuns(c, b, frames):]
 			} else if f.Opcode == roce.AtomicAcknowledge {
@@ -130,11 +130,10 @@ func (e *Endpoint) receiveRC(now clock.Time, c *Conn, f *roce.Frame, unpadded bo
 	}
 	outcome := c.responder.Handle(now, &f.Packet, unpadded)
 	e.counters.Outcomes[outcome]++
-	if listen := e.config.Listen; outcome == rc.Gap && listen != nil && listen.Quirks.CNPWithNAK {
-		e.sendCNP(c)
-	}
 	if outcome == rc.Executed {
 		e.counters.Bytes += uint64(len(f.Payload))
+	} else {
+		e.notExecuted(c, f, outcome)
 	}
 	if c.responder.Pending() {
 		e.markReady(c)

@@ -76,7 +76,14 @@ func (s *Node) dial(ctx context.Context, host string) (err error) {
 	if o.wired() {
 		config.QPNs = s.reserveQPNs()
 	}
-	return s.startWorkers(ctx, config)
+	if err := s.startWorkers(ctx, config); err != nil || !o.wired() {
+		return err
+	}
+	s.watchStrays()
+	if o.NextHopMAC == nil {
+		s.followNextHop()
+	}
+	return nil
 }
 
 // takeSources settles the addresses of a node that has its path.

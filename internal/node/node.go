@@ -64,6 +64,7 @@ type Node struct {
 
 	link           datapath.Link
 	neighbours     *route.Neighbours
+	strays         *route.Strays       // nil without a wire
 	requests       *admission.Requests // nil unless the firewall judges
 	refusedClients atomic.Uint64
 	firstRefusal   sync.Once

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -59,9 +61,17 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 			return err
 		}
 	}
-	if err := s.fitMTU(!slices.ContainsFunc(s.Addresses, netip.Addr.Is4)); err != nil {
+	// A device may have a path MTU that the link cannot carry, and send only frames that fit.
+	ipv6, asked := !slices.ContainsFunc(s.Addresses, netip.Addr.Is4), roce.MTU(o.MTU)
+	if asked > roce.LargestMTU(s.Path.MTU, ipv6) {
+		o.MTU = 0
+	}
+	if err := s.fitMTU(ipv6); err != nil {
 		return err
 	}
+	config.Listen.MTU = s.MTU
+	s.MTU = max(s.MTU, asked)
+	config.Listen.FixedMTU = s.MTU
 	if err := s.settleAdmission(); err != nil {
 		return err
 	}
@@ -81,8 +91,16 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 		s.closers = append(s.closers, agent)
 	}
 	config.Listen.Flow = s.Flow()
-	config.Listen.MTU = s.MTU
 	config.Listen.Allows = s.allows
+	var told sync.Map // each worker tells each reason once
+	config.Listen.Refused = func(why endpoint.Refusal, text string) {
+		if _, again := told.LoadOrStore(why, true); !again {
+			o.Notice(text)
+		}
+	}
+	if o.wired() {
+		s.followAsCollector()
+	}
 	return s.startWorkers(ctx, config)
 }
 
@@ -90,17 +108,25 @@ func (s *Node) serve(ctx context.Context, config endpoint.Config) error {
 // share out each sender's frames.
 func (s *Node) holdAddresses() error {
 	for _, addr := range s.Addresses {
-		lock, err := files.TakeName(fmt.Sprintf("collect/%d/%v", s.Path.Wire.Index, addr))
-		if errors.Is(err, unix.EADDRINUSE) {
-			return fmt.Errorf("%v on %s is %w by another collector; stop it, or give each a %v of its own",
-				addr, s.Path.Routed.Name, datapath.ErrBusy, option.SrcIP)
-		}
+		lock, err := s.holdAddress(addr)
 		if err != nil {
-			return fmt.Errorf("reserve %v for this collector: %w", addr, err)
+			return err
 		}
 		s.closers = append(s.closers, lock)
 	}
 	return nil
+}
+
+func (s *Node) holdAddress(addr netip.Addr) (io.Closer, error) {
+	lock, err := files.TakeName(fmt.Sprintf("collect/%d/%v", s.Path.Wire.Index, addr))
+	if errors.Is(err, unix.EADDRINUSE) {
+		return nil, fmt.Errorf("%v on %s is %w by another collector; stop it, or give each a %v of its own",
+			addr, s.Path.Routed.Name, datapath.ErrBusy, option.SrcIP)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reserve %v for this collector: %w", addr, err)
+	}
+	return lock, nil
 }
 
 func (s *Node) findInterface() error {

@@ -13,14 +13,17 @@ type Client struct {
 	Test    Test
 	// Version is the server's, after Introduce.
 	Version float64
+
+	early int // bytes of the next message that are sent already
 }
 
 // exchange sends each message in turn, and returns the answer to the last.
 func (c *Client) exchange(messages ...[]byte) (answer []byte, err error) {
 	for _, message := range messages {
-		if err := c.Channel.Send(message); err != nil {
+		if err := c.Channel.Send(message[c.early:]); err != nil {
 			return nil, err
 		}
+		c.early = 0
 		if answer, err = c.Channel.Receive(len(message)); err != nil {
 			return nil, err
 		}

@@ -49,6 +49,8 @@ type Channel interface {
 	// Receive returns the next n bytes, or where messages keep their bounds the next
 	// message. After a time-out, which is os.ErrDeadlineExceeded, it may be called again.
 	Receive(n int) ([]byte, error)
+	// Buffered returns how many more bytes have come, or 0 where messages keep their bounds.
+	Buffered() int
 }
 
 // TCP returns the channel of a peer that was started without -R.
@@ -82,6 +84,8 @@ func (s *stream) Receive(n int) ([]byte, error) {
 	_, err = s.reader.Discard(n)
 	return message, err
 }
+
+func (s *stream) Buffered() int { return s.reader.Buffered() }
 
 func versionMessage() []byte {
 	return append([]byte(ourVersion), make([]byte, versionLen-len(ourVersion))...)

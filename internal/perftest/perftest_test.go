@@ -43,15 +43,22 @@ func (s *script) Receive(n int) ([]byte, error) {
 	return message[:n], nil
 }
 
+func (s *script) Buffered() int {
+	if len(s.says) > 0 && len(s.says[0]) == 8 && !s.bounded { // what Receive has left of the settings
+		return 8
+	}
+	return 0
+}
+
 func introduction(version string) [][]byte {
 	padded := append([]byte(version), make([]byte, 16-len(version))...)
 	return [][]byte{padded, {0, 0, 16, 0}, {0, 0, 0, 64}, []byte("2\x00")}
 }
 
-// negotiation is that of ib_write_bw 26.01 with no option but -q.
+// negotiation is that of ib_write_bw 26.01 with no option but -q, in a default build.
 func negotiation(qps uint32) []byte {
-	b := make([]byte, 312)
-	for at, value := range map[int]uint32{8: 1, 12: 1, 16: 1, 24: 1, 36: 65536, 44: 5000, 52: qps, 56: 5} {
+	b := make([]byte, 320)
+	for at, value := range map[int]uint32{8: 2, 12: 1, 16: 1, 24: 1, 36: 65536, 44: 5000, 52: qps, 56: 5} {
 		be.PutUint32(b[at:], value)
 	}
 	return b
@@ -112,6 +119,36 @@ func TestTheClientGetsThroughTheReleasesOf2026(t *testing.T) {
 		}
 		if version == "6.28" && !bytes.Equal(server.told[4][:80], negotiation(1)[:80]) {
 			t.Errorf("the server would refuse the settings %x", server.told[4][:80])
+		}
+	}
+}
+
+func TestBothBuildsOf2601(t *testing.T) {
+	for _, length := range []int{312, 320} {
+		for _, record := range [][]byte{[]byte(textRecord), longRecord()[:56]} {
+			says := func() [][]byte {
+				all := run("6.28", record)
+				all[4] = all[4][:length]
+				if len(record) == 56 {
+					all[4][63] = 1 // -R
+				}
+				return all
+			}
+			overCM := len(record) == 56
+			server := &script{bounded: overCM, says: says()}
+			c := perftest.Client{Channel: server, Test: perftest.Test{Program: perftest.Write, QPs: 1, OverCM: overCM}}
+			_, err := c.Introduce(1024, 65536)
+			_, swapErr := c.Swap(perftest.Record{Reads: 1, QPN: 0x22})
+			stream := bytes.Join(server.told[4:], nil)
+			if err != nil || swapErr != nil || !overCM &&
+				!bytes.HasPrefix(stream[length:], []byte("0000:0001:000022:")) {
+				t.Errorf("a server that reads %d bytes: %v, %v, told %q", length, err, swapErr, server.told[4:])
+			}
+			client := &script{bounded: overCM, says: says()}
+			s := perftest.Server{Channel: client, OverCM: overCM, Host: new(host), MTU: 1024}
+			if _, err := s.Serve(); err != nil || !slices.Equal(lengths(client.told), lengths(says())) {
+				t.Errorf("a client that sends %d bytes: %v, told %v", length, err, lengths(client.told))
+			}
 		}
 	}
 }

@@ -77,7 +77,9 @@ func (s *Server) introduce() error {
 	}
 	s.MTU = smallerMTU(s.MTU, message)
 	if version == negotiating {
-		_, err = s.answer(negotiationLen, nil)
+		if message, err = receiveSettings(s.receive, s.Channel); err == nil {
+			err = s.Channel.Send(message)
+		}
 	}
 	return err
 }

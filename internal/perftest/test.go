@@ -24,15 +24,15 @@ var (
 		Command: "ib_send_bw", Counts: true, earlyMeetings: 1, lateMeetings: 1,
 		verb: 0, atomic: 1, size: 65536, iterations: 1000,
 	}
-	Write = &Program{Command: "ib_write_bw", lateMeetings: 1, verb: 1, atomic: 1, size: 65536, iterations: 5000}
+	Write = &Program{Command: "ib_write_bw", lateMeetings: 1, verb: 2, atomic: 1, size: 65536, iterations: 5000}
 
 	WriteImmediate = &Program{
 		Command: "ib_write_bw --write_with_imm", Counts: true, lateMeetings: 2,
-		verb: 2, atomic: 1, size: 65536, iterations: 5000,
+		verb: 3, atomic: 1, size: 65536, iterations: 5000,
 	}
-	Read        = &Program{Command: "ib_read_bw", lateMeetings: 1, verb: 3, atomic: 1, size: 65536, iterations: 1000}
-	FetchAdd    = &Program{Command: "ib_atomic_bw", lateMeetings: 1, verb: 4, atomic: 1, size: 8, iterations: 1000}
-	CompareSwap = &Program{Command: "ib_atomic_bw -A CMP_AND_SWAP", lateMeetings: 1, verb: 4, size: 8, iterations: 1000}
+	Read        = &Program{Command: "ib_read_bw", lateMeetings: 1, verb: 4, atomic: 1, size: 65536, iterations: 1000}
+	FetchAdd    = &Program{Command: "ib_atomic_bw", lateMeetings: 1, verb: 5, atomic: 1, size: 8, iterations: 1000}
+	CompareSwap = &Program{Command: "ib_atomic_bw -A CMP_AND_SWAP", lateMeetings: 1, verb: 5, size: 8, iterations: 1000}
 )
 
 // Test is how the server has to be started.
@@ -65,14 +65,44 @@ type settings struct {
 	Encryption, QPs, Duration, OverCM, Immediate, NoReordering uint32
 }
 
-// negotiationLen includes the limits of the device, which follow the settings.
-const negotiationLen = 312
+// negotiationLen includes the limits of the device, which follow the settings. A default build,
+// which has mlx5dv, adds a mask of features.
+const negotiationLen, maskLen = 312, 8
 
 func flag(set bool) uint32 {
 	if set {
 		return 1
 	}
 	return 0
+}
+
+// swapSettings suits both builds. A short SEND does. Over TCP the server reads its message with one call, so
+// the mask has to be there. It is the start of the record that comes next, for a server that reads no mask.
+func (c *Client) swapSettings(message []byte) (answer []byte, err error) {
+	if !c.Test.OverCM {
+		message = append(message, textForm.encode(&Record{Reads: 1})[:maskLen]...)
+	}
+	if err := c.Channel.Send(message); err != nil {
+		return nil, err
+	}
+	if answer, err = receiveSettings(c.Channel.Receive, c.Channel); len(message) > len(answer) {
+		c.early = maskLen
+	}
+	return answer, err
+}
+
+// receiveSettings returns the negotiation's message, with the mask if that has come with it.
+func receiveSettings(receive func(n int) ([]byte, error), from Channel) ([]byte, error) {
+	message, err := receive(negotiationLen)
+	if err == nil && from.Buffered() >= maskLen {
+		var mask []byte
+		mask, err = receive(maskLen)
+		message = append(message, mask...)
+	}
+	if err == nil && len(message) != negotiationLen && len(message) != negotiationLen+maskLen {
+		err = fmt.Errorf("a message of %d bytes %w the settings of release 26.01", len(message), ErrMismatch)
+	}
+	return message, err
 }
 
 // negotiate claims the settings of a server that has no other options than the test's.
@@ -96,7 +126,7 @@ func (c *Client) negotiate() error {
 	for at := limitsAt; at < limitsEnd; at += 4 {
 		binary.LittleEndian.PutUint32(message[at:], mostReads)
 	}
-	answer, err := c.exchange(message)
+	answer, err := c.swapSettings(message)
 	if err != nil {
 		return err
 	}

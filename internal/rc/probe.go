@@ -148,7 +148,7 @@ func (r *Requester) ping() {
 
 // AnswersProbes reports whether a responder that acknowledges no data has answered a probe since.
 func (r *Requester) AnswersProbes() bool {
-	return r.probe.lastAt > r.progressAt && r.standstillAt > r.progressAt
+	return r.probe.lastAt > r.progressAt && r.answeredAt >= r.probe.lastAt
 }
 
 // admitsNothing reports whether an ACK may be Soft-RoCE's answer to a probe before its first frame.

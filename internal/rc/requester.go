@@ -151,7 +151,7 @@ type Requester struct {
 	slowness       slowness
 	stranger       *stranger  // nil after a handshake
 	astray         []roce.PSN // of the latest probes that were not aimed
-	standstillAt   clock.Time // when an ACK last brought no progress
+	answeredAt     clock.Time // when any answer last came
 }
 
 // NewRequester returns a requester with nothing posted.

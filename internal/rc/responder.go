@@ -1,6 +1,8 @@
 package rc
 
 import (
+	"time"
+
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -62,6 +64,10 @@ type ResponderConfig struct {
 	// Receiver may be nil, which posts no receive.
 	Receiver Receiver
 	Quirks   Quirks
+	// RNRTimer, if not 0, is the wait that an RNR NAK asks for.
+	RNRTimer time.Duration
+	// LongestRead, if not 0, is all that a response can carry, as the link is too small for the path MTU.
+	LongestRead uint32
 }
 
 // Quirks are ways of other responders, which tests give to this one.
@@ -81,9 +87,6 @@ type Quirks struct {
 	MostResources uint8
 }
 
-// rnrDelay asks for 1.28 ms.
-const rnrDelay = 14
-
 // Responder is the receiving half of a queue pair. It answers as Linux
 // Soft-RoCE does, except that it merges ACKs that have not left yet.
 type Responder struct {
@@ -91,6 +94,7 @@ type Responder struct {
 	msn     roce.MSN
 	nakSent bool
 	dead    bool
+	cause   Cause // of the last refusal
 	// UC: a frame has arrived, and the rest of a message is being dropped.
 	heard, skipping bool
 
@@ -144,18 +148,22 @@ func (r *Responder) Handle(now clock.Time, p *roce.Packet, unpadded bool) Outcom
 // execute checks and carries out the request that is next in order.
 func (r *Responder) execute(now clock.Time, p *roce.Packet, unpadded bool) Outcome {
 	switch {
-	case unpadded || !r.inSequence(p.Opcode) || !r.rightLength(p):
-		return Invalid
+	case unpadded:
+		return r.fail(Invalid, Unpadded)
+	case !r.inSequence(p.Opcode):
+		return r.fail(Invalid, OutOfSequence)
+	case !r.rightLength(p):
+		return r.fail(Invalid, NotTheMTU)
 	case p.Opcode.Is(roce.IsWrite):
 		return r.write(now, p)
 	case p.Opcode.Is(roce.IsSend):
 		return r.receive(now, p)
 	case r.config.Resources == 0:
-		return Invalid
+		return r.fail(Invalid, NotGranted)
 	case p.Opcode == roce.ReadRequest:
 		return r.read(p)
 	case r.config.Quirks.NoAtomics:
-		return Invalid
+		return r.fail(Invalid, NotGranted)
 	}
 	return r.atomic(p)
 }
@@ -165,7 +173,7 @@ func (r *Responder) refuse(why Outcome) Outcome {
 	syndrome := roce.NAKSequence
 	switch why {
 	case NotReady:
-		syndrome = roce.RNRNAK | rnrDelay
+		syndrome = r.config.rnrNAK()
 	case Invalid:
 		syndrome = roce.NAKInvalidRequest
 		r.dead = true
@@ -210,13 +218,13 @@ func (r *Responder) write(now clock.Time, p *roce.Packet) Outcome {
 	if p.Opcode.Is(roce.StartsMessage) {
 		offset, ok := region.open(p.RETH.RKey, p.RETH.Addr, p.RETH.Length, RemoteWrite)
 		if !ok && p.RETH.Length > 0 { // an empty WRITE needs no key (C9-88)
-			return Denied
+			return r.deny(p.RETH.RKey, RemoteWrite)
 		}
 		r.offset = offset
 		r.remain = int(p.RETH.Length)
 	}
 	if last && size != r.remain || !last && size >= r.remain {
-		return Invalid
+		return r.fail(Invalid, NotItsLength)
 	}
 	immediate := p.Opcode.Is(roce.HasImmediate)
 	if immediate && !r.ready(now) {
@@ -281,14 +289,21 @@ func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
 }
 
 func (r *Responder) read(p *roce.Packet) Outcome {
+	if r.overLink(p) {
+		return r.fail(Invalid, OverLink)
+	}
 	data, ok := r.readable(p)
 	if !ok {
-		return Denied
+		return r.deny(p.RETH.RKey, RemoteRead)
 	}
 	r.config.PSN = p.PSN.Add(r.config.MTU.Frames(len(data)))
 	r.endMessage()
 	r.answerRead(p.PSN, data)
 	return Executed
+}
+
+func (r *Responder) overLink(p *roce.Packet) bool {
+	return r.config.LongestRead != 0 && p.RETH.Length > r.config.LongestRead
 }
 
 func (r *Responder) readable(p *roce.Packet) ([]byte, bool) {
@@ -311,10 +326,10 @@ func (r *Responder) answerRead(psn roce.PSN, data []byte) {
 func (r *Responder) atomic(p *roce.Packet) Outcome {
 	offset, ok := r.config.Region.open(p.Atomic.RKey, p.Atomic.Addr, 8, RemoteAtomic)
 	if !ok {
-		return Denied
+		return r.deny(p.Atomic.RKey, RemoteAtomic)
 	}
 	if offset%8 != 0 {
-		return Invalid
+		return r.fail(Invalid, Unaligned)
 	}
 	r.finishAtomic(r.config.Region.atomic(offset, p.Opcode, &p.Atomic))
 	return Executed
@@ -351,7 +366,7 @@ func (r *Responder) answerDuplicate(p *roce.Packet) {
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
 	case p.Opcode == roce.ReadRequest && r.config.Resources > 0:
 		data, ok := r.readable(p)
-		if ok && r.config.MTU.Frames(len(data)) <= r.config.PSN.Sub(p.PSN) {
+		if ok && !r.overLink(p) && r.config.MTU.Frames(len(data)) <= r.config.PSN.Sub(p.PSN) {
 			r.replies.dropReadsFrom(p.PSN)
 			r.answerRead(p.PSN, data)
 		}

@@ -29,6 +29,7 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		r.handleLocation(p.PSN, syndrome)
 		return
 	}
+	r.answeredAt = now
 	fatal := !syndrome.IsACK() && !syndrome.IsRNR() && syndrome != roce.NAKSequence
 	if !syndrome.IsACK() {
 		r.NAKs++
@@ -42,7 +43,6 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 		}
 	case ahead < 0 || r.admitsNothing(p.PSN) && at >= r.high:
 		if syndrome.IsACK() {
-			r.standstillAt = now
 			r.handleStandstill(now, p.PSN)
 		}
 	case r.probe.closing && at == r.next && syndrome.IsACK():

@@ -40,5 +40,8 @@ func (r *Responder) handleUnreliable(now clock.Time, p *roce.Packet, unpadded bo
 		return outcome
 	}
 	r.open = 0
+	if outcome == NotReady {
+		r.cause = NoReceive
+	}
 	return Discarded
 }

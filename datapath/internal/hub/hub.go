@@ -90,13 +90,7 @@ type Hub struct {
 func New(c Config) (*Hub, error) {
 	c.LargestFrame = cmp.Or(c.LargestFrame, LargestFrame)
 	h := &Hub{config: c, owners: map[datapath.Claim][]*port{}}
-	const few = 8
-	if len(c.Addresses) > few {
-		h.many = map[netip.Addr]bool{}
-		for _, addr := range c.Addresses {
-			h.many[addr] = true
-		}
-	}
+	h.setAddresses(c.Addresses)
 	err := h.stop.open()
 	for _, queue := range c.Queues {
 		p := &port{Queue: queue, hub: h}

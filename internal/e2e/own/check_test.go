@@ -65,6 +65,17 @@ func passesAlsoWithLoss(t *testing.T, from, sw *lab.Namespace, least int, some m
 
 func TestSoftRoCEPassesTheCheck(t *testing.T) {
 	peer := labtest.SoftRoCE(t)
+	for _, command := range []string{"doctor 192.0.2.2 --port 1337", "send 192.0.2.2 -n 1 --verify"} {
+		peer.CollectStock("1337:2048")
+		r := labtest.Run(t, peer.Sender, command)
+		_, dir, kept := strings.Cut(r.Stdout+r.Stderr, "use it with --resume ")
+		if !kept {
+			t.Fatalf("%s used up the only connection: %s%s", command, r.Stdout, r.Stderr)
+		}
+		dir = strings.Fields(dir)[0]
+		labtest.Run(t, peer.Sender, "send --json -n 10 --resume", dir).Delivered(20)
+		labtest.Check(t, os.RemoveAll(dir))
+	}
 	peer.CollectStock("1337:2048")
 	passes(t, peer.Sender, "192.0.2.2 --timeout 3s", 18, map[string]string{
 		"rnr": "pass", "wrong_rkey": "pass", "read": "skip: the peer's REP grants no READ",
@@ -76,14 +87,14 @@ func TestSoftRoCEPassesTheCheck(t *testing.T) {
 		map[string]string{"wrong_rkey": "pass", "read": "skip: left out"})
 
 	peer.Collect("1337:65536")
-	passesAlsoWithLoss(t, peer.Sender, peer.Switch, 48,
+	passesAlsoWithLoss(t, peer.Sender, peer.Switch, 49,
 		map[string]string{"wrong_icrc": "pass: silence; nothing written"})
 }
 
 func TestCollectPassesTheCheck(t *testing.T) {
 	net := labtest.NewBridged(t, lab.Wire{})
 	labtest.Collect(t, net.Collector, "--slots 4Ki --first-psn 0xffff00")
-	passesAlsoWithLoss(t, net.Sender, net.Switch, 49, map[string]string{"psn_wrap": "pass", "cm_stale_qpn": "pass"})
+	passesAlsoWithLoss(t, net.Sender, net.Switch, 50, map[string]string{"psn_wrap": "pass", "cm_stale_qpn": "pass"})
 }
 
 func TestCheckOnFixedQueuePairs(t *testing.T) {
@@ -126,6 +137,13 @@ func TestAFailedCheckHasItsEvidence(t *testing.T) {
 	if dump := labtest.Run(t, nil, "dump --json", pcap).Stdout; strings.Count(dump, `"bad"`) < 8 {
 		t.Errorf("the capture lacks the frames with a wrong ICRC:\n%.2000s", dump)
 	}
+
+	collector.Stop()
+	collector = labtest.Collect(t, pair.Collector, "--slots 4Ki --inject reply:corrupt=100%",
+		"--fixed qpn=17,psn=0,peer=192.0.2.1,peer-qpn=5,addr=0,rkey=1")
+	labtest.Run(t, pair.Sender, "check 192.0.2.2 --only ack_icrc,gap_nak,read,fetch_add,wrong_rkey --timeout 2s",
+		"--remote qpn=17,psn=0,addr=0,len=32Ki,rkey=1").
+		Fails(1, "5 of 5 rules failed")
 
 	collector.Stop()
 	r = labtest.Run(t, pair.Sender, "check 192.0.2.2 --json --timeout 1s").Fails(1, "silent")

@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -28,7 +29,7 @@ const (
 // frame from the link, which has the headers that an answer needs, and, if the firewall lets
 // it through, as a datagram on UDP port 4791. A frame is admitted when its datagram has come.
 type Requests struct {
-	sockets []*net.UDPConn
+	sockets []io.Closer
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	// refusal is told the source of the first request that the firewall did not let through.
@@ -57,20 +58,27 @@ func ListenForRequests(iface *nic.Interface, addresses []netip.Addr, refusal fun
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Requests{stop: stop, refusal: refusal}
 	for _, addr := range addresses {
-		config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-			_ = raw.Control(func(fd uintptr) { err = prepare(int(fd), iface, addr) }) // it fails only once closed
-			return err
-		}}
-		conn, err := config.ListenPacket(ctx, "udp", netip.AddrPortFrom(addr, datapath.UDPPort).String())
+		socket, err := r.Listen(iface, addr)
 		if err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
-		socket := conn.(*net.UDPConn)
 		r.sockets = append(r.sockets, socket)
-		r.running.Go(func() { r.read(socket) })
 	}
 	r.running.Go(func() { r.expire(ctx) })
 	return r, nil
+}
+
+// Listen takes the port on one more address, until the caller closes the socket. That has to come before Close.
+func (r *Requests) Listen(iface *nic.Interface, addr netip.Addr) (io.Closer, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		_ = raw.Control(func(fd uintptr) { err = prepare(int(fd), iface, addr) }) // it fails only once closed
+		return err
+	}}
+	conn, err := config.ListenPacket(context.Background(), "udp", netip.AddrPortFrom(addr, datapath.UDPPort).String())
+	if err == nil {
+		r.running.Go(func() { r.read(conn.(*net.UDPConn)) })
+	}
+	return conn, err
 }
 
 func prepare(fd int, iface *nic.Interface, addr netip.Addr) error {

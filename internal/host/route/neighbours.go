@@ -73,6 +73,14 @@ func (n *Neighbours) Resolve(ctx context.Context, timeout time.Duration) (mac [6
 	return mac, n.silence(timeout)
 }
 
+// Current returns the next hop's MAC address as it is known now, and has one that is stale confirmed.
+func (n *Neighbours) Current() (mac [6]byte, ok bool) {
+	if n.handle == nil {
+		return n.agent.heard(time.Time{})
+	}
+	return n.look(time.Now())
+}
+
 // silence is the error of a next hop that did not answer.
 func (n *Neighbours) silence(timeout time.Duration) error {
 	p := n.path

@@ -14,9 +14,8 @@ import (
 	"syscall"
 )
 
-var errNotDebian = errors.New("this system's package manager does not offer Debian's kernel (linux-image-amd64); " +
-	"name a kernel that has the module rdma_rxe with --guest-kernel, as in " +
-	"`--guest-kernel /boot/vmlinuz-$(uname -r)`")
+var errNotDebian = errors.New("this system's package manager offers neither Debian's kernel nor Ubuntu's; " +
+	"name a kernel that has the module rdma_rxe with --guest-kernel, or run the lab in a Debian container")
 
 // apt runs Debian's package tools in a directory, and installs nothing.
 type apt struct {
@@ -66,15 +65,26 @@ func (a *apt) run(ctx context.Context, program string, args ...string) (string, 
 	return string(out), err
 }
 
-var kernelPackage = regexp.MustCompile(`(?m)^linux-(image|binary|modules)-[0-9].*`)
+var kernelPackage = regexp.MustCompile(`(?m)^linux-(image|binary|modules|modules-extra)-[0-9].*`)
+
+// kernelPackages returns those of Debian's kernel, or else of Ubuntu's generic one. The kernel
+// that a cloud machine runs often lacks rdma_rxe.
+func (a *apt) kernelPackages(ctx context.Context) ([]string, error) {
+	for _, name := range []string{"linux-image-amd64", "linux-image-generic"} {
+		depends, err := a.run(ctx, "apt-cache", "depends", "--recurse", "--important", name)
+		if packages := kernelPackage.FindAllString(depends, -1); packages != nil {
+			return packages, nil
+		}
+		if err != nil && !strings.Contains(err.Error(), "No packages found") {
+			return nil, err
+		}
+	}
+	return nil, errNotDebian
+}
 
 func (a *apt) download(ctx context.Context) error {
-	depends, err := a.run(ctx, "apt-cache", "depends", "--recurse", "--important", "linux-image-amd64")
-	packages := kernelPackage.FindAllString(depends, -1)
-	if packages == nil {
-		if err == nil || strings.Contains(err.Error(), "No packages found") {
-			return errNotDebian
-		}
+	packages, err := a.kernelPackages(ctx)
+	if err != nil {
 		return err
 	}
 	a.progress("downloading " + strings.Join(packages, " and ") + ", without installing it")

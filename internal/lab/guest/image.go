@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rocegen/rocegen/internal/usage"
 )
 
@@ -78,6 +80,10 @@ func (k *Kernel) locate() (identity string, err error) {
 	file, err := os.Stat(k.File)
 	if err != nil {
 		return "", usage.Errorf("--guest-kernel: %w", err)
+	}
+	if unix.Access(k.File, unix.R_OK) != nil {
+		return "", usage.Errorf("only root can read %s; drop --guest-kernel, so that a kernel is downloaded, or "+
+			"name a copy: `sudo install -m 644 %[1]s .`", k.File)
 	}
 	if version, named := strings.CutPrefix(filepath.Base(k.File), "vmlinuz-"); k.Modules == "" && named {
 		k.Modules = filepath.Join("/lib/modules", version)

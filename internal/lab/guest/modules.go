@@ -60,8 +60,9 @@ func copyModules(ctx context.Context, from, to string, wanted []module) error {
 		}
 	}
 	if missing != nil {
-		return usage.Errorf("the kernel's modules in %s lack %s; install the package with its extra modules, or name "+
-			"their directory with --guest-modules", from, strings.Join(missing, ", "))
+		return usage.Errorf("the kernel's modules in %s lack %s; drop --guest-kernel, so that a kernel is downloaded, "+
+			"or install the package with its extra modules, or name their directory with --guest-modules",
+			from, strings.Join(missing, ", "))
 	}
 	return os.WriteFile(filepath.Join(to, "order"), []byte(strings.Join(tree.order, "\n")), 0o644)
 }

@@ -74,7 +74,10 @@ func (e *examination) note(name string, c Check) bool {
 
 // Examine tells each check as it is made, and returns an error if any failed.
 // Without a host it sends nothing. With attach it opens the link as a run would.
-func Examine(ctx context.Context, host string, run rocegen.Options, attach bool, tell func(Check)) error {
+// It describes the host in the report, unless that is nil.
+func Examine(
+	ctx context.Context, host string, run rocegen.Options, attach bool, report *Report, tell func(Check),
+) error {
 	planned, err := connect.New(host, run)
 	if err != nil {
 		return err
@@ -124,6 +127,12 @@ func Examine(ctx context.Context, host string, run rocegen.Options, attach bool,
 	}
 	if host != "" {
 		e.examinePath(host, path, routeErr, carrier)
+	}
+	if report != nil {
+		report.describeHost()
+		for _, f := range forecasts {
+			report.Interfaces = append(report.Interfaces, e.describe(f))
+		}
 	}
 	switch {
 	case ctx.Err() != nil:

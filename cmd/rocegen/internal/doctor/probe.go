@@ -75,6 +75,8 @@ func (e *examination) probe(p *route.Path) Check {
 		return verdict(Skip, "%v", a.err)
 	case a.err == nil:
 		return verdict(OK, "%v accepted a connection on port %d, which was ended again", p.Dst, probePort)
+	case errors.Is(a.err, connect.ErrDeaf):
+		return verdict(Fail, "%v", a.err).fix("rocegen devices")
 	case errors.Is(a.err, rocegen.ErrRejected):
 		answer, _, _ := strings.Cut(a.err.Error()[max(0, strings.Index(a.err.Error(), "REJ")):], ";")
 		return verdict(OK, "%v answered a request for the unused port %d with %s, so RoCE passes both ways",
