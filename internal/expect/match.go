@@ -22,6 +22,7 @@ var likelyQPs = []int{2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, 64, 128, 256,
 // Its error matches ErrDifferent.
 func (r *Run) Summarize(ctx context.Context, s *Store) (Summary, error) {
 	summary := s.summary()
+	summary.InputCounts = r.load.File.Counts()
 	if summary.Different == 0 {
 		return summary, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/verify"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // ErrDifferent says that the collector's memory is not what the run must leave.
@@ -79,6 +80,7 @@ type Summary struct {
 	Differences []Difference `json:"differences,omitempty"`
 	// WouldMatch has the flags, if any were found, with which the memory would be the same.
 	WouldMatch string `json:"would_match,omitempty"`
+	scenario.InputCounts
 }
 
 // MostDifferences is how many differences a Summary describes.

@@ -72,6 +72,7 @@ type Point struct {
 	Trials     []Trial  `json:"trials"`
 	// Searches has the answer of each search, if there were several.
 	Searches []Answer `json:"searches,omitempty"`
+	scenario.InputCounts
 }
 
 // Result is the result of bench. Its own Point is the first of a sweep.

@@ -72,6 +72,7 @@ func (j *Job) newPoint(st *sender.Stream, c *workloadCase, qps int) Point {
 	}
 	if j.load.File != nil {
 		p.Workload.Input = j.load.File.Name()
+		p.InputCounts = j.load.File.Counts()
 	}
 	if target, share := j.pathsOf(c); share > 0 {
 		paths, whole := rehearsePaths(j.workload(c, workload.Mix{}, 0), &target, c, qps)
