@@ -114,7 +114,7 @@ func attachRefusal(s *nic.Survey, hasFragments bool) *Hindrance {
 		return refusal("while it uses more than half of its queues",
 			fmt.Sprintf("ethtool -L %s combined %d", s.Name, max(1, s.MostQueues/2)))
 	case s.MTU > quirks.PlainMTU && (s.Basic || !s.Reported || quirks.Withdraws != "") &&
-		!(hasFragments && s.TakesJumbo()):
+		(!hasFragments || !s.TakesJumbo()):
 		return refusal(fmt.Sprintf("at a link MTU of %d, which is above %d", s.MTU, quirks.PlainMTU),
 			lowerMTU(s, quirks.PlainMTU))
 	case s.Reported && !s.Basic && quirks.Withdraws != "":

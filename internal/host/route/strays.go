@@ -14,7 +14,6 @@ import (
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/datapath/packet"
-	"github.com/rocegen/rocegen/roce"
 )
 
 // Strays listens on the host's other interfaces for RoCEv2 frames that are meant for a path. The
@@ -88,17 +87,19 @@ func (s *Strays) First(peer netip.Addr) *Stray {
 	const mostFrames = 256
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	frame := make([]byte, 128)
+	frame := make([]byte, 128) // for the headers
 	for _, socket := range s.sockets {
 		for i := 0; i < mostFrames && s.found == nil; i++ {
 			n, err := unix.Read(socket.fd, frame)
 			if err != nil {
 				break
 			}
-			var f roce.Frame
-			forUs := roce.Parse(frame[:n], &f) != roce.NotRoCE && bytes.Equal(f.DstMAC[:], socket.link.HardwareAddr)
-			if forUs && slices.Contains(s.addresses, f.Dst) && (!peer.IsValid() || f.Src == peer) {
-				s.found = &Stray{socket.link.Name, f.Src, f.Dst}
+			d, _ := datapath.ParseDatagram(frame[:n])
+			to, _, _ := datapath.Classify(frame[:n])
+			from := d.From.Addr()
+			forUs := bytes.HasPrefix(frame[:n], socket.link.HardwareAddr) && slices.Contains(s.addresses, to)
+			if forUs && (!peer.IsValid() || from == peer) {
+				s.found = &Stray{socket.link.Name, from, to}
 			}
 		}
 	}
