@@ -15,6 +15,7 @@ import (
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/bench/internal/report"
 	"github.com/rocegen/rocegen/bench/internal/search"
+	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -41,11 +42,7 @@ const (
 // The result is nil if the arguments were refused before anything was opened. With
 // any other error, which may be that of ctx, it holds the trials that had finished.
 func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.Load, s Search) (*Result, error) {
-	j, err := search.NewJob(ctx, collector, o, load, s)
-	if err != nil {
-		return nil, err
-	}
-	r, err := j.Run(ctx, func(p *search.Point) {
+	r, err := search.Run(ctx, collector, option.Settings{Options: o, Load: load, Search: s}, func(p *search.Point) {
 		if s.OnTrial == nil {
 			return
 		}
@@ -56,5 +53,8 @@ func Run(ctx context.Context, collector string, o rocegen.Options, load rocegen.
 		report.Row(&text, &p.Trials[len(p.Trials)-1])
 		s.OnTrial(text.String())
 	})
+	if r == nil {
+		return nil, err
+	}
 	return &Result{search.Stored{Header: r.Header, Name: "the run " + r.Title(), Bench: r}}, err
 }

@@ -25,6 +25,9 @@ func (g Gate) Check(r *Result) error {
 	return failure(search.Gate(g).Check(found))
 }
 
+// Least spells MinRate with its unit.
+func (g Gate) Least() string { return search.Gate(g).Least() }
+
 func failure(reasons []string) error {
 	if len(reasons) == 0 {
 		return nil

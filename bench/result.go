@@ -44,7 +44,7 @@ type Answer struct {
 	Spread [2]float64
 }
 
-// Result is the result of a found, or a stored one of `rocegen send`, which has no
+// Result is the result of a search, or a stored one of `rocegen send`, which has no
 // answers and can be merged. It comes from Run, ReadFile or Merge. Its JSON is that
 // of the command, and holds every trial.
 type Result struct {
@@ -55,7 +55,7 @@ var errEmpty = usage.Errorf("the result is empty; take one from Run, ReadFile or
 
 func (r *Result) empty() bool { return r == nil || r.content.Command == "" }
 
-// search returns the result of a found, or why this is none.
+// search returns the result of a search, or why this is none.
 func (r *Result) search() (*search.Result, error) {
 	switch {
 	case r.empty():
@@ -120,6 +120,21 @@ func (r *Result) SetFailure(text string) {
 	if !r.empty() {
 		*r.errorText() = text
 	}
+}
+
+// SetConfig puts the settings of the run into the JSON of a search, in the form that `rocegen --config` reads.
+func (r *Result) SetConfig(config json.RawMessage) {
+	if found, err := r.search(); err == nil {
+		found.Config, r.content.Config = config, config
+	}
+}
+
+// Workloads returns what each answer is about.
+func (r *Result) Workloads() []scenario.Workload {
+	if r.empty() {
+		return nil
+	}
+	return r.content.Workloads()
 }
 
 func (r *Result) errorText() *string {

@@ -47,8 +47,9 @@ type SearchStatus struct {
 // Gate is what every answer of a search must reach. The zero Gate passes all.
 // Any other fails a rate that is not confirmed, and a spread that straddles it.
 type Gate struct {
-	// MinRate is in frames a second.
-	MinRate float64
+	// MinRate is in MinRateUnit, which is FramesPerSecond by default.
+	MinRate     float64
+	MinRateUnit RateUnit
 	// MaxRegression, if set, is the share of an earlier rate that may be lost, below
 	// 1. Only a comparison uses it, and fails it unless the collector limited both results.
 	MaxRegression *float64

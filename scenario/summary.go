@@ -69,11 +69,20 @@ type Summary struct {
 
 	// Workload is what was sent, as the options and the collector settled it.
 	Workload *Workload `json:"workload,omitempty"`
+	// Store is what they settled about the store.
+	Store *StoreSummary `json:"store,omitempty"`
 	// Steps is for the last load that had Steps.
 	Steps []StepSummary `json:"steps,omitempty"`
 	// Sources has the counts of each of Link.Sources, once a load has ended.
 	Sources []SourceSummary `json:"sources,omitempty"`
 	SourcesSpread
+}
+
+// StoreSummary is the store that a sender has written to.
+type StoreSummary struct {
+	// Hash is there if a hash places the reports, and Slots unless a mix has several stores.
+	Hash  Hash   `json:"hash,omitempty"`
+	Slots uint64 `json:"slots,omitempty"`
 }
 
 // StepSummary is what happened during one step of a load. Reports and latency belong to the

@@ -35,6 +35,8 @@ type Workload struct {
 	RegionLen   uint64  `json:"region_len,omitempty"`
 	// Sources is how many addresses a benchmark sent from, if several.
 	Sources int `json:"sources,omitempty"`
+	// Swept has the other options that a sweep has set, as in "mtu=1024 queue=0-3".
+	Swept string `json:"swept,omitempty"`
 }
 
 // Setting is the value of one flag.
@@ -46,6 +48,13 @@ func (w Workload) Settings() (settings []Setting) {
 	for i := range fields.NumField() {
 		name, _, _ := strings.Cut(fields.Type().Field(i).Tag.Get("json"), ",")
 		s := Setting{strings.ReplaceAll(name, "_", "-"), fmt.Sprint(fields.Field(i))}
+		if name == "swept" {
+			for word := range strings.FieldsSeq(w.Swept) {
+				s.Name, s.Value, _ = strings.Cut(word, "=")
+				settings = append(settings, s)
+			}
+			continue
+		}
 		emptyMessages := name == "size" && w.Primitive == Plain
 		if (!fields.Field(i).IsZero() || emptyMessages) && s != (Setting{"keys", string(Sequential)}) {
 			settings = append(settings, s)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -49,7 +50,7 @@ func newBenchCommand() *cobra.Command {
 	c.register(cmd, option.InBench)
 	c.files.register(cmd)
 	c.metrics.register(cmd)
-	cmd.AddCommand(newCompareCommand(), newMergeCommand())
+	cmd.AddCommand(newCompareCommand(), newMergeCommand(), newPlotCommand())
 	return cmd
 }
 
@@ -118,8 +119,14 @@ func (c *benchCommand) warn() {
 
 // report writes the files and prints the result of a run that ended with err.
 func (c *benchCommand) report(r *bench.Result, err error) error {
-	text := r.PrintAnswers
+	r.SetConfig(c.resolve(r.Workloads()...).object(nil))
 	gate := atGate(bench.Gate(c.Gate).Check(r))
+	text := func(w io.Writer) {
+		r.PrintAnswers(w)
+		if c.Gate.MinRate > 0 && gate == nil {
+			row(w, "gate", "passed: every answer is at least %s", bench.Gate(c.Gate).Least())
+		}
+	}
 	if len(r.Answers()) == 0 { // there is nothing to put in the place of earlier files
 		if err == nil {
 			stderr.notice("interrupted before the first trial ended, so there is no result and no file was written")
@@ -139,15 +146,15 @@ func setFailure(r *bench.Result, err error) {
 	}
 }
 
-// givenFlags returns the flags from the command line and the environment.
+// givenFlags returns the flags from the command line, the environment and the files.
 func (c *benchCommand) givenFlags() string {
 	var words []string
-	c.command.Flags().Visit(func(f *pflag.Flag) {
+	eachGiven(c.command, func(f *pflag.Flag) {
 		value := f.Value.String()
 		if strings.Contains(value, " ") {
 			value = strconv.Quote(value)
 		}
-		if f.Name != "sweep" {
+		if f.Name != option.Sweep.Flag && f.Name != option.Host.Flag {
 			words = append(words, "--"+f.Name+"="+value)
 		}
 	})

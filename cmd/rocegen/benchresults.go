@@ -71,13 +71,9 @@ func (c *mergeCommand) run(paths []string) error {
 	if err := c.files.check(scenario.Shard{}); err != nil {
 		return err
 	}
-	var parts []*bench.Result
-	for _, path := range paths {
-		results, err := bench.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		parts = append(parts, results...)
+	parts, err := readResults(paths)
+	if err != nil {
+		return err
 	}
 	merged, err := bench.Merge(parts...)
 	if err != nil {
@@ -100,4 +96,15 @@ func storedError(text, kind string) error {
 		return nil
 	}
 	return storedFailure{errors.New(text), kind}
+}
+
+func readResults(paths []string) (all []*bench.Result, _ error) {
+	for _, path := range paths {
+		results, err := bench.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, results...)
+	}
+	return all, nil
 }

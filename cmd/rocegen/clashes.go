@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // checkClashes refuses to write a file that another flag names too.
-func checkClashes(flags *pflag.FlagSet) error {
+func checkClashes(flags *pflag.FlagSet, configs []string) error {
 	const inputs = 4
 	names := []string{"input", "traffic", "profile", "compare", "pcap", "trace", "output", "csv", "report", "junit"}
 	path := func(name string) string {
@@ -21,6 +22,9 @@ func checkClashes(flags *pflag.FlagSet) error {
 		return ""
 	}
 	for i := inputs; i < len(names); i++ {
+		if slices.ContainsFunc(configs, func(config string) bool { return sameFile(path(names[i]), config) }) {
+			return usage.Errorf("--config and --%s both name %s; give each a file of its own", names[i], path(names[i]))
+		}
 		for j, other := range names[:i] {
 			// For an input, - is another stream than for an output.
 			if written := path(names[i]); (written != "-" || j >= inputs) && sameFile(written, path(other)) {

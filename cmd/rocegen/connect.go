@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -79,11 +80,11 @@ func (c *connectCommand) connect(ctx context.Context, args []string) (saved conn
 
 // setAsideEarlierConnection does for a command line that was refused what connect
 // would have done first, so that DTA's controller finds no stale file.
-func setAsideEarlierConnection(args []string) {
+func setAsideEarlierConnection(cmd *cobra.Command, args []string) {
 	flags := pflag.NewFlagSet("connect", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
-	dir := flags.String("dir", os.Getenv(environmentName("dir")), "")
+	dir := flags.String("dir", cmp.Or(cmd.Flag("dir").Value.String(), os.Getenv(environmentName("dir"))), "")
 	_ = flags.Parse(args) // the fault is reported already
 	if _, err := os.Stat(*dir); err == nil {
 		saved, _ := connect.PrepareDirectory(*dir) // the first fault is the one to report

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// fromEnvironment is the annotation of a flag that ROCEGEN_<FLAG> has set.
-const fromEnvironment = "from the environment"
+// notTyped is the annotation of a flag that ROCEGEN_<FLAG> or a file has set.
+const notTyped = "not typed"
 
 func environmentName(flag string) string {
 	return "ROCEGEN_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
@@ -25,7 +25,7 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 		if value == "" || f.Changed || err != nil {
 			return
 		}
-		err = errors.Join(flags.Set(f.Name, value), flags.SetAnnotation(f.Name, fromEnvironment, []string{value}))
+		err = errors.Join(flags.Set(f.Name, value), flags.SetAnnotation(f.Name, notTyped, []string{value}))
 		if err != nil {
 			err = fmt.Errorf("in %s: %w", environmentName(f.Name), err)
 		}
@@ -74,21 +74,25 @@ func nearest(name string, known []string) string {
 	for edits := range mostEdits + 1 {
 		speller.SuggestionsMinimumDistance = edits
 		if near := speller.SuggestionsFor(name); len(near) > 0 {
-			return near[0]
+			swapped := func(word string) bool { // two letters that have changed places count as two edits
+				return slices.Equal(slices.Sorted(slices.Values([]byte(word))),
+					slices.Sorted(slices.Values([]byte(name))))
+			}
+			return near[max(0, slices.IndexFunc(near, swapped))]
 		}
 	}
 	return ""
 }
 
-// given reports whether a flag was typed or came from the environment.
+// given reports whether a flag was typed, or came from the environment or a file.
 func given(cmd *cobra.Command, name string) bool { return cmd.Flags().Changed(name) }
 
 // typed reports whether a flag was on the command line.
 func typed(cmd *cobra.Command, name string) bool {
-	return given(cmd, name) && cmd.Flags().Lookup(name).Annotations[fromEnvironment] == nil
+	return given(cmd, name) && cmd.Flags().Lookup(name).Annotations[notTyped] == nil
 }
 
-// overruled reports whether a flag came from the environment and gives way to a
+// overruled reports whether a flag was given without being typed, and gives way to a
 // rival, with which it cannot go.
 func overruled(cmd *cobra.Command, name, rival string) bool {
 	return given(cmd, name) && !typed(cmd, name) && typed(cmd, rival)

@@ -31,6 +31,8 @@ type expectCommand struct {
 	played bool
 }
 
+const slotsFlag = "slots"
+
 func newExpectCommand() *cobra.Command {
 	c := new(expectCommand)
 	cmd := &cobra.Command{
@@ -45,7 +47,7 @@ func newExpectCommand() *cobra.Command {
 	}
 	c.register(cmd, option.InExpect)
 	group(cmd, string(option.GroupStore), func(f *pflag.FlagSet) {
-		addFlag(f, "slots",
+		addFlag(f, slotsFlag,
 			option.Count(&c.store.Slots, 1, math.MaxUint64), "slots (default: those of --compare, else 1Mi)")
 		addFlag(f, "list", option.Count(&c.store.List, 0, dta.MaxLists-1), "append: the list, from 0").
 			ignored("list", "without --primitive append", func() bool {

@@ -21,7 +21,8 @@ import (
 // flagValue is an option.Value as a flag.
 type flagValue struct {
 	option.Value
-	texts []string // that count, as they were given
+	texts []string    // that count, as they were given
+	row   *option.Row // nil for a flag of one command
 	// warning, if set, says why the flag has no effect, or returns "".
 	warning func() string
 }
@@ -67,17 +68,23 @@ type settings struct {
 	pcap, trace recording
 }
 
-// register adds a flag for each row that the command has. Call it once cmd has its RunE.
-func (s *settings) register(cmd *cobra.Command, c option.Command) {
+// registerRows adds a flag for each row that the command has.
+func (s *settings) registerRows(cmd *cobra.Command, c option.Command) {
 	s.Command = c
 	s.command = cmd
 	s.Link().Log = stderr.notice
 	for _, row := range option.For(c) {
 		group(cmd, string(row.Group), func(f *pflag.FlagSet) {
 			v := addFlag(f, row.Flag+","+row.Short, row.Value(&s.Settings), row.Usage(c))
+			v.row = row
 			v.warning = func() string { return row.Warning(&s.Settings) }
 		})
 	}
+}
+
+// register is registerRows for a command that prints a result. Call it once cmd has its RunE.
+func (s *settings) register(cmd *cobra.Command, c option.Command) {
+	s.registerRows(cmd, c)
 	if option.Settle.Commands&c&^option.InDemo != 0 {
 		group(cmd, string(option.GroupDebugging), func(f *pflag.FlagSet) {
 			f.BoolVarP(&s.verbose, "verbose", "v", false, "show each step of the handshake")
@@ -99,6 +106,7 @@ func (s *settings) host(args []string) (string, error) {
 	if typed(s.command, option.Host.Flag) && s.Host != "" && s.Host != args[0] {
 		return "", usage.Errorf("the argument %s and %v %s disagree; give one of them", args[0], option.Host, s.Host)
 	}
+	_ = s.command.Flags().Set(option.Host.Flag, args[0]) // for the result's config; it takes any text
 	return args[0], s.CheckRegion()
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,18 +22,20 @@ func init() { commands = append(commands, newLabCommand) }
 type labCommand struct {
 	config  lab.Config
 	exec    string
+	restart bool
 	command *cobra.Command
 }
 
 func newLabCommand() *cobra.Command {
 	c := &labCommand{config: lab.Config{Memory: 1 << 30, ReadyWithin: time.Minute}}
 	c.command = &cobra.Command{
-		Use:   "lab --guest 'COMMAND' [flags] [-- COMMAND...]",
-		Short: "Run your own RDMA program on Soft-RoCE in a virtual machine, and a command against it",
-		Long: "The guest is Linux with Soft-RoCE at 192.0.2.2. It sees the host's files, and can write the current\n" +
-			"directory. When its command is ready, the command after -- runs on the host as 192.0.2.1, and its exit\n" +
-			"status is that of the lab. Without one, a shell opens there. The guest's output goes to standard error.",
-		Example: "  rocegen lab --guest './collector /dev/shm 1337:65536' -- rocegen send 192.0.2.2 -n 1k --verify\n" +
+		Use:   "lab [--guest 'COMMAND'] [flags] [-- COMMAND...]",
+		Short: "Run a command against rocegen's collector, or against your own program on Soft-RoCE",
+		Long: "The collector is at 192.0.2.2, in a private network. With --guest it is your program, in a virtual\n" +
+			"machine that sees the host's files and can write the current directory. When it is ready, the command\n" +
+			"after -- runs as 192.0.2.1, and its exit status is that of the lab. Without one, a shell opens there.",
+		Example: "  rocegen lab -- rocegen bench 192.0.2.2\n" +
+			"  rocegen lab --guest './collector /dev/shm 1337:65536' -- rocegen send 192.0.2.2 -n 1k --verify\n" +
 			"  rocegen lab --guest 'ib_write_bw -R' -- rocegen send 192.0.2.2 --peer perftest --primitive write -n 1k",
 		DisableFlagsInUseLine: true,
 		RunE:                  func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
@@ -40,12 +43,15 @@ func newLabCommand() *cobra.Command {
 	c.command.Flags().SetInterspersed(false) // the flags of the host command are its own
 	config := &c.config
 	group(c.command, "Guest", func(f *pflag.FlagSet) {
-		f.StringVar(&config.GuestCommand, "guest", "", "the `COMMAND` that sh runs in the guest (required)")
+		f.StringVar(&config.GuestCommand, "guest", "", "the `COMMAND` that sh runs in the guest")
+		f.StringVar(&config.CollectFlags, "collect", "", "with no guest, the `FLAGS` of rocegen's own collector")
 		f.StringVar(&config.Ready, "ready", "",
 			"the guest command is ready when it has printed `TEXT` (default: when it listens on an RDMA-CM port)")
 		addFlag(f, "ready-timeout", option.Duration(&config.ReadyWithin, time.Second),
 			"how long the guest command may take for that (default 1m)")
 		f.StringVar(&c.exec, "exec", "", "from inside a running lab, run one more `COMMAND` in its guest")
+		f.BoolVar(&c.restart, "restart",
+			false, "from inside a running lab, start the guest command or the collector anew")
 	})
 	group(c.command, "Machine", func(f *pflag.FlagSet) {
 		const least, most = 192 << 20, 1 << 40
@@ -70,13 +76,21 @@ func size(to *uint64, least, most uint64) option.Value {
 
 func (c *labCommand) run(ctx context.Context, args []string) error {
 	config := &c.config
+	inside := c.exec != "" || c.restart
+	guestFlags := []string{"ready", "memory", "hugepages", "accel", "guest-kernel", "guest-modules"}
+	forGuest := slices.IndexFunc(guestFlags, func(name string) bool { return typed(c.command, name) })
 	switch {
-	case c.exec != "" && (typed(c.command, "guest") || len(args) > 0):
-		return usage.Errorf("--exec takes one quoted command for a lab that is running, and no other command")
-	case c.exec != "":
-		return c.runInGuest(ctx)
-	case config.GuestCommand == "":
+	case inside && (typed(c.command, "guest") || len(args) > 0 || c.exec != "" && c.restart):
+		return usage.Errorf("--exec takes one quoted command for a lab that is running, and no other command; " +
+			"--restart stands alone too")
+	case inside:
+		return c.askLab(ctx)
+	case config.GuestCommand == "" && given(c.command, "guest"):
 		return usage.Errorf("name the program to run on Soft-RoCE, as in --guest './collector /dev/shm 1337:65536'")
+	case config.GuestCommand != "" && typed(c.command, "collect"):
+		return usage.Errorf("--collect sets up rocegen's own collector, whose place --guest takes; drop one of them")
+	case config.GuestCommand == "" && forGuest >= 0:
+		return usage.Errorf("--%s goes with --guest", guestFlags[forGuest])
 	case config.Kernel.Modules != "" && config.Kernel.File == "":
 		return usage.Errorf("--guest-modules goes with --guest-kernel")
 	}
@@ -113,8 +127,8 @@ func (c *labCommand) prepareAndRun(ctx context.Context) (status int, err error) 
 	return c.config.Run(ctx)
 }
 
-func (c *labCommand) runInGuest(ctx context.Context) error {
-	outcome, err := lab.Exec(ctx, c.exec)
+func (c *labCommand) askLab(ctx context.Context) error {
+	outcome, err := lab.Ask(ctx, lab.Request{Restart: c.restart, Command: []byte(c.exec)})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,29 +34,35 @@ func run(args []string) int {
 	defer stderr.flush()
 	ctx := catchSignals()
 	stdout.interrupted = ctx.Done()
-	root := newRoot()
+	root, config := newRoot()
 	started := false
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := applyEnvironment(cmd.Flags())
-		if err == nil {
-			err = errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	root.PersistentPreRunE = func(cmd *cobra.Command, positional []string) error {
+		if err := applyEnvironment(cmd.Flags()); err != nil {
+			return err
 		}
-		started = err == nil
-		if started {
-			for _, warning := range warnings(cmd, args) {
-				stderr.notice(warning)
-			}
-			err = checkClashes(cmd.Flags())
+		started = true
+		if err := config.apply(cmd); err != nil {
+			return err
 		}
-		return err
+		if config.print {
+			return cmp.Or(printConfig(stdout, cmd, positional), stdout.failure(), error(exitStatus(0)))
+		}
+		if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+			started = false
+			return err
+		}
+		for _, warning := range warnings(cmd, args) {
+			stderr.notice(warning)
+		}
+		return checkClashes(cmd.Flags(), config.paths)
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		err = stdout.failure()
 		started = true
-	} else if cmd.Name() == "connect" && (!started || isUsage(err)) {
-		setAsideEarlierConnection(args)
+	} else if cmd.Name() == "connect" && !config.print && (!started || isUsage(err)) {
+		setAsideEarlierConnection(cmd, args)
 	}
 	var status exitStatus
 	switch {
@@ -80,16 +87,16 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func newRoot() *cobra.Command {
+func newRoot() (*cobra.Command, *configuration) {
 	option.SpellAsFlags()
 	root := &cobra.Command{
 		Use:   "rocegen",
 		Short: "Generate RoCEv2 telemetry traffic over AF_XDP",
 		Long: "rocegen connects to an RDMA collector with RDMA-CM and streams RDMA WRITE telemetry to it from any\n" +
 			"Linux host, as the Tofino translator of Direct Telemetry Access (DTA) does.\n\n" +
-			"Every flag can also be set as ROCEGEN_<FLAG>; the flag wins. The exit status is 0 for success,\n" +
-			"1 for a failed run and 2 for wrong usage or unreadable input. A warning tells of a flag that cannot\n" +
-			"have its effect, a value that a later one replaces, and a variable that no command knows.",
+			"A flag wins over its variable ROCEGEN_<FLAG>, and that over a file of --config. The exit status is\n" +
+			"0 for success, 1 for a failed run and 2 for wrong usage or unreadable input. A warning tells of a flag\n" +
+			"that cannot have its effect, a value that a later one replaces, and a variable that no command knows.",
 		Example: "  rocegen demo\n  rocegen send 192.0.2.2 --count 1M",
 
 		SilenceErrors:     true,
@@ -117,7 +124,9 @@ func newRoot() *cobra.Command {
 			sub.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		}
 	}
-	return root
+	config := new(configuration)
+	config.register(root)
+	return root, config
 }
 
 func isUsage(err error) bool { return errors.Is(err, usage.Err) }

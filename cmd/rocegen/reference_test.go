@@ -14,13 +14,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite docs/commands.md")
 
-func documentedCommands(cmd *cobra.Command) (all []*cobra.Command) {
-	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() && sub.Name() != "completion" {
-			all = append(append(all, sub), documentedCommands(sub)...)
-		}
-	}
-	return all
+func testRoot() *cobra.Command {
+	root, _ := newRoot()
+	return root
 }
 
 const tableHead = "| Flag | Meaning |\n|---|---|\n"
@@ -70,7 +66,7 @@ func flagSections(cmd *cobra.Command, name string, firstIn map[string]string) (t
 
 // reference describes each flag once. The command that has the most of them comes first.
 func reference() string {
-	root := newRoot()
+	root := testRoot()
 	var text strings.Builder
 	fmt.Fprintf(&text, "# Commands\n\n<!-- `make generate` writes this page from the code. -->\n\n%s\n\n"+
 		"Counts and rates take `k`, `M` and `G`; sizes also `Ki`, `Mi` and `Gi`; and `0x` is hexadecimal. "+
@@ -78,11 +74,11 @@ func reference() string {
 		"messages to standard error. Every command takes:\n\n%s",
 		strings.ReplaceAll(root.Long, "ROCEGEN_<FLAG>", "`ROCEGEN_<FLAG>`"), tableHead)
 	root.PersistentFlags().VisitAll(func(f *pflag.Flag) { text.WriteString(tableRow(f)) })
-	all := documentedCommands(root)
+	all := configurable(root)
 	send := slices.IndexFunc(all, func(cmd *cobra.Command) bool { return cmd.Name() == "send" })
 	firstIn := map[string]string{}
 	for _, cmd := range slices.Concat(all[send:send+1], all[:send], all[send+1:]) {
-		name := strings.TrimPrefix(cmd.CommandPath(), "rocegen ")
+		name := commandName(cmd)
 		fmt.Fprintf(&text, "\n## %s\n\n`%s`: %s.\n\n```text\n%s\n```\n",
 			name, strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.Short,
 			strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:])
@@ -107,7 +103,7 @@ func TestReferenceIsUpToDate(t *testing.T) {
 }
 
 func TestEveryCommandHasExamplesAndGroupsItsFlags(t *testing.T) {
-	for _, cmd := range documentedCommands(newRoot()) {
+	for _, cmd := range configurable(testRoot()) {
 		if cmd.Example == "" || slices.ContainsFunc(flagGroups(cmd), func(g flagGroup) bool {
 			return g.heading == "Other"
 		}) {
@@ -144,7 +140,7 @@ func TestPromisedFlagsExist(t *testing.T) {
 		"resolve":   "src-ip json",
 		"doctor":    "iface json",
 	} {
-		cmd, _, err := newRoot().Find([]string{name})
+		cmd, _, err := testRoot().Find([]string{name})
 		if err != nil {
 			t.Fatal(err)
 		}

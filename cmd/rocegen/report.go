@@ -179,6 +179,9 @@ func (c *reportCommand) dial(ctx context.Context, target string) (*reporter.Repo
 }
 
 func (c *reportCommand) run(ctx context.Context, target string) error {
+	if strings.HasSuffix(target, ".json") {
+		return usage.Errorf("report sends DTA reports to a translator; to draw %s, run `rocegen bench plot`", target)
+	}
 	var summary reporter.Summary
 	var r *reporter.Reporter
 	each, load, err := c.source(ctx)

@@ -72,6 +72,7 @@ func (c *sendCommand) send(ctx context.Context, args []string) (rocegen.Summary,
 // had a connection.
 func (c *sendCommand) report(summary rocegen.Summary, err error) error {
 	sent := &result.Sent{Header: result.NewHeader(result.Send, c.Options.Shard), Summary: summary}
+	sent.Config = c.configOfSend(&summary)
 	if summary.Workload == nil && (err != nil || summary.Mode == "") {
 		return finish(&c.out, sent, nil, err)
 	}

@@ -40,7 +40,7 @@ func replacedValues(cmd *cobra.Command, args []string) (warnings []string) {
 
 // ignoredFlags returns a warning for each flag that was given and cannot have its effect.
 func ignoredFlags(cmd *cobra.Command) (warnings []string) {
-	cmd.Flags().Visit(func(f *pflag.Flag) {
+	eachGiven(cmd, func(f *pflag.Flag) {
 		if v, ok := f.Value.(*flagValue); ok && v.warning != nil && v.warning() != "" {
 			warnings = append(warnings, v.warning())
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 func warningsFor(t *testing.T, line string) string {
-	cmd, args, err := newRoot().Find(strings.Fields(line))
+	cmd, args, err := testRoot().Find(strings.Fields(line))
 	labtest.Check(t, err)
 	labtest.Check(t, cmd.ParseFlags(args))
 	return strings.Join(warnings(cmd, strings.Fields(line)), "\n")
@@ -112,7 +112,7 @@ func TestAStalledReaderHoldsUpNoMessage(t *testing.T) {
 }
 
 func TestAFileNamedLikeAnOptionKeepsItsName(t *testing.T) {
-	root := newRoot()
+	root := testRoot()
 	root.SetArgs(strings.Fields("send --backend null --input Load.Rate.csv"))
 	if err := root.ExecuteContext(t.Context()); !strings.Contains(fmt.Sprint(err), "stat Load.Rate.csv:") {
 		t.Error(err)

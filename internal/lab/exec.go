@@ -24,15 +24,23 @@ type Outcome struct {
 	Failure string
 }
 
-// Exec runs a command in the guest of the lab that this process runs in.
-func Exec(ctx context.Context, command string) (o Outcome, err error) {
+// Request is what a process in a lab may ask of it.
+type Request struct {
+	// Restart has the guest command or the collector started anew. Else Command is run beside it.
+	Restart bool
+	Command []byte
+}
+
+// Ask hands a request to the lab that this process runs in.
+func Ask(ctx context.Context, r Request) (o Outcome, err error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", execSocket)
 	if err != nil {
-		return o, usage.Errorf("--exec works only in a running lab: in the command after --, or in its shell")
+		return o, usage.Errorf("--exec and --restart work only in a running lab: " +
+			"in the command after --, or in its shell")
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err = json.NewEncoder(conn).Encode([]byte(command)); err == nil {
+	if err = json.NewEncoder(conn).Encode(r); err == nil {
 		err = json.NewDecoder(conn).Decode(&o)
 	}
 	switch {
@@ -46,8 +54,8 @@ func Exec(ctx context.Context, command string) (o Outcome, err error) {
 	return o, nil
 }
 
-// serveExec answers Exec, one command at a time, until stop is called.
-func serveExec(in *Namespace, m *machine) (stop func(), err error) {
+// serveExec answers Ask, one request at a time, until stop is called.
+func serveExec(in *Namespace, m peer) (stop func(), err error) {
 	var listener net.Listener
 	err = in.Do(func() (err error) {
 		listener, err = net.Listen("unix", execSocket)
@@ -57,30 +65,39 @@ func serveExec(in *Namespace, m *machine) (stop func(), err error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		for {
 			conn, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			m.answer(ctx, conn)
+			answer(ctx, m, conn)
 		}
 	}()
 	return func() {
 		cancel()
 		_ = listener.Close()
+		<-done
 	}, nil
 }
 
-func (m *machine) answer(ctx context.Context, conn net.Conn) {
+func answer(ctx context.Context, m peer, conn net.Conn) {
 	defer conn.Close()
-	var command []byte
-	if json.NewDecoder(conn).Decode(&command) != nil {
-		return
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var r Request
+	var o Outcome
+	err := json.NewDecoder(conn).Decode(&r)
+	switch {
+	case err != nil:
+	case r.Restart:
+		err = m.restart(ctx)
+	default:
+		o, err = m.exec(ctx, string(r.Command))
 	}
-	o, err := m.exec(ctx, string(command))
 	if err != nil {
-		o.Failure = "run the command in the guest: " + err.Error()
+		o.Failure = "in the lab: " + err.Error()
 	}
 	_ = json.NewEncoder(conn).Encode(o) // the asker may have gone
 }

@@ -19,14 +19,28 @@ func ExtendPath() error {
 	return os.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Dir(self))
 }
 
-// runHostCommand runs a command in the namespace until it ends, or the guest fails.
-func runHostCommand(ctx context.Context, words []string, in *Namespace, m *machine) (status int, err error) {
+// peer is what runs at the collector's address: a guest, or rocegen's own collector.
+type peer interface {
+	exec(ctx context.Context, command string) (Outcome, error)
+	// restart ends the peer's command, starts it anew, and waits until it is ready.
+	restart(ctx context.Context) error
+	// troubles returns channels that are closed when the command has failed and when a guest has
+	// stopped. failure then says what has happened.
+	troubles() (failed, stopped <-chan struct{})
+	failure(ctx context.Context) error
+}
+
+// runHostCommand runs the host command in the namespace until it ends, or the peer fails.
+func (c *Config) runHostCommand(ctx context.Context, in *Namespace, m peer) (status int, err error) {
+	if c.Greeting != "" {
+		c.Progress(c.Greeting)
+	}
 	stopServing, err := serveExec(in, m)
 	if err != nil {
 		return 0, err
 	}
 	defer stopServing()
-	cmd := exec.Command(words[0], words[1:]...)
+	cmd := exec.Command(c.HostCommand[0], c.HostCommand[1:]...)
 	cmd.Stdin = os.Stdin
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
@@ -38,20 +52,26 @@ func runHostCommand(ctx context.Context, words []string, in *Namespace, m *machi
 		_ = cmd.Wait() // the status is read below
 		close(ended)
 	}()
+	failed, stopped := m.troubles()
 	select {
 	case <-ended:
 	case <-ctx.Done():
-	case <-m.terminal.failed:
-	case <-m.guest.Ended():
+	case <-failed:
+	case <-stopped:
 	}
 	err = m.failure(ctx)
 	endAll(in, cmd.Process)
 	<-ended
-	if how, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && how.Signaled() {
+	return statusOf(cmd.ProcessState), err
+}
+
+// statusOf returns the exit status that a shell would tell.
+func statusOf(state *os.ProcessState) int {
+	if how, ok := state.Sys().(syscall.WaitStatus); ok && how.Signaled() {
 		const bySignal = 128
-		return bySignal + int(how.Signal()), err
+		return bySignal + int(how.Signal())
 	}
-	return cmd.ProcessState.ExitCode(), err
+	return state.ExitCode()
 }
 
 // endAll ends the host command and what it has left behind, which is all that runs in
@@ -71,5 +91,7 @@ func endAll(in *Namespace, command *os.Process) {
 		time.Sleep(pause)
 	}
 	signal(syscall.SIGKILL)
-	_ = command.Kill() // in case it has left the namespace
+	if command != nil {
+		_ = command.Kill() // in case it has left the namespace
+	}
 }

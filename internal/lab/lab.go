@@ -42,6 +42,8 @@ type Config struct {
 	// when it listens on an RDMA-CM port.
 	GuestCommand, Ready string
 	ReadyWithin         time.Duration
+	// CollectFlags is for `rocegen collect`, which runs in place of a guest if there is no GuestCommand. sh reads it.
+	CollectFlags string
 	// HostCommand is a program and its arguments. It gets our standard streams.
 	HostCommand []string
 	// Greeting, unless it is "", is told right before that starts.
@@ -54,6 +56,9 @@ type Config struct {
 
 // Prepare checks that a lab can run, and builds its guest unless that is cached. It needs no privilege.
 func (c *Config) Prepare(ctx context.Context) error {
+	if c.GuestCommand == "" {
+		return nil
+	}
 	if _, err := currentDirectory(); err != nil {
 		return err
 	}
@@ -77,6 +82,9 @@ func currentDirectory() (string, error) {
 // Run runs the lab, and returns the exit status of the host command. Nothing that it
 // has started is running when it returns.
 func (c *Config) Run(ctx context.Context) (status int, err error) {
+	if c.GuestCommand == "" {
+		return c.runWithOwnCollector(ctx)
+	}
 	network, err := newNetwork()
 	if err != nil {
 		return 0, err
@@ -90,10 +98,7 @@ func (c *Config) Run(ctx context.Context) (status int, err error) {
 	if err = m.start(ctx); err == nil {
 		c.Progress(fmt.Sprintf("the guest is ready at %v after %.1f s; this side is %v on %s",
 			CollectorIPv4, time.Since(start).Seconds(), SenderIPv4, Interface))
-		if c.Greeting != "" {
-			c.Progress(c.Greeting)
-		}
-		status, err = runHostCommand(ctx, c.HostCommand, network.host, m)
+		status, err = c.runHostCommand(ctx, network.host, m)
 	}
 	stopErr := m.stop()
 	if err == nil {

@@ -142,13 +142,43 @@ func (m *machine) start(ctx context.Context) error {
 			return fmt.Errorf("set the guest up: %w", err)
 		}
 	}
-	_, err := m.run(ctx, fmt.Sprintf("sh /tmp/setup && { sh /tmp/supervise %s >/dev/null 2>&1 & "+
+	if _, err := m.run(ctx, "sh /tmp/setup"); err != nil {
+		return fmt.Errorf("set the guest up: %w", err)
+	}
+	return m.startCommand(ctx)
+}
+
+func (m *machine) startCommand(ctx context.Context) error {
+	_, err := m.run(ctx, fmt.Sprintf(": >/tmp/group; { sh /tmp/supervise %s >/dev/null 2>&1 & "+
 		"until [ -s /tmp/group ]; do usleep 10000; done; }", quoted(m.terminal.mark)))
 	if err != nil {
-		return fmt.Errorf("set the guest up: %w", err)
+		return fmt.Errorf("start the guest command: %w", err)
 	}
 	m.started = true
 	return m.awaitReady(ctx)
+}
+
+// endCommand gives the guest command 5 s to end. stty waits for its output to drain.
+const endCommand = `group=$(cat /tmp/group); kill -TERM -$group; ` +
+	`for i in $(seq 50); do kill -0 -$group || break; usleep 100000; done; ` +
+	`kill -KILL -$group; sync; stty -F /dev/ttyS1 raw`
+
+func (m *machine) restart(ctx context.Context) error {
+	m.terminal.expectExit()
+	if _, err := m.run(context.WithoutCancel(ctx), endCommand); err != nil {
+		return err
+	}
+	select {
+	case <-m.terminal.exited:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	m.terminal.renew()
+	return m.startCommand(ctx)
+}
+
+func (m *machine) troubles() (failed, stopped <-chan struct{}) {
+	return m.terminal.failed, m.guest.Ended()
 }
 
 func (m *machine) awaitReady(ctx context.Context) error {
@@ -232,12 +262,10 @@ func (m *machine) stop() error {
 	defer cancel()
 	var err error
 	if m.started {
-		// A command that is about to end gets a moment to do so by itself, and one that is asked to gets 5 s.
+		// A command that is about to end gets a moment to do so by itself.
 		_, _ = m.run(ctx, "usleep 200000") // failure tells of a guest that has stopped
 		err = m.failure(ctx)
-		_, _ = m.run(ctx, `group=$(cat /tmp/group); kill -TERM -$group; `+
-			`for i in $(seq 50); do kill -0 -$group || break; usleep 100000; done; `+
-			`kill -KILL -$group; sync; stty -F /dev/ttyS1 raw`) // stty waits for the output to drain
+		_, _ = m.run(ctx, endCommand)
 	}
 	m.guest.Close()
 	<-m.terminal.closed

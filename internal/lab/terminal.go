@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"io"
 	"strconv"
+	"sync"
 )
 
 // terminal follows the guest command's output, in which supervise.sh puts a mark and
@@ -16,6 +17,9 @@ type terminal struct {
 	// status is valid after exited, and tail, the last of the output, after closed.
 	status int
 	tail   []byte
+
+	mutex    sync.Mutex // for the reader of the output, against expectExit and renew
+	expected bool       // the command is being ended, so its status is no failure
 
 	out       io.Writer
 	readyText []byte
@@ -40,13 +44,29 @@ func watch(from io.ReadCloser, out io.Writer, readyText string) *terminal {
 		buffer := make([]byte, 4096)
 		for {
 			n, err := from.Read(buffer)
+			t.mutex.Lock()
 			pending = t.take(append(pending, buffer[:n]...))
+			t.mutex.Unlock()
 			if err != nil {
 				return
 			}
 		}
 	}()
 	return t
+}
+
+// expectExit is called before the lab itself ends the command.
+func (t *terminal) expectExit() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.expected = true
+}
+
+// renew is called between the end of the command and its next start.
+func (t *terminal) renew() {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.ready, t.exited, t.tail, t.expected = make(chan struct{}), make(chan struct{}), nil, false
 }
 
 // take handles output, and returns the end of it that may be the start of the mark's line.
@@ -80,7 +100,7 @@ func (t *terminal) exit(status string) {
 		t.status = 1
 	}
 	close(t.exited)
-	if t.status != 0 {
+	if t.status != 0 && !t.expected && !happened(t.failed) {
 		close(t.failed)
 	}
 }

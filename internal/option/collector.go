@@ -8,7 +8,6 @@ import (
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/host/admission"
-	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -69,7 +68,7 @@ var (
 	})
 	MaxRate = define(Row{
 		Flag: "max-rate", Field: "CollectorOptions.MaxRate", Group: GroupCollector, Commands: InCollect,
-		Value: func(s *Settings) Value { return Positive("RATE", &s.Collector.MaxRate) },
+		Value: func(s *Settings) Value { return frameRate(&s.Collector.MaxRate) },
 		Help:  "drop what arrives above this many frames a second, to stand in for a slower collector",
 	})
 	ReceiveRate = define(Row{
@@ -119,7 +118,7 @@ func receiveRate(to *float64) Value {
 		if text == "0" {
 			return -1, nil
 		}
-		return units.ParsePositive(text)
+		return parseCounted(text)
 	}).checked(func() error { return checkPositive(math.Abs(*to)) })
 }
 
@@ -133,7 +132,7 @@ func fixedFields(p *scenario.FixedPair) fields {
 
 func fixedPairs(to *[]scenario.FixedPair) Value {
 	answerable := func(p *scenario.FixedPair) bool { return p.PeerQPN != 0 || p.Service == scenario.ServiceUC }
-	return Value{Kind: "QP", Adds: true, Set: func(text string) error {
+	return Value{Kind: "QP", Adds: true, FromMap: joinParts("="), Set: func(text string) error {
 		var p scenario.FixedPair
 		_, err := fixedFields(&p).set(text, "qpn", "peer", "addr", "rkey")
 		if err == nil && !answerable(&p) {

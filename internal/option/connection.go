@@ -46,12 +46,14 @@ var (
 		Help:  "frames in flight on each queue pair", Auto: "sized from the round trip",
 		HelpIn:  map[Command]string{InBench: "most frames in flight on each queue pair (default: no limit)"},
 		Ignored: []Condition{onNull, whenBlind, onUC},
+		Sweep:   &Sweepable{Reconnects: true},
 	})
 	Outstanding = define(Row{
 		Flag: "outstanding", Field: "Options.Outstanding", Group: GroupTransport, Commands: inLayout,
 		Value: func(s *Settings) Value { return Count(&s.Options.Outstanding, 1, math.MaxUint8) },
 		Help:  "most READs and atomics in flight", Auto: "what the collector grants",
 		Ignored: []Condition{onNull, whenBlind, onUC},
+		Sweep:   &Sweepable{Reconnects: true},
 	})
 	Congestion = define(Row{
 		Flag: "cc", Field: "Options.Congestion", Group: GroupTransport, Commands: InSend | InDemo | InTranslate,
@@ -200,7 +202,7 @@ func region(s *Settings) Value {
 		r = new(scenario.Region)
 		s.regionFields, err = regionFields(&r.Address, &r.Length, &r.RKey).set(text)
 		return r, err
-	}).checked(func() error {
+	}).fromMap(joinParts("=")).checked(func() error {
 		r := cmp.Or(s.Options.Region, new(scenario.Region))
 		return checkRegion(r.Address, r.Length)
 	})
@@ -227,7 +229,7 @@ func remoteFields(r *scenario.Remote) fields {
 }
 
 func remotes(to *[]scenario.Remote) Value {
-	return Value{Kind: "QP", Adds: true, Set: func(text string) error {
+	return Value{Kind: "QP", Adds: true, FromMap: joinParts("="), Set: func(text string) error {
 		var r scenario.Remote
 		given, err := remoteFields(&r).set(text, "qpn")
 		region := []string{"addr", "len", "rkey"}

@@ -64,21 +64,25 @@ var (
 			})
 		},
 		Help: "path MTU: 256, 512, 1024, 2048 or 4096", Auto: "the largest that fits the link",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	PCP = define(Row{
 		Flag: "pcp", Field: "Link.PCP", Group: GroupNetwork, Commands: inDatapath,
 		Value: func(s *Settings) Value { return Count(&s.Link().PCP, 0, 7) },
 		Help:  "802.1Q priority",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	DSCP = define(Row{
 		Flag: "dscp", Field: "Link.DSCP", Group: GroupNetwork, Commands: inDatapath,
 		Value: func(s *Settings) Value { return Count(&s.Link().DSCP, 0, 63) },
 		Help:  "differentiated services code point",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	ECN = define(Row{
 		Flag: "ecn", Field: "Link.ECN", Group: GroupNetwork, Commands: inDatapath,
 		Value: func(s *Settings) Value { return optionalCount(&s.Link().ECN, 3) },
 		Help:  "ECN bits", Auto: "2 under congestion control, else 0",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	PKey = define(Row{
 		Flag: "pkey", Field: "Link.PKey", Group: GroupNetwork, Commands: inDatapath,
@@ -108,6 +112,7 @@ var (
 		Flag: "backend", Field: "Link.Backend", Group: GroupDatapath, Commands: inDatapath &^ (InDemo | InReport),
 		Value: func(s *Settings) Value { return Choice(&s.Link().Backend) },
 		Help:  "xdp, asavie, packet or null; auto takes the first of xdp and packet that works", Default: "auto",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	ZeroCopy = define(Row{
 		Flag: "zerocopy", Field: "Link.ZeroCopy", Group: GroupDatapath, Commands: inDatapath,
@@ -116,12 +121,14 @@ var (
 		Ignored: []Condition{onNull, {"with --backend packet, which always copies", func(s *Settings) bool {
 			return s.Link().Backend == scenario.Packet && s.Link().ZeroCopy != scenario.ZeroCopyOff
 		}}},
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	Queues = define(Row{
 		Flag: "queue", Field: "Link.Queues", Group: GroupDatapath, Commands: inDatapath,
 		Value: func(s *Settings) Value { return queues(s.Link()) },
 		Help:  "NIC queues, such as 0-7, with one pinned worker each; all takes one for each core", Auto: "0",
 		HelpIn: map[Command]string{InReport: "the one NIC queue to send on (default 0)"},
+		Sweep:  &Sweepable{Reconnects: true},
 	})
 	CPUs = define(Row{
 		Flag: "cpus", Field: "Link.CPUs", Group: GroupDatapath, Commands: inDatapath,
@@ -132,6 +139,7 @@ var (
 		Flag: "busy-poll", Field: "Link.BusyPoll", Group: GroupDatapath, Commands: inDatapath,
 		Value: func(s *Settings) Value { return Switch(&s.Link().BusyPoll) },
 		Help:  "drive the queues from the workers, which then never sleep",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 )
 

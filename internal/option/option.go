@@ -25,6 +25,7 @@ const (
 	InDemo
 	InBench
 	InCompare
+	InPlot
 	InExpect
 	InReport
 	InTranslate
@@ -52,13 +53,15 @@ type Group string
 
 // Groups lists the headings of the table's rows, in the order of the help.
 var Groups = []Group{
-	GroupSearch, GroupStore, GroupCollector, GroupQuery, GroupWorkload, GroupPace, GroupTransport, GroupConnection,
+	GroupSearch, GroupFigure, GroupStore, GroupCollector, GroupQuery, GroupWorkload, GroupPace, GroupTransport,
+	GroupConnection,
 	GroupPeer, GroupShards, GroupNetwork, GroupDatapath, GroupDebugging,
 }
 
 // The headings.
 const (
 	GroupSearch     Group = "Search"
+	GroupFigure     Group = "Figure"
 	GroupStore      Group = "Store"
 	GroupCollector  Group = "Collector"
 	GroupQuery      Group = "Query"
@@ -82,6 +85,7 @@ type Settings struct {
 	Load      scenario.Load
 	Search    scenario.Search
 	Gate      scenario.Gate
+	Plot      scenario.Plot
 	Collector scenario.CollectorOptions
 	Store     scenario.StoreOptions
 	// Pcap and Trace name the files that a command makes Link.Record and Link.Trace of.

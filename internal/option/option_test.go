@@ -16,7 +16,7 @@ func parts(s *Settings) map[string]reflect.Value {
 	of := func(part any) reflect.Value { return reflect.ValueOf(part).Elem() }
 	return map[string]reflect.Value{
 		"Link": of(s.Link()), "Options": of(&s.Options), "Load": of(&s.Load), "Search": of(&s.Search),
-		"Gate": of(&s.Gate), "CollectorOptions": of(&s.Collector), "StoreOptions": of(&s.Store),
+		"Gate": of(&s.Gate), "Plot": of(&s.Plot), "CollectorOptions": of(&s.Collector), "StoreOptions": of(&s.Store),
 	}
 }
 

@@ -96,7 +96,7 @@ func checkRate(r scenario.Rate) error {
 }
 
 func steps(to *[]scenario.Step) Value {
-	return Value{Kind: "RATE:TIME,…", Adds: true, Set: func(text string) (err error) {
+	return Value{Kind: "RATE:TIME,…", Adds: true, FromMap: spellStep, Set: func(text string) (err error) {
 		*to, err = units.AppendSteps(*to, text)
 		return err
 	}}.checked(func() (err error) {
@@ -112,4 +112,16 @@ func shard(to *scenario.Shard) Value {
 		Set: func(text string) error { return to.UnmarshalText([]byte(text)) }}.checked(func() error {
 		return wrong(new(scenario.Shard).UnmarshalText([]byte(to.String())))
 	})
+}
+
+// frameRate is a rate at which a collector counts what arrives.
+func frameRate(to *float64) Value {
+	return Parsed("RATE", to, parseCounted).checked(func() error { return checkPositive(*to) })
+}
+
+// parseCounted reads a rate of things that are counted one by one, whatever their length.
+func parseCounted(text string) (float64, error) {
+	rate, err := units.ParseRate(text)
+	counted := err == nil && rate.Unit != scenario.BitsPerSecond && rate.Unit != scenario.LinkShare
+	return rate.Value, require(counted, "expected so many a second, as in 50k, 50k/s or 50kpps")
 }

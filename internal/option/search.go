@@ -1,10 +1,10 @@
 package option
 
 import (
-	"strings"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // A benchmark's search, and its gate.
@@ -49,12 +49,14 @@ var (
 	})
 	MinRate = define(Row{
 		Flag: "min-rate", Field: "Gate.MinRate", Group: GroupSearch, Commands: InBench | InCompare,
-		Value: func(s *Settings) Value {
-			return Parsed("RATE", &s.Gate.MinRate, func(text string) (float64, error) {
-				return units.ParsePositive(strings.TrimSuffix(text, "pps"))
-			}).checked(func() error { return checkPositive(s.Gate.MinRate) })
-		},
-		Help: "exit 1 unless this many frames a second are confirmed",
+		Value: func(s *Settings) Value { return minRate(&s.Gate) },
+		Help: "exit 1 unless this is confirmed: frames a second (1M or 1Mpps), reports a second (1M/s), " +
+			"a bit rate (10Gbps) or a share of the link (50%)",
+	})
+	// MinRateUnit has no flag of its own: it is the suffix of the rate.
+	MinRateUnit = define(Row{
+		Flag: "min-rate", Field: "Gate.MinRateUnit",
+		Value: func(s *Settings) Value { return Choice(&s.Gate.MinRateUnit) },
 	})
 	MaxRegression = define(Row{
 		Flag: "max-regression", Field: "Gate.MaxRegression", Group: GroupSearch, Commands: InCompare,
@@ -68,8 +70,16 @@ func sweep(to *[]string) Value {
 		_, err := ParseSweep(*to)
 		return err
 	}
-	return Value{Kind: "NAME=LIST", Adds: true, Set: func(text string) error {
+	return Value{Kind: "NAME=LIST", Adds: true, FromMap: eachPart("="), Set: func(text string) error {
 		*to = append(*to, text)
 		return valid()
 	}}.checked(func() error { return wrong(valid()) })
+}
+
+func minRate(to *scenario.Gate) Value {
+	return Value{Kind: "RATE", Set: func(text string) error {
+		rate, err := units.ParseRate(text)
+		to.MinRate, to.MinRateUnit = rate.Value, rate.Unit
+		return err
+	}}.checked(func() error { return checkRate(scenario.Rate{Value: to.MinRate, Unit: to.MinRateUnit}) })
 }

@@ -14,6 +14,8 @@ type Sweepable struct {
 	// About is the primitive that a sweep of the option implies, if any. Of several swept
 	// options, the first in the table decides.
 	About scenario.Primitive
+	// Reconnects says that each value needs the link or the connections anew.
+	Reconnects bool
 }
 
 // sweepables stands in a row's help for the flags that can be swept.

@@ -24,6 +24,8 @@ type Value struct {
 	// Adds says that a repeated flag adds to its earlier values.
 	Adds bool
 	Set  func(text string) error
+	// FromMap, if set, spells a map in a file as the texts for Set.
+	FromMap func([]Part) ([]string, error)
 
 	isZero func() bool
 	// check says what is wrong with a value that a program has set, as the rest of a sentence that

@@ -72,6 +72,7 @@ var (
 		Help:  "append: number of lists", Auto: "1",
 		HelpIn:  map[Command]string{InTranslate: "append: number of lists (default: as many as the collector has)"},
 		Ignored: []Condition{withoutLists},
+		Sweep:   &Sweepable{About: scenario.Append, Reconnects: true},
 	})
 	Head = define(Row{
 		Flag: "head", Field: "Options.Head", Group: GroupWorkload, Commands: InSend | InBench | InTranslate | InExpect,
@@ -98,6 +99,7 @@ var (
 		Help:    "postcard: write out a path that still lacks hops after this long",
 		Auto:    "500ms in translate, from a pipe and with --speed; else never",
 		Ignored: []Condition{withoutPaths},
+		Sweep:   &Sweepable{About: scenario.Postcard, Reconnects: true},
 	})
 	MaxValue = define(Row{
 		Flag: "max-value", Field: "Options.MaxValue", Group: GroupWorkload, Commands: inWorkload | InTranslate,
@@ -120,17 +122,20 @@ var (
 		Help:  "where copies go", Auto: "what the collector tells, else dta",
 		HelpIn:  map[Command]string{InExpect: "where copies go (default dta)"},
 		Ignored: []Condition{withoutCopies},
+		Sweep:   &Sweepable{Reconnects: true},
 	})
 	Keys = define(Row{
 		Flag: "keys", Field: "Load.Keys", Group: GroupWorkload, Commands: inWorkload,
 		Value: func(s *Settings) Value { return Choice(&s.Load.Keys) },
 		Help:  "how keys are chosen", Auto: "sequential",
 		HelpIn: map[Command]string{InBench: "how keys are chosen (default uniform)"},
+		Sweep:  &Sweepable{Reconnects: true},
 	})
 	Keyspace = define(Row{
 		Flag: "keyspace", Field: "Load.Keyspace", Group: GroupWorkload, Commands: inWorkload,
 		Value: func(s *Settings) Value { return Count(&s.Load.Keyspace, 1, 1<<32) },
 		Help:  "take keys modulo this",
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	Seed = define(Row{
 		Flag: "seed", Field: "Load.Seed", Group: GroupWorkload, Commands: inWorkload,
@@ -140,6 +145,7 @@ var (
 			sequential := s.Load.Keys == scenario.Sequential || s.Load.Keys == "" && s.Command != InBench
 			return sequential && s.Load.Pattern != scenario.Poisson && s.Link().Inject == ""
 		}}},
+		Sweep: &Sweepable{Reconnects: true},
 	})
 	Input = define(Row{
 		Flag: "input", Field: "Load.Input", Group: GroupWorkload, Commands: inWorkload,
@@ -205,7 +211,7 @@ func storedPrimitive(to *scenario.Primitive) Value {
 // mix is weights by primitive.
 func mix(to *map[scenario.Primitive]int) Value {
 	const scale = 1000 // so that a weight may have three decimals
-	v := Value{Kind: "WEIGHTS", Adds: true, Set: func(text string) error {
+	v := Value{Kind: "WEIGHTS", Adds: true, FromMap: eachPart("="), Set: func(text string) error {
 		if *to == nil {
 			*to = map[scenario.Primitive]int{}
 		}

@@ -4,6 +4,7 @@ package result
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/option"
@@ -30,6 +31,8 @@ type Header struct {
 	Shard string `json:"shard,omitempty"`
 	// Senders is how many parts were merged into this.
 	Senders int `json:"senders,omitempty"`
+	// Config is the run's settings, as a configuration file has them.
+	Config json.RawMessage `json:"config,omitempty"`
 }
 
 // NewHeader returns the header of one sender's result.

@@ -26,7 +26,8 @@ func (st *Stream) Send(ctx context.Context, p *input.Prepared) (failure, err err
 		return nil, err
 	}
 	described := st.Workload(&p.Generated)
-	st.note(func(s *scenario.Summary) { s.Workload = &described })
+	store := st.describeStore()
+	st.note(func(s *scenario.Summary) { s.Workload, s.Store = &described, store })
 	if sending := st.request.Events.Sending; sending != nil {
 		defer sending(st.Summary)()
 	}

@@ -145,6 +145,7 @@ func (st *Stream) Summary() scenario.Summary {
 			known.VerifiedBytes
 		s.Workload, s.Steps, s.Sources, s.SourcesSpread = known.Workload, known.Steps, known.Sources,
 			known.SourcesSpread
+		s.Store = known.Store
 	})
 	return s
 }

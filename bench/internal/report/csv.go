@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -22,10 +23,18 @@ func cell(text string) string {
 	return strings.Join(parts, ";")
 }
 
+// decimal spells a number with three decimals, or with as many as six significant digits need.
+func decimal(value float64) string {
+	decimals := 3
+	if value > 0 {
+		decimals = min(max(decimals, 5-int(math.Floor(math.Log10(value)))), 15)
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
 // CSV returns a row for each trial, with its workload and that workload's answer.
 func CSV(r *search.Result) ([]byte, error) {
 	columns := func(p *search.Point, t *search.Trial) [][2]string {
-		real := func(value float64) string { return strconv.FormatFloat(value, 'f', 3, 64) }
 		text := fmt.Sprint
 		w := &p.Workload
 		return [][2]string{
@@ -33,25 +42,28 @@ func CSV(r *search.Result) ([]byte, error) {
 			{"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
 			{"primitive", cell(string(w.Primitive))}, {"size", text(w.Size)}, {"redundancy", text(w.Redundancy)},
 			{"batch", text(w.Batch)}, {"qps", text(w.QPs)},
-			{"max_lossless_frames_per_second", real(p.Frames)}, {"max_lossless_reports_per_second", real(p.Reports)},
+			{"max_lossless_frames_per_second", decimal(p.Frames)}, {"max_lossless_reports_per_second",
+				decimal(p.Reports)},
 			{"limited_by", cell(string(p.LimitedBy))},
-			{"seconds", real(t.Seconds)}, {"confirming", text(t.Confirming)}, {"verdict", cell(string(t.Verdict))},
-			{"offered_frames_per_second", real(t.Offered)}, {"achieved_frames_per_second", real(t.Achieved)},
-			{"delivered_frames_per_second", real(t.Delivered)},
+			{"seconds", decimal(t.Seconds)}, {"confirming", text(t.Confirming)}, {"verdict", cell(string(t.Verdict))},
+			{"offered_frames_per_second", decimal(t.Offered)}, {"achieved_frames_per_second", decimal(t.Achieved)},
+			{"delivered_frames_per_second", decimal(t.Delivered)},
 			{"frames_sent", text(t.Sent)}, {"frames_acked", text(t.Acked)}, {"frames_lost", text(t.Lost)},
 			{"gaps", text(t.Gaps)},
 			{"frames_discarded_after_gap", text(t.AfterGap)}, {"frames_dropped_locally", text(t.DroppedLocally)},
 			{"cnps", text(t.CNPs)}, {"pause_frames", text(t.Pauses)},
-			{"p50_us", real(t.Latency.P50)}, {"p99_us", real(t.Latency.P99)}, {"p999_us", real(t.Latency.P999)},
-			{"max_us", real(t.Latency.Max)},
+			{"p50_us", decimal(t.Latency.P50)}, {"p99_us", decimal(t.Latency.P99)}, {"p999_us",
+				decimal(t.Latency.P999)},
+			{"max_us", decimal(t.Latency.Max)},
 			{"confirmed", text(p.Confirmed)}, {"search", text(t.Search)},
 			{"measure", cell(p.Measure.String())}, {"op", cell(string(w.Operation))}, {"entry_size", text(w.EntrySize)},
 			{"interleave", text(w.Interleave)}, {"cache", text(w.Cache)}, {"region_len", text(w.RegionLen)},
-			{"payload_gbps", real(p.PayloadGbps)}, {"max_lossless_paths_per_second", real(p.Paths)},
+			{"payload_gbps", decimal(p.PayloadGbps)}, {"max_lossless_paths_per_second", decimal(p.Paths)},
 			{"max_lossless_burst_frames", text(p.Burst)}, {"burst_frames", text(t.Burst)},
 			{"retransmits", text(t.Retransmits)},
 			{"paths_whole", text(t.PathsWhole)}, {"paths_evicted", text(t.PathsEvicted)},
 			{"mix", cell(w.Mix)}, {"input", cell(w.Input)},
+			{"keys", cell(string(w.Keys))}, {"lists", text(w.Lists)}, {"swept", cell(w.Swept)},
 		}
 	}
 	var rows [][]string

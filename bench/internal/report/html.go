@@ -19,7 +19,7 @@ type page struct {
 	*search.Result
 	Subject, Why string
 	Sections     []*section
-	SweepCharts  []chart
+	SweepCharts  []*figure
 	Facts        []scenario.Setting
 }
 
@@ -29,7 +29,7 @@ type section struct {
 	Criterion, Caveat, Doubt, SpreadText, GoodputText, PathsText string
 	Headings                                                     []string
 	Latency                                                      scenario.Latency
-	Charts                                                       []chart
+	Charts                                                       []*figure
 	Rows                                                         [][]string
 	// FrameBar and ReportBar are percentages of the sweep's highest rates.
 	FrameBar, ReportBar float64
@@ -38,7 +38,7 @@ type section struct {
 // HTML returns the report. It has no script and refers to nothing outside itself.
 func HTML(r *search.Result) ([]byte, error) {
 	view := page{Result: r, Subject: subject(r), Why: incomplete(r), Facts: facts(r)}
-	view.SweepCharts = sweepCharts(r.Sweep)
+	view.SweepCharts = sweepFigures(r)
 	mostFrames := 1.0
 	mostReports := 1.0
 	for _, p := range r.Points() {
@@ -55,7 +55,7 @@ func HTML(r *search.Result) ([]byte, error) {
 			Caveat:      caveat(r, &p),
 			Doubt:       doubt(&p),
 			SpreadText:  spread(&p),
-			Charts:      charts(&p),
+			Charts:      trialFigures(&p),
 			FrameBar:    100 * p.Figure() / mostFrames,
 			ReportBar:   100 * p.Reports / mostReports,
 		}
@@ -67,7 +67,31 @@ func HTML(r *search.Result) ([]byte, error) {
 		}
 		view.Sections = append(view.Sections, s)
 	}
+	return execute("report", view)
+}
+
+// figurePage is one figure with its points.
+type figurePage struct {
+	Title   string
+	Figures []*figure
+	Rows    [][]string
+}
+
+func pageOf(f *figure, points []plotted) ([]byte, error) {
+	return execute("figure", figurePage{f.title, []*figure{f}, pointRows(f, points, plain)})
+}
+
+// inline returns a figure as an element of a page. vgsvg has escaped its text.
+func inline(f *figure) (template.HTML, error) {
+	svg, err := f.render("svg")
+	_, element, _ := bytes.Cut(svg, []byte("<svg"))
+	return template.HTML("<svg" + string(element)), err
+}
+
+func execute[View page | figurePage](name string, view View) ([]byte, error) {
 	t, err := template.New("report").Funcs(template.FuncMap{
+		"inline": inline,
+		"title":  func(f *figure) string { return f.title },
 		"whole":  whole,
 		"micros": units.Micros,
 		"si":     units.SI,
@@ -77,7 +101,7 @@ func HTML(r *search.Result) ([]byte, error) {
 		return nil, err
 	}
 	var out bytes.Buffer
-	err = t.Execute(&out, view)
+	err = t.ExecuteTemplate(&out, name, view)
 	return out.Bytes(), err
 }
 

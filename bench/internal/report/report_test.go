@@ -31,7 +31,8 @@ func TestASweepIsDrawnAndItsDoubtsAreMarked(t *testing.T) {
 	}
 	page, err := HTML(&r)
 	for text, want := range map[string]int{
-		`<tr class="doubtful">`: 1, "<figcaption>Rate against": 1, "size=1024: 90 frames/s": 1, "lost 25%": 3,
+		`<tr class="doubtful">`: 1, "<figcaption>The answer against size": 1, ">doubtful</text>": 1,
+		">frames lost (%)</text>": 3,
 	} {
 		if got := bytes.Count(page, []byte(text)); err != nil || got != want {
 			t.Errorf("%q comes %d times: %v", text, got, err)

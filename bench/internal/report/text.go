@@ -108,6 +108,13 @@ func caveat(r *search.Result, p *search.Point) string {
 	low, high := p.Bounds()
 	between := fmt.Sprintf("the limit lies between %s and %s %s", whole(low), whole(high), p.Unit())
 	switch {
+	case len(p.Searches) > 0 && p.Confirmed: // the spread of all searches is its range
+		if p.Noisy {
+			return "noisy: the trials of a search contradicted each other"
+		}
+		return ""
+	case len(p.Searches) > 0:
+		return "not confirmed by a longer trial"
 	case high <= low && !p.Confirmed && p.Figure() > 0 && !r.Method.Steps:
 		return "not confirmed by a longer trial"
 	case high <= low:

@@ -13,7 +13,7 @@ func TestShortSearchesPassNoGateAboveTheLimit(t *testing.T) {
 		limit := 5e3 + 1e5*random.Float64()
 		r := rig{collector: limit, sender: 1e9, buffer: 0.02, noise: float64(seed%2) * 0.3, random: random}
 		p, _ := r.run(t, Search{Trial: time.Duration(20+random.IntN(300)) * time.Millisecond})
-		if (Gate{MinRate: 1.025 * limit}).shortfall(&p.Answer) == "" || p.Frames > 0 && !p.Confirmed {
+		if (Gate{MinRate: 1.025 * limit}).shortfall(&Point{Answer: p.Answer}, 0) == "" || p.Frames > 0 && !p.Confirmed {
 			t.Fatalf("seed %d: %+v for a limit of %g", seed, p.Answer, limit)
 		}
 	}
@@ -53,10 +53,10 @@ func TestAGatePassesOnlyWhatWasShown(t *testing.T) {
 		{gate.regression(capped, searched(t, 20e3, 30e3)), "that the collector limited"},
 		{gate.regression(capped, steady), "that the collector limited"},
 		{gate.regression(&unconfirmed, steady), "not confirmed"},
-		{gate.shortfall(steady), ""},
-		{gate.shortfall(slow), "is below"},
-		{gate.shortfall(wide), "both sides"},
-		{gate.shortfall(&unconfirmed), "no long trial"},
+		{gate.shortfall(&Point{Answer: *steady}, 0), ""},
+		{gate.shortfall(&Point{Answer: *slow}, 0), "is below"},
+		{gate.shortfall(&Point{Answer: *wide}, 0), "both sides"},
+		{gate.shortfall(&Point{Answer: unconfirmed}, 0), "no long trial"},
 	} {
 		if !strings.Contains(c.got, c.want) || c.want == "" && c.got != "" {
 			t.Errorf("row %d: %q, want %q", i, c.got, c.want)

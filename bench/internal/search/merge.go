@@ -18,6 +18,7 @@ func Merge(parts []Stored) (*Stored, error) {
 		return nil, err
 	}
 	merged := &Stored{Header: result.Header{Version: result.Version, Command: parts[0].Command, Senders: len(parts)}}
+	merged.Config = parts[0].Config
 	merged.ErrorKind = commonKind(parts)
 	if merged.Command == result.Send {
 		merged.Sent = mergeSent(merged.Header, parts)

@@ -86,8 +86,8 @@ func read(r io.Reader, name string) (results []Stored, err error) {
 	}
 }
 
-// workloads returns what the result measured.
-func (s *Stored) workloads() (all []scenario.Workload) {
+// Workloads returns what the result measured.
+func (s *Stored) Workloads() (all []scenario.Workload) {
 	if s.Bench == nil {
 		if s.Sent.Workload != nil {
 			all = append(all, *s.Sent.Workload)
@@ -107,10 +107,10 @@ func alike(a, b *Stored) error {
 	if a.Command != b.Command {
 		return usage.Errorf("%s is a result of %s, and %s of %s", a.Name, a.Command, b.Name, b.Command)
 	}
-	ours := a.workloads()
-	theirs := b.workloads()
+	ours := a.Workloads()
+	theirs := b.Workloads()
 	for _, s := range []*Stored{a, b} {
-		if len(s.workloads()) == 0 {
+		if len(s.Workloads()) == 0 {
 			return usage.Errorf("%s is of a run that never connected; run it again", s.Name)
 		}
 	}

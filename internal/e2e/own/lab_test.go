@@ -52,10 +52,14 @@ func TestLab(t *testing.T) {
 				! touch /usr/rocegen-lab 2>/dev/null && ls /sys/class/net && ip route &&
 				grep HugePages_Total /proc/meminfo | tr -d " "; exit 9' || echo status $?
 			rocegen send 192.0.2.2 --peer perftest --primitive write -n 100 >&2
+			rocegen lab --restart
+			rocegen send 192.0.2.2 --peer perftest --primitive write -n 50 >&2
+			rocegen lab --restart
+			rocegen lab --restart
 			sleep 1000 &
 			exit 7`, outside)
 		r := labtest.Launch(t, nil, labIn(t, dir, "--hugepages", "8Mi", "--guest", "ib_write_bw -R", "--",
-			"sh", "-c", script)).Wait().Fails(7, "100 acknowledged", "RDMA_Write BW Test")
+			"sh", "-c", script)).Wait().Fails(7, "100 acknowledged", "50 acknowledged", "RDMA_Write BW Test")
 		want := "in view\n" + dir + "\neth0\nlo\n192.0.2.0/24 dev eth0 proto kernel scope link src 192.0.2.2 \n" +
 			"HugePages_Total:4\nstatus 9\n"
 		if r.Stdout != want {
