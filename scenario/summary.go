@@ -76,6 +76,7 @@ type Summary struct {
 	// Sources has the counts of each of Link.Sources, once a load has ended.
 	Sources []SourceSummary `json:"sources,omitempty"`
 	SourcesSpread
+	InputCounts
 }
 
 // StoreSummary is the store that a sender has written to.

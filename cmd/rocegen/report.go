@@ -45,6 +45,7 @@ type reportResult struct {
 	reporter.Summary
 	Sources []reporter.SourceSummary `json:"sources,omitempty"`
 	scenario.SourcesSpread
+	scenario.InputCounts
 }
 
 func newReportCommand() *cobra.Command {
@@ -207,7 +208,7 @@ func (c *reportCommand) run(ctx context.Context, target string) error {
 	err = errors.Join(ignoreInterruption(sourceErr), flushErr, noticeIfInterrupted(ctx, r.Close()),
 		c.closeRecordings(ctx))
 	summary = r.Summary()
-	printed := reportResult{Summary: summary, Sources: r.Sources()}
+	printed := reportResult{Summary: summary, Sources: r.Sources(), InputCounts: load.File.Counts()}
 	printed.SourcesSpread = result.SpreadOf(printed.Sources, func(s *reporter.SourceSummary) (float64, string) {
 		return s.ReportsPerSecond, s.Error
 	})

@@ -43,6 +43,7 @@ func printSummary(w io.Writer, s *scenario.Summary) {
 			n(s.NAKs), n(s.RNRNAKs), n(s.Timeouts), n(s.Retransmits), n(s.CNPs), n(s.DroppedLocally))
 	}
 	arrivalRows(w, s.ViaOtherQueues, s.Steering, s.DroppedInNIC)
+	countsRow(w, "left out", s.InputSkipped)
 	countsRow(w, "injected", s.Injected)
 	countsRow(w, "ignored", s.Dropped)
 	switch {

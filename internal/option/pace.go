@@ -48,7 +48,7 @@ var (
 	TimeColumn = define(Row{
 		Flag: "time-column", Field: "Load.TimeColumn", Group: GroupPace, Commands: inPace,
 		Value: func(s *Settings) Value { return Text("NAME", &s.Load.TimeColumn) },
-		Help:  "the input's column of times", Auto: "time",
+		Help:  "the input's column of times", Auto: "time, or a known exporter's start",
 		Ignored: []Condition{{"without --speed", func(s *Settings) bool { return s.Load.Speed == 0 }}},
 	})
 	Pattern = define(Row{

@@ -159,12 +159,13 @@ var (
 				return strings.Split(text, ","), nil
 			})
 		},
-		Help: "the input's column of keys, or the five of a flow, as in sa,da,sp,dp,pr", Auto: "key",
+		Help: "the input's column of keys, or the five of a flow, by name, position or constant, as in sa,da,3,4,=tcp",
+		Auto: "key, or a known exporter's",
 	})
 	ValueColumn = define(Row{
 		Flag: "value-column", Field: "Load.ValueColumn", Group: GroupWorkload, Commands: inWorkload,
 		Value: func(s *Settings) Value { return Text("NAME", &s.Load.ValueColumn) },
-		Help:  "the input's column of values", Auto: "value",
+		Help:  "the input's column of values", Auto: "value, or a known exporter's bytes",
 	})
 	Traffic = define(Row{
 		Flag: "traffic", Field: "Load.Traffic", Group: GroupWorkload, Commands: inWorkload,

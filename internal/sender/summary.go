@@ -141,6 +141,7 @@ func Summarize(d *connect.Dialer, p Progress) scenario.Summary {
 func (st *Stream) Summary() scenario.Summary {
 	s := Summarize(st.dialer, st.Progress())
 	st.note(func(known *scenario.Summary) {
+		s.InputCounts = known.InputCounts
 		s.OfferedReportsPerSecond, s.Verified, s.VerifiedBytes = known.OfferedReportsPerSecond, known.Verified,
 			known.VerifiedBytes
 		s.Workload, s.Steps, s.Sources, s.SourcesSpread = known.Workload, known.Steps, known.Sources,

@@ -141,6 +141,9 @@ func mergeSent(h result.Header, parts []Stored) *result.Sent {
 		addCounts(&sum.ReportsByPrimitive, s.ReportsByPrimitive)
 		addCounts(&sum.Dropped, s.Dropped)
 		addCounts(&sum.Injected, s.Injected)
+		if sum.InputSkipped == nil { // every shard reads the whole file
+			sum.InputCounts = s.InputCounts
+		}
 		sum.VerifiedBytes += s.VerifiedBytes
 		sum.QueuePairs += s.QueuePairs
 		sum.Seconds = max(sum.Seconds, s.Seconds)
