@@ -221,5 +221,9 @@ func (f *figure) render(format string) ([]byte, error) {
 	}
 	var out bytes.Buffer
 	_, err = canvas.WriteTo(&out)
+	if format == "svg" { // it embeds no font, and these have the same widths
+		return bytes.ReplaceAll(out.Bytes(), []byte(`"font-family:Liberation Sans;`),
+			[]byte(`"font-family:Liberation Sans,Arial,Helvetica,sans-serif;`)), err
+	}
 	return out.Bytes(), err
 }

@@ -58,7 +58,7 @@ var quantities = map[scenario.Quantity]quantity{
 		ofAnswers(func(a *search.Answer) float64 { return 1e9 * a.PayloadGbps })},
 	scenario.QuantityWire: {"on the wire (b/s)",
 		ofAnswers(func(a *search.Answer) float64 { return 1e9 * a.WireGbps })},
-	scenario.QuantityLatency: {"p99 latency at the answer (µs)", latencies},
+	scenario.QuantityLatency: {"p99 latency (µs)", latencies},
 }
 
 // quantityFor counts what the user gets from the frames, where workloads differ in that.
@@ -67,7 +67,7 @@ func quantityFor(answers []answer) quantity {
 	some := func(holds func(a answer) bool) bool { return slices.ContainsFunc(answers, holds) }
 	switch {
 	case first.Measure == search.LongestBurst:
-		return quantity{"frames in the longest burst", ofAnswers((*search.Answer).Figure)}
+		return quantity{"burst (frames)", ofAnswers((*search.Answer).Figure)}
 	case some(func(a answer) bool { return a.Measure == search.Goodput }):
 		return quantities[scenario.QuantityPayload]
 	case !some(func(a answer) bool { return a.WholePaths == nil }):
