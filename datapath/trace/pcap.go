@@ -19,6 +19,7 @@ const PcapHeaderLen = 24
 type Pcap struct {
 	spool   *Spool
 	encoder *pcapgo.Writer // writes to the spool's block
+	counted time.Time      // of the last frame, after CountTime
 }
 
 // NewPcap starts a recording. Once ctx ends, a slow reader holds up nothing.
@@ -32,6 +33,10 @@ func NewPcap(ctx context.Context, out io.Writer) *Pcap {
 	return p
 }
 
+// CountTime has each frame stamped a microsecond after the one before, from the start of 1970, so that
+// the same frames give the same file. Call it before the first frame.
+func (p *Pcap) CountTime() { p.counted = time.Unix(0, 0) }
+
 func (p *Pcap) add(n int, frame func(i int) []byte) {
 	if n == 0 {
 		return
@@ -40,6 +45,10 @@ func (p *Pcap) add(n int, frame func(i int) []byte) {
 	defer p.spool.mutex.Unlock()
 	now := time.Now()
 	for i := range n {
+		if !p.counted.IsZero() {
+			p.counted = p.counted.Add(time.Microsecond)
+			now = p.counted
+		}
 		b := frame(i)
 		info := gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(b), Length: len(b)}
 		_ = p.encoder.WritePacket(info, b)

@@ -46,6 +46,8 @@ func chooseConnector(o *scenario.Options) (connector, error) {
 			option.Service, option.Remote, option.Peer)
 	case discards && o.Resume != "":
 		return nil, nullHearsNothing()
+	case makesVectors(o):
+		return null{peer: new(idealPeer)}, nil
 	case discards:
 		return null{}, nil
 	case len(o.Remote) > 0:

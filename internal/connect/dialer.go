@@ -85,6 +85,10 @@ func (d *Dialer) settleTransport() error {
 		return usage.Errorf("%v uc has no ACKs, so it is always blind: it cannot resend, and tells no loss",
 			option.Service)
 	}
+	if makesVectors(o) {
+		o.Window = 1
+		return nil
+	}
 	o.Transport = option.DefaultTransport(o)
 	if d.Transport().Resends() {
 		o.Congestion = cmp.Or(o.Congestion, scenario.DCQCN)
@@ -121,6 +125,9 @@ func (d *Dialer) Open(ctx context.Context, extra node.Options) (err error) {
 		return err
 	}
 	extra.Link = o.Link
+	if n, ok := d.connector.(null); ok && n.peer != nil {
+		extra.Peer = n.peer.wrap
+	}
 	if d.Node, err = node.Dial(ctx, d.host, extra); err == nil && o.Events.Opened != nil {
 		o.Events.Opened(d.Node.Info)
 	}

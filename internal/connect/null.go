@@ -1,8 +1,10 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/scenario"
@@ -10,12 +12,16 @@ import (
 
 // null is the connector for a link that discards its frames. They are built for the remotes, or
 // with none for imagined ones. Any number of groups may build frames for the same remotes.
-type null struct{}
+type null struct {
+	peer *idealPeer // nil unless it makes test vectors
+}
 
-func (null) check(r *Request) error {
+func (n null) check(r *Request) error {
 	switch {
 	case r.Verify:
 		return nullHearsNothing()
+	case n.peer != nil:
+		return n.peer.check(r)
 	case len(r.Remote) > 1:
 		return newFixed().check(r)
 	}
@@ -27,7 +33,7 @@ func nullHearsNothing() error {
 		option.Backend, option.Verify, option.Resume)
 }
 
-func (null) connect(ctx context.Context, g *Group) error {
+func (n null) connect(ctx context.Context, g *Group) error {
 	r := &g.request
 	first := scenario.Remote{QPN: 0x11}
 	g.Length = FromUser
@@ -39,6 +45,10 @@ func (null) connect(ctx context.Context, g *Group) error {
 	case givenRegion(&r.Options).Len == 0:
 		first.Address, first.RKey = 0x7f00_0000_0000, 0x1234
 		g.Length = Imagined
+	}
+	if n.peer != nil {
+		first.LocalQPN = cmp.Or(first.LocalQPN, r.LocalQPN, vectorQPN)
+		g.dialer.Node.Workers[0].Call(func(clock.Time) { n.peer.start(r, &first, g.dialer.Node.MTU) })
 	}
 	ports := g.ports()
 	if len(r.Remote) == 1 && r.count() <= 1 && !r.Traits().Lists {

@@ -44,6 +44,8 @@ type Options struct {
 	RxBuffers int
 	// Allow, unless nil, is who may connect to a collector, in place of what the firewall lets in.
 	Allow admission.Sources
+	// Peer, if set, answers in place of a wire. It lies below the recording, whose time then counts frames.
+	Peer func(datapath.Port) datapath.Port
 	// Wrap, if set, is put between each worker and its port, with its recording and its faults.
 	Wrap func(datapath.Port) datapath.Port
 }
@@ -217,8 +219,14 @@ func (s *Node) startWorkers(ctx context.Context, config endpoint.Config) error {
 	if o.Record != nil {
 		pcap = trace.NewPcap(ctx, o.Record)
 		s.closers = append(s.closers, pcap)
+		if o.Peer != nil {
+			pcap.CountTime()
+		}
 	}
 	for i, port := range s.link.Ports() {
+		if o.Peer != nil {
+			port = o.Peer(port)
+		}
 		if pcap != nil {
 			port = pcap.Wrap(port)
 		}
