@@ -66,6 +66,9 @@ type Summary struct {
 	Verified *bool `json:"verified,omitempty"`
 	// VerifiedBytes is how many bytes it compared: each that was written, once.
 	VerifiedBytes uint64 `json:"verified_bytes,omitempty"`
+	// VerifyReads is how many READ requests that took, repeats included, and VerifySeconds how long.
+	VerifyReads   uint64  `json:"verify_reads,omitempty"`
+	VerifySeconds float64 `json:"verify_seconds,omitempty"`
 
 	// Workload is what was sent, as the options and the collector settled it.
 	Workload *Workload `json:"workload,omitempty"`

@@ -46,7 +46,7 @@ func chooseConnector(o *scenario.Options) (connector, error) {
 			option.Service, option.Remote, option.Peer)
 	case discards && o.Resume != "":
 		return nil, nullHearsNothing()
-	case makesVectors(o):
+	case option.MakesVectors(o):
 		return null{peer: new(idealPeer)}, nil
 	case discards:
 		return null{}, nil

@@ -85,7 +85,7 @@ func (d *Dialer) settleTransport() error {
 		return usage.Errorf("%v uc has no ACKs, so it is always blind: it cannot resend, and tells no loss",
 			option.Service)
 	}
-	if makesVectors(o) {
+	if option.MakesVectors(o) {
 		o.Window = 1
 		return nil
 	}

@@ -17,11 +17,6 @@ import (
 // vectorQPN is ours, unless the options name one.
 const vectorQPN = 0x12
 
-func makesVectors(o *scenario.Options) bool {
-	return o.Link.Backend == scenario.Null && o.Transport == scenario.Reliable && len(o.Remote) == 1 &&
-		o.Service != scenario.ServiceUC
-}
-
 // idealPeer is a port that answers what it is sent. It belongs to the worker.
 type idealPeer struct {
 	datapath.Port

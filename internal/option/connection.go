@@ -27,12 +27,14 @@ var (
 		Flag: "transport", Field: "Options.Transport", Group: GroupTransport, Commands: InSend | InDemo | InTranslate,
 		Value: func(s *Settings) Value { return Choice(&s.Options.Transport) },
 		Help:  "reliable resends what is lost; tofino counts it; blind expects no answer", Auto: "reliable",
-		Ignored: []Condition{{"with --backend null, which is always blind", func(s *Settings) bool {
-			return onNull.Holds(s) && !whenBlind.Holds(s)
-		}}},
+		Ignored: []Condition{{"with --backend null, which is blind unless it is reliable to one --remote",
+			func(s *Settings) bool {
+				return onNull.Holds(s) && !whenBlind.Holds(s) && !MakesVectors(&s.Options)
+			}}},
 	})
 	QueuePairs = define(Row{
-		Flag: "qps", Short: "q", Field: "Options.QueuePairs", Group: GroupTransport, Commands: inLayout | InExpect,
+		Flag: "qps", Short: "q", Field: "Options.QueuePairs",
+		Group: GroupTransport, Commands: inLayout | InExpect | InCheck,
 		Value: func(s *Settings) Value { return Count(&s.Options.QueuePairs, 1, MaxQueuePairs) },
 		Help:  "queue pairs", Auto: "one for each queue",
 		HelpIn: map[Command]string{InExpect: "queue pairs of the run, between which writes have no order (default 1)"},
@@ -153,7 +155,7 @@ var (
 		Help:  "uc has no ACKs and implies --transport blind; it needs --remote, or perftest without -R", Auto: "rc",
 	})
 	Resume = define(Row{
-		Flag: "resume", Field: "Options.Resume", Group: GroupPeer, Commands: InSend | InBench,
+		Flag: "resume", Field: "Options.Resume", Group: GroupPeer, Commands: InSend | InBench | InCheck,
 		Value: func(s *Settings) Value { return Text("DIR", &s.Options.Resume) },
 		Help:  "no handshake and no DREQ: use the connection in this directory, from connect or from DTA's script",
 	})
@@ -261,4 +263,10 @@ func DefaultTransport(o *scenario.Options) scenario.Transport {
 		return scenario.Blind
 	}
 	return cmp.Or(o.Transport, scenario.Reliable)
+}
+
+// MakesVectors reports whether a responder in this process answers the frames of the null backend.
+func MakesVectors(o *scenario.Options) bool {
+	return o.Link.Backend == scenario.Null && o.Transport == scenario.Reliable && len(o.Remote) == 1 &&
+		o.Service != scenario.ServiceUC
 }

@@ -136,6 +136,7 @@ type pageUser func(index uint64, held []byte)
 // read READs pages of a region, reliably whatever the transport. It comes after awaitExecuted.
 func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, use pageUser) error {
 	const atOnce = 64
+	began := st.dialer.Now()
 	qp := r.reader
 	q := qp.Conn.Requester
 	qp.Worker.Call(func(clock.Time) {
@@ -159,10 +160,17 @@ func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, us
 			use(index, held(i, index))
 		}
 	}
+	var reads uint64
 	qp.Worker.Call(func(clock.Time) {
+		reads = q.Reads - qp.frozen.Reads
 		q.SetTransport(st.transport)
 		q.Restore(qp.frozen.Counters, qp.frozen.ackedAt)
 		qp.frozen = nil
+	})
+	took := st.dialer.Now().Sub(began)
+	st.note(func(s *scenario.Summary) {
+		s.VerifyReads += reads
+		s.VerifySeconds += took.Seconds()
 	})
 	return nil
 }

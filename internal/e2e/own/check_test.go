@@ -74,6 +74,7 @@ func TestSoftRoCEPassesTheCheck(t *testing.T) {
 		}
 		dir = strings.Fields(dir)[0]
 		labtest.Run(t, peer.Sender, "send --json -n 10 --resume", dir).Delivered(20)
+		labtest.Run(t, peer.Sender, "check --only write_ack,gap_nak --resume", dir).OK()
 		labtest.Check(t, os.RemoveAll(dir))
 	}
 	peer.CollectStock("1337:2048")
@@ -85,6 +86,10 @@ func TestSoftRoCEPassesTheCheck(t *testing.T) {
 	peer.Run("until rdma resource show cm_id | grep -q LISTEN; do usleep 100000; done")
 	passes(t, peer.Sender, "192.0.2.2 --timeout 3s --peer perftest --without read,atomic", 18,
 		map[string]string{"wrong_rkey": "pass", "read": "skip: left out"})
+	peer.Start("ib_write_bw -R -q 2")
+	peer.Run("until rdma resource show cm_id | grep -q LISTEN; do usleep 100000; done")
+	passes(t, peer.Sender, "192.0.2.2 --timeout 3s --peer perftest --qps 2 --without read,atomic", 19,
+		map[string]string{"range_start": "skip: perftest advertises", "dma_length": "pass"})
 
 	peer.Collect("1337:65536")
 	passesAlsoWithLoss(t, peer.Sender, peer.Switch, 49,

@@ -95,8 +95,12 @@ func TestASlowSimulatorGetsNoResend(t *testing.T) {
 func TestLostReadsCostFewMore(t *testing.T) {
 	t.Parallel()
 	v := attach(t, design{cycle: 50 * time.Microsecond, responseLoss: 0.02})
-	labtest.Run(t, v.host, "send", toDevice, "--primitive write --size 4Ki -n 256 --verify").Delivered(256)
+	r := labtest.Run(t, v.host, "send", toDevice, "--primitive write --size 4Ki -n 256 --verify")
+	r.Delivered(256)
 	v.change(func(s *state) {
+		if !strings.Contains(r.Stdout, fmt.Sprintf(`"verify_reads":%d,"verify_seconds"`, s.reads)) {
+			t.Error(r.Stdout)
+		}
 		if t.Log(s.reads, "READs"); s.reads > 2*64 {
 			t.Error("that is too many for 64 pages")
 		}
