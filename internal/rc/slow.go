@@ -16,7 +16,7 @@ const (
 	briskFrames = 256
 )
 
-// slowness follows a responder that has answered a probe late.
+// slowness follows a responder with no handshake, which is taken to be slow until it shows otherwise.
 type slowness struct {
 	probedAt  clock.Time    // when the first unanswered probe was sent
 	roundTrip time.Duration // the shortest of a probe
@@ -34,11 +34,11 @@ func (r *Requester) timeProbe(now clock.Time) {
 		s.probedAt = 0
 		return
 	}
-	*s = slowness{roundTrip: took, slow: took >= slowFrom, since: now, from: r.acked}
+	*s = slowness{roundTrip: took, slow: true, since: now, from: r.acked}
 	r.timer.slowFloor = 0
-	if s.slow {
+	r.window.startSmall()
+	if took >= slowFrom {
 		r.timer.slowFloor = min(2*took*time.Duration(1+r.mtu/probeLen), r.patience/3)
-		r.window.startSmall()
 	}
 }
 

@@ -96,10 +96,12 @@ func TestLostReadsCostFewMore(t *testing.T) {
 	t.Parallel()
 	v := attach(t, design{cycle: 50 * time.Microsecond, responseLoss: 0.02})
 	r := labtest.Run(t, v.host, "send", toDevice, "--primitive write --size 4Ki -n 256 --verify")
-	r.Delivered(256)
+	if s := r.Delivered(256); s.Retransmits > 32 { // a stall of the host may cost one small window
+		t.Errorf("%+v", s)
+	}
 	v.change(func(s *state) {
 		if !strings.Contains(r.Stdout, fmt.Sprintf(`"verify_reads":%d,"verify_seconds"`, s.reads)) {
-			t.Error(r.Stdout)
+			t.Error(r.Stdout[strings.Index(r.Stdout, `"verified"`):])
 		}
 		if t.Log(s.reads, "READs"); s.reads > 2*64 {
 			t.Error("that is too many for 64 pages")
