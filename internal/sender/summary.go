@@ -144,6 +144,7 @@ func (st *Stream) Summary() scenario.Summary {
 		s.InputCounts = known.InputCounts
 		s.OfferedReportsPerSecond, s.Verified, s.VerifiedBytes = known.OfferedReportsPerSecond, known.Verified,
 			known.VerifiedBytes
+		s.VerifyReads, s.VerifySeconds = known.VerifyReads, known.VerifySeconds
 		s.Workload, s.Steps, s.Sources, s.SourcesSpread = known.Workload, known.Steps, known.Sources,
 			known.SourcesSpread
 		s.Store = known.Store
