@@ -11,6 +11,7 @@ type (
 	Region           = scenario.Region
 	Remote           = scenario.Remote
 	Shard            = scenario.Shard
+	Records          = scenario.Records
 	Events           = scenario.Events
 	Load             = scenario.Load
 	Rate             = scenario.Rate
@@ -48,10 +49,12 @@ const (
 	KeyIncrement = scenario.KeyIncrement
 	Postcard     = scenario.Postcard
 	Plain        = scenario.Plain
+	Record       = scenario.Record
 
 	OpWrite          = scenario.OpWrite
 	OpWriteImmediate = scenario.OpWriteImmediate
 	OpSend           = scenario.OpSend
+	OpSendImmediate  = scenario.OpSendImmediate
 	OpRead           = scenario.OpRead
 	OpFetchAdd       = scenario.OpFetchAdd
 	OpCompareSwap    = scenario.OpCompareSwap

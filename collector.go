@@ -94,6 +94,10 @@ func (c *Collector) Entries(list int) (entries []Answer) {
 // writes to that of port 1337 by default, or with CollectorOptions.Dir to a private copy of it.
 func (c *Collector) Memory(port uint16) []byte {
 	var memory []byte
+	if records := c.running.RecordMemory(port); records != nil {
+		c.running.Quiesce()
+		return bytes.Clone(records)
+	}
 	if s := c.running.Stores.ByPort[port]; s != nil {
 		c.running.Quiesce()
 		_ = s.Touch(func() { memory = bytes.Clone(s.Mem) }) // as in Query

@@ -73,6 +73,8 @@ func (s *Sender) check(l *dta.Layout, r *Report) error {
 	width := l.Width()
 	lists := max(1, s.dialer.Options.Lists)
 	switch {
+	case traits.Records:
+		return usage.Errorf("a sender of records takes no reports; call Send, with Options.Fill for values of your own")
 	case traits.Plain:
 		return usage.Errorf("a Plain sender takes no reports; call Write, or dial with another Primitive")
 	case r.Data != nil && (!l.Primitive.Sized() || len(r.Data) != width):

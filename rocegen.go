@@ -46,6 +46,8 @@ var (
 	ErrUnconfirmed = connect.ErrUnconfirmed
 	// ErrUnverified is a run that was stopped before all that it wrote could be compared.
 	ErrUnverified = sender.ErrUnverified
+	// ErrStalled is a ring whose head has stood still for the time-out.
+	ErrStalled = sender.ErrStalled
 	// ErrDifferent is a verification that found other bytes than were sent.
 	ErrDifferent = sender.ErrDifferent
 )

@@ -37,7 +37,7 @@ const (
 //
 // The load gives the keys, [rocegen.Uniform] by default, and its Rate, if not 0, is the most that is offered. It
 // may have no input, end or pattern of its own. The transport is [rocegen.Tofino],
-// with no congestion control.
+// or for a ring with a head [rocegen.Reliable], with no congestion control.
 //
 // The result is nil if the arguments were refused before anything was opened. With
 // any other error, which may be that of ctx, it holds the trials that had finished.

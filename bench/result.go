@@ -16,9 +16,11 @@ type Limit string
 
 // The limits.
 const (
-	LimitCollector = Limit(search.Collector)
-	LimitSender    = Limit(search.Sender)
-	LimitLink      = Limit(search.Link)
+	// LimitApplication is the collector's program, and LimitCollector its RDMA stack or the path to it.
+	LimitApplication = Limit(search.Application)
+	LimitCollector   = Limit(search.Collector)
+	LimitSender      = Limit(search.Sender)
+	LimitLink        = Limit(search.Link)
 	// LimitUnknown is that of a search that ended early, or whose trials disagree.
 	LimitUnknown = Limit(search.Unknown)
 )
@@ -31,6 +33,10 @@ type Answer struct {
 	// own limit only if LimitedBy says so.
 	FramesPerSecond, ReportsPerSecond, WireGbps float64
 	LimitedBy                                   Limit
+	// Consumed says that the rates are what the collector's program took, and not only what its RDMA stack
+	// acknowledged. ConsumedLatency is set for a ring with a head.
+	Consumed        bool
+	ConsumedLatency *scenario.Latency
 	// Goodput says that the rates are what the reliable transport delivered.
 	Goodput bool
 	// BurstFrames takes the place of the rates in a search for a Burst.
@@ -83,6 +89,8 @@ func (r *Result) Answers() (answers []Answer) {
 			WireGbps:         p.WireGbps,
 			LimitedBy:        Limit(p.LimitedBy),
 			Goodput:          p.Measure == search.Goodput,
+			Consumed:         found.Method.Witness != search.ByACK,
+			ConsumedLatency:  p.ConsumedLatency,
 			BurstFrames:      p.Burst,
 			Evidence:         p.Evidence,
 			Confirmed:        p.Confirmed,

@@ -25,6 +25,7 @@ contents:
   # Small container images leave out /usr/share/doc.
   - {src: docs/examples/verbs-collector, dst: /usr/share/rocegen/verbs-collector, type: tree}
   - {src: docs/examples/experiments, dst: /usr/share/rocegen/experiments, type: tree}
+  - {src: docs/examples/ring-collector, dst: /usr/share/rocegen/ring-collector, type: tree}
   - {src: README.md, dst: /usr/share/doc/rocegen/README.md}
   - {src: CHANGELOG.md, dst: /usr/share/doc/rocegen/CHANGELOG.md}
   - {src: LICENSE, dst: /usr/share/doc/rocegen/copyright}

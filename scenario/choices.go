@@ -37,11 +37,13 @@ const (
 	Postcard     Primitive = "postcard"
 	// Plain is bare RDMA, on a region of any length: see Options.Operation.
 	Plain Primitive = "write"
+	// Record is records of the user's own: see Options.Record.
+	Record Primitive = "record"
 )
 
 // Values implements Choice.
 func (Primitive) Values() []Primitive {
-	return []Primitive{KeyWrite, Append, KeyIncrement, Postcard, Plain}
+	return []Primitive{KeyWrite, Append, KeyIncrement, Postcard, Plain, Record}
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -64,7 +66,7 @@ func (Hash) Values() []Hash { return []Hash{HashDTA, HashIndependent} }
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (h *Hash) UnmarshalText(text []byte) error { return unmarshal(h, text) }
 
-// Operation is the RDMA operation of a Plain load.
+// Operation is the RDMA operation of a Plain load, or of records.
 type Operation string
 
 // The operations.
@@ -75,12 +77,13 @@ const (
 	OpRead           Operation = "read"
 	OpFetchAdd       Operation = "fetch-add"
 	// OpCompareSwap puts a report's number plus 1 in its slot, if that holds 0.
-	OpCompareSwap Operation = "compare-swap"
+	OpCompareSwap   Operation = "compare-swap"
+	OpSendImmediate Operation = "send-imm"
 )
 
 // Values implements Choice.
 func (Operation) Values() []Operation {
-	return []Operation{OpWrite, OpWriteImmediate, OpSend, OpRead, OpFetchAdd, OpCompareSwap}
+	return []Operation{OpWrite, OpWriteImmediate, OpSend, OpRead, OpFetchAdd, OpCompareSwap, OpSendImmediate}
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.

@@ -46,6 +46,12 @@ type CollectorOptions struct {
 	// CNPDSCP, if set, is the code point of CNPs, which is else that of their connection.
 	CNPDSCP *uint8
 
+	// Record, Ring and Table are those of Options. With them the collector serves a region on port 7471,
+	// consumes the records of a ring, and checks their constants, counters and checksums.
+	Record, Ring, Table string
+	// ConsumeRate, if not 0, consumes only so many records a second.
+	ConsumeRate float64
+
 	// Fixed are queue pairs that need no handshake.
 	Fixed []FixedPair
 	// Buffers are served beside the stores.
@@ -133,6 +139,16 @@ type CollectorSummary struct {
 	Steering       string `json:"steering_command,omitempty"`
 	// DroppedInNIC counts frames that the NIC had no room for, the host's own included.
 	DroppedInNIC uint64 `json:"frames_dropped_in_nic"`
+	// RecordCounts is nil unless the collector has a ring.
+	*RecordCounts
+}
+
+// RecordCounts is what a collector has made of the records of its rings.
+type RecordCounts struct {
+	// ReportsConsumed includes the RecordsBad, which failed a check. RecordsOverrun were overwritten first.
+	ReportsConsumed uint64 `json:"reports_consumed"`
+	RecordsBad      uint64 `json:"records_bad"`
+	RecordsOverrun  uint64 `json:"records_overrun"`
 }
 
 // Serving tells where a collector serves, and whom.

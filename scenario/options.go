@@ -16,7 +16,7 @@ type Options struct {
 
 	// Primitive is KeyWrite by default, and a capture then gives the reports of all.
 	Primitive Primitive
-	// Operation is for Plain, and OpWrite by default.
+	// Operation is for Plain and Record, and OpWrite by default.
 	Operation Operation
 	// Size is the length of Key-Write data, a multiple of 4 up to 60. By default it and
 	// Hash are what the collector tells, or else 4 and HashDTA. For Plain it is
@@ -28,7 +28,8 @@ type Options struct {
 	Hash      Hash
 	// Redundancy is the number of copies: 2 by default, and 1 for Postcard.
 	Redundancy int
-	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default.
+	// Lists and Batch are for Append: 1 list and 4 values a WRITE by default. Batch is also the records
+	// in a message, 1 by default.
 	Lists, Batch int
 	// Head, if set, is the slot at which each list starts if the collector tells no head, in place of 0.
 	Head *uint64
@@ -42,6 +43,15 @@ type Options struct {
 	// out. For a Sender, and for Send from a pipe or with a Speed, it is 500 ms by default, and
 	// later hops add to the path. Else there is none by default, and they overwrite it.
 	PathTimeout time.Duration
+
+	// Record has the fields of the user's own records, as in "seq:le64=seq,flow:be32=key,sum:le32=crc32",
+	// and makes Record the Primitive. Ring, as in "offset=128,slots=1024,tail=le64@0,head=le64@64", or
+	// else Table says where they go. Immediate is the value of their immediate data, "seq" by default.
+	// All four are written as their flags are.
+	Record, Ring, Table, Immediate string
+	// Fill, if set, may change each batch of records once the fields are set, and before the checksums are.
+	// Workers call it side by side, and wait for it.
+	Fill func(Records)
 
 	// Verify keeps what is written, so that it can be READ back and compared. That takes as much
 	// memory as the part of the region that is written to, and more where several queue pairs write

@@ -19,6 +19,10 @@ type Search struct {
 	// values is searched. The names are those of the flags, which `rocegen bench --help` lists.
 	// Without an Options.Primitive, one is chosen that the sweep applies to.
 	Sweep []string
+	// Consumed is a command for sh that prints how many reports the collector's program has taken so far.
+	// A trial then passes only if that has risen by what was sent. Count does the same in Go.
+	Consumed string
+	Count    func() (uint64, error)
 	// Label names the run in the result and its reports, and Flags tells there how it was started.
 	Label, Flags string
 

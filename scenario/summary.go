@@ -19,6 +19,11 @@ type Summary struct {
 	// ReportsAbandoned is how many of those were not wholly sent, as the run was stopped or
 	// failed first.
 	ReportsAbandoned uint64 `json:"reports_abandoned"`
+	// ReportsConsumed is set for a ring with a head, and counts the records that the head has passed.
+	// ConsumedLatency is from when a record was due until the head was seen behind it.
+	ReportsConsumed   *uint64         `json:"reports_consumed,omitempty"`
+	ConsumedLatency   *Latency        `json:"consumed_latency_us,omitempty"`
+	ConsumedHistogram []LatencyBucket `json:"consumed_latency_histogram_ns,omitempty"`
 	// PathsWhole counts the postcard paths that were written with all their hops. The others
 	// were evicted, as another flow needed their row of the cache, or were still short at
 	// their time-out or at the end.

@@ -16,6 +16,10 @@ type Workload struct {
 	Input     string    `json:"input,omitempty"`
 	Operation Operation `json:"op,omitempty"`
 	Size      int       `json:"size,omitempty"`
+	Record    string    `json:"record,omitempty"`
+	Ring      string    `json:"ring,omitempty"`
+	Table     string    `json:"table,omitempty"`
+	Immediate string    `json:"imm,omitempty"`
 	// EntrySize is left out where it is the default.
 	EntrySize  int `json:"entry_size,omitempty"`
 	Redundancy int `json:"redundancy,omitempty"`

@@ -98,6 +98,10 @@ func printCollectSummary(w io.Writer, s *rocegen.CollectorSummary) {
 	row(w, "senders", "%s connections, %s rejected, %s pushed out", n(s.Connections), n(s.Rejected), n(s.Evicted))
 	row(w, "executed", "%s frames, %s bytes; %s SENDs, %s with immediate data",
 		n(s.FramesExecuted), n(s.BytesExecuted), n(s.Sends), n(s.Immediates))
+	if r := s.RecordCounts; r != nil {
+		row(w, "records", "%s consumed, of which %s bad; %s overrun",
+			n(r.ReportsConsumed), n(r.RecordsBad), n(r.RecordsOverrun))
+	}
 	row(w, "answered", "%s NAKs, %s CNPs", n(s.NAKs), n(s.CNPs))
 	if s.FramesMissed+s.MessagesBroken > 0 {
 		row(w, "UC", "%s frames missed, %s messages broken", n(s.FramesMissed), n(s.MessagesBroken))

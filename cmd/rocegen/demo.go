@@ -20,6 +20,7 @@ import (
 	"github.com/rocegen/rocegen/internal/node"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/result"
+	"github.com/rocegen/rocegen/internal/units"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
@@ -103,7 +104,7 @@ func (c *demoCommand) runInUserNamespace(ctx context.Context) error {
 func (c *demoCommand) settle() {
 	o := &c.Options
 	o.Link.Address = lab.SenderIPv4
-	o.Verify = o.Operation != rocegen.OpSend && o.Operation != rocegen.OpRead && o.Size != rocegen.Empty
+	o.Verify = dta.OperationOf(o.Operation).Effect().Changes && o.Size != rocegen.Empty
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
 		stderr.notice("not root: running in a user namespace on the packet backend. " +
@@ -121,6 +122,8 @@ func workloadFlag(sent *scenario.Workload) string {
 	case sent == nil:
 	case sent.Mix != "":
 		return " --mix " + sent.Mix
+	case sent.Record != "":
+		return " --record FIELDS"
 	case sent.Primitive != rocegen.KeyWrite:
 		return " --primitive " + string(sent.Primitive)
 	}
@@ -179,6 +182,10 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	}
 	if s.Link.Backend == rocegen.Packet {
 		o.Link.Backend = rocegen.Packet
+	}
+	if o.Record, o.Ring, o.Table = s.Record, s.Ring, s.Table; p.Traits().Records {
+		o.Slots = least
+		return o
 	}
 	o.Prefault = p.Port()
 	slotsEach := uint64(1)
@@ -244,7 +251,14 @@ func (c *demoCommand) play(ctx context.Context) (summary rocegen.Summary, sample
 		return err
 	})
 	load := &c.Load
-	if err == nil && c.Options.Verify && load.Input+load.Traffic == "" &&
+	if r := collector.Summary().RecordCounts; r != nil && err == nil {
+		samples = []string{fmt.Sprintf("the collector consumed %s records, of which %s bad",
+			units.Grouped(r.ReportsConsumed), units.Grouped(r.RecordsBad))}
+		if r.RecordsBad > 0 {
+			err = fmt.Errorf("%w: %s", rocegen.ErrDifferent, samples[0])
+		}
+	}
+	if err == nil && c.Options.Verify && c.Options.Record == "" && load.Input+load.Traffic == "" &&
 		cmp.Or(load.Keys, rocegen.Sequential) == rocegen.Sequential {
 		for _, name := range dta.PrimitiveNames {
 			if reports := summary.ReportsByPrimitive[name]; reports > 0 {

@@ -33,6 +33,7 @@ var errorKinds = []struct {
 	{"refused", rocegen.ErrRefused},
 	{"refused", syscall.ECONNREFUSED},
 	{"lost", dta.ErrLost},
+	{"stalled", rocegen.ErrStalled},
 	{"disconnected", rocegen.ErrDisconnected},
 	{"silent", rocegen.ErrSilent},
 	{"unsuitable", rocegen.ErrUnsuitable},

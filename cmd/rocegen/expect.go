@@ -95,6 +95,9 @@ func (c *expectCommand) prepare(ctx context.Context) (*expect.Run, error) {
 		return nil, usage.Errorf("--json wants standard output; give --output and --csv a file")
 	case c.compare == "-" && cmp.Or(load.Input, load.Traffic) == "-":
 		return nil, usage.Errorf("the reports and --compare both want standard input; give one of them a file")
+	case c.csv != "" && c.Options.Record != "":
+		return nil,
+			usage.Errorf("--csv lists no records; write them with --output, and decode that with `rocegen query`")
 	case c.csv != "" && dta.PrimitiveOf(c.Options.Primitive).Traits().Plain:
 		return nil, usage.Errorf("--primitive write has no reports for --csv to list")
 	}

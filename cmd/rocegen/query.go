@@ -37,9 +37,9 @@ func newQueryCommand() *cobra.Command {
 		Example: "  rocegen query --store stores keywrite 7 0xdeadbeef 10.0.0.101\n" +
 			"  rocegen query --store stores --json postcard 1\n" +
 			"  rocegen query --store stores --csv append --list 0",
-		Args:      cobra.MinimumNArgs(1),
+		Args:      cobra.ArbitraryArgs,
 		ValidArgs: dta.StoredNames(),
-		RunE:      func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0], args[1:]) },
+		RunE:      func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
 	c.register(cmd, option.InQuery)
 	group(cmd, string(option.GroupQuery), func(f *pflag.FlagSet) {
@@ -86,7 +86,16 @@ func (c *queryCommand) check(p dta.Primitive, keys []string) error {
 	return nil
 }
 
-func (c *queryCommand) run(ctx context.Context, name string, keys []string) error {
+func (c *queryCommand) run(ctx context.Context, args []string) error {
+	switch records, err := option.Records(&c.Options); {
+	case err != nil:
+		return err
+	case records != nil:
+		return c.decodeRecords(records, args)
+	case len(args) == 0:
+		return usage.Errorf("name the primitive to query, or give %v", option.RecordFormat)
+	}
+	name, keys := args[0], args[1:]
 	named, err := option.StoredPrimitive(name)
 	if err != nil {
 		return usage.Mark(err)

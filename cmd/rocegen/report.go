@@ -101,8 +101,8 @@ func (c *reportCommand) chooseLink() error {
 func (c *reportCommand) source(ctx context.Context) (reporter.Source, *input.Prepared, error) {
 	p := dta.PrimitiveOf(c.Options.Primitive)
 	switch traits := p.Traits(); {
-	case traits.Plain:
-		return nil, nil, usage.Errorf("%v write is plain RDMA and has no report; use `rocegen send`", option.Primitive)
+	case !p.Stored():
+		return nil, nil, usage.Errorf("%v %v is plain RDMA and has no report; use `rocegen send`", option.Primitive, p)
 	case traits.Redundancy > 0 && !traits.ReportsRedundancy && c.Options.Redundancy > 1 && len(c.Load.Mix) == 0:
 		return nil, nil, usage.Errorf("a %v carries no redundancy; give %v to `rocegen translate`",
 			p, option.Redundancy)

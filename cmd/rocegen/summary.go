@@ -30,6 +30,10 @@ func printSummary(w io.Writer, s *scenario.Summary) {
 	if s.ReportsAbandoned > 0 {
 		row(w, "abandoned", "%s of those reports, which were not wholly sent", n(s.ReportsAbandoned))
 	}
+	if l := s.ConsumedLatency; s.ReportsConsumed != nil && l != nil {
+		row(w, "consumed", "%s by the ring's head; from due to consumed p50 %s, p99 %s, max %s",
+			n(*s.ReportsConsumed), units.Micros(l.P50), units.Micros(l.P99), units.Micros(l.Max))
+	}
 	if s.PathsWhole+s.PathsEvicted+s.PathsShort > 0 {
 		row(w, "paths", "%s whole, %s evicted by another flow, %s short at their time-out or the end",
 			n(s.PathsWhole), n(s.PathsEvicted), n(s.PathsShort))

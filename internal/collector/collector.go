@@ -36,6 +36,7 @@ type Collector struct {
 	services map[uint16]*service
 	perftest *perftestService // or nil
 	receiver receiver
+	consumer *consumer     // of a user's records, or nil
 	notes    atomic.Uint64 // REQs for dta.ToNote
 	started  clock.Time
 	stopOnce sync.Once
@@ -53,6 +54,7 @@ type service struct {
 	private *privateCopy     // nil unless it is a store's file
 	list    *list            // nil unless it is an Append store
 	own     *scenario.Buffer // nil for a store
+	records bool             // it is the region of the consumer
 	// receiver returns that of a new connection.
 	receiver func() rc.Receiver
 }
@@ -79,9 +81,15 @@ func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (
 	if err := node.CheckServe(node.Options{Link: o.Link}); err != nil {
 		return nil, err
 	}
-	var err error
-	if c.Stores, err = store.Create(&o); err != nil {
+	records, err := option.CollectorRecords(&o)
+	if records != nil {
+		c.consumer, err = newConsumer(&o, records)
+	}
+	if err != nil {
 		return nil, err
+	}
+	if c.Stores, err = store.Create(&o); err != nil {
+		return nil, errors.Join(err, c.consumer.close())
 	}
 	if s := c.Stores.ByPort[o.Prefault]; s != nil {
 		s.Prefault()
@@ -92,7 +100,7 @@ func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (
 	for port, s := range c.Stores.ByPort {
 		private, err := s.Private()
 		if err != nil {
-			return nil, errors.Join(err, c.Stores.Close())
+			return nil, errors.Join(err, c.Free())
 		}
 		v := c.newService(s)
 		c.services[port] = v
@@ -101,6 +109,9 @@ func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (
 			v.private.region.Addr, v.private.region.RKey = v.region.Addr, v.region.RKey
 		}
 	}
+	if c.consumer != nil {
+		c.services[dta.Record.Port()] = &service{records: true, region: newRegion(c.consumer.mem)}
+	}
 	for i := range o.Buffers {
 		c.services[o.Buffers[i].Port] = c.newOwnService(&o.Buffers[i])
 	}
@@ -108,7 +119,7 @@ func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (
 		if c.Node != nil {
 			err = errors.Join(err, c.Stop())
 		}
-		return nil, errors.Join(err, c.Stores.Close())
+		return nil, errors.Join(err, c.Free())
 	}
 	return c, nil
 }
@@ -129,6 +140,7 @@ func (c *Collector) serve(ctx context.Context, o *scenario.CollectorOptions, con
 		return err
 	}
 	c.started = c.Node.Workers[0].Now()
+	c.consumer.start(c.Node.Workers[0])
 	if err := c.expect(o.Fixed, regions); err != nil || c.perftest == nil {
 		return err
 	}
@@ -167,6 +179,8 @@ func (c *Collector) Request(
 		return c.perftest.request(from)
 	case v == nil:
 		return nil, &cm.Rejection{Reason: cm.InvalidService}
+	case v.records:
+		return c.offerRecords(v), nil
 	case v.own != nil:
 		return v.offerBuffer(private)
 	}
@@ -252,8 +266,11 @@ func (c *Collector) Close() error {
 	err := errors.Join(c.Stop(), c.checkStores())
 	c.corruptionMutex.Lock()
 	defer c.corruptionMutex.Unlock()
-	return errors.Join(err, c.Stores.Close())
+	return errors.Join(err, c.Free())
 }
+
+// Free closes the stores and the region of records. No worker may be polled afterwards.
+func (c *Collector) Free() error { return errors.Join(c.Stores.Close(), c.consumer.close()) }
 
 // receiver counts SENDs and immediate data, and keeps neither.
 type receiver struct {

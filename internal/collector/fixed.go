@@ -57,8 +57,14 @@ func (c *Collector) expect(all []scenario.FixedPair, regions []*rc.Region) (err 
 		}
 		fixed := endpoint.Fixed{QPN: f.QPN, Peer: peer, Responder: rc.ResponderConfig{
 			PSN: f.PSN, Service: connect.ServiceOf(f.Service), Region: regions[i], Resources: mostResources,
-			Receiver: c.services[portOf(&f)].receiver(),
 		}}
+		if v := c.services[portOf(&f)]; v.records {
+			p := c.newProducer()
+			p.join()
+			regions[i].Write, fixed.Responder.Receiver = p.write, p
+		} else {
+			fixed.Responder.Receiver = v.receiver()
+		}
 		worker := c.Node.Workers[i%len(c.Node.Workers)]
 		worker.Call(func(now clock.Time) { _, err = worker.Endpoint.Expect(now, fixed) })
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 func (c *Collector) Summary() scenario.CollectorSummary {
 	n, injected := c.Node.Counters()
 	arrivals := c.Node.Arrivals()
-	return scenario.CollectorSummary{
+	s := scenario.CollectorSummary{
 		Backend: c.Node.Info.Backend, Mode: c.Node.Info.Mode,
 		Connections: n.Connections, Open: n.Open, Left: n.Left, Rejected: n.Rejected - min(n.Rejected, c.notes.Load()),
 		Evicted:        n.Evicted,
@@ -21,6 +21,8 @@ func (c *Collector) Summary() scenario.CollectorSummary {
 		ViaOtherQueues: arrivals.ViaOtherQueues, Steering: arrivals.Steering, DroppedInNIC: arrivals.DroppedInNIC,
 		Seconds: c.Node.Workers[0].Now().Sub(c.started).Seconds(),
 	}
+	c.consumer.summarize(&s)
+	return s
 }
 
 // Quiesce returns when every worker has begun a new turn. What was acknowledged

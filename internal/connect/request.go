@@ -68,7 +68,7 @@ func (r *Request) NamesOneStore() bool {
 }
 
 // Tests reports whether the frames are no telemetry.
-func (r *Request) Tests() bool { return r.Purpose == Test || r.Traits().Plain }
+func (r *Request) Tests() bool { return r.Purpose == Test || !dta.PrimitiveOf(r.Primitive).Stored() }
 
 // IsolatesSources reports whether a sender that stalls or fails must not stop those at the link's
 // other addresses. A trial passes only if all of them do.

@@ -16,13 +16,14 @@ var be, le = binary.BigEndian, binary.LittleEndian
 // are, plus one, the opcodes of reports, so a new primitive of DTA goes right before Write.
 type Primitive uint8
 
-// The primitives of DTA, and plain RDMA operations, which have no store.
+// The primitives of DTA, and plain RDMA operations and a user's own records, which have no store.
 const (
 	KeyWrite Primitive = iota
 	Append
 	KeyIncrement
 	Postcard
 	Write
+	Record
 
 	// NumPrimitives is the length of an array that any primitive may index.
 	NumPrimitives
@@ -55,6 +56,8 @@ type Traits struct {
 	// Plain says that it is bare RDMA: it has no reports and no store, and any Operation.
 	// Its keys are slots.
 	Plain bool
+	// Records says that a report becomes a record of the user's own, as Layout.Records describes it.
+	Records bool
 	// Lists says that a key names a list, which has a store and a writer of its own.
 	Lists bool
 	// Paths says that a key has a report for each of its Hops.

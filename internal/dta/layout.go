@@ -13,12 +13,16 @@ type Layout struct {
 	// Size is the length of Key-Write data, of a list's entry or of a plain operation. 0 is the default.
 	Size  int
 	Slots uint64
+	// Records is nil unless the primitive has Traits.Records.
+	Records *Records
 }
 
 // SlotLen returns the distance between two slots.
 func (l *Layout) SlotLen() int {
 	row := &primitives[l.Primitive]
 	switch {
+	case l.Records != nil:
+		return int(l.Records.Ring.Stride)
 	case row.DefaultSize == 0:
 		return row.slotLen
 	case row.MaxSize == 0:
@@ -39,10 +43,20 @@ func (l *Layout) WrittenLen() int { return l.SlotLen() - primitives[l.Primitive]
 func (l *Layout) Len() uint64 { return l.Slots * uint64(l.SlotLen()) }
 
 // Width returns the length of one report's entry in Reports.Data.
-func (l *Layout) Width() int { return cmp.Or(primitives[l.Primitive].width, l.size()) }
+func (l *Layout) Width() int {
+	if l.Records != nil {
+		return l.Records.width()
+	}
+	return cmp.Or(primitives[l.Primitive].width, l.size())
+}
 
 // Fit sets Slots from the length of a region, or says why the region will not do.
 func (l *Layout) Fit(length uint64) error {
+	if r := l.Records; r != nil {
+		err := r.Ring.Fit(r.Format.Len, length)
+		l.Slots = r.Ring.Slots
+		return err
+	}
 	const mostSlots = 1 << 32 // what a hash or an index can name
 	l.Slots = min(length/uint64(l.SlotLen()), mostSlots)
 	switch {

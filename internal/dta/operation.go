@@ -5,7 +5,7 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Operation is an RDMA operation that the Write primitive can use.
+// Operation is an RDMA operation that plain messages and records can use.
 type Operation uint8
 
 // The operations.
@@ -16,6 +16,7 @@ const (
 	OpRead
 	OpFetchAdd
 	OpCompareSwap
+	OpSendImmediate
 )
 
 // Effect is a row of the table of operations.
@@ -53,6 +54,7 @@ var effects = [...]Effect{
 		Name: "compare-swap", Opcode: roce.CompareSwap, Changes: true, Atomic: true, NeedsResources: true,
 		Size: counterLen, operand: func(word uint64) uint64 { return word + 1 },
 	},
+	OpSendImmediate: {Name: "send-imm", Opcode: roce.SendOnlyImmediate, Regionless: true, message: rc.Send},
 }
 
 // OperationNames lists the names of the operations, by value.

@@ -49,10 +49,13 @@ func NewTarget(o *scenario.Options) Target {
 	if p.Traits().Redundancy > 0 {
 		t.Redundancy = cmp.Or(o.Redundancy, p.DefaultRedundancy())
 	}
+	if p.Traits().Records {
+		t.setRecords(o)
+	}
 	return t
 }
 
 // NeedsRegion reports whether the target's frames name memory.
 func (t *Target) NeedsRegion() bool {
-	return !t.Effect().Regionless && (t.Size > 0 || !t.Primitive.Traits().Plain)
+	return t.HasHead() || !t.Effect().Regionless && (t.Size > 0 || !t.Primitive.Traits().Plain)
 }

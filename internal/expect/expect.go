@@ -40,6 +40,9 @@ type Run struct {
 	sender  scenario.Options
 	load    *input.Prepared
 	target  dta.Target
+	// length is that of the region. placed has, for records, the target of each queue pair.
+	length uint64
+	placed []dta.Target
 }
 
 // Prepare checks all that can be known before the reports are played.
@@ -70,6 +73,9 @@ func Prepare(ctx context.Context, sender scenario.Options, load *input.Prepared,
 // fit settles the number of slots.
 func (r *Run) fit() error {
 	t := &r.target
+	if t.Records != nil {
+		return r.fitRecords()
+	}
 	o := &r.options
 	slotLen := uint64(t.SlotLen())
 	t.Head = *cmp.Or(r.sender.Head, new(uint64))
@@ -96,6 +102,7 @@ func (r *Run) fit() error {
 	case t.Head >= t.Slots:
 		return usage.Errorf("--head %d is past the list's %d slots", t.Head, t.Slots)
 	}
+	r.length = t.Len()
 	return nil
 }
 
@@ -105,8 +112,8 @@ func (r *Run) Play(ctx context.Context, csv io.Writer) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(r.target, r.options.List, r.options.Found)
-	pairs := newPairs(s, r.sender.QueuePairs, keyspace)
+	s := r.newStore()
+	pairs := newPairs(s, r.sender.QueuePairs, keyspace, r.load.Seed)
 	table := newTable(csv, &r.target.Layout)
 	err = reports(func(batch *dta.Reports) error { return cmp.Or(pairs.deal(batch, table), ctx.Err()) })
 	if err != nil {
@@ -125,6 +132,9 @@ func (r *Run) reports(ctx context.Context) (each func(visitor) error, keyspace u
 	layout := &r.target.Layout
 	file := r.load.File
 	width := func(p dta.Primitive) (int, error) {
+		if p == layout.Primitive {
+			return layout.Width(), nil
+		}
 		other := dta.SizesOf(&r.sender).Layout(p)
 		return other.Width(), nil
 	}

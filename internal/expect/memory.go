@@ -15,7 +15,7 @@ func ReadMemory(path string) ([]byte, error) {
 	if path != "-" {
 		var err error
 		if file, err = os.Open(path); err != nil {
-			return nil, usage.Errorf("cannot read the memory to compare: %w", err)
+			return nil, usage.Errorf("cannot read the raw memory: %w", err)
 		}
 		defer file.Close()
 	}
@@ -35,7 +35,7 @@ func ReadMemory(path string) ([]byte, error) {
 		}
 	}
 	if err != nil {
-		return nil, usage.Errorf("cannot read the memory to compare: %w", err)
+		return nil, usage.Errorf("cannot read the raw memory: %w", err)
 	}
 	return memory, nil
 }

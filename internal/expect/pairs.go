@@ -21,7 +21,7 @@ type pair struct {
 	writer    dta.Writer
 }
 
-func newPairs(s *Store, qps int, keyspace uint64) *pairs {
+func newPairs(s *Store, qps int, keyspace, seed uint64) *pairs {
 	count := max(1, qps)
 	if s.target.Primitive.Traits().Lists {
 		count = 1
@@ -36,7 +36,14 @@ func newPairs(s *Store, qps int, keyspace uint64) *pairs {
 	pool := new(rc.Pool)
 	for i := range p.all {
 		requester := rc.NewRequester(rc.Config{Transport: rc.Blind, MTU: roce.MaxMTU, Pool: pool})
-		p.all[i] = pair{requester, dta.NewWriter(s.target, requester)}
+		target := s.target
+		if s.placed != nil {
+			target = s.placed[i]
+		}
+		p.all[i] = pair{requester, dta.NewWriter(target, requester)}
+		if records := dta.RecordWriterOf(p.all[i].writer); records != nil {
+			records.Seed = seed
+		}
 	}
 	return p
 }

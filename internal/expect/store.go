@@ -20,6 +20,7 @@ var ErrDifferent = errors.New("the memory differs")
 type Store struct {
 	model   *verify.Model
 	target  dta.Target
+	placed  []dta.Target // see Run
 	slotLen uint64
 	list    uint32
 	found   []byte
@@ -29,8 +30,12 @@ type Store struct {
 	reports uint64
 }
 
-func newStore(t dta.Target, list uint32, found []byte) *Store {
-	s := &Store{model: verify.New(0, t.Len()), target: t, slotLen: uint64(t.SlotLen()), list: list, found: found}
+func (r *Run) newStore() *Store {
+	t, found := r.target, r.options.Found
+	s := &Store{
+		model: verify.New(0, r.length), target: t, placed: r.placed, slotLen: uint64(t.SlotLen()), list: r.options.List,
+		found: found,
+	}
 	s.model.Foreknow(found)
 	if found != nil && t.Primitive.Traits().Redundancy > 0 {
 		s.keys = make([]uint32, t.Slots)
@@ -92,6 +97,8 @@ type Difference struct {
 	Offset uint64 `json:"offset"`
 	// Key is that of the last report for the slot, for Append the list, and nil if the run leaves the slot empty.
 	Key *uint32 `json:"key,omitempty"`
+	// Part names, for records, the first field that differs, or the tail of the ring that starts at Slot.
+	Part string `json:"part,omitempty"`
 	// Expected and Found are hexadecimal. Of a long slot they have 64 bytes, from Offset on.
 	Expected string `json:"expected"`
 	Found    string `json:"found"`
@@ -103,6 +110,10 @@ type Difference struct {
 func (s *Store) summary() Summary {
 	t := &s.target
 	summary := Summary{Primitive: t.Primitive.String(), Reports: s.reports, Slots: t.Slots, SlotBytes: s.slotLen}
+	if s.placed != nil {
+		s.summarizeRecords(&summary)
+		return summary
+	}
 	for _, page := range s.model.Kept() {
 		from := page * verify.PageLen
 		to := from + uint64(s.model.LenOf(page))
@@ -149,18 +160,23 @@ func (s *Store) compare(summary *Summary) {
 	summary.Same = &same
 }
 
-func (s *Store) difference(index uint64, want, found []byte) Difference {
+// describe shows where two slots first differ, with an Offset from their start.
+func describe(want, found []byte) Difference {
 	const longest = 64
 	from := 0
 	for bytes.Equal(want[from:min(len(want), from+longest)], found[from:min(len(want), from+longest)]) {
 		from += longest
 	}
 	to := min(len(want), from+longest)
-	offset := index * s.slotLen
-	d := Difference{
-		Slot: index, Offset: offset + uint64(from), Unordered: s.model.Contested(offset),
-		Expected: hex.EncodeToString(want[from:to]), Found: hex.EncodeToString(found[from:to]),
+	return Difference{
+		Offset: uint64(from), Expected: hex.EncodeToString(want[from:to]), Found: hex.EncodeToString(found[from:to]),
 	}
+}
+
+func (s *Store) difference(index uint64, want, found []byte) Difference {
+	offset := index * s.slotLen
+	d := describe(want, found)
+	d.Slot, d.Offset, d.Unordered = index, offset+d.Offset, s.model.Contested(offset)
 	key := uint32(index)
 	switch {
 	case s.keys != nil:
@@ -176,7 +192,12 @@ func (s *Store) difference(index uint64, want, found []byte) Difference {
 
 // Place names the slot and its key for people.
 func (d *Difference) Place(p dta.Primitive) string {
-	if d.Key == nil {
+	switch {
+	case d.Part == partTail:
+		return d.Part
+	case d.Part != "":
+		return fmt.Sprintf("slot %d (%s)", d.Slot, d.Part)
+	case d.Key == nil:
 		return fmt.Sprintf("slot %d (no report goes there)", d.Slot)
 	}
 	return fmt.Sprintf("slot %d (%s %d)", d.Slot, p.Traits().KeyName(), *d.Key)

@@ -46,7 +46,9 @@ var (
 		func(t *dta.Traits) bool { return t.DefaultSize != 0 && !t.Lists })
 	withoutCopies = unless("for this --primitive, which stores no copies by key",
 		func(t *dta.Traits) bool { return t.Redundancy > 0 })
-	withoutLists = unless("without --primitive append", func(t *dta.Traits) bool { return t.Lists })
+	withoutLists   = unless("without --primitive append", func(t *dta.Traits) bool { return t.Lists })
+	withoutBatches = unless("without --primitive append or --record",
+		func(t *dta.Traits) bool { return t.Lists || t.Records })
 	withoutPaths = unless("without --primitive postcard", func(t *dta.Traits) bool { return t.Paths })
 
 	withSteps = Condition{"with --steps, which have their own", func(s *Settings) bool { return s.Load.Steps != nil }}

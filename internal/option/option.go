@@ -177,6 +177,7 @@ func (r *Row) Usage(c Command) string {
 
 // Resolve checks every option against its range, and fills in the defaults that depend on nothing else.
 func (s *Settings) Resolve() error {
+	implyRecords(&s.Options)
 	for _, r := range Table {
 		value := r.Value(s)
 		if r.Default != "" && value.isZero() {

@@ -60,7 +60,8 @@ func TestEachRowSetsTheFieldThatItNames(t *testing.T) {
 // onlyForPrograms are the fields that no text can fill, or that a flag of another row fills.
 var onlyForPrograms = []string{
 	"Link.Network", "Link.Datapath", "Link.AllQueues", "Link.InjectSeed", "Link.Log",
-	"Options.Link", "Options.Memory", "Options.Events", "Search.Flags", "Search.OnStatus", "Search.OnTrial",
+	"Options.Link", "Options.Memory", "Options.Fill", "Search.Count",
+	"Options.Events", "Search.Flags", "Search.OnStatus", "Search.OnTrial",
 	"CollectorOptions.Link", "CollectorOptions.Buffers", "CollectorOptions.Prefault", "StoreOptions.Log",
 }
 

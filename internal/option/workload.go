@@ -20,7 +20,7 @@ var (
 	Primitive = define(Row{
 		Flag: "primitive", Field: "Options.Primitive", Group: GroupWorkload, Commands: inWorkload,
 		Value: func(s *Settings) Value { return Choice(&s.Options.Primitive) },
-		Help:  strings.Join(dta.StoredNames(), ", ") + ", or write for plain RDMA",
+		Help:  strings.Join(dta.StoredNames(), ", ") + ", record, or write for plain RDMA",
 		Auto:  "keywrite, or all of a capture",
 		HelpIn: map[Command]string{
 			InReport: units.Choices(dta.StoredNames()) + " (default: keywrite, or all of a capture)",
@@ -38,7 +38,7 @@ var (
 	Operation = define(Row{
 		Flag: "op", Field: "Options.Operation", Group: GroupWorkload, Commands: InSend | InDemo | InBench,
 		Value: func(s *Settings) Value { return Choice(&s.Options.Operation) },
-		Help:  "operation of --primitive write: " + units.Choices(dta.OperationNames), Auto: "write",
+		Help:  "operation of --primitive write or --record: " + units.Choices(dta.OperationNames), Auto: "write",
 		Sweep: &Sweepable{About: scenario.Plain},
 	})
 	Size = define(Row{
@@ -62,9 +62,10 @@ var (
 	})
 	Batch = define(Row{
 		Flag: "batch", Field: "Options.Batch", Group: GroupWorkload, Commands: inLayout | InExpect,
-		Value: func(s *Settings) Value { return Count(&s.Options.Batch, 1, dta.MaxBatch) },
-		Help:  "append: values in each WRITE, 1, 2, 4, 8 or 16", Auto: fmt.Sprint(dta.DefaultBatch),
-		Ignored: []Condition{withoutLists}, Sweep: &Sweepable{About: scenario.Append},
+		Value:   func(s *Settings) Value { return Count(&s.Options.Batch, 1, dta.MaxRecordBatch) },
+		Help:    "records in each message, or values of append in each WRITE: 1, 2, 4, 8 or 16",
+		Auto:    fmt.Sprint("1, and for append ", dta.DefaultBatch),
+		Ignored: []Condition{withoutBatches}, Sweep: &Sweepable{About: scenario.Append},
 	})
 	Lists = define(Row{
 		Flag: "lists", Field: "Options.Lists", Group: GroupWorkload, Commands: inWorkload | InTranslate,
@@ -140,10 +141,11 @@ var (
 	Seed = define(Row{
 		Flag: "seed", Field: "Load.Seed", Group: GroupWorkload, Commands: inWorkload,
 		Value: func(s *Settings) Value { return Count(&s.Load.Seed, 0, math.MaxUint64) },
-		Help:  "seed of random keys, arrivals and faults",
+		Help:  "seed of random keys, fields, arrivals and faults",
 		Ignored: []Condition{{"without random --keys, --pattern poisson or --inject", func(s *Settings) bool {
 			sequential := s.Load.Keys == scenario.Sequential || s.Load.Keys == "" && s.Command != InBench
-			return sequential && s.Load.Pattern != scenario.Poisson && s.Link().Inject == ""
+			return sequential && s.Load.Pattern != scenario.Poisson && s.Link().Inject == "" &&
+				!strings.Contains(s.Options.Record+s.Options.Immediate, "random")
 		}}},
 		Sweep: &Sweepable{Reconnects: true},
 	})

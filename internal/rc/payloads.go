@@ -13,10 +13,10 @@ type payloadBlock struct {
 	end uint64 // the position behind the last message that lies in it
 }
 
-// Take returns size bytes, at most the path MTU, for the message that is posted next.
+// Take returns size bytes for the message that is posted next.
 func (p *Payloads) Take(r *Requester, size int) []byte {
-	if n := len(p.blocks); n == 0 || len(p.blocks[n-1].mem)+size > chunkLen {
-		p.startBlock(&r.queue)
+	if n := len(p.blocks); n == 0 || len(p.blocks[n-1].mem)+size > cap(p.blocks[n-1].mem) {
+		p.startBlock(&r.queue, size)
 	}
 	b := &p.blocks[len(p.blocks)-1]
 	b.mem = b.mem[:len(b.mem)+size]
@@ -24,11 +24,11 @@ func (p *Payloads) Take(r *Requester, size int) []byte {
 	return b.mem[len(b.mem)-size:]
 }
 
-func (p *Payloads) startBlock(q *sendQueue) {
+func (p *Payloads) startBlock(q *sendQueue, size int) {
 	if len(p.blocks) == 0 || q.count > 0 && q.at(0).first < p.blocks[0].end {
-		p.blocks = append(p.blocks, payloadBlock{mem: make([]byte, 0, chunkLen)})
+		p.blocks = append(p.blocks, payloadBlock{mem: make([]byte, 0, max(chunkLen, size))})
 		return
 	}
-	oldest := p.blocks[0].mem[:0]
+	oldest := slices.Grow(p.blocks[0].mem[:0], size)
 	p.blocks = append(slices.Delete(p.blocks, 0, 1), payloadBlock{mem: oldest})
 }

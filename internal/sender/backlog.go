@@ -63,7 +63,7 @@ func (f *generator) newBacklog() *backlog {
 // and abandons it.
 func (s *backlog) takes(qp *queuePair) bool {
 	q := qp.Conn.Requester
-	return q.HasRoom() || q.Unsent() == 0 && !s.feed.pool.Full(s.stuck) || qp.ledger.failure != nil
+	return (q.HasRoom() || q.Unsent() == 0 && !s.feed.pool.Full(s.stuck)) && qp.room() > 0 || qp.ledger.failure != nil
 }
 
 // countStuck counts the frames of the queue pairs that wait for the collector and have had no
@@ -139,6 +139,12 @@ func (s *backlog) place(b *workload.Batch) bool {
 	switch {
 	case waiting.reports == 0 && s.takes(qp) && (!failed || !s.endless):
 		*b = s.next
+		room := qp.room()
+		if room < b.Len() { // the rest has to wait for the ring's consumer
+			b.Slice(0, room, &b.Reports)
+			s.next.Slice(room, s.next.Len()-room, &s.next.Reports)
+			return false
+		}
 		return true
 	case !failed && !s.holdsOthersUp(qp):
 		return false
@@ -205,7 +211,7 @@ func (s *backlog) recall(b *workload.Batch, n int) bool {
 	b.QP = s.occupied[i]
 	waiting := &s.byQP[b.QP]
 	first := &waiting.batches[0]
-	n = min(n, first.Len())
+	n = min(n, first.Len(), s.qps[b.QP].room())
 	first.Slice(0, n, &b.Reports)
 	first.Slice(n, first.Len()-n, first)
 	waiting.reports -= n

@@ -41,11 +41,20 @@ func (st *Stream) ownBits() float64 {
 	}
 	frames, bytes := qp.target.Cost(mtu)
 	opcode := qp.target.Effect().Opcode
-	if qp.target.Size <= int(mtu) {
+	t := &qp.target
+	if t.Size <= int(mtu) && t.Records == nil {
 		return frames * wire(opcode, int(math.Round(bytes/frames)))
 	}
 	// The headers of the whole message, and then a bare BTH for each further frame.
-	return wire(opcode, qp.target.Size-int(frames-1)*int(mtu)) + (frames-1)*wire(roce.WriteMiddle, int(mtu))
+	further := mtu.Frames(t.Size) - 1
+	message := wire(opcode, t.Size-further*int(mtu)) + float64(further)*wire(roce.WriteMiddle, int(mtu))
+	if t.Records == nil {
+		return message
+	}
+	if tail := &t.Records.Ring.Tail; tail.Exists() {
+		message += wire(roce.WriteOnly, tail.Len)
+	}
+	return message / float64(t.Batch)
 }
 
 // reportRate returns a rate of a mix, or of the stream's own primitive, in reports a second.

@@ -50,11 +50,12 @@ func (f *generator) drain(now clock.Time) bool {
 }
 
 // overdue reports whether a run has outstayed its duration. A transport that does not
-// resend has only a probe to wait for, which its requester's patience bounds.
+// resend has only a probe to wait for, which its requester's patience bounds. A ring's
+// consumer has as long as its head moves.
 func (f *generator) overdue(now clock.Time) bool {
 	const roundTrips = 3
 	late := now.Sub(f.stopAt) - 2*finishFor
-	return f.stream.transport.Resends() && f.stopAt != clock.Never &&
+	return f.stream.transport.Resends() && f.stopAt != clock.Never && f.feed.heads == nil &&
 		late >= roundTrips*f.busy[0].Conn.Requester.RoundTrip()
 }
 
@@ -62,7 +63,8 @@ func (f *generator) overdue(now clock.Time) bool {
 func (f *generator) drained(now clock.Time, qp *queuePair) bool {
 	q := qp.Conn.Requester
 	if !qp.Usable() {
-		if !q.Idle() || f.stream.writesWaitFor(qp) || q.Overtaken > 0 {
+		unconsumed := qp.head != nil && qp.head.consumed < qp.records.Produced
+		if !q.Idle() || f.stream.writesWaitFor(qp) || q.Overtaken > 0 || unconsumed {
 			f.failQueuePair(now, qp)
 		}
 		qp.abandon()
@@ -71,14 +73,15 @@ func (f *generator) drained(now clock.Time, qp *queuePair) bool {
 	if f.stream.writesWaitFor(qp) {
 		return false
 	}
-	if now.Sub(f.stopAt) >= finishFor {
+	awaited := f.awaits(now, qp)
+	if now.Sub(f.stopAt) >= finishFor && !awaited {
 		qp.abandon()
 	}
 	if q.Settle(now) {
 		qp.Conn.Kick()
 	}
 	f.noteUnsent(now, qp)
-	return q.Idle()
+	return q.Idle() && !awaited
 }
 
 // leave notes what a queue pair has in flight as the run stops waiting for it. What

@@ -99,6 +99,9 @@ func (f *generator) begin(now clock.Time) {
 	for _, qp := range f.feed.qps {
 		qp.Conn.Requester.OnLatency = onLatency
 		qp.Conn.Requester.Space(f.run.spacing)
+		if qp.records != nil {
+			qp.records.Seed = f.run.load.Schedule.Seed
+		}
 	}
 }
 
@@ -134,18 +137,19 @@ func (f *generator) poll(now clock.Time) (wake clock.Time, done bool) {
 		f.expire()
 		f.lookAhead()
 	}
+	f.takeHeads(now)
 	if !f.draining {
 		wake = f.post(now)
 		if f.backlog != nil {
 			wake = min(wake, f.backlog.countStuck(now))
 		}
 		if now < f.stopAt && (f.more || f.batch.Len() > 0) {
-			return min(wake, f.checkAt, f.stopAt), false
+			return min(wake, f.checkAt, f.stopAt, f.readHeads(now)), false
 		}
 		f.startDraining()
 	}
 	if !f.drain(now) {
-		return f.checkAt, false
+		return min(f.checkAt, f.readHeads(now)), false
 	}
 	f.end(now)
 	return 0, true
@@ -204,6 +208,7 @@ func (f *generator) lookAhead() {
 		lines := f.ahead[i][:0]
 		simd.Cover(&lines, &next.Conn)
 		simd.Cover(&lines, &next.writer)
+		simd.Cover(&lines, &next.head)
 		simd.Cover(&lines, &next.ledger)
 		simd.Cover(&lines, &next.signals)
 		simd.Cover(&lines, unsafe.SliceData(next.ledger.entries))
@@ -247,6 +252,9 @@ func (f *generator) post(now clock.Time) (wake clock.Time) {
 			f.noteUnsent(now, qp)
 			return clock.Never // an ACK or room in the port brings the next poll
 		}
+		if qp.head != nil && qp.room() < f.batch.Len() {
+			return f.fillRing(now, qp)
+		}
 		if f.ahead != nil && f.batch.Len() < longBatch {
 			f.ahead[f.batch.QP].Prefetch()
 		}
@@ -255,6 +263,19 @@ func (f *generator) post(now clock.Time) (wake clock.Time) {
 		f.batch.Reset()
 	}
 	return now
+}
+
+// fillRing writes as much of the batch as a ring has room for. The answer to a READ brings the next poll.
+func (f *generator) fillRing(now clock.Time, qp *queuePair) (wake clock.Time) {
+	if room := qp.room(); room > 0 {
+		var rest dta.Reports
+		f.batch.Slice(room, f.batch.Len()-room, &rest)
+		f.batch.Slice(0, room, &f.batch.Reports)
+		f.write(now, qp)
+		f.batch.Reports = rest
+	}
+	f.heldAt = now
+	return clock.Never
 }
 
 // noteUnsent notes that a queue pair has frames to send, and whether they wait
@@ -291,12 +312,17 @@ func (f *generator) write(now clock.Time, qp *queuePair) {
 	if qp.ledger.failure != nil {
 		qp.abandon()
 	}
-	if f.timing && now >= f.timeAt {
+	if (f.timing || qp.head != nil) && now >= f.timeAt {
 		f.timeAt = now.Add(timeEvery)
 		due := f.pacer.At(max(1, f.source.Position()) - 1)
 		if due == 0 || due > now {
 			due = now
 		}
-		qp.Conn.Requester.Time(due)
+		if f.timing {
+			qp.Conn.Requester.Time(due)
+		}
+		if qp.head != nil {
+			qp.head.time(qp.records.Produced+uint64(qp.records.Kept()), due)
+		}
 	}
 }

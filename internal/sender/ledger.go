@@ -52,6 +52,10 @@ func (qp *queuePair) write(reports int, do func(dta.Writer)) {
 // batch does not.
 func (qp *queuePair) abandon() {
 	q := qp.Conn.Requester
+	if qp.records != nil {
+		qp.abandonRecords()
+		return
+	}
 	if q.Unsent() == 0 {
 		return
 	}
@@ -64,4 +68,17 @@ func (qp *queuePair) abandon() {
 		l.abandoned += (e.reports*unsent + frames - 1) / frames
 	}
 	l.entries = l.entries[:0]
+}
+
+// abandonRecords is abandon for a writer that knows the reports of each frame itself.
+func (qp *queuePair) abandonRecords() {
+	q := qp.Conn.Requester
+	qp.abandonedFrames += q.Unsent()
+	reports, broken := qp.records.Abandon()
+	qp.broken = qp.broken || broken
+	l := &qp.ledger
+	l.abandoned, l.unwritten, l.entries = l.abandoned+reports, 0, l.entries[:0]
+	if qp.head != nil {
+		qp.head.rewind(q.Posted(), qp.records.Produced)
+	}
 }

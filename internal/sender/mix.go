@@ -104,8 +104,12 @@ func (st *Stream) member(p dta.Primitive) *Stream {
 	return nil
 }
 
-// Layouts is Layout for each primitive of a mix that has joined.
+// Layouts is Layout for each primitive of a mix that has joined. Records are in no mix, so theirs
+// is known even where the reports of a pipe are not.
 func (st *Stream) Layouts(mix workload.Mix) (layouts []dta.Layout) {
+	if own := st.Layout(); own.Records != nil {
+		return []dta.Layout{own}
+	}
 	for _, p := range mix.Primitives() {
 		layouts = append(layouts, st.member(p).Layout())
 	}

@@ -34,6 +34,8 @@ type Load struct {
 	// Latency, if set, is handed samples of the time from when a frame was due
 	// until its ACK, by the worker that it names. None is from a resent frame. So is Events.Latency.
 	Latency func(worker int, sample time.Duration)
+	// ConsumedLatency is Latency until the head of a ring has passed a record.
+	ConsumedLatency func(worker int, sample time.Duration)
 	// Unflushed leaves unwritten what the writers have kept back at the end, for a
 	// measurement that such a burst would spoil.
 	Unflushed bool
@@ -126,7 +128,7 @@ func (st *Stream) spacing(s *workload.Schedule) float64 {
 	const mostMessages, headroom = 1000, 1.01
 	reportsPerSecond := s.Rate.Value
 	if cmp.Or(s.Pattern, scenario.Steady) != scenario.Steady || s.Steps != nil || reportsPerSecond > mostMessages ||
-		st.Layout().Size <= int(st.dialer.Node.MTU) {
+		st.Layout().Size <= int(st.dialer.Node.MTU) || st.Layout().Records != nil {
 		return 0
 	}
 	return headroom * reportsPerSecond * st.FramesPerReport()

@@ -20,6 +20,10 @@ func TestARunAllocatesNothingForEachFrame(t *testing.T) {
 	for _, name := range dta.PrimitiveNames {
 		r := d.Request(connect.Deliver)
 		r.Primitive = scenario.Primitive(name)
+		if r.Traits().Records {
+			r.Record, r.Ring, r.Batch = "t:le64=now,s:le64=seq,r:bytes44=random,c:le32=crc32", "offset=8,tail=le64@0",
+				16
+		}
 		st, err := Connect(t.Context(), d, r, workload.Mix{})
 		labtest.Check(t, err)
 		load := Load{Workload: &workload.Generated{Count: reports}}

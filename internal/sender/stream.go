@@ -20,6 +20,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/internal/verify"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/scenario"
@@ -73,7 +74,13 @@ type feed struct {
 	changed        bool          // a connection has changed its state
 	running        bool
 	held           time.Duration
-	_              [64]byte // keeps two workers' counts off one cache line
+
+	// For the queue pairs whose rings have a head.
+	heads           []*queuePair
+	lagging         time.Duration
+	consumedLatency result.Histogram
+
+	_ [64]byte // keeps two workers' counts off one cache line
 }
 
 // queuePair is one connection of a stream. It belongs to its worker.
@@ -83,8 +90,11 @@ type queuePair struct {
 
 	target dta.Target
 	writer dta.Writer
-	teller *connect.Teller // nil unless the collector records how its store is written
-	model  *verify.Model   // of its region, if the stream verifies
+	// records is the writer if that writes a user's records, and head is nil unless their ring has one.
+	records *dta.RecordWriter
+	head    *head
+	teller  *connect.Teller // nil unless the collector records how its store is written
+	model   *verify.Model   // of its region, if the stream verifies
 
 	ledger          ledger
 	abandonedFrames uint64
@@ -120,7 +130,7 @@ func Connect(ctx context.Context, d *connect.Dialer, r connect.Request, mix work
 func open(ctx context.Context, d *connect.Dialer, r connect.Request, mix workload.Mix) (_ *Stream, err error) {
 	st := &Stream{dialer: d, request: r, transport: d.Transport()}
 	r.Vet = func(qp *connect.QueuePair) error {
-		_, err := st.target(qp)
+		_, err := st.target(qp, 0)
 		return err
 	}
 	if st.group, err = d.Connect(ctx, r); err != nil {
@@ -164,7 +174,10 @@ func (st *Stream) prepare(ctx context.Context, mix workload.Mix) error {
 	if err := st.Join(ctx, mix); err != nil {
 		return err
 	}
-	if err := d.Settle(ctx, cmp.Or(st.request.Settle, st.group.Settle), connected); err != nil || !st.request.Verify {
+	if err := d.Settle(ctx, cmp.Or(st.request.Settle, st.group.Settle), connected); err != nil {
+		return err
+	}
+	if err := st.findPointers(ctx); err != nil || !st.request.Verify {
 		return err
 	}
 	return st.startVerifying(ctx)

@@ -8,6 +8,7 @@ import (
 	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/result"
 	"github.com/rocegen/rocegen/scenario"
 )
 
@@ -18,8 +19,13 @@ type Progress struct {
 	ByPrimitive dta.Counts
 	// Abandoned is how many of the reports were not wholly sent.
 	Abandoned uint64
-	Paths     dta.PathCounts
-	QPs       int
+	// Consumed is how many of them the heads of so many Rings have passed. Lagging is how long the
+	// consumers, added up, left records waiting that they had had for a round trip.
+	Consumed uint64
+	Rings    int
+	Lagging  time.Duration
+	Paths    dta.PathCounts
+	QPs      int
 	// Behind is the time that the slowest worker's pace has lost for good.
 	Behind time.Duration
 	// PacedUntil is when the time that the reports were given ends, or 0.
@@ -45,6 +51,9 @@ func (p *Progress) Add(d *Progress) {
 		p.ByPrimitive[primitive] += reports
 	}
 	p.Abandoned += d.Abandoned
+	p.Consumed += d.Consumed
+	p.Rings += d.Rings
+	p.Lagging += d.Lagging
 	p.Paths.Add(d.Paths)
 	p.Behind = max(p.Behind, d.Behind)
 	p.PacedUntil = max(p.PacedUntil, d.PacedUntil)
@@ -80,6 +89,10 @@ func (f *feed) progress(now clock.Time) *Progress {
 		p.Ended = max(p.Ended, done.ackedAt)
 		p.Abandoned += qp.ledger.abandoned
 		p.Paths.Add(dta.PathsOf(qp.writer))
+	}
+	p.Rings, p.Lagging = len(f.heads), f.lagging
+	for _, qp := range f.heads {
+		p.Consumed += max(qp.head.consumed, qp.head.first) - qp.head.first
 	}
 	switch {
 	case f.reports == 0:
@@ -126,6 +139,9 @@ func Summarize(d *connect.Dialer, p Progress) scenario.Summary {
 		Steering:           arrivals.Steering,
 		DroppedInNIC:       arrivals.DroppedInNIC,
 	}
+	if p.Rings > 0 {
+		summary.ReportsConsumed = &p.Consumed
+	}
 	if p.Reports > 0 {
 		summary.Seconds = p.Seconds()
 		summary.FramesPerSecond = float64(p.Sent) / summary.Seconds
@@ -149,6 +165,18 @@ func (st *Stream) Summary() scenario.Summary {
 			known.SourcesSpread
 		s.Store = known.Store
 	})
+	if s.ReportsConsumed != nil {
+		all := result.NewHistogram()
+		for _, f := range st.feeds {
+			f.worker.Call(func(clock.Time) {
+				if f.heads != nil {
+					all.Add(f.consumedLatency.Buckets()...)
+				}
+			})
+		}
+		latency := all.Percentiles()
+		s.ConsumedLatency, s.ConsumedHistogram = &latency, all.Buckets()
+	}
 	return s
 }
 

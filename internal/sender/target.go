@@ -9,6 +9,7 @@ import (
 	"github.com/rocegen/rocegen/internal/connect"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/record"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 	"github.com/rocegen/rocegen/scenario"
@@ -31,16 +32,22 @@ func (st *Stream) Reshape(o scenario.Options, mix workload.Mix) error {
 	targets := make([]dta.Target, len(st.qps))
 	fewest := uint64(math.MaxUint64)
 	for i, qp := range st.qps {
-		t, err := st.target(&qp.QueuePair)
+		t, err := st.target(&qp.QueuePair, i)
 		if err != nil {
 			return err
 		}
 		targets[i] = t
 		fewest = min(fewest, t.Slots)
 	}
+	if err := st.checkRingsApart(&targets[0]); err != nil {
+		return err
+	}
 	for i, qp := range st.qps {
 		t := targets[i]
-		if t.Primitive.Traits().Plain { // its keys are slots, and any may go to the smallest region
+		if t.Records != nil { // one copy of its tables stays in the cache
+			t.Records.Format = targets[0].Records.Format
+		}
+		if t.Primitive.Traits().Plain || t.Routes() { // its keys are slots, and any may go to the smallest region
 			t.Slots = fewest
 		}
 		qp.Worker.Call(func(clock.Time) { st.retarget(qp, t) })
@@ -72,12 +79,20 @@ func (st *Stream) retarget(qp *queuePair, t dta.Target) {
 	}
 	qp.target = t
 	qp.writer = dta.NewWriter(t, qp.Conn.Requester)
+	earlier := qp.records
+	if qp.records = dta.RecordWriterOf(qp.writer); earlier != nil && qp.records != nil {
+		qp.records.Produced = earlier.Produced
+	}
 }
 
-// target settles how to write to a queue pair's region.
-func (st *Stream) target(qp *connect.QueuePair) (dta.Target, error) {
+// target settles how to write to the region of the queue pair with an index.
+func (st *Stream) target(qp *connect.QueuePair, index int) (dta.Target, error) {
 	t := st.request.Target()
 	t.Addr = qp.Region.Addr
+	if t.Records != nil {
+		err := st.recordTarget(qp, &t, index)
+		return t, err
+	}
 	if qp.Mark != nil && !t.Primitive.Traits().Plain {
 		if err := st.applyMark(qp, &t); err != nil {
 			return t, err
@@ -232,6 +247,14 @@ func (st *Stream) Workload(g *workload.Generated) scenario.Workload {
 	}
 	if own.Primitive.Traits().Paths {
 		w.Interleave, w.Cache, w.PathTimeout = g.Interleave, own.Caching.Rows, own.Caching.Timeout.Seconds()
+	}
+	if r := own.Records; r != nil {
+		o := &st.request
+		w.Record, w.Ring, w.Table, w.Immediate, w.Batch = o.Record, o.Ring, o.Table, o.Immediate, own.Batch
+		if r.Format.Uses(record.Random) {
+			w.Seed = g.Seed
+		}
+		return w
 	}
 	for _, member := range st.all() {
 		t := &member.qps[0].target

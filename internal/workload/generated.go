@@ -79,7 +79,7 @@ func (g *Generated) modulus(l *dta.Layout) uint64 {
 // Keyspace implements Workload.
 func (g *Generated) Keyspace(l *dta.Layout) uint64 {
 	const fewestForBlocks = 1 << 16
-	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks || g.interleaves(l) {
+	if g.Keys != Sequential || g.modulus(l) < fewestForBlocks || g.interleaves(l) || l.Routes() {
 		return 0
 	}
 	count := g.Count
@@ -161,6 +161,7 @@ func (s *generator) next(r *dta.Reports, limit uint64, n int) bool {
 	}
 	if !s.constant {
 		s.layout.Sample(r.Data, s.position, 1)
+		s.layout.Route(r)
 	}
 	s.position += uint64(n)
 	return s.position < s.end

@@ -9,13 +9,14 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
-// Mix holds a weight for each primitive. The zero Mix is no mix.
+// Mix holds a weight for each primitive. The zero Mix is no mix. One that has no store stands alone, as in
+// the count of a file of records.
 //
 // The reports of a mix share one numbering, which follows from the weights alone. Of the
 // first n, the first primitive has n times its share of the weights, rounded up. The
 // others divide the rest in the same way. So each is spread evenly, and any worker can
 // compute its part.
-type Mix [dta.NumStored]uint64
+type Mix [dta.NumPrimitives]uint64
 
 // MaxWeight is the highest weight that a user may give.
 const MaxWeight = 1 << 30
@@ -30,7 +31,7 @@ func (m *Mix) Total() (sum uint64) {
 
 // Primitives returns those that have a weight.
 func (m *Mix) Primitives() (some []dta.Primitive) {
-	for p := range dta.NumStored {
+	for p := range dta.NumPrimitives {
 		if m[p] > 0 {
 			some = append(some, p)
 		}

@@ -13,10 +13,10 @@ import (
 )
 
 func drawMix(t *rapid.T, most uint64) (m Mix) {
-	for p := range m {
+	for p := range dta.NumStored {
 		m[p] = rapid.Uint64Range(0, most).Draw(t, "weight")
 	}
-	m[rapid.IntRange(0, len(m)-1).Draw(t, "sure")]++
+	m[rapid.IntRange(0, int(dta.NumStored)-1).Draw(t, "sure")]++
 	return m
 }
 

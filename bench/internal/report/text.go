@@ -83,7 +83,7 @@ func doubt(p *search.Point) string {
 	switch {
 	case !p.Confirmed:
 		return "not confirmed"
-	case p.LimitedBy != search.Collector:
+	case !p.LimitedBy.AtCollector():
 		return "only a lower bound"
 	case highest > wide*lowest:
 		return "wide spread"
@@ -147,6 +147,11 @@ func Answers(w io.Writer, r *search.Result) {
 		} else {
 			row("rate", fmt.Sprintf("%s frames/s %s: %sreports/s, %sb/s on the wire",
 				whole(p.Frames), criterion(r, &p), units.SI(p.Reports), units.SI(p.WireGbps*1e9)))
+		}
+		row("this is", r.Method.Witness.Meaning())
+		if l := p.ConsumedLatency; l != nil {
+			row("latency", fmt.Sprintf("from due to consumed p50 %s, p99 %s, max %s",
+				units.Micros(l.P50), units.Micros(l.P99), units.Micros(l.Max)))
 		}
 		row("goodput", goodput(&p))
 		row("paths", paths(&p))

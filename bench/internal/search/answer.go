@@ -8,6 +8,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 // Answer is what the trials of one workload add up to.
@@ -18,6 +19,8 @@ type Answer struct {
 	PayloadGbps float64 `json:"payload_gbps,omitempty"`
 	// Paths is the whole paths a second among Reports, for postcards.
 	Paths float64 `json:"max_lossless_paths_per_second,omitempty"`
+	// ConsumedLatency is, for a ring with a head, that of the trial which gave the answer.
+	ConsumedLatency *scenario.Latency `json:"consumed_latency_us,omitempty"`
 	// Range runs from Frames to the lowest rate that never passed, or to Frames
 	// again if there is none.
 	Range     [2]float64 `json:"range_frames_per_second"`
@@ -68,6 +71,9 @@ func (p *Point) Conclude(finished bool) {
 	if len(answers) > 0 {
 		p.Searches = slices.Concat(answers, []Answer{p.Answer})
 		p.Answer = median(p.Searches)
+	}
+	if best := p.Best(); best != nil && best.Consumption != nil {
+		p.ConsumedLatency = best.ConsumedLatency
 	}
 }
 
@@ -186,8 +192,8 @@ func blame(trials []Trial, answer float64) (Limit, string) {
 	// If the collector failed right above the answer, and also at a rate well above
 	// it that the sender did reach, then the sender's shortfalls were only stalls.
 	const near = 1.25
-	justAbove := func(t Trial) bool { return t.Verdict.Blames() == Collector && t.Offered <= 1.1*answer }
-	wellAbove := func(t Trial) bool { return t.Verdict.Blames() == Collector && t.Achieved > near*answer }
+	justAbove := func(t Trial) bool { return t.Verdict.Blames().AtCollector() && t.Offered <= 1.1*answer }
+	wellAbove := func(t Trial) bool { return t.Verdict.Blames().AtCollector() && t.Achieved > near*answer }
 	if slices.ContainsFunc(failures, justAbove) && slices.ContainsFunc(failures, wellAbove) {
 		failures = slices.DeleteFunc(failures, func(t Trial) bool { return t.Verdict == Short })
 	}

@@ -94,7 +94,7 @@ func (g Gate) regression(was, is *Answer) string {
 	case !was.Confirmed || !is.Confirmed:
 		return fmt.Sprintf("inconclusive: a rate was not confirmed by a long trial, so %v cannot be checked",
 			option.MaxRegression)
-	case was.LimitedBy != Collector || is.LimitedBy != Collector:
+	case !was.LimitedBy.AtCollector() || !is.LimitedBy.AtCollector():
 		return fmt.Sprintf("inconclusive: %v needs two runs that the collector limited, "+
 			"and the limits were %s, then %s; drop %v, or give the sender more queues",
 			option.MaxRegression, was.LimitedBy, is.LimitedBy, option.Rate)

@@ -31,6 +31,8 @@ type Job struct {
 	points  []Point                   // one for each case, with the trials that have finished
 	loop    *workload.Loop            // holds the load's file
 	reports *followed                 // of the last trial of the present search
+	// caughtUp says that the collector's program is known to have no report left to count.
+	caughtUp bool
 }
 
 // workloadCase is one workload of a sweep.
@@ -44,7 +46,7 @@ type workloadCase struct {
 // NewJob checks all that can be checked before anything is opened. Without an error, Run has to follow.
 func NewJob(ctx context.Context, host string, o scenario.Options, l scenario.Load, s scenario.Search) (*Job, error) {
 	base := option.Settings{Options: o, Load: l, Search: s}
-	if err := cmp.Or(base.Resolve(), refuse(&base)); err != nil {
+	if err := cmp.Or(base.Resolve(), refuse(&base), refuseWitness(&base.Options, &base.Search)); err != nil {
 		return nil, err
 	}
 	dimensions, _ := option.ParseSweep(s.Sweep) // Resolve has read it
@@ -69,8 +71,8 @@ func refuse(s *option.Settings) error {
 	case o.Link.Backend == scenario.Null:
 		return usage.Errorf("%v null reaches no collector; "+
 			"for the sender's own speed run `rocegen send --backend null`", option.Backend)
-	case cmp.Or(o.Transport, scenario.Tofino) != scenario.Tofino || o.Congestion == scenario.DCQCN:
-		return usage.Errorf("a search neither resends nor slows down; drop %v and %v",
+	case cmp.Or(o.Transport, transportOf(o)) != transportOf(o) || o.Congestion == scenario.DCQCN:
+		return usage.Errorf("a search never slows down, and resends only into a ring with a head; drop %v and %v",
 			option.Transport, option.Congestion)
 	case o.Service == scenario.ServiceUC:
 		return usage.Errorf("a search learns of loss from the ACKs, and %v uc has none; use send", option.Service)
@@ -90,13 +92,21 @@ func refuse(s *option.Settings) error {
 	return nil
 }
 
+// transportOf returns that of a search. A head has to be READ.
+func transportOf(o *scenario.Options) scenario.Transport {
+	if hasHead(o) {
+		return scenario.Reliable
+	}
+	return scenario.Tofino
+}
+
 // settle fills in the defaults that a search has of its own, and refuses a sweep of what a mix or a file has settled.
 func settle(s *option.Settings, dimensions sweep) error {
 	o, l := &s.Options, &s.Load
 	capable := uint8(node.ECNCapable) // only such frames can bring CNPs back
 	o.Link.ECN = cmp.Or(o.Link.ECN, &capable)
 	o.Link.InjectSeed = cmp.Or(o.Link.InjectSeed, l.Seed)
-	o.Transport = scenario.Tofino
+	o.Transport, o.Congestion = transportOf(o), scenario.CongestionOff
 	if cmp.Or(o.Operation, scenario.OpWrite) != scenario.OpWrite {
 		o.Primitive = cmp.Or(o.Primitive, scenario.Plain)
 	}
@@ -170,6 +180,7 @@ func (j *Job) Run(ctx context.Context, onTrial func(*Point)) (*Result, error) {
 		Header: result.NewHeader(result.Bench, d.Options.Shard), Label: s.Label, Started: time.Now().UTC(),
 		Method: Method{TrialSeconds: s.Trial.Seconds(), Loss: s.Loss, Steps: d.Options.Shard.Count > 1},
 	}
+	r.Method.Witness = witnessOf(&d.Options, s)
 	if s.Repeat > 1 {
 		r.Method.Repeat = s.Repeat
 	}

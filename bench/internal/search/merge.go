@@ -118,6 +118,11 @@ func mergeSent(h result.Header, parts []Stored) *result.Sent {
 		join(&sum.Error, shardError(s.Shard, s.Error))
 		sum.Reports += s.Reports
 		sum.ReportsAbandoned += s.ReportsAbandoned
+		if s.ReportsConsumed != nil {
+			consumed := *s.ReportsConsumed + *cmp.Or(sum.ReportsConsumed, new(uint64))
+			sum.ReportsConsumed = &consumed
+			sum.ConsumedLatency, sum.ConsumedHistogram = addLatencies(sum.ConsumedHistogram, s.ConsumedHistogram)
+		}
 		sum.PathsWhole += s.PathsWhole
 		sum.PathsEvicted += s.PathsEvicted
 		sum.PathsShort += s.PathsShort
@@ -204,6 +209,24 @@ func mergeBench(h result.Header, parts []Stored) *Result {
 	return &sum
 }
 
+func addLatencies(histograms ...[]scenario.LatencyBucket) (*scenario.Latency, []scenario.LatencyBucket) {
+	all := result.NewHistogram()
+	all.Add(slices.Concat(histograms...)...)
+	latency := all.Percentiles()
+	return &latency, all.Buckets()
+}
+
+func addConsumption(a, b *Consumption) *Consumption {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	sum := &Consumption{
+		Reports: a.Reports + b.Reports, Consumed: a.Consumed + b.Consumed, LagSeconds: max(a.LagSeconds, b.LagSeconds),
+	}
+	sum.ConsumedLatency, sum.ConsumedHistogram = addLatencies(a.ConsumedHistogram, b.ConsumedHistogram)
+	return sum
+}
+
 // mergeTrials passes a step only if every sender passed it, at the same time.
 func mergeTrials(trials []Trial, measure Measure) Trial {
 	sum := Trial{Started: trials[0].Started, Seconds: trials[0].Seconds, Verdict: Pass}
@@ -231,8 +254,9 @@ func mergeTrials(trials []Trial, measure Measure) Trial {
 		sum.DrainSeconds = max(sum.DrainSeconds, t.DrainSeconds)
 		sum.HeldSeconds = max(sum.HeldSeconds, t.HeldSeconds)
 		all.Add(t.Histogram...)
+		sum.Consumption = addConsumption(sum.Consumption, t.Consumption)
 		// A collector that fails under less than was planned fails under all of it.
-		if sum.Verdict == Pass || t.Verdict.Blames() == Collector && sum.Verdict.Blames() != Collector {
+		if sum.Verdict == Pass || t.Verdict.Blames().AtCollector() && !sum.Verdict.Blames().AtCollector() {
 			sum.Verdict = t.Verdict
 		}
 		if t.Started.Before(sum.Started) {

@@ -23,24 +23,35 @@ func (j *Job) trial(
 	// Caches of postcards write few frames while they fill, and a burst when they are
 	// emptied. So they stay as they are from one trial to the next, and the flows go on.
 	_, paths := j.pathsOf(c)
-	cached := paths > 0 && step.Burst == 0
+	witness := witnessOf(&c.Options, o)
+	cached := paths > 0 && step.Burst == 0 && witness == ByACK
 	if !cached || j.reports == nil {
 		j.reports = follow(j.workload(c, j.mix, uint64(math.Ceil(float64(step.Burst)/p.FramesPerReport))))
 	}
 	reports := j.reports
 	histograms := make([]result.Histogram, len(node.Workers))
+	consumed := make([]result.Histogram, len(node.Workers))
 	for i := range histograms {
-		histograms[i] = result.NewHistogram()
+		histograms[i], consumed[i] = result.NewHistogram(), result.NewHistogram()
 	}
 	load := sender.Load{
-		Workload: reports, Mix: j.mix, Schedule: workload.Schedule{Rate: scenario.Rate{Value: reportRate}},
+		Workload: reports, Mix: j.mix,
+		Schedule:  workload.Schedule{Rate: scenario.Rate{Value: reportRate}, Seed: c.keys.Seed},
 		Unflushed: cached, Patient: p.Measure == Goodput, Endless: step.Burst == 0,
-		Latency: func(worker int, sample time.Duration) { histograms[worker].Record(sample) },
+		Latency:         func(worker int, sample time.Duration) { histograms[worker].Record(sample) },
+		ConsumedLatency: func(worker int, sample time.Duration) { consumed[worker].Record(sample) },
 	}
 	if step.Burst == 0 {
 		load.Duration = step.Duration
 	}
 
+	var counted uint64
+	var err error
+	if witness == ByCount {
+		if counted, err = j.restingCount(ctx); err != nil {
+			return Trial{}, err
+		}
+	}
 	pauses := watchPauses(node)
 	before := st.Progress()
 	linkBefore, _ := node.Counters()
@@ -58,9 +69,12 @@ func (j *Job) trial(
 	after := st.Progress()
 	link, _ := node.Counters()
 
-	all := result.NewHistogram()
+	all, allConsumed := result.NewHistogram(), result.NewHistogram()
 	for i, worker := range node.Workers {
-		worker.Call(func(clock.Time) { all.Add(histograms[i].Buckets()...) })
+		worker.Call(func(clock.Time) {
+			all.Add(histograms[i].Buckets()...)
+			allConsumed.Add(consumed[i].Buckets()...)
+		})
 	}
 	t.Latency = all.Percentiles()
 	t.Histogram = all.Buckets()
@@ -71,16 +85,35 @@ func (j *Job) trial(
 	t.AfterGap = rise(max(t.Gaps, t.DroppedLocally), t.Lost)
 	t.HeldSeconds = (after.Held - before.Held).Seconds() / float64(len(reports.sources))
 	rules := Rules{Loss: o.Loss, LineRate: j.lineRate(p), Windowed: c.Window > 0 || c.Outstanding > 0}
+	rules.Witness = witness
+	if witness != ByACK {
+		t.Consumption = &Consumption{Reports: after.Reports - after.Abandoned - (before.Reports - before.Abandoned)}
+	}
 	if p.Measure == LosslessRate {
 		sending := timeSteadyLoad(&t, start.Add(step.Duration), &after)
-		t.Verdict = rules.Judge(&t, float64(reports.position()+1)/(reportRate*sending))
-		return t, nil
+		taken := float64(reports.position() + 1)
+		if witness == ByHead { // the frames include READs, and reports that found no room were read and not taken
+			t.Consumed = after.Consumed - before.Consumed
+			t.LagSeconds = (after.Lagging - before.Lagging).Seconds() / float64(max(1, after.Rings))
+			t.ConsumedLatency, t.ConsumedHistogram = addLatencies(allConsumed.Buckets())
+			t.Achieved = float64(t.Reports) * p.FramesPerReport / sending
+			t.Delivered = float64(t.Consumed) * p.FramesPerReport / (t.Seconds + t.DrainSeconds)
+			if c.Shard.Count <= 1 { // a shard does not know how many of the keys were its own
+				taken = float64(t.Reports + 1)
+			}
+		}
+		t.Verdict = rules.Judge(&t, taken/(reportRate*sending))
+	} else {
+		t.Seconds = max(t.Seconds, after.Ended.Sub(start).Seconds(), time.Microsecond.Seconds())
+		t.Achieved = float64(t.Sent+t.Retransmits) / t.Seconds
+		t.Delivered = float64(t.Acked) / t.Seconds
+		t.Verdict = rules.JudgeUnpaced(&t)
 	}
-	t.Seconds = max(t.Seconds, after.Ended.Sub(start).Seconds(), time.Microsecond.Seconds())
-	t.Achieved = float64(t.Sent+t.Retransmits) / t.Seconds
-	t.Delivered = float64(t.Acked) / t.Seconds
-	t.Verdict = rules.JudgeUnpaced(&t)
-	return t, nil
+	if witness == ByCount {
+		err = j.countConsumed(ctx, &t, counted)
+	}
+	t.Verdict = rules.judgeConsumer(&t, t.Verdict)
+	return t, err
 }
 
 // count gives a trial what the stream's counts have grown by.

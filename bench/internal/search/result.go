@@ -42,6 +42,8 @@ type Method struct {
 	Repeat int `json:"repeat,omitempty"`
 	// Steps says that the rates follow a fixed ladder, and not a search.
 	Steps bool `json:"steps,omitempty"`
+	// Witness is left out where the answer is that of the RDMA stack.
+	Witness Witness `json:"consumed_by,omitempty"`
 }
 
 // Measure is what a workload's trials find.

@@ -99,6 +99,7 @@ func (j *Job) newPoint(st *sender.Stream, c *workloadCase, qps int) Point {
 // frames, or their payload comes back.
 func (j *Job) measureOf(c *workloadCase) Measure {
 	switch t := c.Target(); {
+	case t.HasHead():
 	case t.Size > int(j.dialer.Node.MTU) || t.Effect().NeedsResending:
 		return Goodput
 	case j.search.For == scenario.GoalBurst:

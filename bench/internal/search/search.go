@@ -140,6 +140,9 @@ func (s Search) backOff(rate float64, failures []Trial) float64 {
 			// That is overload, which a buffer hid from the short trials. It hides less of a long one.
 			step = min(step, (1+leastDrain/t.Seconds)/(1+leastDrain/s.Trial.Seconds()))
 		}
+		if i == 0 && t.Verdict == Unconsumed { // a program that had a backlog has shown its rate
+			step = min(step, max(steps[len(steps)-1], t.Delivered/t.Offered))
+		}
 		rate *= step
 	}
 	return rate

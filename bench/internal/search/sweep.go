@@ -78,7 +78,7 @@ func (s sweep) combinations() [][]setting {
 // fit leaves out the operation and the size where the sweep has brought a primitive or an operation that
 // has no use for them. What the user gave for every case and no case can have is left in, to be refused.
 func (s sweep) fit(o *scenario.Options) {
-	plain := func(v option.Settings) bool { return dta.PrimitiveOf(v.Options.Primitive).Traits().Plain }
+	plain := func(v option.Settings) bool { return !dta.PrimitiveOf(v.Options.Primitive).Stored() }
 	sweptOperation := s.varied(option.Operation) != nil
 	if !plain(option.Settings{Options: *o}) &&
 		(sweptOperation || slices.ContainsFunc(s.values(option.Primitive), plain)) {

@@ -21,6 +21,8 @@ const (
 	Backlog  Verdict = "backlog"  // all were executed, but more slowly than they came
 	Waiting  Verdict = "waiting"  // the sender had to wait for answers
 
+	Unconsumed Verdict = "unconsumed" // the collector's program did not keep up
+
 	LocalLoss Verdict = "local_loss" // this host dropped frames
 	Windowed  Verdict = "window"     // the sender waited for answers because an option told it to
 	Short     Verdict = "short"      // the sender did not reach the rate
@@ -34,17 +36,23 @@ type Limit string
 
 // The limits.
 const (
-	Collector Limit = "collector"
-	Sender    Limit = "sender"
-	Link      Limit = "link"
-	Unknown   Limit = "unknown"
+	Application Limit = "application"
+	Collector   Limit = "collector"
+	Sender      Limit = "sender"
+	Link        Limit = "link"
+	Unknown     Limit = "unknown"
 )
+
+// AtCollector reports whether the limit lies in the collector, be it in its RDMA stack or in its program.
+func (l Limit) AtCollector() bool { return l == Collector || l == Application }
 
 // Blames returns whose limit a failure shows.
 func (v Verdict) Blames() Limit {
 	switch v {
 	case Loss, Pushback, Backlog, Waiting:
 		return Collector
+	case Unconsumed:
+		return Application
 	case LocalLoss, Windowed, Short:
 		return Sender
 	case LineRate:
@@ -96,6 +104,8 @@ type Trial struct {
 
 	Latency   scenario.Latency         `json:"latency_us"`
 	Histogram []scenario.LatencyBucket `json:"latency_histogram_ns,omitempty"`
+	// Consumption is nil where only the ACKs tell what was ingested.
+	*Consumption
 }
 
 // pushedBack reports whether the sender was asked to slow down. Some NICs send a CNP
@@ -110,6 +120,8 @@ type Rules struct {
 	LineRate float64
 	// Windowed says that the user limited the frames in flight.
 	Windowed bool
+	// With a Witness that is ByHead frames are resent, and a loss matters only by the time that it costs.
+	Witness Witness
 }
 
 // leastReached is the share of its rate that a trial must reach.
@@ -118,18 +130,21 @@ const leastReached = 0.99
 // leastDrain is the seconds of backlog that any trial may leave behind.
 const leastDrain = 0.02
 
+// allowedDrain returns the seconds of backlog that a trial may leave. A queue in the collector hides an
+// overload for as long as it has room. That shows in the time that it takes to empty.
+func allowedDrain(t *Trial) float64 {
+	const drainShare = 0.02
+	return max(leastDrain, drainShare*t.Seconds)
+}
+
 // Judge returns a trial's verdict. reached is the share of the reports that were
 // due which the sender took.
 func (r Rules) Judge(t *Trial, reached float64) Verdict {
-	const (
-		fullLink = 0.97
-		// A queue in the collector hides an overload for as long as it has room.
-		// It shows in the time that it takes to empty.
-		drainShare = 0.02
-	)
+	const fullLink = 0.97
 	lossy := float64(t.Sent-min(t.Sent, t.Acked)) > r.Loss*float64(t.Sent) || t.Unconfirmed > 0 || t.Retransmits > 0
+	lossy = lossy && r.Witness != ByHead
 	short := reached < leastReached
-	late := t.DrainSeconds > max(leastDrain, drainShare*t.Seconds)
+	late := t.DrainSeconds > allowedDrain(t)
 	// A virtual link may carry more than its stated speed, and is then not full.
 	full := r.LineRate > 0 && t.Achieved >= fullLink*r.LineRate && t.Achieved <= r.LineRate/fullLink
 	// The wait for answers counts if it explains at least half of the shortfall.
@@ -185,6 +200,15 @@ func (t *Trial) Evidence() string {
 		}
 		return at + fmt.Sprintf("%s of %s frames were not acknowledged, in %s gaps; this host dropped %s",
 			n(t.Sent-min(t.Sent, t.Acked)), n(t.Sent), n(t.Gaps), n(t.DroppedLocally))
+	case Unconsumed:
+		if t.Consumption == nil { // a stored result may lack it
+			break
+		}
+		if t.Consumed < t.Reports {
+			return at + fmt.Sprintf("the program consumed %s of %s reports", n(t.Consumed), n(t.Reports))
+		}
+		return at + fmt.Sprintf("the program had records waiting for %.0f ms, and took %.0f ms to consume %s",
+			1e3*t.LagSeconds, 1e3*(t.Seconds+t.DrainSeconds), n(t.Consumed))
 	case Pushback:
 		return at + fmt.Sprintf("%s pause frames and %s CNPs came back", n(t.Pauses), n(t.CNPs))
 	case Backlog:

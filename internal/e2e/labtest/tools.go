@@ -16,7 +16,7 @@ import (
 var toolsScript string
 
 // guestSources match the verbs programs that a test's guest has in /bin, each under its file's name.
-var guestSources = []string{"docs/examples/verbs-collector/collector.c", "internal/e2e/labtest/testdata/*.c"}
+var guestSources = []string{"docs/examples/*-collector/*.c", "internal/e2e/labtest/testdata/*.c"}
 
 // guestTools returns the archive of what tools.sh makes, which is built unless the
 // user's cache has it for these very sources.

@@ -87,3 +87,23 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 		t.Errorf("perftest in the lab:\n%s", r.Stdout)
 	}
 }
+
+func TestTheTutorialOnRecords(t *testing.T) {
+	t.Parallel()
+	labtest.NeedProgram(t, "cc")
+	dir := t.TempDir()
+	cmd := labIn(t, dir)
+	cmd.Path = "/bin/sh"
+	// The gate needs a quiet machine, which a test does not have.
+	cmd.Args = []string{"sh", "-ec", strings.NewReplacer(
+		"/usr/share/rocegen", filepath.Join(labtest.Root(), "docs", "examples"), " --min-rate 1k", "",
+	).Replace(block(t, "records.md", "From a struct to a CI job"))}
+	r := labtest.Launch(t, nil, cmd).Wait().OK()
+	t.Log(r.Stdout)
+	for _, want := range []string{"2,000 by the ring's head", "verified   yes", "by the head of its ring",
+		"bad=0 overrun=0"} {
+		if !strings.Contains(r.Stdout+r.Stderr, want) {
+			t.Errorf("no %q in\n%s%s", want, r.Stdout, r.Stderr)
+		}
+	}
+}

@@ -33,6 +33,7 @@ var scripts = []struct {
 	{"resume", resume},
 	{"reconnection", reconnection},
 	{"contested list", contestedList},
+	{"ring", ring},
 }
 
 // connected starts a collector and a sender of random build, and connects them.

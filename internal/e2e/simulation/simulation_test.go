@@ -86,6 +86,7 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	{"the translator confirms what is queued", "translator/numbered.go", "to.answered < run.closed", "false"},
 	{"the translator confirms what it lost", "translator/numbered.go", "to.lost > run.began", "false"},
 	{"the translator forgets what a run held", "translator/retryqueue.go", "s.lent != nil", "false"},
+	{"a tail runs ahead of its records", "dta/record.go", "Value(tail, w.Produced)", "Value(tail, w.Produced+1)"},
 	{"eviction takes the busiest", "endpoint/listen.go", "c.Heard < idlest.Heard", "c.Heard > idlest.Heard"},
 }
 

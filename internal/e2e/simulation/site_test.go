@@ -51,7 +51,7 @@ func newSite(seed uint64) *site {
 func (s *site) play(script func(*site) error) error {
 	err := s.Run(func() error { return script(s) })
 	for _, c := range s.collectors {
-		err = errors.Join(err, c.Stores.Close())
+		err = errors.Join(err, c.Free())
 	}
 	return errors.Join(err, os.RemoveAll(s.dir))
 }

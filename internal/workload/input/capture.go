@@ -28,7 +28,7 @@ type packets struct {
 
 	// For ordinary traffic.
 	order  workload.Order
-	widths [dta.NumStored]int // of the primitives that were met
+	widths [dta.NumPrimitives]int // of the primitives that were met
 	fields [dta.MaxFlowLen]byte
 	data   [dta.MaxData]byte // zeros, and a length in the last four
 }

@@ -80,7 +80,7 @@ func TestEachIPPacketIsAReport(t *testing.T) {
 		return nil
 	})
 	told := strings.Join(stats.Remarks(&File{}, &spec), "; ")
-	if err != nil || stats.Reports != [dta.Write]uint64{dta.KeyIncrement: 8, dta.Append: 4} ||
+	if err != nil || stats.Reports != [dta.NumPrimitives]uint64{dta.KeyIncrement: 8, dta.Append: 4} ||
 		!strings.Contains(told, "2 frames that are not IP, 1 frames that are cut before their addresses") ||
 		!strings.Contains(told, "3 packets that are cut before their ports") {
 		t.Errorf("%+v, %v: %s", stats, err, told)

@@ -26,7 +26,7 @@ func (c *Columns) CheckKey() error {
 	if n := len(c.Key); n > 1 && n != FlowColumns {
 		return fmt.Errorf("%d columns are no key; name one, or the five of a flow: %s; "+
 			"a constant such as =tcp stands for a column that the file lacks",
-			n, strings.Join(roleNames[roleFlow:], ", "))
+			n, strings.Join(roleNames[roleFlow:roleField], ", "))
 	}
 	var seen []string
 	for i, name := range c.Key {
@@ -65,8 +65,9 @@ const (
 	roleValue
 	roleTime
 	rolePrimitive
-	roleFlow // the first of FlowColumns
-	roles    = roleFlow + FlowColumns
+	roleFlow                           // the first of FlowColumns
+	roleField = roleFlow + FlowColumns // the first of mostFields
+	roles     = roleField + mostFields
 )
 
 // roleNames are for messages, and up to roleFlow the default names of the columns.
@@ -91,6 +92,12 @@ func (r *rows) use(c Columns) {
 	} else {
 		copy(r.names[roleKey:], c.Key)
 	}
+	if r.spec.Primitive.Traits().Records {
+		r.names[rolePrimitive] = ""
+	}
+	for i, field := range r.spec.fields {
+		r.names[roleField+role(i)] = field.Column
+	}
 	for i, name := range r.names {
 		r.names[i] = columnName([]byte(name))
 		r.constants[i] = cell{}
@@ -102,7 +109,7 @@ func (r *rows) use(c Columns) {
 	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive.Traits())
 	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
 	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly &&
-		!slices.ContainsFunc(distinct, isConstant)
+		!r.spec.Primitive.Traits().Records && !slices.ContainsFunc(distinct, isConstant)
 }
 
 // fit chooses the columns for a file that has those names. They are its exporter's where the user has
@@ -117,7 +124,7 @@ func (r *rows) fit(names []string) (choice string) {
 	r.use(Columns{Key: c.Key, Value: cmp.Or(r.given.Value, c.Value), Time: cmp.Or(r.given.Time, c.Time)})
 	choice = fmt.Sprintf("has the columns of %s: the key is %s", r.exporter.name, strings.Join(c.Key, ","))
 	for _, other := range r.wanted[FlowColumns:] {
-		choice += fmt.Sprintf(", the %s is %s", roleNames[other], r.names[other])
+		choice += fmt.Sprintf(", the %s is %s", roleName(other), r.names[other])
 	}
 	return choice
 }
@@ -136,7 +143,11 @@ func (s *Spec) rolesOf(traits *dta.Traits) (all, wanted []role) {
 	if traits.Paths {
 		all = append(all, roleHop)
 	}
-	all = append(all, roleValue)
+	if traits.Records {
+		all = s.recordRoles(all)
+	} else {
+		all = append(all, roleValue)
+	}
 	if s.Speed > 0 {
 		all = append(all, roleTime)
 	}
@@ -161,5 +172,7 @@ func (r *rows) label(of role) string {
 	if name := r.names[of]; !isConstant(name) && position(name) == 0 {
 		return name
 	}
-	return roleNames[of]
+	return roleName(of)
 }
+
+func roleName(of role) string { return cmp.Or(roleNames[of], "column of a field") }

@@ -78,7 +78,7 @@ func (t *table) byPosition() bool {
 
 // needsHeader reports whether the columns cannot be told by their order.
 func (t *table) needsHeader() bool {
-	return (t.given.Named() || t.spec.Speed > 0 || t.isExport) && !t.byPosition()
+	return (t.given.Named() || t.spec.Speed > 0 || t.isExport || len(t.spec.fields) > 0) && !t.byPosition()
 }
 
 // isRow gives the roles their columns as a file without a header has them, and reports whether the line
@@ -160,7 +160,7 @@ func (t *table) missing(names []string) []role {
 func (t *table) isHeader(names []string) bool {
 	unknown := func(name string) bool { return !slices.Contains(t.names[:], name) }
 	return len(t.missing(names)) == 0 &&
-		(t.delimiter != ' ' || t.spec.Columns.Named() || !slices.ContainsFunc(names, unknown))
+		(t.delimiter != ' ' || t.spec.Columns.Named() || len(t.spec.fields) > 0 || !slices.ContainsFunc(names, unknown))
 }
 
 // takeHeader takes the columns from the line that was split last.

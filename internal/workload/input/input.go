@@ -22,6 +22,7 @@ import (
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
+	"github.com/rocegen/rocegen/internal/record"
 	"github.com/rocegen/rocegen/internal/usage"
 	"github.com/rocegen/rocegen/internal/workload"
 )
@@ -49,6 +50,10 @@ type Spec struct {
 	// TimeUnit, if not 0, is that of the numbers in a column of times.
 	TimeUnit  time.Duration
 	Reporters Reporters
+
+	// fields are the columns of a record, and keyless says that it needs no key.
+	fields  []record.Field
+	keyless bool
 }
 
 func (s *Spec) highestValue() uint32 { return cmp.Or(s.MaxValue, math.MaxUint32) }
@@ -98,7 +103,7 @@ type Batches struct {
 type Stats struct {
 	Capture bool
 	// Reports counts those that were visited, by primitive.
-	Reports [dta.NumStored]uint64
+	Reports [dta.NumPrimitives]uint64
 	// Skipped counts the rows and frames that gave no report.
 	Skipped [reasons]uint64
 	// CutBeforePorts counts the packets of ordinary traffic that have the ports 0 because theirs were not captured.
@@ -223,7 +228,7 @@ type reading struct {
 	direct *batcher
 	// widthOf, if set, is Batches.Meet.
 	widthOf func(p dta.Primitive) (int, error)
-	met     [dta.NumStored]bool
+	met     [dta.NumPrimitives]bool
 	// await, if set, waits for the time of the next report.
 	await  func(due clock.Time) error
 	replay replay
@@ -284,6 +289,9 @@ func (r *reading) read(from io.Reader) error {
 	isCapture := capture.Recognise(arrived)
 	switch {
 	case err != nil:
+	case isCapture && r.spec.Primitive.Traits().Records && !r.spec.Traffic:
+		err = fmt.Errorf("it is a capture, and records come from a table; %v takes the keys of its flows",
+			option.Traffic)
 	case isCapture && r.spec.Columns.Named():
 		err = fmt.Errorf("it is a capture, which has no columns; drop %v, %v and %v",
 			option.KeyColumns, option.ValueColumn, option.TimeColumn)

@@ -31,11 +31,12 @@ func (r *rows) object(line []byte, number int) error {
 		r.nests = strings.Contains(strings.Join(r.names[:], ""), ".")
 		r.numeric = r.numeric && !r.nests // to the bulk reader, an inner object is fixed text
 	}
-	r.cells = r.constants
+	named := roleField + role(len(r.spec.fields))
+	copy(r.cells[:named], r.constants[:])
 	var err error
 	var isInner [roles]bool
 	eachMember(line, 0, nil, func(path []byte, value cell, inner bool) bool {
-		for role := range roles {
+		for role := range named {
 			name := r.names[role]
 			if len(name) != len(path) || name == "" || !strings.EqualFold(name, string(path)) {
 				continue

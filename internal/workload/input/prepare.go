@@ -45,7 +45,7 @@ func Prepare(ctx context.Context, o *scenario.Options, l scenario.Load, reporter
 		Traffic: l.Traffic != "", Mix: p.Generated.Mix, Speed: l.Speed, Reporters: reporters,
 		MaxValue: dta.HighestValue(o), TimeUnit: timeUnits[l.TimeUnit],
 	}
-	if err := cmp.Or(checkLoad(&l, &spec), checkFile(&l, &spec)); err != nil || path == "" {
+	if err := cmp.Or(spec.takeRecords(o, &l), checkLoad(&l, &spec), checkFile(&l, &spec)); err != nil || path == "" {
 		return p, err
 	}
 	p.File, err = Open(ctx, path, Options{
@@ -84,6 +84,8 @@ func checkLoad(l *scenario.Load, spec *Spec) error {
 	case spec.Primitive.Traits().Plain && len(l.Mix) > 0:
 		return usage.Errorf("%v is of reports, and %v write is plain RDMA; drop one of them",
 			option.Mix, option.Primitive)
+	case spec.Primitive.Traits().Records && len(l.Mix) > 0:
+		return usage.Errorf("%v is of DTA's reports, and has no %v; drop one of them", option.Mix, option.RecordFormat)
 	case l.Input != "" && l.Traffic != "":
 		return usage.Errorf("%v and %v each name the file to read; give one of them", option.Input, option.Traffic)
 	case l.Input == "" && spec.Columns.Named():

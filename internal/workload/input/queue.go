@@ -17,7 +17,7 @@ import (
 // where there are several, the input queue keeps the run's pace itself.
 type Queue struct {
 	// gatherers make long batches of rows whose primitives take turns.
-	gatherers [dta.NumStored]workload.Gatherer
+	gatherers [dta.NumPrimitives]workload.Gatherer
 	mixed     bool
 	gathered  int
 

@@ -22,11 +22,13 @@ type Reports struct {
 	file     *File
 	options  Options
 	stripped bool
-	counts   scenario.InputCounts
+	// records is the layout of a user's own records, once Settle has told it.
+	records *dta.Layout
+	counts  scenario.InputCounts
 
 	// What the check of a regular file found.
 	stats            Stats
-	shortest, widest [dta.NumStored]int // of the data, or 0
+	shortest, widest [dta.NumPrimitives]int // of the data, or 0
 }
 
 // Options says how an input becomes a workload.
@@ -98,6 +100,10 @@ func (r *Reports) Settle(ctx context.Context, layouts ...dta.Layout) error {
 	misfit := false
 	for _, l := range layouts {
 		p := l.Primitive
+		if l.Records != nil {
+			r.records = &l
+			continue
+		}
 		r.options.Sizes.Set(p, l.Width())
 		misfit = misfit || r.widest[p] > l.Width() || r.stats.Capture && cmp.Or(r.shortest[p], l.Width()) < l.Width()
 	}
@@ -112,6 +118,7 @@ func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
 	o := &r.options
 	visit := v.Batch
 	taken := 0
+	var numbers numbering
 	v.Batch = func(p dta.Primitive, batch *dta.Reports) error {
 		taken += batch.Len()
 		if o.Loop && taken > MostLooped {
@@ -122,6 +129,9 @@ func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
 		if r.stripped {
 			batch.Redundancy = 0
 			batch.Immediate = false
+		}
+		if r.records != nil {
+			batch = numbers.of(batch, r.records)
 		}
 		return visit(p, batch)
 	}
@@ -164,8 +174,8 @@ func (r *Reports) Loops() bool { return r.options.Loop }
 // Batches.Meet.
 func (r *Reports) Hold(ctx context.Context, meet func(dta.Primitive) (int, error)) (*workload.Loop, error) {
 	loop := &workload.Loop{Count: r.options.Count}
-	var widths [dta.NumStored]int
-	var short [dta.NumStored][]dta.Reports // all the batches, if they are fewer reports than a full one
+	var widths [dta.NumPrimitives]int
+	var short [dta.NumPrimitives][]dta.Reports // all the batches, if they are fewer reports than a full one
 	err := r.Each(ctx, Batches{Meet: meet, Batch: func(p dta.Primitive, batch *dta.Reports) error {
 		if cmp.Or(widths[p], batch.Width) != batch.Width {
 			return usage.Errorf("%s has %v reports of several sizes, and %v repeats one; filter the capture",

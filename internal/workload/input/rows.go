@@ -37,6 +37,9 @@ type rows struct {
 	cells, constants [roles]cell
 	report           dta.Report
 	data             [dta.MaxData]byte
+	// columns is the data of a record, and records counts those so far.
+	columns []byte
+	records uint32
 	// widest has the lengths that the values so far needed, where the spec leaves them open.
 	widest dta.Sizes
 	// numeric says that each wanted column has one role, which is to hold a number.
@@ -107,6 +110,9 @@ func parsePrimitive(text []byte) (_ dta.Primitive, known bool) {
 
 // fill reads the cells into the report, and with an error returns the role at fault.
 func (r *rows) fill() (role, error) {
+	if r.report.Primitive.Traits().Records {
+		return r.fillRecord()
+	}
 	if role, err := r.setKey(); err != nil || r.spec.KeysOnly {
 		return role, err
 	}
@@ -228,6 +234,7 @@ func (r *rows) noReport(failed role) Reason {
 	value := r.cells[roleValue]
 	switch {
 	case r.names[roleFlow] == "":
+	case failed >= roleField:
 	case failed >= roleFlow:
 		return r.noFlow()
 	case failed == roleValue && (string(value.text) == "-" || value.column == 0 && r.exporter.omitsUnset):

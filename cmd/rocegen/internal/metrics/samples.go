@@ -31,7 +31,7 @@ func dropped(byReason map[string]uint64) Sample {
 
 // OfSender returns the figures of a command that sends RDMA.
 func OfSender(s rocegen.Summary) []Sample {
-	return []Sample{
+	samples := []Sample{
 		Counter("reports", "Reports taken.", s.Reports),
 		Counter("frames_sent", "Data frames sent for the first time.", s.FramesSent),
 		Counter("frames_acked", "Frames that the collector is known to have executed.", s.FramesAcked),
@@ -49,6 +49,14 @@ func OfSender(s rocegen.Summary) []Sample {
 		dropped(s.Dropped),
 		droppedInNIC(s.DroppedInNIC),
 	}
+	if s.ReportsConsumed != nil {
+		samples = append(samples, consumed(*s.ReportsConsumed))
+	}
+	return samples
+}
+
+func consumed(n uint64) Sample {
+	return Counter("reports_consumed", "Records that the program behind a ring has taken.", n)
 }
 
 func droppedInNIC(n uint64) Sample {
@@ -57,7 +65,7 @@ func droppedInNIC(n uint64) Sample {
 
 // OfCollector returns the figures of a collector.
 func OfCollector(s rocegen.CollectorSummary) []Sample {
-	return []Sample{
+	samples := []Sample{
 		Counter("frames_executed", "Frames carried out.", s.FramesExecuted),
 		Counter("executed_bytes", "Payload of the frames carried out.", s.BytesExecuted),
 		Counter("connections", "Connections established.", s.Connections),
@@ -69,6 +77,12 @@ func OfCollector(s rocegen.CollectorSummary) []Sample {
 		dropped(s.Dropped),
 		droppedInNIC(s.DroppedInNIC),
 	}
+	if r := s.RecordCounts; r != nil {
+		samples = append(samples, consumed(r.ReportsConsumed),
+			Counter("records_bad", "Records that failed a check.", r.RecordsBad),
+			Counter("records_overrun", "Records that were overwritten before they were consumed.", r.RecordsOverrun))
+	}
+	return samples
 }
 
 // OfTranslator returns the figures of a translator.

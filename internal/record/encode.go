@@ -1,0 +1,205 @@
+package record
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// Records are made a field at a time: a copy of a template has all that they share, and one short loop
+// for each other field patches the whole batch.
+
+// compile sorts the fields by how they are made.
+func (f *Format) compile() {
+	f.template = make([]byte, f.Len)
+	for _, field := range f.Fields {
+		copy(f.template[field.Offset:], field.constant)
+		switch field.Source {
+		case Seq, Slot, Lap, Key, Column:
+			f.varying = append(f.varying, field)
+		case Random:
+			f.varying = append(f.varying, field.draws()...)
+		case CRC32:
+			f.checksums = append(f.checksums, f.newChecksum(field))
+		}
+		if field.Source >= Constant && field.Source <= Lap || field.Source == CRC32 || field.span != 0 {
+			f.checked = append(f.checked, field)
+		}
+	}
+	f.compileRuns()
+}
+
+// draws divides random bytes into numbers.
+func (f *Field) draws() (numbers []Field) {
+	if !f.Bytes {
+		return []Field{*f}
+	}
+	for at := 0; at < f.Len; at += numbers[len(numbers)-1].Len {
+		number := Field{Type: Type{Len: 8}, Offset: f.Offset + at, Source: Random}
+		if f.Len-at < 8 {
+			number.Len = 1
+		}
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+// Batch is some reports that are to become records.
+type Batch struct {
+	// Seq is the number of the first record.
+	Seq  uint64
+	Keys []uint32
+	// Data has Width bytes for each report: its number, little-endian, and then its columns as they are stored.
+	Data  []byte
+	Width int
+}
+
+// NumberLen is the length of a report's number in Batch.Data.
+const NumberLen = 8
+
+// atOnce is how many records are patched together, so that they stay in the first-level cache.
+const atOnce = 64
+
+// Encoder makes the records of one ring or table. One goroutine at a time may use it.
+type Encoder struct {
+	// Seed decides the Random fields.
+	Seed uint64
+
+	format   *Format
+	template []byte
+	times    []Field
+	// shared has, for each linear checksum, that of the template.
+	shared      []uint32
+	now, sender uint64
+	ring        Ring
+	values      [atOnce]uint64
+}
+
+// NewEncoder returns the encoder of a sender with that number, for a ring that has its slots.
+func NewEncoder(f *Format, r *Ring, sender uint64) *Encoder {
+	e := &Encoder{format: f, template: slices.Clone(f.template), ring: *r, sender: sender}
+	for _, field := range f.Fields {
+		switch field.Source {
+		case Sender:
+			field.Put(e.template[field.Offset:], sender)
+		case Now:
+			e.times = append(e.times, field)
+		}
+	}
+	e.shared = make([]uint32, len(f.checksums))
+	e.SetNow(0)
+	return e
+}
+
+// SetNow sets the time of the records that follow.
+func (e *Encoder) SetNow(nanoseconds uint64) {
+	e.now = nanoseconds
+	for i := range e.times {
+		e.times[i].Put(e.template[e.times[i].Offset:], nanoseconds)
+	}
+	e.sumTemplate()
+}
+
+// Encode writes a record for each report, stride bytes apart, but for the checksums.
+func (e *Encoder) Encode(to []byte, stride int, b *Batch) {
+	for first := 0; first < len(b.Keys); first += atOnce {
+		values := e.values[:min(atOnce, len(b.Keys)-first)]
+		records := to[first*stride:]
+		copyAll(records, stride, len(values), e.template)
+		for i := range e.format.varying {
+			field := &e.format.varying[i]
+			switch to := records[field.Offset:]; {
+			case field.Source == Column:
+				for i := range values {
+					copy(to[i*stride:][:field.Len], b.Data[(first+i)*b.Width+NumberLen+field.ColumnAt:])
+				}
+			case field.Source == Key && field.Len == 4 && !e.ring.Table: // the two usual fields take one pass
+				putKeys(to, stride, b.Keys[first:][:len(values)], field.BigEndian)
+			case field.Source == Seq && field.Type == Type{Len: 8}:
+				putCount(to, stride, len(values), b.Seq+uint64(first)+field.add)
+			default:
+				e.compute(values, field, b, first)
+				field.putAll(to, stride, values)
+			}
+		}
+	}
+}
+
+// Immediate returns the immediate data of a message. It starts with the batch, and with that record.
+func (e *Encoder) Immediate(b *Batch, record []byte) uint32 {
+	switch field := &e.format.Immediate; field.Source {
+	case Constant:
+		return be.Uint32(field.constant)
+	case Now:
+		return uint32(e.now)
+	case Sender:
+		return uint32(e.sender)
+	case Column:
+		return be.Uint32(b.Data[NumberLen+field.ColumnAt:])
+	case CRC32:
+		return sum(record[:e.format.Len])
+	default:
+		e.compute(e.values[:1], field, b, 0)
+		return uint32(e.values[0])
+	}
+}
+
+// compute works out a field's values for the reports from the index first on.
+func (e *Encoder) compute(values []uint64, field *Field, b *Batch, first int) {
+	seq := b.Seq + uint64(first)
+	keys := b.Keys[first:][:len(values)]
+	switch source := field.Source; {
+	case source == Seq:
+		seq += field.add
+		for i := range values {
+			values[i] = seq + uint64(i)
+		}
+	case source == Random:
+		seed := splitMix(e.Seed, 1<<63+uint64(field.Offset))
+		draw(values, b.Data[first*b.Width:], b.Width, seed, field.add, field.span)
+	case source == Key && e.ring.Table: // the keys have become slots, and lie behind the columns
+		for i := range values {
+			values[i] = uint64(le.Uint32(b.Data[(first+i+1)*b.Width-KeyLen:]))
+		}
+	case source == Key:
+		for i, key := range keys {
+			values[i] = uint64(key)
+		}
+	case source == Slot && e.ring.Table:
+		for i, slot := range keys {
+			values[i] = uint64(slot) + field.add
+		}
+	default:
+		lap, slot := seq/e.ring.Slots, seq%e.ring.Slots
+		for i := range values {
+			if values[i] = slot + field.add; source == Lap {
+				values[i] = lap + field.add
+			}
+			if slot++; slot == e.ring.Slots {
+				lap, slot = lap+1, 0
+			}
+		}
+	}
+}
+
+// KeyLen is the length of the key that ends the Batch.Data of a table's report.
+const KeyLen = 4
+
+// splitMix returns number n, from 0, of the SplitMix64 sequence of a seed.
+func splitMix(seed, n uint64) uint64 {
+	z := seed + (n+1)*0x9e3779b97f4a7c15
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+// draw follows the formula in docs/formats.md.
+func draw(values []uint64, numbers []byte, width int, seed, low, span uint64) {
+	p := start(numbers, width, len(values), NumberLen)
+	for i := range values {
+		z := splitMix(seed, le.Uint64(at[[NumberLen]byte](p, i*width)[:]))
+		if span != 0 {
+			z, _ = bits.Mul64(z, span)
+		}
+		values[i] = low + z
+	}
+}
