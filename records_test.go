@@ -161,3 +161,14 @@ func TestRecordsFromAPipeAndFromTraffic(t *testing.T) {
 		t.Errorf("%+v of %d reports: %v", got.RecordCounts, s.Reports, err)
 	}
 }
+
+func TestEachOfManySendersFindsItsOwnStall(t *testing.T) {
+	c, o := ringCollector(t,
+		rocegen.CollectorOptions{Record: ringFields, Ring: ringPlace + ",every=2Ki", ConsumeRate: 1e-3})
+	o.Link.Timeout = 500 * time.Millisecond
+	o.Link.Sources = []netip.Addr{netip.MustParseAddr("2001:db8::a"), netip.MustParseAddr("2001:db8::b")}
+	s, err := rocegen.Send(t.Context(), c.Address().String(), o, rocegen.Load{Count: 1000})
+	if !errors.Is(err, rocegen.ErrStalled) || s.Reports-s.ReportsAbandoned != 200 || *s.ReportsConsumed != 0 {
+		t.Errorf("%v: %+v", err, s)
+	}
+}

@@ -129,6 +129,10 @@ func alike(a, b *Stored) error {
 				a.Name, a.Bench.Points()[i].Measure, b.Name, b.Bench.Points()[i].Measure, option.Goal, option.MTU)
 		}
 	}
+	if a.Bench != nil && a.Bench.Method.Witness != b.Bench.Method.Witness {
+		return usage.Errorf("the methods differ: only one of %s and %s counts what the collector's program consumed; "+
+			"run both with the same %v", a.Name, b.Name, option.Consumed)
+	}
 	if a.Bench != nil && a.Bench.Method.Loss != b.Bench.Method.Loss {
 		return usage.Errorf("the methods differ: %s allows a loss of %g%% and %s of %g%%; "+
 			"run both with the same %v", a.Name, 100*a.Bench.Method.Loss, b.Name, 100*b.Bench.Method.Loss, option.Loss)
