@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/rocegen/rocegen/internal/workload"
+	"time"
 )
 
 func TestSteps(t *testing.T) {
@@ -62,8 +61,12 @@ func FuzzSteps(f *testing.F) {
 	f.Add("10k:1s,1Gbps:2,0:500ms")
 	f.Fuzz(func(t *testing.T, text string) {
 		steps, err := AppendSteps(nil, text)
-		if s := (workload.Schedule{Steps: steps}); err == nil && (s.Length() <= 0 || len(steps) > MaxSteps) {
-			t.Errorf("%d steps take %v", len(steps), s.Length())
+		var length time.Duration
+		for _, step := range steps {
+			length += step.Duration
+		}
+		if err == nil && (length <= 0 || len(steps) > MaxSteps) {
+			t.Errorf("%d steps take %v", len(steps), length)
 		}
 	})
 }
