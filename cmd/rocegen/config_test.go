@@ -214,12 +214,12 @@ func TestAResultGivesNoCommandPathOrAddress(t *testing.T) {
 	}
 }
 
-const harmless = `ack-every ack-timeout backend batch burst busy-poll cache cc count dscp duration ecn entry-size hash
-head inject interleave key-columns keys keyspace label lists local-qpn loop loss max-value min-rate
-mix mtu op outstanding path-timeout pattern pcp peer pkey port primitive private-data qps queue rate
-redundancy region-from region-len repeat search seed service settle size slots speed src-port steps
-sweep time-column time-unit timeout trace-frames transport trial value-column verify wait window
-zerocopy`
+const harmless = `ack-every ack-timeout backend batch burst busy-poll cache cc count dscp duration ecn
+	entry-size hash head imm inject interleave key-columns keys keyspace label lists local-qpn loop
+	loss max-value min-rate mix mtu op outstanding path-timeout pattern pcp peer pkey port primitive
+	private-data qps queue rate record redundancy region-from region-len repeat ring search seed
+	service settle size slots speed src-port steps sweep table time-column time-unit timeout
+	trace-frames transport trial value-column verify wait window zerocopy`
 
 func FuzzConfig(f *testing.F) {
 	f.Add("sweep: {size: [8, 64]}\ncommands: {bench: {csv: &a x, label: *a}}")

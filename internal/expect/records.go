@@ -2,6 +2,7 @@ package expect
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
@@ -17,13 +18,15 @@ func (r *Run) fitRecords() error {
 	ring := &t.Records.Ring
 	count := max(1, r.sender.QueuePairs)
 	switch {
-	case r.options.Slots != 0:
-		return usage.Errorf("the slots of records are those of %v; drop --slots", option.PlaceOf(ring))
+	case r.options.Slots != 0 && ring.Slots != 0 && r.options.Slots != ring.Slots, r.options.Slots > record.MaxSlots:
+		return usage.Errorf("--slots %d is not a number of slots that %v can have; drop it",
+			r.options.Slots, option.PlaceOf(ring))
 	case count > 1 && !ring.Table && ring.Every == 0:
 		return usage.Errorf("%d queue pairs each need a ring of their own; give %v every=BYTES",
 			count, option.RecordRing)
 	}
 	t.Records.Timeless = true
+	ring.Slots = cmp.Or(ring.Slots, r.options.Slots)
 	r.length = uint64(len(r.options.Found))
 	if r.options.Found == nil {
 		r.length = ring.RegionLen(count)

@@ -11,8 +11,8 @@ import (
 
 func TestSteps(t *testing.T) {
 	for text, want := range map[string]string{
-		"10k:1s, 1Gbps:2,0:500ms":            "[{{10000 0} 1s} {{1e+09 1} 2s} {{0 0} 500ms}]",
-		"0pps:1m,50%:1.5s":                   "[{{0 0} 1m0s} {{0.5 2} 1.5s}]",
+		"10k:1s, 1Gbps:2,0:500ms":            "[{10000 1s} {1000000000bps 2s} {0 500ms}]",
+		"0pps:1m,50%:1.5s":                   "[{0 1m0s} {50% 1.5s}]",
 		"10k":                                `step 1, "10k": expected RATE:TIME`,
 		"10k:1s,":                            `step 2, "": expected RATE:TIME`,
 		"10k:1s,-5:1s":                       `step 2, "-5:1s": expected reports a second`,
