@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/roce"
@@ -41,6 +42,8 @@ type CollectorOptions struct {
 	// ReceiveRate, if not 0, posts only so many receives a second for SENDs and
 	// immediate data; the others get RNR NAKs. Below 0 it posts none.
 	ReceiveRate float64
+	// RNRTimer is the wait that those ask for, rounded up to one that a NAK can tell: 1.28 ms by default.
+	RNRTimer time.Duration
 	// FirstPSN, if set, is the first PSN of every sender, in place of a random one.
 	FirstPSN *roce.PSN
 	// CNPDSCP, if set, is the code point of CNPs, which is else that of their connection.

@@ -33,7 +33,7 @@ var ambiguous = []string{"csv", "output", "report"}
 
 // homonyms are the flags of one command that share their name with another flag of many. A key at the top of a
 // file means the latter.
-var homonyms = map[string][]string{"dump": {"count", "profile"}, "report": {"port"}}
+var homonyms = map[string][]string{"collect": {"peer"}, "dump": {"count", "profile"}, "report": {"port"}}
 
 func (c *configuration) register(root *cobra.Command) {
 	f := root.PersistentFlags()

@@ -140,7 +140,10 @@ func TestListsAndMapsAreTheFlagsOwnSpelling(t *testing.T) {
 		"region: {addr: 0x10, rkey: 1}\nqueue: [0, 2-3]":    "send --region addr=0x10,rkey=1 --queue 0,2-3",
 		"remote: [{qpn: 17, psn: 0}, qpn=18]":               "send --remote qpn=17,psn=0 --remote qpn=18",
 		"backend: null\nzerocopy: off\nseed: &a 7\nqps: *a": "send --backend null --zerocopy off --seed 7 --qps 7",
-		"# nothing\n": "send",
+		"record: {seq: le32=seq, _: u8}\nring: {slots: 8, tail: le64@0}": "send --record seq:le32=seq,_:u8 " +
+			"--ring slots=8,tail=le64@0",
+		"record:\n- _: u8\n- _:bytes3": "send --record _:u8,_:bytes3",
+		"# nothing\n":                  "send",
 	} {
 		want, _, _ := configured(strings.Fields(flags)...)
 		windows := strings.ReplaceAll(text, "\n", "\r\n")

@@ -64,7 +64,7 @@ var jobs = []struct{ heading, commands string }{
 
 // commonFlags are those that -h shows, for the commands that have too many for a screen.
 var commonFlags = map[string]string{
-	"send":      "primitive size keys input verify count duration rate qps port iface queue json",
+	"send":      "primitive record size keys input verify count duration rate qps port iface queue json",
 	"demo":      "primitive size keys input count duration rate qps transport backend inject json",
 	"bench":     "trial repeat loss sweep label primitive size rate port queue output report",
 	"collect":   "store slots lists size allow max-rate iface queue duration json",

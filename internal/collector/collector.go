@@ -72,6 +72,7 @@ func Start(ctx context.Context, o scenario.CollectorOptions, quirks rc.Quirks) (
 		Lenient: o.IgnoreICRC, Fault: c.fault,
 		Listen: &endpoint.Listen{
 			Listener: c, FirstPSN: o.FirstPSN, MostConnections: o.MaxConnections, Quirks: quirks, CNPDSCP: o.CNPDSCP,
+			RNRTimer: o.RNRTimer,
 		},
 	}
 	if o.MaxRate > 0 {

@@ -26,7 +26,7 @@ var (
 	RecordFormat = define(Row{
 		Flag: "record", Field: "Options.Record", Group: GroupWorkload, Commands: inRecords,
 		Value: func(s *Settings) Value {
-			v := syntax("FIELDS", &s.Options.Record, record.Parse)
+			v := syntax("FIELDS", &s.Options.Record, record.Parse).fromMap(joinParts(":"))
 			set := v.Set
 			v.Set = func(text string) error {
 				defer implyRecords(&s.Options)
@@ -39,13 +39,17 @@ var (
 	})
 	RecordRing = define(Row{
 		Flag: "ring", Field: "Options.Ring", Group: GroupWorkload, Commands: inRecords,
-		Value: func(s *Settings) Value { return syntax("RING", &s.Options.Ring, record.ParseRing) },
-		Help:  ringHelp, Auto: ringAuto,
+		Value: func(s *Settings) Value {
+			return syntax("RING", &s.Options.Ring, record.ParseRing).fromMap(joinParts("="))
+		},
+		Help: ringHelp, Auto: ringAuto,
 	})
 	RecordTable = define(Row{
 		Flag: "table", Field: "Options.Table", Group: GroupWorkload, Commands: inRecords,
-		Value: func(s *Settings) Value { return syntax("TABLE", &s.Options.Table, record.ParseTable) },
-		Help:  tableHelp,
+		Value: func(s *Settings) Value {
+			return syntax("TABLE", &s.Options.Table, record.ParseTable).fromMap(joinParts("="))
+		},
+		Help: tableHelp,
 	})
 	Immediate = define(Row{
 		Flag: "imm", Field: "Options.Immediate", Group: GroupWorkload, Commands: InSend | InDemo | InBench,
@@ -57,22 +61,28 @@ var (
 	})
 	CollectorRecord = define(Row{
 		Flag: "record", Field: "CollectorOptions.Record", Group: GroupStore, Commands: InCollect,
-		Value: func(s *Settings) Value { return syntax("FIELDS", &s.Collector.Record, record.Parse) },
-		Help:  "on port 7471, take and check " + recordHelp,
+		Value: func(s *Settings) Value {
+			return syntax("FIELDS", &s.Collector.Record, record.Parse).fromMap(joinParts(":"))
+		},
+		Help: "on port 7471, take and check " + recordHelp,
 	})
 	CollectorRing = define(Row{
 		Flag: "ring", Field: "CollectorOptions.Ring", Group: GroupStore, Commands: InCollect,
-		Value: func(s *Settings) Value { return syntax("RING", &s.Collector.Ring, record.ParseRing) },
-		Help:  ringHelp, Auto: "up to 64Ki slots, with no pointers",
+		Value: func(s *Settings) Value {
+			return syntax("RING", &s.Collector.Ring, record.ParseRing).fromMap(joinParts("="))
+		},
+		Help: ringHelp, Auto: "up to 64Ki slots, with no pointers",
 	})
 	CollectorTable = define(Row{
 		Flag: "table", Field: "CollectorOptions.Table", Group: GroupStore, Commands: InCollect,
-		Value: func(s *Settings) Value { return syntax("TABLE", &s.Collector.Table, record.ParseTable) },
-		Help:  tableHelp,
+		Value: func(s *Settings) Value {
+			return syntax("TABLE", &s.Collector.Table, record.ParseTable).fromMap(joinParts("="))
+		},
+		Help: tableHelp,
 	})
 	ConsumeRate = define(Row{
 		Flag: "consume-rate", Field: "CollectorOptions.ConsumeRate", Group: GroupCollector, Commands: InCollect,
-		Value: func(s *Settings) Value { return Positive("RATE", &s.Collector.ConsumeRate) },
+		Value: func(s *Settings) Value { return frameRate(&s.Collector.ConsumeRate) },
 		Help:  "consume at most this many records a second, to stand in for a slower program",
 		Ignored: []Condition{{"without a ring of --record", func(s *Settings) bool {
 			return s.Collector.Record == "" || s.Collector.Table != ""

@@ -20,4 +20,9 @@ var (
 		Help:  "ask for an ACK after at most this many frames", Auto: "a quarter of the window",
 		Ignored: []Condition{onNull, whenBlind, onUC},
 	})
+	RNRTimer = define(Row{
+		Flag: "rnr-timer", Field: "CollectorOptions.RNRTimer", Group: GroupCollector, Commands: InCollect,
+		Value: func(s *Settings) Value { return Duration(&s.Collector.RNRTimer, time.Microsecond) },
+		Help:  "the wait that RNR NAKs ask for, rounded up to a value from 10us to 655ms", Auto: "1.28ms",
+	})
 )

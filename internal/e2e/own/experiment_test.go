@@ -66,7 +66,7 @@ func TestALabWithNoGuestTellsOfItsCollector(t *testing.T) {
 // Each example is run by the command in its comment. The variables make it short.
 func TestTheExperiments(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(labtest.Root(), "docs/examples/experiments/*.yaml"))
-	if err != nil || len(paths) < 4 {
+	if err != nil || len(paths) < 5 {
 		t.Fatal(paths, err)
 	}
 	for _, path := range paths {

@@ -133,3 +133,13 @@ func TestACollectorSaysWhyItRefuses(t *testing.T) {
 		t.Errorf("%+v\n%s", s, r.Stderr)
 	}
 }
+
+func TestTheRNRTimerIsWhatANAKAsksFor(t *testing.T) {
+	t.Parallel()
+	pair := labtest.Pair(t, lab.Wire{})
+	labtest.Collect(t, pair.Collector, "--slots 4Ki --receive-rate 0 --rnr-timer 15us")
+	v := labtest.Decode[verdicts](labtest.Run(t, pair.Sender, "check 192.0.2.2 --json --only rnr").OK())
+	if got := v.of("rnr"); !strings.HasSuffix(got, "asks for 20µs") {
+		t.Error(got)
+	}
+}

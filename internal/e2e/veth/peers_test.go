@@ -75,7 +75,6 @@ func TestPerftestsPortIsOpenOnlyWhenAskedAndBearsStrangers(t *testing.T) {
 		})
 		return conn, err
 	}
-	t.Setenv("ROCEGEN_PEER", "perftest")
 	collector := labtest.Collect(t, pair.Collector, "--slots 1Ki")
 	if _, err := dial(); err == nil {
 		t.Error("the port is open")
