@@ -37,12 +37,12 @@ linters:
             - {pkg: github.com/rocegen/rocegen/internal/sender, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/collector, desc: imports run one way}
         connectors:
-          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,sender,collector,connect,verify}/**"]
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,analyze,sender,collector,connect,verify}/**"]
           deny:
             - {pkg: github.com/rocegen/rocegen/internal/connect, desc: imports run one way}
             - {pkg: github.com/rocegen/rocegen/internal/verify, desc: imports run one way}
         node:
-          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,sender,collector,connect,verify,node}/**"]
+          files: ["**/internal/**", "**/datapath/**", "!$test", "!**/{cmd,bench,e2e,translator,reporter,check,expect,analyze,sender,collector,connect,verify,node}/**"]
           deny:
             - {pkg: github.com/rocegen/rocegen/internal/node, desc: imports run one way}
         scenario:

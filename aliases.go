@@ -2,47 +2,77 @@ package rocegen
 
 import "github.com/rocegen/rocegen/scenario"
 
-// The descriptions of a run, and of what came of it. Package scenario documents them.
 type (
-	Options          = scenario.Options
-	Link             = scenario.Link
-	Network          = scenario.Network
-	Trace            = scenario.Trace
-	Region           = scenario.Region
-	Remote           = scenario.Remote
-	Shard            = scenario.Shard
-	Records          = scenario.Records
-	Events           = scenario.Events
-	Load             = scenario.Load
-	Rate             = scenario.Rate
-	Step             = scenario.Step
-	Summary          = scenario.Summary
+	// Options is [scenario.Options].
+	Options = scenario.Options
+	// Link is [scenario.Link].
+	Link = scenario.Link
+	// Network is [scenario.Network].
+	Network = scenario.Network
+	// Trace is [scenario.Trace].
+	Trace = scenario.Trace
+	// Region is [scenario.Region].
+	Region = scenario.Region
+	// Remote is [scenario.Remote].
+	Remote = scenario.Remote
+	// Shard is [scenario.Shard].
+	Shard = scenario.Shard
+	// Records is [scenario.Records].
+	Records = scenario.Records
+	// Events is [scenario.Events].
+	Events = scenario.Events
+	// Load is [scenario.Load].
+	Load = scenario.Load
+	// Rate is [scenario.Rate].
+	Rate = scenario.Rate
+	// Step is [scenario.Step].
+	Step = scenario.Step
+	// Summary is [scenario.Summary].
+	Summary = scenario.Summary
+	// CollectorOptions is [scenario.CollectorOptions].
 	CollectorOptions = scenario.CollectorOptions
-	FixedPair        = scenario.FixedPair
-	Buffer           = scenario.Buffer
+	// FixedPair is [scenario.FixedPair].
+	FixedPair = scenario.FixedPair
+	// Buffer is [scenario.Buffer].
+	Buffer = scenario.Buffer
+	// CollectorSummary is [scenario.CollectorSummary].
 	CollectorSummary = scenario.CollectorSummary
-	StoreOptions     = scenario.StoreOptions
-	Answer           = scenario.Answer
+	// StoreOptions is [scenario.StoreOptions].
+	StoreOptions = scenario.StoreOptions
+	// Answer is [scenario.Answer].
+	Answer = scenario.Answer
 )
 
-// The types with named values.
 type (
-	Primitive  = scenario.Primitive
-	Operation  = scenario.Operation
-	Hash       = scenario.Hash
-	Keys       = scenario.Keys
-	RateUnit   = scenario.RateUnit
-	Pattern    = scenario.Pattern
-	TimeUnit   = scenario.TimeUnit
-	Transport  = scenario.Transport
+	// Primitive is [scenario.Primitive].
+	Primitive = scenario.Primitive
+	// Operation is [scenario.Operation].
+	Operation = scenario.Operation
+	// Hash is [scenario.Hash].
+	Hash = scenario.Hash
+	// Keys is [scenario.Keys].
+	Keys = scenario.Keys
+	// RateUnit is [scenario.RateUnit].
+	RateUnit = scenario.RateUnit
+	// Pattern is [scenario.Pattern].
+	Pattern = scenario.Pattern
+	// TimeUnit is [scenario.TimeUnit].
+	TimeUnit = scenario.TimeUnit
+	// Transport is [scenario.Transport].
+	Transport = scenario.Transport
+	// Congestion is [scenario.Congestion].
 	Congestion = scenario.Congestion
-	Peer       = scenario.Peer
-	Service    = scenario.Service
-	Backend    = scenario.Backend
-	ZeroCopy   = scenario.ZeroCopy
+	// Peer is [scenario.Peer].
+	Peer = scenario.Peer
+	// Service is [scenario.Service].
+	Service = scenario.Service
+	// Backend is [scenario.Backend].
+	Backend = scenario.Backend
+	// ZeroCopy is [scenario.ZeroCopy].
+	ZeroCopy = scenario.ZeroCopy
 )
 
-// Their values, and the Options.Size of empty messages.
+// The named values of those types, and the Options.Size of empty messages.
 const (
 	KeyWrite     = scenario.KeyWrite
 	Append       = scenario.Append

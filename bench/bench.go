@@ -19,11 +19,11 @@ import (
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// Search describes a search, and Goal is what it seeks. Package scenario documents them.
-type (
-	Search = scenario.Search
-	Goal   = scenario.Goal
-)
+// Search describes a search.
+type Search = scenario.Search
+
+// Goal is what a search seeks.
+type Goal = scenario.Goal
 
 // The goals.
 const (

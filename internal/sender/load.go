@@ -34,7 +34,7 @@ func (st *Stream) Send(ctx context.Context, p *input.Prepared) (failure, err err
 	AwaitStart(ctx, st.dialer, p.StartAt)
 	behind := st.Progress().Behind
 	run, err := st.startLoad(ctx, p.File, load)
-	st.note(func(s *scenario.Summary) { s.InputCounts.Add(p.File.Counts()) })
+	st.note(func(s *scenario.Summary) { s.Add(p.File.Counts()) })
 	if run == nil {
 		return nil, err
 	}

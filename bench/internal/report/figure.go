@@ -208,7 +208,7 @@ func (f *figure) render(format string) ([]byte, error) {
 	}
 	c := draw.New(canvas)
 	c.SetColor(color.White)
-	c.Fill(c.Rectangle.Path())
+	c.Fill(c.Path())
 	p.Draw(draw.Crop(c, margin, -2*margin, below+margin, -margin))
 	for i, entry := range legend {
 		at := vg.Point{

@@ -150,6 +150,8 @@ func mergeSent(h result.Header, parts []Stored) *result.Sent {
 			sum.InputCounts = s.InputCounts
 		}
 		sum.VerifiedBytes += s.VerifiedBytes
+		sum.VerifyReads += s.VerifyReads
+		sum.VerifySeconds = max(sum.VerifySeconds, s.VerifySeconds)
 		sum.QueuePairs += s.QueuePairs
 		sum.Seconds = max(sum.Seconds, s.Seconds)
 		gigabits += s.WireGbps * s.Seconds
