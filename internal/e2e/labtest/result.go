@@ -44,32 +44,33 @@ func (r *Result) Fails(status int, texts ...string) *Result {
 // Summary has the public JSON fields of send and collect that tests look at. It
 // is spelt out here so that renaming one in the product fails a test.
 type Summary struct {
-	Backend      string            `json:"backend"`
-	Mode         string            `json:"mode"`
-	Reports      uint64            `json:"reports"`
-	Sent         uint64            `json:"frames_sent"`
-	Acked        uint64            `json:"frames_acked"`
-	Lost         uint64            `json:"frames_lost"`
-	Unconfirmed  uint64            `json:"frames_unconfirmed"`
-	Retransmits  uint64            `json:"retransmits"`
-	NAKs         uint64            `json:"naks"`
-	RNRNAKs      uint64            `json:"rnr_naks"`
-	CNPs         uint64            `json:"cnps"`
-	QPs          int               `json:"qps"`
-	Seconds      float64           `json:"seconds"`
-	FrameRate    float64           `json:"frames_per_second"`
-	ReportRate   float64           `json:"reports_per_second"`
-	WireGbps     float64           `json:"wire_gbps"`
-	Verified     *bool             `json:"verified"`
-	Connections  uint64            `json:"connections"`
-	Executed     uint64            `json:"frames_executed"`
-	Dropped      map[string]uint64 `json:"dropped"`
-	Injected     map[string]uint64 `json:"injected"`
-	ViaOthers    uint64            `json:"frames_via_other_queues"`
-	Steering     string            `json:"steering_command"`
-	DroppedInNIC uint64            `json:"frames_dropped_in_nic"`
-	Evicted      uint64            `json:"connections_evicted"`
-	Error        string            `json:"error"`
+	Backend        string            `json:"backend"`
+	Mode           string            `json:"mode"`
+	Reports        uint64            `json:"reports"`
+	Sent           uint64            `json:"frames_sent"`
+	Acked          uint64            `json:"frames_acked"`
+	Lost           uint64            `json:"frames_lost"`
+	Unconfirmed    uint64            `json:"frames_unconfirmed"`
+	Retransmits    uint64            `json:"retransmits"`
+	NAKs           uint64            `json:"naks"`
+	RNRNAKs        uint64            `json:"rnr_naks"`
+	CNPs           uint64            `json:"cnps"`
+	QPs            int               `json:"qps"`
+	Seconds        float64           `json:"seconds"`
+	FrameRate      float64           `json:"frames_per_second"`
+	ReportRate     float64           `json:"reports_per_second"`
+	WireGbps       float64           `json:"wire_gbps"`
+	Verified       *bool             `json:"verified"`
+	Connections    uint64            `json:"connections"`
+	Executed       uint64            `json:"frames_executed"`
+	Dropped        map[string]uint64 `json:"dropped"`
+	Injected       map[string]uint64 `json:"injected"`
+	ViaOthers      uint64            `json:"frames_via_other_queues"`
+	Steering       string            `json:"steering_command"`
+	DroppedInNIC   uint64            `json:"frames_dropped_in_nic"`
+	DroppedLocally uint64            `json:"frames_dropped_locally"`
+	Evicted        uint64            `json:"connections_evicted"`
+	Error          string            `json:"error"`
 }
 
 // Summary reads standard output as one summary.

@@ -60,9 +60,11 @@ func TestABurstAtAStoppedCollectorLeavesEveryQueueWorking(t *testing.T) {
 		pair := labtest.Pair(t, lab.Wire{Queues: queues})
 		collector := labtest.Collect(t, pair.Collector, "--slots 1Mi").Signal(syscall.SIGSTOP)
 		probed := []int{0, 1, 33, queues - 1}
-		const each = 50_000 // together they overflow the ring
+		const each = 50_000  // together they overflow the ring
+		var neverLeft uint64 // a veth refuses frames while its peer's softirq waits for a busy CPU
 		for _, queue := range probed {
-			labtest.Run(t, pair.Sender, send, fmt.Sprint("--queue ", queue, burst, each)).OK()
+			neverLeft += labtest.Run(t, pair.Sender, send, fmt.Sprint("--queue ", queue, burst, each)).
+				OK().Summary().DroppedLocally
 		}
 		collector.Signal(syscall.SIGCONT)
 		for _, queue := range probed {
@@ -70,8 +72,8 @@ func TestABurstAtAStoppedCollectorLeavesEveryQueueWorking(t *testing.T) {
 		}
 		dropped := collector.Stop().OK().Summary().Dropped
 		full := dropped["receive_ring_full"]
-		if full == 0 || full+dropped["unknown_queue_pair"] < each*uint64(len(probed)) {
-			t.Errorf("the burst is not accounted for: %v", dropped)
+		if full == 0 || neverLeft+full+dropped["unknown_queue_pair"] < each*uint64(len(probed)) {
+			t.Errorf("the burst is not accounted for: %v, and %d never left", dropped, neverLeft)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func TestARunThatFailsEarlyLeavesEarlierRecordings(t *testing.T) {
 		!strings.Contains(labtest.Run(t, nil, "dump", pcap).OK().Stdout, "WRITE") {
 		t.Error("a run with frames did not replace the recordings")
 	}
-	labtest.Run(t, nil, "send --backend null --input", file(t, "empty.csv", "key,value\n"), "--pcap", pcap).OK()
+	labtest.Run(t, nil, "send --backend null --steps 0:1ms --pcap", pcap).OK()
 	if length := len(contents(t, pcap)); length != 24 {
 		t.Errorf("a run that succeeded with no frame left %d bytes", length)
 	}
