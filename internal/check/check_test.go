@@ -101,6 +101,9 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			if testing.Short() {
 				s.options.Only = rule
 			}
+			if fault == "gap_nak icrc" { // that rule makes a gap too, and rightly fails if it sees the NAK
+				s.options.Skip = []string{"gap_unwritten"}
+			}
 			report, err := s.run(t)
 			if !errors.Is(err, ErrFailed) || !slices.Equal(report.with(Fail), rule) {
 				t.Fatalf("the error is %v", err)
