@@ -195,7 +195,7 @@ func TestLostDataOfAVerificationIsNotTheCollectorsGap(t *testing.T) {
 		}
 		labtest.Check(t, st.Verify(t.Context()))
 		after := st.Summary()
-		after.Verified, after.VerifiedBytes = nil, 0
+		after.Verified, after.VerifiedBytes, after.VerifyReads, after.VerifySeconds = nil, 0, 0, 0
 		if frames < 1000 || !reflect.DeepEqual(before, after) {
 			t.Errorf("%d frames of READs made\n%+v of\n%+v", frames, after, before)
 		}

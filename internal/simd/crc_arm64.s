@@ -90,7 +90,7 @@ TEXT ·keyed(SB), NOSPLIT, $0-48
 	MOVD  n+32(FP), R4
 	MOVD  width+40(FP), R5
 	MOVD  Keyed_Base(R0), R6
-	MOVD  Keyed_Copies(R0), R7
+	MOVD  Keyed_Redundancy(R0), R7
 	MOVWU Keyed_Mask(R0), R8
 	MOVBU Keyed_Mixed(R0), R9
 	MOVD  Keyed_Hashes(R0), R11

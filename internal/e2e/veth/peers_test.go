@@ -92,7 +92,7 @@ func TestPerftestsPortIsOpenOnlyWhenAskedAndBearsStrangers(t *testing.T) {
 		}
 		labtest.Check(t, conn.Close())
 	}
-	labtest.Run(t, pair.Sender, send, "-n 1000 --qps 2").Delivered(2000) // the variable is for this
+	labtest.Run(t, pair.Sender, send, "-n 1000 --qps 2 --peer perftest").Delivered(2000)
 	result := collector.Stop().OK("i/o timeout", "does not match", "reports 2000 messages of 8 bytes")
 	if strings.Contains(result.Stderr, "\x1b") {
 		t.Errorf("%q", result.Stderr)
