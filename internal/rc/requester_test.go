@@ -62,6 +62,16 @@ func TestFatalNAKTellsWhatWasDelivered(t *testing.T) {
 	}
 }
 
+func TestABlindSenderCountsOnlyNAKsThatTellOfLoss(t *testing.T) {
+	r := sending(Config{Transport: Blind}, 10)
+	if answer(r, 1, roce.NAKSequence, 110); r.NAKs != 0 {
+		t.Errorf("the answer to a probe: %+v", r.Counters)
+	}
+	if answer(r, 1, roce.NAKSequence, 109); r.NAKs != 1 {
+		t.Errorf("the last frame is missing: %+v", r.Counters)
+	}
+}
+
 func TestSilenceEndsOnTime(t *testing.T) {
 	for _, transport := range []Transport{Reliable, Tofino} {
 		r := sending(Config{Transport: transport}, 10)

@@ -31,7 +31,8 @@ func (r *Requester) Handle(now clock.Time, p *roce.Packet) {
 	}
 	r.answeredAt = now
 	fatal := !syndrome.IsACK() && !syndrome.IsRNR() && syndrome != roce.NAKSequence
-	if !syndrome.IsACK() {
+	// Without ACKs, a NAK that asks for the next frame tells of no loss. It is a late answer to a probe.
+	if !syndrome.IsACK() && (r.transport.AwaitsAcks() || syndrome != roce.NAKSequence || p.PSN != r.PSN()) {
 		r.NAKs++
 	}
 	ahead := p.PSN.Sub(r.psn(r.acked))
