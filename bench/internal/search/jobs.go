@@ -78,8 +78,8 @@ func finished(ctx context.Context, whole *Result, points []Point, err error) (*R
 
 // divideSweep leaves the search those dimensions that one job can vary, and returns the others.
 func divideSweep(s *option.Settings) (outer sweep, err error) {
-	if checked := *s; checked.Resolve() != nil {
-		return nil, nil // NewJob says what is wrong
+	if err := s.Resolve(); err != nil {
+		return nil, err
 	}
 	all, _ := option.ParseSweep(s.Search.Sweep)
 	var inner []string

@@ -86,3 +86,12 @@ func FuzzSweep(f *testing.F) {
 		}
 	})
 }
+
+func TestASweepOfRecordsImpliesNoOtherPrimitive(t *testing.T) {
+	s := option.Settings{
+		Options: scenario.Options{Record: "seq:le64=seq"}, Search: scenario.Search{Sweep: []string{"batch=1,8"}},
+	}
+	if _, err := divideSweep(&s); err != nil || s.Options.Primitive != scenario.Record {
+		t.Errorf("%v: the primitive is %q", err, s.Options.Primitive)
+	}
+}
