@@ -155,6 +155,7 @@ func (s *Analysis) judgeRequests(flow *Flow) {
 		s.find("wrong_source", flow.first, "the requests %v name a queue pair of the connection from %v to %v",
 			flow, o.Client, o.Server)
 	}
+	s.judgeOversized(flow)
 	s.findAny("gap", flow.gaps, "gap", "in the PSNs %v: frames were lost before the capture point, "+
 		"skipped by the sender or missed by the sniffer", flow)
 	s.findAny("resend", flow.resends, "frame", "%v resent, with a PSN behind the latest", flow)

@@ -30,6 +30,7 @@ type requests struct {
 	waits          waits
 
 	gaps, resends, reordered, insideRead, wrongStart tally
+	oversized                                        oversized
 }
 
 // hole is a run of PSNs that were skipped, and may yet come.
@@ -115,6 +116,9 @@ func (flow *Flow) request(f *decode.Frame) {
 	}
 	if f.HasHeaders {
 		flow.apply(requestRules, f)
+		if f.Opcode.Transport() == roce.UC {
+			flow.oversized.add(f)
+		}
 	}
 	if target, ok := targetOf(f); ok {
 		flow.touch(target)

@@ -51,6 +51,9 @@ func TestTheRulesOfAResponder(t *testing.T) {
 		{"path_mtu", "at most 1024", connected(client.carry(only, 100, 1028, 1028))},
 		{"path_mtu", "512 bytes, where the path MTU is 1024", connected(client.carry(first, 100, 2000, 512))},
 		{"path_mtu", "no path MTU", [][]byte{client.carry(middle, 7, 0, 500)}},
+		{"uc_payload", "up to 1408 bytes", [][]byte{client.carry(roce.UC|only, 7, 1408, 1408)}},
+		{"", "", [][]byte{client.carry(roce.UC|only, 7, 1024, 1024)}},
+		{"", "", [][]byte{client.carry(roce.UC|first, 7, 3456, 2048), client.carry(roce.UC|last, 8, 0, 1408)}},
 		{"dma_length", "comes to 1032", connected(opening, client.carry(last, 101, 0, 8))},
 		{"dma_length", "2^31", connected(client.carry(roce.ReadRequest, 100, 1<<31+1, 0))},
 		{"unaligned_atomic nak", "frame 4 came with an atomic at 0x4", connected(
