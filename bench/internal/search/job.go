@@ -107,9 +107,6 @@ func settle(s *option.Settings, dimensions sweep) error {
 	o.Link.ECN = cmp.Or(o.Link.ECN, &capable)
 	o.Link.InjectSeed = cmp.Or(o.Link.InjectSeed, l.Seed)
 	o.Transport, o.Congestion = transportOf(o), scenario.CongestionOff
-	if cmp.Or(o.Operation, scenario.OpWrite) != scenario.OpWrite {
-		o.Primitive = cmp.Or(o.Primitive, scenario.Plain)
-	}
 	if l.Loop = l.Input+l.Traffic != ""; l.Loop {
 		row := dimensions.varied(option.Primitive, option.Operation, option.Size, option.EntrySize, option.Interleave)
 		if row != nil {
@@ -118,9 +115,7 @@ func settle(s *option.Settings, dimensions sweep) error {
 		return nil
 	}
 	l.Keys = cmp.Or(l.Keys, scenario.Uniform) // sequential keys would hide collisions
-	if len(l.Mix) == 0 {
-		o.Primitive = cmp.Or(o.Primitive, dimensions.implied())
-	} else if row := dimensions.varied(option.Primitive, option.Operation); row != nil {
+	if row := dimensions.varied(option.Primitive, option.Operation); row != nil && len(l.Mix) > 0 {
 		return usage.Errorf("%v names the primitives, so %v cannot vary %s", option.Mix, option.Sweep, row.Flag)
 	}
 	return nil

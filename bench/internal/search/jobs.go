@@ -91,11 +91,7 @@ func divideSweep(s *option.Settings) (outer sweep, err error) {
 		}
 	}
 	o := &s.Options
-	settled := s.Load.Mix != nil || s.Load.Input+s.Load.Traffic != "" || sweep(all).varied(option.Primitive) != nil
-	if all != nil && !settled && o.Primitive == "" && cmp.Or(o.Operation, scenario.OpWrite) == scenario.OpWrite {
-		o.Primitive = sweep(all).implied()
-		o.Link.Notice(fmt.Sprintf("the sweep measures %v %s", option.Primitive, o.Primitive))
-	}
+	choosePrimitive(s, all)
 	s.Search.Sweep = inner
 	alone := *s
 	alone.Command, alone.Search.Sweep = option.InBench, nil
@@ -109,6 +105,20 @@ func divideSweep(s *option.Settings) (outer sweep, err error) {
 		}
 	}
 	return outer, nil
+}
+
+// choosePrimitive gives one to a search that names none, unless its mix or its file does.
+func choosePrimitive(s *option.Settings, all sweep) {
+	switch o := &s.Options; {
+	case o.Primitive != "":
+	case cmp.Or(o.Operation, scenario.OpWrite) != scenario.OpWrite:
+		o.Primitive = scenario.Plain
+	case len(s.Load.Mix) == 0 && s.Load.Input+s.Load.Traffic == "":
+		o.Primitive = all.implied()
+		if all != nil && all.varied(option.Primitive) == nil {
+			o.Link.Notice(fmt.Sprintf("the sweep measures %v %s", option.Primitive, o.Primitive))
+		}
+	}
 }
 
 // name adds the swept options to a workload that does not tell them already.
