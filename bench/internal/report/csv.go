@@ -32,11 +32,25 @@ func decimal(value float64) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
+// consumption is that of a trial, in cells that are empty for what was not measured.
+type consumption struct{ reports, rate, p50, p99, p999, max string }
+
+func consumedCells(t *search.Trial) (c consumption) {
+	if t.Consumption != nil {
+		c.reports, c.rate = fmt.Sprint(t.Consumed), decimal(t.ConsumedRate())
+	}
+	if l := consumedLatency(t); l.Samples > 0 {
+		c.p50, c.p99, c.p999, c.max = decimal(l.P50), decimal(l.P99), decimal(l.P999), decimal(l.Max)
+	}
+	return c
+}
+
 // CSV returns a row for each trial, with its workload and that workload's answer.
 func CSV(r *search.Result) ([]byte, error) {
 	columns := func(p *search.Point, t *search.Trial) [][2]string {
 		text := fmt.Sprint
 		w := &p.Workload
+		consumed := consumedCells(t)
 		return [][2]string{
 			{"version", text(r.Version)}, {"label", cell(r.Label)}, {"host", cell(r.Setup.Host)},
 			{"collector", cell(r.Setup.Collector)}, {"incomplete", text(r.Incomplete)},
@@ -64,6 +78,9 @@ func CSV(r *search.Result) ([]byte, error) {
 			{"paths_whole", text(t.PathsWhole)}, {"paths_evicted", text(t.PathsEvicted)},
 			{"mix", cell(w.Mix)}, {"input", cell(w.Input)},
 			{"keys", cell(string(w.Keys))}, {"lists", text(w.Lists)}, {"swept", cell(w.Swept)},
+			{"consumed_by", cell(string(r.Method.Witness))}, {"reports_consumed", consumed.reports},
+			{"consumed_reports_per_second", consumed.rate}, {"consumed_p50_us", consumed.p50},
+			{"consumed_p99_us", consumed.p99}, {"consumed_p999_us", consumed.p999}, {"consumed_max_us", consumed.max},
 		}
 	}
 	var rows [][]string

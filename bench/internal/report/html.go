@@ -65,9 +65,24 @@ func HTML(r *search.Result) ([]byte, error) {
 		for _, t := range p.Trials {
 			s.Rows = append(s.Rows, trialCells(&t))
 		}
+		if r.Method.Witness != search.ByACK {
+			s.addConsumption()
+		}
 		view.Sections = append(view.Sections, s)
 	}
 	return execute("report", view)
+}
+
+// addConsumption adds columns to the table of trials.
+func (s *section) addConsumption() {
+	s.Headings = append(s.Headings, "reports consumed/s", "p50 to consumed", "p99 to consumed")
+	for i, t := range s.Trials {
+		p50, p99 := "-", "-"
+		if l := consumedLatency(&t); l.Samples > 0 {
+			p50, p99 = units.Micros(l.P50), units.Micros(l.P99)
+		}
+		s.Rows[i] = append(s.Rows[i], whole(t.ConsumedRate()), p50, p99)
+	}
 }
 
 // figurePage is one figure with its points.

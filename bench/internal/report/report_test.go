@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen/bench/internal/search"
+	"github.com/rocegen/rocegen/internal/units"
+	"github.com/rocegen/rocegen/scenario"
 )
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {
@@ -36,6 +38,40 @@ func TestASweepIsDrawnAndItsDoubtsAreMarked(t *testing.T) {
 	} {
 		if got := bytes.Count(page, []byte(text)); err != nil || got != want {
 			t.Errorf("%q comes %d times: %v", text, got, err)
+		}
+	}
+}
+
+func TestTheReportsShowWhatWasConsumed(t *testing.T) {
+	latency := &scenario.Latency{P50: 111, P99: 222, P999: 333, Max: 444, Samples: 9}
+	for _, c := range []struct {
+		witness     search.Witness
+		consumption *search.Consumption
+		rowEnd      string
+		// rates and latencies are how often the page shows the consumed rate and the latency's p99.
+		rates, latencies int
+	}{
+		{search.ByACK, nil, ",,,,,,,", 0, 0},
+		{search.ByCount, &search.Consumption{Consumed: 1554}, ",count,1554,777.000,,,,", 1, 0},
+		{search.ByHead, &search.Consumption{Consumed: 1554, ConsumedLatency: latency},
+			",head,1554,777.000,111.000,222.000,333.000,444.000", 1, 2},
+	} {
+		r := search.Result{Method: search.Method{Witness: c.witness}}
+		r.Trials = []search.Trial{
+			{Offered: 100, Achieved: 100, Seconds: 1.5, DrainSeconds: 0.5, Verdict: search.Pass, Consumption: c.consumption},
+		}
+		r.Conclude(true)
+		if table, err := CSV(&r); err != nil || !bytes.HasSuffix(table, []byte(c.rowEnd+"\n")) {
+			t.Errorf("%v: %s", err, table)
+		}
+		page, err := HTML(&r)
+		for text, want := range map[string]int{
+			"<td>777</td>": c.rates, "<figcaption>Consumption against load": c.rates,
+			units.Micros(222) + "</": c.latencies, "<figcaption>Latency from due time to consumed": c.latencies / 2,
+		} {
+			if got := bytes.Count(page, []byte(text)); err != nil || got != want {
+				t.Errorf("by %q, %q comes %d times: %v", c.witness, text, got, err)
+			}
 		}
 	}
 }

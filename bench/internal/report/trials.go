@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/bench/internal/search"
+	"github.com/rocegen/rocegen/scenario"
 )
 
-// trialFigures returns delivered against offered rate, and loss and latency against load.
+// trialFigures returns delivered against offered rate, and loss, consumption and latency against load.
 func trialFigures(p *search.Point) []*figure {
 	if len(p.Trials) == 0 || p.Measure == search.Goodput {
 		return nil
@@ -27,18 +28,34 @@ func trialFigures(p *search.Point) []*figure {
 			trialSeries(p, "sent", func(t *search.Trial) float64 { return t.Achieved })),
 		against("Loss against load", axis{label: "frames lost (%)"}, trialSeries(p, "lost", percentLost)),
 	}
-	sampled := *p
-	sampled.Trials = slices.DeleteFunc(slices.Clone(p.Trials),
-		func(t search.Trial) bool { return t.Latency.Samples == 0 })
-	if len(sampled.Trials) == 0 {
-		return all
+	if slices.ContainsFunc(p.Trials, func(t search.Trial) bool { return t.Consumption != nil }) {
+		all = append(all, against("Consumption against load", axis{label: "reports/s consumed"},
+			trialSeries(p, "consumed", (*search.Trial).ConsumedRate)))
 	}
-	return append(all, against("Latency from due time to ACK, against load", axis{label: "latency (µs)",
-		logarithmic: true},
-		trialSeries(&sampled, "p50", func(t *search.Trial) float64 { return t.Latency.P50 }),
-		trialSeries(&sampled, "p99", func(t *search.Trial) float64 { return t.Latency.P99 }),
-		trialSeries(&sampled, "p99.9", func(t *search.Trial) float64 { return t.Latency.P999 }),
-		trialSeries(&sampled, "max", func(t *search.Trial) float64 { return t.Latency.Max })))
+	addLatency := func(until string, of func(*search.Trial) scenario.Latency) {
+		sampled := *p
+		sampled.Trials = slices.DeleteFunc(slices.Clone(p.Trials), func(t search.Trial) bool { return of(&t).Samples == 0 })
+		if len(sampled.Trials) == 0 {
+			return
+		}
+		all = append(all, against("Latency from due time to "+until+", against load",
+			axis{label: "latency (µs)", logarithmic: true},
+			trialSeries(&sampled, "p50", func(t *search.Trial) float64 { return of(t).P50 }),
+			trialSeries(&sampled, "p99", func(t *search.Trial) float64 { return of(t).P99 }),
+			trialSeries(&sampled, "p99.9", func(t *search.Trial) float64 { return of(t).P999 }),
+			trialSeries(&sampled, "max", func(t *search.Trial) float64 { return of(t).Max })))
+	}
+	addLatency("ACK", func(t *search.Trial) scenario.Latency { return t.Latency })
+	addLatency("consumed", consumedLatency)
+	return all
+}
+
+// consumedLatency has no samples unless the head of a ring told when records were consumed.
+func consumedLatency(t *search.Trial) scenario.Latency {
+	if t.Consumption == nil || t.ConsumedLatency == nil {
+		return scenario.Latency{}
+	}
+	return *t.ConsumedLatency
 }
 
 // trialSeries has one point for all trials at nearly the same load, so that its line does not zigzag.

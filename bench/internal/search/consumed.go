@@ -49,6 +49,14 @@ type Consumption struct {
 	ConsumedHistogram []scenario.LatencyBucket `json:"consumed_latency_histogram_ns,omitempty"`
 }
 
+// ConsumedRate returns the reports a second that the program took, over the trial and the wait for its last answers.
+func (t *Trial) ConsumedRate() float64 {
+	if t.Consumption == nil || t.Seconds+t.DrainSeconds <= 0 {
+		return 0
+	}
+	return float64(t.Consumed) / (t.Seconds + t.DrainSeconds)
+}
+
 func witnessOf(o *scenario.Options, s *scenario.Search) Witness {
 	if s.Consumed != "" || s.Count != nil {
 		return ByCount

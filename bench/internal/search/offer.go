@@ -97,7 +97,7 @@ func (j *Job) trial(
 			t.LagSeconds = (after.Lagging - before.Lagging).Seconds() / float64(max(1, after.Rings))
 			t.ConsumedLatency, t.ConsumedHistogram = addLatencies(allConsumed.Buckets())
 			t.Achieved = float64(t.Reports) * p.FramesPerReport / sending
-			t.Delivered = float64(t.Consumed) * p.FramesPerReport / (t.Seconds + t.DrainSeconds)
+			t.Delivered = t.ConsumedRate() * p.FramesPerReport
 			if c.Shard.Count <= 1 { // a shard does not know how many of the keys were its own
 				taken = float64(t.Reports + 1)
 			}
