@@ -56,13 +56,14 @@ var sampleTexts = []string{
 	"append",
 	"size=8,64", "qps=1,2", "drop=1%", "addr=0,len=8,rkey=1", "qpn=17",
 	"qpn=17,peer=192.0.2.1,peer-qpn=5,addr=0,rkey=1",
-	"2026-01-02T03:04:05Z", "portable", "write", "a:le32=seq", "slots=8",
+	"2026-01-02T03:04:05Z", "portable", "Write", "a:le32=seq", "slots=8",
 	"", "null", "~", "no", "-", "a: b", "# c", "*d", "[e", "{f}", " g ", "h\ni", "'", `"`, "ü\u2028", "\t", "\x1b",
 }
 
 func TestRandomFlagsPrintedAndReadBackAreTheSame(t *testing.T) {
 	path := saved(t, "printed.yaml", "")
 	random := rand.New(rand.NewPCG(1, 2))
+	validate := validator(t)
 	for _, cmd := range configurable(testRoot()) {
 		name := strings.Fields(commandName(cmd))
 		taken := map[string][]string{}
@@ -107,6 +108,9 @@ func TestRandomFlagsPrintedAndReadBackAreTheSame(t *testing.T) {
 			if err != nil || readErr != nil || !reflect.DeepEqual(givenValues(read), givenValues(typed)) {
 				t.Fatalf("%v, %v: %q became %q through\n%s", err, readErr, givenValues(typed), givenValues(read), &text)
 			}
+			if err := validate(text.String()); err != nil {
+				t.Errorf("the schema refuses what %s printed: %v", name, err)
+			}
 		}
 	}
 }
@@ -133,6 +137,7 @@ func TestWhoWins(t *testing.T) {
 }
 
 func TestListsAndMapsAreTheFlagsOwnSpelling(t *testing.T) {
+	validate := validator(t)
 	for text, flags := range map[string]string{
 		"sweep: {size: [8, 64], qps: 2}":                    "bench --sweep size=8,64 --sweep qps=2",
 		"mix: {keywrite: 70, append: 30}":                   "send --mix keywrite=70 --mix append=30",
@@ -145,6 +150,9 @@ func TestListsAndMapsAreTheFlagsOwnSpelling(t *testing.T) {
 		"record:\n- _: u8\n- _:bytes3": "send --record _:u8,_:bytes3",
 		"# nothing\n":                  "send",
 	} {
+		if err := validate(text); err != nil {
+			t.Errorf("the schema refuses %q: %v", text, err)
+		}
 		want, _, _ := configured(strings.Fields(flags)...)
 		windows := strings.ReplaceAll(text, "\n", "\r\n")
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)

@@ -3,7 +3,9 @@ package main
 import (
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,18 +14,28 @@ import (
 	"github.com/rocegen/rocegen/internal/option"
 )
 
-// givenTexts returns the values of a flag that count, as they were given.
+// givenTexts returns the values of a flag that count, as they were given. A switch and a choice, which have
+// several spellings, get that of the schema.
 func givenTexts(f *pflag.Flag) []string {
-	if own, ok := f.Value.(*flagValue); ok {
-		return own.texts
+	own, ok := f.Value.(*flagValue)
+	if !ok {
+		return []string{f.Value.String()}
 	}
-	return []string{f.Value.String()}
+	texts, v := slices.Clone(own.texts), valueOf(f)
+	for i, text := range texts {
+		if on, err := strconv.ParseBool(text); err == nil && v.Kind == option.KindSwitch {
+			texts[i] = strconv.FormatBool(on)
+		} else if v.Choices != nil {
+			texts[i] = strings.ToLower(strings.TrimSpace(text))
+		}
+	}
+	return texts
 }
 
-// scalar is a text that is quoted only where YAML needs that, since every value is read as a text.
+// scalar is a text that is quoted where YAML would read it as neither a text nor a number.
 func scalar(text string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
-	if text == "" || node.ShortTag() == "!!null" {
+	if !slices.Contains([]string{"!!str", "!!int", "!!float"}, node.ShortTag()) {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	return node
@@ -49,7 +61,11 @@ func printConfig(w io.Writer, cmd *cobra.Command, args []string) (err error) {
 			if valueOf(f).IsPath() && text != "" && text != "-" && err == nil {
 				text, err = filepath.Abs(text)
 			}
-			value.Content = append(value.Content, scalar(text))
+			item := scalar(text)
+			if valueOf(f).Kind == option.KindSwitch {
+				item.Style = 0
+			}
+			value.Content = append(value.Content, item)
 		}
 		if len(value.Content) == 1 {
 			value = value.Content[0]
