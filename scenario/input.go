@@ -26,18 +26,3 @@ type InputCounts struct {
 	// InputCutBeforePorts counts the packets whose flow has the ports 0, as theirs were not captured.
 	InputCutBeforePorts uint64 `json:"input_cut_before_ports,omitempty"`
 }
-
-// Add adds the counts of another file. It does not write to the map that c had, which copies may share.
-func (c *InputCounts) Add(other InputCounts) {
-	c.InputCutBeforePorts += other.InputCutBeforePorts
-	if len(other.InputSkipped) == 0 {
-		return
-	}
-	sum := map[string]uint64{}
-	for _, counts := range []map[string]uint64{c.InputSkipped, other.InputSkipped} {
-		for reason, n := range counts {
-			sum[reason] += n
-		}
-	}
-	c.InputSkipped = sum
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/rocegen/rocegen/internal/connect"
@@ -34,7 +35,7 @@ func (st *Stream) Send(ctx context.Context, p *input.Prepared) (failure, err err
 	AwaitStart(ctx, st.dialer, p.StartAt)
 	behind := st.Progress().Behind
 	run, err := st.startLoad(ctx, p.File, load)
-	st.note(func(s *scenario.Summary) { s.Add(p.File.Counts()) })
+	st.note(func(s *scenario.Summary) { addCounts(&s.InputCounts, p.File.Counts()) })
 	if run == nil {
 		return nil, err
 	}
@@ -50,6 +51,19 @@ func (st *Stream) Send(ctx context.Context, p *input.Prepared) (failure, err err
 			asked, units.SI(s.ReportsPerSecond), units.SI(s.OfferedReportsPerSecond))
 	}
 	return failure, cmp.Or(errors.Join(err, failure), ctx.Err())
+}
+
+// addCounts adds those of another file. It does not write to the map that sum had, which copies may share.
+func addCounts(sum *scenario.InputCounts, more scenario.InputCounts) {
+	sum.InputCutBeforePorts += more.InputCutBeforePorts
+	if len(more.InputSkipped) == 0 {
+		return
+	}
+	skipped := maps.Clone(more.InputSkipped)
+	for reason, n := range sum.InputSkipped {
+		skipped[reason] += n
+	}
+	sum.InputSkipped = skipped
 }
 
 // AwaitStart returns at a time, unless that is zero, or when ctx ends.

@@ -51,9 +51,13 @@ var reasonWords = [reasons]struct{ name, text string }{
 
 func (s *Stats) counts() (c scenario.InputCounts) {
 	for reason, n := range s.Skipped {
-		if n > 0 {
-			c.Add(scenario.InputCounts{InputSkipped: map[string]uint64{reasonWords[reason].name: n}})
+		if n == 0 {
+			continue
 		}
+		if c.InputSkipped == nil {
+			c.InputSkipped = map[string]uint64{}
+		}
+		c.InputSkipped[reasonWords[reason].name] += n
 	}
 	c.InputCutBeforePorts = s.CutBeforePorts
 	return c
