@@ -123,5 +123,6 @@ func frameRate(to *float64) Value {
 func parseCounted(text string) (float64, error) {
 	rate, err := units.ParseRate(text)
 	counted := err == nil && rate.Unit != scenario.BitsPerSecond && rate.Unit != scenario.LinkShare
-	return rate.Value, require(counted, "expected so many a second, as in 50k, 50k/s or 50kpps")
+	return rate.Value, require(counted,
+		"expected so many a second, as in 50k, 50k/s or 50kpps; this limit counts, and takes no bit rate or share")
 }
