@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"time"
@@ -28,7 +26,6 @@ func init() {
 		baselines["sender-alone-"+name] = func() (float64, error) { return takeTurns(p, senderSide) }
 		baselines["collector-alone-"+name] = func() (float64, error) { return takeTurns(p, collectorSide) }
 	}
-	baselines["api-writes"] = apiWrites
 }
 
 const senderSide, collectorSide = 0, 1
@@ -118,27 +115,4 @@ func takeTurns(p dta.Primitive, timed int) (float64, error) {
 	d.sides[timed].busy = 0
 	err = s.Send(ctx, scenario.Load{Keys: scenario.Uniform, Count: reports})
 	return float64(c.Summary().FramesExecuted) / d.sides[timed].busy.Seconds(), err
-}
-
-// apiWrites calls Sender.Write with 8 bytes at a time, and counts until the last is acknowledged.
-func apiWrites() (float64, error) {
-	const writes, slots = 3_000_000, 1 << 20
-	ctx := context.Background()
-	network := rocegen.Link{Network: new(rocegen.Network)}
-	c, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: network, Slots: slots})
-	if err != nil {
-		return 0, err
-	}
-	s, err := rocegen.Dial(ctx, c.Address().String(), rocegen.Options{Link: network, Primitive: rocegen.Plain})
-	if err != nil {
-		return 0, err
-	}
-	var data [8]byte
-	start := time.Now()
-	for i := uint64(0); i < writes && err == nil; i++ {
-		binary.LittleEndian.PutUint64(data[:], i)
-		err = s.Write(ctx, i*0x9e3779b9%slots*8, data[:])
-	}
-	err = errors.Join(err, s.Flush(ctx))
-	return float64(s.Summary().FramesAcked) / time.Since(start).Seconds(), err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"embed"
 	"encoding/binary"
 	"fmt"
@@ -19,7 +20,9 @@ var sources embed.FS
 
 // The baselines in Go. Each runs in a process of its own, as rocegen does, and
 // returns frames a second.
-var baselines = map[string]func() (float64, error){"plain": plainFrames, "copy": copyAndCRC, "asavie": asavieLoop}
+var baselines = map[string]func() (float64, error){
+	"plain": plainFrames, "copy": copyAndCRC, "store": storeAndCRC, "asavie": asavieLoop,
+}
 
 // plainFrames builds Key-Write frames for the baseline: a template, the fields, and
 // three calls of hash/crc32.
@@ -63,6 +66,19 @@ func copyAndCRC() (float64, error) {
 		binary.LittleEndian.PutUint32(frame[size:], crc32.ChecksumIEEE(payload))
 	}
 	return frames / time.Since(start).Seconds(), nil
+}
+
+// storeAndCRC copies messages of 4096 bytes into a region of 64 MiB, and takes their CRC there.
+func storeAndCRC() (float64, error) {
+	const messages, size, slots = 400_000, 4096, 16384
+	message, region := bytes.Repeat([]byte{7}, size), bytes.Repeat([]byte{1}, size*slots)
+	start := time.Now()
+	for i := range messages {
+		slot := region[i%slots*size:][:size]
+		copy(slot, message)
+		message[0] = byte(crc32.ChecksumIEEE(slot))
+	}
+	return messages / time.Since(start).Seconds(), nil
 }
 
 // asavieLoop sends one constant frame through github.com/asavie/xdp.

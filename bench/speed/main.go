@@ -113,7 +113,7 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	if filter.MatchString("limits") { // first, as Linux starts a child's peak of memory from that of its parent
 		limitsErr = r.measureLimits(&limits)
 	}
-	for _, c := range slices.Concat(r.realisticRows(), r.reportRows(), r.workloadRows(), r.recordRows(),
+	for _, c := range slices.Concat(r.realisticRows(), r.endToEndRows(), r.reportRows(), r.workloadRows(),
 		r.comparisons(), r.testpmdRows()) {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue

@@ -1,10 +1,10 @@
 package main
 
-import (
-	"encoding/json"
-	"fmt"
-	"os"
-)
+import "fmt"
+
+// recordFields is 64 bytes in eight fields.
+const recordFields = "time:le64=now,switch:le32=7,flow:be32=key,depth:le16=random(0..4095),port:le16=3," +
+	"_:bytes32,seq:le64=seq,sum:le32=crc32"
 
 // realisticRows are those of the cases that are hardest for the design: random keys,
 // many queue pairs, every operation, and both ends.
@@ -17,11 +17,10 @@ func (r *rig) realisticRows() []comparison {
 	write := func(flags string) side { return null("--primitive write " + flags) }
 	bits := func(flags string) side {
 		return side{rate: func() (float64, error) {
-			result, err := r.runSend(nil, "--backend null -D 300ms --primitive write "+flags)
+			result, err := r.runSend(nil, "--backend null -D 300ms "+flags)
 			return result.WireGbps * 1e9, err
 		}}
 	}
-	self, _ := os.Executable()
 	return []comparison{
 		{"null: random keys", baseline, uniform(""), plain, 6, 12},
 		{"null: random keys, 8 queue pairs", baseline, uniform("-q 8"), plain, 6, 12},
@@ -39,34 +38,28 @@ func (r *rig) realisticRows() []comparison {
 		{"null: 8-byte WRITE with immediate data", baseline, write("--op write-imm"), plain, 5, 10},
 		{"null: random keys, UC", baseline, uniform("--service uc"), plain, 6, 12},
 		{"null: `--inject drop=0.01%`", baseline, null("--inject drop=0.01%"), plain, 5, 10},
-		{"null: 64 KiB WRITE, in bit/s", "1,024 bytes", bits("--size 64Ki"), bits("--size 1024"), 0.9, 1},
+		{"null: postcards, random keys, 1,024 queue pairs", baseline, uniform("--primitive postcard -q 1024"),
+			plain, 3, 6},
+		{"null: 64-byte WRITE", baseline, write("--size 64"), plain, 4.5, 8},
+		{"null: Key-Write, 60 bytes", baseline, uniform("--size 60"), plain, 4.5, 8},
+		{"null: records of 64 bytes", baseline, null("--record " + recordFields), plain, 4, 8},
+		{"null: 64 KiB WRITE, in bit/s", "1,024 bytes", bits(repeated(64 << 10)), bits(repeated(1024)), 0.9, 1},
+		{"null: 5,000-byte SEND, 1,024 queue pairs, in bit/s", "4,096-byte WRITE",
+			bits(repeated(5000) + " --op send -q 1024"), bits(repeated(4096)), 0.6, 1},
+		{"null: the same with bytes that differ", "4,096-byte WRITE",
+			bits(differing(5000) + " --op send -q 1024"), bits(differing(4096)), 0.6, 1},
 		{"alone: `reliable`, Key-Write", baseline, goBaseline(nil, "sender-alone-keywrite"), plain, 0, 0},
 		{"alone: `reliable`, Key-Increment", baseline, goBaseline(nil, "sender-alone-keyincrement"), plain, 0, 0},
 		{"alone: the collector, Key-Write", baseline, goBaseline(nil, "collector-alone-keywrite"), plain, 3, 8},
 		{"alone: the collector, Key-Increment", baseline, goBaseline(nil, "collector-alone-keyincrement"), plain, 0,
 			0},
-		{"memory: 8-byte `Write`s from Go", baseline, unpinned(self, "-baseline", "api-writes"), plain, 0.5, 2},
-		{"memory: `demo`, random keys, verified", baseline, side{rate: r.demoInMemory}, plain, 2, 5},
 	}
 }
 
-// unpinned is a measurement that prints its rate, and may use every core.
-func unpinned(args ...string) side {
-	return side{rate: func() (float64, error) { return printedRate(nil, args...) }}
-}
+// repeated returns the flags of plain messages of a size. Each repeats one word, so its CRC needs no reading.
+func repeated(size int) string { return fmt.Sprint("--primitive write --size ", size) }
 
-func (r *rig) demoInMemory() (float64, error) {
-	cmd, err := output(nil, r.rocegen, "demo", "--backend", "memory", "--keys", "uniform", "--count", "5M", "--json")
-	if err != nil {
-		return 0, err
-	}
-	var result struct {
-		Acked    float64 `json:"frames_acked"`
-		Seconds  float64 `json:"seconds"`
-		Verified bool    `json:"verified"`
-	}
-	if err := json.Unmarshal(stdout(cmd), &result); err != nil || !result.Verified {
-		return 0, fmt.Errorf("the demo verified nothing: %s", stdout(cmd))
-	}
-	return result.Acked / result.Seconds, nil
+// differing returns the flags of messages of a size that are built in memory, and copied and summed from there.
+func differing(size int) string {
+	return fmt.Sprintf("--record seq:le64=seq,flow:be32=key,noise:le32=random,_:bytes%d --ring every=0", size-16)
 }

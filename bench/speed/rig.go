@@ -122,7 +122,7 @@ func goBaseline(n *lab.Namespace, name string) side {
 	return printed(n, self, "-baseline", name)
 }
 
-// run is what one `rocegen send` did.
+// run is what one `rocegen send` or `rocegen demo` did.
 type run struct {
 	Reports     float64 `json:"reports"`
 	Sent        float64 `json:"frames_sent"`
@@ -134,8 +134,10 @@ type run struct {
 	cpuShare    float64
 }
 
-func (r *rig) runSend(n *lab.Namespace, flags string) (result run, err error) {
-	cmd, err := output(n, append([]string{r.rocegen, "send", "--json"}, strings.Fields(flags)...)...)
+func (r *rig) runSend(n *lab.Namespace, flags string) (run, error) { return r.run(n, "send "+flags) }
+
+func (r *rig) run(n *lab.Namespace, command string) (result run, err error) {
+	cmd, err := output(n, append([]string{r.rocegen}, strings.Fields(command+" --json")...)...)
 	if err != nil {
 		return result, err
 	}

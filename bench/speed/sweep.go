@@ -14,8 +14,10 @@ const enoughFrames, enoughGbps = 20e6, 100
 
 // combinations returns the flags of every kind of workload that the null backend takes.
 func combinations() (all []string) {
-	keyed := []string{"--size 4", "--size 12", "--size 28", "--primitive keyincrement", "--primitive postcard"}
-	keyed = append(keyed, "--primitive write --op fetch-add")
+	keyed := []string{
+		"--size 4", "--size 12", "--size 28", "--size 60", "--primitive keyincrement", "--primitive postcard",
+		"--primitive write --op fetch-add", "--table slots=65536 --record " + recordFields,
+	}
 	for _, op := range []string{"write", "write-imm", "send"} {
 		for _, size := range []string{"8", "64", "100", "1024", "4096", "5000", "64Ki"} {
 			keyed = append(keyed, "--primitive write --op "+op+" --size "+size)

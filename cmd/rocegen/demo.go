@@ -28,13 +28,16 @@ import (
 
 func init() { commands = append(commands, newDemoCommand) }
 
-type demoCommand struct{ sendCommand }
+type demoCommand struct {
+	sendCommand
+	verify bool
+}
 
 // inMemory is the backend that only the demo has.
 const inMemory = "memory"
 
 func newDemoCommand() *cobra.Command {
-	c := new(demoCommand)
+	c := &demoCommand{verify: true}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run the main job between two private network namespaces, and verify it",
@@ -53,6 +56,10 @@ func newDemoCommand() *cobra.Command {
 		backend := &c.Options.Link.Backend
 		addFlag(f, "backend", option.Among(backend, append(backend.Values(), inMemory)...),
 			"xdp, asavie, packet, or memory, which needs no kernel and no privilege (default auto)")
+	})
+	group(cmd, string(option.GroupWorkload), func(f *pflag.FlagSet) {
+		addFlag(f, "verify", option.Switch(&c.verify),
+			"compare the collector's memory with what was sent; --verify=false only measures")
 	})
 	return cmd
 }
@@ -104,7 +111,7 @@ func (c *demoCommand) runInUserNamespace(ctx context.Context) error {
 func (c *demoCommand) settle() {
 	o := &c.Options
 	o.Link.Address = lab.SenderIPv4
-	o.Verify = dta.OperationOf(o.Operation).Effect().Changes && o.Size != rocegen.Empty
+	o.Verify = c.verify && dta.OperationOf(o.Operation).Effect().Changes && o.Size != rocegen.Empty
 	c.verbose = !c.out.json
 	if lab.InUserNamespace() && o.Link.Network == nil && cmp.Or(o.Link.Backend, "auto") == "auto" {
 		stderr.notice("not root: running in a user namespace on the packet backend. " +

@@ -107,7 +107,7 @@ func newRoot() (*cobra.Command, *configuration) {
 	root.SetOut(stdout)
 	root.Version, _ = result.Release()
 	addFlag(root.PersistentFlags(), "kernel", option.Value{Kind: "NAME", Set: simd.Choose},
-		"instructions that build frames: portable, avx2, vpclmul or crc32 (default: the fastest that the CPU has)")
+		"instructions that build frames: portable, avx2, vpclmul, avx512 or crc32 (default: the fastest that the CPU has)")
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
