@@ -53,7 +53,7 @@ bench-released: deps build
 generate:
 	cd internal/simd/generate && go run . -out ../vector_amd64.s
 	sed -i 's/^#include "textflag.h"/#include "go_asm.h"\n&/' internal/simd/vector_amd64.s
-	! grep -E "[XY](1[6-9]|[23][0-9])" internal/simd/vector_amd64.s # those registers would need AVX-512
+	! grep -E "[XYZ](1[6-9]|[23][0-9])" internal/simd/vector_amd64.s # not every level has those registers
 	go test ./cmd/rocegen -run Reference -update
 	go test . -run ExportedAPI -update
 

@@ -8,6 +8,8 @@ package crc
 import (
 	"encoding/binary"
 	"hash/crc32"
+
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // Table32 is a map of four bytes, taken little-endian, to a state. The map is
@@ -73,13 +75,31 @@ func Short(state uint32, b []byte) uint32 {
 	return state
 }
 
-// Update returns the state after b, of any length.
-func Update(state uint32, b []byte) uint32 {
-	const vectorFrom = 64 // where hash/crc32 starts to use carry-less multiplication
-	if len(b) < vectorFrom {
-		return Short(state, b)
+var folding = func() (f simd.Folding) {
+	for blocks := 1; blocks < len(f.By); blocks++ {
+		f.By[blocks] = [2]uint64{uint64(Multiplier(16 * blocks)), uint64(Multiplier(16*blocks - 8))}
 	}
-	return ^crc32.Update(^state, crc32.IEEETable, b)
+	return f
+}()
+
+// Update returns the state after b, of any length.
+func Update(state uint32, b []byte) uint32 { return Copy(state, nil, b) }
+
+// Copy is Update, and in the same pass copies the bytes, unless to is nil.
+func Copy(state uint32, to, from []byte) uint32 {
+	const vectorFrom = 64 // where hash/crc32 is faster than Short
+	done, low, high := folding.Fold(to, from, state)
+	if done > 0 {
+		state = Word(Word(0, low), high)
+	}
+	rest := from[done:]
+	if to != nil {
+		copy(to[done:len(from)], rest)
+	}
+	if len(rest) < vectorFrom {
+		return Short(state, rest)
+	}
+	return ^crc32.Update(^state, crc32.IEEETable, rest)
 }
 
 // Skip returns the state after n zero bytes.

@@ -50,7 +50,6 @@ type AppendWriter struct {
 	kept           []byte // entries as reported
 	buffer         [MaxBatch * maxEntryLen]byte
 	aged           bool // kept has seen an Expire
-	payloads       rc.Payloads
 }
 
 // Head returns the slot that the next WRITE goes to.
@@ -141,20 +140,20 @@ func (w *AppendWriter) post(values []byte, batch int) {
 // postEntries writes batches of long entries from an address on: as records if they fit, and else as messages.
 func (w *AppendWriter) postEntries(shape stamp.Shape, addr uint64, entries []byte, batchLen int) {
 	size := int(shape.Size)
-	var records []byte
-	if size <= stamp.MaxInline {
-		records = w.queue.Reserve(shape, len(entries)/batchLen)
-	}
-	for batch := range slices.Chunk(entries, batchLen) {
-		if size <= stamp.MaxInline {
-			be.PutUint64(records, addr)
-			w.fillSlots(records[stamp.RecordBody:][:size], batch)
-			records = records[shape.RecordLen():]
-		} else {
-			payload := w.payloads.Take(w.queue, size)
-			w.fillSlots(payload, batch)
+	if size > stamp.MaxInline {
+		payloads := w.queue.Lend(len(entries) / batchLen * size)
+		w.fillSlots(payloads, entries)
+		for payload := range slices.Chunk(payloads, size) {
 			w.queue.Post(&rc.Message{Addr: addr, Length: size, Data: payload})
+			addr += uint64(size)
 		}
+		return
+	}
+	records := w.queue.Reserve(shape, len(entries)/batchLen)
+	for batch := range slices.Chunk(entries, batchLen) {
+		be.PutUint64(records, addr)
+		w.fillSlots(records[stamp.RecordBody:][:size], batch)
+		records = records[shape.RecordLen():]
 		addr += uint64(size)
 	}
 }

@@ -36,10 +36,7 @@ func TestHashVectors(t *testing.T) {
 // sent returns the packets that a blind requester has to send.
 func sent(q *rc.Requester) (packets []roce.Packet) {
 	for b := q.Next(0, 1); b != nil; b = q.Next(0, 1) {
-		p := b.Packet
-		if b.Records != nil {
-			b.Shape.Expand(&p, b.Records, 0, make([]byte, roce.MaxMTU))
-		}
+		p := b.Expand(0, make([]byte, roce.MaxMTU))
 		p.Payload = bytes.Clone(p.Payload)
 		packets = append(packets, p)
 		q.Sent(0)

@@ -1,6 +1,7 @@
 package dta
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
@@ -25,9 +26,10 @@ var salts = func() (salts [HashIndependent + 1][MaxRedundancy]uint32) {
 	return salts
 }()
 
-func (t *Target) keyed(copies int) simd.Keyed {
+func (t *Target) keyed(copies, slotLen int) simd.Keyed {
 	return simd.Keyed{
 		Hashes: vectorHashes, Base: t.Addr, Redundancy: copies, Mask: uint32(t.Slots - 1),
+		RecordLen: writeShape(slotLen).RecordLen(), SlotBits: uint64(bits.TrailingZeros(uint(slotLen))),
 		Salts: salts[t.Hash], Mixed: t.Hash == HashIndependent,
 	}
 }
@@ -80,5 +82,7 @@ func placeMixed(records unsafe.Pointer, stride int, keys []placed, base, slotLen
 // Cover adds the memory of a writer whose reports are partitioned by key.
 func Cover(l *simd.Lines, w Writer) {
 	keyed, _ := w.(*keyedWriter)
+	postcards, _ := w.(*postcardWriter)
 	simd.Cover(l, keyed)
+	simd.Cover(l, postcards)
 }

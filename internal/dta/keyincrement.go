@@ -51,7 +51,7 @@ func (*keyIncrementKind) sample(_ *Layout, data []byte, _, _ uint64) {
 
 func fillIncrements(records []byte, t *Target, copies int, keys []uint32, data []byte) {
 	const recordLen = stamp.RecordBody + counterLen
-	vector := t.keyed(copies)
+	vector := t.keyed(copies, counterLen)
 	for done := vector.Increments(records, keys, data); done < len(keys); done += placeBatch {
 		var buffer [placeBatch]placed
 		some := keys[done:min(len(keys), done+placeBatch)]

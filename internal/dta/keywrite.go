@@ -2,7 +2,6 @@ package dta
 
 import (
 	"bytes"
-	"math"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/rc"
@@ -56,83 +55,42 @@ func (*keyWriteKind) sample(l *Layout, data []byte, first, _ uint64) {
 }
 
 func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []byte) {
-	size := t.Width()
-	recordLen := writeShape(t.SlotLen()).RecordLen()
-	done := 0
-	if size == 4 {
-		vector := t.keyed(copies)
-		done = vector.KeyWrites(records, keys, data)
-	}
-	for ; done < len(keys); done += placeBatch {
+	size, slotLen := t.Width(), t.SlotLen()
+	recordLen := writeShape(slotLen).RecordLen()
+	vector := t.keyed(copies, slotLen)
+	for done := vector.KeyWrites(records, keys, data); done < len(keys); done += placeBatch {
 		var buffer [placeBatch]placed
 		batch := buffer[:min(len(keys)-done, placeBatch)]
 		hashKeyWrites(batch, keys[done:], data[done*size:], size)
 		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
-	for at := 8; at < t.SlotLen(); {
-		at += fillRest(records, recordLen, copies, data[:len(keys)*size], size, at, t.SlotLen())
+	records, data = records[:len(keys)*copies*recordLen], data[:len(keys)*size]
+	switch slotLen {
+	case 16:
+		spread[[8]byte](records, recordLen, copies, data, size)
+	case 32:
+		spread[[16]byte](records, recordLen, copies, data, size)
+	case 64:
+		spread[[32]byte](records, recordLen, copies, data, size)
 	}
 }
 
-// piece is how a word of a slot comes from data of at least 8 bytes: a load that stays
-// within the data, shifted so that zeros follow that.
-type piece struct {
-	from  int
-	shift uint8
-	mask  uint64
-}
-
-// pieceAt returns the piece at an offset of the slot.
-func pieceAt(at, size int) piece {
-	want := at - checksumLen
-	if want >= size {
-		return piece{}
+// spread puts each report's data in the records of its copies, with zeros behind. The data fills at
+// least half a slot, so two halves cover it.
+func spread[Half [8]byte | [16]byte | [32]byte](records []byte, recordLen, copies int, data []byte, size int) {
+	var zeros Half
+	at := func(b []byte, offset int) *Half {
+		return (*Half)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), offset))
 	}
-	from := min(want, size-8)
-	return piece{from, uint8(8 * (want - from)), math.MaxUint64}
-}
-
-func (p *piece) of(data unsafe.Pointer) uint64 {
-	return le.Uint64((*[8]byte)(unsafe.Add(data, p.from))[:]) >> (p.shift & 63) & p.mask
-}
-
-// fillRest writes one or three words of every slot from an offset on, and returns their length.
-func fillRest(records []byte, recordLen, copies int, data []byte, size, at, slotLen int) (length int) {
-	// The loops trust this bound; checks of their own would double their cost.
-	to := unsafe.Pointer(&records[stamp.RecordBody+at : len(data)/size*copies*recordLen][0])
-	pieces := [3]piece{pieceAt(at, size), pieceAt(at+8, size), pieceAt(at+16, size)}
-	if slotLen-at < 24 {
-		fillOneWord(to, recordLen, copies, data, size, &pieces[0])
-		return 8
-	}
-	fillThreeWords(to, recordLen, copies, data, size, &pieces)
-	return 24
-}
-
-//go:noinline
-func fillOneWord(records unsafe.Pointer, recordLen, copies int, data []byte, size int, p *piece) {
-	to := 0
-	for from := 0; from < len(data); from += size {
-		word := p.of(unsafe.Pointer(&data[from]))
+	second := size - len(zeros)
+	slot := stamp.RecordBody
+	for from := 0; from < len(data); from += size { // the caller has checked the bounds
+		front, back := *at(data, from), *at(data, from+second)
 		for range copies {
-			le.PutUint64((*[8]byte)(unsafe.Add(records, to))[:], word)
-			to += recordLen
-		}
-	}
-}
-
-//go:noinline
-func fillThreeWords(records unsafe.Pointer, recordLen, copies int, data []byte, size int, p *[3]piece) {
-	to := 0
-	for from := 0; from < len(data); from += size {
-		report := unsafe.Pointer(&data[from])
-		a, b, c := p[0].of(report), p[1].of(report), p[2].of(report)
-		for range copies {
-			words := (*[24]byte)(unsafe.Add(records, to))
-			le.PutUint64(words[:], a)
-			le.PutUint64(words[8:], b)
-			le.PutUint64(words[16:], c)
-			to += recordLen
+			*at(records, slot+len(zeros)) = zeros
+			*at(records, slot+checksumLen) = front
+			*at(records, slot+checksumLen+second) = back
+			slot += recordLen
 		}
 	}
 }

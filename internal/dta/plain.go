@@ -30,7 +30,10 @@ func (*plainKind) cost(t *Target, mtu roce.MTU) (frames, bytes float64) {
 }
 
 // sample gives report i the word i, little-endian.
-func (*plainKind) sample(_ *Layout, b []byte, first, _ uint64) {
+func (*plainKind) sample(_ *Layout, b []byte, first, _ uint64) { countWords(b, first) }
+
+// countWords fills b with consecutive little-endian numbers of 8 bytes.
+func countWords(b []byte, first uint64) {
 	for ; len(b) >= 32; b = b[32:] {
 		le.PutUint64(b, first)
 		le.PutUint64(b[8:], first+1)

@@ -150,6 +150,9 @@ func (w *postcardWriter) Write(r *Reports) {
 
 var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostWorkRequests(pathShape))
 
+// WholePaths counts the whole paths that a batch starts with, up to 256.
+func (r *Reports) WholePaths() int { return wholePaths(r.Keys, r.Hops) }
+
 // wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
 func wholePaths(keys []uint32, hops []uint8) (n int) {
 	hops = hops[:min(len(hops), len(inOrder))]

@@ -153,6 +153,16 @@ func TestAppendSplitsAtTheEndAndFlushesOnATimer(t *testing.T) {
 	}
 }
 
+func TestAnEntryThatAsksForNoticeEndsALongBatch(t *testing.T) {
+	w := newWritten(Target{Layout: Layout{Primitive: Append, Size: 32, Slots: 8}, Batch: 4})
+	w.Write(&Reports{Keys: []uint32{7, 7}, Data: make([]byte, 64), Width: 32})
+	w.Write(&Reports{Keys: []uint32{7}, Data: make([]byte, 32), Width: 32, Immediate: true})
+	got := sent(w.queue)
+	if len(got) != 1 || got[0].Opcode != roce.WriteOnlyImmediate || got[0].Immediate != 7 || len(got[0].Payload) != 96 {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestPostcardsAvoidTheSwitchesFaults(t *testing.T) {
 	w := newWritten(Target{Layout: Layout{Primitive: Postcard, Slots: 2 * DefaultCacheRows}, Redundancy: 1})
 	rival := uint32(1) // it shares the cache row of key 0, but not its slot

@@ -103,6 +103,10 @@ func (*recordKind) cost(t *Target, mtu roce.MTU) (frames, bytes float64) {
 
 // sample gives each report its number.
 func (*recordKind) sample(l *Layout, data []byte, first, _ uint64) {
+	if l.Width() == wordLen {
+		countWords(data, first)
+		return
+	}
 	for width := l.Width(); len(data) >= width; data = data[width:] {
 		le.PutUint64(data, first)
 		first++
@@ -132,10 +136,9 @@ type RecordWriter struct {
 	recordLen int
 	timed     bool
 
-	kept     Reports // less than a batch
-	aged     bool    // kept has seen an Expire
-	payloads rc.Payloads
-	unsent   []posting // oldest first
+	kept   Reports   // less than a batch
+	aged   bool      // kept has seen an Expire
+	unsent []posting // oldest first
 }
 
 // posting is some records, and the position of their first frame in the send queue.
@@ -196,26 +199,27 @@ func (w *RecordWriter) post(r *Reports, at, n int) {
 		w.SetNow(uint64(time.Now().UnixNano()))
 	}
 	w.notePosting(n)
-	b := record.Batch{Width: r.Width}
 	shape := stamp.Shape{Opcode: w.effect.Opcode, Size: uint16(w.recordLen)}
-	bulk := w.target.Batch == 1 && w.isCompact(1) && !w.Ring.Tail.Exists()
-	for done := 0; done < n; done += len(b.Keys) {
-		count := min(n-done, rc.MostWorkRequests(shape))
-		if !bulk {
-			count = w.messageLen(w.Produced, done, n)
+	each := w.target.Batch == 1 && w.recordLen <= stamp.MaxInline && !w.Ring.Tail.Exists() &&
+		!w.effect.Opcode.Is(roce.HasImmediate) // a compact work request has no room for that
+	most := max(1, encodeLen/w.target.Size) * w.target.Batch
+	if each {
+		most = rc.MostWorkRequests(shape)
+	}
+	for done := 0; done < n; done += most {
+		b := record.Batch{
+			Seq: w.Produced, Keys: r.Keys[at+done:][:min(most, n-done)], Data: r.Data[(at+done)*r.Width:], Width: r.Width,
 		}
-		b.Seq, b.Keys, b.Data = w.Produced, r.Keys[at+done:][:count], r.Data[(at+done)*r.Width:]
-		if bulk {
+		if each {
 			w.postEach(shape, &b)
 		} else {
-			w.postMessage(&b)
-		}
-		w.Produced += uint64(count)
-		if w.Ring.Tail.Exists() {
-			w.postTail()
+			w.postMessages(b)
 		}
 	}
 }
+
+// encodeLen is the bytes of short messages that are made together.
+const encodeLen = 8 << 10
 
 // messageLen returns the records of the message that starts with record seq, when so many of n are done.
 func (w *RecordWriter) messageLen(seq uint64, done, n int) int {
@@ -224,12 +228,6 @@ func (w *RecordWriter) messageLen(seq uint64, done, n int) int {
 		return count
 	}
 	return int(min(uint64(count), w.Ring.Slots-seq%w.Ring.Slots))
-}
-
-// isCompact reports whether a message of so many records fits a compact work request. That has no room
-// for immediate data of its own.
-func (w *RecordWriter) isCompact(records int) bool {
-	return records*w.recordLen <= stamp.MaxInline && !w.effect.Opcode.Is(roce.HasImmediate)
 }
 
 // make writes the records of a batch, stride bytes apart.
@@ -247,6 +245,7 @@ func (w *RecordWriter) postEach(shape stamp.Shape, b *record.Batch) {
 	requests := w.queue.Reserve(shape, len(b.Keys))
 	stride := shape.RecordLen()
 	w.make(requests[stamp.RecordBody:], stride, b)
+	w.Produced += uint64(len(b.Keys))
 	first, step := w.target.Addr+w.Ring.Offset, w.Ring.Stride
 	if !w.Ring.Table {
 		addressInTurn(requests, stride, first+b.Seq%w.Ring.Slots*step, step, first, first+w.Ring.Slots*step)
@@ -269,25 +268,30 @@ func addressInTurn(requests []byte, stride int, addr, step, first, end uint64) {
 	}
 }
 
-func (w *RecordWriter) postMessage(b *record.Batch) {
-	slot := b.Seq % w.Ring.Slots
-	if w.Ring.Table {
-		slot = uint64(b.Keys[0])
+// postMessages posts the messages of some records, which start with a batch, each with its tail.
+func (w *RecordWriter) postMessages(b record.Batch) {
+	n := len(b.Keys)
+	records := w.queue.Lend(n * w.recordLen)
+	w.make(records, w.recordLen, &b)
+	m := rc.Message{Operation: w.effect.message, HasImmediate: w.effect.Opcode.Is(roce.HasImmediate)}
+	for done := 0; done < n; {
+		count := w.messageLen(b.Seq, done, n)
+		slot := b.Seq % w.Ring.Slots
+		if w.Ring.Table {
+			slot = uint64(b.Keys[0])
+		}
+		m.Addr, m.Length = w.target.Addr+w.Ring.At(slot), count*w.recordLen
+		m.Data = records[done*w.recordLen:][:m.Length]
+		if m.HasImmediate {
+			m.Immediate = w.Immediate(&b, m.Data)
+		}
+		w.queue.Post(&m)
+		done += count
+		b.Seq, b.Keys, b.Data = b.Seq+uint64(count), b.Keys[count:], b.Data[count*b.Width:]
+		if w.Produced = b.Seq; w.Ring.Tail.Exists() {
+			w.postTail()
+		}
 	}
-	m := rc.Message{Operation: w.effect.message, Addr: w.target.Addr + w.Ring.At(slot),
-		Length: len(b.Keys) * w.recordLen}
-	if w.isCompact(len(b.Keys)) {
-		request := w.queue.Reserve(stamp.Shape{Opcode: w.effect.Opcode, Size: uint16(m.Length)}, 1)
-		be.PutUint64(request, m.Addr)
-		w.make(request[stamp.RecordBody:], w.recordLen, b)
-		return
-	}
-	m.Data = w.payloads.Take(w.queue, m.Length)
-	w.make(m.Data, w.recordLen, b)
-	if m.HasImmediate = w.effect.Opcode.Is(roce.HasImmediate); m.HasImmediate {
-		m.Immediate = w.Immediate(b, m.Data)
-	}
-	w.queue.Post(&m)
 }
 
 func (w *RecordWriter) postTail() {

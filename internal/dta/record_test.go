@@ -6,7 +6,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rocegen/rocegen/internal/rc"
-	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 	"github.com/rocegen/rocegen/scenario"
 )
@@ -32,8 +31,8 @@ func TestNoTailCoversARecordThatWasAbandoned(t *testing.T) {
 				owed += uint64(n)
 			}
 			for frames := rapid.IntRange(0, 30).Draw(t, "frames"); frames > 0 && q.Unsent() > 0; frames-- {
-				b := q.Next(0, 1)
-				copy(memory[be.Uint64(b.Records):], b.Records[stamp.RecordBody:][:b.Shape.Size])
+				p := q.Next(0, 1).Expand(0, make([]byte, roce.MinMTU))
+				copy(memory[p.RETH.Addr:], p.Payload)
 				q.Sent(0)
 				for ; shown < le.Uint64(memory); shown++ {
 					if got := le.Uint64(memory[8+8*(shown%slots):]); got != shown+1 {

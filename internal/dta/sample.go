@@ -1,7 +1,7 @@
 package dta
 
 import (
-	"math/bits"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
 )
@@ -37,25 +37,14 @@ func repeatBigEndian(b []byte, width int, first, step uint32) {
 		countBigEndian(b, first, step)
 		return
 	}
-	// Writing more than an entry saves a loop, and the next entry covers what is too much.
-	const most = 32
-	done := 0
-	for at := 0; width <= most && at+most <= len(b); at += width {
-		twice := bits.ReverseBytes64(uint64(first)<<32 | uint64(first))
-		entry := (*[most]byte)(b[at : at+most])
-		le.PutUint64(entry[:], twice)
-		le.PutUint64(entry[8:], twice)
-		le.PutUint64(entry[16:], twice)
-		le.PutUint64(entry[24:], twice)
-		first += step
-		done = at + width
-	}
-	for b = b[done:]; len(b) >= width; b = b[width:] {
-		be.PutUint32(b, first)
-		twice := uint64(first)<<32 | uint64(first)
-		for at := width & valueLen; at < width; at += 8 {
-			be.PutUint64(b[at:], twice)
+	var words [64][8]byte
+	for len(b) >= width {
+		n := min(len(words), len(b)/width)
+		for i := range words[:n] {
+			be.PutUint64(words[i][:], uint64(first)<<32|uint64(first))
+			first += step
 		}
-		first += step
+		simd.Fill(b, width, width, unsafe.Slice(&words[0][0], 8*n), 8, n)
+		b = b[n*width:]
 	}
 }

@@ -93,6 +93,11 @@ func (t *Target) Effect() *Effect {
 	return cmp.Or(t.Operation, primitives[t.Primitive].operation).Effect()
 }
 
+// Repeatable reports whether a new writer makes the same frames of the same reports, whenever they come.
+func (t *Target) Repeatable() bool {
+	return t.Records == nil && !t.Primitive.Traits().Lists && t.Caching.Timeout == 0 && !t.Caching.Live
+}
+
 // Writer turns the reports for one connection into work for its requester.
 type Writer interface {
 	// Write takes all of r, and may keep some back to merge with later ones.

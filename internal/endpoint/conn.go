@@ -42,6 +42,7 @@ type Conn struct {
 
 	endpoint      *Endpoint
 	templates     [4]*stamp.Template // the last shapes sent, the latest first
+	segmenter     *stamp.Segmenter   // made when it is first needed
 	matcher       stamp.Matcher
 	rkey          roce.RKey
 	service       roce.Opcode
@@ -312,7 +313,7 @@ func (c *Conn) Dead() bool { return c.responder.Dead() }
 // SetRKey sets the key that the requester's frames carry.
 func (c *Conn) SetRKey(rkey roce.RKey) {
 	c.rkey = rkey
-	clear(c.templates[:])
+	c.forgetHeaders()
 }
 
 // SetNextHop has all connections send to a MAC address.
@@ -325,7 +326,7 @@ func (e *Endpoint) SetNextHop(mac roce.MAC) {
 func (c *Conn) setNextHop(mac roce.MAC) {
 	if c.Flow.DstMAC != mac {
 		c.Flow.DstMAC = mac
-		clear(c.templates[:])
+		c.forgetHeaders()
 	}
 }
 

@@ -105,8 +105,11 @@ func (e *Endpoint) sendAnswers(c *Conn, most int) int {
 
 // sendBurst reports whether the port had room for any of the burst.
 func (e *Endpoint) sendBurst(now clock.Time, c *Conn, b *rc.Burst) bool {
-	if b.Records != nil {
+	switch {
+	case b.Records != nil:
 		return e.sendRecords(now, c, b)
+	case b.Segments != nil:
+		return e.sendSegments(now, c, b)
 	}
 	b.Packet.RETH.RKey = c.rkey
 	b.Packet.Atomic.RKey = c.rkey
@@ -130,18 +133,51 @@ func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
 	}
 	if len(slots.Mem) < b.Frames*slots.Stride {
 		b = c.Requester.Next(now, slots.Len())
-		if b.Records == nil { // so few are not worth a template
-			return e.sendBurst(now, c, b)
-		}
 	}
-	if b.Payloads == nil {
-		template.Stamp(slots.Mem, slots.Stride, b.Records, b.Packet.PSN, b.Packet.AckReq)
-	} else {
-		template.StampPayloads(slots.Mem, slots.Stride, b.Records, b.Payloads, b.Packet.PSN, b.Packet.AckReq)
-	}
+	template.Stamp(slots.Mem, slots.Stride, b.Records, b.Packet.PSN, b.Packet.AckReq)
 	e.port.Commit(b.Frames)
 	c.Requester.WireBytes += uint64(b.Frames * (template.FrameLen() + roce.WireOverhead))
 	return true
+}
+
+// sendSegments is sendRecords for segments. Those of one length that follow each other share a reservation.
+func (e *Endpoint) sendSegments(now clock.Time, c *Conn, b *rc.Burst) bool {
+	if c.segmenter == nil {
+		c.segmenter = stamp.NewSegmenter(&c.Flow, c.destination())
+	}
+	segments := b.Segments
+	for sent := 0; sent < len(segments); {
+		first := &segments[sent]
+		end := sent + 1
+		for end < len(segments) && segments[end].Size == first.Size && segments[end].Opcode == first.Opcode {
+			end++
+		}
+		size := c.segmenter.FrameLen(first)
+		slots := e.port.Reserve(end-sent, size)
+		if slots.Mem == nil {
+			return c.Requester.Next(now, sent) != nil
+		}
+		n := 0
+		for at := 0; at < len(slots.Mem); at += slots.Stride {
+			last := sent == len(segments)-1
+			c.segmenter.Stamp(slots.Mem[at:][:slots.Stride], &segments[sent], b.Packet.PSN.Add(sent), last && b.Packet.AckReq)
+			sent++
+			n++
+		}
+		e.port.Commit(n)
+		c.Requester.WireBytes += uint64(n * (size + roce.WireOverhead))
+	}
+	return true
+}
+
+func (c *Conn) destination() stamp.Destination {
+	return stamp.Destination{QPN: c.RemoteQPN, RKey: c.rkey, PKey: c.endpoint.config.PKey, Service: c.service}
+}
+
+// forgetHeaders is for a change of what the frames have in common.
+func (c *Conn) forgetHeaders() {
+	clear(c.templates[:])
+	c.segmenter = nil
 }
 
 func (c *Conn) template(shape stamp.Shape) *stamp.Template {
@@ -151,8 +187,7 @@ func (c *Conn) template(shape stamp.Shape) *stamp.Template {
 		}
 	}
 	copy(c.templates[1:], c.templates[:])
-	to := stamp.Destination{QPN: c.RemoteQPN, RKey: c.rkey, PKey: c.endpoint.config.PKey, Service: c.service}
-	c.templates[0] = stamp.NewTemplate(&c.Flow, to, shape)
+	c.templates[0] = stamp.NewTemplate(&c.Flow, c.destination(), shape)
 	return c.templates[0]
 }
 

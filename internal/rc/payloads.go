@@ -1,34 +1,44 @@
 package rc
 
-import "slices"
+import "math/bits"
 
-// Payloads lends memory for the Data of one requester's messages, and uses it again once
-// the requester has let go of them. The zero Payloads is ready for use.
-type Payloads struct {
-	blocks []payloadBlock // oldest first
+// loan is memory for the Data of the messages from a position up to the next loan's.
+type loan struct {
+	mem  []byte
+	from uint64
 }
 
-type payloadBlock struct {
-	mem []byte
-	end uint64 // the position behind the last message that lies in it
+// Lend returns memory for the Data of the messages that are posted before the next Lend. It goes back
+// to the Pool when the requester has let go of them.
+func (r *Requester) Lend(size int) []byte {
+	q := &r.queue
+	mem := q.pool.payload(size)
+	q.loans = append(q.loans, loan{mem, q.tail})
+	return mem
 }
 
-// Take returns size bytes for the message that is posted next.
-func (p *Payloads) Take(r *Requester, size int) []byte {
-	if n := len(p.blocks); n == 0 || len(p.blocks[n-1].mem)+size > cap(p.blocks[n-1].mem) {
-		p.startBlock(&r.queue, size)
+// endLoans takes back the memory of the messages before a position, which have been retired.
+func (q *sendQueue) endLoans(pos uint64) {
+	done := 0
+	for ; done < len(q.loans) && (q.count == 0 || done+1 < len(q.loans) && q.loans[done+1].from <= pos); done++ {
+		mem := q.loans[done].mem
+		free := &q.pool.payloads[sizeClass(cap(mem))]
+		*free = append(*free, mem)
 	}
-	b := &p.blocks[len(p.blocks)-1]
-	b.mem = b.mem[:len(b.mem)+size]
-	b.end = r.queue.tail + 1
-	return b.mem[len(b.mem)-size:]
+	if done > 0 {
+		q.loans = q.loans[:copy(q.loans, q.loans[done:])]
+	}
 }
 
-func (p *Payloads) startBlock(q *sendQueue, size int) {
-	if len(p.blocks) == 0 || q.count > 0 && q.at(0).first < p.blocks[0].end {
-		p.blocks = append(p.blocks, payloadBlock{mem: make([]byte, 0, max(chunkLen, size))})
-		return
+// sizeClass returns the exponent of the least power of two that holds so many bytes.
+func sizeClass(size int) int { return bits.Len(uint(max(1, size) - 1)) }
+
+func (p *Pool) payload(size int) []byte {
+	free := &p.payloads[sizeClass(size)]
+	if len(*free) == 0 {
+		return make([]byte, size, 1<<sizeClass(size))
 	}
-	oldest := slices.Grow(p.blocks[0].mem[:0], size)
-	p.blocks = append(slices.Delete(p.blocks, 0, 1), payloadBlock{mem: oldest})
+	mem := (*free)[len(*free)-1]
+	*free = (*free)[:len(*free)-1]
+	return mem[:size]
 }

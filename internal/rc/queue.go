@@ -1,6 +1,8 @@
 package rc
 
 import (
+	"math/bits"
+
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
@@ -32,8 +34,7 @@ type Message struct {
 	Length       int
 	// Data is the payload, or where a READ puts it. The requester holds it until
 	// the message is complete. If it is nil the payload is Word repeated, as by
-	// stamp.Fill, the immediate data of a payload is the low half of Word, and what a
-	// READ brings is thrown away.
+	// stamp.Fill, and what a READ brings is thrown away.
 	// An atomic has a Length of 8, and puts the earlier value in Data, big-endian.
 	Data []byte
 	// Word is for an atomic the addend or the new value.
@@ -53,9 +54,9 @@ type Pool struct {
 	// progressAt is when any of the requesters last had a frame acknowledged.
 	progressAt clock.Time
 
-	// For the one burst that is being sent.
-	wrs      [mostMessageFrames * repeatWRLen]byte
-	payloads [mostMessageFrames][]byte
+	// payloads has the memory that Lend may use, by its sizeClass.
+	payloads [bits.UintSize][][]byte
+	segments [mostSegments]stamp.Segment // of the one burst that is being sent
 }
 
 // Full reports whether the requesters have enough frames waiting, without so many that are stuck.
@@ -101,6 +102,7 @@ type sendQueue struct {
 	pos    uint64 // the next frame to send
 	tail   uint64 // the next frame to post
 	chunks int
+	loans  []loan // oldest first
 	pool   *Pool
 }
 
@@ -173,6 +175,9 @@ func (q *sendQueue) retire(pos uint64) {
 		q.count--
 		q.cursor--
 	}
+	if len(q.loans) > 0 {
+		q.endLoans(pos)
+	}
 }
 
 func (q *sendQueue) release(w *work) {
@@ -198,6 +203,9 @@ func (q *sendQueue) cut(end uint64) {
 		if w.wrs != nil {
 			w.wrs = w.wrs[:int(end-w.first)*w.shape.RecordLen()]
 		}
+	}
+	for i := range q.loans {
+		q.loans[i].from = min(q.loans[i].from, end)
 	}
 	q.seek(q.pos)
 }

@@ -220,15 +220,18 @@ func (r *Requester) Post(m *Message) {
 	r.queue.pool.waiting += int(w.end - w.first)
 }
 
-// Signal makes the work request that was just reserved and filled, without Repeat, carry
-// immediate
-// data. A FETCH_ADD cannot, so an empty WRITE follows it.
+// Signal makes the WRITE that was just posted, or reserved and filled without Repeat, carry
+// immediate data. A FETCH_ADD cannot, so an empty WRITE follows it.
 func (r *Requester) Signal(immediate uint32) {
 	if r.stripping {
 		return
 	}
 	q := &r.queue
 	w := q.at(q.count - 1)
+	if w.wrs == nil {
+		w.message.HasImmediate, w.message.Immediate = true, immediate
+		return
+	}
 	m := Message{HasImmediate: true, Immediate: immediate}
 	if !w.isAtomic() {
 		var p roce.Packet

@@ -58,12 +58,17 @@ func (r *Region) writeRequests(requests []byte, stride, size int) (written int) 
 	if size == 8 && r.Write == nil {
 		return writeWords(r.Mem, r.Addr, requests)
 	}
-	for request := range slices.Chunk(requests, stride) {
+	for at := 0; at < len(requests); at += stride {
+		request := requests[at:][:stamp.RecordBody+size]
 		offset, ok := r.offsetOf(request, size)
 		if !ok {
 			break
 		}
-		r.write(int(offset), request[stamp.RecordBody:][:size])
+		if body := request[stamp.RecordBody:]; r.Write != nil || size < 8 {
+			r.write(int(offset), body)
+		} else {
+			simd.Move(unsafe.Pointer(&r.Mem[offset]), unsafe.Pointer(&body[0]), size)
+		}
 		written++
 	}
 	return written

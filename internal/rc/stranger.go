@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/clock"
-	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -111,21 +110,24 @@ func (r *Requester) messagesBefore(to uint64) (n int) {
 	return n
 }
 
-// remember makes a harmless probe of the last frame of a burst, if that can be repeated.
+// remember makes a harmless probe of the last frame of a burst that can be repeated.
 func (s *stranger) remember(b *Burst) {
-	last := b.Packet
-	if b.Records != nil {
-		s.scratch = slices.Grow(s.scratch[:0], int(b.Shape.Size)+stamp.Slack)[:b.Shape.Size]
-		b.Shape.Expand(&last, b.Records[len(b.Records)-b.Shape.RecordLen():], 0, s.scratch)
+	s.scratch = slices.Grow(s.scratch[:0], int(roce.MaxMTU))
+	for i := b.Frames - 1; i >= 0 && !s.repeat(b.Expand(i, s.scratch)); {
+		i--
 	}
-	if b.Payloads != nil {
-		last.Payload = b.Payloads[len(b.Payloads)-1]
-	}
+}
+
+// repeat makes the harmless probe of a frame, and reports whether it could.
+func (s *stranger) repeat(last roce.Packet) bool {
 	switch p := &s.harmless; {
 	case last.Opcode.Is(roce.HasAtomicETH):
 		p.Opcode, p.Atomic, p.Payload = roce.FetchAdd, roce.AtomicETH{Addr: last.Atomic.Addr}, p.Payload[:0]
 	case last.Opcode.Is(roce.IsWrite) && last.Opcode.Is(roce.StartsMessage) && len(last.Payload) > 0:
 		p.Opcode, p.Payload = roce.WriteOnly, append(p.Payload[:0], last.Payload...)
 		p.RETH = roce.RETH{Addr: last.RETH.Addr, Length: uint32(len(last.Payload))}
+	default:
+		return false
 	}
+	return true
 }

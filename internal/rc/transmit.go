@@ -11,17 +11,16 @@ import (
 // askEvery is the longest that frames go out without one asking for an ACK.
 const askEvery = time.Millisecond
 
-// Burst is what a requester wants sent: a run of compact work requests, or one packet.
+// Burst is what a requester wants sent: a run of compact work requests, segments of messages, or one packet.
 type Burst struct {
 	Frames int
 	// Records holds one compact work request a frame, or is nil.
 	Records []byte
 	Shape   stamp.Shape
-	// Payloads, if not nil, holds the payload of each work request, which is then not inline.
-	Payloads [][]byte
-	// Packet is the whole packet if there are no work requests, but for the fields
-	// that the requester does not know: DestQP, PKey, MigReq and RETH.RKey. With
-	// work requests it has the first frame's PSN and the last frame's AckReq.
+	// Segments holds one for each frame, or is nil.
+	Segments []stamp.Segment
+	// Packet is the whole packet if there are neither, but for the fields that the requester does not
+	// know: DestQP, PKey, MigReq and the rkey. Else it has the first frame's PSN and the last frame's AckReq.
 	Packet roce.Packet
 
 	psns  int // a READ takes one for each response
@@ -31,6 +30,20 @@ type Burst struct {
 
 // CarriesData reports whether the burst is neither a probe nor the request of a READ.
 func (b *Burst) CarriesData() bool { return !b.probe && !b.read }
+
+// Expand returns the opcode, headers and payload of one frame. It builds a repeated payload in scratch,
+// which must then hold the path MTU.
+func (b *Burst) Expand(i int, scratch []byte) (p roce.Packet) {
+	switch {
+	case b.Records != nil:
+		b.Shape.Expand(&p, b.Records[i*b.Shape.RecordLen():], 0, scratch)
+	case b.Segments != nil:
+		b.Segments[i].Expand(&p, 0, scratch)
+	default:
+		p = b.Packet
+	}
+	return p
+}
 
 // Next returns at most limit frames to send now, or nil. It changes nothing:
 // call Sent once they are on their way, or call Next again with a lower limit.
@@ -59,16 +72,20 @@ func (r *Requester) Next(now clock.Time, limit int) *Burst {
 	}
 	b.probe = false
 	b.read = false
-	b.Payloads = nil
-	if w.wrs != nil {
+	b.Records = nil
+	b.Segments = nil
+	switch {
+	case w.wrs != nil:
 		n = min(n, int(w.end-q.pos))
 		size := w.shape.RecordLen()
 		b.Frames = n
 		b.psns = n
 		b.Shape = w.shape
 		b.Records = w.wrs[int(q.pos-w.first)*size:][:n*size]
-	} else {
-		r.messageBurst(w, min(n, mostMessageFrames))
+	case w.fetches():
+		r.requestBurst(w)
+	default:
+		r.segmentBurst(now, w, n, askAfter)
 	}
 	end := q.pos + uint64(b.psns)
 	b.Packet.PSN = r.psn(r.next)
@@ -168,8 +185,10 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 		return 0
 	case b.Records != nil:
 		r.PayloadBytes += uint64(fresh * int(b.Shape.Size))
-	default:
-		r.PayloadBytes += uint64(fresh * len(b.Packet.Payload))
+	case b.Segments != nil:
+		for i := b.Frames - fresh; i < b.Frames; i++ {
+			r.PayloadBytes += uint64(b.Segments[i].Size)
+		}
 	}
 	return fresh
 }

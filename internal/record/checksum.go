@@ -62,20 +62,23 @@ func (f *Format) newChecksum(field Field) checksum {
 		}
 	}
 	c.linear = len(f.checksums) < mostChecksums
-	c.groups, c.steady = newGroups(varying, field.Offset), newGroups(steady, field.Offset)
+	c.groups, c.steady = newGroups(varying, &field), newGroups(steady, &field)
+	if c.groups == nil {
+		c.groups = make([]byteGroup, 1) // it adds only what all share
+	}
 	return c
 }
 
-// newGroups returns the groups of some bytes of a message with a length.
-func newGroups(offsets []int, length int) (groups []byteGroup) {
+// newGroups returns the groups of some bytes before a checksum. Their shares are in its byte order.
+func newGroups(offsets []int, checksum *Field) (groups []byteGroup) {
 	for some := range slices.Chunk(offsets, 4) {
 		g := byteGroup{shares: *crc.NewTable32(func(values uint32) (share uint32) {
 			for i, at := range some {
 				if value := byte(values >> (8 * i)); value != 0 {
-					share ^= crc.Skip(crc.Short(0, []byte{value}), length-at-1)
+					share ^= crc.Skip(crc.Short(0, []byte{value}), checksum.Offset-at-1)
 				}
 			}
-			return share
+			return uint32(checksum.order(uint64(share)))
 		})}
 		copy(g.at[:], some)
 		groups = append(groups, g)
@@ -92,26 +95,27 @@ func (e *Encoder) sumTemplate() {
 	}
 }
 
-// Seal writes the checksums of n records. filled says that a program has changed them since Encode.
+// Seal writes the checksums of n records, once after Encode. filled says that a program has changed them since.
 func (e *Encoder) Seal(to []byte, stride, n int, filled bool) {
 	for i := range e.format.checksums {
 		c := &e.format.checksums[i]
 		for first := 0; first < n; first += atOnce {
-			sums := e.values[:min(atOnce, n-first)]
-			records := to[first*stride:]
-			if filled || !c.linear || !c.add(sums, records, stride, e.shared[i]) {
-				for i := range sums {
-					sums[i] = uint64(sum(records[i*stride:][:c.Offset]))
-				}
+			records, count := to[first*stride:], min(atOnce, n-first)
+			if !filled && c.linear && c.add(records, stride, count, e.shared[i]) {
+				continue
 			}
-			c.putAll(records[c.Offset:], stride, sums)
+			for i := range count {
+				record := records[i*stride:]
+				c.Put(record[c.Offset:], uint64(sum(record[:c.Offset])))
+			}
 		}
 	}
 }
 
 // add works the sums out from that of the template, unless a steady byte changes among the records.
-func (c *checksum) add(sums []uint64, records []byte, stride int, shared uint32) bool {
-	last := records[(len(sums)-1)*stride:]
+func (c *checksum) add(records []byte, stride, n int, shared uint32) bool {
+	shared = uint32(c.order(uint64(shared)))
+	last := records[(n-1)*stride:]
 	for i := range c.steady {
 		share := c.steady[i].of(records)
 		if share != c.steady[i].of(last) {
@@ -119,11 +123,9 @@ func (c *checksum) add(sums []uint64, records []byte, stride int, shared uint32)
 		}
 		shared ^= share
 	}
-	for i := range sums {
-		sums[i] = uint64(shared)
-	}
 	for i := range c.groups {
-		addShares(sums, records, stride, c.Offset, &c.groups[i])
+		addShares(records, stride, n, c.Offset, &c.groups[i], shared)
+		shared = 0
 	}
 	return true
 }

@@ -26,20 +26,27 @@ func (t Type) order(value uint64) uint64 {
 
 // copyAll makes n copies of a template.
 func copyAll(to []byte, stride, n int, template []byte) {
-	const piece, longest = 32, 128
-	length := len(template)
-	if length < piece || length > longest {
+	switch length := len(template); {
+	case length < 16 || length > 256:
 		for i := range n {
 			copy(to[i*stride:], template)
 		}
-		return
+	case length < 64:
+		copyPieces[[16]byte](to, stride, n, template)
+	default:
+		copyPieces[[64]byte](to, stride, n, template)
 	}
-	p := start(to, stride, n, length)
-	for offset := 0; offset < length; offset += piece { // a fixed length takes no call
-		offset := min(offset, length-piece)
-		part := [piece]byte(template[offset:])
+}
+
+// copyPieces is copyAll in pieces of a fixed length, which take no call.
+func copyPieces[Piece [16]byte | [64]byte](to []byte, stride, n int, template []byte) {
+	var piece Piece
+	p := start(to, stride, n, len(template))
+	for offset := 0; offset < len(template); offset += len(piece) {
+		offset := min(offset, len(template)-len(piece))
+		piece = Piece(template[offset:])
 		for end := offset + n*stride; offset < end; offset += stride {
-			*at[[piece]byte](p, offset) = part
+			*at[Piece](p, offset) = piece
 		}
 	}
 }
@@ -75,20 +82,27 @@ func (t Type) putAll(to []byte, stride int, values []uint64) {
 // allWithin reports whether each number i is one of span from low+i*step on, cut to the type's width.
 func (t Type) allWithin(from []byte, stride, n int, low, step, span uint64) bool {
 	p := start(from, stride, n, t.Len)
-	mask := t.Max()
-	for i := range n {
-		var value uint64
-		switch t.Len {
-		case 1:
-			value = uint64(*at[byte](p, i*stride))
-		case 2:
-			value = uint64(le.Uint16(at[[2]byte](p, i*stride)[:]))
-		case 4:
-			value = uint64(le.Uint32(at[[4]byte](p, i*stride)[:]))
-		default:
-			value = le.Uint64(at[[8]byte](p, i*stride)[:])
+	switch t.Len {
+	case 1:
+		return within[uint8](p, stride, n, false, low, step, span)
+	case 2:
+		return within[uint16](p, stride, n, t.BigEndian, low, step, span)
+	case 4:
+		return within[uint32](p, stride, n, t.BigEndian, low, step, span)
+	}
+	return within[uint64](p, stride, n, t.BigEndian, low, step, span)
+}
+
+// within is allWithin for one width, on a little-endian host.
+func within[T uint8 | uint16 | uint32 | uint64](
+	p unsafe.Pointer, stride, n int, bigEndian bool, low, step, span uint64,
+) bool {
+	for offset := 0; offset < n*stride; offset += stride {
+		value := *at[T](p, offset)
+		if bigEndian {
+			value = T(bits.ReverseBytes64(uint64(value)) >> (64 - 8*unsafe.Sizeof(value)))
 		}
-		if (t.order(value)-low)&mask >= span {
+		if uint64(value-T(low)) >= span {
 			return false
 		}
 		low += step
@@ -116,15 +130,14 @@ func putCount(to []byte, stride, n int, value uint64) {
 	}
 }
 
-// addShares gives each sum the shares of four bytes of its record, which lie before end.
-func addShares(sums []uint64, records []byte, stride, end int, g *byteGroup) {
-	p := start(records, stride, len(sums), end)
+// addShares adds to the checksum at an offset of each record a constant, and the shares of four bytes before it.
+func addShares(records []byte, stride, n, offset int, g *byteGroup, constant uint32) {
+	p := start(records, stride, n, offset+4)
 	a, b, c, d := unsafe.Add(p, g.at[0]), unsafe.Add(p, g.at[1]), unsafe.Add(p, g.at[2]), unsafe.Add(p, g.at[3])
-	shares := &g.shares
-	offset := 0
-	for i := range sums {
-		sums[i] ^= uint64(shares[0][*at[byte](a, offset)] ^ shares[1][*at[byte](b, offset)] ^
-			shares[2][*at[byte](c, offset)] ^ shares[3][*at[byte](d, offset)])
-		offset += stride
+	sums, shares := unsafe.Add(p, offset), &g.shares
+	for i := (n - 1) * stride; i >= 0; i -= stride {
+		sum := at[[4]byte](sums, i)[:]
+		le.PutUint32(sum, le.Uint32(sum)^constant^shares[0][*at[byte](a, i)]^shares[1][*at[byte](b, i)]^
+			shares[2][*at[byte](c, i)]^shares[3][*at[byte](d, i)])
 	}
 }

@@ -22,8 +22,9 @@ func (f *generator) startDraining() {
 		f.backlog.skipRest()
 	}
 	f.busy = slices.Clone(f.feed.qps)
+	f.replay.flushed = !f.run.load.Unflushed && !f.run.keepsBack.Load()
 	for _, qp := range f.busy {
-		if !f.run.load.Unflushed && !f.run.keepsBack.Load() {
+		if f.replay.flushed {
 			qp.write(0, dta.Writer.Flush)
 		}
 	}
@@ -98,6 +99,7 @@ func (f *generator) end(now clock.Time) {
 		f.leave(qp)
 	}
 	f.feed.running = false
+	f.replay.end()
 	f.steps.finish(f.feed.pacedUntil, now, f.feed)
 	if f.run.keepsBack.Load() {
 		f.steps.handOver()

@@ -34,6 +34,7 @@ type generator struct {
 
 	source  workload.Source
 	backlog *backlog // the source, if the sources are isolated
+	replay  replay
 	pacer   *workload.Pacer
 	steps   *stepWatch
 	batch   workload.Batch
@@ -80,6 +81,9 @@ func (r *Run) newGenerator(st *Stream, feed *feed, pacer *workload.Pacer, start 
 	share := workload.NewShare(layout.Primitive, keyspace, st.request.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
 	f.source = r.load.Workload.Open(&layout, share)
+	if r.generated != nil && st.replays() {
+		f.replay.source = r.generated.Open(&layout, share)
+	}
 	if st.request.IsolatesSources() {
 		f.backlog = f.newBacklog()
 		f.source = f.backlog
@@ -96,6 +100,7 @@ func (f *generator) begin(now clock.Time) {
 		onLatency = f.noteLatency
 	}
 	f.steps.begin(now, f.feed)
+	f.replay.begin(f.feed.qps)
 	for _, qp := range f.feed.qps {
 		qp.Conn.Requester.OnLatency = onLatency
 		qp.Conn.Requester.Space(f.run.spacing)

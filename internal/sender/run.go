@@ -49,7 +49,8 @@ type Load struct {
 type Run struct {
 	stream     *Stream
 	load       Load
-	spacing    float64 // frames a second within a message, or 0
+	generated  *workload.Generated // the load's workload, if it is one
+	spacing    float64             // frames a second within a message, or 0
 	generators []*generator
 	start      clock.Time
 	keepsBack  atomic.Bool
@@ -86,11 +87,12 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 		return nil, usage.Errorf("an earlier load ended in the middle of a message, so the connection takes no more")
 	}
 	members := st.members(load.Mix)
+	generated, _ := load.Workload.(*workload.Generated)
 	if len(members) > 1 && !load.Ordered {
 		load.Workload = workload.LimitSkew(load.Workload)
 	}
 	st.endless = load.Endless
-	run := &Run{stream: st, load: load, spacing: st.spacing(&schedule)}
+	run := &Run{stream: st, load: load, generated: generated, spacing: st.spacing(&schedule)}
 	if err := st.announce(uint64(st.Layout().Size)); err != nil {
 		return nil, err
 	}
@@ -166,6 +168,9 @@ func (r *Run) Wait() error {
 	defer r.interrupt()
 	for _, job := range r.jobs {
 		job.Wait()
+	}
+	for _, f := range r.generators {
+		f.replay.play(f.stream)
 	}
 	var unconfirmed uint64
 	for _, f := range r.generators {

@@ -19,6 +19,7 @@ type writeQueue struct {
 	posting writes // the worker's
 	next    int    // of its runs
 	at      int    // in its records
+	posted  uint64 // the offset in the ring behind the last payload
 	stopped bool
 
 	_      [64]byte    // the worker reads this at every poll
@@ -29,7 +30,7 @@ type writeQueue struct {
 	mutex   sync.Mutex
 	filling writes
 	failure error
-	_       [64]byte
+	ring    payloadRing
 }
 
 // writes is some WRITEs, in order.
@@ -46,6 +47,7 @@ type writeRun struct {
 	records int
 	addr    uint64 // of the other
 	data    []byte
+	end     uint64 // the offset in the ring behind data
 }
 
 // Each half of a writeQueue takes WRITEs until it has reached one of these.
@@ -57,14 +59,23 @@ func smallWrites(size int) stamp.Shape {
 	return stamp.Shape{Opcode: roce.WriteOnly, Size: uint16(size)}
 }
 
-func (w *writes) add(addr uint64, data []byte) {
-	size := len(data)
-	w.count++
-	w.bytes += size
-	if size == 0 || size > stamp.MaxInline {
-		w.runs = append(w.runs, writeRun{size: size, addr: addr, data: append([]byte{}, data...)})
-		return
+// add reports whether the ring had room, if the WRITE needs any.
+func (w *writes) add(addr uint64, data []byte, ring *payloadRing) bool {
+	if size := len(data); size > 0 && size <= stamp.MaxInline {
+		w.addSmall(addr, data)
+	} else if payload := ring.take(size); payload != nil {
+		copy(payload, data)
+		w.runs = append(w.runs, writeRun{size: size, addr: addr, data: payload, end: ring.taken})
+	} else {
+		return false
 	}
+	w.count++
+	w.bytes += len(data)
+	return true
+}
+
+func (w *writes) addSmall(addr uint64, data []byte) {
+	size := len(data)
 	if len(w.runs) == 0 || w.runs[len(w.runs)-1].size != size {
 		w.runs = append(w.runs, writeRun{size: size})
 	}
@@ -97,7 +108,9 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 		if waiting > 0 || err != nil {
 			return err
 		}
-		if err := qp.AwaitUsable(ctx, func(clock.Time) bool { return !q.filled.Load() }); err != nil {
+		taken := q.ring.taken
+		hasRoom := func(clock.Time) bool { return !q.filled.Load() && q.ring.halfFree(taken) }
+		if err := qp.AwaitUsable(ctx, hasRoom); err != nil {
 			return err
 		}
 	}
@@ -107,10 +120,9 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 func (q *writeQueue) add(addr uint64, data []byte) (waiting int, err error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	if q.failure != nil || q.filling.full() {
+	if q.failure != nil || q.filling.full() || !q.filling.add(addr, data, &q.ring) {
 		return 0, q.failure
 	}
-	q.filling.add(addr, data)
 	if q.filling.count == 1 {
 		q.filled.Store(true)
 	}
@@ -143,6 +155,7 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 			q.postRun(qp.Conn.Requester)
 		}
 	}
+	q.ring.follow(q.posted, qp.Conn.Requester)
 	return clock.Never, false
 }
 
@@ -162,6 +175,7 @@ func (q *writeQueue) postRun(to *rc.Requester) {
 	run := &q.posting.runs[q.next]
 	if run.records == 0 {
 		to.Post(&rc.Message{Addr: run.addr, Length: run.size, Data: run.data})
+		q.posted = run.end
 		q.next++
 		return
 	}

@@ -1,7 +1,7 @@
 package simd
 
-// short reports whether four vectors of 32 bytes, which may overlap, cover n bytes.
-func short(n int) bool { return vectors && n >= 32 && n <= 4*32 }
+// short reports whether n bytes fill a vector, and are too few for a call of the runtime to pay.
+func short(n int) bool { return vectors && n >= 32 && n <= 512 }
 
 func matchShort(frames [][]byte, length int, patterns []byte, stride, n int) (matched int, ok bool) {
 	if !short(n) {

@@ -8,7 +8,7 @@ import (
 func TestVectorsMatchAndGatherFramesOfEveryLength(t *testing.T) {
 	for _, level := range Levels {
 		Use(level)
-		for length := 1; length < 140; length++ {
+		for length := 1; length < 600; length++ {
 			frames := make([][]byte, 3)
 			for i := range frames {
 				for at := range length {

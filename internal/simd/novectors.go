@@ -2,8 +2,10 @@
 
 package simd
 
-// Fill has no vectors to work with here.
-func Fill([]byte, uint64) (done int) { return 0 }
+func fillLong(*byte, int, int, *byte, int, int) bool { return false }
+
+// Fold has no vectors to work with here.
+func (*Folding) Fold(_, _ []byte, _ uint32) (done int, low, high uint64) { return 0, 0, 0 }
 
 // Count has no vectors to work with here.
 func Count([]uint32, uint32) (done int) { return 0 }

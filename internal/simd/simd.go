@@ -21,6 +21,8 @@ const (
 	AVX2 Level = "avx2"
 	// VPCLMUL adds 256-bit carry-less multiplication.
 	VPCLMUL Level = "vpclmul"
+	// AVX512 adds 512-bit vectors, and their carry-less multiplication.
+	AVX512 Level = "avx512"
 	// CRC32 is arm64 with its CRC instructions.
 	CRC32 Level = "crc32"
 )
@@ -28,15 +30,16 @@ const (
 // Levels lists those that this CPU has, the fastest last.
 var Levels = append([]Level{Portable}, detect()...)
 
-// level is the one in use. vectors says that it has AVX2, and wide that it also multiplies 256 bits at a time.
-var level, vectors, wide = flags(Levels[len(Levels)-1])
+// level is the one in use. vectors says that it has AVX2, and it multiplies 1<<doublings lanes of 128 bits at a time.
+var level, vectors, doublings = flags(Levels[len(Levels)-1])
 
-func flags(l Level) (_ Level, vectors, wide bool) {
-	return l, l == AVX2 || l == VPCLMUL, l == VPCLMUL
+func flags(l Level) (_ Level, vectors bool, doublings int) {
+	doublings = slices.Index([]Level{AVX2, VPCLMUL, AVX512}, l)
+	return l, doublings >= 0, doublings
 }
 
 // Use chooses one of Levels. No routine of this package may be running meanwhile.
-func Use(l Level) { level, vectors, wide = flags(l) }
+func Use(l Level) { level, vectors, doublings = flags(l) }
 
 // Choose is Use for a name that a user gave.
 func Choose(name string) error {
@@ -102,17 +105,23 @@ func Tabulate(tables [][8]uint32, f func(uint32) uint32) {
 	}
 }
 
-// Keyed describes a store with slots of 8 bytes.
+// Keyed describes a store whose slots a hash picks, and the records for it.
 type Keyed struct {
 	Hashes     *Hashes
 	Base       uint64
 	Redundancy int
+	RecordLen  int
+	SlotBits   uint64 // a slot has 1<<SlotBits bytes
 	Mask       uint32
 	// Copy n is at the hash of copy 0 XOR Salts[n], or with Mixed at the mix of the
 	// key plus Salts[n].
 	Salts [8]uint32
 	Mixed bool
 }
+
+// Folding holds, for each distance of up to 16 blocks of 16 bytes, what the two words of a block are
+// multiplied by to have the same effect on a CRC from so much further on.
+type Folding struct{ By [17][2]uint64 }
 
 // PathTables holds, by key byte, all that Postcarding derives from a key. An
 // entry is laid out like the body of a record: the five masks in big-endian

@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -15,15 +16,22 @@ func detect() []Level {
 	if extendedFeatures()&vpclmulqdq == 0 {
 		return []Level{AVX2}
 	}
-	return []Level{AVX2, VPCLMUL}
+	if !cpu.X86.HasAVX512 {
+		return []Level{AVX2, VPCLMUL}
+	}
+	return []Level{AVX2, VPCLMUL, AVX512}
 }
 
 type stamper func(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 
-// stampers[b-1][f-1] is the routine for records of b 16-byte blocks that stamps f frames at a time, one in each
+// stampers[b-1][d] is the routine for records of b 16-byte blocks that stamps 1<<d frames at a time, one in each
 // 128-bit lane of a vector.
-var stampers = [...][2]stamper{
-	{stamp1x1, stamp1x2}, {stamp2x1, stamp2x2}, {stamp3x1, stamp3x2}, {stamp4x1, stamp4x2}, {stamp5x1, stamp5x2},
+var stampers = [...][3]stamper{
+	{stamp1x1, stamp1x2, stamp1x4},
+	{stamp2x1, stamp2x2, stamp2x4},
+	{stamp3x1, stamp3x2, stamp3x4},
+	{stamp4x1, stamp4x2, stamp4x4},
+	{stamp5x1, stamp5x2, stamp5x4},
 }
 
 // Stamp writes n frames whose PSNs differ in the low byte only. If it cannot, it writes nothing and returns false.
@@ -35,22 +43,20 @@ func (f *Frame) Stamp(dst []byte, stride int, records []byte, n int, psn, icrc u
 	f.stride = stride
 	byLanes := &stampers[f.RecordLen/16-1]
 	shares := f.Products.PSN[uint8(psn):]
-	done := 0
-	if wide && n > 1 {
-		done = n &^ 1
-		byLanes[1](f, &dst[0], &records[0], &shares[0], done, psn, icrc)
-	}
-	if done < n {
-		byLanes[0](f, &dst[done*stride], &records[done*f.RecordLen], &shares[done], n-done, psn+uint32(done), icrc)
+	for done, d := 0, doublings; done < n; d-- {
+		if some := (n - done) >> d << d; some > 0 {
+			byLanes[d](f, &dst[done*stride], &records[done*f.RecordLen], &shares[done], some, psn+uint32(done), icrc)
+			done += some
+		}
 	}
 	return true
 }
 
-// KeyWrites writes the records of the first keys, each with 4 bytes of data.
+// KeyWrites writes the address, the checksum and the next 4 bytes of data in the records of the first keys.
 func (k *Keyed) KeyWrites(records []byte, keys []uint32, data []byte) (done int) {
 	done = eights(len(keys))
 	if done > 0 {
-		keyWrites(k, &records[:16*k.Redundancy*done][0], &keys[0], &data[:4*done][0], done)
+		keyWrites(k, &records[:k.RecordLen*k.Redundancy*done][0], &keys[0], &data[:4*done][0], done)
 	}
 	return done
 }
@@ -59,7 +65,7 @@ func (k *Keyed) KeyWrites(records []byte, keys []uint32, data []byte) (done int)
 func (k *Keyed) Increments(records []byte, keys []uint32, data []byte) (done int) {
 	done = eights(len(keys))
 	if done > 0 {
-		increments(k, &records[:16*k.Redundancy*done][0], &keys[0], &data[:8*done][0], done)
+		increments(k, &records[:k.RecordLen*k.Redundancy*done][0], &keys[0], &data[:8*done][0], done)
 	}
 	return done
 }
@@ -72,14 +78,38 @@ func eights(n int) int {
 	return n &^ 7
 }
 
-// Fill repeats word, little-endian, over the first bytes of b: a multiple of 8.
-func Fill(b []byte, word uint64) (done int) {
-	done = eights(len(b))
-	if done < 32 {
-		return 0
+func fillLong(to *byte, stride, size int, words *byte, step, n int) bool {
+	if !vectors || size < 32 {
+		return false
 	}
-	fill(&b[0], done, word)
-	return done
+	fill(to, stride, size, words, step, n)
+	return true
+}
+
+// Fold reduces the first bytes of from, and the state of a CRC before them, to two words that leave an
+// empty register in the state after them. Unless to is nil, it copies those bytes there.
+func (f *Folding) Fold(to, from []byte, state uint32) (done int, low, high uint64) {
+	const least = 64 // four vectors of one lane
+	if !vectors || len(from) < least {
+		return 0, 0, 0
+	}
+	done = len(from) &^ 15
+	// Calls through a table would move the slices to the heap.
+	switch d := min(doublings, bits.Len(uint(done/least))-1); {
+	case to == nil && d == 0:
+		low, high = fold1(f, nil, &from[0], done, state)
+	case to == nil && d == 1:
+		low, high = fold2(f, nil, &from[0], done, state)
+	case to == nil:
+		low, high = fold4(f, nil, &from[0], done, state)
+	case d == 0:
+		low, high = copyFold1(f, &to[:done][0], &from[0], done, state)
+	case d == 1:
+		low, high = copyFold2(f, &to[:done][0], &from[0], done, state)
+	default:
+		low, high = copyFold4(f, &to[:done][0], &from[0], done, state)
+	}
+	return done, low, high
 }
 
 // Count writes consecutive numbers to the first values.
@@ -112,7 +142,25 @@ func keyWrites(job *Keyed, records *byte, keys *uint32, data *byte, n int)
 func increments(job *Keyed, records *byte, keys *uint32, data *byte, n int)
 
 //go:noescape
-func fill(b *byte, n int, word uint64)
+func fill(to *byte, stride, size int, words *byte, step, n int)
+
+//go:noescape
+func fold1(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
+
+//go:noescape
+func fold2(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
+
+//go:noescape
+func fold4(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
+
+//go:noescape
+func copyFold1(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
+
+//go:noescape
+func copyFold2(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
+
+//go:noescape
+func copyFold4(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
 
 //go:noescape
 func count(b *byte, n int, first, step uint32)
@@ -122,11 +170,16 @@ func countBigEndian(b *byte, n int, first, step uint32)
 
 func stamp1x1(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp1x2(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
+func stamp1x4(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp2x1(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp2x2(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
+func stamp2x4(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp3x1(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp3x2(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
+func stamp3x4(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp4x1(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp4x2(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
+func stamp4x4(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp5x1(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
 func stamp5x2(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)
+func stamp5x4(job *Frame, frame, record *byte, psnShares *uint32, frames int, psn, icrc uint32)

@@ -31,7 +31,7 @@ func (k *Keyed) Increments(records []byte, keys []uint32, data []byte) (done int
 }
 
 func (k *Keyed) write(records []byte, keys []uint32, data []byte, width int) (done int) {
-	if level != CRC32 || len(keys) == 0 {
+	if level != CRC32 || len(keys) == 0 || k.SlotBits != 3 {
 		return 0
 	}
 	keyed(k, &records[:16*k.Redundancy*len(keys)][0], &keys[0], &data[:width*len(keys)][0], len(keys), width)

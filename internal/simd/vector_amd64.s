@@ -22,31 +22,31 @@ DATA ramp<>+24(SB)/8, $0x0000000700000006
 GLOBL ramp<>(SB), RODATA|NOPTR, $32
 
 // func stamp1x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
-// Requires: AVX, AVX2, PCLMULQDQ
+// Requires: AVX, PCLMULQDQ
 TEXT ·stamp1x1(SB), NOSPLIT, $0-48
-	MOVQ           job+0(FP), AX
-	MOVQ           frame+8(FP), CX
-	MOVQ           record+16(FP), DX
-	MOVQ           psnShares+24(FP), BX
-	MOVQ           frames+32(FP), SI
-	MOVL           psn+40(FP), DI
-	MOVL           icrc+44(FP), R8
-	BSWAPL         DI
-	MOVQ           Frame_stride+0(AX), R9
-	MOVQ           Frame_PSNAt+0(AX), R10
-	MOVQ           Frame_BodyAt+0(AX), R11
-	MOVQ           Frame_ICRCAt+0(AX), R12
-	MOVQ           Frame_Products+0(AX), R13
-	VMOVDQU        Frame_Header+0(AX), Y0
-	VMOVDQU        Frame_Header+32(AX), Y1
-	VMOVDQU        Frame_Header+64(AX), Y2
-	VBROADCASTI128 barrett<>+0(SB), Y3
-	VBROADCASTI128 Products_Masks+0(R13), Y4
-	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+	MOVQ    job+0(FP), AX
+	MOVQ    frame+8(FP), CX
+	MOVQ    record+16(FP), DX
+	MOVQ    psnShares+24(FP), BX
+	MOVQ    frames+32(FP), SI
+	MOVL    psn+40(FP), DI
+	MOVL    icrc+44(FP), R8
+	BSWAPL  DI
+	MOVQ    Frame_stride+0(AX), R9
+	MOVQ    Frame_PSNAt+0(AX), R10
+	MOVQ    Frame_BodyAt+0(AX), R11
+	MOVQ    Frame_ICRCAt+0(AX), R12
+	MOVQ    Frame_Products+0(AX), R13
+	VMOVDQU Frame_Header+0(AX), Y0
+	VMOVDQU Frame_Header+32(AX), Y1
+	VMOVDQU Frame_Header+64(AX), Y2
+	VMOVDQU barrett<>+0(SB), X3
+	VMOVDQU Products_Masks+0(R13), X4
+	VMOVDQU Products_Multipliers+0(R13), X5
 
 next:
-	VMOVDQU    (DX), X6
-	VPAND      X4, X6, X7
+	VMOVDQU    (DX), X7
+	VPAND      X4, X7, X7
 	VPCLMULQDQ $0x00, X5, X7, X6
 	VPCLMULQDQ $0x11, X5, X7, X8
 	VPXOR      X6, X8, X6
@@ -97,8 +97,8 @@ TEXT ·stamp1x2(SB), NOSPLIT, $0-48
 	VBROADCASTI128 Products_Multipliers+0(R13), Y5
 
 next:
-	VMOVDQU      (DX), Y6
-	VPAND        Y4, Y6, Y7
+	VMOVDQU      (DX), Y7
+	VPAND        Y4, Y7, Y7
 	VPCLMULQDQ   $0x00, Y5, Y7, Y6
 	VPCLMULQDQ   $0x11, Y5, Y7, Y8
 	VPXOR        Y6, Y8, Y6
@@ -140,63 +140,160 @@ next:
 	VZEROUPPER
 	RET
 
-// func stamp2x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
-// Requires: AVX, AVX2, PCLMULQDQ
-TEXT ·stamp2x1(SB), NOSPLIT, $0-48
-	MOVQ           job+0(FP), AX
-	MOVQ           frame+8(FP), CX
-	MOVQ           record+16(FP), DX
-	MOVQ           psnShares+24(FP), BX
-	MOVQ           frames+32(FP), SI
-	MOVL           psn+40(FP), DI
-	MOVL           icrc+44(FP), R8
-	BSWAPL         DI
-	MOVQ           Frame_stride+0(AX), R9
-	MOVQ           Frame_PSNAt+0(AX), R10
-	MOVQ           Frame_BodyAt+0(AX), R11
-	MOVQ           Frame_ICRCAt+0(AX), R12
-	MOVQ           Frame_Products+0(AX), R13
-	VMOVDQU        Frame_Header+0(AX), Y0
-	VMOVDQU        Frame_Header+32(AX), Y1
-	VMOVDQU        Frame_Header+64(AX), Y2
-	VBROADCASTI128 barrett<>+0(SB), Y3
-	VBROADCASTI128 Products_Masks+16(R13), Y4
-	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+// func stamp1x4(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·stamp1x4(SB), NOSPLIT, $0-48
+	MOVQ            job+0(FP), AX
+	MOVQ            frame+8(FP), CX
+	MOVQ            record+16(FP), DX
+	MOVQ            psnShares+24(FP), BX
+	MOVQ            frames+32(FP), SI
+	MOVL            psn+40(FP), DI
+	MOVL            icrc+44(FP), R8
+	BSWAPL          DI
+	MOVQ            Frame_stride+0(AX), R9
+	MOVQ            Frame_PSNAt+0(AX), R10
+	MOVQ            Frame_BodyAt+0(AX), R11
+	MOVQ            Frame_ICRCAt+0(AX), R12
+	MOVQ            Frame_Products+0(AX), R13
+	VMOVDQU         Frame_Header+0(AX), Y0
+	VMOVDQU         Frame_Header+32(AX), Y1
+	VMOVDQU         Frame_Header+64(AX), Y2
+	VBROADCASTI32X4 barrett<>+0(SB), Z3
+	VBROADCASTI32X4 Products_Masks+0(R13), Z4
+	VBROADCASTI32X4 Products_Multipliers+0(R13), Z5
 
 next:
-	VMOVDQU        (DX), X6
-	VPCLMULQDQ     $0x00, X5, X6, X7
-	VPCLMULQDQ     $0x11, X5, X6, X6
-	VPXOR          X7, X6, X6
-	VMOVDQU        16(DX), X7
-	VBROADCASTI128 Products_Multipliers+16(R13), Y9
-	VPAND          X4, X7, X7
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X9
-	VPXOR          X8, X9, X8
-	VPXOR          X8, X6, X6
-	VPCLMULQDQ     $0x00, X3, X6, X8
-	VPCLMULQDQ     $0x10, X3, X8, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        Y0, (CX)
-	VMOVDQU        Y1, 32(CX)
-	VMOVDQU        Y2, 64(CX)
-	MOVL           DI, (CX)(R10*1)
-	MOVQ           (DX), AX
-	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        X7, 8(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
-	XORL           (BX), AX
-	XORL           R8, AX
-	MOVL           AX, (CX)(R12*1)
-	ADDL           $0x01000000, DI
-	ADDQ           R9, CX
-	ADDQ           $0x00000020, DX
-	ADDQ           $0x04, BX
-	SUBQ           $0x01, SI
-	JNZ            next
+	VMOVDQU64     (DX), Z7
+	VPANDQ        Z4, Z7, Z7
+	VPCLMULQDQ    $0x00, Z5, Z7, Z6
+	VPCLMULQDQ    $0x11, Z5, Z7, Z8
+	VPXORQ        Z6, Z8, Z6
+	VPCLMULQDQ    $0x00, Z3, Z6, Z8
+	VPCLMULQDQ    $0x10, Z3, Z8, Z8
+	VPXORQ        Z8, Z6, Z6
+	VMOVDQU       Y0, (CX)
+	VMOVDQU       Y1, 32(CX)
+	VMOVDQU       Y2, 64(CX)
+	MOVL          DI, (CX)(R10*1)
+	MOVQ          (DX), AX
+	MOVQ          AX, 4(CX)(R10*1)
+	VMOVHPS       X7, (CX)(R11*1)
+	VPEXTRD       $0x02, X6, AX
+	XORL          (BX), AX
+	XORL          R8, AX
+	MOVL          AX, (CX)(R12*1)
+	ADDL          $0x01000000, DI
+	ADDQ          R9, CX
+	VEXTRACTI32X4 $0x01, Z6, X8
+	VEXTRACTI32X4 $0x01, Z7, X9
+	VMOVDQU       Y0, (CX)
+	VMOVDQU       Y1, 32(CX)
+	VMOVDQU       Y2, 64(CX)
+	MOVL          DI, (CX)(R10*1)
+	MOVQ          16(DX), AX
+	MOVQ          AX, 4(CX)(R10*1)
+	VMOVHPS       X9, (CX)(R11*1)
+	VPEXTRD       $0x02, X8, AX
+	XORL          4(BX), AX
+	XORL          R8, AX
+	MOVL          AX, (CX)(R12*1)
+	ADDL          $0x01000000, DI
+	ADDQ          R9, CX
+	VEXTRACTI32X4 $0x02, Z6, X8
+	VEXTRACTI32X4 $0x02, Z7, X9
+	VMOVDQU       Y0, (CX)
+	VMOVDQU       Y1, 32(CX)
+	VMOVDQU       Y2, 64(CX)
+	MOVL          DI, (CX)(R10*1)
+	MOVQ          32(DX), AX
+	MOVQ          AX, 4(CX)(R10*1)
+	VMOVHPS       X9, (CX)(R11*1)
+	VPEXTRD       $0x02, X8, AX
+	XORL          8(BX), AX
+	XORL          R8, AX
+	MOVL          AX, (CX)(R12*1)
+	ADDL          $0x01000000, DI
+	ADDQ          R9, CX
+	VEXTRACTI32X4 $0x03, Z6, X6
+	VEXTRACTI32X4 $0x03, Z7, X7
+	VMOVDQU       Y0, (CX)
+	VMOVDQU       Y1, 32(CX)
+	VMOVDQU       Y2, 64(CX)
+	MOVL          DI, (CX)(R10*1)
+	MOVQ          48(DX), AX
+	MOVQ          AX, 4(CX)(R10*1)
+	VMOVHPS       X7, (CX)(R11*1)
+	VPEXTRD       $0x02, X6, AX
+	XORL          12(BX), AX
+	XORL          R8, AX
+	MOVL          AX, (CX)(R12*1)
+	ADDL          $0x01000000, DI
+	ADDQ          R9, CX
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x10, BX
+	SUBQ          $0x04, SI
+	JNZ           next
+	VZEROUPPER
+	RET
+
+// func stamp2x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, PCLMULQDQ
+TEXT ·stamp2x1(SB), NOSPLIT, $0-48
+	MOVQ    job+0(FP), AX
+	MOVQ    frame+8(FP), CX
+	MOVQ    record+16(FP), DX
+	MOVQ    psnShares+24(FP), BX
+	MOVQ    frames+32(FP), SI
+	MOVL    psn+40(FP), DI
+	MOVL    icrc+44(FP), R8
+	BSWAPL  DI
+	MOVQ    Frame_stride+0(AX), R9
+	MOVQ    Frame_PSNAt+0(AX), R10
+	MOVQ    Frame_BodyAt+0(AX), R11
+	MOVQ    Frame_ICRCAt+0(AX), R12
+	MOVQ    Frame_Products+0(AX), R13
+	VMOVDQU Frame_Header+0(AX), Y0
+	VMOVDQU Frame_Header+32(AX), Y1
+	VMOVDQU Frame_Header+64(AX), Y2
+	VMOVDQU barrett<>+0(SB), X3
+	VMOVDQU Products_Masks+16(R13), X4
+	VMOVDQU Products_Multipliers+0(R13), X5
+	VMOVDQU Products_Multipliers+16(R13), X6
+
+next:
+	VMOVDQU    (DX), X7
+	VPCLMULQDQ $0x00, X5, X7, X8
+	VPCLMULQDQ $0x11, X5, X7, X7
+	VPXOR      X8, X7, X7
+	VMOVDQU    16(DX), X8
+	VPAND      X4, X8, X8
+	VPCLMULQDQ $0x00, X6, X8, X9
+	VPCLMULQDQ $0x11, X6, X8, X10
+	VPXOR      X9, X10, X9
+	VPXOR      X9, X7, X7
+	VPCLMULQDQ $0x00, X3, X7, X9
+	VPCLMULQDQ $0x10, X3, X9, X9
+	VPXOR      X9, X7, X7
+	VMOVDQU    Y0, (CX)
+	VMOVDQU    Y1, 32(CX)
+	VMOVDQU    Y2, 64(CX)
+	MOVL       DI, (CX)(R10*1)
+	MOVQ       (DX), AX
+	MOVQ       AX, 4(CX)(R10*1)
+	VMOVDQU    8(DX), X9
+	VMOVDQU    X9, (CX)(R11*1)
+	VMOVDQU    X8, 8(CX)(R11*1)
+	VPEXTRD    $0x02, X7, AX
+	XORL       (BX), AX
+	XORL       R8, AX
+	MOVL       AX, (CX)(R12*1)
+	ADDL       $0x01000000, DI
+	ADDQ       R9, CX
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x04, BX
+	SUBQ       $0x01, SI
+	JNZ        next
 	VZEROUPPER
 	RET
 
@@ -222,51 +319,51 @@ TEXT ·stamp2x2(SB), NOSPLIT, $0-48
 	VBROADCASTI128 barrett<>+0(SB), Y3
 	VBROADCASTI128 Products_Masks+16(R13), Y4
 	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+	VBROADCASTI128 Products_Multipliers+16(R13), Y6
 
 next:
-	VMOVDQU        (DX), X8
-	VINSERTI128    $0x01, 32(DX), Y8, Y8
-	VPCLMULQDQ     $0x00, Y5, Y8, Y6
-	VPCLMULQDQ     $0x11, Y5, Y8, Y7
-	VPXOR          Y6, Y7, Y6
-	VMOVDQU        16(DX), X9
-	VINSERTI128    $0x01, 48(DX), Y9, Y9
-	VBROADCASTI128 Products_Multipliers+16(R13), Y11
-	VPAND          Y4, Y9, Y7
-	VPCLMULQDQ     $0x00, Y11, Y7, Y10
-	VPCLMULQDQ     $0x11, Y11, Y7, Y11
-	VPXOR          Y10, Y11, Y10
-	VPXOR          Y10, Y6, Y6
-	VPCLMULQDQ     $0x00, Y3, Y6, Y10
-	VPCLMULQDQ     $0x10, Y3, Y10, Y10
-	VPXOR          Y10, Y6, Y6
+	VBROADCASTI128 (DX), Y7
+	VINSERTI128    $0x01, 32(DX), Y7, Y7
+	VPCLMULQDQ     $0x00, Y5, Y7, Y8
+	VPCLMULQDQ     $0x11, Y5, Y7, Y7
+	VPXOR          Y8, Y7, Y7
+	VBROADCASTI128 16(DX), Y8
+	VINSERTI128    $0x01, 48(DX), Y8, Y8
+	VPAND          Y4, Y8, Y8
+	VPCLMULQDQ     $0x00, Y6, Y8, Y9
+	VPCLMULQDQ     $0x11, Y6, Y8, Y10
+	VPXOR          Y9, Y10, Y9
+	VPXOR          Y9, Y7, Y7
+	VPCLMULQDQ     $0x00, Y3, Y7, Y9
+	VPCLMULQDQ     $0x10, Y3, Y9, Y9
+	VPXOR          Y9, Y7, Y7
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           (DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        X7, 8(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        8(DX), X9
+	VMOVDQU        X9, (CX)(R11*1)
+	VMOVDQU        X8, 8(CX)(R11*1)
+	VPEXTRD        $0x02, X7, AX
 	XORL           (BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
 	ADDL           $0x01000000, DI
 	ADDQ           R9, CX
-	VEXTRACTI128   $0x01, Y6, X6
 	VEXTRACTI128   $0x01, Y7, X7
+	VEXTRACTI128   $0x01, Y8, X8
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           32(DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        40(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        X7, 8(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        40(DX), X9
+	VMOVDQU        X9, (CX)(R11*1)
+	VMOVDQU        X8, 8(CX)(R11*1)
+	VPEXTRD        $0x02, X7, AX
 	XORL           4(BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
@@ -279,71 +376,186 @@ next:
 	VZEROUPPER
 	RET
 
-// func stamp3x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
-// Requires: AVX, AVX2, PCLMULQDQ
-TEXT ·stamp3x1(SB), NOSPLIT, $0-48
-	MOVQ           job+0(FP), AX
-	MOVQ           frame+8(FP), CX
-	MOVQ           record+16(FP), DX
-	MOVQ           psnShares+24(FP), BX
-	MOVQ           frames+32(FP), SI
-	MOVL           psn+40(FP), DI
-	MOVL           icrc+44(FP), R8
-	BSWAPL         DI
-	MOVQ           Frame_stride+0(AX), R9
-	MOVQ           Frame_PSNAt+0(AX), R10
-	MOVQ           Frame_BodyAt+0(AX), R11
-	MOVQ           Frame_ICRCAt+0(AX), R12
-	MOVQ           Frame_Products+0(AX), R13
-	VMOVDQU        Frame_Header+0(AX), Y0
-	VMOVDQU        Frame_Header+32(AX), Y1
-	VMOVDQU        Frame_Header+64(AX), Y2
-	VBROADCASTI128 barrett<>+0(SB), Y3
-	VBROADCASTI128 Products_Masks+32(R13), Y4
-	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+// func stamp2x4(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·stamp2x4(SB), NOSPLIT, $0-48
+	MOVQ            job+0(FP), AX
+	MOVQ            frame+8(FP), CX
+	MOVQ            record+16(FP), DX
+	MOVQ            psnShares+24(FP), BX
+	MOVQ            frames+32(FP), SI
+	MOVL            psn+40(FP), DI
+	MOVL            icrc+44(FP), R8
+	BSWAPL          DI
+	MOVQ            Frame_stride+0(AX), R9
+	MOVQ            Frame_PSNAt+0(AX), R10
+	MOVQ            Frame_BodyAt+0(AX), R11
+	MOVQ            Frame_ICRCAt+0(AX), R12
+	MOVQ            Frame_Products+0(AX), R13
+	VMOVDQU         Frame_Header+0(AX), Y0
+	VMOVDQU         Frame_Header+32(AX), Y1
+	VMOVDQU         Frame_Header+64(AX), Y2
+	VBROADCASTI32X4 barrett<>+0(SB), Z3
+	VBROADCASTI32X4 Products_Masks+16(R13), Z4
+	VBROADCASTI32X4 Products_Multipliers+0(R13), Z5
+	VBROADCASTI32X4 Products_Multipliers+16(R13), Z6
 
 next:
-	VMOVDQU        (DX), X6
-	VPCLMULQDQ     $0x00, X5, X6, X7
-	VPCLMULQDQ     $0x11, X5, X6, X6
-	VPXOR          X7, X6, X6
-	VMOVDQU        16(DX), X7
-	VBROADCASTI128 Products_Multipliers+16(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        32(DX), X7
-	VBROADCASTI128 Products_Multipliers+32(R13), Y9
-	VPAND          X4, X7, X7
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X9
-	VPXOR          X8, X9, X8
-	VPXOR          X8, X6, X6
-	VPCLMULQDQ     $0x00, X3, X6, X8
-	VPCLMULQDQ     $0x10, X3, X8, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        Y0, (CX)
-	VMOVDQU        Y1, 32(CX)
-	VMOVDQU        Y2, 64(CX)
-	MOVL           DI, (CX)(R10*1)
-	MOVQ           (DX), AX
-	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        X7, 24(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
-	XORL           (BX), AX
-	XORL           R8, AX
-	MOVL           AX, (CX)(R12*1)
-	ADDL           $0x01000000, DI
-	ADDQ           R9, CX
-	ADDQ           $0x00000030, DX
-	ADDQ           $0x04, BX
-	SUBQ           $0x01, SI
-	JNZ            next
+	VBROADCASTI32X4 (DX), Z7
+	VINSERTI32X4    $0x01, 32(DX), Z7, Z7
+	VINSERTI32X4    $0x02, 64(DX), Z7, Z7
+	VINSERTI32X4    $0x03, 96(DX), Z7, Z7
+	VPCLMULQDQ      $0x00, Z5, Z7, Z8
+	VPCLMULQDQ      $0x11, Z5, Z7, Z7
+	VPXORQ          Z8, Z7, Z7
+	VBROADCASTI32X4 16(DX), Z8
+	VINSERTI32X4    $0x01, 48(DX), Z8, Z8
+	VINSERTI32X4    $0x02, 80(DX), Z8, Z8
+	VINSERTI32X4    $0x03, 112(DX), Z8, Z8
+	VPANDQ          Z4, Z8, Z8
+	VPCLMULQDQ      $0x00, Z6, Z8, Z9
+	VPCLMULQDQ      $0x11, Z6, Z8, Z10
+	VPXORQ          Z9, Z10, Z9
+	VPXORQ          Z9, Z7, Z7
+	VPCLMULQDQ      $0x00, Z3, Z7, Z9
+	VPCLMULQDQ      $0x10, Z3, Z9, Z9
+	VPXORQ          Z9, Z7, Z7
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            (DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         8(DX), X9
+	VMOVDQU         X9, (CX)(R11*1)
+	VMOVDQU         X8, 8(CX)(R11*1)
+	VPEXTRD         $0x02, X7, AX
+	XORL            (BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x01, Z7, X9
+	VEXTRACTI32X4   $0x01, Z8, X10
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            32(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         40(DX), X11
+	VMOVDQU         X11, (CX)(R11*1)
+	VMOVDQU         X10, 8(CX)(R11*1)
+	VPEXTRD         $0x02, X9, AX
+	XORL            4(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x02, Z7, X9
+	VEXTRACTI32X4   $0x02, Z8, X10
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            64(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         72(DX), X11
+	VMOVDQU         X11, (CX)(R11*1)
+	VMOVDQU         X10, 8(CX)(R11*1)
+	VPEXTRD         $0x02, X9, AX
+	XORL            8(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x03, Z7, X7
+	VEXTRACTI32X4   $0x03, Z8, X8
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            96(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         104(DX), X9
+	VMOVDQU         X9, (CX)(R11*1)
+	VMOVDQU         X8, 8(CX)(R11*1)
+	VPEXTRD         $0x02, X7, AX
+	XORL            12(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	ADDQ            $0x00000080, DX
+	ADDQ            $0x10, BX
+	SUBQ            $0x04, SI
+	JNZ             next
+	VZEROUPPER
+	RET
+
+// func stamp3x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, PCLMULQDQ
+TEXT ·stamp3x1(SB), NOSPLIT, $0-48
+	MOVQ    job+0(FP), AX
+	MOVQ    frame+8(FP), CX
+	MOVQ    record+16(FP), DX
+	MOVQ    psnShares+24(FP), BX
+	MOVQ    frames+32(FP), SI
+	MOVL    psn+40(FP), DI
+	MOVL    icrc+44(FP), R8
+	BSWAPL  DI
+	MOVQ    Frame_stride+0(AX), R9
+	MOVQ    Frame_PSNAt+0(AX), R10
+	MOVQ    Frame_BodyAt+0(AX), R11
+	MOVQ    Frame_ICRCAt+0(AX), R12
+	MOVQ    Frame_Products+0(AX), R13
+	VMOVDQU Frame_Header+0(AX), Y0
+	VMOVDQU Frame_Header+32(AX), Y1
+	VMOVDQU Frame_Header+64(AX), Y2
+	VMOVDQU barrett<>+0(SB), X3
+	VMOVDQU Products_Masks+32(R13), X4
+	VMOVDQU Products_Multipliers+0(R13), X5
+	VMOVDQU Products_Multipliers+16(R13), X6
+	VMOVDQU Products_Multipliers+32(R13), X7
+
+next:
+	VMOVDQU    (DX), X8
+	VPCLMULQDQ $0x00, X5, X8, X9
+	VPCLMULQDQ $0x11, X5, X8, X8
+	VPXOR      X9, X8, X8
+	VMOVDQU    16(DX), X9
+	VPCLMULQDQ $0x00, X6, X9, X10
+	VPCLMULQDQ $0x11, X6, X9, X9
+	VPXOR      X10, X9, X10
+	VPXOR      X10, X8, X8
+	VMOVDQU    32(DX), X9
+	VPAND      X4, X9, X9
+	VPCLMULQDQ $0x00, X7, X9, X10
+	VPCLMULQDQ $0x11, X7, X9, X11
+	VPXOR      X10, X11, X10
+	VPXOR      X10, X8, X8
+	VPCLMULQDQ $0x00, X3, X8, X10
+	VPCLMULQDQ $0x10, X3, X10, X10
+	VPXOR      X10, X8, X8
+	VMOVDQU    Y0, (CX)
+	VMOVDQU    Y1, 32(CX)
+	VMOVDQU    Y2, 64(CX)
+	MOVL       DI, (CX)(R10*1)
+	MOVQ       (DX), AX
+	MOVQ       AX, 4(CX)(R10*1)
+	VMOVDQU    8(DX), Y10
+	VMOVDQU    Y10, (CX)(R11*1)
+	VMOVDQU    X9, 24(CX)(R11*1)
+	VPEXTRD    $0x02, X8, AX
+	XORL       (BX), AX
+	XORL       R8, AX
+	MOVL       AX, (CX)(R12*1)
+	ADDL       $0x01000000, DI
+	ADDQ       R9, CX
+	ADDQ       $0x00000030, DX
+	ADDQ       $0x04, BX
+	SUBQ       $0x01, SI
+	JNZ        next
 	VZEROUPPER
 	RET
 
@@ -369,62 +581,58 @@ TEXT ·stamp3x2(SB), NOSPLIT, $0-48
 	VBROADCASTI128 barrett<>+0(SB), Y3
 	VBROADCASTI128 Products_Masks+32(R13), Y4
 	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+	VBROADCASTI128 Products_Multipliers+16(R13), Y6
+	VBROADCASTI128 Products_Multipliers+32(R13), Y7
 
 next:
-	VMOVDQU        (DX), X8
+	VBROADCASTI128 (DX), Y8
 	VINSERTI128    $0x01, 48(DX), Y8, Y8
-	VPCLMULQDQ     $0x00, Y5, Y8, Y6
-	VPCLMULQDQ     $0x11, Y5, Y8, Y7
-	VPXOR          Y6, Y7, Y6
-	VMOVDQU        16(DX), X9
+	VPCLMULQDQ     $0x00, Y5, Y8, Y9
+	VPCLMULQDQ     $0x11, Y5, Y8, Y8
+	VPXOR          Y9, Y8, Y8
+	VBROADCASTI128 16(DX), Y9
 	VINSERTI128    $0x01, 64(DX), Y9, Y9
-	VBROADCASTI128 Products_Multipliers+16(R13), Y11
-	VPCLMULQDQ     $0x00, Y11, Y9, Y7
-	VPCLMULQDQ     $0x11, Y11, Y9, Y11
-	VPXOR          Y7, Y11, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        32(DX), X10
-	VINSERTI128    $0x01, 80(DX), Y10, Y10
-	VBROADCASTI128 Products_Multipliers+32(R13), Y12
-	VPAND          Y4, Y10, Y7
-	VPCLMULQDQ     $0x00, Y12, Y7, Y11
-	VPCLMULQDQ     $0x11, Y12, Y7, Y12
-	VPXOR          Y11, Y12, Y11
-	VPXOR          Y11, Y6, Y6
-	VPCLMULQDQ     $0x00, Y3, Y6, Y11
-	VPCLMULQDQ     $0x10, Y3, Y11, Y11
-	VPXOR          Y11, Y6, Y6
+	VPCLMULQDQ     $0x00, Y6, Y9, Y10
+	VPCLMULQDQ     $0x11, Y6, Y9, Y9
+	VPXOR          Y10, Y9, Y10
+	VPXOR          Y10, Y8, Y8
+	VBROADCASTI128 32(DX), Y9
+	VINSERTI128    $0x01, 80(DX), Y9, Y9
+	VPAND          Y4, Y9, Y9
+	VPCLMULQDQ     $0x00, Y7, Y9, Y10
+	VPCLMULQDQ     $0x11, Y7, Y9, Y11
+	VPXOR          Y10, Y11, Y10
+	VPXOR          Y10, Y8, Y8
+	VPCLMULQDQ     $0x00, Y3, Y8, Y10
+	VPCLMULQDQ     $0x10, Y3, Y10, Y10
+	VPXOR          Y10, Y8, Y8
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           (DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        X7, 24(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        8(DX), Y10
+	VMOVDQU        Y10, (CX)(R11*1)
+	VMOVDQU        X9, 24(CX)(R11*1)
+	VPEXTRD        $0x02, X8, AX
 	XORL           (BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
 	ADDL           $0x01000000, DI
 	ADDQ           R9, CX
-	VEXTRACTI128   $0x01, Y6, X6
-	VEXTRACTI128   $0x01, Y7, X7
+	VEXTRACTI128   $0x01, Y8, X8
+	VEXTRACTI128   $0x01, Y9, X9
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           48(DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        56(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        72(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        X7, 24(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        56(DX), Y10
+	VMOVDQU        Y10, (CX)(R11*1)
+	VMOVDQU        X9, 24(CX)(R11*1)
+	VPEXTRD        $0x02, X8, AX
 	XORL           4(BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
@@ -437,79 +645,203 @@ next:
 	VZEROUPPER
 	RET
 
-// func stamp4x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
-// Requires: AVX, AVX2, PCLMULQDQ
-TEXT ·stamp4x1(SB), NOSPLIT, $0-48
-	MOVQ           job+0(FP), AX
-	MOVQ           frame+8(FP), CX
-	MOVQ           record+16(FP), DX
-	MOVQ           psnShares+24(FP), BX
-	MOVQ           frames+32(FP), SI
-	MOVL           psn+40(FP), DI
-	MOVL           icrc+44(FP), R8
-	BSWAPL         DI
-	MOVQ           Frame_stride+0(AX), R9
-	MOVQ           Frame_PSNAt+0(AX), R10
-	MOVQ           Frame_BodyAt+0(AX), R11
-	MOVQ           Frame_ICRCAt+0(AX), R12
-	MOVQ           Frame_Products+0(AX), R13
-	VMOVDQU        Frame_Header+0(AX), Y0
-	VMOVDQU        Frame_Header+32(AX), Y1
-	VMOVDQU        Frame_Header+64(AX), Y2
-	VBROADCASTI128 barrett<>+0(SB), Y3
-	VBROADCASTI128 Products_Masks+48(R13), Y4
-	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+// func stamp3x4(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·stamp3x4(SB), NOSPLIT, $0-48
+	MOVQ            job+0(FP), AX
+	MOVQ            frame+8(FP), CX
+	MOVQ            record+16(FP), DX
+	MOVQ            psnShares+24(FP), BX
+	MOVQ            frames+32(FP), SI
+	MOVL            psn+40(FP), DI
+	MOVL            icrc+44(FP), R8
+	BSWAPL          DI
+	MOVQ            Frame_stride+0(AX), R9
+	MOVQ            Frame_PSNAt+0(AX), R10
+	MOVQ            Frame_BodyAt+0(AX), R11
+	MOVQ            Frame_ICRCAt+0(AX), R12
+	MOVQ            Frame_Products+0(AX), R13
+	VMOVDQU         Frame_Header+0(AX), Y0
+	VMOVDQU         Frame_Header+32(AX), Y1
+	VMOVDQU         Frame_Header+64(AX), Y2
+	VBROADCASTI32X4 barrett<>+0(SB), Z3
+	VBROADCASTI32X4 Products_Masks+32(R13), Z4
+	VBROADCASTI32X4 Products_Multipliers+0(R13), Z5
+	VBROADCASTI32X4 Products_Multipliers+16(R13), Z6
+	VBROADCASTI32X4 Products_Multipliers+32(R13), Z7
 
 next:
-	VMOVDQU        (DX), X6
-	VPCLMULQDQ     $0x00, X5, X6, X7
-	VPCLMULQDQ     $0x11, X5, X6, X6
-	VPXOR          X7, X6, X6
-	VMOVDQU        16(DX), X7
-	VBROADCASTI128 Products_Multipliers+16(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        32(DX), X7
-	VBROADCASTI128 Products_Multipliers+32(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        48(DX), X7
-	VBROADCASTI128 Products_Multipliers+48(R13), Y9
-	VPAND          X4, X7, X7
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X9
-	VPXOR          X8, X9, X8
-	VPXOR          X8, X6, X6
-	VPCLMULQDQ     $0x00, X3, X6, X8
-	VPCLMULQDQ     $0x10, X3, X8, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        Y0, (CX)
-	VMOVDQU        Y1, 32(CX)
-	VMOVDQU        Y2, 64(CX)
-	MOVL           DI, (CX)(R10*1)
-	MOVQ           (DX), AX
-	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        40(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        X7, 40(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
-	XORL           (BX), AX
-	XORL           R8, AX
-	MOVL           AX, (CX)(R12*1)
-	ADDL           $0x01000000, DI
-	ADDQ           R9, CX
-	ADDQ           $0x00000040, DX
-	ADDQ           $0x04, BX
-	SUBQ           $0x01, SI
-	JNZ            next
+	VBROADCASTI32X4 (DX), Z8
+	VINSERTI32X4    $0x01, 48(DX), Z8, Z8
+	VINSERTI32X4    $0x02, 96(DX), Z8, Z8
+	VINSERTI32X4    $0x03, 144(DX), Z8, Z8
+	VPCLMULQDQ      $0x00, Z5, Z8, Z9
+	VPCLMULQDQ      $0x11, Z5, Z8, Z8
+	VPXORQ          Z9, Z8, Z8
+	VBROADCASTI32X4 16(DX), Z9
+	VINSERTI32X4    $0x01, 64(DX), Z9, Z9
+	VINSERTI32X4    $0x02, 112(DX), Z9, Z9
+	VINSERTI32X4    $0x03, 160(DX), Z9, Z9
+	VPCLMULQDQ      $0x00, Z6, Z9, Z10
+	VPCLMULQDQ      $0x11, Z6, Z9, Z9
+	VPXORQ          Z10, Z9, Z10
+	VPXORQ          Z10, Z8, Z8
+	VBROADCASTI32X4 32(DX), Z9
+	VINSERTI32X4    $0x01, 80(DX), Z9, Z9
+	VINSERTI32X4    $0x02, 128(DX), Z9, Z9
+	VINSERTI32X4    $0x03, 176(DX), Z9, Z9
+	VPANDQ          Z4, Z9, Z9
+	VPCLMULQDQ      $0x00, Z7, Z9, Z10
+	VPCLMULQDQ      $0x11, Z7, Z9, Z11
+	VPXORQ          Z10, Z11, Z10
+	VPXORQ          Z10, Z8, Z8
+	VPCLMULQDQ      $0x00, Z3, Z8, Z10
+	VPCLMULQDQ      $0x10, Z3, Z10, Z10
+	VPXORQ          Z10, Z8, Z8
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            (DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         8(DX), Y10
+	VMOVDQU         Y10, (CX)(R11*1)
+	VMOVDQU         X9, 24(CX)(R11*1)
+	VPEXTRD         $0x02, X8, AX
+	XORL            (BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x01, Z8, X10
+	VEXTRACTI32X4   $0x01, Z9, X11
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            48(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         56(DX), Y12
+	VMOVDQU         Y12, (CX)(R11*1)
+	VMOVDQU         X11, 24(CX)(R11*1)
+	VPEXTRD         $0x02, X10, AX
+	XORL            4(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x02, Z8, X10
+	VEXTRACTI32X4   $0x02, Z9, X11
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            96(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         104(DX), Y12
+	VMOVDQU         Y12, (CX)(R11*1)
+	VMOVDQU         X11, 24(CX)(R11*1)
+	VPEXTRD         $0x02, X10, AX
+	XORL            8(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x03, Z8, X8
+	VEXTRACTI32X4   $0x03, Z9, X9
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            144(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         152(DX), Y10
+	VMOVDQU         Y10, (CX)(R11*1)
+	VMOVDQU         X9, 24(CX)(R11*1)
+	VPEXTRD         $0x02, X8, AX
+	XORL            12(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	ADDQ            $0x000000c0, DX
+	ADDQ            $0x10, BX
+	SUBQ            $0x04, SI
+	JNZ             next
+	VZEROUPPER
+	RET
+
+// func stamp4x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, PCLMULQDQ
+TEXT ·stamp4x1(SB), NOSPLIT, $0-48
+	MOVQ    job+0(FP), AX
+	MOVQ    frame+8(FP), CX
+	MOVQ    record+16(FP), DX
+	MOVQ    psnShares+24(FP), BX
+	MOVQ    frames+32(FP), SI
+	MOVL    psn+40(FP), DI
+	MOVL    icrc+44(FP), R8
+	BSWAPL  DI
+	MOVQ    Frame_stride+0(AX), R9
+	MOVQ    Frame_PSNAt+0(AX), R10
+	MOVQ    Frame_BodyAt+0(AX), R11
+	MOVQ    Frame_ICRCAt+0(AX), R12
+	MOVQ    Frame_Products+0(AX), R13
+	VMOVDQU Frame_Header+0(AX), Y0
+	VMOVDQU Frame_Header+32(AX), Y1
+	VMOVDQU Frame_Header+64(AX), Y2
+	VMOVDQU barrett<>+0(SB), X3
+	VMOVDQU Products_Masks+48(R13), X4
+	VMOVDQU Products_Multipliers+0(R13), X5
+	VMOVDQU Products_Multipliers+16(R13), X6
+	VMOVDQU Products_Multipliers+32(R13), X7
+	VMOVDQU Products_Multipliers+48(R13), X8
+
+next:
+	VMOVDQU    (DX), X9
+	VPCLMULQDQ $0x00, X5, X9, X10
+	VPCLMULQDQ $0x11, X5, X9, X9
+	VPXOR      X10, X9, X9
+	VMOVDQU    16(DX), X10
+	VPCLMULQDQ $0x00, X6, X10, X11
+	VPCLMULQDQ $0x11, X6, X10, X10
+	VPXOR      X11, X10, X11
+	VPXOR      X11, X9, X9
+	VMOVDQU    32(DX), X10
+	VPCLMULQDQ $0x00, X7, X10, X11
+	VPCLMULQDQ $0x11, X7, X10, X10
+	VPXOR      X11, X10, X11
+	VPXOR      X11, X9, X9
+	VMOVDQU    48(DX), X10
+	VPAND      X4, X10, X10
+	VPCLMULQDQ $0x00, X8, X10, X11
+	VPCLMULQDQ $0x11, X8, X10, X12
+	VPXOR      X11, X12, X11
+	VPXOR      X11, X9, X9
+	VPCLMULQDQ $0x00, X3, X9, X11
+	VPCLMULQDQ $0x10, X3, X11, X11
+	VPXOR      X11, X9, X9
+	VMOVDQU    Y0, (CX)
+	VMOVDQU    Y1, 32(CX)
+	VMOVDQU    Y2, 64(CX)
+	MOVL       DI, (CX)(R10*1)
+	MOVQ       (DX), AX
+	MOVQ       AX, 4(CX)(R10*1)
+	VMOVDQU    8(DX), Y11
+	VMOVDQU    Y11, (CX)(R11*1)
+	VMOVDQU    40(DX), X11
+	VMOVDQU    X11, 32(CX)(R11*1)
+	VMOVDQU    X10, 40(CX)(R11*1)
+	VPEXTRD    $0x02, X9, AX
+	XORL       (BX), AX
+	XORL       R8, AX
+	MOVL       AX, (CX)(R12*1)
+	ADDL       $0x01000000, DI
+	ADDQ       R9, CX
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x04, BX
+	SUBQ       $0x01, SI
+	JNZ        next
 	VZEROUPPER
 	RET
 
@@ -535,73 +867,69 @@ TEXT ·stamp4x2(SB), NOSPLIT, $0-48
 	VBROADCASTI128 barrett<>+0(SB), Y3
 	VBROADCASTI128 Products_Masks+48(R13), Y4
 	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+	VBROADCASTI128 Products_Multipliers+16(R13), Y6
+	VBROADCASTI128 Products_Multipliers+32(R13), Y7
+	VBROADCASTI128 Products_Multipliers+48(R13), Y8
 
 next:
-	VMOVDQU        (DX), X8
-	VINSERTI128    $0x01, 64(DX), Y8, Y8
-	VPCLMULQDQ     $0x00, Y5, Y8, Y6
-	VPCLMULQDQ     $0x11, Y5, Y8, Y7
-	VPXOR          Y6, Y7, Y6
-	VMOVDQU        16(DX), X9
-	VINSERTI128    $0x01, 80(DX), Y9, Y9
-	VBROADCASTI128 Products_Multipliers+16(R13), Y12
-	VPCLMULQDQ     $0x00, Y12, Y9, Y7
-	VPCLMULQDQ     $0x11, Y12, Y9, Y12
-	VPXOR          Y7, Y12, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        32(DX), X10
+	VBROADCASTI128 (DX), Y9
+	VINSERTI128    $0x01, 64(DX), Y9, Y9
+	VPCLMULQDQ     $0x00, Y5, Y9, Y10
+	VPCLMULQDQ     $0x11, Y5, Y9, Y9
+	VPXOR          Y10, Y9, Y9
+	VBROADCASTI128 16(DX), Y10
+	VINSERTI128    $0x01, 80(DX), Y10, Y10
+	VPCLMULQDQ     $0x00, Y6, Y10, Y11
+	VPCLMULQDQ     $0x11, Y6, Y10, Y10
+	VPXOR          Y11, Y10, Y11
+	VPXOR          Y11, Y9, Y9
+	VBROADCASTI128 32(DX), Y10
 	VINSERTI128    $0x01, 96(DX), Y10, Y10
-	VBROADCASTI128 Products_Multipliers+32(R13), Y12
-	VPCLMULQDQ     $0x00, Y12, Y10, Y7
-	VPCLMULQDQ     $0x11, Y12, Y10, Y12
-	VPXOR          Y7, Y12, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        48(DX), X11
-	VINSERTI128    $0x01, 112(DX), Y11, Y11
-	VBROADCASTI128 Products_Multipliers+48(R13), Y13
-	VPAND          Y4, Y11, Y7
-	VPCLMULQDQ     $0x00, Y13, Y7, Y12
-	VPCLMULQDQ     $0x11, Y13, Y7, Y13
-	VPXOR          Y12, Y13, Y12
-	VPXOR          Y12, Y6, Y6
-	VPCLMULQDQ     $0x00, Y3, Y6, Y12
-	VPCLMULQDQ     $0x10, Y3, Y12, Y12
-	VPXOR          Y12, Y6, Y6
+	VPCLMULQDQ     $0x00, Y7, Y10, Y11
+	VPCLMULQDQ     $0x11, Y7, Y10, Y10
+	VPXOR          Y11, Y10, Y11
+	VPXOR          Y11, Y9, Y9
+	VBROADCASTI128 48(DX), Y10
+	VINSERTI128    $0x01, 112(DX), Y10, Y10
+	VPAND          Y4, Y10, Y10
+	VPCLMULQDQ     $0x00, Y8, Y10, Y11
+	VPCLMULQDQ     $0x11, Y8, Y10, Y12
+	VPXOR          Y11, Y12, Y11
+	VPXOR          Y11, Y9, Y9
+	VPCLMULQDQ     $0x00, Y3, Y9, Y11
+	VPCLMULQDQ     $0x10, Y3, Y11, Y11
+	VPXOR          Y11, Y9, Y9
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           (DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        40(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        X7, 40(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        8(DX), Y11
+	VMOVDQU        Y11, (CX)(R11*1)
+	VMOVDQU        40(DX), X11
+	VMOVDQU        X11, 32(CX)(R11*1)
+	VMOVDQU        X10, 40(CX)(R11*1)
+	VPEXTRD        $0x02, X9, AX
 	XORL           (BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
 	ADDL           $0x01000000, DI
 	ADDQ           R9, CX
-	VEXTRACTI128   $0x01, Y6, X6
-	VEXTRACTI128   $0x01, Y7, X7
+	VEXTRACTI128   $0x01, Y9, X9
+	VEXTRACTI128   $0x01, Y10, X10
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           64(DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        72(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        88(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        104(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        X7, 40(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        72(DX), Y11
+	VMOVDQU        Y11, (CX)(R11*1)
+	VMOVDQU        104(DX), X11
+	VMOVDQU        X11, 32(CX)(R11*1)
+	VMOVDQU        X10, 40(CX)(R11*1)
+	VPEXTRD        $0x02, X9, AX
 	XORL           4(BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
@@ -614,87 +942,226 @@ next:
 	VZEROUPPER
 	RET
 
-// func stamp5x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
-// Requires: AVX, AVX2, PCLMULQDQ
-TEXT ·stamp5x1(SB), NOSPLIT, $0-48
-	MOVQ           job+0(FP), AX
-	MOVQ           frame+8(FP), CX
-	MOVQ           record+16(FP), DX
-	MOVQ           psnShares+24(FP), BX
-	MOVQ           frames+32(FP), SI
-	MOVL           psn+40(FP), DI
-	MOVL           icrc+44(FP), R8
-	BSWAPL         DI
-	MOVQ           Frame_stride+0(AX), R9
-	MOVQ           Frame_PSNAt+0(AX), R10
-	MOVQ           Frame_BodyAt+0(AX), R11
-	MOVQ           Frame_ICRCAt+0(AX), R12
-	MOVQ           Frame_Products+0(AX), R13
-	VMOVDQU        Frame_Header+0(AX), Y0
-	VMOVDQU        Frame_Header+32(AX), Y1
-	VMOVDQU        Frame_Header+64(AX), Y2
-	VBROADCASTI128 barrett<>+0(SB), Y3
-	VBROADCASTI128 Products_Masks+64(R13), Y4
-	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+// func stamp4x4(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·stamp4x4(SB), NOSPLIT, $0-48
+	MOVQ            job+0(FP), AX
+	MOVQ            frame+8(FP), CX
+	MOVQ            record+16(FP), DX
+	MOVQ            psnShares+24(FP), BX
+	MOVQ            frames+32(FP), SI
+	MOVL            psn+40(FP), DI
+	MOVL            icrc+44(FP), R8
+	BSWAPL          DI
+	MOVQ            Frame_stride+0(AX), R9
+	MOVQ            Frame_PSNAt+0(AX), R10
+	MOVQ            Frame_BodyAt+0(AX), R11
+	MOVQ            Frame_ICRCAt+0(AX), R12
+	MOVQ            Frame_Products+0(AX), R13
+	VMOVDQU         Frame_Header+0(AX), Y0
+	VMOVDQU         Frame_Header+32(AX), Y1
+	VMOVDQU         Frame_Header+64(AX), Y2
+	VBROADCASTI32X4 barrett<>+0(SB), Z3
+	VBROADCASTI32X4 Products_Masks+48(R13), Z4
+	VBROADCASTI32X4 Products_Multipliers+0(R13), Z5
+	VBROADCASTI32X4 Products_Multipliers+16(R13), Z6
+	VBROADCASTI32X4 Products_Multipliers+32(R13), Z7
+	VBROADCASTI32X4 Products_Multipliers+48(R13), Z8
 
 next:
-	VMOVDQU        (DX), X6
-	VPCLMULQDQ     $0x00, X5, X6, X7
-	VPCLMULQDQ     $0x11, X5, X6, X6
-	VPXOR          X7, X6, X6
-	VMOVDQU        16(DX), X7
-	VBROADCASTI128 Products_Multipliers+16(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        32(DX), X7
-	VBROADCASTI128 Products_Multipliers+32(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        48(DX), X7
-	VBROADCASTI128 Products_Multipliers+48(R13), Y9
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X7
-	VPXOR          X8, X7, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        64(DX), X7
-	VBROADCASTI128 Products_Multipliers+64(R13), Y9
-	VPAND          X4, X7, X7
-	VPCLMULQDQ     $0x00, X9, X7, X8
-	VPCLMULQDQ     $0x11, X9, X7, X9
-	VPXOR          X8, X9, X8
-	VPXOR          X8, X6, X6
-	VPCLMULQDQ     $0x00, X3, X6, X8
-	VPCLMULQDQ     $0x10, X3, X8, X8
-	VPXOR          X8, X6, X6
-	VMOVDQU        Y0, (CX)
-	VMOVDQU        Y1, 32(CX)
-	VMOVDQU        Y2, 64(CX)
-	MOVL           DI, (CX)(R10*1)
-	MOVQ           (DX), AX
-	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        40(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        56(DX), X8
-	VMOVDQU        X8, 48(CX)(R11*1)
-	VMOVDQU        X7, 56(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
-	XORL           (BX), AX
-	XORL           R8, AX
-	MOVL           AX, (CX)(R12*1)
-	ADDL           $0x01000000, DI
-	ADDQ           R9, CX
-	ADDQ           $0x00000050, DX
-	ADDQ           $0x04, BX
-	SUBQ           $0x01, SI
-	JNZ            next
+	VBROADCASTI32X4 (DX), Z9
+	VINSERTI32X4    $0x01, 64(DX), Z9, Z9
+	VINSERTI32X4    $0x02, 128(DX), Z9, Z9
+	VINSERTI32X4    $0x03, 192(DX), Z9, Z9
+	VPCLMULQDQ      $0x00, Z5, Z9, Z10
+	VPCLMULQDQ      $0x11, Z5, Z9, Z9
+	VPXORQ          Z10, Z9, Z9
+	VBROADCASTI32X4 16(DX), Z10
+	VINSERTI32X4    $0x01, 80(DX), Z10, Z10
+	VINSERTI32X4    $0x02, 144(DX), Z10, Z10
+	VINSERTI32X4    $0x03, 208(DX), Z10, Z10
+	VPCLMULQDQ      $0x00, Z6, Z10, Z11
+	VPCLMULQDQ      $0x11, Z6, Z10, Z10
+	VPXORQ          Z11, Z10, Z11
+	VPXORQ          Z11, Z9, Z9
+	VBROADCASTI32X4 32(DX), Z10
+	VINSERTI32X4    $0x01, 96(DX), Z10, Z10
+	VINSERTI32X4    $0x02, 160(DX), Z10, Z10
+	VINSERTI32X4    $0x03, 224(DX), Z10, Z10
+	VPCLMULQDQ      $0x00, Z7, Z10, Z11
+	VPCLMULQDQ      $0x11, Z7, Z10, Z10
+	VPXORQ          Z11, Z10, Z11
+	VPXORQ          Z11, Z9, Z9
+	VBROADCASTI32X4 48(DX), Z10
+	VINSERTI32X4    $0x01, 112(DX), Z10, Z10
+	VINSERTI32X4    $0x02, 176(DX), Z10, Z10
+	VINSERTI32X4    $0x03, 240(DX), Z10, Z10
+	VPANDQ          Z4, Z10, Z10
+	VPCLMULQDQ      $0x00, Z8, Z10, Z11
+	VPCLMULQDQ      $0x11, Z8, Z10, Z12
+	VPXORQ          Z11, Z12, Z11
+	VPXORQ          Z11, Z9, Z9
+	VPCLMULQDQ      $0x00, Z3, Z9, Z11
+	VPCLMULQDQ      $0x10, Z3, Z11, Z11
+	VPXORQ          Z11, Z9, Z9
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            (DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         8(DX), Y11
+	VMOVDQU         Y11, (CX)(R11*1)
+	VMOVDQU         40(DX), X11
+	VMOVDQU         X11, 32(CX)(R11*1)
+	VMOVDQU         X10, 40(CX)(R11*1)
+	VPEXTRD         $0x02, X9, AX
+	XORL            (BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x01, Z9, X11
+	VEXTRACTI32X4   $0x01, Z10, X12
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            64(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         72(DX), Y13
+	VMOVDQU         Y13, (CX)(R11*1)
+	VMOVDQU         104(DX), X13
+	VMOVDQU         X13, 32(CX)(R11*1)
+	VMOVDQU         X12, 40(CX)(R11*1)
+	VPEXTRD         $0x02, X11, AX
+	XORL            4(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x02, Z9, X11
+	VEXTRACTI32X4   $0x02, Z10, X12
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            128(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         136(DX), Y13
+	VMOVDQU         Y13, (CX)(R11*1)
+	VMOVDQU         168(DX), X13
+	VMOVDQU         X13, 32(CX)(R11*1)
+	VMOVDQU         X12, 40(CX)(R11*1)
+	VPEXTRD         $0x02, X11, AX
+	XORL            8(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x03, Z9, X9
+	VEXTRACTI32X4   $0x03, Z10, X10
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            192(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         200(DX), Y11
+	VMOVDQU         Y11, (CX)(R11*1)
+	VMOVDQU         232(DX), X11
+	VMOVDQU         X11, 32(CX)(R11*1)
+	VMOVDQU         X10, 40(CX)(R11*1)
+	VPEXTRD         $0x02, X9, AX
+	XORL            12(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	ADDQ            $0x00000100, DX
+	ADDQ            $0x10, BX
+	SUBQ            $0x04, SI
+	JNZ             next
+	VZEROUPPER
+	RET
+
+// func stamp5x1(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, PCLMULQDQ
+TEXT ·stamp5x1(SB), NOSPLIT, $0-48
+	MOVQ    job+0(FP), AX
+	MOVQ    frame+8(FP), CX
+	MOVQ    record+16(FP), DX
+	MOVQ    psnShares+24(FP), BX
+	MOVQ    frames+32(FP), SI
+	MOVL    psn+40(FP), DI
+	MOVL    icrc+44(FP), R8
+	BSWAPL  DI
+	MOVQ    Frame_stride+0(AX), R9
+	MOVQ    Frame_PSNAt+0(AX), R10
+	MOVQ    Frame_BodyAt+0(AX), R11
+	MOVQ    Frame_ICRCAt+0(AX), R12
+	MOVQ    Frame_Products+0(AX), R13
+	VMOVDQU Frame_Header+0(AX), Y0
+	VMOVDQU Frame_Header+32(AX), Y1
+	VMOVDQU Frame_Header+64(AX), Y2
+	VMOVDQU barrett<>+0(SB), X3
+	VMOVDQU Products_Masks+64(R13), X4
+	VMOVDQU Products_Multipliers+0(R13), X5
+	VMOVDQU Products_Multipliers+16(R13), X6
+	VMOVDQU Products_Multipliers+32(R13), X7
+	VMOVDQU Products_Multipliers+48(R13), X8
+	VMOVDQU Products_Multipliers+64(R13), X9
+
+next:
+	VMOVDQU    (DX), X10
+	VPCLMULQDQ $0x00, X5, X10, X11
+	VPCLMULQDQ $0x11, X5, X10, X10
+	VPXOR      X11, X10, X10
+	VMOVDQU    16(DX), X11
+	VPCLMULQDQ $0x00, X6, X11, X12
+	VPCLMULQDQ $0x11, X6, X11, X11
+	VPXOR      X12, X11, X12
+	VPXOR      X12, X10, X10
+	VMOVDQU    32(DX), X11
+	VPCLMULQDQ $0x00, X7, X11, X12
+	VPCLMULQDQ $0x11, X7, X11, X11
+	VPXOR      X12, X11, X12
+	VPXOR      X12, X10, X10
+	VMOVDQU    48(DX), X11
+	VPCLMULQDQ $0x00, X8, X11, X12
+	VPCLMULQDQ $0x11, X8, X11, X11
+	VPXOR      X12, X11, X12
+	VPXOR      X12, X10, X10
+	VMOVDQU    64(DX), X11
+	VPAND      X4, X11, X11
+	VPCLMULQDQ $0x00, X9, X11, X12
+	VPCLMULQDQ $0x11, X9, X11, X13
+	VPXOR      X12, X13, X12
+	VPXOR      X12, X10, X10
+	VPCLMULQDQ $0x00, X3, X10, X12
+	VPCLMULQDQ $0x10, X3, X12, X12
+	VPXOR      X12, X10, X10
+	VMOVDQU    Y0, (CX)
+	VMOVDQU    Y1, 32(CX)
+	VMOVDQU    Y2, 64(CX)
+	MOVL       DI, (CX)(R10*1)
+	MOVQ       (DX), AX
+	MOVQ       AX, 4(CX)(R10*1)
+	VMOVDQU    8(DX), Y12
+	VMOVDQU    Y12, (CX)(R11*1)
+	VMOVDQU    40(DX), Y12
+	VMOVDQU    Y12, 32(CX)(R11*1)
+	VMOVDQU    X11, 56(CX)(R11*1)
+	VPEXTRD    $0x02, X10, AX
+	XORL       (BX), AX
+	XORL       R8, AX
+	MOVL       AX, (CX)(R12*1)
+	ADDL       $0x01000000, DI
+	ADDQ       R9, CX
+	ADDQ       $0x00000050, DX
+	ADDQ       $0x04, BX
+	SUBQ       $0x01, SI
+	JNZ        next
 	VZEROUPPER
 	RET
 
@@ -720,84 +1187,76 @@ TEXT ·stamp5x2(SB), NOSPLIT, $0-48
 	VBROADCASTI128 barrett<>+0(SB), Y3
 	VBROADCASTI128 Products_Masks+64(R13), Y4
 	VBROADCASTI128 Products_Multipliers+0(R13), Y5
+	VBROADCASTI128 Products_Multipliers+16(R13), Y6
+	VBROADCASTI128 Products_Multipliers+32(R13), Y7
+	VBROADCASTI128 Products_Multipliers+48(R13), Y8
+	VBROADCASTI128 Products_Multipliers+64(R13), Y9
 
 next:
-	VMOVDQU        (DX), X8
-	VINSERTI128    $0x01, 80(DX), Y8, Y8
-	VPCLMULQDQ     $0x00, Y5, Y8, Y6
-	VPCLMULQDQ     $0x11, Y5, Y8, Y7
-	VPXOR          Y6, Y7, Y6
-	VMOVDQU        16(DX), X9
-	VINSERTI128    $0x01, 96(DX), Y9, Y9
-	VBROADCASTI128 Products_Multipliers+16(R13), Y13
-	VPCLMULQDQ     $0x00, Y13, Y9, Y7
-	VPCLMULQDQ     $0x11, Y13, Y9, Y13
-	VPXOR          Y7, Y13, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        32(DX), X10
-	VINSERTI128    $0x01, 112(DX), Y10, Y10
-	VBROADCASTI128 Products_Multipliers+32(R13), Y13
-	VPCLMULQDQ     $0x00, Y13, Y10, Y7
-	VPCLMULQDQ     $0x11, Y13, Y10, Y13
-	VPXOR          Y7, Y13, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        48(DX), X11
+	VBROADCASTI128 (DX), Y10
+	VINSERTI128    $0x01, 80(DX), Y10, Y10
+	VPCLMULQDQ     $0x00, Y5, Y10, Y11
+	VPCLMULQDQ     $0x11, Y5, Y10, Y10
+	VPXOR          Y11, Y10, Y10
+	VBROADCASTI128 16(DX), Y11
+	VINSERTI128    $0x01, 96(DX), Y11, Y11
+	VPCLMULQDQ     $0x00, Y6, Y11, Y12
+	VPCLMULQDQ     $0x11, Y6, Y11, Y11
+	VPXOR          Y12, Y11, Y12
+	VPXOR          Y12, Y10, Y10
+	VBROADCASTI128 32(DX), Y11
+	VINSERTI128    $0x01, 112(DX), Y11, Y11
+	VPCLMULQDQ     $0x00, Y7, Y11, Y12
+	VPCLMULQDQ     $0x11, Y7, Y11, Y11
+	VPXOR          Y12, Y11, Y12
+	VPXOR          Y12, Y10, Y10
+	VBROADCASTI128 48(DX), Y11
 	VINSERTI128    $0x01, 128(DX), Y11, Y11
-	VBROADCASTI128 Products_Multipliers+48(R13), Y13
-	VPCLMULQDQ     $0x00, Y13, Y11, Y7
-	VPCLMULQDQ     $0x11, Y13, Y11, Y13
-	VPXOR          Y7, Y13, Y7
-	VPXOR          Y7, Y6, Y6
-	VMOVDQU        64(DX), X12
-	VINSERTI128    $0x01, 144(DX), Y12, Y12
-	VBROADCASTI128 Products_Multipliers+64(R13), Y14
-	VPAND          Y4, Y12, Y7
-	VPCLMULQDQ     $0x00, Y14, Y7, Y13
-	VPCLMULQDQ     $0x11, Y14, Y7, Y14
-	VPXOR          Y13, Y14, Y13
-	VPXOR          Y13, Y6, Y6
-	VPCLMULQDQ     $0x00, Y3, Y6, Y13
-	VPCLMULQDQ     $0x10, Y3, Y13, Y13
-	VPXOR          Y13, Y6, Y6
+	VPCLMULQDQ     $0x00, Y8, Y11, Y12
+	VPCLMULQDQ     $0x11, Y8, Y11, Y11
+	VPXOR          Y12, Y11, Y12
+	VPXOR          Y12, Y10, Y10
+	VBROADCASTI128 64(DX), Y11
+	VINSERTI128    $0x01, 144(DX), Y11, Y11
+	VPAND          Y4, Y11, Y11
+	VPCLMULQDQ     $0x00, Y9, Y11, Y12
+	VPCLMULQDQ     $0x11, Y9, Y11, Y13
+	VPXOR          Y12, Y13, Y12
+	VPXOR          Y12, Y10, Y10
+	VPCLMULQDQ     $0x00, Y3, Y10, Y12
+	VPCLMULQDQ     $0x10, Y3, Y12, Y12
+	VPXOR          Y12, Y10, Y10
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           (DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        8(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        24(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        40(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        56(DX), X8
-	VMOVDQU        X8, 48(CX)(R11*1)
-	VMOVDQU        X7, 56(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        8(DX), Y12
+	VMOVDQU        Y12, (CX)(R11*1)
+	VMOVDQU        40(DX), Y12
+	VMOVDQU        Y12, 32(CX)(R11*1)
+	VMOVDQU        X11, 56(CX)(R11*1)
+	VPEXTRD        $0x02, X10, AX
 	XORL           (BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
 	ADDL           $0x01000000, DI
 	ADDQ           R9, CX
-	VEXTRACTI128   $0x01, Y6, X6
-	VEXTRACTI128   $0x01, Y7, X7
+	VEXTRACTI128   $0x01, Y10, X10
+	VEXTRACTI128   $0x01, Y11, X11
 	VMOVDQU        Y0, (CX)
 	VMOVDQU        Y1, 32(CX)
 	VMOVDQU        Y2, 64(CX)
 	MOVL           DI, (CX)(R10*1)
 	MOVQ           80(DX), AX
 	MOVQ           AX, 4(CX)(R10*1)
-	VMOVDQU        88(DX), X8
-	VMOVDQU        X8, (CX)(R11*1)
-	VMOVDQU        104(DX), X8
-	VMOVDQU        X8, 16(CX)(R11*1)
-	VMOVDQU        120(DX), X8
-	VMOVDQU        X8, 32(CX)(R11*1)
-	VMOVDQU        136(DX), X8
-	VMOVDQU        X8, 48(CX)(R11*1)
-	VMOVDQU        X7, 56(CX)(R11*1)
-	VPEXTRD        $0x02, X6, AX
+	VMOVDQU        88(DX), Y12
+	VMOVDQU        Y12, (CX)(R11*1)
+	VMOVDQU        120(DX), Y12
+	VMOVDQU        Y12, 32(CX)(R11*1)
+	VMOVDQU        X11, 56(CX)(R11*1)
+	VPEXTRD        $0x02, X10, AX
 	XORL           4(BX), AX
 	XORL           R8, AX
 	MOVL           AX, (CX)(R12*1)
@@ -807,6 +1266,806 @@ next:
 	ADDQ           $0x08, BX
 	SUBQ           $0x02, SI
 	JNZ            next
+	VZEROUPPER
+	RET
+
+// func stamp5x4(job uintptr, frame *byte, record *byte, psnShares *byte, frames int, psn uint32, icrc uint32)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·stamp5x4(SB), NOSPLIT, $0-48
+	MOVQ            job+0(FP), AX
+	MOVQ            frame+8(FP), CX
+	MOVQ            record+16(FP), DX
+	MOVQ            psnShares+24(FP), BX
+	MOVQ            frames+32(FP), SI
+	MOVL            psn+40(FP), DI
+	MOVL            icrc+44(FP), R8
+	BSWAPL          DI
+	MOVQ            Frame_stride+0(AX), R9
+	MOVQ            Frame_PSNAt+0(AX), R10
+	MOVQ            Frame_BodyAt+0(AX), R11
+	MOVQ            Frame_ICRCAt+0(AX), R12
+	MOVQ            Frame_Products+0(AX), R13
+	VMOVDQU         Frame_Header+0(AX), Y0
+	VMOVDQU         Frame_Header+32(AX), Y1
+	VMOVDQU         Frame_Header+64(AX), Y2
+	VBROADCASTI32X4 barrett<>+0(SB), Z3
+	VBROADCASTI32X4 Products_Masks+64(R13), Z4
+	VBROADCASTI32X4 Products_Multipliers+0(R13), Z5
+	VBROADCASTI32X4 Products_Multipliers+16(R13), Z6
+	VBROADCASTI32X4 Products_Multipliers+32(R13), Z7
+	VBROADCASTI32X4 Products_Multipliers+48(R13), Z8
+	VBROADCASTI32X4 Products_Multipliers+64(R13), Z9
+
+next:
+	VBROADCASTI32X4 (DX), Z10
+	VINSERTI32X4    $0x01, 80(DX), Z10, Z10
+	VINSERTI32X4    $0x02, 160(DX), Z10, Z10
+	VINSERTI32X4    $0x03, 240(DX), Z10, Z10
+	VPCLMULQDQ      $0x00, Z5, Z10, Z11
+	VPCLMULQDQ      $0x11, Z5, Z10, Z10
+	VPXORQ          Z11, Z10, Z10
+	VBROADCASTI32X4 16(DX), Z11
+	VINSERTI32X4    $0x01, 96(DX), Z11, Z11
+	VINSERTI32X4    $0x02, 176(DX), Z11, Z11
+	VINSERTI32X4    $0x03, 256(DX), Z11, Z11
+	VPCLMULQDQ      $0x00, Z6, Z11, Z12
+	VPCLMULQDQ      $0x11, Z6, Z11, Z11
+	VPXORQ          Z12, Z11, Z12
+	VPXORQ          Z12, Z10, Z10
+	VBROADCASTI32X4 32(DX), Z11
+	VINSERTI32X4    $0x01, 112(DX), Z11, Z11
+	VINSERTI32X4    $0x02, 192(DX), Z11, Z11
+	VINSERTI32X4    $0x03, 272(DX), Z11, Z11
+	VPCLMULQDQ      $0x00, Z7, Z11, Z12
+	VPCLMULQDQ      $0x11, Z7, Z11, Z11
+	VPXORQ          Z12, Z11, Z12
+	VPXORQ          Z12, Z10, Z10
+	VBROADCASTI32X4 48(DX), Z11
+	VINSERTI32X4    $0x01, 128(DX), Z11, Z11
+	VINSERTI32X4    $0x02, 208(DX), Z11, Z11
+	VINSERTI32X4    $0x03, 288(DX), Z11, Z11
+	VPCLMULQDQ      $0x00, Z8, Z11, Z12
+	VPCLMULQDQ      $0x11, Z8, Z11, Z11
+	VPXORQ          Z12, Z11, Z12
+	VPXORQ          Z12, Z10, Z10
+	VBROADCASTI32X4 64(DX), Z11
+	VINSERTI32X4    $0x01, 144(DX), Z11, Z11
+	VINSERTI32X4    $0x02, 224(DX), Z11, Z11
+	VINSERTI32X4    $0x03, 304(DX), Z11, Z11
+	VPANDQ          Z4, Z11, Z11
+	VPCLMULQDQ      $0x00, Z9, Z11, Z12
+	VPCLMULQDQ      $0x11, Z9, Z11, Z13
+	VPXORQ          Z12, Z13, Z12
+	VPXORQ          Z12, Z10, Z10
+	VPCLMULQDQ      $0x00, Z3, Z10, Z12
+	VPCLMULQDQ      $0x10, Z3, Z12, Z12
+	VPXORQ          Z12, Z10, Z10
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            (DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         8(DX), Y12
+	VMOVDQU         Y12, (CX)(R11*1)
+	VMOVDQU         40(DX), Y12
+	VMOVDQU         Y12, 32(CX)(R11*1)
+	VMOVDQU         X11, 56(CX)(R11*1)
+	VPEXTRD         $0x02, X10, AX
+	XORL            (BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x01, Z10, X12
+	VEXTRACTI32X4   $0x01, Z11, X13
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            80(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         88(DX), Y14
+	VMOVDQU         Y14, (CX)(R11*1)
+	VMOVDQU         120(DX), Y14
+	VMOVDQU         Y14, 32(CX)(R11*1)
+	VMOVDQU         X13, 56(CX)(R11*1)
+	VPEXTRD         $0x02, X12, AX
+	XORL            4(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x02, Z10, X12
+	VEXTRACTI32X4   $0x02, Z11, X13
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            160(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         168(DX), Y14
+	VMOVDQU         Y14, (CX)(R11*1)
+	VMOVDQU         200(DX), Y14
+	VMOVDQU         Y14, 32(CX)(R11*1)
+	VMOVDQU         X13, 56(CX)(R11*1)
+	VPEXTRD         $0x02, X12, AX
+	XORL            8(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	VEXTRACTI32X4   $0x03, Z10, X10
+	VEXTRACTI32X4   $0x03, Z11, X11
+	VMOVDQU         Y0, (CX)
+	VMOVDQU         Y1, 32(CX)
+	VMOVDQU         Y2, 64(CX)
+	MOVL            DI, (CX)(R10*1)
+	MOVQ            240(DX), AX
+	MOVQ            AX, 4(CX)(R10*1)
+	VMOVDQU         248(DX), Y12
+	VMOVDQU         Y12, (CX)(R11*1)
+	VMOVDQU         280(DX), Y12
+	VMOVDQU         Y12, 32(CX)(R11*1)
+	VMOVDQU         X11, 56(CX)(R11*1)
+	VPEXTRD         $0x02, X10, AX
+	XORL            12(BX), AX
+	XORL            R8, AX
+	MOVL            AX, (CX)(R12*1)
+	ADDL            $0x01000000, DI
+	ADDQ            R9, CX
+	ADDQ            $0x00000140, DX
+	ADDQ            $0x10, BX
+	SUBQ            $0x04, SI
+	JNZ             next
+	VZEROUPPER
+	RET
+
+// func fold1(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, PCLMULQDQ
+TEXT ·fold1(SB), NOSPLIT, $0-56
+	MOVQ    job+0(FP), AX
+	MOVQ    to+8(FP), CX
+	MOVQ    from+16(FP), CX
+	MOVQ    n+24(FP), DX
+	XORL    BX, BX
+	VMOVDQU (CX)(BX*1), X0
+	VMOVDQU 16(CX)(BX*1), X1
+	VMOVDQU 32(CX)(BX*1), X2
+	VMOVDQU 48(CX)(BX*1), X3
+	MOVL    state+32(FP), SI
+	VMOVD   SI, X4
+	VPXOR   X4, X0, X0
+	ADDQ    $0x00000040, BX
+	VMOVDQU Folding_By+64(AX), X4
+	LEAQ    -64(DX), SI
+	JMP     fourTest
+
+four:
+	VMOVDQU    (CX)(BX*1), X5
+	VPCLMULQDQ $0x00, X4, X0, X6
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X0, X0
+	VMOVDQU    16(CX)(BX*1), X5
+	VPCLMULQDQ $0x00, X4, X1, X6
+	VPCLMULQDQ $0x11, X4, X1, X1
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X1, X1
+	VMOVDQU    32(CX)(BX*1), X5
+	VPCLMULQDQ $0x00, X4, X2, X6
+	VPCLMULQDQ $0x11, X4, X2, X2
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X2, X2
+	VMOVDQU    48(CX)(BX*1), X5
+	VPCLMULQDQ $0x00, X4, X3, X6
+	VPCLMULQDQ $0x11, X4, X3, X3
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X3, X3
+	ADDQ       $0x00000040, BX
+
+fourTest:
+	CMPQ       BX, SI
+	JLE        four
+	VMOVDQU    Folding_By+16(AX), X4
+	VPCLMULQDQ $0x00, X4, X0, X5
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X1, X5, X5
+	VPXOR      X5, X0, X0
+	VPCLMULQDQ $0x00, X4, X2, X1
+	VPCLMULQDQ $0x11, X4, X2, X2
+	VPXOR      X3, X1, X1
+	VPXOR      X1, X2, X2
+	VMOVDQU    Folding_By+32(AX), X1
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	LEAQ       -16(DX), SI
+	JMP        oneTest
+
+one:
+	VMOVDQU    (CX)(BX*1), X1
+	VPCLMULQDQ $0x00, X4, X0, X2
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X1, X2, X2
+	VPXOR      X2, X0, X0
+	ADDQ       $0x00000010, BX
+
+oneTest:
+	CMPQ    BX, SI
+	JLE     one
+	VMOVDQU Folding_By+16(AX), X1
+	LEAQ    -16(DX), AX
+	JMP     blockTest
+
+block:
+	VMOVDQU    (CX)(BX*1), X2
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, BX
+
+blockTest:
+	CMPQ    BX, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func copyFold1(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, PCLMULQDQ
+TEXT ·copyFold1(SB), NOSPLIT, $0-56
+	MOVQ    job+0(FP), AX
+	MOVQ    to+8(FP), CX
+	MOVQ    from+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORL    SI, SI
+	VMOVDQU (DX)(SI*1), X0
+	VMOVDQU X0, (CX)(SI*1)
+	VMOVDQU 16(DX)(SI*1), X1
+	VMOVDQU X1, 16(CX)(SI*1)
+	VMOVDQU 32(DX)(SI*1), X2
+	VMOVDQU X2, 32(CX)(SI*1)
+	VMOVDQU 48(DX)(SI*1), X3
+	VMOVDQU X3, 48(CX)(SI*1)
+	MOVL    state+32(FP), DI
+	VMOVD   DI, X4
+	VPXOR   X4, X0, X0
+	ADDQ    $0x00000040, SI
+	VMOVDQU Folding_By+64(AX), X4
+	LEAQ    -64(BX), DI
+	JMP     fourTest
+
+four:
+	VMOVDQU    (DX)(SI*1), X5
+	VMOVDQU    X5, (CX)(SI*1)
+	VPCLMULQDQ $0x00, X4, X0, X6
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X0, X0
+	VMOVDQU    16(DX)(SI*1), X5
+	VMOVDQU    X5, 16(CX)(SI*1)
+	VPCLMULQDQ $0x00, X4, X1, X6
+	VPCLMULQDQ $0x11, X4, X1, X1
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X1, X1
+	VMOVDQU    32(DX)(SI*1), X5
+	VMOVDQU    X5, 32(CX)(SI*1)
+	VPCLMULQDQ $0x00, X4, X2, X6
+	VPCLMULQDQ $0x11, X4, X2, X2
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X2, X2
+	VMOVDQU    48(DX)(SI*1), X5
+	VMOVDQU    X5, 48(CX)(SI*1)
+	VPCLMULQDQ $0x00, X4, X3, X6
+	VPCLMULQDQ $0x11, X4, X3, X3
+	VPXOR      X5, X6, X6
+	VPXOR      X6, X3, X3
+	ADDQ       $0x00000040, SI
+
+fourTest:
+	CMPQ       SI, DI
+	JLE        four
+	VMOVDQU    Folding_By+16(AX), X4
+	VPCLMULQDQ $0x00, X4, X0, X5
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X1, X5, X5
+	VPXOR      X5, X0, X0
+	VPCLMULQDQ $0x00, X4, X2, X1
+	VPCLMULQDQ $0x11, X4, X2, X2
+	VPXOR      X3, X1, X1
+	VPXOR      X1, X2, X2
+	VMOVDQU    Folding_By+32(AX), X1
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	LEAQ       -16(BX), DI
+	JMP        oneTest
+
+one:
+	VMOVDQU    (DX)(SI*1), X1
+	VMOVDQU    X1, (CX)(SI*1)
+	VPCLMULQDQ $0x00, X4, X0, X2
+	VPCLMULQDQ $0x11, X4, X0, X0
+	VPXOR      X1, X2, X2
+	VPXOR      X2, X0, X0
+	ADDQ       $0x00000010, SI
+
+oneTest:
+	CMPQ    SI, DI
+	JLE     one
+	VMOVDQU Folding_By+16(AX), X1
+	LEAQ    -16(BX), AX
+	JMP     blockTest
+
+block:
+	VMOVDQU    (DX)(SI*1), X2
+	VMOVDQU    X2, (CX)(SI*1)
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, SI
+
+blockTest:
+	CMPQ    SI, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func fold2(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, AVX2, PCLMULQDQ, VPCLMULQDQ
+TEXT ·fold2(SB), NOSPLIT, $0-56
+	MOVQ           job+0(FP), AX
+	MOVQ           to+8(FP), CX
+	MOVQ           from+16(FP), CX
+	MOVQ           n+24(FP), DX
+	XORL           BX, BX
+	VMOVDQU        (CX)(BX*1), Y0
+	VMOVDQU        32(CX)(BX*1), Y1
+	VMOVDQU        64(CX)(BX*1), Y2
+	VMOVDQU        96(CX)(BX*1), Y3
+	MOVL           state+32(FP), SI
+	VMOVD          SI, X4
+	VPXOR          Y4, Y0, Y0
+	ADDQ           $0x00000080, BX
+	VBROADCASTI128 Folding_By+128(AX), Y4
+	LEAQ           -128(DX), SI
+	JMP            fourTest
+
+four:
+	VMOVDQU    (CX)(BX*1), Y5
+	VPCLMULQDQ $0x00, Y4, Y0, Y6
+	VPCLMULQDQ $0x11, Y4, Y0, Y0
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y0, Y0
+	VMOVDQU    32(CX)(BX*1), Y5
+	VPCLMULQDQ $0x00, Y4, Y1, Y6
+	VPCLMULQDQ $0x11, Y4, Y1, Y1
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y1, Y1
+	VMOVDQU    64(CX)(BX*1), Y5
+	VPCLMULQDQ $0x00, Y4, Y2, Y6
+	VPCLMULQDQ $0x11, Y4, Y2, Y2
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y2, Y2
+	VMOVDQU    96(CX)(BX*1), Y5
+	VPCLMULQDQ $0x00, Y4, Y3, Y6
+	VPCLMULQDQ $0x11, Y4, Y3, Y3
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y3, Y3
+	ADDQ       $0x00000080, BX
+
+fourTest:
+	CMPQ           BX, SI
+	JLE            four
+	VBROADCASTI128 Folding_By+32(AX), Y4
+	VPCLMULQDQ     $0x00, Y4, Y0, Y5
+	VPCLMULQDQ     $0x11, Y4, Y0, Y0
+	VPXOR          Y1, Y5, Y5
+	VPXOR          Y5, Y0, Y0
+	VPCLMULQDQ     $0x00, Y4, Y2, Y1
+	VPCLMULQDQ     $0x11, Y4, Y2, Y2
+	VPXOR          Y3, Y1, Y1
+	VPXOR          Y1, Y2, Y2
+	VBROADCASTI128 Folding_By+64(AX), Y1
+	VPCLMULQDQ     $0x00, Y1, Y0, Y3
+	VPCLMULQDQ     $0x11, Y1, Y0, Y0
+	VPXOR          Y2, Y3, Y3
+	VPXOR          Y3, Y0, Y0
+	LEAQ           -32(DX), SI
+	JMP            oneTest
+
+one:
+	VMOVDQU    (CX)(BX*1), Y1
+	VPCLMULQDQ $0x00, Y4, Y0, Y2
+	VPCLMULQDQ $0x11, Y4, Y0, Y0
+	VPXOR      Y1, Y2, Y2
+	VPXOR      Y2, Y0, Y0
+	ADDQ       $0x00000020, BX
+
+oneTest:
+	CMPQ         BX, SI
+	JLE          one
+	VEXTRACTI128 $0x01, Y0, X1
+	VMOVDQA      X0, X0
+	VMOVDQU      Folding_By+16(AX), X2
+	VPCLMULQDQ   $0x00, X2, X0, X3
+	VPCLMULQDQ   $0x11, X2, X0, X0
+	VPXOR        X1, X3, X3
+	VPXOR        X3, X0, X0
+	VMOVDQU      Folding_By+16(AX), X1
+	LEAQ         -16(DX), AX
+	JMP          blockTest
+
+block:
+	VMOVDQU    (CX)(BX*1), X2
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, BX
+
+blockTest:
+	CMPQ    BX, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func copyFold2(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, AVX2, PCLMULQDQ, VPCLMULQDQ
+TEXT ·copyFold2(SB), NOSPLIT, $0-56
+	MOVQ           job+0(FP), AX
+	MOVQ           to+8(FP), CX
+	MOVQ           from+16(FP), DX
+	MOVQ           n+24(FP), BX
+	XORL           SI, SI
+	VMOVDQU        (DX)(SI*1), Y0
+	VMOVDQU        Y0, (CX)(SI*1)
+	VMOVDQU        32(DX)(SI*1), Y1
+	VMOVDQU        Y1, 32(CX)(SI*1)
+	VMOVDQU        64(DX)(SI*1), Y2
+	VMOVDQU        Y2, 64(CX)(SI*1)
+	VMOVDQU        96(DX)(SI*1), Y3
+	VMOVDQU        Y3, 96(CX)(SI*1)
+	MOVL           state+32(FP), DI
+	VMOVD          DI, X4
+	VPXOR          Y4, Y0, Y0
+	ADDQ           $0x00000080, SI
+	VBROADCASTI128 Folding_By+128(AX), Y4
+	LEAQ           -128(BX), DI
+	JMP            fourTest
+
+four:
+	VMOVDQU    (DX)(SI*1), Y5
+	VMOVDQU    Y5, (CX)(SI*1)
+	VPCLMULQDQ $0x00, Y4, Y0, Y6
+	VPCLMULQDQ $0x11, Y4, Y0, Y0
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y0, Y0
+	VMOVDQU    32(DX)(SI*1), Y5
+	VMOVDQU    Y5, 32(CX)(SI*1)
+	VPCLMULQDQ $0x00, Y4, Y1, Y6
+	VPCLMULQDQ $0x11, Y4, Y1, Y1
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y1, Y1
+	VMOVDQU    64(DX)(SI*1), Y5
+	VMOVDQU    Y5, 64(CX)(SI*1)
+	VPCLMULQDQ $0x00, Y4, Y2, Y6
+	VPCLMULQDQ $0x11, Y4, Y2, Y2
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y2, Y2
+	VMOVDQU    96(DX)(SI*1), Y5
+	VMOVDQU    Y5, 96(CX)(SI*1)
+	VPCLMULQDQ $0x00, Y4, Y3, Y6
+	VPCLMULQDQ $0x11, Y4, Y3, Y3
+	VPXOR      Y5, Y6, Y6
+	VPXOR      Y6, Y3, Y3
+	ADDQ       $0x00000080, SI
+
+fourTest:
+	CMPQ           SI, DI
+	JLE            four
+	VBROADCASTI128 Folding_By+32(AX), Y4
+	VPCLMULQDQ     $0x00, Y4, Y0, Y5
+	VPCLMULQDQ     $0x11, Y4, Y0, Y0
+	VPXOR          Y1, Y5, Y5
+	VPXOR          Y5, Y0, Y0
+	VPCLMULQDQ     $0x00, Y4, Y2, Y1
+	VPCLMULQDQ     $0x11, Y4, Y2, Y2
+	VPXOR          Y3, Y1, Y1
+	VPXOR          Y1, Y2, Y2
+	VBROADCASTI128 Folding_By+64(AX), Y1
+	VPCLMULQDQ     $0x00, Y1, Y0, Y3
+	VPCLMULQDQ     $0x11, Y1, Y0, Y0
+	VPXOR          Y2, Y3, Y3
+	VPXOR          Y3, Y0, Y0
+	LEAQ           -32(BX), DI
+	JMP            oneTest
+
+one:
+	VMOVDQU    (DX)(SI*1), Y1
+	VMOVDQU    Y1, (CX)(SI*1)
+	VPCLMULQDQ $0x00, Y4, Y0, Y2
+	VPCLMULQDQ $0x11, Y4, Y0, Y0
+	VPXOR      Y1, Y2, Y2
+	VPXOR      Y2, Y0, Y0
+	ADDQ       $0x00000020, SI
+
+oneTest:
+	CMPQ         SI, DI
+	JLE          one
+	VEXTRACTI128 $0x01, Y0, X1
+	VMOVDQA      X0, X0
+	VMOVDQU      Folding_By+16(AX), X2
+	VPCLMULQDQ   $0x00, X2, X0, X3
+	VPCLMULQDQ   $0x11, X2, X0, X0
+	VPXOR        X1, X3, X3
+	VPXOR        X3, X0, X0
+	VMOVDQU      Folding_By+16(AX), X1
+	LEAQ         -16(BX), AX
+	JMP          blockTest
+
+block:
+	VMOVDQU    (DX)(SI*1), X2
+	VMOVDQU    X2, (CX)(SI*1)
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, SI
+
+blockTest:
+	CMPQ    SI, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func fold4(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, AVX2, AVX512F, PCLMULQDQ, VPCLMULQDQ
+TEXT ·fold4(SB), NOSPLIT, $0-56
+	MOVQ            job+0(FP), AX
+	MOVQ            to+8(FP), CX
+	MOVQ            from+16(FP), CX
+	MOVQ            n+24(FP), DX
+	XORL            BX, BX
+	VMOVDQU64       (CX)(BX*1), Z0
+	VMOVDQU64       64(CX)(BX*1), Z1
+	VMOVDQU64       128(CX)(BX*1), Z2
+	VMOVDQU64       192(CX)(BX*1), Z3
+	MOVL            state+32(FP), SI
+	VMOVD           SI, X4
+	VPXORQ          Z4, Z0, Z0
+	ADDQ            $0x00000100, BX
+	VBROADCASTI32X4 Folding_By+256(AX), Z4
+	LEAQ            -256(DX), SI
+	JMP             fourTest
+
+four:
+	VMOVDQU64  (CX)(BX*1), Z5
+	VPCLMULQDQ $0x00, Z4, Z0, Z6
+	VPCLMULQDQ $0x11, Z4, Z0, Z0
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z0, Z0
+	VMOVDQU64  64(CX)(BX*1), Z5
+	VPCLMULQDQ $0x00, Z4, Z1, Z6
+	VPCLMULQDQ $0x11, Z4, Z1, Z1
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z1, Z1
+	VMOVDQU64  128(CX)(BX*1), Z5
+	VPCLMULQDQ $0x00, Z4, Z2, Z6
+	VPCLMULQDQ $0x11, Z4, Z2, Z2
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z2, Z2
+	VMOVDQU64  192(CX)(BX*1), Z5
+	VPCLMULQDQ $0x00, Z4, Z3, Z6
+	VPCLMULQDQ $0x11, Z4, Z3, Z3
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z3, Z3
+	ADDQ       $0x00000100, BX
+
+fourTest:
+	CMPQ            BX, SI
+	JLE             four
+	VBROADCASTI32X4 Folding_By+64(AX), Z4
+	VPCLMULQDQ      $0x00, Z4, Z0, Z5
+	VPCLMULQDQ      $0x11, Z4, Z0, Z0
+	VPXORQ          Z1, Z5, Z5
+	VPXORQ          Z5, Z0, Z0
+	VPCLMULQDQ      $0x00, Z4, Z2, Z1
+	VPCLMULQDQ      $0x11, Z4, Z2, Z2
+	VPXORQ          Z3, Z1, Z1
+	VPXORQ          Z1, Z2, Z2
+	VBROADCASTI32X4 Folding_By+128(AX), Z1
+	VPCLMULQDQ      $0x00, Z1, Z0, Z3
+	VPCLMULQDQ      $0x11, Z1, Z0, Z0
+	VPXORQ          Z2, Z3, Z3
+	VPXORQ          Z3, Z0, Z0
+	LEAQ            -64(DX), SI
+	JMP             oneTest
+
+one:
+	VMOVDQU64  (CX)(BX*1), Z1
+	VPCLMULQDQ $0x00, Z4, Z0, Z2
+	VPCLMULQDQ $0x11, Z4, Z0, Z0
+	VPXORQ     Z1, Z2, Z2
+	VPXORQ     Z2, Z0, Z0
+	ADDQ       $0x00000040, BX
+
+oneTest:
+	CMPQ           BX, SI
+	JLE            one
+	VEXTRACTI64X4  $0x01, Z0, Y1
+	VMOVDQA        Y0, Y0
+	VBROADCASTI128 Folding_By+32(AX), Y2
+	VPCLMULQDQ     $0x00, Y2, Y0, Y3
+	VPCLMULQDQ     $0x11, Y2, Y0, Y0
+	VPXOR          Y1, Y3, Y3
+	VPXOR          Y3, Y0, Y0
+	VEXTRACTI128   $0x01, Y0, X1
+	VMOVDQA        X0, X0
+	VMOVDQU        Folding_By+16(AX), X2
+	VPCLMULQDQ     $0x00, X2, X0, X3
+	VPCLMULQDQ     $0x11, X2, X0, X0
+	VPXOR          X1, X3, X3
+	VPXOR          X3, X0, X0
+	VMOVDQU        Folding_By+16(AX), X1
+	LEAQ           -16(DX), AX
+	JMP            blockTest
+
+block:
+	VMOVDQU    (CX)(BX*1), X2
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, BX
+
+blockTest:
+	CMPQ    BX, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func copyFold4(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, AVX2, AVX512F, PCLMULQDQ, VPCLMULQDQ
+TEXT ·copyFold4(SB), NOSPLIT, $0-56
+	MOVQ            job+0(FP), AX
+	MOVQ            to+8(FP), CX
+	MOVQ            from+16(FP), DX
+	MOVQ            n+24(FP), BX
+	XORL            SI, SI
+	VMOVDQU64       (DX)(SI*1), Z0
+	VMOVDQU64       Z0, (CX)(SI*1)
+	VMOVDQU64       64(DX)(SI*1), Z1
+	VMOVDQU64       Z1, 64(CX)(SI*1)
+	VMOVDQU64       128(DX)(SI*1), Z2
+	VMOVDQU64       Z2, 128(CX)(SI*1)
+	VMOVDQU64       192(DX)(SI*1), Z3
+	VMOVDQU64       Z3, 192(CX)(SI*1)
+	MOVL            state+32(FP), DI
+	VMOVD           DI, X4
+	VPXORQ          Z4, Z0, Z0
+	ADDQ            $0x00000100, SI
+	VBROADCASTI32X4 Folding_By+256(AX), Z4
+	LEAQ            -256(BX), DI
+	JMP             fourTest
+
+four:
+	VMOVDQU64  (DX)(SI*1), Z5
+	VMOVDQU64  Z5, (CX)(SI*1)
+	VPCLMULQDQ $0x00, Z4, Z0, Z6
+	VPCLMULQDQ $0x11, Z4, Z0, Z0
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z0, Z0
+	VMOVDQU64  64(DX)(SI*1), Z5
+	VMOVDQU64  Z5, 64(CX)(SI*1)
+	VPCLMULQDQ $0x00, Z4, Z1, Z6
+	VPCLMULQDQ $0x11, Z4, Z1, Z1
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z1, Z1
+	VMOVDQU64  128(DX)(SI*1), Z5
+	VMOVDQU64  Z5, 128(CX)(SI*1)
+	VPCLMULQDQ $0x00, Z4, Z2, Z6
+	VPCLMULQDQ $0x11, Z4, Z2, Z2
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z2, Z2
+	VMOVDQU64  192(DX)(SI*1), Z5
+	VMOVDQU64  Z5, 192(CX)(SI*1)
+	VPCLMULQDQ $0x00, Z4, Z3, Z6
+	VPCLMULQDQ $0x11, Z4, Z3, Z3
+	VPXORQ     Z5, Z6, Z6
+	VPXORQ     Z6, Z3, Z3
+	ADDQ       $0x00000100, SI
+
+fourTest:
+	CMPQ            SI, DI
+	JLE             four
+	VBROADCASTI32X4 Folding_By+64(AX), Z4
+	VPCLMULQDQ      $0x00, Z4, Z0, Z5
+	VPCLMULQDQ      $0x11, Z4, Z0, Z0
+	VPXORQ          Z1, Z5, Z5
+	VPXORQ          Z5, Z0, Z0
+	VPCLMULQDQ      $0x00, Z4, Z2, Z1
+	VPCLMULQDQ      $0x11, Z4, Z2, Z2
+	VPXORQ          Z3, Z1, Z1
+	VPXORQ          Z1, Z2, Z2
+	VBROADCASTI32X4 Folding_By+128(AX), Z1
+	VPCLMULQDQ      $0x00, Z1, Z0, Z3
+	VPCLMULQDQ      $0x11, Z1, Z0, Z0
+	VPXORQ          Z2, Z3, Z3
+	VPXORQ          Z3, Z0, Z0
+	LEAQ            -64(BX), DI
+	JMP             oneTest
+
+one:
+	VMOVDQU64  (DX)(SI*1), Z1
+	VMOVDQU64  Z1, (CX)(SI*1)
+	VPCLMULQDQ $0x00, Z4, Z0, Z2
+	VPCLMULQDQ $0x11, Z4, Z0, Z0
+	VPXORQ     Z1, Z2, Z2
+	VPXORQ     Z2, Z0, Z0
+	ADDQ       $0x00000040, SI
+
+oneTest:
+	CMPQ           SI, DI
+	JLE            one
+	VEXTRACTI64X4  $0x01, Z0, Y1
+	VMOVDQA        Y0, Y0
+	VBROADCASTI128 Folding_By+32(AX), Y2
+	VPCLMULQDQ     $0x00, Y2, Y0, Y3
+	VPCLMULQDQ     $0x11, Y2, Y0, Y0
+	VPXOR          Y1, Y3, Y3
+	VPXOR          Y3, Y0, Y0
+	VEXTRACTI128   $0x01, Y0, X1
+	VMOVDQA        X0, X0
+	VMOVDQU        Folding_By+16(AX), X2
+	VPCLMULQDQ     $0x00, X2, X0, X3
+	VPCLMULQDQ     $0x11, X2, X0, X0
+	VPXOR          X1, X3, X3
+	VPXOR          X3, X0, X0
+	VMOVDQU        Folding_By+16(AX), X1
+	LEAQ           -16(BX), AX
+	JMP            blockTest
+
+block:
+	VMOVDQU    (DX)(SI*1), X2
+	VMOVDQU    X2, (CX)(SI*1)
+	VPCLMULQDQ $0x00, X1, X0, X3
+	VPCLMULQDQ $0x11, X1, X0, X0
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X0, X0
+	ADDQ       $0x00000010, SI
+
+blockTest:
+	CMPQ    SI, AX
+	JLE     block
+	VMOVQ   X0, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X0, AX
+	MOVQ    AX, high+48(FP)
 	VZEROUPPER
 	RET
 
@@ -820,111 +2079,113 @@ TEXT ·keyWrites(SB), NOSPLIT, $0-40
 	MOVQ           n+32(FP), SI
 	MOVQ           Keyed_Hashes+0(AX), DI
 	MOVQ           Keyed_Redundancy+0(AX), R8
-	IMUL3Q         $0x10, R8, R9
-	IMUL3Q         $0x30, R8, R10
-	VBROADCASTI128 swap64<>+0(SB), Y2
-	VPBROADCASTD   Keyed_Mask+0(AX), Y3
+	MOVQ           R8, R9
+	IMULQ          Keyed_RecordLen+0(AX), R9
+	IMUL3Q         $0x03, R9, R10
+	VMOVQ          Keyed_SlotBits+0(AX), X2
+	VBROADCASTI128 swap64<>+0(SB), Y3
+	VPBROADCASTD   Keyed_Mask+0(AX), Y4
 	VPBROADCASTQ   Keyed_Base+0(AX), Y0
 	VPXOR          Y1, Y1, Y1
-	VPBROADCASTD   Hashes_Mixers+0(DI), Y4
-	VPBROADCASTD   Hashes_Mixers+4(DI), Y5
+	VPBROADCASTD   Hashes_Mixers+0(DI), Y5
+	VPBROADCASTD   Hashes_Mixers+4(DI), Y6
 
 keys:
-	VMOVDQU    (DX), Y6
-	VPXOR      Y7, Y7, Y7
-	VPSRLD     $0x00, Y6, Y8
-	VPERMD     Hashes_Checksum+0(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x03, Y6, Y8
-	VPERMD     Hashes_Checksum+32(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x06, Y6, Y8
-	VPERMD     Hashes_Checksum+64(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x09, Y6, Y8
-	VPERMD     Hashes_Checksum+96(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x0c, Y6, Y8
-	VPERMD     Hashes_Checksum+128(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x0f, Y6, Y8
-	VPERMD     Hashes_Checksum+160(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x12, Y6, Y8
-	VPERMD     Hashes_Checksum+192(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x15, Y6, Y8
-	VPERMD     Hashes_Checksum+224(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x18, Y6, Y8
-	VPERMD     Hashes_Checksum+256(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x1b, Y6, Y8
-	VPERMD     Hashes_Checksum+288(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x1e, Y6, Y8
-	VPERMD     Hashes_Checksum+320(DI), Y8, Y8
-	VPXOR      Y8, Y7, Y7
-	VPSRLD     $0x08, Y7, Y8
+	VMOVDQU    (DX), Y7
+	VPXOR      Y8, Y8, Y8
 	VPSRLD     $0x00, Y7, Y9
-	VPERMD     Hashes_First+0(DI), Y9, Y9
+	VPERMD     Hashes_Checksum+0(DI), Y9, Y9
 	VPXOR      Y9, Y8, Y8
 	VPSRLD     $0x03, Y7, Y9
-	VPERMD     Hashes_First+32(DI), Y9, Y9
+	VPERMD     Hashes_Checksum+32(DI), Y9, Y9
 	VPXOR      Y9, Y8, Y8
 	VPSRLD     $0x06, Y7, Y9
-	VPERMD     Hashes_First+64(DI), Y9, Y9
+	VPERMD     Hashes_Checksum+64(DI), Y9, Y9
 	VPXOR      Y9, Y8, Y8
-	VPUNPCKLDQ (BX), Y7, Y9
-	VPUNPCKHDQ (BX), Y7, Y10
+	VPSRLD     $0x09, Y7, Y9
+	VPERMD     Hashes_Checksum+96(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x0c, Y7, Y9
+	VPERMD     Hashes_Checksum+128(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x0f, Y7, Y9
+	VPERMD     Hashes_Checksum+160(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x12, Y7, Y9
+	VPERMD     Hashes_Checksum+192(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x15, Y7, Y9
+	VPERMD     Hashes_Checksum+224(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x18, Y7, Y9
+	VPERMD     Hashes_Checksum+256(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x1b, Y7, Y9
+	VPERMD     Hashes_Checksum+288(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x1e, Y7, Y9
+	VPERMD     Hashes_Checksum+320(DI), Y9, Y9
+	VPXOR      Y9, Y8, Y8
+	VPSRLD     $0x08, Y8, Y9
+	VPSRLD     $0x00, Y8, Y10
+	VPERMD     Hashes_First+0(DI), Y10, Y10
+	VPXOR      Y10, Y9, Y9
+	VPSRLD     $0x03, Y8, Y10
+	VPERMD     Hashes_First+32(DI), Y10, Y10
+	VPXOR      Y10, Y9, Y9
+	VPSRLD     $0x06, Y8, Y10
+	VPERMD     Hashes_First+64(DI), Y10, Y10
+	VPXOR      Y10, Y9, Y9
+	VPUNPCKLDQ (BX), Y8, Y10
+	VPUNPCKHDQ (BX), Y8, Y11
 	ADDQ       $0x20, BX
 	XORL       R11, R11
 	MOVQ       CX, R12
-	VMOVDQA    Y8, Y7
+	VMOVDQA    Y9, Y8
 
 store:
 	LEAQ         (R12)(R9*4), R13
-	VPAND        Y3, Y7, Y7
-	VPUNPCKLDQ   Y1, Y7, Y11
-	VPSLLQ       $0x03, Y11, Y11
-	VPADDQ       Y0, Y11, Y11
-	VPSHUFB      Y2, Y11, Y11
-	VPUNPCKLQDQ  Y9, Y11, Y12
-	VMOVDQU      X12, (R12)
-	VEXTRACTI128 $0x01, Y12, (R13)
-	VPUNPCKHQDQ  Y9, Y11, Y11
-	VMOVDQU      X11, (R12)(R9*1)
-	VEXTRACTI128 $0x01, Y11, (R13)(R9*1)
-	VPUNPCKHDQ   Y1, Y7, Y7
-	VPSLLQ       $0x03, Y7, Y7
-	VPADDQ       Y0, Y7, Y7
-	VPSHUFB      Y2, Y7, Y7
-	VPUNPCKLQDQ  Y10, Y7, Y11
-	VMOVDQU      X11, (R12)(R9*2)
-	VEXTRACTI128 $0x01, Y11, (R13)(R9*2)
-	VPUNPCKHQDQ  Y10, Y7, Y7
-	VMOVDQU      X7, (R12)(R10*1)
-	VEXTRACTI128 $0x01, Y7, (R13)(R10*1)
-	ADDQ         $0x10, R12
+	VPAND        Y4, Y8, Y8
+	VPUNPCKLDQ   Y1, Y8, Y12
+	VPSLLQ       X2, Y12, Y12
+	VPADDQ       Y0, Y12, Y12
+	VPSHUFB      Y3, Y12, Y12
+	VPUNPCKLQDQ  Y10, Y12, Y13
+	VMOVDQU      X13, (R12)
+	VEXTRACTI128 $0x01, Y13, (R13)
+	VPUNPCKHQDQ  Y10, Y12, Y12
+	VMOVDQU      X12, (R12)(R9*1)
+	VEXTRACTI128 $0x01, Y12, (R13)(R9*1)
+	VPUNPCKHDQ   Y1, Y8, Y8
+	VPSLLQ       X2, Y8, Y8
+	VPADDQ       Y0, Y8, Y8
+	VPSHUFB      Y3, Y8, Y8
+	VPUNPCKLQDQ  Y11, Y8, Y12
+	VMOVDQU      X12, (R12)(R9*2)
+	VEXTRACTI128 $0x01, Y12, (R13)(R9*2)
+	VPUNPCKHQDQ  Y11, Y8, Y8
+	VMOVDQU      X8, (R12)(R10*1)
+	VEXTRACTI128 $0x01, Y8, (R13)(R10*1)
+	ADDQ         Keyed_RecordLen+0(AX), R12
 	INCQ         R11
 	CMPQ         R11, R8
 	JEQ          done
-	VPBROADCASTD Keyed_Salts+0(AX)(R11*4), Y7
+	VPBROADCASTD Keyed_Salts+0(AX)(R11*4), Y8
 	CMPB         Keyed_Mixed+0(AX), $0x00
 	JNE          mix
-	VPXOR        Y8, Y7, Y7
+	VPXOR        Y9, Y8, Y8
 	JMP          store
 
 mix:
-	VPADDD  Y6, Y7, Y7
-	VPSRLD  $0x10, Y7, Y11
-	VPXOR   Y11, Y7, Y7
-	VPMULLD Y4, Y7, Y7
-	VPSRLD  $0x0d, Y7, Y11
-	VPXOR   Y11, Y7, Y7
-	VPMULLD Y5, Y7, Y7
-	VPSRLD  $0x10, Y7, Y11
-	VPXOR   Y11, Y7, Y7
+	VPADDD  Y7, Y8, Y8
+	VPSRLD  $0x10, Y8, Y12
+	VPXOR   Y12, Y8, Y8
+	VPMULLD Y5, Y8, Y8
+	VPSRLD  $0x0d, Y8, Y12
+	VPXOR   Y12, Y8, Y8
+	VPMULLD Y6, Y8, Y8
+	VPSRLD  $0x10, Y8, Y12
+	VPXOR   Y12, Y8, Y8
 	JMP     store
 
 done:
@@ -945,113 +2206,115 @@ TEXT ·increments(SB), NOSPLIT, $0-40
 	MOVQ           n+32(FP), SI
 	MOVQ           Keyed_Hashes+0(AX), DI
 	MOVQ           Keyed_Redundancy+0(AX), R8
-	IMUL3Q         $0x10, R8, R9
-	IMUL3Q         $0x30, R8, R10
-	VBROADCASTI128 swap64<>+0(SB), Y2
-	VPBROADCASTD   Keyed_Mask+0(AX), Y3
+	MOVQ           R8, R9
+	IMULQ          Keyed_RecordLen+0(AX), R9
+	IMUL3Q         $0x03, R9, R10
+	VMOVQ          Keyed_SlotBits+0(AX), X2
+	VBROADCASTI128 swap64<>+0(SB), Y3
+	VPBROADCASTD   Keyed_Mask+0(AX), Y4
 	VPBROADCASTQ   Keyed_Base+0(AX), Y0
 	VPXOR          Y1, Y1, Y1
-	VPBROADCASTD   Hashes_Mixers+0(DI), Y4
-	VPBROADCASTD   Hashes_Mixers+4(DI), Y5
+	VPBROADCASTD   Hashes_Mixers+0(DI), Y5
+	VPBROADCASTD   Hashes_Mixers+4(DI), Y6
 
 keys:
-	VMOVDQU     (DX), Y6
-	VPXOR       Y7, Y7, Y7
-	VPSRLD      $0x00, Y6, Y8
-	VPERMD      Hashes_Checksum+0(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x03, Y6, Y8
-	VPERMD      Hashes_Checksum+32(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x06, Y6, Y8
-	VPERMD      Hashes_Checksum+64(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x09, Y6, Y8
-	VPERMD      Hashes_Checksum+96(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x0c, Y6, Y8
-	VPERMD      Hashes_Checksum+128(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x0f, Y6, Y8
-	VPERMD      Hashes_Checksum+160(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x12, Y6, Y8
-	VPERMD      Hashes_Checksum+192(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x15, Y6, Y8
-	VPERMD      Hashes_Checksum+224(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x18, Y6, Y8
-	VPERMD      Hashes_Checksum+256(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x1b, Y6, Y8
-	VPERMD      Hashes_Checksum+288(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x1e, Y6, Y8
-	VPERMD      Hashes_Checksum+320(DI), Y8, Y8
-	VPXOR       Y8, Y7, Y7
-	VPSRLD      $0x08, Y7, Y8
+	VMOVDQU     (DX), Y7
+	VPXOR       Y8, Y8, Y8
 	VPSRLD      $0x00, Y7, Y9
-	VPERMD      Hashes_First+0(DI), Y9, Y9
+	VPERMD      Hashes_Checksum+0(DI), Y9, Y9
 	VPXOR       Y9, Y8, Y8
 	VPSRLD      $0x03, Y7, Y9
-	VPERMD      Hashes_First+32(DI), Y9, Y9
+	VPERMD      Hashes_Checksum+32(DI), Y9, Y9
 	VPXOR       Y9, Y8, Y8
-	VPSRLD      $0x06, Y7, Y7
-	VPERMD      Hashes_First+64(DI), Y7, Y7
-	VPXOR       Y7, Y8, Y8
-	VMOVDQU     (BX), X10
-	VINSERTI128 $0x01, 32(BX), Y10, Y10
-	VMOVDQU     16(BX), X11
-	VINSERTI128 $0x01, 48(BX), Y11, Y11
+	VPSRLD      $0x06, Y7, Y9
+	VPERMD      Hashes_Checksum+64(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x09, Y7, Y9
+	VPERMD      Hashes_Checksum+96(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x0c, Y7, Y9
+	VPERMD      Hashes_Checksum+128(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x0f, Y7, Y9
+	VPERMD      Hashes_Checksum+160(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x12, Y7, Y9
+	VPERMD      Hashes_Checksum+192(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x15, Y7, Y9
+	VPERMD      Hashes_Checksum+224(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x18, Y7, Y9
+	VPERMD      Hashes_Checksum+256(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x1b, Y7, Y9
+	VPERMD      Hashes_Checksum+288(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x1e, Y7, Y9
+	VPERMD      Hashes_Checksum+320(DI), Y9, Y9
+	VPXOR       Y9, Y8, Y8
+	VPSRLD      $0x08, Y8, Y9
+	VPSRLD      $0x00, Y8, Y10
+	VPERMD      Hashes_First+0(DI), Y10, Y10
+	VPXOR       Y10, Y9, Y9
+	VPSRLD      $0x03, Y8, Y10
+	VPERMD      Hashes_First+32(DI), Y10, Y10
+	VPXOR       Y10, Y9, Y9
+	VPSRLD      $0x06, Y8, Y8
+	VPERMD      Hashes_First+64(DI), Y8, Y8
+	VPXOR       Y8, Y9, Y9
+	VMOVDQU     (BX), X11
+	VINSERTI128 $0x01, 32(BX), Y11, Y11
+	VMOVDQU     16(BX), X12
+	VINSERTI128 $0x01, 48(BX), Y12, Y12
 	ADDQ        $0x40, BX
 	XORL        R11, R11
 	MOVQ        CX, R12
-	VMOVDQA     Y8, Y7
+	VMOVDQA     Y9, Y8
 
 store:
 	LEAQ         (R12)(R9*4), R13
-	VPAND        Y3, Y7, Y7
-	VPUNPCKLDQ   Y1, Y7, Y9
-	VPSLLQ       $0x03, Y9, Y9
-	VPADDQ       Y0, Y9, Y9
-	VPSHUFB      Y2, Y9, Y9
-	VPUNPCKLQDQ  Y10, Y9, Y12
-	VMOVDQU      X12, (R12)
-	VEXTRACTI128 $0x01, Y12, (R13)
-	VPUNPCKHQDQ  Y10, Y9, Y9
-	VMOVDQU      X9, (R12)(R9*1)
-	VEXTRACTI128 $0x01, Y9, (R13)(R9*1)
-	VPUNPCKHDQ   Y1, Y7, Y7
-	VPSLLQ       $0x03, Y7, Y7
-	VPADDQ       Y0, Y7, Y7
-	VPSHUFB      Y2, Y7, Y7
-	VPUNPCKLQDQ  Y11, Y7, Y9
-	VMOVDQU      X9, (R12)(R9*2)
-	VEXTRACTI128 $0x01, Y9, (R13)(R9*2)
-	VPUNPCKHQDQ  Y11, Y7, Y7
-	VMOVDQU      X7, (R12)(R10*1)
-	VEXTRACTI128 $0x01, Y7, (R13)(R10*1)
-	ADDQ         $0x10, R12
+	VPAND        Y4, Y8, Y8
+	VPUNPCKLDQ   Y1, Y8, Y10
+	VPSLLQ       X2, Y10, Y10
+	VPADDQ       Y0, Y10, Y10
+	VPSHUFB      Y3, Y10, Y10
+	VPUNPCKLQDQ  Y11, Y10, Y13
+	VMOVDQU      X13, (R12)
+	VEXTRACTI128 $0x01, Y13, (R13)
+	VPUNPCKHQDQ  Y11, Y10, Y10
+	VMOVDQU      X10, (R12)(R9*1)
+	VEXTRACTI128 $0x01, Y10, (R13)(R9*1)
+	VPUNPCKHDQ   Y1, Y8, Y8
+	VPSLLQ       X2, Y8, Y8
+	VPADDQ       Y0, Y8, Y8
+	VPSHUFB      Y3, Y8, Y8
+	VPUNPCKLQDQ  Y12, Y8, Y10
+	VMOVDQU      X10, (R12)(R9*2)
+	VEXTRACTI128 $0x01, Y10, (R13)(R9*2)
+	VPUNPCKHQDQ  Y12, Y8, Y8
+	VMOVDQU      X8, (R12)(R10*1)
+	VEXTRACTI128 $0x01, Y8, (R13)(R10*1)
+	ADDQ         Keyed_RecordLen+0(AX), R12
 	INCQ         R11
 	CMPQ         R11, R8
 	JEQ          done
-	VPBROADCASTD Keyed_Salts+0(AX)(R11*4), Y7
+	VPBROADCASTD Keyed_Salts+0(AX)(R11*4), Y8
 	CMPB         Keyed_Mixed+0(AX), $0x00
 	JNE          mix
-	VPXOR        Y8, Y7, Y7
+	VPXOR        Y9, Y8, Y8
 	JMP          store
 
 mix:
-	VPADDD  Y6, Y7, Y7
-	VPSRLD  $0x10, Y7, Y9
-	VPXOR   Y9, Y7, Y7
-	VPMULLD Y4, Y7, Y7
-	VPSRLD  $0x0d, Y7, Y9
-	VPXOR   Y9, Y7, Y7
-	VPMULLD Y5, Y7, Y7
-	VPSRLD  $0x10, Y7, Y9
-	VPXOR   Y9, Y7, Y7
+	VPADDD  Y7, Y8, Y8
+	VPSRLD  $0x10, Y8, Y10
+	VPXOR   Y10, Y8, Y8
+	VPMULLD Y5, Y8, Y8
+	VPSRLD  $0x0d, Y8, Y10
+	VPXOR   Y10, Y8, Y8
+	VPMULLD Y6, Y8, Y8
+	VPSRLD  $0x10, Y8, Y10
+	VPXOR   Y10, Y8, Y8
 	JMP     store
 
 done:
@@ -1062,31 +2325,50 @@ done:
 	VZEROUPPER
 	RET
 
-// func fill(b *byte, n int, word uint64)
+// func fill(to *byte, stride int, size int, words *byte, step int, n int)
 // Requires: AVX, AVX2
-TEXT ·fill(SB), NOSPLIT, $0-24
-	MOVQ         b+0(FP), AX
-	MOVQ         n+8(FP), DX
-	MOVQ         word+16(FP), BX
-	LEAQ         -32(AX)(DX*1), DX
-	VMOVQ        BX, X0
-	VPBROADCASTQ X0, Y0
-	VMOVDQU      Y0, (AX)
-	VMOVDQU      Y0, (DX)
-	IMUL3Q       $0x08, AX, CX
-	ROLQ         CL, BX
-	VMOVQ        BX, X0
-	VPBROADCASTQ X0, Y0
-	ANDQ         $-32, AX
-	JMP          test
+TEXT ·fill(SB), NOSPLIT, $0-48
+	MOVQ to+0(FP), AX
+	MOVQ stride+8(FP), DX
+	MOVQ size+16(FP), BX
+	MOVQ words+24(FP), SI
+	MOVQ step+32(FP), DI
+	MOVQ n+40(FP), R8
+	SUBQ $0x20, BX
 
 next:
-	VMOVDQA Y0, (AX)
+	VPBROADCASTQ (SI), Y0
+	VMOVDQU      Y0, (AX)
+	LEAQ         (AX)(BX*1), R9
+	MOVQ         AX, CX
+	NEGQ         CX
+	MOVQ         (SI), R10
+	SHLL         $0x03, CX
+	RORQ         CL, R10
+	VMOVQ        R10, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         AX, CX
+	ANDQ         $-32, CX
+	JMP          test
+
+vector:
+	VMOVDQA Y0, (CX)
 
 test:
-	ADDQ $0x20, AX
-	CMPQ AX, DX
-	JCS  next
+	ADDQ         $0x20, CX
+	CMPQ         CX, R9
+	JCS          vector
+	MOVQ         BX, CX
+	MOVQ         (SI), R10
+	SHLL         $0x03, CX
+	RORQ         CL, R10
+	VMOVQ        R10, X0
+	VPBROADCASTQ X0, Y0
+	VMOVDQU      Y0, (R9)
+	ADDQ         DX, AX
+	ADDQ         DI, SI
+	SUBQ         $0x01, R8
+	JNZ          next
 	VZEROUPPER
 	RET
 
@@ -1538,42 +2820,32 @@ next:
 	RET
 
 // func match(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
-// Requires: AVX, AVX2, CMOV
+// Requires: AVX, AVX2
 TEXT ·match(SB), NOSPLIT, $0-56
-	MOVQ    frames+0(FP), AX
-	MOVQ    n+8(FP), CX
-	MOVQ    length+16(FP), DX
-	MOVQ    other+24(FP), BX
-	MOVQ    stride+32(FP), SI
-	MOVQ    size+40(FP), DI
-	SUBQ    $0x20, DI
-	MOVQ    $0x00000020, R8
-	CMPQ    DI, R8
-	CMOVQLT DI, R8
-	MOVQ    $0x00000040, R9
-	CMPQ    DI, R9
-	CMOVQLT DI, R9
-	MOVQ    $0x00000060, R10
-	CMPQ    DI, R10
-	CMOVQLT DI, R10
+	MOVQ frames+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ length+16(FP), DX
+	MOVQ other+24(FP), BX
+	MOVQ stride+32(FP), SI
+	MOVQ size+40(FP), DI
+	SUBQ $0x20, DI
 
 next:
-	CMPQ    8(AX), DX
-	JNE     done
-	MOVQ    (AX), DI
-	VPXOR   Y0, Y0, Y0
-	VMOVDQU (DI), Y1
-	VPXOR   (BX), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU (DI)(R8*1), Y1
-	VPXOR   (BX)(R8*1), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU (DI)(R9*1), Y1
-	VPXOR   (BX)(R9*1), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU (DI)(R10*1), Y1
-	VPXOR   (BX)(R10*1), Y1, Y1
-	VPOR    Y1, Y0, Y0
+	CMPQ 8(AX), DX
+	JNE  done
+	MOVQ (AX), R8
+	XORL R9, R9
+
+vector:
+	VMOVDQU (R8)(R9*1), Y0
+	VPXOR   (BX)(R9*1), Y0, Y0
+	VPTEST  Y0, Y0
+	JNZ     done
+	ADDQ    $0x20, R9
+	CMPQ    R9, DI
+	JLT     vector
+	VMOVDQU (R8)(DI*1), Y0
+	VPXOR   (BX)(DI*1), Y0, Y0
 	VPTEST  Y0, Y0
 	JNZ     done
 	ADDQ    $0x18, AX
@@ -1587,37 +2859,30 @@ done:
 	RET
 
 // func gather(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
-// Requires: AVX, CMOV
+// Requires: AVX
 TEXT ·gather(SB), NOSPLIT, $0-56
-	MOVQ    frames+0(FP), AX
-	MOVQ    n+8(FP), CX
-	MOVQ    length+16(FP), DX
-	MOVQ    other+24(FP), BX
-	MOVQ    stride+32(FP), SI
-	MOVQ    size+40(FP), DI
-	SUBQ    $0x20, DI
-	MOVQ    $0x00000020, R8
-	CMPQ    DI, R8
-	CMOVQLT DI, R8
-	MOVQ    $0x00000040, R9
-	CMPQ    DI, R9
-	CMOVQLT DI, R9
-	MOVQ    $0x00000060, R10
-	CMPQ    DI, R10
-	CMOVQLT DI, R10
+	MOVQ frames+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ length+16(FP), DX
+	MOVQ other+24(FP), BX
+	MOVQ stride+32(FP), SI
+	MOVQ size+40(FP), DI
+	SUBQ $0x20, DI
 
 next:
-	CMPQ    8(AX), DX
-	JNE     done
-	MOVQ    (AX), DI
-	VMOVDQU (DI), Y0
-	VMOVDQU Y0, (BX)
-	VMOVDQU (DI)(R8*1), Y0
-	VMOVDQU Y0, (BX)(R8*1)
-	VMOVDQU (DI)(R9*1), Y0
+	CMPQ 8(AX), DX
+	JNE  done
+	MOVQ (AX), R8
+	XORL R9, R9
+
+vector:
+	VMOVDQU (R8)(R9*1), Y0
 	VMOVDQU Y0, (BX)(R9*1)
-	VMOVDQU (DI)(R10*1), Y0
-	VMOVDQU Y0, (BX)(R10*1)
+	ADDQ    $0x20, R9
+	CMPQ    R9, DI
+	JLT     vector
+	VMOVDQU (R8)(DI*1), Y0
+	VMOVDQU Y0, (BX)(DI*1)
 	ADDQ    $0x18, AX
 	ADDQ    SI, BX
 	DECQ    CX

@@ -1,7 +1,7 @@
 // Package stamp owns the quick way to build frames. A [Template] is built once
 // for one queue pair and one [Shape], and then stamps out batches in which only
-// the PSN, the address and the payload change. Property tests hold it equal to
-// [roce.Encode], at every SIMD level.
+// the PSN, the address and the payload change. A [Segmenter] builds the frames of
+// longer messages. Property tests hold both equal to [roce.Encode], at every SIMD level.
 package stamp
 
 import "encoding/binary"
@@ -15,6 +15,9 @@ const (
 	rethLen       = 16
 	immediateLen  = 4
 	icrcLen       = 4
+
+	ethernetLen = 14
+	vlanLen     = 4
 
 	ackReqBit = 0x80 // in the byte at psnOffset
 )

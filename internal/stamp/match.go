@@ -85,10 +85,8 @@ func (m *Matcher) Extract(s *Scratch, frames [][]byte, psn roce.PSN) Run {
 	recordLen := t.frame.RecordLen
 	n := extractWords(records, recordLen, frames[:min(len(frames), MatchLen)], t.FrameLen(), t.frame.PSNAt,
 		t.frame.BodyAt, psn)
-	if size := int(t.shape.Size); size > 8 {
-		for i, frame := range frames[:n] {
-			copy(records[i*recordLen+RecordBody:], frame[t.frame.BodyAt:][:size])
-		}
+	if t.shape.Size > 8 {
+		extractBodies(records, recordLen, frames[:n], t.frame.BodyAt, int(t.shape.Size))
 	}
 	return Run{
 		Shape: t.shape, Frames: n, Records: records[:n*recordLen], PSN: psn,
@@ -123,6 +121,16 @@ func extractWords(records []byte, recordLen int, frames [][]byte, frameLen, psnA
 		}
 	}
 	return len(frames)
+}
+
+// extractBodies takes the whole bodies of the frames that extractWords has checked.
+//
+//go:noinline
+func extractBodies(records []byte, recordLen int, frames [][]byte, bodyAt, size int) {
+	to := unsafe.Pointer(&records[RecordBody])
+	for i, frame := range frames {
+		simd.Move(unsafe.Add(to, i*recordLen), unsafe.Add(unsafe.Pointer(unsafe.SliceData(frame)), bodyAt), size)
+	}
 }
 
 // Confirm cuts a run to the frames that match. With anyICRC that field is left out.

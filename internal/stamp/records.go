@@ -1,15 +1,13 @@
 package stamp
 
 import (
-	"cmp"
-
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
 )
 
 // Shape is what the frames of one batch have in common.
 type Shape struct {
-	// Opcode is one of RC's SENDs, WRITEs or atomics, or AtomicAcknowledge. Immediate
+	// Opcode is one of RC's atomics or single-frame SENDs or WRITEs, or AtomicAcknowledge. Immediate
 	// data is the low half of the body's first word, taken little-endian.
 	Opcode roce.Opcode
 	// Repeat says that the record's body is one 8-byte word, which is repeated
@@ -19,8 +17,6 @@ type Shape struct {
 	// big-endian addend or new value, and COMPARE_SWAP compares with 0. For
 	// AtomicAcknowledge it is 12: the body is the AETH and the earlier value, as on the wire.
 	Size uint16
-	// Length is that of the whole message, for WriteFirst only.
-	Length uint32
 }
 
 // AtomicAnswers is the shape of the answers to FETCH_ADDs.
@@ -83,7 +79,7 @@ func (s Shape) Expand(p *roce.Packet, record []byte, rkey roce.RKey, scratch []b
 		p.Original = be.Uint64(body[4:])
 		return
 	}
-	p.RETH = roce.RETH{Addr: addr, RKey: rkey, Length: cmp.Or(s.Length, uint32(s.Size))}
+	p.RETH = roce.RETH{Addr: addr, RKey: rkey, Length: uint32(s.Size)}
 	if s.Opcode.Is(roce.HasImmediate) {
 		p.Immediate = le.Uint32(body)
 		p.Solicited = true
@@ -97,17 +93,7 @@ func (s Shape) Expand(p *roce.Packet, record []byte, rkey roce.RKey, scratch []b
 
 // Fill writes word to b little-endian, over and over, and cuts the last one.
 func Fill(b []byte, word uint64) {
-	b = b[simd.Fill(b, word):]
-	for ; len(b) >= 32; b = b[32:] {
-		le.PutUint64(b, word)
-		le.PutUint64(b[8:], word)
-		le.PutUint64(b[16:], word)
-		le.PutUint64(b[24:], word)
-	}
-	for ; len(b) >= 8; b = b[8:] {
-		le.PutUint64(b, word)
-	}
-	for i := range b {
-		b[i] = byte(word >> (8 * i))
-	}
+	var words [8]byte
+	le.PutUint64(words[:], word)
+	simd.Fill(b, 0, len(b), words[:], 0, 1)
 }

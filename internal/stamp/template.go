@@ -1,7 +1,6 @@
 package stamp
 
 import (
-	"github.com/rocegen/rocegen/internal/crc"
 	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -70,34 +69,9 @@ func (t *Template) FrameLen() int { return t.frame.ICRCAt + icrcLen }
 // frame, the last included, owns stride bytes: at least FrameLen()+Slack, and
 // at least LeastStride.
 func (t *Template) Stamp(dst []byte, stride int, records []byte, psn roce.PSN, ackReq bool) {
-	dst = t.stampRecords(dst, stride, records, psn, ackReq)
-	if t.shape.Repeat {
-		t.fillPayloads(dst, stride, records)
-	}
-}
-
-// StampPayloads is Stamp for payloads that lie elsewhere, one for each record. The
-// shape has Repeat, and the words of the records are zero.
-func (t *Template) StampPayloads(dst []byte, stride int, records []byte, payloads [][]byte, psn roce.PSN, ackReq bool) {
-	dst = t.stampRecords(dst, stride, records, psn, ackReq)
-	for i, payload := range payloads {
-		frame := dst[i*stride:]
-		padded := frame[t.frame.BodyAt:t.frame.ICRCAt]
-		clear(padded[copy(padded, payload):])
-		t.addShare(frame, crc.Update(0, padded))
-	}
-}
-
-func (t *Template) addShare(frame []byte, share uint32) {
-	icrc := frame[t.frame.ICRCAt:][:icrcLen]
-	le.PutUint32(icrc, le.Uint32(icrc)^share)
-}
-
-// stampRecords writes all but a repeated payload, and returns the slots that it used.
-func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce.PSN, ackReq bool) []byte {
 	n := len(records) / t.frame.RecordLen
 	if n == 0 {
-		return nil
+		return
 	}
 	// The routines below check no bounds, so these two lines do it for them.
 	_ = dst[:stride][max(t.FrameLen()+Slack, LeastStride)-1]
@@ -123,9 +97,12 @@ func (t *Template) stampRecords(dst []byte, stride int, records []byte, psn roce
 	if ackReq {
 		last := dst[(n-1)*stride:]
 		last[t.frame.PSNAt] |= ackReqBit
-		t.addShare(last, t.shares.psn[3][ackReqBit])
+		icrc := last[t.frame.ICRCAt:]
+		le.PutUint32(icrc, le.Uint32(icrc)^t.shares.psn[3][ackReqBit])
 	}
-	return dst
+	if t.shape.Repeat {
+		t.fillPayloads(dst, stride, records, n)
+	}
 }
 
 // upperICRC returns the ICRC of the zeroed frame with the upper bytes of psn.
@@ -133,14 +110,10 @@ func (t *Template) upperICRC(psn roce.PSN) uint32 {
 	return t.icrc ^ t.shares.psn[1][uint8(psn>>8)] ^ t.shares.psn[2][uint8(psn>>16)]
 }
 
-func (t *Template) fillPayloads(dst []byte, stride int, records []byte) {
-	end := t.frame.BodyAt + int(t.shape.Size)
-	for len(dst) > 0 {
-		Fill(dst[t.frame.BodyAt:end], le.Uint64(records[RecordBody:]))
-		if end < t.frame.ICRCAt {
-			clear(dst[end:t.frame.ICRCAt])
-		}
-		dst = dst[stride:]
-		records = records[t.frame.RecordLen:]
+func (t *Template) fillPayloads(dst []byte, stride int, records []byte, n int) {
+	size := int(t.shape.Size)
+	for at := t.frame.ICRCAt - 4; padLen(size) > 0 && at < len(dst); at += stride {
+		le.PutUint32(dst[at:], 0)
 	}
+	simd.Fill(dst[t.frame.BodyAt:], stride, size, records[RecordBody:], t.frame.RecordLen, n)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -62,25 +61,13 @@ func checkStampOnce(t rapid.TB, rng *rand.Rand, shape Shape, n int, psn roce.PSN
 	stride := max(template.FrameLen()+Slack, LeastStride)
 	records := randomBytes(rng, n*shape.RecordLen())
 	got := bytes.Repeat([]byte{0xa5}, (n+1)*stride)
-	var payloads [][]byte
-	if shape.Repeat && !shape.Opcode.Is(roce.HasImmediate) && rng.IntN(2) == 0 {
-		for record := range slices.Chunk(records, shape.RecordLen()) {
-			clear(record[RecordBody:])
-			payloads = append(payloads, randomBytes(rng, int(shape.Size)))
-		}
-		template.StampPayloads(got, stride, records, payloads, psn, ackReq)
-	} else {
-		template.Stamp(got, stride, records, psn, ackReq)
-	}
+	template.Stamp(got, stride, records, psn, ackReq)
 	for i := range n {
 		p := roce.Packet{BTH: roce.BTH{
 			MigReq: true, PKey: to.PKey, DestQP: dest, PSN: psn.Add(i), AckReq: ackReq && i == n-1,
 		}}
 		shape.Expand(&p, records[i*shape.RecordLen():], rkey, make([]byte, shape.Size))
 		p.Opcode |= to.Service
-		if payloads != nil {
-			p.Payload = payloads[i]
-		}
 		if want := roce.Encode(nil, &flow, &p); !bytes.Equal(got[i*stride:][:template.FrameLen()], want) {
 			t.Fatalf("%v, %+v, frame %d of %d:\n got %x\nwant %x",
 				simd.InUse(), shape, i, n, got[i*stride:][:template.FrameLen()], want)
@@ -117,13 +104,10 @@ func TestStampEqualsEncode(t *testing.T) {
 
 func TestStampEqualsEncodeForEveryOpcode(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
-	for op := roce.SendFirst; op <= roce.WriteOnlyImmediate; op++ {
+	for _, op := range []roce.Opcode{roce.SendOnly, roce.SendOnlyImmediate, roce.WriteOnly, roce.WriteOnlyImmediate} {
 		for _, size := range []int{1, 3, 4, 5, 8, 9, 16, 100, 256, 1021, 4096} {
 			shape := Repeated(op, size)
-			if op == roce.WriteFirst {
-				shape.Length = rng.Uint32()
-			}
-			for n := 1; n < 6; n++ {
+			for n := 1; n < 10; n++ {
 				checkStamp(t, rng, shape, n, roce.Mask24-2)
 			}
 		}
@@ -131,6 +115,45 @@ func TestStampEqualsEncodeForEveryOpcode(t *testing.T) {
 	for n := 1; n < 40; n++ {
 		checkStamp(t, rng, AtomicAnswers, n, roce.Mask24-2)
 	}
+}
+
+func TestSegmentsEqualEncode(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		simd.Use(rapid.SampledFrom(simd.Levels).Draw(t, "level"))
+		flow := randomFlow(rng)
+		to := Destination{
+			QPN: roce.QPN(rng.Uint32N(roce.Mask24)), RKey: roce.RKey(rng.Uint32()), PKey: uint16(rng.Uint32()),
+			Service: [...]roce.Opcode{roce.RC, roce.UC}[rng.IntN(2)],
+		}
+		kinds := make([]Segment, 1+rng.IntN(6))
+		for i := range kinds {
+			kinds[i].Opcode = roce.Opcode(rng.IntN(int(roce.WriteOnlyImmediate) + 1))
+			kinds[i].Size = uint16(rng.IntN(1 + int(roce.MaxMTU)>>rng.IntN(12)))
+		}
+		g := NewSegmenter(&flow, to)
+		for range 30 {
+			s := kinds[rng.IntN(len(kinds))]
+			s.Length, s.Immediate, s.Addr, s.Word = rng.Uint32(), rng.Uint32(), rng.Uint64(), rng.Uint64()
+			p := roce.Packet{
+				BTH: roce.BTH{
+					Opcode: s.Opcode | to.Service, MigReq: true, PKey: to.PKey, DestQP: to.QPN, AckReq: rng.IntN(2) == 0,
+					PSN: roce.PSN(rng.Uint32N(roce.Mask24)), Solicited: s.Opcode.Is(roce.HasImmediate),
+				},
+				RETH: roce.RETH{Addr: s.Addr, RKey: to.RKey, Length: s.Length}, Immediate: s.Immediate,
+				Payload: bytes.Repeat(le.AppendUint64(nil, s.Word), 512)[:s.Size],
+			}
+			if rng.IntN(2) == 0 {
+				s.Payload = randomBytes(rng, int(s.Size))
+				p.Payload = s.Payload
+			}
+			slot := randomBytes(rng, max(g.FrameLen(&s), LeastStride))
+			g.Stamp(slot, &s, p.PSN, p.AckReq)
+			if want := roce.Encode(nil, &flow, &p); !bytes.Equal(slot[:g.FrameLen(&s)], want) {
+				t.Fatalf("%+v:\n got %x\nwant %x", s, slot, want)
+			}
+		}
+	})
 }
 
 func TestFill(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rocegen/rocegen/roce"
 )
 
 var be, le = binary.BigEndian, binary.LittleEndian
@@ -38,7 +40,8 @@ type Model struct {
 	made   int // pages
 	// marking says that page.written is complete. Until then all writes were whole words, and
 	// only those of zeros are marked, which spares each of the others a miss of the cache.
-	marking bool
+	marking  bool
+	repeated [roce.MaxMTU]byte // for Observe
 }
 
 type pageTable struct {

@@ -13,46 +13,21 @@ import (
 func (m *Model) Observe(qp int, b *rc.Burst, fresh int) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	switch p := &b.Packet; {
-	case b.Records != nil:
-		m.observeRecords(qp, b, b.Frames-fresh)
-	case p.Opcode.Is(roce.HasAtomicETH):
-		m.atomic(p.Atomic.Addr-m.base, p.Opcode, &p.Atomic)
-	case p.Opcode.Is(roce.IsWrite):
-		m.write(qp, p.RETH.Addr-m.base, p.Payload)
+	from := b.Frames - fresh
+	if b.Records != nil && b.Shape == wordWrites && m.sharedSlot == 0 {
+		from += m.writeWords(b.Records[from*wordWrites.RecordLen():])
+	}
+	for i := from; i < b.Frames; i++ {
+		switch p := b.Expand(i, m.repeated[:]); {
+		case p.Opcode.Is(roce.HasAtomicETH):
+			m.atomic(p.Atomic.Addr-m.base, p.Opcode, &p.Atomic)
+		case p.Opcode.Is(roce.IsWrite):
+			m.write(qp, p.RETH.Addr-m.base, p.Payload)
+		}
 	}
 }
 
 var wordWrites = stamp.Shape{Opcode: roce.WriteOnly, Size: 8}
-
-func (m *Model) observeRecords(qp int, b *rc.Burst, from int) {
-	size := int(b.Shape.Size)
-	recordLen := b.Shape.RecordLen()
-	var repeated []byte
-	if b.Shape.Repeat {
-		repeated = make([]byte, roce.MaxMTU)[:size]
-	}
-	if b.Shape == wordWrites && m.sharedSlot == 0 {
-		from += m.writeWords(b.Records[from*recordLen:])
-	}
-	for i := from; i < b.Frames; i++ {
-		record := b.Records[i*recordLen:]
-		offset := be.Uint64(record) - m.base
-		body := record[stamp.RecordBody:]
-		switch {
-		case b.Shape.Opcode.Is(roce.IsSend):
-		case b.Payloads != nil:
-			m.write(qp, offset, b.Payloads[i])
-		case b.Shape.Opcode.Is(roce.HasAtomicETH):
-			m.atomic(offset, b.Shape.Opcode, &roce.AtomicETH{SwapAdd: be.Uint64(body)})
-		case b.Shape.Repeat:
-			stamp.Fill(repeated, le.Uint64(body))
-			m.write(qp, offset, repeated)
-		default:
-			m.write(qp, offset, body[:size])
-		}
-	}
-}
 
 // writeWords is write for the first records of the usual slot, and returns how many.
 // Its loop is short, so that many of its misses of the cache overlap.

@@ -1,6 +1,9 @@
 package workload
 
 import (
+	"bytes"
+	"unsafe"
+
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/simd"
 )
@@ -34,5 +37,18 @@ func countPaths(keys []uint32, first uint32) {
 		keys[3] = key
 		keys[4] = key
 		keys = keys[dta.Hops:]
+	}
+}
+
+// hopsInOrder is the Hops of a batch of whole paths.
+var hopsInOrder = bytes.Repeat([]uint8{1, 2, 3, 4, dta.Hops}, mostBatch/dta.Hops)
+
+// repeatForHops writes each path's key once for every hop.
+func repeatForHops(keys, paths []uint32) {
+	keys = keys[:len(paths)*dta.Hops]
+	for i, key := range paths {
+		at := unsafe.Add(unsafe.Pointer(unsafe.SliceData(keys)), 4*dta.Hops*i)
+		twice := uint64(key)<<32 | uint64(key)
+		*(*uint64)(at), *(*uint64)(unsafe.Add(at, 8)), *(*uint32)(unsafe.Add(at, 16)) = twice, twice, key
 	}
 }

@@ -113,10 +113,7 @@ func (g *Generated) open(l *dta.Layout, share *Share, count uint64) Source {
 	}
 	l.Sample(s.data, 0, 1)
 	if traits.Paths {
-		s.hops = make([]uint8, mostBatch+dta.Hops)
-		for i := range s.hops {
-			s.hops[i] = uint8(i%dta.Hops + 1)
-		}
+		s.paths = true
 		s.sequential = g.Keys == Sequential
 		s.modulus = g.modulus(l)
 	}
@@ -133,14 +130,14 @@ type generator struct {
 	position uint64
 	end      uint64
 
-	keys     [mostBatch + 2*dta.Hops]uint32
+	keys     [mostBatch]uint32
 	width    int
 	data     []byte
 	constant bool // data never changes
 
 	// For a primitive with paths.
-	hops       []uint8
-	pathKeys   [mostBatch/dta.Hops + 2]uint32
+	paths      bool
+	pathKeys   [mostBatch / dta.Hops]uint32
 	sequential bool
 	modulus    uint64
 }
@@ -150,14 +147,19 @@ func (s *generator) Position() uint64 { return s.position }
 func (s *generator) next(r *dta.Reports, limit uint64, n int) bool {
 	limit = min(limit, s.end)
 	n = int(min(uint64(n), mostBatch, limit-min(limit, s.position)))
+	into := int(s.position % dta.Hops)
+	if s.paths && into+n > dta.Hops { // a batch has whole paths, or a part of one
+		if n -= n % dta.Hops; into > 0 {
+			n = dta.Hops - into
+		}
+	}
 	*r = dta.Reports{Keys: s.keys[:n], Data: s.data[:n*s.width], Width: s.width}
-	if s.hops == nil {
+	if !s.paths {
 		s.draw(r.Keys, s.position)
 	} else {
-		into := int(s.position % dta.Hops)
 		s.drawPaths((into + n + dta.Hops - 1) / dta.Hops)
 		r.Keys = s.keys[into:][:n]
-		r.Hops = s.hops[into:][:n]
+		r.Hops = hopsInOrder[into:][:n]
 	}
 	if !s.constant {
 		s.layout.Sample(r.Data, s.position, 1)
@@ -175,9 +177,7 @@ func (s *generator) drawPaths(n int) {
 		return
 	}
 	s.draw(s.pathKeys[:n], path)
-	for i, key := range s.pathKeys[:n] {
-		*(*[dta.Hops]uint32)(s.keys[i*dta.Hops:]) = [dta.Hops]uint32{key, key, key, key, key}
-	}
+	repeatForHops(s.keys[:], s.pathKeys[:n])
 }
 
 // blockSource generates sequential keys, and skips the blocks of others.

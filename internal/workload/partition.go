@@ -25,7 +25,7 @@ func partition(from mixed, share *Share) Source {
 	const longest, shortest, together = 720, 80, 256 << 10
 	batchLen := max(shortest, min(longest, together/max(1, len(share.qps))))
 	batchLen = (batchLen/shortest - 1 | 1) * shortest
-	p := &partitioner{from: from, share: share, more: true, batchLen: batchLen, counts: make([]int, len(share.qps))}
+	p := &partitioner{from: from, share: share, more: true, batchLen: batchLen, each: 1, counts: make([]int, len(share.qps))}
 	p.batches.Keys = make([]uint32, batchLen*len(share.qps))
 	return p
 }
@@ -44,6 +44,8 @@ func (u undivided) Next(b *Batch, limit uint64, n int) bool {
 // So no report waits for its batch to fill, and a slow queue pair lets the others run ahead
 // by one batch and their backlogs at most.
 //
+// Whole paths are sorted as one entry each, with one key and the values of all hops.
+//
 // A hot key would end each round while the other batches are nearly empty. So a batch
 // that fills early in a round is given by itself, and the round continues.
 type partitioner struct {
@@ -52,18 +54,23 @@ type partitioner struct {
 	more  bool
 
 	in      dta.Reports // what from gave last
+	inEach  int         // reports in each of its entries
 	picks   []uint32    // the indices of ours in it that are in no batch yet
 	scratch [mostBatch + simd.PickSlack]uint32
 	places  [mostBatch]uint32 // where in batches each of the picks goes
 
 	batches  dta.Reports // one after the other, batchLen apart
-	batchLen int
-	counts   []int // by batch
-	held     int   // in all batches, and not yet given
-	placed   int   // in this round
-	ready    int   // to be given before more is sorted
-	current  int   // the batch that Next is giving
-	given    int   // of that batch
+	batchLen int         // in entries, like counts
+	each     int         // reports in each entry
+	counts   []int       // by batch
+	held     int         // reports in all batches, and not yet given
+	placed   int         // entries in this round
+	ready    int         // reports to be given before more is sorted
+	current  int         // the batch that Next is giving
+	given    int         // reports of that batch
+
+	pathKeys [mostBatch / dta.Hops]uint32
+	hopKeys  [mostBatch]uint32
 }
 
 // Position is an estimate while reports are held.
@@ -72,7 +79,7 @@ func (p *partitioner) Position() uint64 {
 	if p.held == 0 {
 		return position
 	}
-	held := uint64(p.held+len(p.picks)) * p.share.arcs / uint64(len(p.counts))
+	held := uint64(p.held+len(p.picks)*p.inEach) * p.share.arcs / uint64(len(p.counts))
 	return position - min(position, held)
 }
 
@@ -84,17 +91,33 @@ func (p *partitioner) Next(b *Batch, limit uint64, n int) bool {
 		*b = Batch{}
 		return p.more
 	}
-	for p.given == p.counts[p.current] {
+	for p.given == p.counts[p.current]*p.each {
 		p.current++
 		p.given = 0
 	}
-	n = min(n, p.counts[p.current]-p.given)
-	p.batches.Slice(p.current*p.batchLen+p.given, n, &b.Reports)
+	n = min(n, p.counts[p.current]*p.each-p.given)
+	if p.each == 1 {
+		p.batches.Slice(p.current*p.batchLen+p.given, n, &b.Reports)
+	} else {
+		n = p.givePaths(&b.Reports, n)
+	}
 	b.QP = p.share.qps[p.current]
 	p.given += n
 	p.held -= n
 	p.ready -= n
 	return p.more || p.held+len(p.picks) > 0
+}
+
+// givePaths gives up to n reports of the current batch, whose entries are paths, and returns how many.
+func (p *partitioner) givePaths(r *dta.Reports, n int) int {
+	first, into := p.current*p.batchLen+p.given/dta.Hops, p.given%dta.Hops
+	n = min(n, mostBatch-into)
+	repeatForHops(p.hopKeys[:], p.batches.Keys[first:][:(into+n+dta.Hops-1)/dta.Hops])
+	*r = dta.Reports{
+		Keys: p.hopKeys[into:][:n], Hops: hopsInOrder[into:][:n], Data: p.batches.Data[(first*dta.Hops+into)*hopLen:][:n*hopLen],
+		Width: hopLen, Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
+	}
+	return n
 }
 
 // refill sorts more reports, and chooses the batches to give.
@@ -109,9 +132,9 @@ func (p *partitioner) refill(limit uint64) {
 	p.current = 0
 	p.given = 0
 	p.ready = p.held
-	if room := len(p.batches.Keys); full && p.held < room/2 && p.placed < room {
+	if room := len(p.batches.Keys); full && p.held < room/2*p.each && p.placed < room {
 		p.current = p.batchOf(p.in.Keys[p.picks[0]])
-		p.ready = p.batchLen
+		p.ready = p.batchLen * p.each
 	}
 }
 
@@ -132,14 +155,16 @@ func (p *partitioner) round(limit uint64) (full bool) {
 			if p.in.Len() == 0 {
 				return false
 			}
+			p.joinPaths()
 			p.picks = p.share.pick(p.scratch[:], p.in.Keys)
 		}
-		if p.held > 0 && (p.in.Redundancy != p.batches.Redundancy || p.in.Immediate != p.batches.Immediate) {
+		alike := p.in.Redundancy == p.batches.Redundancy && p.in.Immediate == p.batches.Immediate && p.inEach == p.each
+		if p.held > 0 && !alike {
 			return false
 		}
 		n := p.place()
 		p.move(n)
-		p.held += n
+		p.held += n * p.each
 		p.placed += n
 		p.picks = p.picks[n:]
 		if len(p.picks) > 0 {
@@ -147,6 +172,19 @@ func (p *partitioner) round(limit uint64) (full bool) {
 		}
 	}
 	return false
+}
+
+// joinPaths makes an entry of each path, if from gave only whole ones.
+func (p *partitioner) joinPaths() {
+	p.inEach = 1
+	if paths := p.in.WholePaths(); paths*dta.Hops == p.in.Len() {
+		keys := p.pathKeys[:paths]
+		for i := range keys {
+			keys[i] = p.in.Keys[i*dta.Hops]
+		}
+		p.in.Keys = keys
+		p.inEach = dta.Hops
+	}
 }
 
 // place puts the picked keys in their batches until one is full, and returns how many.
@@ -210,39 +248,42 @@ func (p *partitioner) move(n int) {
 	from := &p.in
 	to.Redundancy = from.Redundancy
 	to.Immediate = from.Immediate
+	p.each = p.inEach
 	if to.Data == nil {
 		to.Width = from.Width
-		to.Data = make([]byte, len(to.Keys)*to.Width)
+		widest := to.Width
 		if from.Hops != nil {
 			to.Hops = make([]uint8, len(to.Keys))
+			widest *= dta.Hops
 		}
+		to.Data = make([]byte, len(to.Keys)*widest)
 	}
 	picks := p.picks[:n]
 	places := p.places[:n]
-	switch width := to.Width; width {
+	switch width := to.Width * p.each; width {
 	case 4:
 		scatter[[4]byte](to.Data, from.Data, places, picks)
 	case 8:
 		scatter[[8]byte](to.Data, from.Data, places, picks)
-	case 12:
-		scatter[[12]byte](to.Data, from.Data, places, picks)
-	case 20:
-		scatter[[20]byte](to.Data, from.Data, places, picks)
-	case 28:
-		scatter[[28]byte](to.Data, from.Data, places, picks)
 	default:
-		for i, pick := range picks {
-			copy(to.Data[int(places[i])*width:][:width], from.Data[int(pick)*width:])
-		}
+		scatterWide(to.Data, from.Data, width, places, picks)
 	}
-	if to.Hops != nil {
+	if to.Hops != nil && p.each == 1 {
 		scatter[[1]byte](to.Hops, from.Hops, places, picks)
 	}
 }
 
-type entry interface {
-	[1]byte | [4]byte | [8]byte | [12]byte | [20]byte | [28]byte
+// scatterWide copies entries of more than 8 bytes.
+//
+//go:noinline
+func scatterWide(to, from []byte, width int, places, picks []uint32) {
+	places = places[:len(picks)]
+	for i, pick := range picks {
+		simd.Move(unsafe.Pointer(&to[int(places[i])*width:][:width][0]), unsafe.Pointer(&from[int(pick)*width:][:width][0]), width)
+	}
 }
+
+type entry interface{ [1]byte | [4]byte | [8]byte }
 
 // scatter copies entries of a fixed length, which takes no call for each.
 func scatter[Entry entry](to, from []byte, places, picks []uint32) {

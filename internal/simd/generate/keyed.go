@@ -16,7 +16,7 @@ func affine(tables job, field string, groups int, x, sum VecVirtual) {
 	}
 }
 
-// keyed writes the 16-byte records of eight keys at a time.
+// keyed writes the first 16 bytes of the records of eight keys at a time.
 func keyed(name string, withChecksum bool) {
 	TEXT(name, NOSPLIT, "func(job uintptr, records, keys, data *byte, n int)")
 	j := job{Load(Param("job"), GP64()), "Keyed"}
@@ -28,10 +28,13 @@ func keyed(name string, withChecksum bool) {
 	copies := j.load("Redundancy")
 	stride := GP64()
 	threeStrides := GP64()
-	IMUL3Q(U8(16), copies, stride)
-	IMUL3Q(U8(48), copies, threeStrides)
+	MOVQ(copies, stride)
+	IMULQ(j.at("RecordLen", 0), stride)
+	IMUL3Q(U8(3), stride, threeStrides)
 	base := YMM()
 	zero := YMM()
+	slotBits := XMM()
+	VMOVQ(j.at("SlotBits", 0), slotBits)
 	swap := both(swap64)
 	mask := each32(j.at("Mask", 0))
 	VPBROADCASTQ(j.at("Base", 0), base)
@@ -79,7 +82,7 @@ func keyed(name string, withChecksum bool) {
 	for half, widen := range widenings {
 		address := YMM()
 		widen(zero, hash, address)
-		VPSLLQ(U8(3), address, address)
+		VPSLLQ(slotBits, address, address)
 		VPADDQ(base, address, address)
 		VPSHUFB(swap, address, address)
 		for odd, join := range []func(ops ...Op){VPUNPCKLQDQ, VPUNPCKHQDQ} {
@@ -92,7 +95,7 @@ func keyed(name string, withChecksum bool) {
 			VEXTRACTI128(U8(1), pair, at)
 		}
 	}
-	ADDQ(U8(16), low)
+	ADDQ(j.at("RecordLen", 0), low)
 	INCQ(copyNumber)
 	CMPQ(copyNumber, copies)
 	JEQ(LabelRef("done"))

@@ -12,6 +12,11 @@ func main() {
 	for blocks := 1; blocks <= 5; blocks++ {
 		stamp(1, blocks)
 		stamp(2, blocks)
+		stamp(4, blocks)
+	}
+	for _, lanes := range []int{1, 2, 4} {
+		fold(lanes, false)
+		fold(lanes, true)
 	}
 	keyed("keyWrites", true)
 	keyed("increments", false)
@@ -66,47 +71,13 @@ var (
 	ramp    = constant("ramp", 1<<32, 3<<32|2, 5<<32|4, 7<<32|6)
 )
 
-// both loads 16 bytes into both lanes of a vector.
-func both(m Mem) VecVirtual {
-	v := YMM()
-	VBROADCASTI128(m, v)
-	return v
-}
+func both(m Mem) VecVirtual { return inLanes(m, 2) }
 
 // each32 loads four bytes into each 32-bit element of a vector.
 func each32(m Mem) VecVirtual {
 	v := YMM()
 	VPBROADCASTD(m, v)
 	return v
-}
-
-// fill repeats a word over n bytes, at least 32 and a multiple of 8. All but the
-// first and last store are aligned, so none of those spans two cache lines.
-func fill() {
-	TEXT("fill", NOSPLIT, "func(b *byte, n int, word uint64)")
-	b := Load(Param("b"), GP64())
-	end := Load(Param("n"), GP64())
-	word := Load(Param("word"), GP64())
-	v := YMM()
-	LEAQ(Mem{Base: b, Index: end, Scale: 1, Disp: -32}, end)
-	VMOVQ(word, v.AsX())
-	VPBROADCASTQ(v.AsX(), v)
-	VMOVDQU(v, Mem{Base: b})
-	VMOVDQU(v, Mem{Base: end})
-	IMUL3Q(U8(8), b, RCX)
-	ROLQ(CL, word)
-	VMOVQ(word, v.AsX())
-	VPBROADCASTQ(v.AsX(), v)
-	ANDQ(I8(-32), b)
-	JMP(LabelRef("test"))
-	Label("next")
-	VMOVDQA(v, Mem{Base: b})
-	Label("test")
-	ADDQ(U8(32), b)
-	CMPQ(b, end)
-	JCS(LabelRef("next"))
-	VZEROUPPER()
-	RET()
 }
 
 // count writes n 32-bit numbers, step apart; n is a multiple of 8.

@@ -26,64 +26,46 @@ func stamp(lanes, blocks int) {
 	bodyAt := j.load("BodyAt")
 	icrcAt := j.load("ICRCAt")
 	products := j.load("Products")
-	width := func(v VecVirtual) Register {
-		if lanes == 1 {
-			return v.AsX()
-		}
-		return v
-	}
 	header := []VecVirtual{YMM(), YMM(), YMM()}
 	for i, h := range header {
 		VMOVDQU(j.at("Header", 32*i), h)
 	}
 	p := job{products, "Products"}
-	reduction := both(barrett)
-	mask := both(p.at("Masks", 16*(blocks-1)))
-	multipliers := both(p.at("Multipliers", 0))
+	reduction := inLanes(barrett, lanes)
+	mask := inLanes(p.at("Masks", 16*(blocks-1)), lanes)
+	var multipliers []VecVirtual
+	for b := range blocks {
+		multipliers = append(multipliers, inLanes(p.at("Multipliers", 16*b), lanes))
+	}
 	size := 16 * blocks
 
 	Label("next")
-	sum := YMM()
-	last := YMM()
-	for b := range blocks {
-		block := YMM()
-		low := YMM()
-		high := YMM()
-		if blocks == 1 {
-			VMOVDQU(Mem{Base: record}, width(block))
-		} else {
-			VMOVDQU(Mem{Base: record, Disp: 16 * b}, block.AsX())
-			if lanes == 2 {
-				VINSERTI128(U8(1), Mem{Base: record, Disp: size + 16*b}, block, block)
-			}
-		}
-		by := multipliers
-		if b > 0 { // there are not registers enough to keep them all
-			by = both(p.at("Multipliers", 16*b))
-		}
+	sum := vector(lanes)
+	var last VecVirtual
+	for b, by := range multipliers {
+		block := fromRows(Mem{Base: record, Disp: 16 * b}, size, lanes)
 		if b == blocks-1 {
-			VPAND(width(mask), width(block), width(last))
-			block = last
+			and(mask, block, block, lanes)
+			last = block
 		}
-		VPCLMULQDQ(U8(0x00), width(by), width(block), width(low))
-		VPCLMULQDQ(U8(0x11), width(by), width(block), width(high))
+		low := vector(lanes)
+		high := vector(lanes)
+		VPCLMULQDQ(U8(0x00), by, block, low)
+		VPCLMULQDQ(U8(0x11), by, block, high)
 		if b == 0 {
-			VPXOR(width(low), width(high), width(sum))
+			xor(low, high, sum, lanes)
 		} else {
-			VPXOR(width(low), width(high), width(low))
-			VPXOR(width(low), width(sum), width(sum))
+			xor(low, high, low, lanes)
+			xor(low, sum, sum, lanes)
 		}
 	}
-	quotient := YMM()
-	VPCLMULQDQ(U8(0x00), width(reduction), width(sum), width(quotient))
-	VPCLMULQDQ(U8(0x10), width(reduction), width(quotient), width(quotient))
-	VPXOR(width(quotient), width(sum), width(sum)) // the share is in the third word of each lane
+	quotient := vector(lanes)
+	VPCLMULQDQ(U8(0x00), reduction, sum, quotient)
+	VPCLMULQDQ(U8(0x10), reduction, quotient, quotient)
+	xor(quotient, sum, sum, lanes) // the share is in the third word of each lane
 
 	for lane := range lanes {
-		if lane == 1 {
-			VEXTRACTI128(U8(1), sum, sum.AsX())
-			VEXTRACTI128(U8(1), last, last.AsX())
-		}
+		sum, last := laneOf(sum, lane, lanes), laneOf(last, lane, lanes)
 		for i, h := range header {
 			VMOVDQU(h, Mem{Base: frame, Disp: 32 * i})
 		}
@@ -93,16 +75,16 @@ func stamp(lanes, blocks int) {
 		MOVQ(word, Mem{Base: frame, Index: psnAt, Scale: 1, Disp: 4})
 		body := Mem{Base: frame, Index: bodyAt, Scale: 1}
 		if blocks == 1 {
-			VMOVHPS(last.AsX(), body)
+			VMOVHPS(last, body)
 		} else {
-			for b := range blocks - 1 {
-				piece := XMM()
-				VMOVDQU(Mem{Base: record, Disp: lane*size + 8 + 16*b}, piece)
-				VMOVDQU(piece, body.Offset(16*b))
+			for at := 0; at < size-24; at += 32 { // what a wide piece has too much, last covers
+				piece := vector(min(2, (size-8-at)/16))
+				VMOVDQU(Mem{Base: record, Disp: lane*size + 8 + at}, piece)
+				VMOVDQU(piece, body.Offset(at))
 			}
-			VMOVDQU(last.AsX(), body.Offset(size-24))
+			VMOVDQU(last, body.Offset(size-24))
 		}
-		VPEXTRD(U8(2), sum.AsX(), word.As32())
+		VPEXTRD(U8(2), sum, word.As32())
 		XORL(Mem{Base: shares, Disp: 4 * lane}, word.As32())
 		XORL(icrc, word.As32())
 		MOVL(word.As32(), Mem{Base: frame, Index: icrcAt, Scale: 1})

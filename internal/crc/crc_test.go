@@ -1,0 +1,43 @@
+package crc
+
+import (
+	"bytes"
+	"hash/crc32"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/rocegen/rocegen/internal/simd"
+)
+
+func TestCopyEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{1})
+	all := make([]byte, 4200)
+	_, _ = random.Read(all) // it never fails
+	for _, level := range simd.Levels {
+		simd.Use(level)
+		for n := range len(all) - 8 {
+			from, state := all[n%8:][:n], uint32(random.Uint64())
+			want := ^crc32.Update(^state, crc32.IEEETable, from)
+			to := make([]byte, n+1)
+			if copied, summed := Copy(state, to, from), Update(state, from); copied != want || summed != want {
+				t.Fatalf("%v, %d bytes: %#x with a copy and %#x without, want %#x", level, n, copied, summed, want)
+			}
+			if !bytes.Equal(to[:n], from) || to[n] != 0 {
+				t.Fatalf("%v: %d bytes were copied as %x", level, n, to)
+			}
+		}
+	}
+}
+
+func BenchmarkCopy(b *testing.B) {
+	from, to := make([]byte, 4096), make([]byte, 4096)
+	for _, level := range simd.Levels {
+		simd.Use(level)
+		b.Run(string(level), func(b *testing.B) {
+			b.SetBytes(int64(len(from)))
+			for b.Loop() {
+				Copy(0, to, from)
+			}
+		})
+	}
+}

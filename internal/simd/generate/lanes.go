@@ -1,0 +1,83 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/reg"
+)
+
+// These pick the instruction for vectors of 1, 2 or 4 lanes of 128 bits. Only 4 need AVX-512.
+
+func vector(lanes int) VecVirtual {
+	return map[int]func() VecVirtual{1: XMM, 2: YMM, 4: ZMM}[lanes]()
+}
+
+func move(from, to Op, lanes int) {
+	if lanes == 4 {
+		VMOVDQU64(from, to)
+	} else {
+		VMOVDQU(from, to)
+	}
+}
+
+func xor(a, b, to Op, lanes int) {
+	if lanes == 4 {
+		VPXORQ(a, b, to)
+	} else {
+		VPXOR(a, b, to)
+	}
+}
+
+func and(a, b, to Op, lanes int) {
+	if lanes == 4 {
+		VPANDQ(a, b, to)
+	} else {
+		VPAND(a, b, to)
+	}
+}
+
+// inLanes loads 16 bytes into each lane of a vector.
+func inLanes(m Mem, lanes int) VecVirtual {
+	v := vector(lanes)
+	switch lanes {
+	case 1:
+		VMOVDQU(m, v)
+	case 2:
+		VBROADCASTI128(m, v)
+	default:
+		VBROADCASTI32X4(m, v)
+	}
+	return v
+}
+
+// fromRows loads 16 bytes from each of some rows, stride bytes apart, into the lanes of a vector.
+func fromRows(first Mem, stride, lanes int) VecVirtual {
+	if stride == 16 {
+		v := vector(lanes)
+		move(first, v, lanes)
+		return v
+	}
+	v := inLanes(first, lanes)
+	for lane := 1; lane < lanes; lane++ {
+		if lanes == 4 {
+			VINSERTI32X4(U8(lane), first.Offset(lane*stride), v, v)
+		} else {
+			VINSERTI128(U8(lane), first.Offset(lane*stride), v, v)
+		}
+	}
+	return v
+}
+
+// laneOf returns one lane of a vector.
+func laneOf(v VecVirtual, lane, lanes int) Register {
+	if lane == 0 {
+		return v.AsX()
+	}
+	x := XMM()
+	if lanes == 4 {
+		VEXTRACTI32X4(U8(lane), v, x)
+	} else {
+		VEXTRACTI128(U8(lane), v, x)
+	}
+	return x
+}
