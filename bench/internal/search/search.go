@@ -32,7 +32,7 @@ const (
 
 	// These two are times, in multiples of the length of a trial.
 	confirmLength = 2  // the length of a confirming trial
-	narrowBudget  = 18 // when narrowing ends
+	narrowBudget  = 18 // when narrowing ends, once a rate has passed
 
 	// leastConfirm is the shortest trial that confirms a rate. leastDrain is 2% of it.
 	leastConfirm = time.Second
@@ -166,7 +166,7 @@ func (s Search) narrow(trials []Trial) float64 {
 	doubted := b.failures < 2
 	triedHigher := slices.ContainsFunc(trials, func(t Trial) bool { return t.Offered > high })
 	switch {
-	case s.spent(trials) >= narrowBudget:
+	case b.low > 0 && s.spent(trials) >= narrowBudget:
 		return 0
 	case b.high.Verdict == Short && b.high.Achieved > 0.8*high && high < ceiling && !triedHigher:
 		return min(ceiling, 2*high) // if the sender goes faster there, it only stalled

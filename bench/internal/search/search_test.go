@@ -162,6 +162,13 @@ func TestALongerTrialOverrulesShortOnes(t *testing.T) {
 	}
 }
 
+func TestLongBacklogsDoNotEndASearchWithNoAnswer(t *testing.T) {
+	failed := Trial{Offered: firstRate, Seconds: 1, DrainSeconds: narrowBudget, Verdict: Backlog}
+	if step, more := (Search{Trial: time.Second}).Next([]Trial{failed, failed}); !more || step.Rate >= firstRate {
+		t.Errorf("%+v, %v", step, more)
+	}
+}
+
 func TestLadderEndsByItself(t *testing.T) {
 	half := rig{collector: 25e3, sender: 1e6}
 	if p, _ := half.run(t, Ladder{Trial: time.Second, Share: 0.5}); p.Frames != 20e3 || len(p.Trials) != 8 {
@@ -187,6 +194,7 @@ func TestJudge(t *testing.T) {
 		{Loss, Rules{}, Trial{Gaps: 9, DroppedLocally: 2}, 90, 0.5},
 		{LocalLoss, Rules{}, Trial{Gaps: 2, DroppedLocally: 2}, 90, 1},
 		{Short, Rules{}, Trial{DrainSeconds: 0.1}, 0, 0.98},
+		{Backlog, Rules{}, Trial{DrainSeconds: 2}, 0, 0.95},
 		{Pushback, Rules{}, Trial{Pauses: 3}, 0, 0.5},
 		{Pushback, Rules{}, Trial{CNPs: 3}, 0, 1},
 		{Pass, Rules{Loss: 0.001}, Trial{Gaps: 3, NAKs: 3, CNPs: 3}, 10, 1},
@@ -205,6 +213,7 @@ func TestJudge(t *testing.T) {
 		trial.Sent = 10_000
 		trial.Acked = 10_000 - c.missing
 		trial.Achieved = 10_000
+		trial.Delivered = float64(trial.Acked) / (trial.Seconds + trial.DrainSeconds)
 		if got := c.rules.Judge(&trial, c.reached); got != c.want {
 			t.Errorf("%s for %+v", got, c)
 		}

@@ -149,6 +149,8 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 	full := r.LineRate > 0 && t.Achieved >= fullLink*r.LineRate && t.Achieved <= r.LineRate/fullLink
 	// The wait for answers counts if it explains at least half of the shortfall.
 	held := t.HeldSeconds >= (1-reached)*t.Seconds/2
+	// A sender that stalls reads its ACKs late too, so a shortfall excuses all but a gross backlog.
+	swamped := late && t.Delivered < t.Achieved/2
 	switch {
 	case t.pushedBack() && !lossy:
 		return Pushback
@@ -162,7 +164,7 @@ func (r Rules) Judge(t *Trial, reached float64) Verdict {
 		return Windowed
 	case short && held:
 		return Waiting
-	case short:
+	case short && !swamped:
 		return Short
 	case late:
 		return Backlog
@@ -222,6 +224,9 @@ func (t *Trial) Evidence() string {
 	case Windowed:
 		return fmt.Sprintf("%s%s, held back by %v or %v", at, reached, option.Window, option.Outstanding)
 	case Short:
+		if t.DrainSeconds > allowedDrain(t) {
+			return at + reached + fmt.Sprintf(", and ACKs went on for %.0f ms after the trial", 1e3*t.DrainSeconds)
+		}
 		return at + reached + ", and the collector kept up with that"
 	case LineRate:
 		return at + reached + ", which fills the link"
