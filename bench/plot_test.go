@@ -94,6 +94,15 @@ func TestSizesLieOnALogarithmicAxis(t *testing.T) {
 	}
 }
 
+func TestALongWorkloadStaysInsideThePicture(t *testing.T) {
+	r := stored(t, `""`, `"record":"`+strings.Repeat("seq:le64=seq,", 9)+`"`)
+	for text, x := range svgTexts(t, plotted(t, scenario.Plot{}, r)) {
+		if x < 0 {
+			t.Errorf("%q starts at %v", text, x)
+		}
+	}
+}
+
 func TestALabelStaysText(t *testing.T) {
 	r := stored(t, `"</text><script>&\u001b\uffff)\\ $x^ é 日本"`, `"size":8`, `"size":64`)
 	if _, ok := svgTexts(t, plotted(t, scenario.Plot{}, r))[`</text><script>&  )\ $x^ é 日本`]; !ok {

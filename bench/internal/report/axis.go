@@ -54,8 +54,10 @@ func (a *axis) apply(to *plot.Axis, values []float64) {
 	switch {
 	case a.names != nil:
 		to.Min, to.Max = -0.5, float64(len(a.names))-0.5
+		const letters, fewest = 56, 12 // that fit along the axis, and that a name keeps
 		for i, name := range a.names {
-			ticks = append(ticks, plot.Tick{Value: float64(i), Label: shortened(name)})
+			name = shortenedTo(max(fewest, letters/len(a.names)), name)
+			ticks = append(ticks, plot.Tick{Value: float64(i), Label: name})
 		}
 	case a.logarithmic && a.ticks != nil:
 		spare := math.Pow(max(most/least, 2), room)

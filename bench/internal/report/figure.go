@@ -128,8 +128,9 @@ const figureWidth, figureHeight, fontSize = 4.4 * vg.Inch, 2.9 * vg.Inch, 9
 const mostSeries = 35
 
 // shortened makes any text fit a line of the figure.
-func shortened(text string) string {
-	const longest = 72
+func shortened(text string) string { return shortenedTo(72, text) }
+
+func shortenedTo(longest int, text string) string {
 	if runes := []rune(text); len(runes) > longest {
 		text = string(runes[:longest-1]) + "…"
 	}

@@ -72,7 +72,8 @@ func quantityFor(answers []answer) quantity {
 		return quantities[scenario.QuantityPayload]
 	case !some(func(a answer) bool { return a.WholePaths == nil }):
 		return quantity{"whole paths/s", ofAnswers(func(a *search.Answer) float64 { return a.Paths })}
-	case some(func(a answer) bool { return a.FramesPerReport != first.FramesPerReport }):
+	case some(func(a answer) bool { return a.FramesPerReport != first.FramesPerReport }),
+		some(func(a answer) bool { return a.Trials[0].Consumption != nil }): // a program takes reports
 		return quantities[scenario.QuantityReports]
 	}
 	return quantities[scenario.QuantityFrames]
