@@ -113,6 +113,6 @@ func TestThePackageOnAFreshDebian(t *testing.T) {
 		}
 		labtest.Check(t, exec.Command("cp", *dtaCollector, d.path("collector")).Run())
 		expectPrinted(t, d.run(t, block(t, "dta.md", "DTA's collector with no RDMA NIC")),
-			"200 acknowledged", "yes: the memory holds", "frames/s without loss")
+			"200 acknowledged", "yes: the memory holds", "2,000 acknowledged")
 	})
 }
