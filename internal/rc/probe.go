@@ -124,8 +124,11 @@ func (r *Requester) probeBurst() *Burst {
 	r.burst = Burst{Frames: 1, probe: true}
 	p := &r.burst.Packet
 	p.Opcode = roce.WriteOnly
-	if s := r.stranger; s != nil && r.probe.purpose == settling && s.harmless.Opcode != 0 {
-		*p = s.harmless
+	switch {
+	case r.repeatsLast():
+		*p, psn = r.stranger.last, r.PSN().Add(-1)
+	case r.stranger != nil && r.probe.purpose == settling && r.echoes:
+		*p = r.stranger.harmless
 	}
 	p.AckReq, p.PSN = r.probe.sweep == 0, psn
 	return &r.burst
@@ -169,6 +172,9 @@ func (r *Requester) probeSent(now clock.Time) {
 		return
 	}
 	r.probe.closing = r.probe.purpose == settling && r.echoes
+	if r.repeatsLast() {
+		r.probe.closing, r.stranger.doubtTo = false, r.high
+	}
 	if psn := r.burst.Packet.PSN; psn == r.psn(r.acked).Add(-farBehind) {
 		r.probe.behind = psn
 	}

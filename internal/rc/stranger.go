@@ -30,7 +30,15 @@ type stranger struct {
 	// harmless takes the place of an empty WRITE, if its opcode is set. It repeats the last
 	// WRITE, or adds 0 where the last atomic went.
 	harmless roce.Packet
-	scratch  []byte
+	// last is the last frame, while there has been neither.
+	last    roce.Packet
+	scratch []byte
+}
+
+// repeatsLast reports whether the frames in flight are settled by the last of them, sent again with its own
+// PSN. That is for a run with nothing that may be executed twice, and so it has no sweep after a lost NAK.
+func (r *Requester) repeatsLast() bool {
+	return r.stranger != nil && r.probe.purpose == settling && r.echoes && r.stranger.harmless.Opcode == 0
 }
 
 // Sound asks an idle requester how its responder answers a duplicate, with a probe that is
@@ -51,11 +59,12 @@ func (r *Requester) Told() bool { return r.stranger != nil && r.stranger.naked }
 // was executed. That is for a PSN which no probe could confirm.
 func (r *Requester) Doubt() { r.stranger.unsure = true }
 
-// heardProbe notes what the answer to a probe shows.
+// heardProbe notes what the answer to a probe shows. An ACK may instead be a late one for an earlier run. So
+// a search believes only a PSN that comes twice in a row, and what came before the NAK is asked again.
 func (r *Requester) heardProbe(p *roce.Packet) {
 	s := r.stranger
 	if p.AETH.Syndrome == roce.NAKSequence {
-		s.naked = true
+		s.naked, s.tells = true, false
 	}
 	if !p.AETH.Syndrome.IsACK() || slices.Contains(r.aimed, p.PSN) {
 		return
@@ -65,7 +74,7 @@ func (r *Requester) heardProbe(p *roce.Packet) {
 	case p.PSN != nothingExecuted && slices.Contains(r.astray, p.PSN):
 		r.echoes = true
 	case !r.echoes:
-		s.tells = true
+		s.tells = r.probe.purpose != locating || p.PSN.Add(1) == r.probe.hint
 	}
 }
 
@@ -110,11 +119,16 @@ func (r *Requester) messagesBefore(to uint64) (n int) {
 	return n
 }
 
-// remember makes a harmless probe of the last frame of a burst that can be repeated.
+// remember makes a harmless probe of the last frame of a burst that can be repeated, or else keeps the last.
 func (s *stranger) remember(b *Burst) {
 	s.scratch = slices.Grow(s.scratch[:0], int(roce.MaxMTU))
 	for i := b.Frames - 1; i >= 0 && !s.repeat(b.Expand(i, s.scratch)); {
 		i--
+	}
+	if s.harmless.Opcode == 0 {
+		payload := s.last.Payload[:0]
+		s.last = b.Expand(b.Frames-1, s.scratch)
+		s.last.Payload = append(payload, s.last.Payload...)
 	}
 }
 

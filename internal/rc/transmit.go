@@ -151,7 +151,7 @@ func (r *Requester) Sent(now clock.Time) (fresh int) {
 		r.probeSent(now)
 		return 0
 	}
-	if r.echoes && r.stranger != nil && !r.transport.Resends() {
+	if r.stranger != nil && r.transport == Tofino {
 		r.stranger.remember(b)
 	}
 	fresh = r.policy.sent(r, now, b)
