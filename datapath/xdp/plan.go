@@ -105,6 +105,8 @@ func attachRefusal(s *nic.Survey, hasFragments bool) *Hindrance {
 	}
 	// A driver that has the hook is asked even while it reports no XDP features.
 	switch {
+	case quirks.MostCPUs > 0 && s.CPUs > quirks.MostCPUs:
+		return refusal(fmt.Sprintf("on a host that can have more than %d CPUs", quirks.MostCPUs), "")
 	case quirks.RefusesMerging && len(s.Merging) > 0:
 		return refusal("while "+strings.Join(s.Merging, " or ")+" is on",
 			fmt.Sprintf("ethtool -K %s %s off", s.Name, strings.Join(s.Merging, " off ")))

@@ -141,6 +141,8 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 			s.PrivateFlags = map[string]bool{"rx_striding_rq": false}
 		}, "copy with mlx5_core each frame has to fit one buffer"},
 		{"ixgbe", linux(7, 3), 1500, func(s *nic.Survey) { s.VFs = 2 }, "while it has virtual functions"},
+		{"ixgbe", linux(6, 12), 1500, func(s *nic.Survey) { s.CPUs = 128 }, "zerocopy <nil>"},
+		{"ixgbe", linux(6, 12), 1500, func(s *nic.Survey) { s.CPUs = 129 }, "packet ixgbe takes no XDP program on a"},
 		{"ice", linux(6, 12), 9000, nil, "copy before Linux 7.3, ice may corrupt the host's own packets"},
 		{"ice", linux(7, 3), 9000, nil, "zerocopy <nil>"},
 		{"ice", linux(5, 18), 1500, nil, "copy on Linux 5.18, ice keeps sent buffers back"},

@@ -23,6 +23,8 @@ type Driver struct {
 	JumboWithout string
 	// HalvesQueues says that it takes XDP only while it uses at most half of its queues.
 	HalvesQueues bool
+	// MostCPUs, if not 0, is how many the host may be able to have for it to take XDP.
+	MostCPUs int
 	// Withdraws says when it reports no XDP features, and refuses a program.
 	Withdraws string
 	// RefusesMerging says that it takes no XDP while the NIC merges received packets,
@@ -60,13 +62,14 @@ type Driver struct {
 	// and dropStatistic names more of them in `ethtool -S`.
 	drops         func(*netlink.LinkStatistics) uint64
 	dropStatistic string
+	// lateMissed says that it counted them in rx_dropped, until some update of the kernels before 6.12.
+	lateMissed bool
 }
 
 const (
 	threeKiBMTU = 3046 // what a buffer of 3,072 bytes holds, beside two VLAN tags
 	pageMTU     = 3498 // what a page holds, beside the headroom and the kernel's own data
 	kernelUnit  = 128  // the kernel itself rounds a buffer down to this
-
 )
 
 var (
@@ -77,19 +80,30 @@ var (
 func missed(s *netlink.LinkStatistics) uint64     { return s.RxMissedErrors }
 func overflowed(s *netlink.LinkStatistics) uint64 { return s.RxFifoErrors } // includes the missed
 
-// discarded is for drivers that count in rx_dropped, some of which have since moved to the missed.
+// discarded also has the frames for which the host has no protocol.
 func discarded(s *netlink.LinkStatistics) uint64 { return s.RxDropped + s.RxMissedErrors }
+
+// dropsOn returns how many frames the NIC had no room for.
+func (d *Driver) dropsOn(linux Version, s *netlink.LinkStatistics) uint64 {
+	if d.lateMissed && linux.Before(Version{6, 12}) {
+		return discarded(s)
+	}
+	return d.drops(s)
+}
 
 var drivers = map[string]Driver{
 	"igb": {NoEarlyZeroCopy: true, HashesAddressesOnly: true, drops: overflowed},
 	"igc": {PlainMTU: 1500, HashesAddressesOnly: true, drops: overflowed},
 	"ixgbe": {
-		RefusesMerging: true, RefusesVFs: true, HashesAddressesOnly: true, NoBusyPoll: since73,
+		RefusesMerging: true, RefusesVFs: true, HashesAddressesOnly: true, NoBusyPoll: since73, MostCPUs: 128,
 		OtherRefusal:  "it takes none while DCB is on: run `dcb pfc set dev IFACE prio-pfc all:off`",
 		dropStatistic: "rx_no_dma_resources",
 	},
 	"ixgbevf": {NoReceive: "its driver runs XDP programs, but cannot redirect a frame to a socket"},
-	"i40e":    {Jumbo: true, LateJumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73},
+	"i40e": {
+		Jumbo: true, LateJumbo: true, Granule: kernelUnit, CorruptsChains: before73, NoBusyPoll: since73,
+		lateMissed: true,
+	},
 	"ice": {
 		Jumbo: true, LateJumbo: true, Granule: kernelUnit, CorruptsChains: before73, RoCESwitch: true, drops: discarded,
 		WithholdsCompletions: Span{From: Version{5, 18}, Until: Version{6, 0}},
@@ -97,7 +111,7 @@ var drivers = map[string]Driver{
 	"mlx5_core": {
 		PlainMTU: pageMTU, Jumbo: true, RefusesMerging: true, Granule: kernelUnit, LateJumbo: true,
 		JumboWithout: "rx_striding_rq", Withdraws: "in its present set-up", RoCEModule: "mlx5_ib", TakesAllRoCE: true,
-		SecondQueueSet: Span{Until: Version{6, 1}},
+		SecondQueueSet: Span{Until: Version{6, 1}}, lateMissed: true,
 	},
 	"bnxt_en": {
 		PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true, RoCEModule: "bnxt_re",

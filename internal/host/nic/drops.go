@@ -41,7 +41,7 @@ func (d *Drops) read() (total uint64, ok bool) {
 		return 0, false
 	}
 	quirks := d.iface.Quirks()
-	total = quirks.drops(link.Attrs().Statistics)
+	total = quirks.dropsOn(runningVersion(), link.Attrs().Statistics)
 	if d.tool == nil {
 		return total, true
 	}

@@ -74,11 +74,19 @@ func TestEachDriverHasItsOwnWayToTurnRoCEOff(t *testing.T) {
 }
 
 func TestEachDriversDiscardsAreCounted(t *testing.T) {
-	for driver, statistics := range map[string]netlink.LinkStatistics{
-		"ice": {RxDropped: 7}, "ena": {RxDropped: 7}, "mlx5_core": {RxMissedErrors: 7},
+	for _, c := range []struct {
+		driver          string
+		minor           int
+		dropped, missed uint64
+	}{
+		{"ice", 12, 7, 0}, {"ena", 12, 7, 0}, {"ixgbe", 1, 3, 7},
+		{"mlx5_core", 1, 7, 0}, {"mlx5_core", 1, 0, 7}, {"mlx5_core", 12, 3, 7},
+		{"i40e", 1, 7, 0}, {"i40e", 1, 0, 7}, {"i40e", 12, 3, 7},
 	} {
-		if got := (&Interface{Driver: driver}).Quirks().drops(&statistics); got != 7 {
-			t.Errorf("%s: %d", driver, got)
+		quirks := (&Interface{Driver: c.driver}).Quirks()
+		statistics := netlink.LinkStatistics{RxDropped: c.dropped, RxMissedErrors: c.missed}
+		if got := quirks.dropsOn(Version{6, c.minor}, &statistics); got != 7 {
+			t.Errorf("%+v: %d", c, got)
 		}
 	}
 }

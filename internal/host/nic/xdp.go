@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/cilium/ebpf"
 	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -38,6 +39,8 @@ type Survey struct {
 	PrivateFlags map[string]bool
 	// MostQueues is how many queues the NIC can have, or 0.
 	MostQueues int
+	// CPUs is how many the host can have, or 0.
+	CPUs int
 	// VFs is the number of virtual functions.
 	VFs int
 	// Members lists the members of a bond.
@@ -47,6 +50,7 @@ type Survey struct {
 // Survey asks the kernel. What it does not tell stays zero.
 func (i *Interface) Survey() *Survey {
 	s := &Survey{Interface: i, XDPSupport: i.xdpSupport(), Linux: runningVersion()}
+	s.CPUs, _ = ebpf.PossibleCPU()
 	s.VFs, _ = strconv.Atoi(i.DeviceFile("sriov_numvfs"))
 	for _, member := range i.members() {
 		s.Members = append(s.Members, member.Name)
