@@ -20,11 +20,14 @@ type Client struct {
 // exchange sends each message in turn, and returns the answer to the last.
 func (c *Client) exchange(messages ...[]byte) (answer []byte, err error) {
 	for _, message := range messages {
-		if err := c.Channel.Send(message[c.early:]); err != nil {
-			return nil, err
+		if err = c.Channel.Send(message[c.early:]); err == nil {
+			answer, err = c.Channel.Receive(len(message))
 		}
-		c.early = 0
-		if answer, err = c.Channel.Receive(len(message)); err != nil {
+		if err != nil && c.early > 0 {
+			return nil, fmt.Errorf("%w; without -R, a build of 26.01 that lacks mlx5dv may read this record before "+
+				"all of it can be there, so start it with -R", err)
+		}
+		if c.early = 0; err != nil {
 			return nil, err
 		}
 		if len(answer) != len(message) {

@@ -153,6 +153,18 @@ func TestBothBuildsOf2601(t *testing.T) {
 	}
 }
 
+func TestAServerThatReadsHalfARecordIsExplained(t *testing.T) {
+	for length, want := range map[int]bool{312: true, 320: false} {
+		server := &script{says: append(introduction("6.28"), negotiation(1)[:length])}
+		c := perftest.Client{Channel: server, Test: perftest.Test{Program: perftest.Write, QPs: 1}}
+		_, err := c.Introduce(1024, 65536)
+		_, swapErr := c.Swap(described)
+		if err != nil || !errors.Is(swapErr, io.EOF) || strings.Contains(swapErr.Error(), "with -R") != want {
+			t.Errorf("%d: %v, %v", length, err, swapErr)
+		}
+	}
+}
+
 func TestOtherSettingsAreNamed(t *testing.T) {
 	server := &script{says: append(introduction("6.28"), negotiation(4))}
 	c := perftest.Client{Channel: server, Test: perftest.Test{Program: perftest.Write, QPs: 1}}

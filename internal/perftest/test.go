@@ -78,6 +78,7 @@ func flag(set bool) uint32 {
 
 // swapSettings suits both builds. A short SEND does. Over TCP the server reads its message with one call, so
 // the mask has to be there. It is the start of the record that comes next, for a server that reads no mask.
+// The rest has a round trip to get there, while that server makes its queue pairs. Nothing tells the build sooner.
 func (c *Client) swapSettings(message []byte) (answer []byte, err error) {
 	if !c.Test.OverCM {
 		message = append(message, textForm.encode(&Record{Reads: 1})[:maskLen]...)

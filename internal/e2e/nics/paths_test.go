@@ -3,6 +3,7 @@ package nics
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
@@ -16,16 +17,20 @@ func TestThePathIsFollowedOrBlamed(t *testing.T) {
 		"address-comes-later":            {"exit 0"},
 		"gateway-mac-changes":            {"exit 0"},
 		"collectors-gateway-mac-changes": {"exit 0"},
-		"reply-on-other-uplink": {"rocegen: the collector at 198.51.100.2, port 1337, seems silent",
-			"FAIL  cm probe", "answers arrive on a1"},
-		"two-nics-one-subnet":      {"for 192.0.2.3 arrive on b0"},
-		"verify-through-small-mtu": {"still answers a small probe", "lower --mtu"},
+		"reply-on-other-uplink":          {"rocegen: .*seems silent.*answers arrive on a1", `(?s)FAIL  cm probe.*arrive\s+on\s+a1`},
+		"two-nics-one-subnet":            {"for 192.0.2.3 arrive on b0"},
+		"verify-through-small-mtu":       {"still answers a small probe", "lower --mtu"},
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
 			command := exec.Command("bash", "testdata/paths/"+script+".sh")
 			command.Env = append(os.Environ(), "ROCEGEN="+labtest.Binary(t))
-			holds(t, labtest.Launch(t, nil, command).Wait().Stdout, want...)
+			output := labtest.Launch(t, nil, command).Wait().Stdout
+			for _, pattern := range want {
+				if !regexp.MustCompile(pattern).MatchString(output) {
+					t.Errorf("no %q in\n%s", pattern, output)
+				}
+			}
 		})
 	}
 }
