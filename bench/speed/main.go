@@ -114,7 +114,7 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 		limitsErr = r.measureLimits(&limits)
 	}
 	for _, c := range slices.Concat(r.realisticRows(), r.endToEndRows(), r.reportRows(), r.workloadRows(),
-		r.comparisons(), r.testpmdRows()) {
+		r.inputRows(), r.comparisons(), r.testpmdRows()) {
 		if !filter.MatchString(c.name + " " + c.against) {
 			continue
 		}
