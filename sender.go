@@ -73,6 +73,7 @@ func (s *Sender) sendAndVerify(ctx context.Context, load Load) error {
 	if err != nil {
 		return err
 	}
+	defer prepared.File.Close()
 	purpose := connect.Deliver
 	if prepared.Live() {
 		purpose = connect.Relay
@@ -146,6 +147,7 @@ func (s *Sender) Send(ctx context.Context, load Load) error {
 	defer s.turn.Unlock()
 	prepared, err := input.Prepare(ctx, &s.dialer.Options, load, input.OneReporter)
 	if err == nil {
+		defer prepared.File.Close()
 		err = s.flush(ctx)
 	}
 	if err != nil {

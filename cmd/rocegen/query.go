@@ -183,19 +183,12 @@ func (c *queryCommand) answerInput(ctx context.Context, p dta.Primitive, store *
 	if err != nil {
 		return err
 	}
-	if file.Notice = stderr.notice; file.Regular {
-		_, err = file.ReadKeys(ctx, spec, input.Visitor{Key: func(key *input.Key) error {
-			out.expect(key)
-			return nil
-		}})
-	}
-	if err != nil {
-		return err
-	}
+	file.Notice = stderr.notice
 	q := questions{store: store, out: out}
 	first := true
 	stats, err := file.ReadKeys(ctx, spec, input.Visitor{
-		Pause: func() error { return cmp.Or(q.answer(), out.Flush()) },
+		Preview: out.expect,
+		Pause:   func() error { return cmp.Or(q.answer(), out.Flush()) },
 		Key: func(key *input.Key) error {
 			if first { // a pipe's columns follow from its first key
 				out.expect(key)

@@ -64,6 +64,7 @@ type Reader struct {
 	// records are taken from it, and cost no call of in.
 	unread []byte
 	looked int
+	bulk   *Bulk
 }
 
 // Recognise reports whether a file that starts so is a capture. ERF takes 16 bytes to tell, and the

@@ -18,6 +18,12 @@ type Packet struct {
 	Length int
 }
 
+// Key returns that of the packet's flow.
+func (p *Packet) Key() uint32 {
+	fields := append(make([]byte, 0, dta.MaxFlowLen), p.Addresses...)
+	return dta.FlowKey(append(append(fields, p.Ports[:]...), byte(p.Protocol)))
+}
+
 // Content is what a frame turned out to hold.
 type Content uint8
 

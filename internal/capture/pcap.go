@@ -7,6 +7,8 @@ import (
 
 var be, le = binary.BigEndian, binary.LittleEndian
 
+const pcapHeaderLen = 16 // of a record
+
 func isPcap(start []byte) bool {
 	if len(start) < 4 {
 		return false
@@ -39,6 +41,9 @@ func (r *Reader) startPcap() error {
 	if !link.known() {
 		return link.refuse()
 	}
+	if order == binary.ByteOrder(le) {
+		r.bulk = &Bulk{interfaces: []source{{link: link, tick: int64(unit)}}}
+	}
 	r.next = (&pcap{Reader: r, link: link, unit: int64(unit), bigEndian: order == binary.ByteOrder(be)}).record
 	return nil
 }
@@ -59,8 +64,7 @@ func (p *pcap) word(b []byte) uint32 {
 }
 
 func (p *pcap) record() error {
-	const headerLen = 16
-	b, err := p.peek(headerLen)
+	b, err := p.peek(pcapHeaderLen)
 	if err != nil {
 		return err
 	}
@@ -68,10 +72,10 @@ func (p *pcap) record() error {
 	if captured > MaxRecord {
 		return p.damaged("a record length of %d bytes is past the limit of %d", captured, MaxRecord)
 	}
-	if b, err = p.take(headerLen + int(captured)); err != nil {
+	if b, err = p.take(pcapHeaderLen + int(captured)); err != nil {
 		return err
 	}
 	p.frame.Time = time.Unix(int64(p.word(b)), int64(p.word(b[4:]))*p.unit)
-	p.frame.set(p.link, b[headerLen:], int(p.word(b[12:])))
+	p.frame.set(p.link, b[pcapHeaderLen:], int(p.word(b[12:])))
 	return nil
 }

@@ -34,6 +34,7 @@ type source struct {
 	link      linkType
 	snapLen   uint32
 	perSecond uint64 // ticks of a timestamp
+	tick      int64  // in nanoseconds, or 0 if that is no whole number
 	offset    int64  // seconds
 }
 
@@ -63,7 +64,7 @@ func (p *pcapng) block() (kind uint32, body []byte, err error) {
 	if be.Uint32(b) == sectionBlock {
 		const byteOrderMark = 0x1a2b3c4d
 		p.order = le
-		p.interfaces = p.interfaces[:0]
+		p.interfaces, p.bulk = nil, nil // a Bulk may still read the old ones
 		if be.Uint32(b[8:]) == byteOrderMark {
 			p.order = be
 		} else if le.Uint32(b[8:]) != byteOrderMark {
@@ -115,7 +116,12 @@ func (p *pcapng) describe(b []byte) error {
 		}
 		b = b[(length+3)&^3:]
 	}
-	p.interfaces = append(p.interfaces, s)
+	if 1e9%s.perSecond == 0 {
+		s.tick = int64(1e9 / s.perSecond)
+	}
+	if p.interfaces = append(p.interfaces, s); p.order == binary.ByteOrder(le) {
+		p.bulk = &Bulk{ng: true, interfaces: p.interfaces}
+	}
 	return nil
 }
 

@@ -34,6 +34,24 @@ func HasPorts(protocol uint8) bool {
 // destination port and protocol, big-endian.
 func FlowKey(fields []byte) uint32 { return ^crc.Short(^uint32(0), fields) }
 
+// FlowKey4 is FlowKey for IPv4, with the addresses and the ports each read as one little-endian word. It
+// ignores the ports of a protocol that has none.
+func FlowKey4(addresses uint64, ports uint32, protocol uint8) uint32 {
+	state := crc.Slicing[0].Of(^uint32(addresses)) ^ crc.Slicing[1].Of(uint32(addresses>>32))
+	state = crc.Slicing[1].Of(state ^ ports&portMasks[protocol])
+	return ^(crc.Slicing[1][3][uint8(state)^protocol] ^ state>>8)
+}
+
+// portMasks spares a branch that mixed traffic makes hard to predict.
+var portMasks = func() (masks [256]uint32) {
+	for protocol := range masks {
+		if HasPorts(uint8(protocol)) {
+			masks[protocol] = ^uint32(0)
+		}
+	}
+	return masks
+}()
+
 // MaxFlowLen is the length of those bytes for IPv6.
 const MaxFlowLen = 2*16 + 2*2 + 1
 

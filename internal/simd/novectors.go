@@ -37,6 +37,9 @@ func (*Drawing) Draw([]uint32, uint32) (done int) { return 0 }
 // Pick has no vectors to work with here.
 func (Range) Pick([]uint32, []uint32) (done, picked int) { return 0, 0 }
 
+// Cells has no vectors to work with here.
+func Cells([]byte, byte, []uint16) (length, delimiters int, done bool) { return 0, 0, false }
+
 // Prefetch gives no hint here.
 func Prefetch([]byte, uint64, []byte, int) {}
 

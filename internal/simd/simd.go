@@ -53,6 +53,9 @@ func Choose(name string) error {
 // InUse returns the level that is chosen.
 func InUse() Level { return level }
 
+// CellsSlack is how many elements Cells may write beyond those that are wanted.
+const CellsSlack = 10
+
 // RecordWords is the number of 8-byte words in the longest record.
 const RecordWords = 10
 

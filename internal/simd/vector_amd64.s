@@ -2783,6 +2783,112 @@ next:
 DATA eightKeys<>+0(SB)/8, $0x0000000000000008
 GLOBL eightKeys<>(SB), RODATA|NOPTR, $8
 
+// func cells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length int, delimiters int)
+// Requires: AVX, AVX2, BMI, POPCNT
+TEXT ·cells(SB), NOSPLIT, $0-56
+	MOVQ           b+0(FP), AX
+	MOVQ           n+8(FP), CX
+	MOVQ           ends+24(FP), DX
+	MOVQ           wanted+32(FP), BX
+	MOVBLZX        delimiter+16(FP), SI
+	VMOVD          SI, X0
+	VPBROADCASTB   X0, Y0
+	VBROADCASTI128 stops<>+0(SB), Y1
+	XORQ           SI, SI
+	XORQ           DI, DI
+
+next:
+	VMOVDQU   (AX)(SI*1), Y2
+	VMOVDQU   32(AX)(SI*1), Y3
+	VPCMPEQB  Y0, Y2, Y4
+	VPMOVMSKB Y4, R8
+	VPCMPEQB  Y0, Y3, Y4
+	VPMOVMSKB Y4, R9
+	SHLQ      $0x20, R9
+	ORQ       R9, R8
+	VPSHUFB   Y2, Y1, Y4
+	VPCMPEQB  Y4, Y2, Y2
+	VPMOVMSKB Y2, R9
+	VPSHUFB   Y3, Y1, Y2
+	VPCMPEQB  Y2, Y3, Y2
+	VPMOVMSKB Y2, R10
+	SHLQ      $0x20, R10
+	ORQ       R10, R9
+	BLSMSKQ   R9, R10
+	ANDQ      R10, R8
+	LEAQ      (DX)(DI*2), R11
+	POPCNTQ   R8, R10
+	CMPQ      DI, BX
+	LEAQ      (DI)(R10*1), DI
+	JGE       counted
+
+store:
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, (R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 2(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 4(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 6(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 8(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 10(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 12(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 14(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 16(R11)
+	BLSRQ  R8, R8
+	TZCNTQ R8, R10
+	ADDQ   SI, R10
+	MOVW   R10, 18(R11)
+	BLSRQ  R8, R8
+	LEAQ   20(R11), R11
+	JZ     counted
+	LEAQ   (DX)(BX*2), R10
+	CMPQ   R11, R10
+	JCS    store
+
+counted:
+	TZCNTQ R9, R9
+	JCC    ended
+	ADDQ   $0x40, SI
+	CMPQ   SI, CX
+	JLT    next
+	MOVQ   $-1, R9
+	XORQ   SI, SI
+
+ended:
+	ADDQ R9, SI
+	MOVQ SI, length+40(FP)
+	MOVQ DI, delimiters+48(FP)
+	VZEROUPPER
+	RET
+
+DATA stops<>+0(SB)/8, $0x00000000002200ff
+DATA stops<>+8(SB)/8, $0x00000d00000a0000
+GLOBL stops<>(SB), RODATA|NOPTR, $16
+
 // func prefetchNear(records *byte, n int, stride int, offset uintptr)
 // Requires: AVX, MMX+
 TEXT ·prefetchNear(SB), NOSPLIT, $0-32

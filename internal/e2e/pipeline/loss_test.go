@@ -170,15 +170,15 @@ func TestAShortPathFromAPipeIsSeen(t *testing.T) {
 	r.await("postcard 1", `{"key":1,"found":true,"hops":[10,20,30,null,null]}`)
 }
 
-func TestAFileThatChangesUnderTheRunFailsIt(t *testing.T) {
+func TestAFileThatChangesUnderTheRunIsSentAsItWasChecked(t *testing.T) {
 	t.Parallel()
-	for _, flags := range []string{"--verify", "--loop -n 10"} {
+	for flags, want := range map[string]uint64{"--verify": 2, "--loop -n 10": 10} {
 		r := &rig{t: t, Pair: labtest.Pair(t, lab.Wire{}), dir: t.TempDir()}
 		path := file(t, "rows.csv", "7,1111\n8,2222\n")
 		p := labtest.Start(t, r.Sender, send, "--wait 1m --timeout 1s --input", path, flags).Await("waiting up to")
 		labtest.Check(t, os.Truncate(path, 11))
 		r.collect("--slots 256")
-		if s := p.Wait().Fails(1, "changed after it was checked").Summary(); s.Reports != 0 {
+		if s := p.Wait().OK().Summary(); s.Reports != want {
 			t.Errorf("%s: %+v", flags, s)
 		}
 	}

@@ -31,6 +31,7 @@ func main() {
 	slots()
 	draw()
 	pick()
+	cells()
 	prefetch("prefetchNear", PREFETCHT0)
 	prefetch("prefetchFar", PREFETCHT1)
 	eachFrame("match", match)

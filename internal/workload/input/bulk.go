@@ -1,8 +1,10 @@
 package input
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
@@ -17,90 +19,135 @@ const (
 // It never finds a fault: it stops before any other line, and leaves that to the
 // plain reader.
 type bulk struct {
-	form
-	spec *Spec
-	out  *batcher
-	// misses counts the lines that the plain reader has had since the last regular one.
-	misses int
+	*table
+	form    *form
+	columns scanned
+	// Since the form was last judged, so many rows had it, and so many others could have given a form.
+	hits, misses, patience int
 }
 
-// wantsForm is told of a row that the plain reader took, and reports whether to take
-// its form. That is rare in input that has no regular lines.
-func (k *bulk) wantsForm() bool {
-	const eager, every = 3, 64
-	k.misses++
-	return k.misses <= eager || k.misses%every == 0
-}
-
-// read takes the regular lines that l has buffered. The batch is of the kind of the
-// last row.
-func (k *bulk) read(l *lines) error {
-	for {
+// follow is told of a line that the plain reader took, and reads the regular ones behind it.
+func (k *bulk) follow(line []byte) error {
+	if k.exemplary {
+		k.judge(line)
+	}
+	for l := k.lines; k.form != nil && k.footer == 0; {
 		b, _ := l.in.Peek(l.in.Buffered()) // neither this nor Discard reads
-		start := 0
 		if l.afterCR && len(b) > 0 && b[0] == '\n' {
-			start = 1
+			b, l.afterCR = b[1:], false
+			_, _ = l.in.Discard(1)
 		}
-		used, rows := k.scan(b[start:], k.out.room())
-		if rows == 0 {
-			return nil
+		r := k.blocks.take(k.form, len(b))
+		if r.count == 0 {
+			k.columns.reset()
+			_, _ = l.in.Discard(k.form.scan(b, &k.columns))
+			r = run{scanned: &k.columns, count: len(k.columns.keys)}
 		}
-		_, _ = l.in.Discard(start + used)
+		if r.count == 0 {
+			break
+		}
 		l.afterCR = false
-		l.number += rows
-		k.misses = 0
-		if err := k.out.flushIfFull(); err != nil {
+		l.number += r.count
+		k.hits += r.count
+		if err := k.add(r); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-// bounds is the range of a number.
-type bounds struct{ least, most uint64 }
-
-// limits returns the range of the numbers in each gap, for data of that width.
-func (k *bulk) limits(width int) [gapNone]bounds {
-	traits := k.spec.Primitive.Traits()
-	limits := [...]bounds{gapKey: {0, math.MaxUint32}, gapHop: {1, dta.Hops}, gapValue: {0, 1<<(8*width) - 1}}
-	if traits.Lists {
-		limits[gapKey].most = uint64(k.spec.Lists) - 1
+// judge takes a line's form if most rows lack the present one. It does so ever more rarely, as some input
+// has no regular lines.
+func (k *bulk) judge(line []byte) {
+	const leastPatience, mostPatience = 16, 1 << 12 // the lines at the end of a block are misses too
+	if k.misses++; k.misses <= k.patience {
+		return
 	}
-	if traits.Paths {
-		limits[gapValue].most = uint64(k.spec.highestValue())
+	if k.hits < k.misses {
+		k.form = k.formOf(line)
 	}
-	return limits
+	k.hits, k.misses, k.patience = 0, 0, min(2*k.patience+leastPatience, mostPatience)
 }
 
-// scan adds up to most lines to the batch, and returns their length and their number.
-func (k *bulk) scan(b []byte, most int) (used, rows int) {
-	to := &k.out.reports
-	width := to.Width
-	paths := k.spec.Primitive.Traits().Paths
-	limits := k.limits(width)
-	var numbers [gapNone]uint64
-	for ; rows < most; rows++ {
-		length := k.line(b[used:], &limits, &numbers)
-		if length == 0 {
-			break
+func (k *bulk) add(r run) error {
+	layout := k.layout(k.spec.Primitive)
+	k.report = dta.Report{Primitive: k.spec.Primitive, Data: k.data[:layout.Width()]}
+	if k.spec.Speed == 0 {
+		return k.direct.addRun(&k.report, r)
+	}
+	clear(k.report.Data)
+	for i := r.first; i < r.first+r.count; i++ {
+		k.reach(time.Unix(0, r.times[i]))
+		k.report.Key = r.keys[i]
+		copy(k.report.Data[len(k.report.Data)-r.width:], r.values[i*r.width:])
+		if len(r.hops) > 0 {
+			k.report.Hop = r.hops[i]
+		}
+		if err := k.direct.add(&k.report); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *form) guess(b []byte) int {
+	if end := bytes.IndexByte(b, '\n'); end >= 0 {
+		return end + 1
+	}
+	return len(b)
+}
+
+func (f *form) scan(b []byte, to *scanned) (used int) {
+	to.width = f.width
+	r := &to.row
+	clear(r.texts[:]) // JSON may leave out the ports
+	for {
+		var length int
+		line := b[used:]
+		if f.picks != nil {
+			length = f.gridLine(line, r)
+		} else {
+			length = f.line(line, r)
+		}
+		if length == 0 || length > MaxLine {
+			return used
+		}
+		key, ok := uint32(r.numbers[gapKey]), true
+		if f.flows {
+			if key, ok = f.flowKey(line, r); f.lists > 0 {
+				key %= f.lists
+			}
+		}
+		if !ok || f.unit != 0 && !f.addTime(line, to) {
+			return used
 		}
 		used += length
-		to.Keys = append(to.Keys, uint32(numbers[gapKey]))
-		if paths {
-			to.Hops = append(to.Hops, uint8(numbers[gapHop]))
+		to.keys = append(to.keys, key)
+		if f.paths {
+			to.hops = append(to.hops, uint8(r.numbers[gapHop]))
 		}
-		if width < wordLen {
-			to.Data = binary.BigEndian.AppendUint32(to.Data, uint32(numbers[gapValue]))
+		if f.width < wordLen {
+			to.values = binary.BigEndian.AppendUint32(to.values, uint32(r.numbers[gapValue]))
 		} else {
-			to.Data = append(to.Data, make([]byte, width-wordLen)...)
-			to.Data = binary.BigEndian.AppendUint64(to.Data, numbers[gapValue])
+			to.values = binary.BigEndian.AppendUint64(to.values, r.numbers[gapValue])
 		}
 	}
-	return used, rows
 }
 
-// line reads the numbers of the line that b starts with. It returns the length of
+// addTime adds that of a line, and reports whether it could.
+func (f *form) addTime(line []byte, to *scanned) bool {
+	s := to.row.texts[roleTime]
+	when, err := to.row.times.parse(line[s.from:s.to], f.unit, f.exporter.dates)
+	if err != nil || !isBare(line[s.from:s.to]) || !time.Unix(0, when.UnixNano()).Equal(when) {
+		return false
+	}
+	to.times = append(to.times, when.UnixNano())
+	return true
+}
+
+// line reads the cells of the line that b starts with. It returns the length of
 // the line with its end, or 0 if it is not regular or too near the end of b.
-func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64) int {
+func (f *form) line(b []byte, r *row) int {
 	at := 0
 	for i := range f.steps {
 		s := &f.steps[i]
@@ -114,9 +161,10 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 		at += s.length
 		if s.gap > gapNone {
 			length := f.pass(s.gap, b[at:])
-			if length < 0 {
+			if length < 0 || at+length+stepReach > len(b) {
 				return 0
 			}
+			r.texts[s.role] = span{at, at + length}
 			at += length
 		}
 		if s.gap >= gapNone {
@@ -141,12 +189,17 @@ func (f *form) line(b []byte, limits *[gapNone]bounds, numbers *[gapNone]uint64)
 		if next := text[length]; (next == '.' || next|0x20 == 'x') && !s.bare {
 			n, length = otherNumber(text)
 		}
-		if length == 0 || n < limits[s.gap].least || n > limits[s.gap].most {
+		if length == 0 || n < f.limits[s.gap].least || n > f.limits[s.gap].most {
 			return 0
 		}
-		numbers[s.gap] = n
+		r.numbers[s.gap] = n
 		at += length
 	}
+	return lineLen(b, at)
+}
+
+// lineLen returns the length of a line with its end, if that is at the given place, and else 0.
+func lineLen(b []byte, at int) int {
 	switch {
 	case at+2 > len(b):
 	case b[at] == '\n':
@@ -201,9 +254,13 @@ func leadingDigits(word uint64) (n uint64, count int) {
 	others := (word + 0x76*each | word) & (0x80 * each) // the top bit of each byte that is no digit
 	// Adding up the bytes before the first of those is faster than a bit scan on AMD.
 	count = int((others - 1) &^ others >> 7 & each * each >> 56)
-	word <<= uint(64 - 8*count)
+	return joinDigits(word << uint(64-8*count)), count
+}
+
+// joinDigits returns the number whose digits are the bytes of a little-endian word.
+func joinDigits(word uint64) uint64 {
 	// Neighbours join to numbers of two digits, then of four and of eight.
 	word = word * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
 	word = word * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
-	return word * (10000<<32 + 1) >> 32, count
+	return word * (10000<<32 + 1) >> 32
 }

@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/usage"
@@ -34,6 +36,18 @@ var layouts = [][2]string{
 	{"", ` { "t": "T", "Value" : "V" ,"n":N,"o":{"key":[1]},"hop":H,"ok":true, "key": K } ` + "\r"},
 }
 
+var damage = []string{
+	"", "0", "9", "00", "99999999999", "18446744073709551616", "\"", "'", "\\", ",", ";", " ",
+	"\t", "\r", "\n", "\x00", "\x1a",
+	"\ufeff", "\xff", "\xb0", ":", "/", "#", "# ", "-", ".", ".0", "e1", "0x", "=\"", "}", "{", "|", "\u00a0",
+}
+
+// damaged returns the text with a piece of damage after start.
+func damaged(random *rand.Rand, text []byte, start int) []byte {
+	at := start + random.IntN(len(text)-start)
+	return slices.Replace(text, at, at+random.IntN(2), []byte(damage[random.IntN(len(damage))])...)
+}
+
 // sample returns lines of a layout, with a piece of damage in about one of so many, or with 0 in none.
 func sample(random *rand.Rand, spec Spec, layout [2]string, lines, damageEvery int) []byte {
 	fit := strings.NewReplacer()
@@ -48,11 +62,6 @@ func sample(random *rand.Rand, spec Spec, layout [2]string, lines, damageEvery i
 			header = noHop.Replace(header)
 			row = noHop.Replace(row)
 		}
-	}
-	damage := []string{
-		"", "0", "9", "00", "99999999999", "18446744073709551616", "\"", "'", "\\", ",", ";", " ",
-		"\t", "\r", "\n", "\x00", "\x1a",
-		"\ufeff", "\xff", "\xb0", ":", "/", "#", "# ", "-", ".", ".0", "e1", "0x", "=\"", "}", "{", "|", "\u00a0",
 	}
 	text := []byte(header + "\n")
 	for range lines {
@@ -83,38 +92,50 @@ func sample(random *rand.Rand, spec Spec, layout [2]string, lines, damageEvery i
 		}
 		text = append(text, '\n')
 		if damageEvery > 0 && random.IntN(damageEvery) == 0 {
-			at := start + random.IntN(len(text)-start)
-			text = slices.Replace(text, at, at+random.IntN(2), []byte(damage[random.IntN(len(damage))])...)
+			text = damaged(random, text, start)
 		}
 	}
 	return text
 }
 
-// compare holds the batches of a text against the plain reader's reports and error.
+// compare holds the batches of a text against the plain reader's reports, times and error. It reads the text as
+// a stream, and as a file in blocks of a few lines.
 func compare(t *testing.T, text []byte, spec Spec, through func(io.Reader) io.Reader) {
 	t.Helper()
-	var want, got []byte
-	wantStats, wantErr := Parse(bytes.NewReader(text), spec, func(r *dta.Report) error {
-		want = r.Append(want)
+	var want []byte
+	plain := &reading{spec: spec}
+	plain.visit = func(r *dta.Report) error {
+		plain.stats.Reports[r.Primitive]++
+		short := *r
+		short.Long = false // a batch does not keep the header form of a captured report
+		want = binary.BigEndian.AppendUint64(short.Append(want), uint64(plain.stats.Span))
 		return nil
-	})
-	out := &batcher{left: math.MaxUint64, visit: func(p dta.Primitive, batch *dta.Reports) error {
-		for i, key := range batch.Keys {
-			r := dta.Report{
-				Primitive: p, Key: key, Data: batch.Data[i*batch.Width:][:batch.Width],
-				Redundancy: uint8(batch.Redundancy), Immediate: batch.Immediate,
+	}
+	wantErr := plain.read(bytes.NewReader(text))
+	file := newBlocks(bytes.NewReader(text), 0, max(200, len(text)/40))
+	defer file.close()
+	for _, in := range []io.Reader{through(bytes.NewReader(text)), file} {
+		var got []byte
+		stats, err := parseBatches(in, spec, &batcher{left: math.MaxUint64, visit: func(b *batch) error {
+			for i, key := range b.Keys {
+				r := dta.Report{
+					Primitive: b.primitive, Key: key, Data: b.Data[i*b.Width:][:b.Width],
+					Redundancy: uint8(b.Redundancy), Immediate: b.Immediate,
+				}
+				var due time.Duration
+				if len(b.Hops) > 0 {
+					r.Hop = b.Hops[i]
+				}
+				if spec.Speed > 0 {
+					due = b.dues[i]
+				}
+				got = binary.BigEndian.AppendUint64(r.Append(got), uint64(due))
 			}
-			if batch.Hops != nil {
-				r.Hop = batch.Hops[i]
-			}
-			got = r.Append(got)
+			return nil
+		}})
+		if !bytes.Equal(got, want) || stats != plain.stats || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+			t.Fatalf("%T, %+v, %.3000q: %+v and %v, want %+v and %v", in, spec, text, stats, err, plain.stats, wantErr)
 		}
-		return nil
-	}}
-	stats, err := parseBatches(through(bytes.NewReader(text)), spec, out)
-	// A batch does not keep the header form of a captured report.
-	if !bytes.Equal(got, want) && !stats.Capture || stats != wantStats || fmt.Sprint(err) != fmt.Sprint(wantErr) {
-		t.Fatalf("%+v, %.2000q: %+v and %v, want %+v and %v", spec, text, stats, err, wantStats, wantErr)
 	}
 }
 
@@ -125,28 +146,47 @@ func TestBulkEqualsPlain(t *testing.T) {
 	for _, spec := range specs {
 		for _, layout := range layouts {
 			compare(t, sample(random, spec, layout, batchLen+500, 0), spec, iotest.HalfReader)
-			for range 150 {
-				compare(t, sample(random, spec, layout, 16, 6), spec, whole)
+			for range 60 {
+				compare(t, sample(random, spec, layout, 40, 12), spec, whole)
 			}
 		}
 	}
 }
 
+// checkBulk checks that the plain reader has few of a text's reports, and that a file's are scanned in its blocks.
+func checkBulk(t *testing.T, text []byte, spec Spec, reports int) {
+	t.Helper()
+	file := newBlocks(bytes.NewReader(text), 0, len(text)/8+1)
+	defer file.close()
+	read := &countingReader{Reader: file}
+	plain, out := 0, discard()
+	from := &reading{spec: spec, blocks: file, direct: out, visit: func(r *dta.Report) error {
+		plain++
+		return out.add(r)
+	}}
+	if err := from.read(read); err != nil || out.Len() != reports || plain > reports/8 || read.bytes > len(text)/2 {
+		t.Errorf("%+v, %.200q: %d reports, %d read plainly, %d of %d bytes outside runs, %v",
+			spec, text, out.Len(), plain, read.bytes, len(text), err)
+	}
+}
+
+type countingReader struct {
+	io.Reader
+	bytes int
+}
+
+func (r *countingReader) Read(b []byte) (n int, err error) {
+	n, err = r.Reader.Read(b)
+	r.bytes += n
+	return n, err
+}
+
 func TestRegularLinesAreReadInBulk(t *testing.T) {
-	const lines = 500
+	const lines = 1000
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, spec := range specs {
 		for _, layout := range layouts {
-			plain := 0
-			out := &batcher{left: math.MaxUint64, visit: func(dta.Primitive, *dta.Reports) error { return nil }}
-			from := &reading{spec: spec, direct: out, visit: func(r *dta.Report) error {
-				plain++
-				return out.add(r)
-			}}
-			err := readText(bytes.NewReader(sample(random, spec, layout, lines, 0)), from)
-			if err != nil || out.reports.Len() != lines || plain > 20 {
-				t.Errorf("%+v, %q: %d reports, %d read plainly, %v", spec, layout, out.reports.Len(), plain, err)
-			}
+			checkBulk(t, sample(random, spec, layout, lines, 0), spec, lines)
 		}
 	}
 }
@@ -225,8 +265,7 @@ func BenchmarkBulk(b *testing.B) {
 		}
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				out := &batcher{left: lines, visit: func(dta.Primitive, *dta.Reports) error { return nil }}
-				stats, _ := parseBatches(bytes.NewReader(text), keyWrites, out)
+				stats, _ := parseBatches(bytes.NewReader(text), keyWrites, discard())
 				if stats.Reports[dta.KeyWrite] != lines {
 					b.Fatal(stats)
 				}

@@ -1,12 +1,14 @@
 package input
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,14 +29,14 @@ type packets struct {
 	reporters map[netip.AddrPort]uint16
 
 	// For ordinary traffic.
-	order  workload.Order
-	widths [dta.NumPrimitives]int // of the primitives that were met
-	fields [dta.MaxFlowLen]byte
-	data   [dta.MaxData]byte // zeros, and a length in the last four
+	order   workload.Order
+	widths  [dta.NumPrimitives]int // of the primitives that were met
+	columns scanned
+	data    [dta.MaxData]byte // zeros, and a length in the last four
 }
 
 // readCapture visits the reports of a capture, and counts the frames that it passes over.
-func readCapture(in io.Reader, from *reading) error {
+func readCapture(in *bufio.Reader, from *reading) error {
 	c := &packets{reading: from, reporters: map[netip.AddrPort]uint16{}, order: workload.Order{Mix: from.spec.Mix}}
 	if c.spec.Mix.Total() == 0 {
 		c.order.Mix[c.spec.Primitive] = 1
@@ -47,6 +49,9 @@ func readCapture(in io.Reader, from *reading) error {
 	for err == nil {
 		if c.frame, err = frames.Next(); err == nil {
 			err = read()
+		}
+		if err == nil && c.spec.Traffic && c.direct != nil && frames.Bulk() != nil {
+			err = c.follow(frames, in)
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -93,7 +98,10 @@ func (c *packets) datagram() error {
 			return err
 		}
 	}
-	return c.emit()
+	if c.spec.Speed > 0 && !c.frame.Time.IsZero() { // a frame that has no time is due at once
+		c.reach(c.frame.Time)
+	}
+	return c.visit(r)
 }
 
 func (c *packets) reporterOf(source netip.AddrPort) uint16 {
@@ -132,6 +140,11 @@ func (c *packets) packet() error {
 		c.stats.CutBeforePorts++
 	case capture.WholeFlow:
 	}
+	return c.flow(packet.Key(), uint32(packet.Length), c.frame.Time)
+}
+
+// flow visits the report of a packet. One that has no time is due at once.
+func (c *packets) flow(key, length uint32, when time.Time) error {
 	p := c.order.Next()
 	if c.widths[p] == 0 {
 		if err := c.meet(p); err != nil {
@@ -140,26 +153,62 @@ func (c *packets) packet() error {
 		layout := c.spec.Sizes.Layout(p)
 		c.widths[p] = layout.Width()
 	}
-	binary.BigEndian.PutUint32(c.data[len(c.data)-4:], uint32(packet.Length))
+	binary.BigEndian.PutUint32(c.data[len(c.data)-4:], length)
 	r := &c.report
 	r.Primitive = p
 	r.Data = c.data[len(c.data)-c.widths[p]:]
-	if !c.checking {
-		fields := append(c.fields[:0], packet.Addresses...)
-		r.Key = dta.FlowKey(append(append(fields, packet.Ports[:]...), byte(packet.Protocol)))
-	}
+	r.Key = key
 	if p.Traits().Lists {
 		r.Key %= uint32(c.spec.Lists)
 	}
-	return c.emit()
+	if !when.IsZero() {
+		c.reach(when)
+	}
+	return c.visit(r)
 }
 
-// emit visits the report when it is due. A frame that has no time is due at once.
-func (c *packets) emit() error {
-	if (c.spec.Speed > 0 || c.spec.Traffic && !c.checking) && !c.frame.Time.IsZero() {
-		if err := c.reach(c.frame.Time); err != nil {
+// follow reads the regular packets behind one that the plain reader took.
+func (c *packets) follow(frames *capture.Reader, below *bufio.Reader) (err error) {
+	for by := (packetScanner{frames.Bulk()}); err == nil; {
+		r := c.blocks.take(by, len(frames.Buffered())+below.Buffered())
+		if r.count == 0 {
+			c.columns.reset()
+			frames.Skip(by.scan(frames.Buffered(), &c.columns), 0)
+			r = run{scanned: &c.columns, count: len(c.columns.keys)}
+		}
+		if r.count == 0 {
+			break
+		}
+		frames.Skip(0, r.count)
+		err = c.add(r)
+	}
+	return err
+}
+
+func (c *packets) add(r run) error {
+	if p := c.report.Primitive; c.widths[p] > 0 && c.order.Mix[p] == c.order.Mix.Total() && c.spec.Speed == 0 {
+		r.count = int(min(uint64(r.count), c.direct.left-uint64(c.direct.Len())))
+		for i, lists := r.first, p.Traits().Lists; lists && i < r.first+r.count; i++ {
+			r.keys[i] %= uint32(c.spec.Lists)
+		}
+		c.reachAll(r.times[r.first:][:r.count])
+		return c.direct.addRun(&c.report, r)
+	}
+	for i := r.first; i < r.first+r.count; i++ {
+		if err := c.flow(r.keys[i], binary.BigEndian.Uint32(r.values[4*i:]), time.Unix(0, r.times[i])); err != nil {
 			return err
 		}
 	}
-	return c.visit(&c.report)
+	return nil
+}
+
+type packetScanner struct{ bulk *capture.Bulk }
+
+func (s packetScanner) guess(b []byte) int { return s.bulk.Guess(b) }
+
+func (s packetScanner) scan(b []byte, to *scanned) (used int) {
+	flows := capture.Flows{Keys: to.keys, Lengths: to.values, Times: to.times}
+	used = s.bulk.Read(b, &to.frame, &flows)
+	to.keys, to.values, to.width, to.times = flows.Keys, flows.Lengths, 4, flows.Times
+	return used
 }

@@ -6,11 +6,17 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
+
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"github.com/google/gopacket/pcapgo"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/capturetest"
@@ -88,6 +94,74 @@ func TestEachIPPacketIsAReport(t *testing.T) {
 	if _, err := parse(strings.NewReader(clean), spec); !strings.Contains(fmt.Sprint(err), "not a capture") {
 		t.Error(err)
 	}
+}
+
+var trafficSpecs = []Spec{
+	{Traffic: true}, {Traffic: true, Primitive: dta.KeyIncrement, Speed: 3}, {Traffic: true, Primitive: dta.Append, Lists: 3},
+	{Traffic: true, Sizes: dta.Sizes{Size: 12}}, {Traffic: true, Mix: workload.Mix{dta.KeyWrite: 1, dta.KeyIncrement: 2}},
+}
+
+// captures returns some frames in the forms that are read in bulk, with times that sometimes run backwards.
+func captures(t testing.TB, random *rand.Rand, frames [][]byte) [][]byte {
+	var pcap, pcapng bytes.Buffer
+	old := pcapgo.NewWriter(&pcap)
+	ng, err := pcapgo.NewNgWriter(&pcapng, layers.LinkTypeEthernet)
+	err = errors.Join(err, old.WriteFileHeader(1<<16, layers.LinkTypeEthernet))
+	for i, f := range frames {
+		info := gopacket.CaptureInfo{
+			Timestamp:     capturetest.Start.Add(time.Duration(i+random.IntN(3)) * time.Millisecond),
+			CaptureLength: len(f), Length: len(f) + random.IntN(2),
+		}
+		err = errors.Join(err, old.WritePacket(info, f), ng.WritePacket(info, f))
+	}
+	if err = errors.Join(err, ng.Flush()); err != nil {
+		t.Fatal(err)
+	}
+	return [][]byte{pcap.Bytes(), pcapng.Bytes()}
+}
+
+func TestPacketsInBulkEqualPlain(t *testing.T) {
+	random := rand.New(rand.NewPCG(15, 16))
+	draw := func(n, kinds int) (frames [][]byte) {
+		for range n {
+			f := frame(traffic[random.IntN(kinds)].frame)
+			f[min(29, len(f)-1)] = byte(random.Uint32()) // in the source address
+			frames = append(frames, f)
+		}
+		return frames
+	}
+	for _, spec := range trafficSpecs {
+		const packets, wholeFlows = 600, 9
+		for _, file := range captures(t, random, draw(packets, wholeFlows)) {
+			compare(t, file, spec, iotest.HalfReader)
+			if spec.Speed == 0 && spec.Mix.Total() == 0 {
+				checkBulk(t, file, spec, packets)
+			}
+		}
+		for _, file := range capturetest.Forms(draw(60, len(traffic))) {
+			compare(t, file, spec, whole)
+		}
+		for range 40 {
+			for _, file := range captures(t, random, draw(60, len(traffic))) {
+				file = bytes.Repeat(file, 1+random.IntN(2))
+				for range random.IntN(8) {
+					file[random.IntN(len(file))] = byte(random.Uint32() >> random.IntN(32))
+				}
+				compare(t, file, spec, whole)
+			}
+		}
+	}
+}
+
+func FuzzPacketsInBulk(f *testing.F) {
+	for i := range trafficSpecs {
+		for _, file := range captures(f, rand.New(rand.NewPCG(17, 18)), trafficFrames()) {
+			f.Add(file, uint8(i))
+		}
+	}
+	f.Fuzz(func(t *testing.T, file []byte, kind uint8) {
+		compare(t, file, trafficSpecs[int(kind)%len(trafficSpecs)], whole)
+	})
 }
 
 func FuzzTraffic(f *testing.F) {

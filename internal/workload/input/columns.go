@@ -108,7 +108,7 @@ func (r *rows) use(c Columns) {
 	r.cells = r.constants
 	r.all, r.wanted = r.spec.rolesOf(r.spec.Primitive.Traits())
 	distinct := slices.Compact(slices.Sorted(slices.Values(r.namesOf(r.wanted))))
-	r.numeric = len(distinct) == len(r.wanted) && slices.Max(r.wanted) <= roleValue && !r.spec.KeysOnly &&
+	r.scannable = len(distinct) == len(r.wanted) && !r.spec.KeysOnly &&
 		!r.spec.Primitive.Traits().Records && !slices.ContainsFunc(distinct, isConstant)
 }
 

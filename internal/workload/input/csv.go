@@ -2,10 +2,8 @@ package input
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
-	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,9 +41,9 @@ type table struct {
 	// rowCells counts the fields with the empty ones that were dropped.
 	rowCells int
 	joined   []byte
-	// last is the highest column that is used, and ends has where the cells up to it end.
+	// last is the highest column that is used, and ends is for grid.split.
 	last int
-	ends []int
+	ends []uint16
 	// isExport says that a title had an exporter's columns, and hasRows that a row has followed the header.
 	isExport, hasRows bool
 }
@@ -100,34 +98,20 @@ func bare(field []byte) []byte {
 	return field
 }
 
-// pickPlain fills the cells from a line that has no quotes and as many cells as the header, and reports
-// whether it is such a line. An export has dozens of columns, and most of them are only counted.
+// grid returns that of the table's plain rows, if it has any.
+func (t *table) grid() (_ grid, ok bool) {
+	return grid{t.delimiter, t.headerCells, t.headerCells - t.width, t.last},
+		t.delimiter != ' ' && t.last <= t.width && t.headerCells > 0
+}
+
+// pickPlain fills the cells from a line of the grid, and reports whether it is such a line.
 func (t *table) pickPlain(line []byte) bool {
-	const each = 0x0101010101010101
-	delimiter := []byte{t.delimiter}
-	unnamed := t.headerCells - t.width // these cells must be empty
-	if t.delimiter == ' ' || t.last > t.width || bytes.Count(line, delimiter)+1 != t.headerCells ||
-		bytes.IndexByte(line, '"') >= 0 || unnamed > 0 && bytes.Count(line[len(line)-unnamed:], delimiter) != unnamed {
+	if g, ok := t.grid(); !ok || g.split(line, &t.ends) != len(line) {
 		return false
 	}
-	ends := append(t.ends[:0], -1)
-	at := 0
-	for ; len(ends) <= t.last && at+wordLen <= len(line); at += wordLen {
-		word := binary.LittleEndian.Uint64(line[at:]) ^ uint64(t.delimiter)*each
-		// This has the top bit of each byte that is 0.
-		for found := ^(word&(0x7f*each) + 0x7f*each | word) & (0x80 * each); found != 0; found &= found - 1 {
-			ends = append(ends, at+bits.TrailingZeros64(found)/8)
-		}
-	}
-	for ; len(ends) <= t.last; at++ {
-		if at == len(line) || line[at] == t.delimiter {
-			ends = append(ends, at)
-		}
-	}
-	t.ends = ends
 	for _, role := range t.used {
 		c := &t.cells[role]
-		c.text = bare(line[ends[c.column-1]+1 : ends[c.column]])
+		c.text = bare(line[t.ends[c.column-1]+1 : t.ends[c.column]])
 	}
 	return true
 }
@@ -232,9 +216,6 @@ func (t *table) assign(to role, column int) {
 		t.cells[to].column = column
 		t.used = append(t.used, to)
 		t.last = max(t.last, column)
-	}
-	if t.delimiter == ' ' && t.given.Named() {
-		t.numeric = false // the bulk reader cannot pass over a cell among spaces
 	}
 }
 

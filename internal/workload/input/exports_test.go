@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"regexp"
 	"strings"
@@ -296,8 +295,9 @@ func TestALongerFileAllocatesNoMore(t *testing.T) {
 		allocations := func(n int) float64 {
 			text := file(n)
 			return testing.AllocsPerRun(1, func() {
-				out := &batcher{left: math.MaxUint64, visit: func(dta.Primitive, *dta.Reports) error { return nil }}
-				stats, err := parseBatches(bytes.NewReader(text), Spec{Traffic: name == "traffic"}, out)
+				in := newBlocks(bytes.NewReader(text), 0, MaxLine/8)
+				defer in.close()
+				stats, err := parseBatches(in, Spec{Traffic: name == "traffic", Speed: 1}, discard())
 				if err != nil || stats.Reports[dta.KeyWrite] != uint64(2*n) {
 					t.Fatal(stats, err)
 				}

@@ -3,8 +3,12 @@ package input
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/rocegen/rocegen/internal/dta"
 )
 
 // form is what the regular lines of an input have in common: fixed text, with gaps
@@ -12,13 +16,36 @@ import (
 type form struct {
 	steps     []step
 	delimiter byte
+	// picks, if not nil, takes the place of the steps, for the rows of a grid. So many of them are numbers, which
+	// come first. padded says that a cell may start with spaces.
+	picks   []pick
+	numbers int
+	padded  bool
+	grid    grid
+
+	width        int // of the values that it reads
+	limits       [gapNone]bounds
+	paths, flows bool
+	lists        uint32        // if not 0, the number that flows are divided among
+	unit         time.Duration // if not 0, the rows have times
+	exporter     *exporter
 }
+
+type pick struct {
+	role   role
+	column int
+}
+
+// bounds is the range of a number.
+type bounds struct{ least, most uint64 }
 
 // step is up to eight bytes of fixed text, and the gap behind them.
 type step struct {
 	text, mask uint64 // little-endian
 	length     int
 	gap        gap
+	// role is that of a time or a part of a flow, which is passed over and read later.
+	role role
 	// bare says that a number is one of JSON, which is decimal and has no leading zero.
 	bare bool
 }
@@ -42,6 +69,38 @@ func gapOf(r role) gap {
 	return [...]gap{roleKey: gapKey, roleList: gapKey, roleHop: gapHop, roleValue: gapValue}[r]
 }
 
+// formOf returns the form of the line that was read last, which was a report, or nil.
+func (t *table) formOf(line []byte) *form {
+	traits := t.spec.Primitive.Traits()
+	layout := t.layout(t.spec.Primitive)
+	f := &form{width: min(layout.Width(), wordLen), paths: traits.Paths, flows: t.wanted[0] == roleFlow, exporter: t.exporter}
+	f.limits = [...]bounds{gapKey: {0, math.MaxUint32}, gapHop: {1, dta.Hops}, gapValue: {0, 1<<(8*f.width) - 1}}
+	if traits.Lists {
+		f.lists = uint32(t.spec.Lists)
+		f.limits[gapKey].most = uint64(f.lists) - 1
+	}
+	if traits.Paths {
+		f.limits[gapValue].most = uint64(t.spec.highestValue())
+	}
+	if t.spec.Speed > 0 {
+		f.unit = t.timeUnit()
+	}
+	if t.hasObjects && f.ofObject(t.rows, line) || !t.hasObjects && f.ofRow(t, line) {
+		return f
+	}
+	return nil
+}
+
+// addCell adds a wanted cell, which is passed over in the given way unless it is a number.
+func (f *form) addCell(text []byte, r role, passed gap) {
+	if r <= roleValue {
+		f.add(text, gapOf(r))
+		return
+	}
+	f.add(text, passed)
+	f.steps[len(f.steps)-1].role = r
+}
+
 func (f *form) add(text []byte, then gap) {
 	for ; len(text) > wordLen; text = text[wordLen:] {
 		f.add(text[:wordLen], gapNone)
@@ -55,8 +114,23 @@ func (f *form) add(text []byte, then gap) {
 
 // ofRow takes the form of a table's rows. The row that was read last only hints at
 // which numbers are quoted or padded.
-func (f *form) ofRow(t *table, line []byte) {
-	*f = form{steps: f.steps[:0], delimiter: t.delimiter}
+func (f *form) ofRow(t *table, line []byte) (ok bool) {
+	var picks []pick
+	for _, r := range slices.Sorted(slices.Values(t.wanted)) {
+		column := t.cells[r].column
+		if column == 0 || column > t.width || slices.ContainsFunc(picks, func(p pick) bool { return p.column == column }) {
+			return false
+		}
+		if picks = append(picks, pick{r, column}); r <= roleValue {
+			f.numbers++
+		}
+	}
+	if f.grid, ok = t.grid(); ok && f.numbers < t.width && bytes.IndexByte(line, '"') < 0 {
+		f.picks = picks
+		f.padded = line[0] == ' ' || bytes.Contains(line, []byte{t.delimiter, ' '})
+		return true
+	}
+	f.delimiter = t.delimiter
 	var text []byte
 	for column := range max(t.width, t.headerCells) {
 		if column > 0 {
@@ -70,7 +144,7 @@ func (f *form) ofRow(t *table, line []byte) {
 		}
 		i := slices.IndexFunc(t.wanted, func(r role) bool { return t.cells[r].column == column+1 })
 		if i < 0 {
-			f.add(text, gapCell) // not among spaces, where a header names only wanted columns
+			f.add(text, gapCell)
 			text = nil
 			continue
 		}
@@ -78,15 +152,15 @@ func (f *form) ofRow(t *table, line []byte) {
 		if bytes.Contains(line, slices.Concat([]byte(`"`), t.cells[t.wanted[i]].text, []byte(`"`))) {
 			quote = []byte(`"`)
 		}
-		f.add(append(text, quote...), gapOf(t.wanted[i]))
+		f.addCell(append(text, quote...), t.wanted[i], gapCell)
 		text = quote
 	}
 	f.end(text)
+	return true
 }
 
 // ofObject takes the form of a line of JSON that was a report.
-func (f *form) ofObject(r *rows, line []byte) {
-	*f = form{steps: f.steps[:0]}
+func (f *form) ofObject(r *rows, line []byte) (ok bool) {
 	done := 0
 	for end := bytes.IndexByte(line, '{'); line[end] != '}'; {
 		colon := end + 1 + tokenEnd(line[end+1:])
@@ -103,16 +177,21 @@ func (f *form) ofObject(r *rows, line []byte) {
 			then = gapNumber
 		}
 		isName := func(wanted role) bool { return strings.EqualFold(r.names[wanted], name) }
-		if i := slices.IndexFunc(r.wanted, isName); i >= 0 {
-			then = gapOf(r.wanted[i])
-		}
-		if then != gapNone {
+		switch i := slices.IndexFunc(r.wanted, isName); {
+		case i < 0 && then == gapNone:
+			continue
+		case i < 0:
 			f.add(line[done:from], then)
-			f.steps[len(f.steps)-1].bare = line[from-1] != '"'
-			done = to
+		case then == gapNone:
+			return false
+		default:
+			f.addCell(line[done:from], r.wanted[i], then)
 		}
+		f.steps[len(f.steps)-1].bare = line[from-1] != '"'
+		done = to
 	}
 	f.end(line[done:])
+	return true
 }
 
 func (f *form) end(text []byte) {
@@ -128,6 +207,8 @@ func (f *form) pass(g gap, b []byte) int {
 		return plainLen(b, '\\')
 	case g == gapNumber:
 		return numberLen(b)
+	case f.delimiter == ' ' && !isBare(b[:1]): // spaces cannot mark an empty cell
+		return -1
 	case b[0] != '"':
 		return plainLen(b, f.delimiter)
 	}

@@ -1,7 +1,10 @@
 // Package input owns reading reports from what users have: CSV as people save it,
 // JSON Lines, and captures of DTA reports or of any traffic, compressed or not, from a
-// file or a pipe. Memory grows only by a checksum for each 64 KiB of a file. An error
-// in the input names the place, and matches usage.Err.
+// file or a pipe. An error in the input names the place, and matches usage.Err.
+//
+// The plain reader takes a row or a frame at a time, and finds all faults. Between those, a scanner takes the
+// regular ones in bulk, on all cores where the input is a file (blocks.go). A file is parsed once, into a spool
+// that the run reads. A pipe's reports go to the run as they come.
 package input
 
 import (
@@ -18,7 +21,6 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/capture"
-	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/files"
 	"github.com/rocegen/rocegen/internal/option"
@@ -76,18 +78,11 @@ const (
 	ByAddressAndPort
 )
 
-// Visitor takes the keys that are read. An error from it ends the reading and is returned.
-type Visitor struct {
-	// Key's argument is valid until it returns.
-	Key func(key *Key) error
-	// Pause, if set, is called before each read that may have to wait.
-	Pause func() error
-}
-
-// Batches is a Visitor that takes many reports at once. A row leaves their Copies 0.
+// Batches takes the reports that are read. A row leaves their Copies 0. An error from it ends the reading and
+// is returned.
 type Batches struct {
 	Batch BatchVisitor
-	// Pause is also called before each wait for a report's time.
+	// Pause, if set, is called before each read that may have to wait, and each wait for a report's time.
 	Pause func() error
 	// Drain, if set, waits at the end of a replay for the reports that are still queued, so
 	// that their delay counts.
@@ -95,8 +90,6 @@ type Batches struct {
 	// Meet, if set, is called before the first report of each primitive is read, and
 	// returns the length that its data must have.
 	Meet func(p dta.Primitive) (width int, err error)
-	// checking reads the times without keeping them, and needs no key of a packet.
-	checking bool
 }
 
 // Stats tells what an input held.
@@ -120,16 +113,13 @@ type Stats struct {
 // File is an input by name; "-" is standard input.
 type File struct {
 	Name string
-	// Regular says that it can be read more than once, and so checked beforehand.
+	// Regular says that it has an end, and so can be checked beforehand.
 	Regular bool
-	// Notice, if set, is told during the first reading how the file is understood.
+	// Notice, if set, is told how the file is understood.
 	Notice func(text string)
 
 	path   string
 	offset int64 // where standard input stood
-	// sums has the checksum of each block that has been read, and passes counts the readings.
-	sums   []uint32
-	passes int
 }
 
 // Find looks at a file without opening it.
@@ -151,27 +141,11 @@ func Find(path string) (*File, error) {
 	return f, nil
 }
 
-// ReadKeys visits the keys of the file's reports from its start, until it or ctx ends.
-func (f *File) ReadKeys(ctx context.Context, spec Spec, v Visitor) (Stats, error) {
+// parse visits up to most reports, in batches. Those before a fault are visited too. It calls v's Pause and Meet.
+func (f *File) parse(ctx context.Context, spec Spec, most uint64, v Batches, visit func(*batch) error) (Stats, error) {
 	var refused error
-	s := f.open(ctx, v.Pause)
-	spec.KeysOnly = true
-	r := f.newReading(spec)
-	r.visit = func(report *dta.Report) error {
-		r.stats.Reports[report.Primitive]++
-		r.key.Number = report.Key
-		refused = v.Key(&r.key)
-		return refused
-	}
-	err := r.read(s)
-	return r.stats, s.close(refused, err)
-}
-
-// readBatches visits up to most reports, in batches. Those before a fault are visited too.
-func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batches) (Stats, error) {
-	var refused error
-	out := &batcher{left: most, visit: func(p dta.Primitive, batch *dta.Reports) error {
-		refused = cmp.Or(refused, v.Batch(p, batch))
+	out := &batcher{left: most, visit: func(b *batch) error {
+		refused = cmp.Or(refused, visit(b))
 		return refused
 	}}
 	pause := func() error {
@@ -182,6 +156,7 @@ func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batche
 	}
 	s := f.open(ctx, pause)
 	r := f.newReading(spec)
+	r.blocks = s.blocks
 	if v.Meet != nil {
 		r.widthOf = func(p dta.Primitive) (width int, _ error) {
 			if s.stopped = pause(); s.stopped == nil {
@@ -190,23 +165,11 @@ func (f *File) readBatches(ctx context.Context, spec Spec, most uint64, v Batche
 			return width, s.stopped
 		}
 	}
-	if r.checking = v.checking; spec.Speed > 0 && !v.checking {
-		r.await = func(due clock.Time) error {
-			if s.stopped = pause(); s.stopped == nil {
-				s.stopped = sleepUntil(ctx, due)
-			}
-			return s.stopped
-		}
-	}
 	err := r.readInto(s, out)
 	if out.left == 0 { // what follows the count is no fault
 		s.stopped = nil
 		err = nil
 	}
-	if err == nil && refused == nil && r.await != nil && v.Drain != nil {
-		refused = v.Drain()
-	}
-	r.stats.Overrun = r.overrun()
 	return r.stats, s.close(refused, err)
 }
 
@@ -217,28 +180,29 @@ func (e *placeError) Error() string { return e.place + ": " + e.cause }
 
 // reading is one pass through an input.
 type reading struct {
-	spec     Spec
-	stats    Stats
-	checking bool // as in Batches
+	spec  Spec
+	stats Stats
 	// visit's argument is valid until it returns.
 	visit func(*dta.Report) error
 	// key is that of the row that is being visited.
 	key Key
 	// direct, if set, is the batcher that visit adds to.
 	direct *batcher
+	// blocks, if set, is where the parser's bytes come from, as they are.
+	blocks *blocks
 	// widthOf, if set, is Batches.Meet.
 	widthOf func(p dta.Primitive) (int, error)
 	met     [dta.NumPrimitives]bool
-	// await, if set, waits for the time of the next report.
-	await  func(due clock.Time) error
-	replay replay
+	// first and latest are times of the input, if it has had any.
+	first, latest time.Time
+	hasTimes      bool
 	// notice, if set, takes the rest of a sentence that starts with the file's name.
 	notice func(text string)
 }
 
 func (f *File) newReading(spec Spec) *reading {
 	r := &reading{spec: spec}
-	if f.Notice != nil && f.passes == 1 {
+	if f.Notice != nil {
 		r.notice = func(text string) { f.Notice(f.Name + " " + text) }
 	}
 	return r
@@ -264,9 +228,12 @@ func (r *reading) meet(p dta.Primitive) error {
 // readInto is read for a batcher, and much faster on regular lines.
 func (r *reading) readInto(from io.Reader, out *batcher) error {
 	visit := out.visit
-	out.visit = func(p dta.Primitive, batch *dta.Reports) error {
-		r.stats.Reports[p] += uint64(batch.Len())
-		return visit(p, batch)
+	out.visit = func(b *batch) error {
+		r.stats.Reports[b.primitive] += uint64(b.Len())
+		return visit(b)
+	}
+	if r.spec.Speed > 0 {
+		out.due = &r.stats.Span
 	}
 	r.direct = out
 	r.visit = out.add
@@ -279,6 +246,7 @@ func (r *reading) read(from io.Reader) error {
 	in := bufio.NewReaderSize(from, MaxLine)
 	start, err := peek(in)
 	if files.IsCompressed(start) {
+		r.blocks = nil
 		if from, err = files.Decompress(in); err != nil {
 			return err
 		}
@@ -301,6 +269,7 @@ func (r *reading) read(from io.Reader) error {
 	case bytes.Equal(start, []byte("PK\x03\x04")), bytes.Equal(start, []byte("\xd0\xcf\x11\xe0")):
 		err = errors.New("it is a workbook or an archive; save the sheet as CSV")
 	case len(start) > 0 && start[0] >= 0xfe: // the byte-order mark of UTF-16
+		r.blocks = nil
 		err = readText(files.Text(in), r)
 	default: // the decoder would slow the reading down, and hold back a pipe's first line of two bytes
 		err = readText(in, r)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -36,8 +37,13 @@ func Parse(from io.Reader, spec Spec, visit func(*dta.Report) error) (Stats, err
 
 func parseBatches(from io.Reader, spec Spec, out *batcher) (Stats, error) {
 	r := &reading{spec: spec}
+	r.blocks, _ = from.(*blocks)
 	err := r.readInto(from, out)
 	return r.stats, err
+}
+
+func discard() *batcher {
+	return &batcher{left: math.MaxUint64, visit: func(*batch) error { return nil }}
 }
 
 // parse returns each report as key/hop=data.

@@ -29,7 +29,6 @@ func (r *rows) object(line []byte, number int) error {
 		})
 		r.tell(r.fit(names))
 		r.nests = strings.Contains(strings.Join(r.names[:], ""), ".")
-		r.numeric = r.numeric && !r.nests // to the bulk reader, an inner object is fixed text
 	}
 	named := roleField + role(len(r.spec.fields))
 	copy(r.cells[:named], r.constants[:])
@@ -54,7 +53,9 @@ func (r *rows) object(line []byte, number int) error {
 	if err != nil {
 		return err
 	}
-	return r.emit(number)
+	err = r.emit(number)
+	r.exemplary = r.exemplary && !slices.Contains(isInner[:], true) // to a form, an inner object is fixed text
+	return err
 }
 
 // longestPath bounds how deep the members of inner objects are looked for.

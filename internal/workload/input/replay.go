@@ -6,64 +6,112 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/option"
 	"github.com/rocegen/rocegen/scenario"
 )
 
-// replay follows the times of an input.
-type replay struct {
-	begun         bool
-	first, latest time.Time
-	start         clock.Time // when the first report was read
-	now           clock.Time // when the clock was read last
-}
-
-// reach is told the time of the next report. It waits until that is due, where the
-// reading keeps the timing. A report from before an earlier one is due at once.
-func (r *reading) reach(when time.Time) error {
-	p := &r.replay
+// reach is told the time of the next report, and makes the span end there. A report from before an earlier
+// one is due at once.
+func (r *reading) reach(when time.Time) {
 	switch {
-	case !p.begun:
-		p.begun, p.first, p.start = true, when, clock.Now()
-	case when.Before(p.latest):
+	case !r.hasTimes:
+		r.hasTimes, r.first = true, when
+	case when.Before(r.latest):
 		r.stats.Backwards++
-		return nil
+		return
 	}
-	p.latest = when
-	if r.spec.Speed == 0 {
-		return nil
+	if r.latest = when; r.spec.Speed > 0 {
+		const longest = 1 << 62
+		r.stats.Span = time.Duration(min(float64(when.Sub(r.first))/r.spec.Speed, longest))
 	}
-	const longest = 1 << 62
-	r.stats.Span = time.Duration(min(float64(when.Sub(p.first))/r.spec.Speed, longest))
-	if r.await == nil {
-		return nil
-	}
-	due := p.start.Add(r.stats.Span)
-	if due > p.now {
-		p.now = clock.Now()
-	}
-	if due <= p.now {
-		return nil
-	}
-	const noticeable = 10 * time.Second
-	if wait := due.Sub(p.now); wait > noticeable { // of a file, the check has told the whole time
-		r.tell(fmt.Sprintf("has its next report in %v", wait.Round(time.Second)))
-	}
-	return r.await(due)
 }
 
-// overrun returns how much longer than its span a replay has taken by now.
-func (r *reading) overrun() time.Duration {
-	if r.await == nil || !r.replay.begun {
-		return 0
+// reachAll is reach for the times of some packets, where the timing is not kept.
+func (r *reading) reachAll(times []int64) {
+	r.reach(time.Unix(0, times[0]))
+	before := int64(r.latest.Sub(time.Unix(0, 0))) // if that is cut off, it is still later than any of them
+	latest, backwards := before, uint64(0)
+	for _, when := range times[1:] {
+		if when < latest {
+			backwards++
+		}
+		latest = max(latest, when)
 	}
-	return clock.Now().Sub(r.replay.start) - r.stats.Span
+	if r.stats.Backwards += backwards; latest > before {
+		r.latest = time.Unix(0, latest)
+	}
+}
+
+// replay hands on reports when they are due.
+type replay struct {
+	Batches
+	// tell, if set, is told of a long wait.
+	tell  func(wait time.Duration)
+	begun bool
+	start clock.Time    // when the first report came
+	now   clock.Time    // when the clock was read last
+	span  time.Duration // up to the latest report
+	part  dta.Reports
+}
+
+func (p *replay) hand(ctx context.Context, b *batch) error {
+	if len(b.dues) == 0 {
+		return p.Batch(b.primitive, &b.Reports)
+	}
+	if !p.begun {
+		p.begun, p.start = true, clock.Now()
+	}
+	for at, end := 0, 0; at < b.Len(); at = end {
+		if err := p.await(ctx, b.dues[at]); err != nil {
+			return err
+		}
+		for ; end < b.Len() && p.start.Add(b.dues[end]) <= p.now; end++ {
+			p.span = b.dues[end]
+		}
+		b.Slice(at, end-at, &p.part)
+		if err := p.Batch(b.primitive, &p.part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *replay) await(ctx context.Context, span time.Duration) (err error) {
+	const noticeable = 10 * time.Second
+	due := p.start.Add(span)
+	if p.span, p.now = span, clock.Now(); due <= p.now {
+		return nil
+	}
+	if wait := due.Sub(p.now); wait > noticeable && p.tell != nil {
+		p.tell(wait)
+	}
+	if p.Pause != nil {
+		err = p.Pause()
+	}
+	if err == nil {
+		err = sleepUntil(ctx, due)
+	}
+	p.now = clock.Now()
+	return err
+}
+
+// end waits for the reports that are still queued, unless there is an error, and notes how long the replay took.
+func (p *replay) end(stats *Stats, err error) error {
+	if !p.begun {
+		return err
+	}
+	if err == nil && p.Drain != nil {
+		err = p.Drain()
+	}
+	stats.Span, stats.Overrun = p.span, clock.Now().Sub(p.start)-p.span
+	return err
 }
 
 // sleepUntil leaves the last stretch to the kernel, as Go's timers may be a millisecond late.
@@ -100,16 +148,27 @@ var timeLayouts = []string{
 	"2006/01/02T15:04:05", time.TimeOnly,
 }
 
-// parseTime reads a number of units, a time that starts with the year or the hour, or one of the exporter's layouts.
-func parseTime(text []byte, unit time.Duration, dates []string) (time.Time, error) {
+// timeParser reads times without allocating, as long as they keep to one layout.
+type timeParser struct {
+	layout string // of the last
+	joined []byte
+}
+
+// parse reads a number of units, a time that starts with the year or the hour, or one of the exporter's layouts.
+func (p *timeParser) parse(text []byte, unit time.Duration, dates []string) (time.Time, error) {
 	if len(text) == 0 {
 		return time.Time{}, fmt.Errorf("the time is missing; with %v every row needs one", option.Speed)
 	}
 	if bytes.IndexByte(text, ':') >= 0 {
-		joined := strings.Replace(string(text), " ", "T", 1)
-		for _, layouts := range [][]string{timeLayouts, dates} {
+		p.joined = append(p.joined[:0], text...)
+		if space := bytes.IndexByte(text, ' '); space >= 0 {
+			p.joined[space] = 'T'
+		}
+		for _, layouts := range [...][]string{{p.layout}, timeLayouts, dates} {
 			for _, layout := range layouts {
-				if when, err := time.Parse(layout, joined); err == nil {
+				// Only the error would keep the text, and that is dropped.
+				if when, err := time.Parse(layout, unsafe.String(&p.joined[0], len(p.joined))); err == nil {
+					p.layout = layout
 					return when, nil
 				}
 			}

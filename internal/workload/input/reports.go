@@ -26,7 +26,8 @@ type Reports struct {
 	records *dta.Layout
 	counts  scenario.InputCounts
 
-	// What the check of a regular file found.
+	// What a regular file held.
+	spool            spool
 	stats            Stats
 	shortest, widest [dta.NumPrimitives]int // of the data, or 0
 }
@@ -47,8 +48,8 @@ type Options struct {
 // MostLooped is the most reports that a loop holds.
 const MostLooped = 1 << 24
 
-// Open finds an input and, if it can be read twice, checks all of it. So a fault
-// in a file is found before anything is sent.
+// Open finds an input and, if it is a regular file, parses all of it. So a fault
+// in a file is found before anything is sent, and a later change of the file has no effect.
 func Open(ctx context.Context, path string, o Options) (*Reports, error) {
 	file, err := Find(path)
 	if err != nil {
@@ -59,23 +60,37 @@ func Open(ctx context.Context, path string, o Options) (*Reports, error) {
 	}
 	file.Notice = o.Notice
 	r := &Reports{file: file, options: o}
-	if err = r.check(ctx); err == nil && file.Regular && o.Speed > 0 {
-		file.Notice(fmt.Sprintf("the replay of %s will take %v", file.Name, r.stats.Span.Round(time.Millisecond)))
+	if !file.Regular {
+		return r, nil
 	}
+	if err = r.check(ctx); err == nil && o.Speed > 0 {
+		o.Notice(fmt.Sprintf("the replay of %s will take %v", file.Name, r.stats.Span.Round(time.Millisecond)))
+	}
+	file.Notice = nil
 	return r, err
 }
 
-func (r *Reports) check(ctx context.Context) (err error) {
-	if !r.file.Regular {
-		return nil
+// Close gives back what holds the reports of a file. It does nothing on nil.
+func (r *Reports) Close() {
+	if r != nil {
+		r.spool.close()
 	}
+}
+
+// check parses a regular file into the spool.
+func (r *Reports) check(ctx context.Context) (err error) {
+	r.Close()
 	clear(r.shortest[:])
 	clear(r.widest[:])
-	r.stats, err = r.read(ctx, Batches{checking: true, Batch: func(p dta.Primitive, batch *dta.Reports) error {
-		r.shortest[p] = min(cmp.Or(r.shortest[p], batch.Width), batch.Width)
-		r.widest[p] = max(r.widest[p], batch.Width)
-		return nil
-	}})
+	r.stats, err = r.parse(ctx, Batches{}, func(b *batch) error {
+		p := b.primitive
+		r.shortest[p] = min(cmp.Or(r.shortest[p], b.Width), b.Width)
+		r.widest[p] = max(r.widest[p], b.Width)
+		return r.spool.add(b)
+	})
+	if err != nil {
+		r.Close()
+	}
 	if err = cmp.Or(err, r.stats.CheckNotEmpty(r.file, &r.options.Spec)); err == nil && r.stats.isEmpty() {
 		return usage.Errorf("%s holds no reports; check that the program that writes it has finished", r.file.Name)
 	}
@@ -94,53 +109,91 @@ func (r *Reports) Mix() workload.Mix { return r.stats.Reports }
 // Reporters returns how many the check found in a capture. It is 0 for a pipe.
 func (r *Reports) Reporters() int { return r.stats.Reporters }
 
-// Settle fixes the length of the data of some stores, and checks the file again if some
-// of it may not fit.
-func (r *Reports) Settle(ctx context.Context, layouts ...dta.Layout) error {
-	misfit := false
+// Settle fixes the length of the data of some stores.
+func (r *Reports) Settle(ctx context.Context, layouts ...dta.Layout) (err error) {
 	for _, l := range layouts {
-		p := l.Primitive
 		if l.Records != nil {
 			r.records = &l
-			continue
+		} else if err == nil {
+			err = r.settle(ctx, l.Primitive, l.Width())
 		}
-		r.options.Sizes.Set(p, l.Width())
-		misfit = misfit || r.widest[p] > l.Width() || r.stats.Capture && cmp.Or(r.shortest[p], l.Width()) < l.Width()
 	}
-	if misfit {
+	return err
+}
+
+// settle fixes that of one. Shorter numbers get zeros in front. Only if some data does not fit is the file
+// parsed again, to name the place.
+func (r *Reports) settle(ctx context.Context, p dta.Primitive, width int) error {
+	r.options.Sizes.Set(p, width)
+	if r.widest[p] > width || r.stats.Capture && !r.options.Traffic && cmp.Or(r.shortest[p], width) < width {
 		return r.check(ctx)
 	}
 	return nil
 }
 
-// read visits the reports, up to the count.
-func (r *Reports) read(ctx context.Context, v Batches) (Stats, error) {
+// parse visits the reports of the input, up to the count.
+func (r *Reports) parse(ctx context.Context, v Batches, visit func(*batch) error) (Stats, error) {
 	o := &r.options
-	visit := v.Batch
 	taken := 0
-	var numbers numbering
-	v.Batch = func(p dta.Primitive, batch *dta.Reports) error {
-		taken += batch.Len()
-		if o.Loop && taken > MostLooped {
+	return r.file.parse(ctx, o.Spec, cmp.Or(o.Count, math.MaxUint64), v, func(b *batch) error {
+		if taken += b.Len(); o.Loop && taken > MostLooped {
 			return usage.Errorf("%s has more than the %s reports that %v holds in memory; "+
 				"shorten it, or drop %v", r.file.Name, units.Grouped(MostLooped), option.Loop, option.Loop)
 		}
-		batch.Redundancy = cmp.Or(o.Redundancy, batch.Redundancy)
-		if r.stripped {
-			batch.Redundancy = 0
-			batch.Immediate = false
+		return visit(b)
+	})
+}
+
+// unspool is parse for a regular file, whose reports are in the spool.
+func (r *Reports) unspool(ctx context.Context, v Batches, visit func(*batch) error) (Stats, error) {
+	for p, count := range r.Mix() {
+		if p := dta.Primitive(p); count > 0 && v.Meet != nil && !p.Traits().Records {
+			width, err := v.Meet(p)
+			if err == nil {
+				err = r.settle(ctx, p, width)
+			}
+			if err != nil {
+				return r.stats, err
+			}
 		}
-		if r.records != nil {
-			batch = numbers.of(batch, r.records)
-		}
-		return visit(p, batch)
 	}
-	return r.file.readBatches(ctx, o.Spec, cmp.Or(o.Count, math.MaxUint64), v)
+	var spare []byte
+	return r.stats, r.spool.each(ctx, func(b *batch) error {
+		if width := r.options.Sizes.Of(b.primitive); b.Width < width {
+			b.Data, spare = appendWidened(spare[:0], b.Data, b.Width, width), b.Data
+			b.Width = width
+		}
+		return visit(b)
+	})
 }
 
 // Each visits the reports, and tells what it left out.
 func (r *Reports) Each(ctx context.Context, v Batches) error {
-	stats, err := r.read(ctx, v)
+	var numbers numbering
+	timing := &replay{Batches: v}
+	timing.Batch = func(p dta.Primitive, batch *dta.Reports) error {
+		if r.records != nil {
+			batch = numbers.of(batch, r.records)
+		}
+		return v.Batch(p, batch)
+	}
+	read := r.unspool
+	if r.IsPipe() { // of a file, the whole time has been told
+		read = r.parse
+		timing.tell = func(wait time.Duration) {
+			r.options.Notice(fmt.Sprintf("%s has its next report in %v", r.file.Name, wait.Round(time.Second)))
+		}
+	}
+	var part batch
+	stats, err := read(ctx, v, func(b *batch) error {
+		part = *b
+		part.Redundancy = cmp.Or(r.options.Redundancy, b.Redundancy)
+		if r.stripped {
+			part.Redundancy, part.Immediate = 0, false
+		}
+		return timing.hand(ctx, &part)
+	})
+	err = timing.end(&stats, err)
 	for _, remark := range stats.Remarks(r.file, &r.options.Spec) {
 		r.options.Notice(remark)
 	}

@@ -42,8 +42,9 @@ type rows struct {
 	records uint32
 	// widest has the lengths that the values so far needed, where the spec leaves them open.
 	widest dta.Sizes
-	// numeric says that each wanted column has one role, which is to hold a number.
-	numeric bool
+	times  timeParser
+	// scannable says that each wanted column has one role, which a form can have.
+	scannable bool
 	// exemplary says that the present line was a report, and that others of its form need no further look.
 	exemplary bool
 	// hasObjects says that the input is JSON Lines, and nests that a name may be that of an inner member.
@@ -84,17 +85,17 @@ func (r *rows) emit(line int) error {
 	}
 	if r.spec.Speed > 0 {
 		c := r.cells[roleTime]
-		when, err := parseTime(c.text, cmp.Or(r.spec.TimeUnit, r.exporter.unit, time.Second), r.exporter.dates)
+		when, err := r.times.parse(c.text, r.timeUnit(), r.exporter.dates)
 		if err != nil {
 			return at(line, max(1, c.column), "%v", err)
 		}
-		if err := r.reach(when); err != nil {
-			return err
-		}
+		r.reach(when)
 	}
-	r.exemplary = r.numeric && r.cells[rolePrimitive].column == 0
+	r.exemplary = r.scannable && r.cells[rolePrimitive].column == 0
 	return r.visit(&r.report)
 }
+
+func (r *rows) timeUnit() time.Duration { return cmp.Or(r.spec.TimeUnit, r.exporter.unit, time.Second) }
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
@@ -207,10 +208,7 @@ func (r *rows) setValue() error {
 	p := r.report.Primitive
 	traits := p.Traits()
 	open := p.Sized() && r.spec.Sizes.Of(p) == 0
-	layout := r.spec.Sizes.Layout(p)
-	if open {
-		layout = r.widest.Layout(p)
-	}
+	layout := r.layout(p)
 	for {
 		r.report.Data = r.data[:layout.Width()]
 		err := parseNumber(r.report.Data, r.label(roleValue), text)
@@ -225,6 +223,14 @@ func (r *rows) setValue() error {
 			r.widest.Set(p, longer)
 		}
 	}
+}
+
+// layout returns that of a primitive's next report.
+func (r *rows) layout(p dta.Primitive) dta.Layout {
+	if r.spec.Sizes.Of(p) == 0 {
+		return r.widest.Layout(p)
+	}
+	return r.spec.Sizes.Layout(p)
 }
 
 func (r *rows) flowCells() *[FlowColumns]cell { return (*[FlowColumns]cell)(r.cells[roleFlow:]) }

@@ -1,8 +1,8 @@
 package input
 
 import (
+	"cmp"
 	"context"
-	"io"
 	"os"
 
 	"github.com/rocegen/rocegen/internal/usage"
@@ -19,24 +19,31 @@ type source struct {
 	// stopped is why reading ended, where that is not the input's fault.
 	stopped error
 
-	// Of a regular file: the blocks that were read, what is left of the last, and whether that was short.
-	blocks int
-	unread []byte
-	atEnd  bool
+	// blocks reads a regular file, which never waits for a writer.
+	blocks *blocks
+	failed error // to open that
 }
 
 func (f *File) open(ctx context.Context, pause func() error) *source {
-	s := &source{ctx: ctx, file: f, pause: pause, buffer: make([]byte, MaxLine)}
-	f.passes++
+	s := &source{ctx: ctx, file: f, pause: pause}
 	if f.path == "-" {
 		s.open = os.Stdin
-		_, _ = os.Stdin.Seek(f.offset, io.SeekStart) // a pipe goes on where it is
+	} else if f.Regular {
+		s.open, s.failed = os.Open(f.path)
+	}
+	if !f.Regular {
+		s.buffer = make([]byte, MaxLine)
+	} else if s.failed == nil {
+		s.blocks = newBlocks(s.open, f.offset, blockLen)
 	}
 	return s
 }
 
 // close returns the error of the whole reading, given the visitor's and the parser's.
 func (s *source) close(refused, err error) error {
+	if s.blocks != nil {
+		s.blocks.close()
+	}
 	if s.open != nil && s.open != os.Stdin {
 		_ = s.open.Close() // it was only read
 	}
@@ -57,14 +64,14 @@ func (s *source) Read(b []byte) (int, error) {
 	if s.stopped == nil {
 		s.stopped = s.ctx.Err()
 	}
-	if s.stopped == nil && s.pause != nil {
+	if s.stopped == nil && s.pause != nil && !s.file.Regular {
 		s.stopped = s.pause()
 	}
-	if s.stopped != nil {
-		return 0, s.stopped
+	if err := cmp.Or(s.stopped, s.failed); err != nil {
+		return 0, err
 	}
-	if s.file.Regular { // it never waits for a writer
-		return s.readRegular(b)
+	if s.blocks != nil {
+		return s.blocks.Read(b)
 	}
 	type result struct {
 		file *os.File

@@ -81,7 +81,7 @@ func readText(in io.Reader, from *reading) error {
 	r := newRows(from)
 	l := &lines{in: bufio.NewReaderSize(in, MaxLine)}
 	t := &table{rows: r, lines: l}
-	regular := &bulk{spec: &r.spec, out: r.direct}
+	regular := &bulk{table: t}
 	for {
 		r.exemplary = false
 		line, err := l.next()
@@ -98,13 +98,8 @@ func readText(in io.Reader, from *reading) error {
 		default:
 			err = t.line(line)
 		}
-		if err == nil && r.exemplary && r.direct != nil {
-			if wanted := regular.wantsForm(); wanted && r.hasObjects {
-				regular.ofObject(r, line)
-			} else if wanted {
-				regular.ofRow(t, line)
-			}
-			err = regular.read(l)
+		if err == nil && r.direct != nil {
+			err = regular.follow(line)
 		}
 		if err != nil {
 			return err
