@@ -119,17 +119,16 @@ func (s *Analysis) addRoCE(f *decode.Frame) {
 	if !f.HasBTH {
 		return
 	}
-	key := flowKey{hosts{f.From(), f.To()}, f.DestQP}
 	flow := s.latest
-	if flow == nil || flow.QP != key.qp || flow.Src != key.src || flow.Dst != key.dst {
-		flow = s.flows[key]
+	if flow == nil || flow.QP != f.DestQP || flow.Src != f.From() || flow.Dst != f.To() {
+		key := flowKey{hosts{f.From(), f.To()}, f.DestQP}
+		if flow = s.flows[key]; flow == nil {
+			flow = s.newFlow(key)
+		}
 	}
 	if flow == nil {
-		flow = s.newFlow(key)
-		if flow == nil {
-			s.unfollowed.add(f)
-			return
-		}
+		s.unfollowed.add(f)
+		return
 	}
 	s.latest = flow
 	if s.recent.isCopy(flow, f) {

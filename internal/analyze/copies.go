@@ -1,6 +1,8 @@
 package analyze
 
 import (
+	"encoding/binary"
+
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -9,17 +11,18 @@ import (
 // several points, while a frame that is sent again passes the same point again.
 type point struct {
 	iface         uint64
-	src           [6]byte
-	vlan          uint16
+	link          uint64 // the source's MAC, and above it the VLAN
 	tunnels, hops uint8
 }
 
 func pointOf(f *decode.Frame) point {
 	c := f.Captured
 	p := point{iface: c.Interface, tunnels: uint8(len(c.Tunnels)), hops: f.HopLimit}
-	copy(p.src[:], c.SrcMAC)
+	if mac := c.SrcMAC; mac != nil {
+		p.link = uint64(binary.LittleEndian.Uint16(mac[4:]))<<32 | uint64(binary.LittleEndian.Uint32(mac))
+	}
 	if len(c.VLANs) > 0 {
-		p.vlan = c.VLANs[0] & 0xfff
+		p.link |= uint64(c.VLANs[0]&0xfff) << 48
 	}
 	return p
 }
@@ -45,20 +48,20 @@ type recent struct {
 
 // isCopy reports whether the frame was recorded a moment ago at another point.
 func (r *recent) isCopy(flow *Flow, f *decode.Frame) bool {
-	now := sighting{identity{flow: flow, psn: f.PSN, opcode: f.Opcode}, pointOf(f)}
+	now, at := identity{flow: flow, psn: f.PSN, opcode: f.Opcode}, pointOf(f)
 	if f.Check != decode.Truncated {
 		now.icrc = f.ICRC
 	}
-	if flow.Frames > 0 && now.at != flow.point {
+	if flow.Frames > 0 && at != flow.point {
 		for age := 1; age <= len(r.ring); age++ {
 			earlier := &r.ring[(r.next-age+len(r.ring))%len(r.ring)]
-			if earlier.identity == now.identity && earlier.at != now.at {
+			if earlier.identity == now && earlier.at != at {
 				return true
 			}
 		}
 	}
-	flow.point = now.at
-	r.ring[r.next] = now
+	flow.point = at
+	r.ring[r.next].identity, r.ring[r.next].at = now, at
 	r.next = (r.next + 1) % len(r.ring)
 	return false
 }

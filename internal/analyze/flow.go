@@ -1,6 +1,8 @@
 package analyze
 
 import (
+	"slices"
+
 	"github.com/rocegen/rocegen/internal/decode"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -39,10 +41,10 @@ type Flow struct {
 	Touched *Region `json:"touched,omitempty"`
 
 	span        span
-	first       uint64 // the number of its first frame
-	opcodes     map[roce.Opcode]uint64
-	connection  *Connection // nil if the capture has no handshake
-	peer        *Flow       // the other direction, or nil
+	first       uint64        // the number of its first frame
+	opcodes     []opcodeCount // a flow has few
+	connection  *Connection   // nil if the capture has no handshake
+	peer        *Flow         // the other direction, or nil
 	forth, back *direction
 	point       point // where its latest frame was recorded
 	grant       int   // how many READs and atomics the handshake lets it have open
@@ -57,6 +59,11 @@ type Flow struct {
 	icrc         icrcs
 }
 
+type opcodeCount struct {
+	opcode roce.Opcode
+	count  uint64
+}
+
 type nak struct {
 	tally
 	psn roce.PSN // of the first
@@ -67,9 +74,12 @@ func (flow *Flow) count(f *decode.Frame) {
 	flow.Frames++
 	if flow.opcodes == nil {
 		flow.first = f.Captured.Number
-		flow.opcodes = map[roce.Opcode]uint64{}
 	}
-	flow.opcodes[f.Opcode]++
+	i := slices.IndexFunc(flow.opcodes, func(c opcodeCount) bool { return c.opcode == f.Opcode })
+	if i < 0 {
+		i, flow.opcodes = len(flow.opcodes), append(flow.opcodes, opcodeCount{opcode: f.Opcode})
+	}
+	flow.opcodes[i].count++
 	flow.span.add(f.Captured.Time)
 	flow.icrc.add(f)
 	if f.Opcode == roce.CNP {
@@ -140,8 +150,8 @@ func (flow *Flow) total() {
 	flow.Resends = flow.resends.count
 	flow.CNPs = flow.cnps.count
 	flow.Opcodes = map[string]uint64{}
-	for op, n := range flow.opcodes {
-		flow.Opcodes[decode.OpcodeName(op)] = n
+	for _, c := range flow.opcodes {
+		flow.Opcodes[decode.OpcodeName(c.opcode)] = c.count
 	}
 	flow.Seconds = flow.span.seconds()
 	if flow.Seconds > 0 {

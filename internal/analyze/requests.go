@@ -57,19 +57,17 @@ type message struct {
 	length, carried uint64 // bytes
 }
 
-func (m message) after(f *decode.Frame) message {
+// after returns the length of the WRITE that f belongs to and what it has carried with f, if both are known.
+func (m *message) after(f *decode.Frame) (length, carried uint64, sized bool) {
 	if f.Like.Is(roce.StartsMessage) {
-		m = message{sized: true, length: uint64(f.RETH.Length)}
-	} else if m.latest.Is(roce.EndsMessage) {
-		m.sized = false
+		length, sized = uint64(f.RETH.Length), true
+	} else {
+		length, carried, sized = m.length, m.carried, m.sized && !m.latest.Is(roce.EndsMessage)
 	}
-	m.known = true
-	m.latest = f.Like
-	m.sized = m.sized && f.HasHeaders && f.Like.Is(roce.IsWrite)
-	if m.sized {
-		m.carried += uint64(f.PayloadLen())
+	if !sized || !f.HasHeaders || !f.Like.Is(roce.IsWrite) {
+		return 0, 0, false
 	}
-	return m
+	return length, carried + uint64(f.PayloadLen()), true
 }
 
 func isRead(f *decode.Frame) bool { return f.Like == roce.ReadRequest && f.Opcode != decode.Flush }
@@ -197,7 +195,9 @@ func (flow *Flow) advance(f *decode.Frame) {
 	}
 	flow.position += int64(span)
 	flow.next = f.PSN.Add(span)
-	flow.message = flow.message.after(f)
+	m := &flow.message
+	m.length, m.carried, m.sized = m.after(f)
+	m.known, m.latest = true, f.Like
 	if fetches(f) {
 		target, _ := targetOf(f)
 		kept := flow.fetches[max(0, len(flow.fetches)+1-mostFetches):]

@@ -141,11 +141,11 @@ func checkLength(flow *Flow, f *decode.Frame) string {
 	if f.Like.Is(roce.HasRETH) && f.RETH.Length > longest && f.Opcode != decode.Flush {
 		return fmt.Sprintf("a DMA length of %d, above the limit of 2^31", f.RETH.Length)
 	}
-	m := flow.message.after(f)
+	length, carried, sized := flow.message.after(f)
 	last := f.Like.Is(roce.EndsMessage)
-	if m.sized && (last && m.carried != m.length || !last && m.carried >= m.length) {
+	if sized && (last && carried != length || !last && carried >= length) {
 		return fmt.Sprintf("a WRITE whose DMA length is %d, and whose payload comes to %d bytes at this %s",
-			m.length, m.carried, decode.OpcodeName(f.Opcode))
+			length, carried, decode.OpcodeName(f.Opcode))
 	}
 	return ""
 }

@@ -118,8 +118,9 @@ func (f *Frame) enterUDP(udp []byte) string {
 	if len(udp) < udpLen {
 		return ""
 	}
-	for _, t := range udpTunnels {
-		if t.port == be.Uint16(udp[2:]) && t.enter(f, udp[udpLen:]) {
+	port := be.Uint16(udp[2:])
+	for i := range udpTunnels {
+		if t := &udpTunnels[i]; t.port == port && t.enter(f, udp[udpLen:]) {
 			return t.name
 		}
 	}

@@ -8,16 +8,17 @@ import (
 
 // sum adds the 16-bit words of b to start, in the ones' complement of Internet checksums.
 func sum(start uint32, b []byte) uint32 {
-	for ; len(b) >= 2; b = b[2:] {
-		start += uint32(binary.BigEndian.Uint16(b))
+	total := uint64(start)
+	for ; len(b) >= 4; b = b[4:] {
+		total += uint64(binary.BigEndian.Uint32(b))
 	}
-	if len(b) == 1 {
-		start += uint32(b[0]) << 8
+	for i, c := range b {
+		total += uint64(c) << (8 * (1 - i%2))
 	}
-	for start > 0xffff {
-		start = start&0xffff + start>>16
+	if total == 0 {
+		return 0
 	}
-	return start
+	return uint32((total-1)%0xffff + 1)
 }
 
 // BadIPChecksum reports whether a RoCE frame has an IPv4 header with a wrong checksum, which the ICRC does not cover.
