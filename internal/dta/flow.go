@@ -37,10 +37,20 @@ func FlowKey(fields []byte) uint32 { return ^crc.Short(^uint32(0), fields) }
 // FlowKey4 is FlowKey for IPv4, with the addresses and the ports each read as one little-endian word. It
 // ignores the ports of a protocol that has none.
 func FlowKey4(addresses uint64, ports uint32, protocol uint8) uint32 {
-	state := crc.Slicing[0].Of(^uint32(addresses)) ^ crc.Slicing[1].Of(uint32(addresses>>32))
-	state = crc.Slicing[1].Of(state ^ ports&portMasks[protocol])
-	return ^(crc.Slicing[1][3][uint8(state)^protocol] ^ state>>8)
+	return flowShares[0].Of(uint32(addresses)) ^ flowShares[1].Of(uint32(addresses>>32)) ^
+		flowShares[2].Of(ports&portMasks[protocol]) ^ protocolShares[protocol]
 }
+
+// The CRC is linear, so each word of a flow has a share in its key that needs no other.
+var flowShares, protocolShares = func() (words [3]crc.Table32, protocols [256]uint32) {
+	for i := range words {
+		words[i] = *crc.NewTable32(func(word uint32) uint32 { return crc.Skip(word, 13-4*i) })
+	}
+	for protocol := range protocols {
+		protocols[protocol] = FlowKey([]byte{12: byte(protocol)})
+	}
+	return words, protocols
+}()
 
 // portMasks spares a branch that mixed traffic makes hard to predict.
 var portMasks = func() (masks [256]uint32) {

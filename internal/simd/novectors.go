@@ -40,6 +40,9 @@ func (Range) Pick([]uint32, []uint32) (done, picked int) { return 0, 0 }
 // Cells has no vectors to work with here.
 func Cells([]byte, byte, []uint16) (length, delimiters int, done bool) { return 0, 0, false }
 
+// Addresses has no vectors to work with here.
+func Addresses(_, _ *[16]byte, _, _ int) (both uint64, done bool) { return 0, false }
+
 // Prefetch gives no hint here.
 func Prefetch([]byte, uint64, []byte, int) {}
 

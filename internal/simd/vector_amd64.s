@@ -2889,6 +2889,93 @@ DATA stops<>+0(SB)/8, $0x00000000002200ff
 DATA stops<>+8(SB)/8, $0x00000d00000a0000
 GLOBL stops<>(SB), RODATA|NOPTR, $16
 
+// func addresses(first *byte, second *byte, ends uint32, shapes *byte) (both uint64, ok bool)
+// Requires: AVX, AVX2
+TEXT ·addresses(SB), NOSPLIT, $0-41
+	MOVQ         first+0(FP), AX
+	VMOVDQU      (AX), X0
+	MOVQ         second+8(FP), AX
+	VINSERTI128  $0x01, (AX), Y0, Y0
+	MOVQ         shapes+24(FP), AX
+	MOVL         ends+16(FP), CX
+	VPCMPEQB     dots<>+0(SB), Y0, Y3
+	VPMOVMSKB    Y3, DX
+	MOVL         CX, BX
+	SUBL         $0x00010001, BX
+	ANDL         BX, DX
+	ORL          CX, DX
+	XORL         CX, CX
+	MOVWLZX      DX, BX
+	SHRL         $0x10, DX
+	IMUL3L       $0x0a0eadcd, BX, SI
+	SHRL         $0x18, SI
+	XORL         addressShapes_masks+0(AX)(SI*4), BX
+	ORL          BX, CX
+	ADDL         SI, SI
+	VMOVDQU      addressShapes_shuffles+0(AX)(SI*8), X1
+	MOVWLZX      DX, BX
+	SHRL         $0x10, DX
+	IMUL3L       $0x0a0eadcd, BX, DX
+	SHRL         $0x18, DX
+	XORL         addressShapes_masks+0(AX)(DX*4), BX
+	ORL          BX, CX
+	ADDL         DX, DX
+	VINSERTI128  $0x01, addressShapes_shuffles+0(AX)(DX*8), Y1, Y1
+	VPSUBB       zeroDigits<>+0(SB), Y0, Y0
+	VPSHUFB      Y1, Y0, Y0
+	VPSUBUSB     nines<>+0(SB), Y0, Y3
+	VPMADDUBSW   digitWeights<>+0(SB), Y0, Y2
+	VPMADDWD     wordOnes<>+0(SB), Y2, Y2
+	VPSRLD       $0x08, Y2, Y0
+	VPOR         Y0, Y3, Y3
+	VPADDB       Y1, Y1, Y1
+	VPSRLD       $0x19, Y1, Y1
+	VPCMPGTD     Y2, Y1, Y0
+	VPOR         Y0, Y3, Y3
+	VEXTRACTI128 $0x01, Y2, X0
+	VPACKUSDW    X0, X2, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, AX
+	VPTEST       Y3, Y3
+	SETEQ        DL
+	TESTL        CX, CX
+	SETEQ        CL
+	ANDB         CL, DL
+	MOVQ         AX, both+32(FP)
+	MOVB         DL, ok+40(FP)
+	VZEROUPPER
+	RET
+
+DATA dots<>+0(SB)/8, $0x2e2e2e2e2e2e2e2e
+DATA dots<>+8(SB)/8, $0x2e2e2e2e2e2e2e2e
+DATA dots<>+16(SB)/8, $0x2e2e2e2e2e2e2e2e
+DATA dots<>+24(SB)/8, $0x2e2e2e2e2e2e2e2e
+GLOBL dots<>(SB), RODATA|NOPTR, $32
+
+DATA zeroDigits<>+0(SB)/8, $0x3030303030303030
+DATA zeroDigits<>+8(SB)/8, $0x3030303030303030
+DATA zeroDigits<>+16(SB)/8, $0x3030303030303030
+DATA zeroDigits<>+24(SB)/8, $0x3030303030303030
+GLOBL zeroDigits<>(SB), RODATA|NOPTR, $32
+
+DATA nines<>+0(SB)/8, $0x0909090909090909
+DATA nines<>+8(SB)/8, $0x0909090909090909
+DATA nines<>+16(SB)/8, $0x0909090909090909
+DATA nines<>+24(SB)/8, $0x0909090909090909
+GLOBL nines<>(SB), RODATA|NOPTR, $32
+
+DATA digitWeights<>+0(SB)/8, $0x00640a0100640a01
+DATA digitWeights<>+8(SB)/8, $0x00640a0100640a01
+DATA digitWeights<>+16(SB)/8, $0x00640a0100640a01
+DATA digitWeights<>+24(SB)/8, $0x00640a0100640a01
+GLOBL digitWeights<>(SB), RODATA|NOPTR, $32
+
+DATA wordOnes<>+0(SB)/8, $0x0001000100010001
+DATA wordOnes<>+8(SB)/8, $0x0001000100010001
+DATA wordOnes<>+16(SB)/8, $0x0001000100010001
+DATA wordOnes<>+24(SB)/8, $0x0001000100010001
+GLOBL wordOnes<>(SB), RODATA|NOPTR, $32
+
 // func prefetchNear(records *byte, n int, stride int, offset uintptr)
 // Requires: AVX, MMX+
 TEXT ·prefetchNear(SB), NOSPLIT, $0-32

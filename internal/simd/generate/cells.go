@@ -83,3 +83,66 @@ func cells() {
 	VZEROUPPER()
 	RET()
 }
+
+// addresses reads an IPv4 address in each lane. The places of its dots and its end choose the shuffle that
+// gives each octet a 32-bit element.
+func addresses() {
+	TEXT("addresses", NOSPLIT, "func(first, second *byte, ends uint32, shapes *byte) (both uint64, ok bool)")
+	each := func(name string, element uint64) Mem {
+		word := element<<32 | element
+		return constant(name, word, word, word, word)
+	}
+	text, shuffle, values, wrong := YMM(), YMM(), YMM(), YMM()
+	VMOVDQU(Mem{Base: Load(Param("first"), GP64())}, text.AsX())
+	VINSERTI128(U8(1), Mem{Base: Load(Param("second"), GP64())}, text, text)
+	shapes := job{Load(Param("shapes"), GP64()), "addressShapes"}
+	ends := Load(Param("ends"), GP32())
+	dots, inside, differs := GP32(), GP32(), GP32()
+	VPCMPEQB(each("dots", 0x2e2e2e2e), text, wrong)
+	VPMOVMSKB(wrong, dots)
+	MOVL(ends, inside)
+	SUBL(U32(0x10001), inside)
+	ANDL(inside, dots)
+	ORL(ends, dots)
+	XORL(differs, differs)
+	for lane := range 2 {
+		mask, index := GP32(), GP64()
+		MOVWLZX(dots.As16(), mask)
+		SHRL(U8(16), dots)
+		IMUL3L(U32(0xa0eadcd), mask, index.As32()) // as in addressShapes
+		SHRL(U8(24), index.As32())
+		XORL(shapes.at("masks", 0).Idx(index, 4), mask)
+		ORL(mask, differs)
+		ADDL(index.As32(), index.As32())
+		if from := shapes.at("shuffles", 0).Idx(index, 8); lane == 0 {
+			VMOVDQU(from, shuffle.AsX())
+		} else {
+			VINSERTI128(U8(1), from, shuffle, shuffle)
+		}
+	}
+	VPSUBB(each("zeroDigits", 0x30303030), text, text)
+	VPSHUFB(shuffle, text, text)
+	VPSUBUSB(each("nines", 0x09090909), text, wrong)
+	VPMADDUBSW(each("digitWeights", 100<<16|10<<8|1), text, values)
+	VPMADDWD(each("wordOnes", 1<<16|1), values, values)
+	VPSRLD(U8(8), values, text)
+	VPOR(text, wrong, wrong)
+	VPADDB(shuffle, shuffle, shuffle) // this drops the top bit, and leaves twice the least value
+	VPSRLD(U8(25), shuffle, shuffle)
+	VPCMPGTD(values, shuffle, text)
+	VPOR(text, wrong, wrong)
+	VEXTRACTI128(U8(1), values, text.AsX())
+	VPACKUSDW(text.AsX(), values.AsX(), values.AsX())
+	VPACKUSWB(values.AsX(), values.AsX(), values.AsX())
+	result, isRight, hasShape := GP64(), GP8(), GP8()
+	VMOVQ(values.AsX(), result)
+	VPTEST(wrong, wrong)
+	SETEQ(isRight)
+	TESTL(differs, differs)
+	SETEQ(hasShape)
+	ANDB(hasShape, isRight)
+	Store(result, Return("both"))
+	Store(isRight, Return("ok"))
+	VZEROUPPER()
+	RET()
+}

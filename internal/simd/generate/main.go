@@ -32,6 +32,7 @@ func main() {
 	draw()
 	pick()
 	cells()
+	addresses()
 	prefetch("prefetchNear", PREFETCHT0)
 	prefetch("prefetchFar", PREFETCHT1)
 	eachFrame("match", match)

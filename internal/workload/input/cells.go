@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
-	"strconv"
 
 	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -98,13 +97,14 @@ func (f *form) gridLine(b []byte, r *row) int {
 	if length < 0 || length+stepReach > len(b) {
 		return 0
 	}
-	ends := r.ends
 	for _, c := range f.picks {
-		s := span{int(ends[c.column-1] + 1), int(ends[c.column])}
-		for f.padded && s.from < s.to && b[s.from] == ' ' {
+		around := (*[2]uint16)(r.ends[c.column-1:])
+		r.texts[c.role] = span{int(around[0] + 1), int(around[1])}
+	}
+	for i := 0; f.padded && i < len(f.picks); i++ {
+		for s := &r.texts[f.picks[i].role]; s.from < s.to && b[s.from] == ' '; {
 			s.from++
 		}
-		r.texts[c.role] = s
 	}
 	for _, c := range f.picks[:f.numbers] {
 		s, g := r.texts[c.role], gapOf(c.role)
@@ -144,14 +144,18 @@ func isBare(text []byte) bool {
 // flowKey returns the key of a row's flow. b goes on for stepReach bytes after each cell.
 func (f *form) flowKey(b []byte, r *row) (key uint32, ok bool) {
 	parts := (*[FlowColumns]span)(r.texts[roleFlow:])
-	source, isSource := address4(b, parts[partSource])
-	destination, isDestination := address4(b, parts[partDestination])
-	if protocol, known := f.protocol(b, parts[partProtocol], r); known && isSource && isDestination {
-		from, isFrom := shortNumber(b, parts[partSourcePort])
-		to, isTo := shortNumber(b, parts[partDestinationPort])
-		if isFrom && isTo && from|to <= math.MaxUint16 || !dta.HasPorts(protocol) {
-			ports := bits.ReverseBytes32(uint32(from<<16 | to))
-			return dta.FlowKey4(uint64(destination)<<32|uint64(source), ports, protocol), true
+	protocol, known := f.protocol(b, parts[partProtocol], r)
+	from, isFrom := shortNumber(b, parts[partSourcePort])
+	to, isTo := shortNumber(b, parts[partDestinationPort])
+	if known && (isFrom && isTo && from|to <= math.MaxUint16 || !dta.HasPorts(protocol)) {
+		source, destination, ports := parts[partSource], parts[partDestination], uint32(from<<16|to)
+		if both, ok := addresses4(b, source, destination); ok {
+			return dta.FlowKey4(both, bits.ReverseBytes32(ports), protocol), true
+		}
+		var fields [dta.MaxFlowLen]byte
+		if dta.HasPorts(protocol) && address6(b, source, (*[16]byte)(fields[:])) &&
+			address6(b, destination, (*[16]byte)(fields[16:])) {
+			return dta.FlowKey(append(binary.BigEndian.AppendUint32(fields[:32], ports), protocol)), true
 		}
 	}
 	var cells [FlowColumns]cell
@@ -182,45 +186,3 @@ func (f *form) protocol(b []byte, s span, r *row) (number uint8, ok bool) {
 	}
 	return known.number, true
 }
-
-// address4 reads a cell that is an IPv4 address without padding, and returns its bytes little-endian.
-func address4(b []byte, s span) (address uint32, ok bool) {
-	const each, longest = 0x0101010101010101, 15
-	text := (*[3 * wordLen]byte)(b[s.from:])
-	length := uint(s.to - s.from)
-	// A dot lacks the bit 0x10, which a digit has. Whatever else has or lacks it fails the checks below.
-	dots := func(word uint64) uint { return uint(^word >> 4 & each * 0x0102040810204080 >> 56) }
-	ends := (dots(binary.LittleEndian.Uint64(text[:]))|dots(binary.LittleEndian.Uint64(text[wordLen:]))<<8)&
-		(1<<(length&15)-1) | 1<<(length&15)
-	first := uint(bits.TrailingZeros(ends)) & 15
-	ends &= ends - 1
-	second := uint(bits.TrailingZeros(ends)) & 15
-	ends &= ends - 1
-	third := uint(bits.TrailingZeros(ends)) & 15
-	octet := func(from, to uint) uint64 {
-		word := (binary.LittleEndian.Uint32(text[from&15:])<<8 | '.') * octetShifts[(to-from)&15]
-		return octets[octetHash(word)] ^ uint64(word)<<8
-	}
-	o0, o1, o2, o3 := octet(0, first), octet(first+1, second), octet(second+1, third), octet(third+1, length)
-	wrong := (o0|o1|o2|o3)>>8 | uint64(length/(longest+1)) | uint64((text[first]^'.')|(text[second]^'.')|(text[third]^'.'))
-	return uint32(o0 | o1<<8 | o2<<16 | o3<<24), wrong == 0
-}
-
-// octetShifts moves a dot and so many digits to the top of a word.
-var octetShifts = [16]uint32{1: 1 << 16, 2: 1 << 8, 3: 1}
-
-// octetHash gives each of the 256 such words another index. The factor was found by trying.
-func octetHash(word uint32) uint32 { return word * 0xc2ce6f45 >> 23 }
-
-// octets has each of those words, and its value in a byte below it.
-var octets = func() (table [512]uint64) {
-	for i := range table {
-		table[i] = math.MaxUint64
-	}
-	for value := range uint64(256) {
-		text := strconv.AppendUint([]byte("\x00\x00."), value, 10)
-		word := binary.LittleEndian.Uint32(text[len(text)-4:])
-		table[octetHash(word)] = uint64(word)<<8 | value
-	}
-	return table
-}()

@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -105,20 +106,36 @@ func TestRowsInsideAQuotedCellAreNoReports(t *testing.T) {
 
 func TestAnAddressIsReadAsNetipReadsIt(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 12))
-	for range 100_000 {
-		text := fmt.Appendf(nil, "%d.%d.%d.%d", random.IntN(300), random.IntN(256), random.IntN(20), random.IntN(256))
-		for range random.IntN(3) {
+	defer simd.Use(simd.InUse())
+	for i := range 200_000 {
+		simd.Use(simd.Levels[i%len(simd.Levels)])
+		var drawn [16]byte
+		for i := range drawn {
+			drawn[i] = byte(random.IntN(256) >> random.IntN(8) * random.IntN(2))
+		}
+		address, _ := netip.AddrFromSlice(drawn[:4+12*random.IntN(2)])
+		text := address.AppendTo(nil)
+		for n := random.IntN(3); n > 0 && len(text) > 0; n-- {
 			text = damaged(random, text, 0)
 		}
-		if random.IntN(4) == 0 {
+		if random.IntN(4) == 0 && len(text) > 0 {
 			text[random.IntN(len(text))] = byte(random.Uint32())
 		}
-		want, err := netip.ParseAddr(string(text))
-		got, ok := address4(append(text, strings.Repeat([]string{",", ".1", "1"}[random.IntN(3)], stepReach)...),
-			span{0, len(text)})
-		address := netip.AddrFrom4([4]byte{byte(got), byte(got >> 8), byte(got >> 16), byte(got >> 24)})
-		if ok != (err == nil && want.Is4()) || ok && address != want {
-			t.Fatalf("%q: %v, %v", text, address, ok)
+		want, _ := netip.ParseAddr(string(text))
+		line := fmt.Appendf(nil, "192.0.2.5,%s%s", text, strings.Repeat([]string{",", `"`, "\n"}[random.IntN(3)], stepReach))
+		other, cell := span{0, 9}, span{10, 10 + len(text)}
+		var got netip.Addr
+		first, isFirst := addresses4(line, cell, other)
+		if second, ok := addresses4(line, other, cell); ok != isFirst || ok && second != first<<32|first>>32 {
+			t.Fatalf("%q is %x as the source, and %x as the destination", text, first, second)
+		} else if ok {
+			got, _ = netip.AddrFromSlice(binary.LittleEndian.AppendUint32(nil, uint32(first)))
+		} else if address6(line, cell, &drawn) {
+			got = netip.AddrFrom16(drawn)
+		}
+		mayDecline := want.Is6() && (want.As16()[0]|want.As16()[1] == 0 || bytes.ContainsAny(text, ".%"))
+		if got != want && (got.IsValid() || !mayDecline) {
+			t.Fatalf("%q: %v, want %v", text, got, want)
 		}
 	}
 }

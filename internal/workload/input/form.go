@@ -127,7 +127,8 @@ func (f *form) ofRow(t *table, line []byte) (ok bool) {
 	}
 	if f.grid, ok = t.grid(); ok && f.numbers < t.width && bytes.IndexByte(line, '"') < 0 {
 		f.picks = picks
-		f.padded = line[0] == ' ' || bytes.Contains(line, []byte{t.delimiter, ' '})
+		cells := bytes.Split(line, []byte{t.delimiter})
+		f.padded = slices.ContainsFunc(cells[:min(t.last, len(cells))], func(c []byte) bool { return len(c) > 0 && c[0] == ' ' })
 		return true
 	}
 	f.delimiter = t.delimiter
