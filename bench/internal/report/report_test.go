@@ -57,9 +57,10 @@ func TestTheReportsShowWhatWasConsumed(t *testing.T) {
 			",head,1554,777.000,111.000,222.000,333.000,444.000", 1, 2},
 	} {
 		r := search.Result{Method: search.Method{Witness: c.witness}}
-		r.Trials = []search.Trial{
-			{Offered: 100, Achieved: 100, Seconds: 1.5, DrainSeconds: 0.5, Verdict: search.Pass, Consumption: c.consumption},
-		}
+		r.Trials = []search.Trial{{
+			Offered: 100, Achieved: 100, Seconds: 1.5, DrainSeconds: 0.5, Verdict: search.Pass,
+			Consumption: c.consumption,
+		}}
 		r.Conclude(true)
 		if table, err := CSV(&r); err != nil || !bytes.HasSuffix(table, []byte(c.rowEnd+"\n")) {
 			t.Errorf("%v: %s", err, table)

@@ -34,7 +34,8 @@ func trialFigures(p *search.Point) []*figure {
 	}
 	addLatency := func(until string, of func(*search.Trial) scenario.Latency) {
 		sampled := *p
-		sampled.Trials = slices.DeleteFunc(slices.Clone(p.Trials), func(t search.Trial) bool { return of(&t).Samples == 0 })
+		sampled.Trials = slices.DeleteFunc(slices.Clone(p.Trials),
+			func(t search.Trial) bool { return of(&t).Samples == 0 })
 		if len(sampled.Trials) == 0 {
 			return
 		}

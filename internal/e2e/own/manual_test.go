@@ -68,7 +68,7 @@ func TestTheTutorialOnRecords(t *testing.T) {
 	cmd.Path = "/bin/sh"
 	// The gate needs a quiet machine, which a test does not have.
 	cmd.Args = []string{"sh", "-ec", strings.NewReplacer(
-		"/usr/share/rocegen", filepath.Join(labtest.Root(), "docs", "examples"), " --min-rate 1k", "",
+		"/usr/share/rocegen", filepath.Join(labtest.Root(), "docs", "examples"), " --min-rate 100/s", "",
 	).Replace(block(t, "records.md", "From a struct to a CI job"))}
 	expectRecordsWorked(t, labtest.Launch(t, nil, cmd).Wait())
 }
