@@ -17,9 +17,10 @@ func TestThePathIsFollowedOrBlamed(t *testing.T) {
 		"address-comes-later":            {"exit 0"},
 		"gateway-mac-changes":            {"exit 0"},
 		"collectors-gateway-mac-changes": {"exit 0"},
-		"reply-on-other-uplink":          {"rocegen: .*seems silent.*answers arrive on a1", `(?s)FAIL  cm probe.*arrive\s+on\s+a1`},
-		"two-nics-one-subnet":            {"for 192.0.2.3 arrive on b0"},
-		"verify-through-small-mtu":       {"still answers a small probe", "lower --mtu"},
+		"reply-on-other-uplink": {"rocegen: .*seems silent.*answers arrive on a1",
+			`(?s)FAIL  cm probe.*arrive\s+on\s+a1`},
+		"two-nics-one-subnet":      {"for 192.0.2.3 arrive on b0"},
+		"verify-through-small-mtu": {"still answers a small probe", "lower --mtu"},
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
