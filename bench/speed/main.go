@@ -138,8 +138,10 @@ func (r *rig) measureTargets(pairs int, filter *regexp.Regexp) error {
 	if r.chart != "" {
 		chartErr = bars.save(r.chart)
 	}
-	if filter.MatchString("sweep") {
-		sweepErr = r.measureSweep()
+	for _, s := range sweeps {
+		if filter.MatchString("sweep " + s.name) {
+			sweepErr = errors.Join(sweepErr, r.measureSweep(&s))
+		}
 	}
 	fmt.Print(&limits)
 	return errors.Join(chartErr, sweepErr, limitsErr, missed)

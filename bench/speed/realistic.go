@@ -59,7 +59,7 @@ func (r *rig) realisticRows() []comparison {
 // repeated returns the flags of plain messages of a size. Each repeats one word, so its CRC needs no reading.
 func repeated(size int) string { return fmt.Sprint("--primitive write --size ", size) }
 
-// differing returns the flags of messages of a size that are built in memory, and copied and summed from there.
+// differing returns the flags of records of a size, whose every byte is copied and summed.
 func differing(size int) string {
-	return fmt.Sprintf("--record seq:le64=seq,flow:be32=key,noise:le32=random,_:bytes%d --ring every=0", size-16)
+	return fmt.Sprintf("--record seq:le64=seq,flow:be32=key,noise:le32=random,_:bytes%d", size-16)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rocegen/rocegen/internal/units"
 )
@@ -12,8 +13,18 @@ import (
 // queue nor a 100 Gb/s link then waits for rocegen.
 const enoughFrames, enoughGbps = 20e6, 100
 
-// combinations returns the flags of every kind of workload that the null backend takes.
-func combinations() (all []string) {
+// sweep is a command, and the keys and queue pairs that it runs every kind of workload with.
+type sweep struct {
+	name, command string
+	keys, qps     []string
+}
+
+var sweeps = []sweep{
+	{"on `null`", "send --backend null", []string{"sequential", "uniform", "zipf"}, []string{"1", "8", "1024"}},
+	{"end to end", inMemory + "--verify=false", []string{"uniform"}, []string{"1", "1024"}},
+}
+
+func (s *sweep) combinations() (all []string) {
 	keyed := []string{
 		"--size 4", "--size 12", "--size 28", "--size 60", "--primitive keyincrement", "--primitive postcard",
 		"--primitive write --op fetch-add", "--table slots=65536 --record " + recordFields,
@@ -23,11 +34,14 @@ func combinations() (all []string) {
 			keyed = append(keyed, "--primitive write --op "+op+" --size "+size)
 		}
 	}
-	for _, workload := range keyed {
-		for _, keys := range []string{"sequential", "uniform", "zipf"} {
-			for _, qps := range []string{"1", "8", "1024"} {
+	for _, qps := range s.qps {
+		for _, workload := range keyed {
+			for _, keys := range s.keys {
 				all = append(all, workload+" --keys "+keys+" -q "+qps)
 			}
+		}
+		for _, records := range []string{"--batch 16 --record " + recordFields, differing(5000)} {
+			all = append(all, records+" --ring slots=64,every=512Ki -q "+qps)
 		}
 	}
 	for _, batch := range []string{"1", "4", "16"} {
@@ -39,36 +53,47 @@ func combinations() (all []string) {
 }
 
 // headroom is how many times a run reached what is enough.
-func (r run) headroom() float64 { return max(r.Sent/r.Seconds/enoughFrames, r.WireGbps/enoughGbps) }
+func (r run) headroom() float64 { return max(r.frameRate()/enoughFrames, r.WireGbps/enoughGbps) }
 
-// measureSweep prints the slowest combination, and every one that is not fast enough.
-// Each runs once, and the doubtful ones four more times for a median.
-func (r *rig) measureSweep() error {
-	const doubtful, repeats = 1.3, 5
-	type swept struct {
-		flags string
-		run
-	}
-	byHeadroom := func(a, b swept) int { return cmp.Compare(a.headroom(), b.headroom()) }
+// swept is a run of one combination.
+type swept struct {
+	flags string
+	run
+}
+
+func byHeadroom(a, b swept) int { return cmp.Compare(a.headroom(), b.headroom()) }
+
+// measureSweep prints the slowest combinations. Each runs once, and the slowest of those five times for a median.
+func (r *rig) measureSweep(s *sweep) error {
+	const doubtful, shown, repeats = 10, 5, 5
 	var results []swept
-	for _, flags := range combinations() {
-		var runs []swept
-		for len(runs) == 0 || len(runs) < repeats && runs[0].headroom() < doubtful {
-			result, err := r.runSend(nil, "--backend null -D 100ms "+flags)
+	for _, flags := range s.combinations() {
+		result, err := r.run(nil, s.command+" -D 100ms "+flags)
+		if err != nil {
+			return err
+		}
+		results = append(results, swept{flags, result})
+	}
+	slices.SortFunc(results, byHeadroom)
+	for i := range results[:doubtful] {
+		runs := make([]swept, repeats)
+		for n := range runs {
+			result, err := r.run(nil, s.command+" -D 300ms "+results[i].flags)
 			if err != nil {
 				return err
 			}
-			runs = append(runs, swept{flags, result})
+			runs[n] = swept{results[i].flags, result}
 		}
 		slices.SortFunc(runs, byHeadroom)
-		results = append(results, runs[len(runs)/2])
+		results[i] = runs[repeats/2]
 	}
 	slices.SortFunc(results, byHeadroom)
-	fmt.Printf("\n| The slowest of %d combinations | Frames/s | Gb/s |\n|---|--:|--:|\n", len(results))
-	for i, result := range results {
-		if i == 0 || result.headroom() < 1 {
-			fmt.Printf("| `%s` | %s | %.0f |\n", result.flags, units.SI(result.Sent/result.Seconds), result.WireGbps)
-		}
+	slow := slices.IndexFunc(results, func(result swept) bool { return result.headroom() >= 1 })
+	fmt.Printf("\n| The slowest %s, where %d of %d are not fast enough | Frames/s | Gb/s |\n|---|--:|--:|\n",
+		s.name, slow, len(results))
+	for _, result := range results[:shown] {
+		fmt.Printf("| `%s` | %s | %.0f |\n", strings.ReplaceAll(result.flags, recordFields, "FIELDS"),
+			units.SI(result.frameRate()), result.WireGbps)
 	}
 	return nil
 }

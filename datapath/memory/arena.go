@@ -19,8 +19,7 @@ func (a *Arena) Commit(n int) { a.buffers.Commit(n) }
 
 // Take appends the committed frames to frames. Their bytes are valid until the next Reserve.
 func (a *Arena) Take(frames [][]byte) [][]byte {
-	for b := &a.buffers; b.Pending() > 0; b.Completed++ {
-		frames = append(frames, b.Buffer(b.Completed))
-	}
+	frames = a.buffers.AppendPending(frames)
+	a.buffers.Completed = a.buffers.Produced
 	return frames
 }

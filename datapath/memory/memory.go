@@ -54,7 +54,7 @@ func Open(o Options) (datapath.Link, error) {
 	config := hub.Config{Info: datapath.Info{Backend: "memory", Mode: datapath.ModeMemory}, Addresses: addresses}
 	for i := range ports {
 		config.Queues = append(config.Queues,
-			&queue{nullQueue: newNullQueue(), network: n, index: i, lossless: o.Lossless})
+			&queue{nullQueue: newNullQueue(), network: n, hub: &h, index: i, lossless: o.Lossless})
 	}
 	config.Closers = append(config.Closers, func() error {
 		n.mutex.Lock()
@@ -78,7 +78,9 @@ type queue struct {
 	network  *Network
 	index    int
 	lossless bool
+	hub      **hub.Hub // its own, once that is made
 	frames   [][]byte
+	hubs     []*hub.Hub
 }
 
 func (q *queue) Flush() (pending int, err error) {
@@ -90,12 +92,10 @@ func (q *queue) Flush() (pending int, err error) {
 	if q.lossless && slices.ContainsFunc(q.network.hubs, (*hub.Hub).Congested) {
 		return q.Pending(), nil
 	}
-	q.frames = q.frames[:0]
-	for i := q.Completed; i != q.Produced; i++ {
-		q.frames = append(q.frames, q.Buffer(i))
-	}
-	for _, h := range q.network.hubs {
-		h.Deliver(q.frames, q.index)
-	}
+	q.frames = q.AppendPending(q.frames[:0])
+	hubs := q.network.hubs
+	own := slices.Index(hubs, *q.hub) // the frames are least likely to be for that one, so it comes last
+	q.hubs = append(append(q.hubs[:0], hubs[own+1:]...), hubs[:own+1]...)
+	hub.DeliverAll(q.hubs, q.frames, q.index)
 	return q.nullQueue.Flush()
 }

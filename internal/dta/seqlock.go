@@ -1,6 +1,7 @@
 package dta
 
 import (
+	"math/bits"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -26,9 +27,9 @@ func (l *Layout) NeedsSeqlock() bool { return l.SlotLen() > atomicLen && !l.Prim
 
 func (s *Seqlocks) of(slot uint64) *atomic.Uint64 { return &s[slot%uint64(len(s))] }
 
-// Write copies b to an offset of mem, slot by slot. Any goroutine may call it.
+// Write copies b to an offset of mem, slot by slot. slotLen is a power of two. Any goroutine may call it.
 func (s *Seqlocks) Write(mem []byte, slotLen, offset int, b []byte) {
-	for slot := uint32(offset) / uint32(slotLen); len(b) > 0; slot++ {
+	for slot := uint32(offset >> bits.TrailingZeros(uint(slotLen))); len(b) > 0; slot++ {
 		lock := s.of(uint64(slot))
 		idle := lock.Load() &^ (oneWrite - 1)
 		if !lock.CompareAndSwap(idle, idle|uint64(slot+1)) {

@@ -74,16 +74,28 @@ func (p *Pool) get() []byte {
 // work is one Message, or a run of compact work requests of one shape. Positions count frames
 // from the first that was ever posted.
 type work struct {
-	first, end uint64
-	wrs        []byte // nil for a Message
-	shape      stamp.Shape
-	message    Message
+	first, end      uint64
+	resourcesBefore uint64 // the responder resources of all work that was posted before
+	wrs             []byte // nil for a Message
+	shape           stamp.Shape
+	message         Message
 }
 
 // fetches reports whether the work is complete only when its own answer has come.
 func (w *work) fetches() bool { return w.wrs == nil && w.message.Operation >= Read }
 
 func (w *work) isAtomic() bool { return w.wrs != nil && w.shape.Opcode.Is(roce.HasAtomicETH) }
+
+// resources returns how many responder resources the frames before a position take, of this work and all before.
+func (w *work) resources(pos uint64) uint64 {
+	switch {
+	case w.isAtomic():
+		return w.resourcesBefore + pos - w.first
+	case w.fetches() && pos == w.end:
+		return w.resourcesBefore + 1
+	}
+	return w.resourcesBefore
+}
 
 // needsReceive reports whether the responder must have posted a receive for the work.
 func (w *work) needsReceive() bool {
@@ -127,8 +139,11 @@ func (q *sendQueue) push() *work {
 		q.ring = grown
 		q.head = 0
 	}
-	q.count++
-	w := q.at(q.count - 1)
+	w := q.at(q.count)
+	if q.count++; q.count > 1 {
+		last := q.at(q.count - 2)
+		w.resourcesBefore = last.resources(last.end)
+	}
 	w.first = q.tail
 	w.end = q.tail
 	w.wrs = nil

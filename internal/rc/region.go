@@ -60,14 +60,14 @@ func (r *Region) open(rkey roce.RKey, addr uint64, length uint32, access Access)
 
 // atomic executes FETCH_ADD or COMPARE_SWAP on a counter in host byte order, as
 // Soft-RoCE keeps it, and returns its earlier value.
-func (r *Region) atomic(offset int, op roce.Opcode, operands *roce.AtomicETH) uint64 {
+func (r *Region) atomic(offset int, op roce.Opcode, swapAdd, compare uint64) uint64 {
 	counter := (*uint64)(unsafe.Pointer(&r.Mem[offset]))
 	if op == roce.FetchAdd {
-		return atomic.AddUint64(counter, operands.SwapAdd) - operands.SwapAdd
+		return atomic.AddUint64(counter, swapAdd) - swapAdd
 	}
 	for {
 		old := atomic.LoadUint64(counter)
-		if old != operands.Compare || atomic.CompareAndSwapUint64(counter, old, operands.SwapAdd) {
+		if old != compare || atomic.CompareAndSwapUint64(counter, old, swapAdd) {
 			return old
 		}
 	}

@@ -24,9 +24,11 @@ type replyQueue struct {
 	head    int
 }
 
-func (q *replyQueue) full() bool {
+func (q *replyQueue) full() bool { return q.room() <= 0 }
+
+func (q *replyQueue) room() int {
 	const mostReplies = 1024
-	return len(q.replies)-q.head >= mostReplies
+	return mostReplies - (len(q.replies) - q.head)
 }
 
 func (q *replyQueue) push(a reply) {
@@ -35,11 +37,18 @@ func (q *replyQueue) push(a reply) {
 		q.replies[n-1] = a
 		return
 	}
-	if q.head > 0 && len(q.replies) == cap(q.replies) {
+	q.extend(1)[0] = a
+}
+
+// extend adds n replies for the caller to fill in.
+func (q *replyQueue) extend(n int) []reply {
+	if q.head > 0 && len(q.replies)+n > cap(q.replies) {
 		q.replies = slices.Delete(q.replies, 0, q.head)
 		q.head = 0
 	}
-	q.replies = append(q.replies, a)
+	at := len(q.replies)
+	q.replies = slices.Grow(q.replies, n)[:at+n]
+	return q.replies[at:]
 }
 
 // dropReadsFrom forgets READ data that the requester has gone back for.

@@ -281,11 +281,15 @@ func (r *Responder) endMessage() {
 }
 
 func (r *Responder) positive(op roce.Opcode, psn roce.PSN) reply {
-	syndrome := roce.ACK
+	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: r.syndrome(), MSN: r.msn}}
+}
+
+// syndrome returns that of an ACK.
+func (r *Responder) syndrome() roce.Syndrome {
 	if credits := r.config.Quirks.Credits; credits != nil {
-		syndrome = credits()
+		return credits()
 	}
-	return reply{opcode: op, psn: psn, aeth: roce.AETH{Syndrome: syndrome, MSN: r.msn}}
+	return roce.ACK
 }
 
 func (r *Responder) read(p *roce.Packet) Outcome {
@@ -331,25 +335,30 @@ func (r *Responder) atomic(p *roce.Packet) Outcome {
 	if offset%8 != 0 {
 		return r.fail(Invalid, Unaligned)
 	}
-	r.finishAtomic(r.config.Region.atomic(offset, p.Opcode, &p.Atomic))
+	r.finishAtomics([]uint64{r.config.Region.atomic(offset, p.Opcode, p.Atomic.SwapAdd, p.Atomic.Compare)})
 	return Executed
 }
 
-// finishAtomic moves past an atomic that has been executed, and remembers its result.
-func (r *Responder) finishAtomic(original uint64) {
-	result := atomicResult{r.config.PSN, original}
-	if len(r.atomics) < r.config.Resources {
-		r.atomics = append(r.atomics, result)
-	} else {
-		r.atomics[r.atomicNext] = result
-		r.atomicNext++
-		if r.atomicNext == len(r.atomics) {
-			r.atomicNext = 0
+// finishAtomics moves past atomics that have been executed, remembers their results and answers them.
+func (r *Responder) finishAtomics(originals []uint64) {
+	answers := r.replies.extend(len(originals))
+	syndrome := r.syndrome()
+	for i, original := range originals {
+		result := atomicResult{r.config.PSN, original}
+		if len(r.atomics) < r.config.Resources {
+			r.atomics = append(r.atomics, result)
+		} else {
+			r.atomics[r.atomicNext] = result
+			if r.atomicNext++; r.atomicNext == len(r.atomics) {
+				r.atomicNext = 0
+			}
 		}
+		r.config.PSN = r.config.PSN.Add(1)
+		r.endMessage()
+		a := &answers[i]
+		a.opcode, a.psn, a.aeth, a.original = roce.AtomicAcknowledge, result.psn, roce.AETH{Syndrome: syndrome, MSN: r.msn}, original
+		a.data = nil
 	}
-	r.config.PSN = r.config.PSN.Add(1)
-	r.endMessage()
-	r.answerAtomic(result)
 }
 
 func (r *Responder) answerAtomic(result atomicResult) {

@@ -2,7 +2,6 @@ package rc
 
 import (
 	"encoding/binary"
-	"slices"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/clock"
@@ -111,17 +110,22 @@ func (r *Region) writeWatched(requests []byte, stride, size int) (written int) {
 	return written
 }
 
+// atomicRun executes the atomics first and queues their answers afterwards, as a locked instruction waits
+// for all earlier stores.
 func (r *Responder) atomicRun(run *stamp.Run) (executed int) {
+	const stride = stamp.RecordBody + 8
 	region := r.config.Region
-	for request := range slices.Chunk(run.Records, run.Shape.RecordLen()) {
+	var originals [stamp.MatchLen]uint64
+	for most := min(run.Frames, r.replies.room()); executed < most; executed++ {
+		request := run.Records[executed*stride:][:stride]
 		offset, ok := region.offsetOf(request, 8)
-		if !ok || offset%8 != 0 || r.replies.full() {
+		if !ok || offset%8 != 0 {
 			break
 		}
-		operands := roce.AtomicETH{SwapAdd: binary.BigEndian.Uint64(request[stamp.RecordBody:])}
-		r.finishAtomic(region.atomic(int(offset), run.Shape.Opcode, &operands))
-		executed++
+		operand := binary.BigEndian.Uint64(request[stamp.RecordBody:])
+		originals[executed] = region.atomic(int(offset), run.Shape.Opcode, operand, 0)
 	}
+	r.finishAtomics(originals[:executed])
 	return executed
 }
 
@@ -143,12 +147,15 @@ func (r *Responder) AtomicAnswers(most int) (n int) {
 func (r *Responder) TakeAtomicAnswers(answers []byte) roce.PSN {
 	q := &r.replies
 	psn := q.replies[q.head].psn
-	for answer := range slices.Chunk(answers, stamp.AtomicAnswers.RecordLen()) {
-		a := &q.replies[q.head]
-		binary.BigEndian.PutUint32(answer[stamp.RecordBody:], uint32(a.aeth.Syndrome)<<24|uint32(a.aeth.MSN))
-		binary.BigEndian.PutUint64(answer[stamp.RecordBody+4:], a.original)
-		q.pop()
+	stride := stamp.AtomicAnswers.RecordLen()
+	waiting := q.replies[q.head:][:len(answers)/stride]
+	for i := range waiting {
+		a, body := &waiting[i], (*[12]byte)(answers[i*stride+stamp.RecordBody:])
+		binary.BigEndian.PutUint32(body[:], uint32(a.aeth.Syndrome)<<24|uint32(a.aeth.MSN))
+		binary.BigEndian.PutUint64(body[4:], a.original)
 	}
+	q.head += len(waiting) - 1
+	q.pop()
 	return psn
 }
 

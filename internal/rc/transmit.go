@@ -121,7 +121,7 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 		askAfter = min(askAfter, max(1, frames/4))
 	case w.isAtomic():
 		room = min(room, r.outstanding-inFlight)
-	case w.fetches() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsInFlight() >= r.reads.size):
+	case w.fetches() && inFlight > 0 && (int(w.end-r.queue.pos) > room || r.readsBefore(w) >= r.reads.size):
 		room = 0
 	}
 	if r.slowness.slow && r.ackEvery == unbounded {
@@ -130,16 +130,9 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 	return room, min(askAfter, r.ackEvery)
 }
 
-// readsInFlight counts the requests that hold a responder resource.
-func (r *Requester) readsInFlight() (n int) {
-	for i := range r.queue.cursor {
-		if w := r.queue.at(i); w.fetches() {
-			n++
-		} else if w.isAtomic() {
-			n += int(w.end - max(w.first, r.acked))
-		}
-	}
-	return n
+// readsBefore counts the requests in flight before w that hold a responder resource.
+func (r *Requester) readsBefore(w *work) int {
+	return int(w.resourcesBefore - r.queue.at(0).resources(r.acked))
 }
 
 // Sent notes that the burst which Next returned last is on its way. It

@@ -2,6 +2,8 @@ package hub
 
 import (
 	"math/bits"
+	"slices"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/datapath"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -58,6 +60,18 @@ func (a *Arena) Descriptor(i uint32) Descriptor { return a.ring[i&uint32(len(a.r
 func (a *Arena) Buffer(i uint32) []byte {
 	d := a.Descriptor(i)
 	return a.mem[d.Addr:][:d.Len]
+}
+
+// AppendPending appends the bytes of each descriptor that is not completed.
+func (a *Arena) AppendPending(frames [][]byte) [][]byte {
+	n := a.Pending()
+	frames = slices.Grow(frames, n)[:len(frames)+n]
+	mem, ring, first := unsafe.Pointer(unsafe.SliceData(a.mem)), a.ring, int(a.Completed)
+	for i, out := 0, frames[len(frames)-n:]; i < len(out); i++ { // the arena made the descriptors, so they are within it
+		d := &ring[(first+i)&(len(ring)-1)]
+		out[i] = unsafe.Slice((*byte)(unsafe.Add(mem, d.Addr)), d.Len)
+	}
+	return frames
 }
 
 // Place implements trace.TxRing.

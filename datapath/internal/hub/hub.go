@@ -191,31 +191,51 @@ func (h *Hub) release(p *port, c datapath.Claim) {
 // Frames of shared claims are spread over the owners by source.
 func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source) }
 
-// sort hands over the frames that other ports own, and returns those of home, in the
-// memory of frames. home is the port on whose queue they arrived, or nil.
-func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
+// DeliverAll is Deliver for each of some hubs. Frames mostly have one destination, and those hubs
+// that do not receive on it then need not look at them, but for the first.
+func DeliverAll(hubs []*Hub, frames [][]byte, source int) {
+	var only netip.Addr
+	for _, h := range hubs {
+		if !only.IsValid() || h.receivesOn(only) {
+			_, only = h.sort(frames, nil, source)
+		}
+	}
+}
+
+// steering is what decides the port of a frame.
+type steering struct {
+	dst           netip.Addr
+	first, second datapath.Claim
+}
+
+// sort hands over the frames that other ports own, and returns those of home, in the memory of frames.
+// home is the port on whose queue they arrived, or nil. only is their destination, if all have the same.
+func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte, only netip.Addr) {
 	if d := h.diversion.Load(); d != nil {
 		d.handOver(frames)
 	}
 	kept = frames[:0]
-	var locked *port // whose inbox we hold
+	var last steering
+	var owner, locked *port // of the last run; whose inbox we hold
 	h.mutex.RLock()
 	defer h.mutex.RUnlock()
 	for rest := frames; len(rest) > 0; {
+		var s steering
+		s.dst, s.first, s.second = datapath.Classify(rest[0])
+		if len(rest) == len(frames) {
+			only = s.dst
+		} else if s.dst != only {
+			only = netip.Addr{}
+		}
+		if s != last {
+			last, owner = s, h.owner(&s, home, source)
+		}
 		run := rest[:runLen(rest)]
 		rest = rest[len(run):]
-		dst, first, second := datapath.Classify(run[0])
-		if !h.receivesOn(dst) {
-			continue
-		}
-		owner := h.owner(home, source, first, second, datapath.ClaimRest())
-		screened := first == datapath.ClaimRequests() && owner != nil && h.config.Screen != nil
-		if screened && !h.config.Screen(run[0], owner.deliver) {
-			continue
-		}
-		switch owner {
-		case nil:
-		case home:
+		screened := s.first == datapath.ClaimRequests() && h.config.Screen != nil
+		switch {
+		case owner == nil || screened && !h.config.Screen(run[0], owner.deliver):
+		case owner == home:
 			kept = append(kept, run...)
 		default:
 			if locked != owner { // one lock for a run of frames
@@ -227,7 +247,7 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte) {
 		}
 	}
 	locked.unlockInbox()
-	return kept
+	return kept, only
 }
 
 func (h *Hub) receivesOn(addr netip.Addr) bool {
@@ -239,6 +259,9 @@ func (h *Hub) receivesOn(addr netip.Addr) bool {
 
 // runLen returns how many frames, from the first, surely have the same claims.
 func runLen(frames [][]byte) int {
+	if len(frames) == 1 || len(frames[1]) != len(frames[0]) {
+		return 1
+	}
 	start := wire.SteeringPrefix(frames[0])
 	if start == nil {
 		return 1
@@ -246,9 +269,12 @@ func runLen(frames [][]byte) int {
 	return 1 + simd.Matching(frames[1:], len(frames[0]), start, 0, len(start))
 }
 
-// owner returns the port that gets a frame which the claims cover, the best first.
-func (h *Hub) owner(home *port, source int, claims ...datapath.Claim) *port {
-	for _, c := range claims {
+// owner returns the port that gets a frame, or nil.
+func (h *Hub) owner(s *steering, home *port, source int) *port {
+	if !h.receivesOn(s.dst) {
+		return nil
+	}
+	for _, c := range [...]datapath.Claim{s.first, s.second, datapath.ClaimRest()} {
 		owners := h.owners[c]
 		if slices.Contains(owners, home) {
 			return home
@@ -289,7 +315,8 @@ func (h *Hub) deliverRequests(frames [][]byte) {
 		if at := slices.Index(h.config.NICQueues, queue); at >= 0 {
 			home = h.ports[at]
 		}
-		for _, frame := range h.sort(frames[i:i+1], home, queue) {
+		kept, _ := h.sort(frames[i:i+1], home, queue)
+		for _, frame := range kept {
 			home.put(frame)
 		}
 	}

@@ -74,7 +74,10 @@ type inbox struct {
 
 // add copies frames of one length in. The caller holds the mutex.
 func (in *inbox) add(frames [][]byte) {
-	room := min(inboxFrames-in.waiting.count, (inboxBytes-len(in.waiting.bytes))/len(frames[0]))
+	room := inboxFrames - in.waiting.count
+	if left := inboxBytes - len(in.waiting.bytes); left < len(frames)*len(frames[0]) {
+		room = min(room, left/len(frames[0]))
+	}
 	if room < len(frames) {
 		in.dropped.Add(uint64(len(frames) - room))
 		frames = frames[:room]

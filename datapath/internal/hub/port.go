@@ -67,7 +67,7 @@ func (p *port) receiveOwn() [][]byte {
 	if len(arrived) == 0 {
 		return nil
 	}
-	kept := p.hub.sort(arrived, p, 0)
+	kept, _ := p.hub.sort(arrived, p, 0)
 	if len(arrived) < datapath.FullBatch || len(kept) >= datapath.FullBatch {
 		return kept
 	}
@@ -84,7 +84,7 @@ func (p *port) receiveOwn() [][]byte {
 			break
 		}
 		arrived = p.Queue.Receive()
-		kept = p.hub.sort(arrived, p, 0)
+		kept, _ = p.hub.sort(arrived, p, 0)
 	}
 	p.frames = p.gathered.handOut(p.frames[:0], p.gathered.count)
 	return p.frames
