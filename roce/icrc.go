@@ -16,7 +16,7 @@ func ICRC(b []byte, v1 bool) uint32 {
 		return 0
 	}
 	if !v1 && b[0] == 0x45 && len(b) >= ipv4Len+udpLen+bthLen {
-		return plainIPv4ICRC(b)
+		return ^crc.Masked(icrcSeed, b, &plainIPv4Masks)
 	}
 	bth := ipv6Len
 	ipv4 := !v1 && b[0]>>4 == 4
@@ -51,13 +51,5 @@ func ICRC(b []byte, v1 bool) uint32 {
 	return ^crc.Update(crc.Short(icrcSeed, masked[:n]), b[n:])
 }
 
-// plainIPv4ICRC is ICRC for a header without options, as nearly all are. It masks
-// the same fields in words, without a copy.
-func plainIPv4ICRC(b []byte) uint32 {
-	state := crc.Word(icrcSeed, le.Uint64(b)|0xff<<8)
-	state = crc.Word(state, le.Uint64(b[8:])|0xffff00ff)
-	state = crc.Word(state, le.Uint64(b[16:]))
-	state = crc.Word(state, le.Uint64(b[24:])|0xffff<<16)
-	state = crc.Word(state, le.Uint64(b[32:])|0xff)
-	return ^crc.Update(state, b[40:])
-}
+// plainIPv4Masks covers the same fields behind a header without options, as nearly all are, and spares the copy.
+var plainIPv4Masks = [48]byte{1: 0xff, 8: 0xff, 10: 0xff, 11: 0xff, 26: 0xff, 27: 0xff, 32: 0xff}

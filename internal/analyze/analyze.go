@@ -68,11 +68,14 @@ func (t *tally) addNumber(frame uint64) {
 type span struct{ first, last time.Time }
 
 func (s *span) add(at time.Time) {
-	if !at.IsZero() && (s.first.IsZero() || at.Before(s.first)) {
+	switch {
+	case at.After(s.last):
+		if s.last = at; s.first.IsZero() {
+			s.first = at
+		}
+	case at == s.last || at.IsZero(): //nolint:staticcheck // this only spares the call below
+	case s.first.IsZero() || at.Before(s.first):
 		s.first = at
-	}
-	if at.After(s.last) {
-		s.last = at
 	}
 }
 

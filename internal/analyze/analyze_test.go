@@ -68,7 +68,10 @@ func expect(t *testing.T, s *Analysis, wantKinds, wantText string) {
 	}
 }
 
-func analysisOf(frames ...[]byte) *Analysis {
+func analysisOf(frames ...[]byte) *Analysis { return analysisWith(func(*Analysis) {}, frames) }
+
+// analysisWith calls a function before each frame.
+func analysisWith(before func(*Analysis), frames [][]byte) *Analysis {
 	s := New()
 	now := capturetest.Start
 	for i, data := range frames {
@@ -79,6 +82,7 @@ func analysisOf(frames ...[]byte) *Analysis {
 		c := capture.Frame{Number: uint64(i + 1), Time: now}
 		c.SetEthernet(data, len(data))
 		f.Read(&c)
+		before(s)
 		s.Add(&f)
 	}
 	s.Finish()

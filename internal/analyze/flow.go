@@ -51,6 +51,9 @@ type Flow struct {
 	// owner is the connection of another host that held the queue pair when this flow began, or nil.
 	owner *Connection
 
+	// The latest shapes that broke no rule.
+	passedFrame, passedRequest shape
+
 	requests
 	answers      answers
 	breaches     []*breach
@@ -92,7 +95,7 @@ func (flow *Flow) count(f *decode.Frame) {
 	}
 	flow.forth.heard = true
 	if f.Fault == "" {
-		flow.apply(frameRules, f)
+		flow.applyFrameRules(f)
 	}
 }
 

@@ -113,7 +113,7 @@ func (flow *Flow) request(f *decode.Frame) {
 		flow.openHole(hole{flow.next, ahead, ahead - flow.slack, f.Captured.Number, f.Captured.Time})
 	}
 	if f.HasHeaders {
-		flow.apply(requestRules, f)
+		flow.applyRequestRules(f)
 		if f.Opcode.Transport() == roce.UC {
 			flow.oversized.add(f)
 		}

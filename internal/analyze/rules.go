@@ -47,12 +47,46 @@ type breach struct {
 	how string   // of the first
 }
 
-func (flow *Flow) apply(rules []rule, f *decode.Frame) {
+// shape is all that most rules see of a frame, or 0 where they may see more. Those that passed a shape in a
+// flow pass it again. The others are the first frameRules, and the last requestRules.
+type shape uint64
+
+const frameRulesBeyondShape, requestRulesBeyondShape = 2, 1
+
+func (flow *Flow) applyFrameRules(f *decode.Frame) {
+	var s shape
+	if !f.HasCM {
+		s = 1<<32 | shape(f.PKey)<<16 | shape(f.Like)<<8 | shape(f.Opcode)
+	}
+	if s != 0 && s == flow.passedFrame {
+		flow.apply(frameRules[:frameRulesBeyondShape], f)
+	} else if flow.apply(frameRules, f) {
+		flow.passedFrame = s
+	}
+}
+
+func (flow *Flow) applyRequestRules(f *decode.Frame) {
+	var s shape
+	if m := &flow.message; f.Like.Is(roce.StartsMessage) && f.Like.Is(roce.EndsMessage) && !fetches(f) &&
+		m.latest.Is(roce.EndsMessage) {
+		s = shape(f.RETH.Length)<<32 | shape(f.PayloadLen())<<16 | shape(f.Like)<<8 | shape(f.Opcode)
+	}
+	if s != 0 && s == flow.passedRequest {
+		flow.apply(requestRules[len(requestRules)-requestRulesBeyondShape:], f)
+	} else if flow.apply(requestRules, f) {
+		flow.passedRequest = s
+	}
+}
+
+func (flow *Flow) apply(rules []rule, f *decode.Frame) (passed bool) {
+	passed = true
 	for i := range rules {
 		if how := rules[i].check(flow, f); how != "" {
 			flow.noteBreach(&rules[i], f, how)
+			passed = false
 		}
 	}
+	return passed
 }
 
 func (flow *Flow) noteBreach(r *rule, f *decode.Frame, how string) {

@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/google/gopacket/layers"
 
 	"github.com/rocegen/rocegen/internal/cm"
+	"github.com/rocegen/rocegen/internal/dta"
 	"github.com/rocegen/rocegen/internal/e2e/capturetest"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -63,6 +65,56 @@ func TestTheRulesOfAResponder(t *testing.T) {
 		}},
 	} {
 		expect(t, analysisOf(c.frames...), c.kinds, c.text)
+	}
+}
+
+func TestAKnownShapeHidesNoBreach(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	opcodes := []roce.Opcode{
+		roce.WriteOnly, roce.WriteOnly, roce.WriteFirst, roce.WriteLast, roce.SendOnly, roce.ReadRequest, roce.FetchAdd,
+		roce.UC | roce.WriteOnly,
+	}
+	forget := func(s *Analysis) {
+		for _, flow := range s.Flows {
+			flow.passedFrame, flow.passedRequest = 0, 0
+		}
+	}
+	breaches := func(s *Analysis) (all []breach) {
+		for _, flow := range s.Flows {
+			for _, b := range flow.breaches {
+				all = append(all, *b)
+			}
+		}
+		return all
+	}
+	for range 1000 {
+		frames := connected(roce.Encode(nil, &server.flow, &roce.Packet{
+			BTH:     roce.BTH{Opcode: roce.SendOnly, DestQP: server.qp, PSN: 500, PKey: roce.DefaultPKey},
+			Payload: dta.Advertisement{Len: 2000}.Append(nil),
+		}))[4*random.IntN(2):]
+		p := roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, DestQP: client.qp, PSN: 100, PKey: roce.DefaultPKey}}
+		for range 30 {
+			switch size := []int{8, 1024, 1028}[random.IntN(3)]; random.IntN(12) {
+			case 0, 1:
+				p.Opcode = opcodes[random.IntN(len(opcodes))]
+			case 2, 3:
+				p.Payload, p.RETH.Length = make([]byte, size), uint32(size)
+			case 4:
+				p.RETH.Length = uint32(size)
+			case 5:
+				p.RETH.Addr, p.Atomic.Addr = uint64(size), uint64(size)
+			case 6:
+				p.PKey = []uint16{0, roce.DefaultPKey}[random.IntN(2)]
+			}
+			frame := roce.Encode(nil, &client.flow, &p)
+			if random.IntN(8) == 0 {
+				frame[random.IntN(min(len(frame), 70))] ^= 1 << random.IntN(8)
+			}
+			frames, p.PSN = append(frames, frame), p.PSN.Add(1)
+		}
+		if got, want := breaches(analysisOf(frames...)), breaches(analysisWith(forget, frames)); !slices.Equal(got, want) {
+			t.Fatalf("%+v, want %+v", got, want)
+		}
 	}
 }
 

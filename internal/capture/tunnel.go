@@ -3,6 +3,8 @@ package capture
 import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
+
+	"github.com/rocegen/rocegen/roce"
 )
 
 // udpTunnel is a tunnel over UDP. enter takes its header off a datagram's payload, if that is one.
@@ -119,6 +121,9 @@ func (f *Frame) enterUDP(udp []byte) string {
 		return ""
 	}
 	port := be.Uint16(udp[2:])
+	if port == roce.UDPPort { // nearly all have that
+		return ""
+	}
 	for i := range udpTunnels {
 		if t := &udpTunnels[i]; t.port == port && t.enter(f, udp[udpLen:]) {
 			return t.name

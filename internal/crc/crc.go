@@ -85,6 +85,21 @@ var folding = func() (f simd.Folding) {
 // Update returns the state after b, of any length.
 func Update(state uint32, b []byte) uint32 { return Copy(state, nil, b) }
 
+// Masked is Update for at least 40 bytes, of which those are ORed with masks. The last eight masks must be 0.
+func Masked(state uint32, b []byte, masks *[48]byte) uint32 {
+	done, low, high := folding.FoldMasked(masks, b, state)
+	if done > 0 {
+		state = Word(Word(0, low), high)
+	}
+	for ; done < 40; done += 8 {
+		state = Word(state, binary.LittleEndian.Uint64(b[done:])|binary.LittleEndian.Uint64(masks[done:]))
+	}
+	if done == len(b) {
+		return state
+	}
+	return Update(state, b[done:])
+}
+
 // Copy is Update, and in the same pass copies the bytes, unless to is nil.
 func Copy(state uint32, to, from []byte) uint32 {
 	const vectorFrom = 64 // where hash/crc32 is faster than Short

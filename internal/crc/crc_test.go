@@ -29,6 +29,26 @@ func TestCopyEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
 	}
 }
 
+func TestMaskedEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{2})
+	for _, level := range simd.Levels {
+		simd.Use(level)
+		for n := 40; n < 400; n++ {
+			var masks [48]byte
+			b, state := make([]byte, n), uint32(random.Uint64())
+			_, _ = random.Read(b)
+			_, _ = random.Read(masks[:40])
+			got := Masked(state, b, &masks)
+			for i, mask := range masks[:40] {
+				b[i] |= mask
+			}
+			if want := ^crc32.Update(^state, crc32.IEEETable, b); got != want {
+				t.Fatalf("%v, %d bytes: %#x, want %#x", level, n, got, want)
+			}
+		}
+	}
+}
+
 func BenchmarkCopy(b *testing.B) {
 	from, to := make([]byte, 4096), make([]byte, 4096)
 	for _, level := range simd.Levels {

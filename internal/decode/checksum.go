@@ -8,23 +8,33 @@ import (
 
 // sum adds the 16-bit words of b to start, in the ones' complement of Internet checksums.
 func sum(start uint32, b []byte) uint32 {
-	total := uint64(start)
-	for ; len(b) >= 4; b = b[4:] {
-		total += uint64(binary.BigEndian.Uint32(b))
+	for ; len(b) >= 2; b = b[2:] {
+		start += uint32(binary.BigEndian.Uint16(b))
 	}
-	for i, c := range b {
-		total += uint64(c) << (8 * (1 - i%2))
+	if len(b) == 1 {
+		start += uint32(b[0]) << 8
 	}
-	if total == 0 {
-		return 0
+	for start > 0xffff {
+		start = start&0xffff + start>>16
 	}
-	return uint32((total-1)%0xffff + 1)
+	return start
 }
 
 // BadIPChecksum reports whether a RoCE frame has an IPv4 header with a wrong checksum, which the ICRC does not cover.
 func (f *Frame) BadIPChecksum() bool {
 	ip := f.Captured.Network
-	return f.Src.Is4() && sum(0, ip[:int(ip[0]&0xf)*4]) != 0xffff
+	if !f.Src.Is4() {
+		return false
+	}
+	// The sum needs no byte order, and words that add up to a multiple of 0xffff have the sum 0xffff.
+	const plainLen = 20
+	plain, le := (*[plainLen]byte)(ip), binary.LittleEndian
+	total := uint64(le.Uint32(plain[0:])) + uint64(le.Uint32(plain[4:])) + uint64(le.Uint32(plain[8:])) +
+		uint64(le.Uint32(plain[12:])) + uint64(le.Uint32(plain[16:]))
+	for at := plainLen; at < int(ip[0]&0xf)*4; at += 4 {
+		total += uint64(le.Uint32(ip[at:]))
+	}
+	return total%0xffff != 0
 }
 
 // BadUDPChecksum reports whether an otherwise intact RoCE frame has a UDP checksum that is neither right nor 0.

@@ -43,6 +43,9 @@ func Cells([]byte, byte, []uint16) (length, delimiters int, done bool) { return 
 // Addresses has no vectors to work with here.
 func Addresses(_, _ *[16]byte, _, _ int) (both uint64, done bool) { return 0, false }
 
+// FoldMasked has no vectors to work with here.
+func (*Folding) FoldMasked(*[48]byte, []byte, uint32) (done int, low, high uint64) { return 0, 0, 0 }
+
 // Prefetch gives no hint here.
 func Prefetch([]byte, uint64, []byte, int) {}
 

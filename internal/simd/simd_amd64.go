@@ -86,6 +86,22 @@ func fillLong(to *byte, stride, size int, words *byte, step, n int) bool {
 	return true
 }
 
+// FoldMasked is Fold for bytes of which the first are ORed with masks. It leaves most of a long message to Fold.
+func (f *Folding) FoldMasked(masks *[48]byte, from []byte, state uint32) (done int, low, high uint64) {
+	const long = 256
+	if !vectors || len(from) < len(masks) {
+		return 0, 0, 0
+	}
+	if done = len(from) &^ 15; done > long {
+		done = len(masks)
+	}
+	low, high = foldMasked(f, &masks[0], &from[0], done, state)
+	return done, low, high
+}
+
+//go:noescape
+func foldMasked(job *Folding, masks, from *byte, n int, state uint32) (low, high uint64)
+
 // Fold reduces the first bytes of from, and the state of a CRC before them, to two words that leave an
 // empty register in the state after them. Unless to is nil, it copies those bytes there.
 func (f *Folding) Fold(to, from []byte, state uint32) (done int, low, high uint64) {

@@ -2783,6 +2783,51 @@ next:
 DATA eightKeys<>+0(SB)/8, $0x0000000000000008
 GLOBL eightKeys<>(SB), RODATA|NOPTR, $8
 
+// func foldMasked(job uintptr, masks *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// Requires: AVX, PCLMULQDQ
+TEXT ·foldMasked(SB), NOSPLIT, $0-56
+	MOVQ       job+0(FP), AX
+	VMOVDQU    Folding_By+16(AX), X0
+	MOVQ       masks+8(FP), AX
+	MOVQ       from+16(FP), CX
+	MOVQ       n+24(FP), DX
+	MOVL       state+32(FP), BX
+	VMOVD      BX, X1
+	VMOVDQU    (CX), X2
+	VPOR       (AX), X2, X2
+	VPXOR      X2, X1, X1
+	VMOVDQU    16(CX), X2
+	VPOR       16(AX), X2, X2
+	VPCLMULQDQ $0x00, X0, X1, X3
+	VPCLMULQDQ $0x11, X0, X1, X1
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X1, X1
+	VMOVDQU    32(CX), X2
+	VPOR       32(AX), X2, X2
+	VPCLMULQDQ $0x00, X0, X1, X3
+	VPCLMULQDQ $0x11, X0, X1, X1
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X1, X1
+	MOVQ       $0x00000030, AX
+	JMP        test
+
+next:
+	VMOVDQU    (CX)(AX*1), X2
+	VPCLMULQDQ $0x00, X0, X1, X3
+	VPCLMULQDQ $0x11, X0, X1, X1
+	VPXOR      X2, X3, X3
+	VPXOR      X3, X1, X1
+	ADDQ       $0x10, AX
+
+test:
+	CMPQ    AX, DX
+	JLT     next
+	VMOVQ   X1, AX
+	MOVQ    AX, low+40(FP)
+	VPEXTRQ $0x01, X1, AX
+	MOVQ    AX, high+48(FP)
+	RET
+
 // func cells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length int, delimiters int)
 // Requires: AVX, AVX2, BMI, POPCNT
 TEXT ·cells(SB), NOSPLIT, $0-56

@@ -96,3 +96,44 @@ func fold(lanes int, copying bool) {
 	VZEROUPPER()
 	RET()
 }
+
+// foldMasked is fold for a short message, whose first three blocks are ORed with masks. n is at least 48.
+func foldMasked() {
+	TEXT("foldMasked", NOSPLIT, "func(job uintptr, masks, from *byte, n int, state uint32) (low, high uint64)")
+	next := inLanes(job{parameter("job"), "Folding"}.at("By", 16), 1)
+	masks, from, n := parameter("masks"), parameter("from"), parameter("n")
+	sum, block := XMM(), XMM()
+	VMOVD(Load(Param("state"), GP32()), sum)
+	advance := func() {
+		low := XMM()
+		VPCLMULQDQ(U8(0x00), next, sum, low)
+		VPCLMULQDQ(U8(0x11), next, sum, sum)
+		VPXOR(block, low, low)
+		VPXOR(low, sum, sum)
+	}
+	for i := range 3 {
+		VMOVDQU(Mem{Base: from, Disp: 16 * i}, block)
+		VPOR(Mem{Base: masks, Disp: 16 * i}, block, block)
+		if i == 0 {
+			VPXOR(block, sum, sum)
+		} else {
+			advance()
+		}
+	}
+	at := GP64()
+	MOVQ(U32(48), at)
+	JMP(LabelRef("test"))
+	Label("next")
+	VMOVDQU(Mem{Base: from, Index: at, Scale: 1}, block)
+	advance()
+	ADDQ(U8(16), at)
+	Label("test")
+	CMPQ(at, n)
+	JLT(LabelRef("next"))
+	word := GP64()
+	VMOVQ(sum, word)
+	Store(word, ReturnIndex(0))
+	VPEXTRQ(U8(1), sum, word)
+	Store(word, ReturnIndex(1))
+	RET()
+}

@@ -31,6 +31,7 @@ func main() {
 	slots()
 	draw()
 	pick()
+	foldMasked()
 	cells()
 	addresses()
 	prefetch("prefetchNear", PREFETCHT0)

@@ -25,6 +25,8 @@ type Options struct {
 	Ready func()
 	// Notice is told what the user should know and that is no error.
 	Notice func(text string)
+
+	regular bool // Path is a file that never waits for a writer
 }
 
 // Read calls visit with each frame, until the frames end, ctx does, or visit or
@@ -37,6 +39,9 @@ func Read(ctx context.Context, o Options, visit func(*capture.Frame) error) erro
 	in := io.Reader(os.Stdin)
 	if o.Path != "-" {
 		file := &lateFile{path: o.Path}
+		if info, err := os.Stat(o.Path); err == nil {
+			o.regular = info.Mode().IsRegular()
+		}
 		name = o.Path
 		in = file
 		defer func() {
@@ -70,7 +75,11 @@ func (l *lateFile) Read(b []byte) (n int, err error) {
 func (o *Options) readStream(ctx context.Context, in io.Reader, visit func(*capture.Frame) error) error {
 	source := &interruptible{ctx: ctx, idle: o.Idle, buffers: make(chan []byte), results: make(chan result, 1)}
 	defer close(source.buffers)
-	go source.serve(in)
+	if o.regular {
+		source.direct = in
+	} else {
+		go source.serve(in)
+	}
 	r, err := capture.NewReader(source)
 	for err == nil {
 		var f *capture.Frame
@@ -92,6 +101,7 @@ func (o *Options) readStream(ctx context.Context, in io.Reader, visit func(*capt
 type interruptible struct {
 	ctx     context.Context
 	idle    func() error
+	direct  io.Reader // if set, it never waits
 	buffers chan []byte
 	results chan result
 	stopped error
@@ -115,6 +125,10 @@ func (r *interruptible) Read(b []byte) (int, error) {
 	}
 	if r.stopped != nil {
 		return 0, r.stopped
+	}
+	if r.direct != nil {
+		const cached = 128 << 10 // so much stays in the core's cache until it is decoded
+		return r.direct.Read(b[:min(len(b), cached)])
 	}
 	r.buffers <- b
 	select {
