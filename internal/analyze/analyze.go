@@ -40,6 +40,7 @@ type Analysis struct {
 	pauses      map[pauseKey]tally
 	undelivered map[icmpKey]tally
 	recent      recent
+	burst       burst
 	// Frames that are cut, malformed, recorded twice or past the limits.
 	truncated, malformed, copies, unfollowed tally
 	firstFault                               string
@@ -95,6 +96,10 @@ func New() *Analysis {
 func (s *Analysis) Add(f *decode.Frame) {
 	s.Frames++
 	s.span.add(f.Captured.Time)
+	if s.continueBurst(f) {
+		return
+	}
+	s.burst.flow = nil
 	switch f.Kind {
 	case decode.RoCE:
 		s.addRoCE(f)
@@ -149,6 +154,7 @@ func (s *Analysis) addRoCE(f *decode.Frame) {
 	default:
 		flow.noteAdvertisement(f)
 		flow.request(f)
+		s.beginBurst(flow, f)
 	}
 }
 

@@ -74,8 +74,8 @@ func analysisOf(frames ...[]byte) *Analysis { return analysisWith(func(*Analysis
 func analysisWith(before func(*Analysis), frames [][]byte) *Analysis {
 	s := New()
 	now := capturetest.Start
+	var f decode.Frame
 	for i, data := range frames {
-		var f decode.Frame
 		if len(data) == 0 {
 			now = now.Add(patience)
 		}

@@ -61,7 +61,11 @@ func (r *recent) isCopy(flow *Flow, f *decode.Frame) bool {
 		}
 	}
 	flow.point = at
-	r.ring[r.next].identity, r.ring[r.next].at = now, at
-	r.next = (r.next + 1) % len(r.ring)
+	r.add(now, at)
 	return false
+}
+
+func (r *recent) add(frame identity, at point) {
+	r.ring[r.next].identity, r.ring[r.next].at = frame, at
+	r.next = (r.next + 1) % len(r.ring)
 }

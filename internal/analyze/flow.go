@@ -51,8 +51,9 @@ type Flow struct {
 	// owner is the connection of another host that held the queue pair when this flow began, or nil.
 	owner *Connection
 
-	// The latest shapes that broke no rule.
+	// The latest shapes that broke no rule. passedLatest says that the latest frame was a request with both.
 	passedFrame, passedRequest shape
+	passedLatest               bool
 
 	requests
 	answers      answers
@@ -75,14 +76,11 @@ type nak struct {
 // count notes what every frame tells.
 func (flow *Flow) count(f *decode.Frame) {
 	flow.Frames++
-	if flow.opcodes == nil {
+	flow.passedLatest = false
+	if flow.Frames == 1 {
 		flow.first = f.Captured.Number
 	}
-	i := slices.IndexFunc(flow.opcodes, func(c opcodeCount) bool { return c.opcode == f.Opcode })
-	if i < 0 {
-		i, flow.opcodes = len(flow.opcodes), append(flow.opcodes, opcodeCount{opcode: f.Opcode})
-	}
-	flow.opcodes[i].count++
+	*flow.countOf(f.Opcode)++
 	flow.span.add(f.Captured.Time)
 	flow.icrc.add(f)
 	if f.Opcode == roce.CNP {
@@ -97,6 +95,14 @@ func (flow *Flow) count(f *decode.Frame) {
 	if f.Fault == "" {
 		flow.applyFrameRules(f)
 	}
+}
+
+func (flow *Flow) countOf(op roce.Opcode) *uint64 {
+	i := slices.IndexFunc(flow.opcodes, func(c opcodeCount) bool { return c.opcode == op })
+	if i < 0 {
+		i, flow.opcodes = len(flow.opcodes), append(flow.opcodes, opcodeCount{opcode: op})
+	}
+	return &flow.opcodes[i].count
 }
 
 func (flow *Flow) touch(r Region) {

@@ -53,12 +53,15 @@ type shape uint64
 
 const frameRulesBeyondShape, requestRulesBeyondShape = 2, 1
 
-func (flow *Flow) applyFrameRules(f *decode.Frame) {
-	var s shape
-	if !f.HasCM {
-		s = 1<<32 | shape(f.PKey)<<16 | shape(f.Like)<<8 | shape(f.Opcode)
+func frameShape(f *decode.Frame) shape {
+	if f.HasCM {
+		return 0
 	}
-	if s != 0 && s == flow.passedFrame {
+	return 1<<32 | shape(f.PKey)<<16 | shape(f.Like)<<8 | shape(f.Opcode)
+}
+
+func (flow *Flow) applyFrameRules(f *decode.Frame) {
+	if s := frameShape(f); s != 0 && s == flow.passedFrame {
 		flow.apply(frameRules[:frameRulesBeyondShape], f)
 	} else if flow.apply(frameRules, f) {
 		flow.passedFrame = s
@@ -76,6 +79,7 @@ func (flow *Flow) applyRequestRules(f *decode.Frame) {
 	} else if flow.apply(requestRules, f) {
 		flow.passedRequest = s
 	}
+	flow.passedLatest = s != 0 && s == flow.passedRequest && frameShape(f) == flow.passedFrame
 }
 
 func (flow *Flow) apply(rules []rule, f *decode.Frame) (passed bool) {

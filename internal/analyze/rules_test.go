@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -68,33 +69,33 @@ func TestTheRulesOfAResponder(t *testing.T) {
 	}
 }
 
-func TestAKnownShapeHidesNoBreach(t *testing.T) {
+func TestBurstsAndKnownShapesChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	opcodes := []roce.Opcode{
 		roce.WriteOnly, roce.WriteOnly, roce.WriteFirst, roce.WriteLast, roce.SendOnly, roce.ReadRequest, roce.FetchAdd,
 		roce.UC | roce.WriteOnly,
 	}
 	forget := func(s *Analysis) {
+		s.burst.flow = nil
 		for _, flow := range s.Flows {
 			flow.passedFrame, flow.passedRequest = 0, 0
 		}
 	}
-	breaches := func(s *Analysis) (all []breach) {
-		for _, flow := range s.Flows {
-			for _, b := range flow.breaches {
-				all = append(all, *b)
-			}
+	inBursts := 0
+	count := func(s *Analysis) {
+		if s.burst.flow != nil {
+			inBursts++
 		}
-		return all
 	}
-	for range 1000 {
+	for range 500 {
 		frames := connected(roce.Encode(nil, &server.flow, &roce.Packet{
 			BTH:     roce.BTH{Opcode: roce.SendOnly, DestQP: server.qp, PSN: 500, PKey: roce.DefaultPKey},
-			Payload: dta.Advertisement{Len: 2000}.Append(nil),
+			Payload: dta.Region{Len: 2000}.Advertisement(),
 		}))[4*random.IntN(2):]
 		p := roce.Packet{BTH: roce.BTH{Opcode: roce.WriteOnly, DestQP: client.qp, PSN: 100, PKey: roce.DefaultPKey}}
-		for range 30 {
-			switch size := []int{8, 1024, 1028}[random.IntN(3)]; random.IntN(12) {
+		path := client.flow
+		for range 60 {
+			switch size := []int{8, 1024, 1028}[random.IntN(3)]; random.IntN(20) {
 			case 0, 1:
 				p.Opcode = opcodes[random.IntN(len(opcodes))]
 			case 2, 3:
@@ -105,16 +106,35 @@ func TestAKnownShapeHidesNoBreach(t *testing.T) {
 				p.RETH.Addr, p.Atomic.Addr = uint64(size), uint64(size)
 			case 6:
 				p.PKey = []uint16{0, roce.DefaultPKey}[random.IntN(2)]
+			case 7:
+				p.PSN = p.PSN.Add(random.IntN(5) - 2)
+			case 8:
+				path.SrcMAC[0], path.TrafficClass = byte(random.IntN(2)), []uint8{0, 0, 3}[random.IntN(3)]
 			}
-			frame := roce.Encode(nil, &client.flow, &p)
+			p.AckReq = random.IntN(8) == 0
+			frame := roce.Encode(nil, &path, &p)
 			if random.IntN(8) == 0 {
 				frame[random.IntN(min(len(frame), 70))] ^= 1 << random.IntN(8)
 			}
 			frames, p.PSN = append(frames, frame), p.PSN.Add(1)
 		}
-		if got, want := breaches(analysisOf(frames...)), breaches(analysisWith(forget, frames)); !slices.Equal(got, want) {
-			t.Fatalf("%+v, want %+v", got, want)
+		got, want := analysisWith(count, frames), analysisWith(forget, frames)
+		for _, s := range []*Analysis{got, want} {
+			forget(s)
+			s.burst = burst{}
+			for _, flow := range s.Flows {
+				flow.passedLatest = false
+				for _, b := range flow.breaches {
+					b.rule = &rule{kind: b.kind} // functions cannot be compared
+				}
+			}
 		}
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("%+v, want %+v", got.Flows[len(got.Flows)-1], want.Flows[len(want.Flows)-1])
+		}
+	}
+	if inBursts < 1000 {
+		t.Errorf("only %d frames were in bursts", inBursts)
 	}
 }
 

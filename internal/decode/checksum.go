@@ -37,17 +37,19 @@ func (f *Frame) BadIPChecksum() bool {
 	return total%0xffff != 0
 }
 
+// HasUDPChecksum reports whether a whole RoCE frame has a UDP checksum other than 0.
+func (f *Frame) HasUDPChecksum() bool {
+	return !f.V1 && binary.BigEndian.Uint16(f.Covered[len(f.Covered)-len(f.Transport)-2:]) != 0
+}
+
 // BadUDPChecksum reports whether an otherwise intact RoCE frame has a UDP checksum that is neither right nor 0.
 // The sum of the pseudo-header alone passes too: Linux records that where the NIC is to finish the checksum.
 func (f *Frame) BadUDPChecksum() bool {
-	if f.V1 || f.Check != OK {
+	if f.Check != OK || !f.HasUDPChecksum() {
 		return false
 	}
 	udp := f.Covered[len(f.Covered)-len(f.Transport)-udpLen : len(f.Covered)+icrcLen]
 	carried := uint32(binary.BigEndian.Uint16(udp[6:]))
-	if carried == 0 {
-		return false
-	}
 	addresses := f.Covered[8:40]
 	if f.Src.Is4() {
 		addresses = f.Covered[12:20]

@@ -57,7 +57,11 @@ type Frame struct {
 	Like   roce.Opcode
 	Pauses Pauses    // of a Pause
 	ICMP   ICMPError // of an Undelivered
+	// Repeats says that the frame has the IP header, UDP header and BTH of the one that was read before, but for
+	// the IPv4 identification and checksum, AckReq and the PSN.
+	Repeats bool
 
+	precedent      precedent
 	report         dta.Report
 	srcLID, dstLID uint16
 	// transportLen is the length of Transport on the wire, and headerLen that of its headers.
@@ -69,6 +73,9 @@ type Frame struct {
 func (f *Frame) Read(c *capture.Frame) Kind {
 	c.Unwrap()
 	f.Captured = c
+	if f.Repeats = f.readRepeat(); f.Repeats {
+		return RoCE
+	}
 	f.Fault = ""
 	f.HasBTH = false
 	f.HasHeaders = false
@@ -91,6 +98,7 @@ func (f *Frame) Read(c *capture.Frame) Kind {
 	default:
 		f.readReport()
 	}
+	f.setPrecedent(verdict)
 	return f.Kind
 }
 

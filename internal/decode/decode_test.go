@@ -124,7 +124,7 @@ func FuzzCapture(f *testing.F) {
 		}
 		var frame Frame
 		for c, err := r.Next(); err == nil; c, err = r.Next() {
-			if frame.Read(c) == Other {
+			if readBothWays(t, &frame, c); frame.Kind == Other {
 				continue
 			}
 			if frame.Kind == RoCE {
