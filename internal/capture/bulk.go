@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/rocegen/rocegen/internal/crc"
 	"github.com/rocegen/rocegen/internal/dta"
 )
 
@@ -87,6 +88,10 @@ func (k *Bulk) Read(b []byte, f *Frame, to *Flows) (used int) {
 			be.Uint16(data[ipAt+6:])&fragmentOffset == 0 && be.Uint16(data[ipAt+2:]) >= portsEnd-ipAt {
 			keys[n] = dta.FlowKey4(le.Uint64(data[ipAt+12:]), le.Uint32(data[ipAt+20:]), data[ipAt+9])
 			be.PutUint32(lengths[4*n:], uint32(be.Uint16(data[ipAt+2:])))
+		} else if s.link == linkEthernet && len(data) >= ipAt+ipv6Len+4 && be.Uint16(data[12:]) == etherTypeIPv6 &&
+			data[ipAt]>>4 == 6 && dta.HasPorts(data[ipAt+6]) && be.Uint16(data[ipAt+4:]) >= 4 {
+			keys[n] = ^crc.Short(crc.Short(^uint32(0), data[ipAt+8:][:dta.MaxFlowLen-1]), data[ipAt+6:][:1])
+			be.PutUint32(lengths[4*n:], ipv6Len+uint32(be.Uint16(data[ipAt+4:])))
 		} else {
 			var p Packet
 			if f.set(s.link, data, int(both>>32)); f.Packet(&p) != WholeFlow {

@@ -8,9 +8,17 @@ func Cells(b []byte, delimiter byte, ends []uint16) (length, delimiters int, don
 	if !vectors || !cpu.X86.HasBMI1 || len(b) < 64 || len(ends) < CellsSlack {
 		return 0, 0, false
 	}
+	if doublings == 2 && cpu.X86.HasAVX512VBMI2 {
+		if length, delimiters = compressCells(&b[0], len(b)&^63, delimiter, &ends[0], len(ends)-CellsSlack); length >= 0 {
+			return length, delimiters, true
+		}
+	}
 	length, delimiters = cells(&b[0], len(b)&^63, delimiter, &ends[0], len(ends)-CellsSlack)
 	return length, delimiters, length >= 0
 }
+
+//go:noescape
+func compressCells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length, delimiters int)
 
 //go:noescape
 func cells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length, delimiters int)

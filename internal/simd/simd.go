@@ -54,7 +54,7 @@ func Choose(name string) error {
 func InUse() Level { return level }
 
 // CellsSlack is how many elements Cells may write beyond those that are wanted.
-const CellsSlack = 10
+const CellsSlack = 32
 
 // RecordWords is the number of 8-byte words in the longest record.
 const RecordWords = 10

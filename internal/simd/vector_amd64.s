@@ -3,6 +3,10 @@
 #include "go_asm.h"
 #include "textflag.h"
 
+DATA stops<>+0(SB)/8, $0x00000000002200ff
+DATA stops<>+8(SB)/8, $0x00000d00000a0000
+GLOBL stops<>(SB), RODATA|NOPTR, $16
+
 DATA barrett<>+0(SB)/8, $0xb4e5b025f7011641
 DATA barrett<>+8(SB)/8, $0x00000001db710641
 GLOBL barrett<>(SB), RODATA|NOPTR, $16
@@ -2930,9 +2934,68 @@ ended:
 	VZEROUPPER
 	RET
 
-DATA stops<>+0(SB)/8, $0x00000000002200ff
-DATA stops<>+8(SB)/8, $0x00000d00000a0000
-GLOBL stops<>(SB), RODATA|NOPTR, $16
+// func compressCells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length int, delimiters int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VBMI2, BMI, POPCNT
+TEXT ·compressCells(SB), NOSPLIT, $0-56
+	MOVQ            b+0(FP), AX
+	MOVQ            n+8(FP), CX
+	MOVQ            ends+24(FP), DX
+	MOVQ            wanted+32(FP), BX
+	MOVBLZX         delimiter+16(FP), SI
+	VPBROADCASTB    SI, Z0
+	VBROADCASTI32X4 stops<>+0(SB), Z1
+	XORQ            SI, SI
+	XORQ            DI, DI
+
+next:
+	VMOVDQU64    (AX)(SI*1), Z2
+	VPCMPEQB     Z0, Z2, K1
+	VPSHUFB      Z2, Z1, Z3
+	VPCMPEQB     Z3, Z2, K2
+	KMOVQ        K1, R8
+	KMOVQ        K2, R9
+	BLSMSKQ      R9, R10
+	ANDQ         R10, R8
+	POPCNTQ      R8, R8
+	CMPQ         DI, BX
+	JGE          stored
+	CMPQ         R8, $0x20
+	JGT          fail
+	VMOVDQU64    indices<>+0(SB), Z3
+	VPCOMPRESSB  Z3, K1, Z3
+	VPMOVZXBW    Y3, Z3
+	VPBROADCASTW SI, Z2
+	VPADDW       Z2, Z3, Z3
+	VMOVDQU64    Z3, (DX)(DI*2)
+
+stored:
+	ADDQ   R8, DI
+	TZCNTQ R9, R9
+	JCC    ended
+	ADDQ   $0x40, SI
+	CMPQ   SI, CX
+	JLT    next
+
+fail:
+	MOVQ $-1, R9
+	XORQ SI, SI
+
+ended:
+	ADDQ R9, SI
+	MOVQ SI, length+40(FP)
+	MOVQ DI, delimiters+48(FP)
+	VZEROUPPER
+	RET
+
+DATA indices<>+0(SB)/8, $0x0706050403020100
+DATA indices<>+8(SB)/8, $0x0f0e0d0c0b0a0908
+DATA indices<>+16(SB)/8, $0x1716151413121110
+DATA indices<>+24(SB)/8, $0x1f1e1d1c1b1a1918
+DATA indices<>+32(SB)/8, $0x2726252423222120
+DATA indices<>+40(SB)/8, $0x2f2e2d2c2b2a2928
+DATA indices<>+48(SB)/8, $0x3736353433323130
+DATA indices<>+56(SB)/8, $0x3f3e3d3c3b3a3938
+GLOBL indices<>(SB), RODATA|NOPTR, $64
 
 // func addresses(first *byte, second *byte, ends uint32, shapes *byte) (both uint64, ok bool)
 // Requires: AVX, AVX2

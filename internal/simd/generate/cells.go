@@ -6,6 +6,9 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
+// lineStops has each of the quote, LF and CR at the index of its low four bits.
+var lineStops = constant("stops", 0x22<<16|0xff, 0x0d<<40|0x0a<<16)
+
 // cells goes through a line 64 bytes at a time. The length is -1 if the line does not end in the first n,
 // a multiple of 64.
 func cells() {
@@ -17,8 +20,7 @@ func cells() {
 	delimiter := YMM()
 	VMOVD(Load(Param("delimiter"), GP32()), delimiter.AsX())
 	VPBROADCASTB(delimiter.AsX(), delimiter)
-	// Each of the quote, LF and CR stands at the index of its low four bits.
-	stops := both(constant("stops", 0x22<<16|0xff, 0x0d<<40|0x0a<<16))
+	stops := both(lineStops)
 	at, count, found, stopped := GP64(), GP64(), GP64(), GP64()
 	XORQ(at, at)
 	XORQ(count, count)
@@ -74,6 +76,61 @@ func cells() {
 	ADDQ(U8(64), at)
 	CMPQ(at, n)
 	JLT(LabelRef("next"))
+	MOVQ(I32(-1), stopped)
+	XORQ(at, at)
+	Label("ended")
+	ADDQ(stopped, at)
+	Store(at, Return("length"))
+	Store(count, Return("delimiters"))
+	VZEROUPPER()
+	RET()
+}
+
+// compressCells is cells with AVX-512, which gathers the places of 64 bytes in one step. It stores 32 of
+// them, and gives up on a line that has more.
+func compressCells() {
+	TEXT("compressCells", NOSPLIT,
+		"func(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length, delimiters int)")
+	b, n, ends, wanted := parameter("b"), parameter("n"), parameter("ends"), parameter("wanted")
+	var indices []uint64
+	for i := range uint64(8) {
+		indices = append(indices, 0x0706050403020100+i*0x0808080808080808)
+	}
+	delimiter, stops, text, places := Z0, Z1, Z2, Z3
+	VPBROADCASTB(Load(Param("delimiter"), GP32()), delimiter)
+	VBROADCASTI32X4(lineStops, stops)
+	at, count, found, stopped, before := GP64(), GP64(), GP64(), GP64(), GP64()
+	XORQ(at, at)
+	XORQ(count, count)
+
+	Label("next")
+	VMOVDQU64(Mem{Base: b, Index: at, Scale: 1}, text)
+	VPCMPEQB(delimiter, text, K1)
+	VPSHUFB(text, stops, places)
+	VPCMPEQB(places, text, K2)
+	KMOVQ(K1, found)
+	KMOVQ(K2, stopped)
+	BLSMSKQ(stopped, before)
+	ANDQ(before, found)
+	POPCNTQ(found, found)
+	CMPQ(count, wanted)
+	JGE(LabelRef("stored"))
+	CMPQ(found, U8(32))
+	JGT(LabelRef("fail"))
+	VMOVDQU64(constant("indices", indices...), places)
+	VPCOMPRESSB(places, K1, places)
+	VPMOVZXBW(Y3, places)
+	VPBROADCASTW(at.As32(), text)
+	VPADDW(text, places, places)
+	VMOVDQU64(places, Mem{Base: ends, Index: count, Scale: 2})
+	Label("stored")
+	ADDQ(found, count)
+	TZCNTQ(stopped, stopped)
+	JCC(LabelRef("ended"))
+	ADDQ(U8(64), at)
+	CMPQ(at, n)
+	JLT(LabelRef("next"))
+	Label("fail")
 	MOVQ(I32(-1), stopped)
 	XORQ(at, at)
 	Label("ended")

@@ -33,6 +33,7 @@ func main() {
 	pick()
 	foldMasked()
 	cells()
+	compressCells()
 	addresses()
 	prefetch("prefetchNear", PREFETCHT0)
 	prefetch("prefetchFar", PREFETCHT1)

@@ -97,9 +97,9 @@ func (f *form) gridLine(b []byte, r *row) int {
 	if length < 0 || length+stepReach > len(b) {
 		return 0
 	}
+	ends := r.ends
 	for _, c := range f.picks {
-		around := (*[2]uint16)(r.ends[c.column-1:])
-		r.texts[c.role] = span{int(around[0] + 1), int(around[1])}
+		r.texts[c.role] = span{int(ends[c.column-1] + 1), int(ends[c.column])}
 	}
 	for i := 0; f.padded && i < len(f.picks); i++ {
 		for s := &r.texts[f.picks[i].role]; s.from < s.to && b[s.from] == ' '; {
