@@ -99,7 +99,8 @@ func drawFlow(random *rand.Rand) flow {
 	address := func() netip.Addr {
 		b := binary.BigEndian.AppendUint32(nil, random.Uint32())
 		if isIPv6 {
-			b = binary.BigEndian.AppendUint64(append([]byte{0x20, 0x01, 0x0d, 0xb8}, b...), random.Uint64()>>random.IntN(64))
+			b = append([]byte{0x20, 0x01, 0x0d, 0xb8}, b...)
+			b = binary.BigEndian.AppendUint64(b, random.Uint64()>>random.IntN(64))
 		}
 		addr, _ := netip.AddrFromSlice(b)
 		return addr
@@ -133,7 +134,8 @@ func writeFlows(w *bufio.Writer) {
 	unset := "0,0,0,0,0,0.0.0.0,0.0.0.0,0,0," + strings.Repeat("00:00:00:00:00:00,", 4) + strings.Repeat("0-0-0,", 10) +
 		strings.Repeat("    0.000,", 3)
 	fmt.Fprintln(w, "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,in,out,sas,das,smk,dmk,dtos,dir,nh,nhb,"+
-		"svln,dvln,ismc,odmc,idmc,osmc,mpls1,mpls2,mpls3,mpls4,mpls5,mpls6,mpls7,mpls8,mpls9,mpls10,cl,sl,al,ra,eng,exid,tr")
+		"svln,dvln,ismc,odmc,idmc,osmc,mpls1,mpls2,mpls3,mpls4,mpls5,mpls6,mpls7,mpls8,mpls9,mpls10,"+
+		"cl,sl,al,ra,eng,exid,tr")
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range rows {
 		f := drawFlow(random)

@@ -25,8 +25,8 @@ func (s *Analysis) beginBurst(flow *Flow, f *decode.Frame) {
 // continueBurst is addRoCE for a frame that goes on with the burst, and reports whether it is one.
 func (s *Analysis) continueBurst(f *decode.Frame) bool {
 	b, flow := &s.burst, s.burst.flow
-	if flow == nil || !f.Repeats || f.PSN != flow.next || f.AckReq || f.Check != decode.OK || f.RETH.Length != b.length ||
-		pointOf(f) != flow.point || f.BadIPChecksum() || checkRegion(flow, f) != "" {
+	if flow == nil || !f.Repeats || f.PSN != flow.next || f.AckReq || f.Check != decode.OK ||
+		f.RETH.Length != b.length || pointOf(f) != flow.point || f.BadIPChecksum() || checkRegion(flow, f) != "" {
 		return false
 	}
 	s.RoCEFrames++

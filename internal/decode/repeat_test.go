@@ -35,8 +35,9 @@ func TestARepeatIsReadAsAnyOtherFrame(t *testing.T) {
 	for range 3000 {
 		address := netip.MustParseAddr([]string{"192.0.2.1", "2001:db8::1"}[random.IntN(2)])
 		flow := roce.Flow{Src: address, Dst: address.Next(), SrcPort: 50001, HopLimit: 64}
+		opcode := roce.Opcode(random.IntN(256) >> random.IntN(4))
 		p := roce.Packet{
-			BTH:     roce.BTH{Opcode: roce.Opcode(random.IntN(256) >> random.IntN(4)), DestQP: roce.QPN(random.IntN(4))},
+			BTH:     roce.BTH{Opcode: opcode, DestQP: roce.QPN(random.IntN(4))},
 			Payload: make([]byte, random.IntN(20)),
 		}
 		for range 8 {

@@ -9,7 +9,8 @@ func Cells(b []byte, delimiter byte, ends []uint16) (length, delimiters int, don
 		return 0, 0, false
 	}
 	if doublings == 2 && cpu.X86.HasAVX512VBMI2 {
-		if length, delimiters = compressCells(&b[0], len(b)&^63, delimiter, &ends[0], len(ends)-CellsSlack); length >= 0 {
+		length, delimiters = compressCells(&b[0], len(b)&^63, delimiter, &ends[0], len(ends)-CellsSlack)
+		if length >= 0 {
 			return length, delimiters, true
 		}
 	}

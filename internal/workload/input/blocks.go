@@ -60,10 +60,11 @@ type block struct {
 // file in order: it reads what lies between the runs, and takes a run only if it arrives at the very start of
 // that between two records. So a wrong guess costs only time, and each fault is found by the plain reader.
 type blocks struct {
-	file    io.ReaderAt
-	offset  int64 // of the next block to ask for
-	length  int   // of each
-	scanner scanner
+	file   io.ReaderAt
+	offset int64 // of the next block to ask for
+	// length is that of the next block, which is below the longest where records are short.
+	length, longest int
+	scanner         scanner
 	// ahead has the blocks that were asked for, in order, and unfilled those that nobody has begun with.
 	ahead, unfilled chan *block
 	helpers         sync.WaitGroup
@@ -77,7 +78,7 @@ func newBlocks(file io.ReaderAt, offset int64, length int) *blocks {
 	const mostCores, blocksPerCore = 8, 3
 	cores := min(runtime.GOMAXPROCS(0), mostCores)
 	s := &blocks{
-		file: file, offset: offset, length: length, present: new(block),
+		file: file, offset: offset, length: length, longest: length, present: new(block),
 		ahead: make(chan *block, cores*blocksPerCore), unfilled: make(chan *block, cores*blocksPerCore),
 	}
 	for range cores - 1 {
@@ -97,7 +98,7 @@ func (s *blocks) close() {
 
 func (b *block) fill(file io.ReaderAt) {
 	var n int
-	n, b.err = file.ReadAt(b.bytes[:cap(b.bytes)], b.offset)
+	n, b.err = file.ReadAt(b.bytes, b.offset)
 	b.bytes, b.runs = b.bytes[:n], b.runs[:0]
 	b.columns.reset()
 	const mostRuns = 4096
@@ -115,9 +116,9 @@ func (b *block) fill(file io.ReaderAt) {
 // ask has a block filled with the next part of the file.
 func (s *blocks) ask(b *block) {
 	if b.bytes == nil {
-		b.bytes, b.filled = make([]byte, s.length), make(chan struct{}, 1)
+		b.bytes, b.filled = make([]byte, s.longest), make(chan struct{}, 1)
 	}
-	b.offset, b.scanner = s.offset, s.scanner
+	b.offset, b.bytes, b.scanner = s.offset, b.bytes[:s.length], s.scanner
 	s.offset += int64(s.length)
 	s.ahead <- b
 	s.unfilled <- b
@@ -143,6 +144,8 @@ func (s *blocks) advance() {
 		}
 	}
 	s.present, s.at, s.runs = next, 0, next.runs
+	const mostRecords = 8192 // this bounds the columns
+	s.length = min(s.longest, len(next.bytes)*mostRecords/max(1, len(next.columns.keys)))
 }
 
 // Read stops at the start of each run. To read on from there is to do without the run.

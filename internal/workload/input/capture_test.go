@@ -97,8 +97,9 @@ func TestEachIPPacketIsAReport(t *testing.T) {
 }
 
 var trafficSpecs = []Spec{
-	{Traffic: true}, {Traffic: true, Primitive: dta.KeyIncrement, Speed: 3}, {Traffic: true, Primitive: dta.Append, Lists: 3},
-	{Traffic: true, Sizes: dta.Sizes{Size: 12}}, {Traffic: true, Mix: workload.Mix{dta.KeyWrite: 1, dta.KeyIncrement: 2}},
+	{Traffic: true}, {Traffic: true, Primitive: dta.KeyIncrement, Speed: 3},
+	{Traffic: true, Primitive: dta.Append, Lists: 3}, {Traffic: true, Sizes: dta.Sizes{Size: 12}},
+	{Traffic: true, Mix: workload.Mix{dta.KeyWrite: 1, dta.KeyIncrement: 2}},
 }
 
 // captures returns some frames in the forms that are read in bulk, with times that sometimes run backwards.

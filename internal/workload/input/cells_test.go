@@ -95,7 +95,8 @@ func FuzzFlowsInBulk(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text []byte, kind uint8) {
-		compare(t, slices.Concat(text, bytes.Repeat([]byte("\n"), 2*stepReach)), flowSpecs[int(kind)%len(flowSpecs)], whole)
+		text = slices.Concat(text, bytes.Repeat([]byte("\n"), 2*stepReach))
+		compare(t, text, flowSpecs[int(kind)%len(flowSpecs)], whole)
 	})
 }
 
@@ -122,7 +123,8 @@ func TestAnAddressIsReadAsNetipReadsIt(t *testing.T) {
 			text[random.IntN(len(text))] = byte(random.Uint32())
 		}
 		want, _ := netip.ParseAddr(string(text))
-		line := fmt.Appendf(nil, "192.0.2.5,%s%s", text, strings.Repeat([]string{",", `"`, "\n"}[random.IntN(3)], stepReach))
+		end := []string{",", `"`, "\n"}[random.IntN(3)]
+		line := fmt.Appendf(nil, "192.0.2.5,%s%s", text, strings.Repeat(end, stepReach))
 		other, cell := span{0, 9}, span{10, 10 + len(text)}
 		var got netip.Addr
 		first, isFirst := addresses4(line, cell, other)
@@ -164,7 +166,8 @@ func TestCellsAreFoundAtEveryLevel(t *testing.T) {
 			ends := make([]uint16, wanted+simd.CellsSlack+1)
 			length, count := findCells(b, ',', ends[:len(ends)-1])
 			n := min(wanted, len(want))
-			if length != wantLength || count != len(want) || !slices.Equal(ends[:n], want[:n]) || ends[len(ends)-1] != 0 {
+			if length != wantLength || count != len(want) || !slices.Equal(ends[:n], want[:n]) ||
+				ends[len(ends)-1] != 0 {
 				t.Fatalf("%s, %q: %d bytes, %d delimiters at %v", level, b, length, count, ends)
 			}
 		}

@@ -73,7 +73,9 @@ func gapOf(r role) gap {
 func (t *table) formOf(line []byte) *form {
 	traits := t.spec.Primitive.Traits()
 	layout := t.layout(t.spec.Primitive)
-	f := &form{width: min(layout.Width(), wordLen), paths: traits.Paths, flows: t.wanted[0] == roleFlow, exporter: t.exporter}
+	f := &form{
+		width: min(layout.Width(), wordLen), paths: traits.Paths, flows: t.wanted[0] == roleFlow, exporter: t.exporter,
+	}
 	f.limits = [...]bounds{gapKey: {0, math.MaxUint32}, gapHop: {1, dta.Hops}, gapValue: {0, 1<<(8*f.width) - 1}}
 	if traits.Lists {
 		f.lists = uint32(t.spec.Lists)
@@ -118,7 +120,8 @@ func (f *form) ofRow(t *table, line []byte) (ok bool) {
 	var picks []pick
 	for _, r := range slices.Sorted(slices.Values(t.wanted)) {
 		column := t.cells[r].column
-		if column == 0 || column > t.width || slices.ContainsFunc(picks, func(p pick) bool { return p.column == column }) {
+		taken := slices.ContainsFunc(picks, func(p pick) bool { return p.column == column })
+		if column == 0 || column > t.width || taken {
 			return false
 		}
 		if picks = append(picks, pick{r, column}); r <= roleValue {
@@ -128,7 +131,8 @@ func (f *form) ofRow(t *table, line []byte) (ok bool) {
 	if f.grid, ok = t.grid(); ok && f.numbers < t.width && bytes.IndexByte(line, '"') < 0 {
 		f.picks = picks
 		cells := bytes.Split(line, []byte{t.delimiter})
-		f.padded = slices.ContainsFunc(cells[:min(t.last, len(cells))], func(c []byte) bool { return len(c) > 0 && c[0] == ' ' })
+		isPadded := func(cell []byte) bool { return len(cell) > 0 && cell[0] == ' ' }
+		f.padded = slices.ContainsFunc(cells[:min(t.last, len(cells))], isPadded)
 		return true
 	}
 	f.delimiter = t.delimiter

@@ -17,7 +17,7 @@ import (
 )
 
 // So many chunks of a spool stay in memory.
-const mostChunks, chunkLen = 48, 256 << 10
+const mostChunks, chunkLen = 32, 256 << 10
 
 // spool keeps the batches of a file that was parsed: the first in memory, and the others in a temporary file
 // that has no name. Only this process reads them, so they lie there as they do in memory.
