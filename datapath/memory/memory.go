@@ -97,5 +97,6 @@ func (q *queue) Flush() (pending int, err error) {
 	own := slices.Index(hubs, *q.hub) // the frames are least likely to be for that one, so it comes last
 	q.hubs = append(append(q.hubs[:0], hubs[own+1:]...), hubs[:own+1]...)
 	hub.DeliverAll(q.hubs, q.frames, q.index)
+	defer q.Rewind()
 	return q.nullQueue.Flush()
 }

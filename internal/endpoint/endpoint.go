@@ -81,13 +81,14 @@ type Endpoint struct {
 	listener
 
 	// Scratch space, so that a frame costs no allocation.
-	frame    roce.Frame
-	packet   roce.Packet
-	message  cm.Message
-	mad      [cm.MessageLen]byte
-	madPSN   roce.PSN
-	matching *stamp.Scratch // made when it is first needed
-	answers  []byte
+	frame      roce.Frame
+	packet     roce.Packet
+	message    cm.Message
+	mad        [cm.MessageLen]byte
+	madPSN     roce.PSN
+	matching   *stamp.Scratch // made when it is first needed
+	answers    []byte
+	payloadLen uint64 // that this poll has sent
 
 	pending    int        // buffers that the device holds
 	movedAt    clock.Time // when the device last took a frame, or had none

@@ -12,8 +12,9 @@ import (
 	"github.com/rocegen/rocegen/roce"
 )
 
-// Batch is the most frames that one poll sends.
-const Batch = 512
+// Batch is the most frames that one poll sends. It also starts no burst after BatchLen bytes of payload,
+// so that frames are handed over while they are in the cache.
+const Batch, BatchLen = 512, 256 << 10
 
 // A template may write as far past a frame as a slot allows.
 var _ [datapath.Slack - stamp.Slack]struct{}
@@ -29,6 +30,7 @@ func (e *Endpoint) markReady(c *Conn) {
 // or the port is full. It reports whether any frame moved.
 func (e *Endpoint) transmit(now clock.Time) bool {
 	budget := Batch
+	e.payloadLen = 0
 	served := 0
 	waiting := e.ready
 	e.ready = e.spare[:0]
@@ -56,7 +58,7 @@ func (c *Conn) hasMore(now clock.Time) bool {
 }
 
 // serve sends a connection's answers and then its requests. It returns what is
-// left of the budget, and whether the port is full.
+// left of the budget, and whether the port or the batch is full.
 func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bool) {
 	for budget > 0 && c.responder.Pending() {
 		sent := e.sendAnswers(c, budget)
@@ -70,9 +72,13 @@ func (e *Endpoint) serve(now clock.Time, c *Conn, budget int) (left int, full bo
 			return budget, true
 		}
 		budget -= b.Frames
+		before := c.Requester.PayloadBytes
 		fresh := c.Requester.Sent(now)
 		if c.OnSend != nil && fresh > 0 {
 			c.OnSend(b, fresh)
+		}
+		if e.payloadLen += c.Requester.PayloadBytes - before; e.payloadLen >= BatchLen && fresh > 0 {
+			return budget, true
 		}
 	}
 	return budget, false

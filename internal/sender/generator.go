@@ -59,9 +59,10 @@ type generator struct {
 }
 
 func (r *Run) newGenerator(st *Stream, feed *feed, pacer *workload.Pacer, start clock.Time) *generator {
+	frames, bytes := st.qps[0].target.Cost(st.dialer.Node.MTU)
 	f := &generator{
 		run: r, stream: st, feed: feed, pacer: pacer, more: true, stopAt: clock.Never, interruptedAt: clock.Never,
-		perPoll: max(1, int(endpoint.Batch/st.ownFrames()+1e-6)),
+		perPoll: max(1, int(min(endpoint.Batch/frames, endpoint.BatchLen/bytes)+1e-6)),
 	}
 	if r.load.Duration > 0 {
 		f.stopAt = start.Add(r.load.Duration)

@@ -113,6 +113,9 @@ func (a *Arena) Reserve(n, size int) datapath.Slots {
 	return datapath.Slots{Mem: a.mem[start : start+n*stride], Stride: stride}
 }
 
+// Rewind has the next buffers start at the beginning, which is still in the cache. None may be pending.
+func (a *Arena) Rewind() { a.head = 0 }
+
 // Commit implements Queue.Commit.
 func (a *Arena) Commit(n int) {
 	if n == 0 {
@@ -121,6 +124,11 @@ func (a *Arena) Commit(n int) {
 	a.head = a.start + n*a.stride
 	if a.size > a.chunk {
 		a.commitSplit(n)
+		return
+	}
+	if n == 1 { // as for each frame of messages whose last frame is short
+		a.ring[a.Produced&uint32(len(a.ring)-1)] = Descriptor{Addr: uint64(a.start), Len: uint32(a.size)}
+		a.Produced++
 		return
 	}
 	addr := uint64(a.start)
