@@ -96,7 +96,7 @@ type Endpoint struct {
 	receivedAt clock.Time
 	drainedAt  clock.Time // when Receive last left nothing behind
 	quiet      bool       // the last poll found that nothing had come for quietAfter
-	thickUntil clock.Time // more frames are likely to arrive before this
+	spinUntil  clock.Time // more frames are likely to arrive before this
 	err        error
 	stopped    bool // the port is no longer ours to use
 }
@@ -143,6 +143,16 @@ func (e *Endpoint) Poll(now clock.Time) (next clock.Time) {
 		return now
 	}
 	return min(wake, e.timerAt, e.lookAtDevice(now), e.quietAt())
+}
+
+// Waking a sleeper costs tens of microseconds, and two peers that wait for each other would take turns to
+// sleep. So a worker polls on after a batch, for longer after a longer one. Single frames cost no polling.
+const leastSpin, spinEach, mostSpin = 40 * time.Microsecond, 2 * time.Microsecond, 250 * time.Microsecond
+
+func (e *Endpoint) spinAfter(now clock.Time, frames int) {
+	if frames > 2 {
+		e.spinUntil = max(e.spinUntil, now.Add(min(mostSpin, leastSpin+time.Duration(frames)*spinEach)))
+	}
 }
 
 // lookAtDevice returns when to ask for completions and for the link's status,

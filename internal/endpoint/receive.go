@@ -37,15 +37,22 @@ func (e *Endpoint) quietAt() clock.Time {
 	return e.receivedAt.Add(quietAfter)
 }
 
+// answerBatch is how many answers are sent before more requests are looked at. It is half the usual window of
+// READs and atomics, so that the peer works on one half while we work on the other.
+const answerBatch = 64
+
 func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
-	const thick = 40 * time.Microsecond
-	if now.Sub(e.receivedAt) < thick || len(frames) > 2 {
-		e.thickUntil = now.Add(thick)
+	if now.Sub(e.receivedAt) < leastSpin {
+		e.spinUntil = max(e.spinUntil, now.Add(leastSpin))
 	}
+	e.spinAfter(now, len(frames))
 	e.receivedAt = now
 
 	var c *Conn // of the last frame
 	for len(frames) > 0 {
+		if c != nil && c.responder.Waiting() >= answerBatch {
+			e.transmit(now)
+		}
 		b := frames[0]
 		frames = frames[1:]
 		f := &e.frame

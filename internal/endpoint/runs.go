@@ -4,6 +4,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
+	"github.com/rocegen/rocegen/roce"
 )
 
 // After a frame has gone the plain way, those behind it that differ only in PSN,
@@ -25,6 +26,9 @@ func (e *Endpoint) follows(c *Conn, parsed []byte, frames [][]byte) bool {
 func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken int) {
 	if !e.follows(c, parsed, frames) {
 		return 0
+	}
+	if e.frame.Opcode.Is(roce.HasAtomicETH) {
+		frames = frames[:min(len(frames), max(0, answerBatch-c.responder.Waiting()))]
 	}
 	for taken < len(frames) {
 		run := c.matcher.Extract(e.matching, frames[taken:], c.responder.Expected())

@@ -52,7 +52,7 @@ func (t Thread) run(w *Worker) {
 		switch {
 		case !running:
 			return
-		case next <= now || now < e.thickUntil: // waking a sleeper costs more than a frame does
+		case next <= now || now < e.spinUntil:
 		case !t.BusyPoll:
 			e.port.Wait(next.Sub(now))
 		case e.Pending():

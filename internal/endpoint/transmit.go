@@ -50,6 +50,9 @@ func (e *Endpoint) transmit(now clock.Time) bool {
 	unserved := copy(waiting, waiting[served:])
 	e.spare = e.ready
 	e.ready = append(waiting[:unserved], e.ready...)
+	if sent := Batch - budget; sent >= datapath.FullBatch {
+		e.spinAfter(now, sent)
+	}
 	return e.flush(now, Batch-budget)
 }
 

@@ -60,6 +60,9 @@ func (q *replyQueue) dropReadsFrom(psn roce.PSN) {
 // Pending reports whether an answer waits to be sent.
 func (r *Responder) Pending() bool { return r.replies.head < len(r.replies.replies) }
 
+// Waiting returns how many answers wait to be sent.
+func (r *Responder) Waiting() int { return len(r.replies.replies) - r.replies.head }
+
 // Next puts the next answer in p, but for DestQP, PKey and MigReq, and reports
 // whether there is one. It changes nothing: call Sent once it is on its way.
 func (r *Responder) Next(p *roce.Packet) bool {
