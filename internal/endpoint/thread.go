@@ -52,7 +52,9 @@ func (t Thread) run(w *Worker) {
 		switch {
 		case !running:
 			return
-		case next <= now || now < e.spinUntil:
+		case next <= now:
+		case now < e.spinUntil: // the peer, or the program that feeds us, may be waiting for this very CPU
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
 		case !t.BusyPoll:
 			e.port.Wait(next.Sub(now))
 		case e.Pending():
