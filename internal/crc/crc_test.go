@@ -2,8 +2,10 @@ package crc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/simd"
@@ -44,6 +46,25 @@ func TestMaskedEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
 			}
 			if want := ^crc32.Update(^state, crc32.IEEETable, b); got != want {
 				t.Fatalf("%v, %d bytes: %#x, want %#x", level, n, got, want)
+			}
+		}
+	}
+}
+
+func TestSealEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{3})
+	for _, level := range simd.Levels {
+		simd.Use(level)
+		for length := range 300 {
+			stride, n := length+4+length%3, 1+length%11
+			got := make([]byte, n*stride)
+			_, _ = random.Read(got)
+			want := bytes.Clone(got)
+			for record := range slices.Chunk(want, stride) {
+				binary.LittleEndian.PutUint32(record[length:], crc32.ChecksumIEEE(record[:length]))
+			}
+			if NewSealer(length).Seal(got, stride, n); !bytes.Equal(got, want) {
+				t.Fatalf("%v, %d bytes:\n got %x\nwant %x", level, length, got, want)
 			}
 		}
 	}

@@ -237,7 +237,7 @@ func (w *RecordWriter) make(to []byte, stride int, b *record.Batch) {
 	if r.Fill != nil {
 		r.Fill(scenario.NewRecords(to, w.recordLen, stride, len(b.Keys), b.Seq, r.QueuePair))
 	}
-	w.Seal(to, stride, len(b.Keys), r.Fill != nil)
+	r.Format.Seal(to, stride, len(b.Keys))
 }
 
 // postEach posts a message for each record.

@@ -2,6 +2,8 @@ package record
 
 import (
 	"bytes"
+
+	"github.com/rocegen/rocegen/internal/crc"
 )
 
 // Check returns the first field that cannot be that of record seq of a ring with so many slots, or nil.
@@ -39,7 +41,7 @@ func (f *Format) CheckAll(records []byte, stride, n int, seq, slots uint64) bool
 		some, count, seq := records[first*stride:], min(atOnce, n-first), seq+uint64(first)
 		fields := f.checked
 		if f.runSums != nil && stride == f.Len {
-			if fields = fields[:len(fields)-1]; sum(some[:count*stride]) != f.runSums[count] {
+			if fields = fields[:len(fields)-1]; crc.Sum(some[:count*stride]) != f.runSums[count] {
 				return false
 			}
 		}
@@ -76,7 +78,7 @@ func (f *Field) checkAll(records []byte, stride, n int, seq, slots uint64) bool 
 
 // sealed reports whether a record has the right checksum in the field.
 func (f *Field) sealed(record []byte) bool {
-	return f.Get(record[f.Offset:]) == uint64(sum(record[:f.Offset]))
+	return f.Get(record[f.Offset:]) == uint64(crc.Sum(record[:f.Offset]))
 }
 
 // CopyTimed copies the bytes of a record that depend on when it was made.

@@ -3,6 +3,8 @@ package record
 import (
 	"math/bits"
 	"slices"
+
+	"github.com/rocegen/rocegen/internal/crc"
 )
 
 // Records are made a field at a time: a copy of a template has all that they share, and one short loop
@@ -19,7 +21,7 @@ func (f *Format) compile() {
 		case Random:
 			f.varying = append(f.varying, field.draws()...)
 		case CRC32:
-			f.checksums = append(f.checksums, f.newChecksum(field))
+			f.checksums = append(f.checksums, checksum{field, crc.NewSealer(field.Offset)})
 		}
 		if field.Source >= Constant && field.Source <= Lap || field.Source == CRC32 || field.span != 0 {
 			f.checked = append(f.checked, field)
@@ -57,18 +59,16 @@ type Batch struct {
 const NumberLen = 8
 
 // atOnce is how many records are patched together, so that they stay in the first-level cache.
-const atOnce = 64
+const atOnce = 128
 
 // Encoder makes the records of one ring or table. One goroutine at a time may use it.
 type Encoder struct {
 	// Seed decides the Random fields.
 	Seed uint64
 
-	format   *Format
-	template []byte
-	times    []Field
-	// shared has, for each linear checksum, that of the template.
-	shared      []uint32
+	format      *Format
+	template    []byte
+	times       []Field
 	now, sender uint64
 	ring        Ring
 	values      [atOnce]uint64
@@ -85,8 +85,6 @@ func NewEncoder(f *Format, r *Ring, sender uint64) *Encoder {
 			e.times = append(e.times, field)
 		}
 	}
-	e.shared = make([]uint32, len(f.checksums))
-	e.SetNow(0)
 	return e
 }
 
@@ -96,7 +94,6 @@ func (e *Encoder) SetNow(nanoseconds uint64) {
 	for i := range e.times {
 		e.times[i].Put(e.template[e.times[i].Offset:], nanoseconds)
 	}
-	e.sumTemplate()
 }
 
 // Encode writes a record for each report, stride bytes apart, but for the checksums.
@@ -136,7 +133,7 @@ func (e *Encoder) Immediate(b *Batch, record []byte) uint32 {
 	case Column:
 		return be.Uint32(b.Data[NumberLen+field.ColumnAt:])
 	case CRC32:
-		return sum(record[:e.format.Len])
+		return crc.Sum(record[:e.format.Len])
 	default:
 		e.compute(e.values[:1], field, b, 0)
 		return uint32(e.values[0])
@@ -196,10 +193,10 @@ func splitMix(seed, n uint64) uint64 {
 func draw(values []uint64, numbers []byte, width int, seed, low, span uint64) {
 	p := start(numbers, width, len(values), NumberLen)
 	for i := range values {
-		z := splitMix(seed, le.Uint64(at[[NumberLen]byte](p, i*width)[:]))
-		if span != 0 {
-			z, _ = bits.Mul64(z, span)
-		}
+		values[i] = splitMix(seed, le.Uint64(at[[NumberLen]byte](p, i*width)[:]))
+	}
+	for i := 0; i < len(values) && span != 0; i++ {
+		z, _ := bits.Mul64(values[i], span)
 		values[i] = low + z
 	}
 }

@@ -132,7 +132,7 @@ func TestTheEncoderEqualsAPlainOne(t *testing.T) {
 		e.SetNow(r.now)
 		got := bytes.Repeat([]byte{0xee}, n*stride)
 		e.Encode(got, stride, &b)
-		e.Seal(got, stride, n, false)
+		e.format.Seal(got, stride, n)
 		if inLap := min(uint64(n), r.slots-b.Seq%r.slots); !format.CheckAll(want, stride, int(inLap), b.Seq, r.slots) {
 			t.Fatalf("%v: the check of a batch refuses %x", texts, want)
 		}
@@ -150,7 +150,7 @@ func TestCheckSeesEveryChangedByte(t *testing.T) {
 		record := make([]byte, format.Len)
 		e := NewEncoder(format, &Ring{Slots: 10}, 0)
 		e.Encode(record, format.Len, &Batch{Seq: 25, Keys: []uint32{0}, Data: make([]byte, NumberLen)})
-		e.Seal(record, format.Len, 1, false)
+		e.format.Seal(record, format.Len, 1)
 		for i := range record {
 			record[i] ^= 4
 			if format.Check(record, 25, 10) == nil || format.CheckAll(record, format.Len, 1, 25, 10) {
@@ -265,7 +265,7 @@ func FuzzLayout(f *testing.F) {
 		record := memory[r.At(r.Slots-1):]
 		e := NewEncoder(format, &r, 0)
 		e.Encode(record, format.Len, &b)
-		e.Seal(record, format.Len, 1, false)
+		e.format.Seal(record, format.Len, 1)
 		e.Immediate(&b, record)
 		if field := format.Check(record, b.Seq, r.Slots); field != nil {
 			t.Errorf("the check refuses %+v", field)

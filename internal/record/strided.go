@@ -111,33 +111,30 @@ func within[T uint8 | uint16 | uint32 | uint64](
 }
 
 // putKeys is putAll for keys in four bytes.
+//
+//go:noinline
 func putKeys(to []byte, stride int, keys []uint32, bigEndian bool) {
-	p := start(to, stride, len(keys), 4)
-	for i, key := range keys {
-		if bigEndian {
-			key = bits.ReverseBytes32(key)
+	p, offset := start(to, stride, len(keys), 4), 0
+	if bigEndian {
+		for _, key := range keys {
+			be.PutUint32(at[[4]byte](p, offset)[:], key)
+			offset += stride
 		}
-		le.PutUint32(at[[4]byte](p, i*stride)[:], key)
+		return
+	}
+	for _, key := range keys {
+		le.PutUint32(at[[4]byte](p, offset)[:], key)
+		offset += stride
 	}
 }
 
 // putCount is putAll for consecutive numbers in eight bytes, little-endian.
+//
+//go:noinline
 func putCount(to []byte, stride, n int, value uint64) {
 	p := start(to, stride, n, 8)
 	for offset := 0; offset < n*stride; offset += stride {
 		le.PutUint64(at[[8]byte](p, offset)[:], value)
 		value++
-	}
-}
-
-// addShares adds to the checksum at an offset of each record a constant, and the shares of four bytes before it.
-func addShares(records []byte, stride, n, offset int, g *byteGroup, constant uint32) {
-	p := start(records, stride, n, offset+4)
-	a, b, c, d := unsafe.Add(p, g.at[0]), unsafe.Add(p, g.at[1]), unsafe.Add(p, g.at[2]), unsafe.Add(p, g.at[3])
-	sums, shares := unsafe.Add(p, offset), &g.shares
-	for i := (n - 1) * stride; i >= 0; i -= stride {
-		sum := at[[4]byte](sums, i)[:]
-		le.PutUint32(sum, le.Uint32(sum)^constant^shares[0][*at[byte](a, i)]^shares[1][*at[byte](b, i)]^
-			shares[2][*at[byte](c, i)]^shares[3][*at[byte](d, i)])
 	}
 }

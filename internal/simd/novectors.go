@@ -31,6 +31,9 @@ func CountPaths([]uint32, uint32) (done int) { return 0 }
 // WholePaths has no vectors to work with here.
 func WholePaths([]uint32) (done int) { return 0 }
 
+// Seal has no vectors to work with here.
+func (*Summing) Seal([]byte, int, int) bool { return false }
+
 // Draw has no vectors to work with here.
 func (*Drawing) Draw([]uint32, uint32) (done int) { return 0 }
 
@@ -51,6 +54,12 @@ func Prefetch([]byte, uint64, []byte, int) {}
 
 // Prefetch gives no hint here.
 func (Lines) Prefetch() {}
+
+// PrefetchForWriting gives no hint here.
+func PrefetchForWriting([]byte) {}
+
+// PrefetchForReading gives no hint here.
+func PrefetchForReading([]byte) {}
 
 func matchShort([][]byte, int, []byte, int, int) (matched int, ok bool) { return 0, false }
 

@@ -64,6 +64,27 @@ func Slots(records []byte, indices []uint32, words []byte, base uint64, size uin
 	return done
 }
 
+// Seal writes the CRC of each of n records behind the bytes that it covers, little-endian. If it cannot, it writes
+// nothing and returns false.
+func (s *Summing) Seal(records []byte, stride, n int) bool {
+	if !vectors {
+		return false
+	}
+	for done, d := 0, doublings; done < n; d-- {
+		if some := (n - done) >> d << d; some > 0 {
+			summers[d](s, &records[done*stride:][:(some-1)*stride+s.Len+4][0], stride, some)
+			done += some
+		}
+	}
+	return true
+}
+
+var summers = [...]func(job *Summing, records *byte, stride, n int){sums1, sums2, sums4}
+
+func sums1(job *Summing, records *byte, stride, n int)
+func sums2(job *Summing, records *byte, stride, n int)
+func sums4(job *Summing, records *byte, stride, n int)
+
 //go:noescape
 func describe(ring *Descriptor, n int, stride uint64)
 

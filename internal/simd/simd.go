@@ -126,6 +126,17 @@ type Keyed struct {
 // multiplied by to have the same effect on a CRC from so much further on.
 type Folding struct{ By [17][2]uint64 }
 
+// Summing says how the first Len bytes of a record, more than 16, enter their CRC. They are taken in blocks of
+// 16 from the start, and then the last 16, of which LastMask keeps those that no block had.
+type Summing struct {
+	Len      int
+	OfZeros  uint32 // the CRC if all are 0
+	LastMask [16]byte
+	// These are the multipliers of each block's two words, as in Products.
+	LastBy [2]uint64
+	By     [16][2]uint64
+}
+
 // PathTables holds, by key byte, all that Postcarding derives from a key. An
 // entry is laid out like the body of a record: the five masks in big-endian
 // order, then the hash of copy 0.

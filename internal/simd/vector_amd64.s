@@ -1627,6 +1627,53 @@ blockTest:
 	VZEROUPPER
 	RET
 
+// func sums1(job uintptr, records *byte, stride int, n int)
+// Requires: AVX, PCLMULQDQ
+TEXT ·sums1(SB), NOSPLIT, $0-32
+	MOVQ    job+0(FP), AX
+	MOVQ    records+8(FP), CX
+	MOVQ    stride+16(FP), DX
+	MOVQ    n+24(FP), BX
+	LEAQ    (DX)(DX*2), SI
+	MOVQ    Summing_Len+0(AX), SI
+	SUBQ    $0x10, SI
+	MOVL    Summing_OfZeros+0(AX), DI
+	VMOVDQU Summing_LastMask+0(AX), X0
+	VMOVDQU Summing_LastBy+0(AX), X1
+	VMOVDQU barrett<>+0(SB), X2
+
+next:
+	LEAQ       (CX)(SI*1), R8
+	VMOVDQU    (R8), X4
+	VPAND      X0, X4, X4
+	VPCLMULQDQ $0x00, X1, X4, X3
+	VPCLMULQDQ $0x11, X1, X4, X4
+	VPXOR      X4, X3, X3
+	XORL       R10, R10
+
+block:
+	LEAQ       (CX)(R10*1), R9
+	VMOVDQU    (R9), X5
+	VMOVDQU    Summing_By+0(AX)(R10*1), X6
+	VPCLMULQDQ $0x11, X6, X5, X4
+	VPCLMULQDQ $0x00, X6, X5, X5
+	VPXOR      X4, X5, X5
+	VPXOR      X5, X3, X3
+	ADDQ       $0x10, R10
+	CMPQ       R10, SI
+	JLT        block
+	VPCLMULQDQ $0x00, X2, X3, X4
+	VPCLMULQDQ $0x10, X2, X4, X4
+	VPXOR      X4, X3, X3
+	VPEXTRD    $0x02, X3, R9
+	XORL       DI, R9
+	MOVL       R9, 16(R8)
+	LEAQ       (CX)(DX*1), CX
+	SUBQ       $0x01, BX
+	JNZ        next
+	VZEROUPPER
+	RET
+
 // func fold2(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
 // Requires: AVX, AVX2, PCLMULQDQ, VPCLMULQDQ
 TEXT ·fold2(SB), NOSPLIT, $0-56
@@ -1840,6 +1887,59 @@ blockTest:
 	MOVQ    AX, low+40(FP)
 	VPEXTRQ $0x01, X0, AX
 	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func sums2(job uintptr, records *byte, stride int, n int)
+// Requires: AVX, AVX2, VPCLMULQDQ
+TEXT ·sums2(SB), NOSPLIT, $0-32
+	MOVQ           job+0(FP), AX
+	MOVQ           records+8(FP), CX
+	MOVQ           stride+16(FP), DX
+	MOVQ           n+24(FP), BX
+	LEAQ           (DX)(DX*2), SI
+	MOVQ           Summing_Len+0(AX), SI
+	SUBQ           $0x10, SI
+	MOVL           Summing_OfZeros+0(AX), DI
+	VBROADCASTI128 Summing_LastMask+0(AX), Y0
+	VBROADCASTI128 Summing_LastBy+0(AX), Y1
+	VBROADCASTI128 barrett<>+0(SB), Y2
+
+next:
+	LEAQ           (CX)(SI*1), R8
+	VBROADCASTI128 (R8), Y4
+	VINSERTI128    $0x01, (R8)(DX*1), Y4, Y4
+	VPAND          Y0, Y4, Y4
+	VPCLMULQDQ     $0x00, Y1, Y4, Y3
+	VPCLMULQDQ     $0x11, Y1, Y4, Y4
+	VPXOR          Y4, Y3, Y3
+	XORL           R10, R10
+
+block:
+	LEAQ           (CX)(R10*1), R9
+	VBROADCASTI128 (R9), Y5
+	VINSERTI128    $0x01, (R9)(DX*1), Y5, Y5
+	VBROADCASTI128 Summing_By+0(AX)(R10*1), Y6
+	VPCLMULQDQ     $0x11, Y6, Y5, Y4
+	VPCLMULQDQ     $0x00, Y6, Y5, Y5
+	VPXOR          Y4, Y5, Y5
+	VPXOR          Y5, Y3, Y3
+	ADDQ           $0x10, R10
+	CMPQ           R10, SI
+	JLT            block
+	VPCLMULQDQ     $0x00, Y2, Y3, Y4
+	VPCLMULQDQ     $0x10, Y2, Y4, Y4
+	VPXOR          Y4, Y3, Y3
+	VPEXTRD        $0x02, X3, R9
+	XORL           DI, R9
+	MOVL           R9, 16(R8)
+	VEXTRACTI128   $0x01, Y3, X3
+	VPEXTRD        $0x02, X3, R9
+	XORL           DI, R9
+	MOVL           R9, 16(R8)(DX*1)
+	LEAQ           (CX)(DX*2), CX
+	SUBQ           $0x02, BX
+	JNZ            next
 	VZEROUPPER
 	RET
 
@@ -2070,6 +2170,71 @@ blockTest:
 	MOVQ    AX, low+40(FP)
 	VPEXTRQ $0x01, X0, AX
 	MOVQ    AX, high+48(FP)
+	VZEROUPPER
+	RET
+
+// func sums4(job uintptr, records *byte, stride int, n int)
+// Requires: AVX, AVX512F, VPCLMULQDQ
+TEXT ·sums4(SB), NOSPLIT, $0-32
+	MOVQ            job+0(FP), AX
+	MOVQ            records+8(FP), CX
+	MOVQ            stride+16(FP), DX
+	MOVQ            n+24(FP), BX
+	LEAQ            (DX)(DX*2), SI
+	MOVQ            Summing_Len+0(AX), DI
+	SUBQ            $0x10, DI
+	MOVL            Summing_OfZeros+0(AX), R8
+	VBROADCASTI32X4 Summing_LastMask+0(AX), Z0
+	VBROADCASTI32X4 Summing_LastBy+0(AX), Z1
+	VBROADCASTI32X4 barrett<>+0(SB), Z2
+
+next:
+	LEAQ            (CX)(DI*1), R9
+	VBROADCASTI32X4 (R9), Z4
+	VINSERTI32X4    $0x01, (R9)(DX*1), Z4, Z4
+	VINSERTI32X4    $0x02, (R9)(DX*2), Z4, Z4
+	VINSERTI32X4    $0x03, (R9)(SI*1), Z4, Z4
+	VPANDQ          Z0, Z4, Z4
+	VPCLMULQDQ      $0x00, Z1, Z4, Z3
+	VPCLMULQDQ      $0x11, Z1, Z4, Z4
+	VPXORQ          Z4, Z3, Z3
+	XORL            R11, R11
+
+block:
+	LEAQ            (CX)(R11*1), R10
+	VBROADCASTI32X4 (R10), Z5
+	VINSERTI32X4    $0x01, (R10)(DX*1), Z5, Z5
+	VINSERTI32X4    $0x02, (R10)(DX*2), Z5, Z5
+	VINSERTI32X4    $0x03, (R10)(SI*1), Z5, Z5
+	VBROADCASTI32X4 Summing_By+0(AX)(R11*1), Z6
+	VPCLMULQDQ      $0x11, Z6, Z5, Z4
+	VPCLMULQDQ      $0x00, Z6, Z5, Z5
+	VPXORQ          Z4, Z5, Z5
+	VPXORQ          Z5, Z3, Z3
+	ADDQ            $0x10, R11
+	CMPQ            R11, DI
+	JLT             block
+	VPCLMULQDQ      $0x00, Z2, Z3, Z4
+	VPCLMULQDQ      $0x10, Z2, Z4, Z4
+	VPXORQ          Z4, Z3, Z3
+	VPEXTRD         $0x02, X3, R10
+	XORL            R8, R10
+	MOVL            R10, 16(R9)
+	VEXTRACTI32X4   $0x01, Z3, X4
+	VPEXTRD         $0x02, X4, R10
+	XORL            R8, R10
+	MOVL            R10, 16(R9)(DX*1)
+	VEXTRACTI32X4   $0x02, Z3, X4
+	VPEXTRD         $0x02, X4, R10
+	XORL            R8, R10
+	MOVL            R10, 16(R9)(DX*2)
+	VEXTRACTI32X4   $0x03, Z3, X3
+	VPEXTRD         $0x02, X3, R10
+	XORL            R8, R10
+	MOVL            R10, 16(R9)(SI*1)
+	LEAQ            (CX)(DX*4), CX
+	SUBQ            $0x04, BX
+	JNZ             next
 	VZEROUPPER
 	RET
 

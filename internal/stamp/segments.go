@@ -36,8 +36,8 @@ func (s *Segment) Expand(p *roce.Packet, rkey roce.RKey, scratch []byte) {
 }
 
 // Segmenter builds the segments of one queue pair, whose opcodes and lengths change from frame to frame.
-// The first of each kind goes through the plain encoder. Those that follow copy its headers, and
-// continue its CRC from the end of the BTH. One goroutine at a time may use a Segmenter.
+// The first of each kind goes through the plain encoder. Those that follow copy its headers, and sum a
+// payload as they copy it. A repeated word has a share, as in a Template. One goroutine at a time may use a Segmenter.
 type Segmenter struct {
 	flow   roce.Flow
 	to     Destination
@@ -46,13 +46,39 @@ type Segmenter struct {
 	oldest int
 }
 
-// segmentKind is what the frames of one opcode and length have in common.
-type segmentKind struct {
-	known  bool
-	opcode roce.Opcode
+// segmentKey is what sets one kind of frame apart from another.
+type segmentKey struct {
+	length uint32 // in the RETH, if there is one
 	size   uint16
-	state  uint32  // of the CRC, behind a BTH whose PSN is 0
-	repeat *shares // of a long repeated payload, once there has been one
+	opcode roce.Opcode
+	source payloadSource
+}
+
+type payloadSource uint8
+
+// The sources start at 1, so that no segment has the zero key.
+const (
+	fromPayload payloadSource = iota + 1
+	fromWord
+)
+
+func (s *Segment) key() segmentKey {
+	key := segmentKey{size: s.Size, opcode: s.Opcode, source: fromPayload}
+	if s.Payload == nil && s.Size > 0 {
+		key.source = fromWord
+	}
+	if s.Opcode.Is(roce.HasRETH) {
+		key.length = s.Length
+	}
+	return key
+}
+
+// segmentKind is what the frames with one key have in common.
+type segmentKind struct {
+	segmentKey
+	// crc is the CRC's state behind a BTH whose PSN is 0. For a repeated word it is the ICRC without the shares.
+	crc    uint32
+	shares *shares // nil unless a word is repeated
 	header [simd.HeaderLen]byte
 }
 
@@ -68,7 +94,7 @@ func (g *Segmenter) FrameLen(s *Segment) int {
 
 // Stamp writes one frame to a slot, which has at least FrameLen bytes and at least LeastStride.
 func (g *Segmenter) Stamp(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
-	k := g.kindOf(s)
+	k := g.kindOf(s.key())
 	if k == nil {
 		g.encode(slot, s, psn, ackReq)
 		return
@@ -77,60 +103,70 @@ func (g *Segmenter) Stamp(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
 	front, back := half(k.header[:]), half(k.header[len(half{}):])
 	*(*half)(slot), *(*half)(slot[len(half{}):]) = front, back
 
-	word := bits.ReverseBytes32(uint32(psn))
-	if ackReq {
-		word |= ackReqBit
-	}
-	le.PutUint32(slot[g.bthAt+psnOffset:], word)
-	state := k.state ^ crc.Slicing[1].Of(word)
+	psnWord := psnWordOf(psn, ackReq)
+	be.PutUint32(slot[g.bthAt+psnOffset:], psnWord)
 	rest := slot[g.bthAt+bthLen:]
 	if s.Opcode.Is(roce.HasRETH) {
-		addr := bits.ReverseBytes64(s.Addr)
-		keyAndLength := bits.ReverseBytes64(uint64(g.to.RKey)<<32 | uint64(s.Length))
-		le.PutUint64(rest, addr)
-		le.PutUint64(rest[8:], keyAndLength)
-		state = crc.Word(crc.Word(state, addr), keyAndLength)
+		be.PutUint64(rest, s.Addr)
 		rest = rest[rethLen:]
 	}
 	if s.Opcode.Is(roce.HasImmediate) {
 		be.PutUint32(rest, s.Immediate)
-		state = crc.Slicing[1].Of(state ^ bits.ReverseBytes32(s.Immediate))
 		rest = rest[immediateLen:]
 	}
-	k.finish(rest, s, state)
-}
-
-// finish writes the payload, the pad and the ICRC.
-func (k *segmentKind) finish(to []byte, s *Segment, state uint32) {
-	const longRepeat = 32 // from which tables are quicker than reading the bytes
 	size := int(s.Size)
 	end := size + padLen(size)
 	if end > size {
-		le.PutUint32(to[end-4:], 0)
+		le.PutUint32(rest[end-4:], 0)
 	}
-	switch {
-	case s.Payload != nil:
-		state = crc.Copy(state, to, s.Payload)
-		if end > size {
-			state = crc.Skip(state, end-size)
-		}
-	case size < longRepeat:
-		Fill(to[:size], s.Word)
-		state = crc.Short(state, to[:end])
-	default:
-		if k.repeat == nil {
-			k.repeat = sharesOf(Repeated(roce.SendMiddle, size))
-		}
-		Fill(to[:size], s.Word)
-		word := &k.repeat.first
-		state = k.repeat.before.Of(state) ^ word[0].Of(uint32(s.Word)) ^ word[1].Of(uint32(s.Word>>32))
+	if k.shares != nil {
+		le.PutUint32(rest[end:], k.crc^k.shares.ofSegment(s, psnWord))
+		Fill(rest[:size], s.Word)
+		return
 	}
-	le.PutUint32(to[end:], ^state)
+	state := crc.Copy(g.headerState(k, s, psnWord), rest, s.Payload)
+	if end > size {
+		state = crc.Skip(state, end-size)
+	}
+	le.PutUint32(rest[end:], ^state)
 }
 
-func (g *Segmenter) kindOf(s *Segment) *segmentKind {
+func psnWordOf(psn roce.PSN, ackReq bool) uint32 {
+	if ackReq {
+		return ackReqBit<<24 | uint32(psn)
+	}
+	return uint32(psn)
+}
+
+// headerState returns the CRC's state before the payload.
+func (g *Segmenter) headerState(k *segmentKind, s *Segment, psnWord uint32) uint32 {
+	state := k.crc ^ crc.Slicing[1].Of(bits.ReverseBytes32(psnWord))
+	if s.Opcode.Is(roce.HasRETH) {
+		state = crc.Word(state, bits.ReverseBytes64(s.Addr))
+		state = crc.Word(state, bits.ReverseBytes64(uint64(g.to.RKey)<<32|uint64(s.Length)))
+	}
+	if s.Opcode.Is(roce.HasImmediate) {
+		state = crc.Slicing[1].Of(state ^ bits.ReverseBytes32(s.Immediate))
+	}
+	return state
+}
+
+// ofSegment returns the shares of all that varies in a segment with a repeated word.
+func (t *shares) ofSegment(s *Segment, psnWord uint32) uint32 {
+	share := t.psn.Of(psnWord) ^ t.first[0].Of(uint32(s.Word)) ^ t.first[1].Of(uint32(s.Word>>32))
+	if s.Opcode.Is(roce.HasRETH) {
+		addr := bits.ReverseBytes64(s.Addr)
+		share ^= t.addr[0].Of(uint32(addr)) ^ t.addr[1].Of(uint32(addr>>32))
+	}
+	if t.immediate != nil {
+		share ^= t.immediate.Of(s.Immediate)
+	}
+	return share
+}
+
+func (g *Segmenter) kindOf(key segmentKey) *segmentKind {
 	for i := range g.kinds {
-		if k := &g.kinds[i]; k.size == s.Size && k.opcode == s.Opcode && k.known {
+		if k := &g.kinds[i]; k.segmentKey == key {
 			return k
 		}
 	}
@@ -140,17 +176,24 @@ func (g *Segmenter) kindOf(s *Segment) *segmentKind {
 // encode has the plain encoder write a frame, and keeps its kind in place of the oldest.
 func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
 	p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: g.to.PKey, DestQP: g.to.QPN, PSN: psn, AckReq: ackReq}}
-	s.Expand(&p, g.to.RKey, slot[g.bthAt+s.Opcode.HeaderLen():]) // a repeated payload is built in its place
+	headerLen := g.bthAt + s.Opcode.HeaderLen()
+	s.Expand(&p, g.to.RKey, slot[headerLen:]) // a repeated payload is built in its place
 	p.Opcode |= g.to.Service
 	frame := roce.Encode(slot[:0], &g.flow, &p)
 
 	k := &g.kinds[g.oldest]
 	g.oldest = (g.oldest + 1) % len(g.kinds)
-	*k = segmentKind{known: true, opcode: s.Opcode, size: s.Size}
-	copy(k.header[:], frame[:g.bthAt+psnOffset])
+	*k = segmentKind{segmentKey: s.key()}
+	copy(k.header[:], frame[:headerLen])
+	if k.source == fromWord {
+		k.shares = sharesOf(Repeated(s.Opcode, int(s.Size)))
+		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.shares.ofSegment(s, psnWordOf(psn, ackReq))
+		return
+	}
 	ipAt := ethernetLen
 	if g.flow.VLAN.Present {
 		ipAt += vlanLen
 	}
-	k.state = ^roce.ICRC(k.header[ipAt:g.bthAt+bthLen], g.flow.V1)
+	le.PutUint32(k.header[g.bthAt+psnOffset:], 0)
+	k.crc = ^roce.ICRC(k.header[ipAt:g.bthAt+bthLen], g.flow.V1)
 }

@@ -18,7 +18,6 @@ type shares struct {
 	first crc.Table64   // of the body's first word; with Repeat, of the repeated one
 	rest  []crc.Table64 // of its other words
 
-	before    *crc.Table32 // with Repeat, of the CRC's state before the body
 	immediate *crc.Table32 // of the immediate data as a number, or nil
 
 	products simd.Products // the same, for the SIMD routines that multiply
@@ -79,7 +78,6 @@ func newShares(shape Shape) *shares {
 	}
 	if shape.Repeat {
 		s.first = filling(0, size)
-		s.before = crc.NewTable32(func(state uint32) uint32 { return crc.Skip(state, size+afterBody) })
 	} else {
 		s.first = filling(0, min(size, 8))
 		for at := 8; at < size; at += 8 {

@@ -126,15 +126,16 @@ func TestSegmentsEqualEncode(t *testing.T) {
 			QPN: roce.QPN(rng.Uint32N(roce.Mask24)), RKey: roce.RKey(rng.Uint32()), PKey: uint16(rng.Uint32()),
 			Service: [...]roce.Opcode{roce.RC, roce.UC}[rng.IntN(2)],
 		}
-		kinds := make([]Segment, 1+rng.IntN(6))
+		kinds := make([]Segment, 1+rng.IntN(4))
 		for i := range kinds {
 			kinds[i].Opcode = roce.Opcode(rng.IntN(int(roce.WriteOnlyImmediate) + 1))
+			kinds[i].Length = rng.Uint32()
 			kinds[i].Size = uint16(rng.IntN(1 + int(roce.MaxMTU)>>rng.IntN(12)))
 		}
 		g := NewSegmenter(&flow, to)
 		for range 30 {
 			s := kinds[rng.IntN(len(kinds))]
-			s.Length, s.Immediate, s.Addr, s.Word = rng.Uint32(), rng.Uint32(), rng.Uint64(), rng.Uint64()
+			s.Length, s.Immediate, s.Addr, s.Word = s.Length+rng.Uint32N(8)/7, rng.Uint32(), rng.Uint64(), rng.Uint64()
 			p := roce.Packet{
 				BTH: roce.BTH{
 					Opcode: s.Opcode | to.Service, MigReq: true, PKey: to.PKey, DestQP: to.QPN, AckReq: rng.IntN(2) == 0,

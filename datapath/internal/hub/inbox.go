@@ -32,6 +32,7 @@ func (c *copies) add(frames [][]byte) {
 	size := len(frames[0])
 	at := len(c.bytes)
 	c.bytes = slices.Grow(c.bytes, size*len(frames))[:at+size*len(frames)]
+	simd.PrefetchForWriting(c.bytes[at:])
 	simd.Gather(c.bytes[at:], frames, size)
 	c.runs = append(c.runs, run{size, len(frames)})
 	c.count += len(frames)
@@ -42,6 +43,7 @@ func (c *copies) reset() { *c = copies{bytes: c.bytes[:0], runs: c.runs[:0]} }
 // handOut appends the next n frames, which are valid until the next reset.
 func (c *copies) handOut(frames [][]byte, n int) [][]byte {
 	c.count -= n
+	start := c.at
 	for n > 0 {
 		r := &c.runs[c.run]
 		some := min(n, r.count)
@@ -58,6 +60,7 @@ func (c *copies) handOut(frames [][]byte, n int) [][]byte {
 			c.run++
 		}
 	}
+	simd.PrefetchForReading(c.bytes[start:min(c.at, start+32<<10)])
 	return frames
 }
 

@@ -50,22 +50,25 @@ func inLanes(m Mem, lanes int) VecVirtual {
 	return v
 }
 
-// fromRows loads 16 bytes from each of some rows, stride bytes apart, into the lanes of a vector.
-func fromRows(first Mem, stride, lanes int) VecVirtual {
-	if stride == 16 {
-		v := vector(lanes)
-		move(first, v, lanes)
-		return v
-	}
-	v := inLanes(first, lanes)
-	for lane := 1; lane < lanes; lane++ {
-		if lanes == 4 {
-			VINSERTI32X4(U8(lane), first.Offset(lane*stride), v, v)
+// fromRows loads 16 bytes from each row into a lane of a vector.
+func fromRows(rows []Mem) VecVirtual {
+	v := inLanes(rows[0], len(rows))
+	for lane := 1; lane < len(rows); lane++ {
+		if len(rows) == 4 {
+			VINSERTI32X4(U8(lane), rows[lane], v, v)
 		} else {
-			VINSERTI128(U8(lane), first.Offset(lane*stride), v, v)
+			VINSERTI128(U8(lane), rows[lane], v, v)
 		}
 	}
 	return v
+}
+
+// reduce turns each lane's sum of products into its share of a CRC, in the lane's third word.
+func reduce(sum, reduction VecVirtual, lanes int) {
+	quotient := vector(lanes)
+	VPCLMULQDQ(U8(0x00), reduction, sum, quotient)
+	VPCLMULQDQ(U8(0x10), reduction, quotient, quotient)
+	xor(quotient, sum, sum, lanes)
 }
 
 // laneOf returns one lane of a vector.

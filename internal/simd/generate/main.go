@@ -17,6 +17,7 @@ func main() {
 	for _, lanes := range []int{1, 2, 4} {
 		fold(lanes, false)
 		fold(lanes, true)
+		sums(lanes)
 	}
 	keyed("keyWrites", true)
 	keyed("increments", false)

@@ -43,7 +43,16 @@ func stamp(lanes, blocks int) {
 	sum := vector(lanes)
 	var last VecVirtual
 	for b, by := range multipliers {
-		block := fromRows(Mem{Base: record, Disp: 16 * b}, size, lanes)
+		block := vector(lanes)
+		if blocks == 1 {
+			move(Mem{Base: record}, block, lanes)
+		} else {
+			var rows []Mem
+			for lane := range lanes {
+				rows = append(rows, Mem{Base: record, Disp: lane*size + 16*b})
+			}
+			block = fromRows(rows)
+		}
 		if b == blocks-1 {
 			and(mask, block, block, lanes)
 			last = block
@@ -59,10 +68,7 @@ func stamp(lanes, blocks int) {
 			xor(low, sum, sum, lanes)
 		}
 	}
-	quotient := vector(lanes)
-	VPCLMULQDQ(U8(0x00), reduction, sum, quotient)
-	VPCLMULQDQ(U8(0x10), reduction, quotient, quotient)
-	xor(quotient, sum, sum, lanes) // the share is in the third word of each lane
+	reduce(sum, reduction, lanes)
 
 	for lane := range lanes {
 		sum, last := laneOf(sum, lane, lanes), laneOf(last, lane, lanes)
