@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"time"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/record"
@@ -204,7 +205,7 @@ func (w *RecordWriter) post(r *Reports, at, n int) {
 		!w.effect.Opcode.Is(roce.HasImmediate) // a compact work request has no room for that
 	most := max(1, encodeLen/w.target.Size) * w.target.Batch
 	if each {
-		most = rc.MostWorkRequests(shape)
+		most = rc.MostWorkRequests(shape) &^ 7 // whole vectors
 	}
 	for done := 0; done < n; done += most {
 		b := record.Batch{
@@ -260,8 +261,9 @@ func (w *RecordWriter) postEach(shape stamp.Shape, b *record.Batch) {
 //
 //go:noinline
 func addressInTurn(requests []byte, stride int, addr, step, first, end uint64) {
-	for at := 0; at+8 <= len(requests); at += stride {
-		be.PutUint64(requests[at:at+8:at+8], addr)
+	p := unsafe.Pointer(unsafe.SliceData(requests)) // each request starts with its address
+	for at := 0; at < len(requests); at += stride {
+		be.PutUint64((*[8]byte)(unsafe.Add(p, at))[:], addr)
 		if addr += step; addr == end {
 			addr = first
 		}

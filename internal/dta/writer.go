@@ -143,7 +143,7 @@ type keyedWriter struct {
 
 func (w *keyedWriter) Write(r *Reports) {
 	copies := w.target.copiesOf(r)
-	most := rc.MostWorkRequests(w.shape) / copies
+	most := rc.MostWorkRequests(w.shape) / copies &^ 7 // whole vectors of keys
 	if r.Immediate {
 		most = 1
 	}

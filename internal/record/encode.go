@@ -1,10 +1,10 @@
 package record
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/rocegen/rocegen/internal/crc"
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // Records are made a field at a time: a copy of a template has all that they share, and one short loop
@@ -151,8 +151,8 @@ func (e *Encoder) compute(values []uint64, field *Field, b *Batch, first int) {
 			values[i] = seq + uint64(i)
 		}
 	case source == Random:
-		seed := splitMix(e.Seed, 1<<63+uint64(field.Offset))
-		draw(values, b.Data[first*b.Width:], b.Width, seed, field.add, field.span)
+		seed := simd.SplitMix(e.Seed, 1<<63+uint64(field.Offset))
+		draw(values, b.Data[first*b.Width:], b.Width, &simd.Spread{Seed: seed, Low: field.add, Span: field.span})
 	case source == Key && e.ring.Table: // the keys have become slots, and lie behind the columns
 		for i := range values {
 			values[i] = uint64(le.Uint32(b.Data[(first+i+1)*b.Width-KeyLen:]))
@@ -181,22 +181,13 @@ func (e *Encoder) compute(values []uint64, field *Field, b *Batch, first int) {
 // KeyLen is the length of the key that ends the Batch.Data of a table's report.
 const KeyLen = 4
 
-// splitMix returns number n, from 0, of the SplitMix64 sequence of a seed.
-func splitMix(seed, n uint64) uint64 {
-	z := seed + (n+1)*0x9e3779b97f4a7c15
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return z ^ z>>31
-}
-
 // draw follows the formula in docs/formats.md.
-func draw(values []uint64, numbers []byte, width int, seed, low, span uint64) {
-	p := start(numbers, width, len(values), NumberLen)
-	for i := range values {
-		values[i] = splitMix(seed, le.Uint64(at[[NumberLen]byte](p, i*width)[:]))
+func draw(values []uint64, numbers []byte, width int, formula *simd.Spread) {
+	done := 0
+	if width == NumberLen {
+		done = formula.Draw(values, numbers)
 	}
-	for i := 0; i < len(values) && span != 0; i++ {
-		z, _ := bits.Mul64(values[i], span)
-		values[i] = low + z
+	for i := done; i < len(values); i++ {
+		values[i] = formula.Of(le.Uint64(numbers[i*width:]))
 	}
 }

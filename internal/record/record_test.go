@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // plainField is a field as the manual describes it, with no code of the product.
@@ -127,6 +129,7 @@ func TestTheEncoderEqualsAPlainOne(t *testing.T) {
 			}
 			want = append(append(want, record...), bytes.Repeat([]byte{0xee}, stride-format.Len)...)
 		}
+		simd.Use(rapid.SampledFrom(simd.Levels).Draw(t, "level"))
 		e := NewEncoder(format, &Ring{Slots: r.slots}, r.sender)
 		e.Seed = r.seed
 		e.SetNow(r.now)

@@ -18,8 +18,6 @@ const (
 	// out. The rest is then abandoned, and what is in flight has as long again to be
 	// acknowledged; after a duration also a few round trips.
 	finishFor = time.Second
-	// longBatch is the number of reports from which fetching the next queue pair's state costs more than it saves.
-	longBatch = 128
 	// timeEvery bounds the latency samples, each of which costs an ACK.
 	timeEvery = 100 * time.Microsecond
 )
@@ -261,7 +259,7 @@ func (f *generator) post(now clock.Time) (wake clock.Time) {
 		if qp.head != nil && qp.room() < f.batch.Len() {
 			return f.fillRing(now, qp)
 		}
-		if f.ahead != nil && f.batch.Len() < longBatch {
+		if f.ahead != nil && f.batch.Len() < f.perPoll/2 { // behind a longer batch that costs more than it saves
 			f.ahead[f.batch.QP].Prefetch()
 		}
 		budget -= f.batch.Len()

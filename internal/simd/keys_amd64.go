@@ -11,6 +11,19 @@ func (d *Drawing) Draw(keys []uint32, first uint32) (done int) {
 	return done
 }
 
+// Draw writes the values for the first numbers, which are little-endian and have 8 bytes each.
+func (s *Spread) Draw(values []uint64, numbers []byte) (done int) {
+	done = eights(len(values))
+	if done == 0 || s.Span >= 1<<32 {
+		return 0
+	}
+	splitMix(s, &values[0], &numbers[:8*done][0], done)
+	return done
+}
+
+//go:noescape
+func splitMix(job *Spread, values *uint64, numbers *byte, n int)
+
 // setBits lists the set bits of each byte, lowest first.
 var setBits = func() (table [256][8]uint8) {
 	for mask := range table {

@@ -37,6 +37,9 @@ func (*Summing) Seal([]byte, int, int) bool { return false }
 // Draw has no vectors to work with here.
 func (*Drawing) Draw([]uint32, uint32) (done int) { return 0 }
 
+// Draw has no vectors to work with here.
+func (*Spread) Draw([]uint64, []byte) (done int) { return 0 }
+
 // Pick has no vectors to work with here.
 func (Range) Pick([]uint32, []uint32) (done, picked int) { return 0, 0 }
 

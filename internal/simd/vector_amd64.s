@@ -2910,6 +2910,78 @@ store:
 	VZEROUPPER
 	RET
 
+DATA splitMixFactors<>+0(SB)/8, $0x9e3779b97f4a7c15
+DATA splitMixFactors<>+8(SB)/8, $0xbf58476d1ce4e5b9
+DATA splitMixFactors<>+16(SB)/8, $0x94d049bb133111eb
+GLOBL splitMixFactors<>(SB), RODATA|NOPTR, $24
+
+// func splitMix(job uintptr, values *byte, numbers *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·splitMix(SB), NOSPLIT, $0-32
+	MOVQ         job+0(FP), AX
+	MOVQ         values+8(FP), CX
+	MOVQ         numbers+16(FP), DX
+	MOVQ         n+24(FP), BX
+	VPBROADCASTQ splitMixFactors<>+0(SB), Y0
+	VPBROADCASTD splitMixFactors<>+4(SB), Y1
+	VPBROADCASTQ splitMixFactors<>+8(SB), Y2
+	VPBROADCASTD splitMixFactors<>+12(SB), Y3
+	VPBROADCASTQ splitMixFactors<>+16(SB), Y4
+	VPBROADCASTD splitMixFactors<>+20(SB), Y5
+	VPBROADCASTQ Spread_Seed+0(AX), Y6
+	VPBROADCASTQ Spread_Low+0(AX), Y7
+	VPBROADCASTQ Spread_Span+0(AX), Y8
+	VPADDQ       Y0, Y6, Y6
+
+next:
+	VMOVDQU  (DX), Y9
+	VPSRLQ   $0x20, Y9, Y10
+	VPMULUDQ Y0, Y10, Y10
+	VPMULUDQ Y1, Y9, Y11
+	VPADDQ   Y10, Y11, Y10
+	VPSLLQ   $0x20, Y10, Y10
+	VPMULUDQ Y0, Y9, Y9
+	VPADDQ   Y10, Y9, Y9
+	VPADDQ   Y6, Y9, Y9
+	VPSRLQ   $0x1e, Y9, Y10
+	VPXOR    Y10, Y9, Y9
+	VPSRLQ   $0x20, Y9, Y10
+	VPMULUDQ Y2, Y10, Y10
+	VPMULUDQ Y3, Y9, Y11
+	VPADDQ   Y10, Y11, Y10
+	VPSLLQ   $0x20, Y10, Y10
+	VPMULUDQ Y2, Y9, Y9
+	VPADDQ   Y10, Y9, Y9
+	VPSRLQ   $0x1b, Y9, Y10
+	VPXOR    Y10, Y9, Y9
+	VPSRLQ   $0x20, Y9, Y10
+	VPMULUDQ Y4, Y10, Y10
+	VPMULUDQ Y5, Y9, Y11
+	VPADDQ   Y10, Y11, Y10
+	VPSLLQ   $0x20, Y10, Y10
+	VPMULUDQ Y4, Y9, Y9
+	VPADDQ   Y10, Y9, Y9
+	VPSRLQ   $0x1f, Y9, Y10
+	VPXOR    Y10, Y9, Y9
+	CMPQ     Spread_Span+0(AX), $0x00
+	JEQ      store
+	VPSRLQ   $0x20, Y9, Y10
+	VPMULUDQ Y8, Y10, Y10
+	VPMULUDQ Y8, Y9, Y9
+	VPSRLQ   $0x20, Y9, Y9
+	VPADDQ   Y10, Y9, Y9
+	VPSRLQ   $0x20, Y9, Y9
+	VPADDQ   Y7, Y9, Y9
+
+store:
+	VMOVDQU Y9, (CX)
+	ADDQ    $0x20, DX
+	ADDQ    $0x20, CX
+	SUBQ    $0x04, BX
+	JNZ     next
+	VZEROUPPER
+	RET
+
 // func pick(picks *byte, keys *byte, n int, table *byte, factor uint32, low uint32, last uint32) int
 // Requires: AVX, AVX2, POPCNT
 TEXT ·pick(SB), NOSPLIT, $0-56

@@ -47,8 +47,11 @@ var hopsInOrder = bytes.Repeat([]uint8{1, 2, 3, 4, dta.Hops}, mostBatch/dta.Hops
 func repeatForHops(keys, paths []uint32) {
 	keys = keys[:len(paths)*dta.Hops]
 	for i, key := range paths {
-		at := unsafe.Add(unsafe.Pointer(unsafe.SliceData(keys)), 4*dta.Hops*i)
-		twice := uint64(key)<<32 | uint64(key)
-		*(*uint64)(at), *(*uint64)(unsafe.Add(at, 8)), *(*uint32)(unsafe.Add(at, 16)) = twice, twice, key
+		repeatKey(unsafe.Add(unsafe.Pointer(unsafe.SliceData(keys)), 4*dta.Hops*i), key)
 	}
+}
+
+func repeatKey(keys unsafe.Pointer, key uint32) {
+	twice := uint64(key)<<32 | uint64(key)
+	*(*uint64)(keys), *(*uint64)(unsafe.Add(keys, 8)), *(*uint32)(unsafe.Add(keys, 16)) = twice, twice, key
 }

@@ -44,8 +44,6 @@ func (u undivided) Next(b *Batch, limit uint64, n int) bool {
 // So no report waits for its batch to fill, and a slow queue pair lets the others run ahead
 // by one batch and their backlogs at most.
 //
-// Whole paths are sorted as one entry each, with one key and the values of all hops.
-//
 // A hot key would end each round while the other batches are nearly empty. So a batch
 // that fills early in a round is given by itself, and the round continues.
 type partitioner struct {
@@ -69,8 +67,7 @@ type partitioner struct {
 	current  int         // the batch that Next is giving
 	given    int         // reports of that batch
 
-	pathKeys [mostBatch / dta.Hops]uint32
-	hopKeys  [mostBatch]uint32
+	paths *pathBatches // nil until there are some
 }
 
 // Position is an estimate while reports are held.
@@ -106,18 +103,6 @@ func (p *partitioner) Next(b *Batch, limit uint64, n int) bool {
 	p.held -= n
 	p.ready -= n
 	return p.more || p.held+len(p.picks) > 0
-}
-
-// givePaths gives up to n reports of the current batch, whose entries are paths, and returns how many.
-func (p *partitioner) givePaths(r *dta.Reports, n int) int {
-	first, into := p.current*p.batchLen+p.given/dta.Hops, p.given%dta.Hops
-	n = min(n, mostBatch-into)
-	repeatForHops(p.hopKeys[:], p.batches.Keys[first:][:(into+n+dta.Hops-1)/dta.Hops])
-	*r = dta.Reports{
-		Keys: p.hopKeys[into:][:n], Hops: hopsInOrder[into:][:n], Data: p.batches.Data[(first*dta.Hops+into)*hopLen:][:n*hopLen],
-		Width: hopLen, Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
-	}
-	return n
 }
 
 // refill sorts more reports, and chooses the batches to give.
@@ -162,8 +147,14 @@ func (p *partitioner) round(limit uint64) (full bool) {
 		if p.held > 0 && !alike {
 			return false
 		}
-		n := p.place()
-		p.move(n)
+		p.batches.Redundancy, p.batches.Immediate, p.each = p.in.Redundancy, p.in.Immediate, p.inEach
+		var n int
+		if p.each == 1 {
+			n = p.place()
+			p.move(n)
+		} else {
+			n = p.placePaths()
+		}
 		p.held += n * p.each
 		p.placed += n
 		p.picks = p.picks[n:]
@@ -172,19 +163,6 @@ func (p *partitioner) round(limit uint64) (full bool) {
 		}
 	}
 	return false
-}
-
-// joinPaths makes an entry of each path, if from gave only whole ones.
-func (p *partitioner) joinPaths() {
-	p.inEach = 1
-	if paths := p.in.WholePaths(); paths*dta.Hops == p.in.Len() {
-		keys := p.pathKeys[:paths]
-		for i := range keys {
-			keys[i] = p.in.Keys[i*dta.Hops]
-		}
-		p.in.Keys = keys
-		p.inEach = dta.Hops
-	}
 }
 
 // place puts the picked keys in their batches until one is full, and returns how many.
@@ -246,21 +224,16 @@ func placeOnArcs(
 func (p *partitioner) move(n int) {
 	to := &p.batches
 	from := &p.in
-	to.Redundancy = from.Redundancy
-	to.Immediate = from.Immediate
-	p.each = p.inEach
 	if to.Data == nil {
 		to.Width = from.Width
-		widest := to.Width
+		to.Data = make([]byte, len(to.Keys)*to.Width)
 		if from.Hops != nil {
 			to.Hops = make([]uint8, len(to.Keys))
-			widest *= dta.Hops
 		}
-		to.Data = make([]byte, len(to.Keys)*widest)
 	}
 	picks := p.picks[:n]
 	places := p.places[:n]
-	switch width := to.Width * p.each; width {
+	switch width := to.Width; width {
 	case 4:
 		scatter[[4]byte](to.Data, from.Data, places, picks)
 	case 8:
@@ -268,7 +241,7 @@ func (p *partitioner) move(n int) {
 	default:
 		scatterWide(to.Data, from.Data, width, places, picks)
 	}
-	if to.Hops != nil && p.each == 1 {
+	if to.Hops != nil {
 		scatter[[1]byte](to.Hops, from.Hops, places, picks)
 	}
 }

@@ -14,14 +14,6 @@ import (
 // drawer writes the keys from number first on.
 type drawer func(keys []uint32, first uint64)
 
-// splitMix returns number n, from 0, of the SplitMix64 sequence of a seed.
-func splitMix(seed, n uint64) uint64 {
-	z := seed + (n+1)*0x9e3779b97f4a7c15
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return z ^ z>>31
-}
-
 func drawSequential(_, modulus uint64) drawer {
 	return func(keys []uint32, first uint64) {
 		for key := first % modulus; len(keys) > 0; key = 0 {
@@ -36,7 +28,7 @@ func drawUniform(seed, modulus uint64) drawer {
 	d := simd.Drawing{Modulus: modulus, Step: golden, Mixers: [2]uint32{0x85ebca6b, 0xc2b2ae35}}
 	return func(keys []uint32, first uint64) {
 		for len(keys) > 0 { // twice where the counter's upper half changes
-			z := splitMix(seed, first>>32)
+			z := simd.SplitMix(seed, first>>32)
 			d.Offset = uint32(z)
 			d.Salt = uint32(z >> 32)
 			counter := uint32(first)
@@ -88,7 +80,7 @@ func drawZipf(seed, modulus uint64) drawer {
 	}
 	return func(keys []uint32, first uint64) {
 		for i := range keys {
-			z := splitMix(seed, first+uint64(i))
+			z := simd.SplitMix(seed, first+uint64(i))
 			draw := z >> 32
 			at := uint64(guide[z>>(64-guideBits)])
 			at += (uint64(bands[at].last) - draw) >> 63 // the usual single step costs no branch

@@ -31,6 +31,7 @@ func main() {
 	wholePaths()
 	slots()
 	draw()
+	splitMix()
 	pick()
 	foldMasked()
 	cells()

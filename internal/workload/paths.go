@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"unsafe"
+
+	"github.com/rocegen/rocegen/internal/dta"
+)
+
+// Where a partitioner is given only whole paths, it sorts each as one entry.
+
+// path is the postcards of one flow.
+type path struct {
+	first [16]byte // the values, in pieces that are copied without a call
+	last  [hopLen]byte
+	key   uint32
+}
+
+const pathLen = dta.Hops * hopLen
+
+// pathBatches is the part of a partitioner for paths.
+type pathBatches struct {
+	entries []path // as partitioner.batches has reports
+	inKeys  [mostBatch / dta.Hops]uint32
+	// What was given last.
+	keys   [mostBatch]uint32
+	values [mostBatch * hopLen]byte
+}
+
+// joinPaths leaves one key for each path, if from gave only whole ones.
+func (p *partitioner) joinPaths() {
+	p.inEach = 1
+	paths := p.in.WholePaths()
+	if paths*dta.Hops != p.in.Len() || p.share.inBlocks {
+		return
+	}
+	if p.paths == nil {
+		p.paths = &pathBatches{entries: make([]path, len(p.batches.Keys))}
+	}
+	keys := p.paths.inKeys[:paths]
+	for i := range keys {
+		keys[i] = p.in.Keys[i*dta.Hops]
+	}
+	p.in.Keys = keys
+	p.inEach = dta.Hops
+}
+
+// placePaths is place and move for paths.
+func (p *partitioner) placePaths() int {
+	keys, counts, batchLen := p.in.Keys, p.counts, p.batchLen
+	arcs, firstArc := p.share.arcs, p.share.firstArc
+	// Each pick has a key, and each batch has batchLen entries, so these need no checks of their own.
+	values, entries := unsafe.Pointer(&p.in.Data[:len(keys)*pathLen][0]), unsafe.Pointer(&p.paths.entries[0])
+	for i, pick := range p.picks {
+		key := keys[pick]
+		batch := int(uint64(key*golden)*arcs>>32 - firstArc)
+		count := counts[batch]
+		if count == batchLen {
+			return i
+		}
+		counts[batch] = count + 1
+		from := (*[pathLen]byte)(unsafe.Add(values, int(pick)*pathLen))
+		to := (*path)(unsafe.Add(entries, (batch*batchLen+count)*int(unsafe.Sizeof(path{}))))
+		to.first, to.last, to.key = [16]byte(from[:]), [hopLen]byte(from[16:]), key
+	}
+	return len(p.picks)
+}
+
+// givePaths gives up to n reports of the current batch, and returns how many.
+func (p *partitioner) givePaths(r *dta.Reports, n int) int {
+	b := p.paths
+	first, into := p.current*p.batchLen+p.given/dta.Hops, p.given%dta.Hops
+	n = min(n, mostBatch-into)
+	paths := b.entries[first:][:(into+n+dta.Hops-1)/dta.Hops]
+	for i := range paths {
+		to := (*[pathLen]byte)(unsafe.Add(unsafe.Pointer(&b.values), i*pathLen))
+		*(*[16]byte)(to[:]), *(*[hopLen]byte)(to[16:]) = paths[i].first, paths[i].last
+		repeatKey(unsafe.Add(unsafe.Pointer(&b.keys), i*pathLen), paths[i].key)
+	}
+	*r = dta.Reports{
+		Keys: b.keys[into:][:n], Hops: hopsInOrder[into:][:n], Data: b.values[into*hopLen:][:n*hopLen], Width: hopLen,
+		Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
+	}
+	return n
+}
