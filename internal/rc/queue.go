@@ -51,6 +51,7 @@ const chunkLen = 8192
 type Pool struct {
 	free    [][]byte
 	waiting int // frames that are posted and have never been sent
+	held    int // frames that are posted and not retired
 	// progressAt is when any of the requesters last had a frame acknowledged.
 	progressAt clock.Time
 
@@ -167,6 +168,7 @@ func (q *sendQueue) reserve(shape stamp.Shape, n int) []byte {
 	w.wrs = w.wrs[:len(w.wrs)+size]
 	w.end += uint64(n)
 	q.pool.waiting += n
+	q.pool.held += n
 	q.tail = w.end
 	return w.wrs[len(w.wrs)-size:]
 }
@@ -185,6 +187,7 @@ func (q *sendQueue) seek(pos uint64) {
 // retire forgets the work that ends at or before pos, which has been sent.
 func (q *sendQueue) retire(pos uint64) {
 	for q.count > 0 && q.at(0).end <= pos {
+		q.pool.held -= int(q.at(0).end - q.at(0).first)
 		q.release(q.at(0))
 		q.head = (q.head + 1) & (len(q.ring) - 1)
 		q.count--
@@ -207,6 +210,7 @@ func (q *sendQueue) release(w *work) {
 // cut forgets the frames from end on, none of which has been sent.
 func (q *sendQueue) cut(end uint64) {
 	q.pool.waiting -= int(q.tail - end)
+	q.pool.held -= int(q.tail - end)
 	q.tail = end
 	for q.count > 0 && q.at(q.count-1).first >= end {
 		q.release(q.at(q.count - 1))

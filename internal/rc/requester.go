@@ -195,7 +195,8 @@ const (
 // advice: work that is posted regardless is taken, and costs memory.
 func (r *Requester) HasRoom() bool {
 	q := &r.queue
-	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog
+	return r.err == nil && q.chunks < maxChunks && q.tail-q.pos < backlog && q.pool.waiting < poolBacklog &&
+		(q.pool.held < MaxWindow+poolBacklog || r.window.fixed)
 }
 
 // MostWorkRequests returns the most work requests of a shape that one Reserve can take.
@@ -218,6 +219,7 @@ func (r *Requester) Post(m *Message) {
 	w.end += uint64(r.mtu.Frames(m.Length))
 	r.queue.tail = w.end
 	r.queue.pool.waiting += int(w.end - w.first)
+	r.queue.pool.held += int(w.end - w.first)
 }
 
 // Signal makes the WRITE that was just posted, or reserved and filled without Repeat, carry

@@ -20,10 +20,11 @@ func newWindow(fixed, sharers int) window {
 	if fixed > 0 {
 		return window{size: fixed, fixed: true}
 	}
-	// The sharers' frames meet in one receive ring, so they divide these.
+	// The sharers' frames meet in one receive ring, so they divide these. Many sharers take turns, and
+	// few have frames in flight at once. So their ceiling stays high, and their Pool bounds the sum.
 	const floor, initial, ceiling = 32, 512, MaxWindow
 	share := func(frames, least int) int { return max(least, frames/max(1, sharers)) }
-	return window{size: share(initial, 4), floor: share(floor, 1), ceiling: share(ceiling, 64), doubling: true}
+	return window{size: share(initial, 4), floor: share(floor, 1), ceiling: share(ceiling, initial), doubling: true}
 }
 
 func (w *window) adapt(sample, least time.Duration, inFlight int) {

@@ -69,10 +69,12 @@ func (c *copies) handOut(frames [][]byte, n int) [][]byte {
 type inbox struct {
 	mutex     sync.Mutex
 	waiting   copies
-	filled    atomic.Bool // lets the port skip the lock
 	dropped   atomic.Uint64
-	_         [64]byte // every sender reads what follows
+	_         [64]byte    // the port reads this at every poll
+	filled    atomic.Bool // lets the port skip the lock
+	_         [64]byte    // every sender reads what follows
 	congested atomic.Bool
+	_         [64]byte
 }
 
 // add copies frames of one length in. The caller holds the mutex.

@@ -31,7 +31,9 @@ type port struct {
 // unlockInbox ends a run of inbox.add. It does nothing on a nil port.
 func (p *port) unlockInbox() {
 	if p != nil {
-		p.inbox.filled.Store(true)
+		if !p.inbox.filled.Load() {
+			p.inbox.filled.Store(true)
+		}
 		p.inbox.mutex.Unlock()
 		p.waker.wake()
 	}

@@ -43,8 +43,8 @@ func (w *waker) close() {
 var one = binary.NativeEndian.AppendUint64(nil, 1)
 
 func (w *waker) wake() {
-	wasWoken := w.woken.Swap(true)
-	if wasWoken || !w.sleeping.Load() {
+	// Looking first leaves the line in both caches while the other goroutine polls.
+	if w.woken.Load() || w.woken.Swap(true) || !w.sleeping.Load() {
 		return
 	}
 	w.mutex.Lock()
