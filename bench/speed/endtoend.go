@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/node"
 )
 
 func init() {
@@ -65,12 +66,13 @@ func unpinned(args ...string) side {
 func apiWrites(size, writes, step uint64) (float64, error) {
 	const regionLen = 64 << 20
 	ctx := context.Background()
-	network := rocegen.Link{Network: &rocegen.Network{Lossless: true}}
-	c, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: network, Slots: regionLen / 8, Prefault: 1337})
+	network, cpus := &rocegen.Network{Lossless: true}, node.AllowedCPUs()
+	onCPU := func(i int) rocegen.Link { return rocegen.Link{Network: network, CPUs: []int{cpus[i%len(cpus)]}} }
+	c, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: onCPU(1), Slots: regionLen / 8, Prefault: 1337})
 	if err != nil {
 		return 0, err
 	}
-	s, err := rocegen.Dial(ctx, c.Address().String(), rocegen.Options{Link: network, Primitive: rocegen.Plain})
+	s, err := rocegen.Dial(ctx, c.Address().String(), rocegen.Options{Link: onCPU(0), Primitive: rocegen.Plain})
 	if err != nil {
 		return 0, err
 	}

@@ -50,9 +50,6 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 
 	var c *Conn // of the last frame
 	for len(frames) > 0 {
-		if c != nil && c.responder.Waiting() >= answerBatch {
-			e.transmit(now)
-		}
 		b := frames[0]
 		frames = frames[1:]
 		f := &e.frame
@@ -76,6 +73,9 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 				e.drop(drop, c)
 			} else if e.counters.Outcomes[rc.Executed] > executed {
 				frames = frames[e.receiveRuns(c, b, frames):]
+				if !f.Opcode.Is(roce.HasPayload) && len(frames) > 0 && c.responder.Waiting() >= answerBatch {
+					e.transmit(now)
+				}
 			} else if f.Opcode == roce.AtomicAcknowledge {
 				frames = frames[e.receiveAnswers(now, c, b, frames):]
 			}

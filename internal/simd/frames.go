@@ -1,35 +1,57 @@
 package simd
 
 import (
-	"bytes"
 	"encoding/binary"
+	"math"
+	"slices"
 	"unsafe"
 )
 
-// Matching returns how many frames, from the first, have the given length and start
-// with the same n bytes as their pattern. The patterns lie stride bytes apart.
-func Matching(frames [][]byte, length int, patterns []byte, stride, n int) int {
+// Matching returns how many frames, from the first, equal their pattern in the bits of a mask. Each is at
+// least as long as the mask, and at most spare bytes longer. The patterns lie stride bytes apart, and the mask
+// has at least 8 bytes.
+func Matching(frames [][]byte, spare int, patterns []byte, stride int, mask []byte) int {
 	if len(frames) == 0 {
 		return 0
 	}
-	_ = patterns[(len(frames)-1)*stride+n-1]
-	if matched, ok := matchShort(frames, length, patterns, stride, min(n, length)); ok {
+	_ = patterns[(len(frames)-1)*stride+len(mask)-1]
+	if matched, ok := matchVectors(frames, spare, patterns, stride, mask); ok {
 		return matched
 	}
+	word, last := binary.LittleEndian.Uint64, len(mask)-8
 	for i, frame := range frames {
-		if len(frame) != length || !bytes.Equal(frame[:n], patterns[i*stride:][:n]) {
+		if uint(len(frame)-len(mask)) > uint(spare) {
+			return i
+		}
+		pattern := patterns[i*stride:]
+		differ := (word(frame[last:]) ^ word(pattern[last:])) & word(mask[last:])
+		for at := 0; at < last; at += 8 {
+			differ |= (word(frame[at:]) ^ word(pattern[at:])) & word(mask[at:])
+		}
+		if differ != 0 {
 			return i
 		}
 	}
 	return len(frames)
 }
 
-// Gather copies frames that all have the given length, end to end.
-func Gather(to []byte, frames [][]byte, length int) {
-	to = to[:len(frames)*length]
-	for i := gatherShort(to, frames, length); i < len(frames); i++ {
-		copy(to[i*length:][:length], frames[i])
+// Gather appends frames to bytes, end to end, and their lengths to lengths.
+func Gather(bytes []byte, lengths []int32, frames [][]byte) ([]byte, []int32) {
+	size, shortest := 0, math.MaxInt
+	lengths = slices.Grow(lengths, len(frames))[:len(lengths)+len(frames)]
+	for i, added := 0, lengths[len(lengths)-len(frames):]; i < len(frames) && i < len(added); i++ {
+		added[i] = int32(len(frames[i]))
+		size += len(frames[i])
+		shortest = min(shortest, len(frames[i]))
 	}
+	bytes = slices.Grow(bytes, size)
+	if gatherVectors(bytes[len(bytes):][:size], frames, shortest) {
+		return bytes[:len(bytes)+size], lengths
+	}
+	for _, frame := range frames {
+		bytes = append(bytes, frame...)
+	}
+	return bytes, lengths
 }
 
 // Fill repeats each of n little-endian words, which lie step bytes apart, over size bytes of to, and cuts

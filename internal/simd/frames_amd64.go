@@ -1,24 +1,30 @@
 package simd
 
-// short reports whether n bytes fill a vector, and are too few for a call of the runtime to pay.
-func short(n int) bool { return vectors && n >= 32 && n <= 512 }
+const vectorLen = 32
 
-func matchShort(frames [][]byte, length int, patterns []byte, stride, n int) (matched int, ok bool) {
-	if !short(n) {
+func matchVectors(frames [][]byte, spare int, patterns []byte, stride int, mask []byte) (matched int, ok bool) {
+	if !vectors || len(mask) < vectorLen {
 		return 0, false
 	}
-	return len(frames) - match(&frames[0], len(frames), length, &patterns[0], stride, n), true
+	return len(frames) - match(&frames[0], len(frames), spare, &patterns[0], stride, &mask[0], len(mask)), true
 }
 
-func gatherShort(to []byte, frames [][]byte, length int) (done int) {
-	if !short(length) || len(frames) == 0 {
-		return 0
+func gatherVectors(to []byte, frames [][]byte, shortest int) bool {
+	if !vectors || len(frames) == 0 || shortest < vectorLen {
+		return false
 	}
-	return len(frames) - gather(&frames[0], len(frames), length, &to[0], length, length)
+	prefetchForWriting(&to[0], len(to))
+	gather(&to[0], &frames[0], len(frames))
+	return true
 }
 
 //go:noescape
-func match(frames *[]byte, n, length int, other *byte, stride, size int) (left int)
+func match(frames *[]byte, n, spare int, pattern *byte, stride int, mask *byte, size int) (left int)
 
 //go:noescape
-func gather(frames *[]byte, n, length int, other *byte, stride, size int) (left int)
+func gather(to *byte, frames *[]byte, n int)
+
+// prefetchForWriting takes n bytes from the caches of other cores, many lines at once.
+//
+//go:noescape
+func prefetchForWriting(b *byte, n int)

@@ -8,29 +8,29 @@ import (
 func TestVectorsMatchAndGatherFramesOfEveryLength(t *testing.T) {
 	for _, level := range Levels {
 		Use(level)
-		for length := 1; length < 600; length++ {
+		for length := 8; length < 200; length++ {
 			frames := make([][]byte, 3)
 			for i := range frames {
-				for at := range length {
-					frames[i] = append(frames[i], byte(7*at+i))
+				for at := range length + i {
+					frames[i] = append(frames[i], byte(7*at))
 				}
 			}
-			joined := bytes.Repeat([]byte{0xa5}, 3*length+1)
-			Gather(joined, frames, length)
-			if !bytes.Equal(joined, append(bytes.Join(frames, nil), 0xa5)) {
-				t.Fatalf("%v: frames of %d bytes were gathered as %x", level, length, joined)
+			joined, lengths := Gather([]byte{0xa5}, []int32{1}, frames)
+			if !bytes.Equal(joined[1:], bytes.Join(frames, nil)) || len(lengths) != 4 || int(lengths[3]) != length+2 {
+				t.Fatalf("%v: frames of %d bytes were gathered as %x, %v", level, length, joined, lengths)
 			}
-			compared := max(1, length-4)
+			mask := bytes.Repeat([]byte{0xff}, length)
+			mask[length/2] = 0
 			for at := range length {
 				frames[1][at]++
-				if got := Matching(frames, length, joined, length, compared); (got == 1) != (at < compared) {
+				if got := Matching(frames, 2, frames[0], 0, mask); (got == 3) != (at == length/2) {
 					t.Fatalf("%v: with byte %d of %d changed, %d frames match", level, at, length, got)
 				}
 				frames[1][at]--
 			}
-			frames[2] = append(frames[2], 0)
-			if got := Matching(frames, length, joined, length, compared); got != 2 {
-				t.Fatalf("%v: %d frames of %d bytes match, one of which is longer", level, got, length)
+			short := [][]byte{frames[0], frames[0][:length-1]}
+			if Matching(frames, 1, frames[0], 0, mask) != 2 || Matching(short, 9, frames[0], 0, mask) != 1 {
+				t.Fatalf("%v: a frame matches that is too long or too short for %d bytes", level, length)
 			}
 		}
 	}

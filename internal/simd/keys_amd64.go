@@ -63,23 +63,12 @@ func (l Lines) Prefetch() {
 	}
 }
 
-// PrefetchForWriting takes the lines of b from the caches of other cores, many at once. Stores would take them
-// one after the other.
-func PrefetchForWriting(b []byte) {
-	if vectors && len(b) > 0 {
-		prefetchForWriting(&b[0], len(b))
-	}
-}
-
 // PrefetchForReading asks for the lines of b.
 func PrefetchForReading(b []byte) {
 	if vectors && len(b) > 0 {
 		prefetchForReading(&b[0], len(b))
 	}
 }
-
-//go:noescape
-func prefetchForWriting(b *byte, n int)
 
 //go:noescape
 func prefetchForReading(b *byte, n int)

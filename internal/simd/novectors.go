@@ -58,12 +58,9 @@ func Prefetch([]byte, uint64, []byte, int) {}
 // Prefetch gives no hint here.
 func (Lines) Prefetch() {}
 
-// PrefetchForWriting gives no hint here.
-func PrefetchForWriting([]byte) {}
-
 // PrefetchForReading gives no hint here.
 func PrefetchForReading([]byte) {}
 
-func matchShort([][]byte, int, []byte, int, int) (matched int, ok bool) { return 0, false }
+func matchVectors([][]byte, int, []byte, int, []byte) (matched int, ok bool) { return 0, false }
 
-func gatherShort([]byte, [][]byte, int) (done int) { return 0 }
+func gatherVectors([]byte, [][]byte, int) bool { return false }

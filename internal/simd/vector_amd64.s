@@ -3357,34 +3357,37 @@ next:
 	VZEROUPPER
 	RET
 
-// func match(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
+// func match(frames *byte, n int, spare int, pattern *byte, stride int, mask *byte, size int) (left int)
 // Requires: AVX, AVX2
-TEXT ·match(SB), NOSPLIT, $0-56
+TEXT ·match(SB), NOSPLIT, $0-64
 	MOVQ frames+0(FP), AX
 	MOVQ n+8(FP), CX
-	MOVQ length+16(FP), DX
-	MOVQ other+24(FP), BX
+	MOVQ spare+16(FP), DX
+	MOVQ pattern+24(FP), BX
 	MOVQ stride+32(FP), SI
-	MOVQ size+40(FP), DI
-	SUBQ $0x20, DI
+	MOVQ mask+40(FP), DI
+	MOVQ size+48(FP), R8
+	LEAQ -32(R8), R9
 
 next:
-	CMPQ 8(AX), DX
-	JNE  done
-	MOVQ (AX), R8
-	XORL R9, R9
+	MOVQ 8(AX), R10
+	SUBQ R8, R10
+	CMPQ R10, DX
+	JHI  done
+	MOVQ (AX), R10
+	XORL R11, R11
 
 vector:
-	VMOVDQU (R8)(R9*1), Y0
-	VPXOR   (BX)(R9*1), Y0, Y0
-	VPTEST  Y0, Y0
+	VMOVDQU (R10)(R11*1), Y0
+	VPXOR   (BX)(R11*1), Y0, Y0
+	VPTEST  (DI)(R11*1), Y0
 	JNZ     done
-	ADDQ    $0x20, R9
-	CMPQ    R9, DI
+	ADDQ    $0x20, R11
+	CMPQ    R11, R9
 	JLT     vector
-	VMOVDQU (R8)(DI*1), Y0
-	VPXOR   (BX)(DI*1), Y0, Y0
-	VPTEST  Y0, Y0
+	VMOVDQU (R10)(R9*1), Y0
+	VPXOR   (BX)(R9*1), Y0, Y0
+	VPTEST  (DI)(R9*1), Y0
 	JNZ     done
 	ADDQ    $0x18, AX
 	ADDQ    SI, BX
@@ -3392,42 +3395,35 @@ vector:
 	JNZ     next
 
 done:
-	MOVQ CX, left+48(FP)
+	MOVQ CX, left+56(FP)
 	VZEROUPPER
 	RET
 
-// func gather(frames *byte, n int, length int, other *byte, stride int, size int) (left int)
+// func gather(to *byte, frames *byte, n int)
 // Requires: AVX
-TEXT ·gather(SB), NOSPLIT, $0-56
-	MOVQ frames+0(FP), AX
-	MOVQ n+8(FP), CX
-	MOVQ length+16(FP), DX
-	MOVQ other+24(FP), BX
-	MOVQ stride+32(FP), SI
-	MOVQ size+40(FP), DI
-	SUBQ $0x20, DI
+TEXT ·gather(SB), NOSPLIT, $0-24
+	MOVQ to+0(FP), AX
+	MOVQ frames+8(FP), CX
+	MOVQ n+16(FP), DX
 
 next:
-	CMPQ 8(AX), DX
-	JNE  done
-	MOVQ (AX), R8
-	XORL R9, R9
+	MOVQ (CX), SI
+	MOVQ 8(CX), BX
+	SUBQ $0x20, BX
+	XORL DI, DI
 
 vector:
-	VMOVDQU (R8)(R9*1), Y0
-	VMOVDQU Y0, (BX)(R9*1)
-	ADDQ    $0x20, R9
-	CMPQ    R9, DI
+	VMOVDQU (SI)(DI*1), Y0
+	VMOVDQU Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, BX
 	JLT     vector
-	VMOVDQU (R8)(DI*1), Y0
-	VMOVDQU Y0, (BX)(DI*1)
-	ADDQ    $0x18, AX
-	ADDQ    SI, BX
-	DECQ    CX
+	VMOVDQU (SI)(BX*1), Y0
+	VMOVDQU Y0, (AX)(BX*1)
+	LEAQ    32(AX)(BX*1), AX
+	ADDQ    $0x18, CX
+	SUBQ    $0x01, DX
 	JNZ     next
-
-done:
-	MOVQ CX, left+48(FP)
 	VZEROUPPER
 	RET
 

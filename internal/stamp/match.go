@@ -133,15 +133,18 @@ func extractBodies(records []byte, recordLen int, frames [][]byte, bodyAt, size 
 	}
 }
 
+// allBits is a mask for the longest frame, and then one that leaves out an ICRC.
+var allBits = append(bytes.Repeat([]byte{0xff}, matchStride), make([]byte, icrcLen)...)
+
 // Confirm cuts a run to the frames that match. With anyICRC that field is left out.
 func (m *Matcher) Confirm(s *Scratch, frames [][]byte, run *Run, anyICRC bool) {
 	t := m.template
-	compared := t.FrameLen()
-	if anyICRC {
-		compared -= icrcLen
+	end := len(allBits)
+	if !anyICRC {
+		end -= icrcLen
 	}
 	t.Stamp(s.frames[:], matchStride, run.Records, run.PSN, run.AckReq)
-	if n := simd.Matching(frames[:run.Frames], t.FrameLen(), s.frames[:], matchStride, compared); n < run.Frames {
+	if n := simd.Matching(frames[:run.Frames], 0, s.frames[:], matchStride, allBits[end-t.FrameLen():end]); n < run.Frames {
 		run.Frames = n
 		run.Records = run.Records[:n*t.frame.RecordLen]
 		run.AckReq = false

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"sync"
@@ -259,14 +260,11 @@ func (h *Hub) receivesOn(addr netip.Addr) bool {
 
 // runLen returns how many frames, from the first, surely have the same claims.
 func runLen(frames [][]byte) int {
-	if len(frames) == 1 || len(frames[1]) != len(frames[0]) {
+	mask := wire.SteeringMask(frames[0])
+	if mask == nil {
 		return 1
 	}
-	start := wire.SteeringPrefix(frames[0])
-	if start == nil {
-		return 1
-	}
-	return 1 + simd.Matching(frames[1:], len(frames[0]), start, 0, len(start))
+	return 1 + simd.Matching(frames[1:], math.MaxInt32, frames[0], 0, mask)
 }
 
 // owner returns the port that gets a frame, or nil.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
 )
@@ -16,51 +17,32 @@ const (
 
 // copies holds copies of frames, laid end to end.
 type copies struct {
-	bytes []byte
-	runs  []run
-	count int // of the frames that have not been handed out
-
-	// Where handing out has come to.
-	at, run int
+	bytes   []byte
+	lengths []int32
+	count   int // of the frames that have not been handed out
+	at      int // where the first of those starts
 }
 
-// run is some frames of one length.
-type run struct{ size, count int }
-
-// add copies frames of one length.
 func (c *copies) add(frames [][]byte) {
-	size := len(frames[0])
-	at := len(c.bytes)
-	c.bytes = slices.Grow(c.bytes, size*len(frames))[:at+size*len(frames)]
-	simd.PrefetchForWriting(c.bytes[at:])
-	simd.Gather(c.bytes[at:], frames, size)
-	c.runs = append(c.runs, run{size, len(frames)})
+	c.bytes, c.lengths = simd.Gather(c.bytes, c.lengths, frames)
 	c.count += len(frames)
 }
 
-func (c *copies) reset() { *c = copies{bytes: c.bytes[:0], runs: c.runs[:0]} }
+func (c *copies) reset() { *c = copies{bytes: c.bytes[:0], lengths: c.lengths[:0]} }
 
 // handOut appends the next n frames, which are valid until the next reset.
 func (c *copies) handOut(frames [][]byte, n int) [][]byte {
+	const fitsCache = 32 << 10
+	lengths := c.lengths[len(c.lengths)-c.count:][:n]
 	c.count -= n
-	start := c.at
-	for n > 0 {
-		r := &c.runs[c.run]
-		some := min(n, r.count)
-		rest := c.bytes[c.at:]
-		frames = slices.Grow(frames, some)[:len(frames)+some]
-		for i, out := 0, frames[len(frames)-some:]; i < len(out); i++ {
-			out[i] = rest[:r.size:r.size]
-			rest = rest[r.size:]
-		}
-		c.at += some * r.size
-		r.count -= some
-		n -= some
-		if r.count == 0 {
-			c.run++
-		}
+	frames = slices.Grow(frames, n)[:len(frames)+n]
+	out, start, size := frames[len(frames)-n:][:n], unsafe.Pointer(unsafe.SliceData(c.bytes[c.at:])), 0
+	for i, length := range lengths { // the lengths are those of the bytes
+		out[i] = unsafe.Slice((*byte)(unsafe.Add(start, size)), length)
+		size += int(length)
 	}
-	simd.PrefetchForReading(c.bytes[start:min(c.at, start+32<<10)])
+	simd.PrefetchForReading(c.bytes[c.at:][:min(size, fitsCache)])
+	c.at += size
 	return frames
 }
 
@@ -77,19 +59,21 @@ type inbox struct {
 	_         [64]byte
 }
 
-// add copies frames of one length in. The caller holds the mutex.
+// add copies frames in. The caller holds the mutex.
 func (in *inbox) add(frames [][]byte) {
-	room := inboxFrames - in.waiting.count
-	if left := inboxBytes - len(in.waiting.bytes); left < len(frames)*len(frames[0]) {
-		room = min(room, left/len(frames[0]))
+	room := min(len(frames), inboxFrames-in.waiting.count)
+	if left := inboxBytes - len(in.waiting.bytes); left < room*LargestFrame {
+		for i, frame := range frames[:room] {
+			if left -= len(frame); left < 0 {
+				room = i
+				break
+			}
+		}
 	}
 	if room < len(frames) {
 		in.dropped.Add(uint64(len(frames) - room))
-		frames = frames[:room]
 	}
-	if len(frames) > 0 {
-		in.waiting.add(frames)
-	}
+	in.waiting.add(frames[:room])
 	if in.waiting.count > inboxFrames/8 || len(in.waiting.bytes) > inboxBytes/8 {
 		in.congested.Store(true)
 	}

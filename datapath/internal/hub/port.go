@@ -78,9 +78,7 @@ func (p *port) receiveOwn() [][]byte {
 	// After a ring's worth it has seen all that was there at the start.
 	p.gathered.reset()
 	for seen := len(arrived); ; seen += len(arrived) {
-		for i := range kept {
-			p.gathered.add(kept[i : i+1])
-		}
+		p.gathered.add(kept)
 		drained := len(arrived) < datapath.FullBatch || seen >= p.hub.config.RxBuffers
 		if drained || p.gathered.count >= datapath.FullBatch {
 			break

@@ -2,8 +2,10 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 )
 
 // Offsets count from the UDP header. datapath.Classify and the XDP program both follow them.
@@ -58,13 +60,28 @@ func FindUDP(frame []byte) (dst netip.Addr, ip, udp []byte) {
 	return dst, ip, udp
 }
 
-// SteeringPrefix returns a start of a frame that datapath.Classify has found to be for a queue
-// pair. Any frame that starts the same is for that queue pair too. For other frames
-// it returns nil.
-func SteeringPrefix(frame []byte) []byte {
+// SteeringMask returns, for a frame that datapath.Classify finds to be for a queue pair, the bits that decide that.
+// Any frame that is as long as the mask, and has the same there, is for that queue pair too. For other
+// frames it returns nil.
+func SteeringMask(frame []byte) []byte {
 	_, _, udp := FindUDP(frame)
 	if len(udp) < BTHEnd || be.Uint16(udp[2:]) != UDPPort || be.Uint32(udp[OffsetQP:])&0xffffff == CMQP {
 		return nil
 	}
-	return frame[:len(frame)-len(udp)+OffsetQP+4]
+	return steeringMasks[len(frame)-len(udp)]
 }
+
+// steeringMasks has a mask for each offset of the UDP header, which tells the tag and the version of IP.
+var steeringMasks = func() (masks [EthernetLen + 4 + 40 + 1][]byte) {
+	all := func(n int) []byte { return bytes.Repeat([]byte{0xff}, n) }
+	none := func(n int) []byte { return make([]byte, n) }
+	ipv4 := slices.Concat(all(1), none(5), all(2), none(1), all(1), none(6), all(4))
+	ipv6 := slices.Concat(none(6), all(1), none(17), all(16))
+	transport := slices.Concat(none(2), all(2), none(OffsetQP+1-4), all(3), none(4))
+	for _, link := range [][]byte{slices.Concat(none(12), all(2)), slices.Concat(none(12), all(6))} {
+		for _, ip := range [][]byte{ipv4, ipv6} {
+			masks[len(link)+len(ip)] = slices.Concat(link, ip, transport)
+		}
+	}
+	return masks
+}()

@@ -6,33 +6,47 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
-// eachFrame goes through n slices while they have the right length, and returns how many are left.
-// It hands work pairs of vectors that cover the first size bytes, at least 32, of the frame and of its
-// counterpart in another buffer.
-func eachFrame(name string, work func(frame, other Mem)) {
-	TEXT(name, NOSPLIT, "func(frames *byte, n, length int, other *byte, stride, size int) (left int)")
-	frames := parameter("frames")
-	n := parameter("n")
-	length := parameter("length")
-	other := parameter("other")
-	stride := parameter("stride")
-	last := parameter("size")
-	SUBQ(U8(32), last)
-	frame := GP64()
+// eachVector runs work for offsets, from 0 up to last, of vectors that cover 32 bytes more than that.
+func eachVector(last Register, work func(at Register)) {
 	at := GP64()
-	Label("next")
-	CMPQ(Mem{Base: frames, Disp: 8}, length)
-	JNE(LabelRef("done"))
-	MOVQ(Mem{Base: frames}, frame)
 	XORL(at.As32(), at.As32())
 	Label("vector")
-	work(Mem{Base: frame, Index: at, Scale: 1}, Mem{Base: other, Index: at, Scale: 1})
+	work(at)
 	ADDQ(U8(32), at)
 	CMPQ(at, last)
 	JLT(LabelRef("vector"))
-	work(Mem{Base: frame, Index: last, Scale: 1}, Mem{Base: other, Index: last, Scale: 1})
+	work(last)
+}
+
+// match returns how many of n frames are left from the first that does not fit its pattern, as Matching has it.
+// The mask has size bytes, at least 32.
+func match() {
+	TEXT("match", NOSPLIT, "func(frames *byte, n, spare int, pattern *byte, stride int, mask *byte, size int) (left int)")
+	frames := parameter("frames")
+	n := parameter("n")
+	spare := parameter("spare")
+	pattern := parameter("pattern")
+	stride := parameter("stride")
+	mask := parameter("mask")
+	size := parameter("size")
+	last := GP64()
+	frame := GP64()
+	LEAQ(Mem{Base: size, Disp: -32}, last)
+	Label("next")
+	MOVQ(Mem{Base: frames, Disp: 8}, frame)
+	SUBQ(size, frame)
+	CMPQ(frame, spare)
+	JHI(LabelRef("done"))
+	MOVQ(Mem{Base: frames}, frame)
+	eachVector(last, func(at Register) {
+		v := YMM()
+		VMOVDQU(Mem{Base: frame, Index: at, Scale: 1}, v)
+		VPXOR(Mem{Base: pattern, Index: at, Scale: 1}, v, v)
+		VPTEST(Mem{Base: mask, Index: at, Scale: 1}, v)
+		JNZ(LabelRef("done"))
+	})
 	ADDQ(U8(24), frames)
-	ADDQ(stride, other)
+	ADDQ(stride, pattern)
 	DECQ(n)
 	JNZ(LabelRef("next"))
 	Label("done")
@@ -41,20 +55,26 @@ func eachFrame(name string, work func(frame, other Mem)) {
 	RET()
 }
 
-// match stops at the first frame that differs from its counterpart.
-func match(frame, other Mem) {
-	v := YMM()
-	VMOVDQU(frame, v)
-	VPXOR(other, v, v)
-	VPTEST(v, v)
-	JNZ(LabelRef("done"))
-}
-
-// gather copies each frame to its counterpart.
-func gather(frame, other Mem) {
-	v := YMM()
-	VMOVDQU(frame, v)
-	VMOVDQU(v, other)
+// gather copies n frames, of at least 32 bytes each, end to end.
+func gather() {
+	TEXT("gather", NOSPLIT, "func(to, frames *byte, n int)")
+	to := parameter("to")
+	frames := parameter("frames")
+	n := parameter("n")
+	last := GP64()
+	frame := GP64()
+	Label("next")
+	MOVQ(Mem{Base: frames}, frame)
+	MOVQ(Mem{Base: frames, Disp: 8}, last)
+	SUBQ(U8(32), last)
+	eachVector(last, func(at Register) {
+		v := YMM()
+		VMOVDQU(Mem{Base: frame, Index: at, Scale: 1}, v)
+		VMOVDQU(v, Mem{Base: to, Index: at, Scale: 1})
+	})
+	LEAQ(Mem{Base: to, Index: last, Scale: 1, Disp: 32}, to)
+	ADDQ(U8(24), frames)
+	repeatUntil(n, 1)
 }
 
 // fill repeats each of n words, which lie step bytes apart, over size bytes, at least 32. All stores

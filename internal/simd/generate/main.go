@@ -39,8 +39,8 @@ func main() {
 	addresses()
 	prefetch("prefetchNear", PREFETCHT0)
 	prefetch("prefetchFar", PREFETCHT1)
-	eachFrame("match", match)
-	eachFrame("gather", gather)
+	match()
+	gather()
 	cpuid()
 	Generate()
 }
