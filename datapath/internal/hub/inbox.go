@@ -28,7 +28,18 @@ func (c *copies) add(frames [][]byte) {
 	c.count += len(frames)
 }
 
-func (c *copies) reset() { *c = copies{bytes: c.bytes[:0], lengths: c.lengths[:0]} }
+// reset goes on behind the old frames for a while. Lines that the reader's core still has in its own cache
+// cost the writer much more than those that have left it.
+func (c *copies) reset() {
+	const readersCache = 1 << 20
+	if len(c.bytes) >= readersCache {
+		c.bytes = c.bytes[:0]
+	}
+	*c = copies{bytes: c.bytes, lengths: c.lengths[:0], at: len(c.bytes)}
+}
+
+// size returns the length of the frames that have not been handed out.
+func (c *copies) size() int { return len(c.bytes) - c.at }
 
 // handOut appends the next n frames, which are valid until the next reset.
 func (c *copies) handOut(frames [][]byte, n int) [][]byte {
@@ -62,7 +73,7 @@ type inbox struct {
 // add copies frames in. The caller holds the mutex.
 func (in *inbox) add(frames [][]byte) {
 	room := min(len(frames), inboxFrames-in.waiting.count)
-	if left := inboxBytes - len(in.waiting.bytes); left < room*LargestFrame {
+	if left := inboxBytes - in.waiting.size(); left < room*LargestFrame {
 		for i, frame := range frames[:room] {
 			if left -= len(frame); left < 0 {
 				room = i
@@ -74,7 +85,7 @@ func (in *inbox) add(frames [][]byte) {
 		in.dropped.Add(uint64(len(frames) - room))
 	}
 	in.waiting.add(frames[:room])
-	if in.waiting.count > inboxFrames/8 || len(in.waiting.bytes) > inboxBytes/8 {
+	if in.waiting.count > inboxFrames/8 || in.waiting.size() > inboxBytes/8 {
 		in.congested.Store(true)
 	}
 }
