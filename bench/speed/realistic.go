@@ -45,14 +45,9 @@ func (r *rig) realisticRows() []comparison {
 		{"null: records of 64 bytes", baseline, null("--record " + recordFields), plain, 4, 8},
 		{"null: 64 KiB WRITE, in bit/s", "1,024 bytes", bits(repeated(64 << 10)), bits(repeated(1024)), 0.9, 1},
 		{"null: 5,000-byte SEND, 1,024 queue pairs, in bit/s", "4,096-byte WRITE",
-			bits(repeated(5000) + " --op send -q 1024"), bits(repeated(4096)), 0.6, 1},
-		{"null: the same with bytes that differ", "4,096-byte WRITE",
 			bits(differing(5000) + " --op send -q 1024"), bits(differing(4096)), 0.6, 1},
-		{"alone: `reliable`, Key-Write", baseline, goBaseline(nil, "sender-alone-keywrite"), plain, 0, 0},
-		{"alone: `reliable`, Key-Increment", baseline, goBaseline(nil, "sender-alone-keyincrement"), plain, 0, 0},
-		{"alone: the collector, Key-Write", baseline, goBaseline(nil, "collector-alone-keywrite"), plain, 3, 8},
-		{"alone: the collector, Key-Increment", baseline, goBaseline(nil, "collector-alone-keyincrement"), plain, 0,
-			0},
+		{"null: 5,000-byte SEND of a repeated word, 1,024 queue pairs, in bit/s", "4,096-byte WRITE",
+			bits(repeated(5000) + " --op send -q 1024"), bits(repeated(4096)), 0, 0},
 	}
 }
 

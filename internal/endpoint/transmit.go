@@ -149,30 +149,24 @@ func (e *Endpoint) sendRecords(now clock.Time, c *Conn, b *rc.Burst) bool {
 	return true
 }
 
-// sendSegments is sendRecords for segments. Those of one length that follow each other share a reservation.
+// sendSegments is sendRecords for segments. Those that are alike share a reservation.
 func (e *Endpoint) sendSegments(now clock.Time, c *Conn, b *rc.Burst) bool {
 	if c.segmenter == nil {
 		c.segmenter = stamp.NewSegmenter(&c.Flow, c.destination())
 	}
 	segments := b.Segments
 	for sent := 0; sent < len(segments); {
-		first := &segments[sent]
-		end := sent + 1
-		for end < len(segments) && segments[end].Size == first.Size && segments[end].Opcode == first.Opcode {
-			end++
-		}
-		size := c.segmenter.FrameLen(first)
-		slots := e.port.Reserve(end-sent, size)
+		n, size := c.segmenter.Alike(segments[sent:])
+		slots := e.port.Reserve(n, size)
 		if slots.Mem == nil {
 			return c.Requester.Next(now, sent) != nil
 		}
-		n := 0
-		for at := 0; at < len(slots.Mem); at += slots.Stride {
-			last := sent == len(segments)-1
-			c.segmenter.Stamp(slots.Mem[at:][:slots.Stride], &segments[sent], b.Packet.PSN.Add(sent), last && b.Packet.AckReq)
-			sent++
-			n++
+		if len(slots.Mem) < n*slots.Stride {
+			n = slots.Len()
 		}
+		ackReq := b.Packet.AckReq && sent+n == len(segments)
+		c.segmenter.Stamp(slots.Mem, slots.Stride, segments[sent:][:n], b.Packet.PSN.Add(sent), ackReq)
+		sent += n
 		e.port.Commit(n)
 		c.Requester.WireBytes += uint64(n * (size + roce.WireOverhead))
 	}

@@ -2518,7 +2518,20 @@ next:
 	VPBROADCASTQ X0, Y0
 	MOVQ         AX, CX
 	ANDQ         $-32, CX
-	JMP          test
+	LEAQ         -128(R9), R10
+	JMP          fourTest
+
+four:
+	VMOVDQA Y0, 32(CX)
+	VMOVDQA Y0, 64(CX)
+	VMOVDQA Y0, 96(CX)
+	VMOVDQA Y0, 128(CX)
+	SUBQ    $-128, CX
+
+fourTest:
+	CMPQ CX, R10
+	JCS  four
+	JMP  test
 
 vector:
 	VMOVDQA Y0, (CX)

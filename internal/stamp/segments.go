@@ -2,6 +2,7 @@ package stamp
 
 import (
 	"math/bits"
+	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/crc"
 	"github.com/rocegen/rocegen/internal/simd"
@@ -11,7 +12,7 @@ import (
 // Segment is one frame of a SEND or WRITE of any length.
 type Segment struct {
 	Opcode roce.Opcode
-	// Size is the payload's length, and Length that of the message from here on.
+	// Size is the payload's length, and Length that of the message from here on. In its last frame they are equal.
 	Size      uint16
 	Length    uint32
 	Immediate uint32
@@ -48,7 +49,7 @@ type Segmenter struct {
 
 // segmentKey is what sets one kind of frame apart from another.
 type segmentKey struct {
-	length uint32 // in the RETH, if there is one
+	length uint32 // of a WRITE First
 	size   uint16
 	opcode roce.Opcode
 	source payloadSource
@@ -67,7 +68,7 @@ func (s *Segment) key() segmentKey {
 	if s.Payload == nil && s.Size > 0 {
 		key.source = fromWord
 	}
-	if s.Opcode.Is(roce.HasRETH) {
+	if s.Opcode == roce.WriteFirst {
 		key.length = s.Length
 	}
 	return key
@@ -77,9 +78,11 @@ func (s *Segment) key() segmentKey {
 type segmentKind struct {
 	segmentKey
 	// crc is the CRC's state behind a BTH whose PSN is 0. For a repeated word it is the ICRC without the shares.
-	crc    uint32
-	shares *shares // nil unless a word is repeated
-	header [simd.HeaderLen]byte
+	crc                   uint32
+	bodyAt                int
+	hasAddr, hasImmediate bool
+	shares                *shares // nil unless a word is repeated
+	header                [simd.HeaderLen]byte
 }
 
 // NewSegmenter returns the segmenter for frames on f. They have MigReq set.
@@ -87,48 +90,58 @@ func NewSegmenter(f *roce.Flow, to Destination) *Segmenter {
 	return &Segmenter{flow: *f, to: to, bthAt: f.HeaderLen()}
 }
 
-// FrameLen returns the length of a segment's frame.
-func (g *Segmenter) FrameLen(s *Segment) int {
-	return g.bthAt + s.Opcode.HeaderLen() + int(s.Size) + padLen(int(s.Size)) + icrcLen
+// Alike returns how many segments, from the first, differ only in their addresses and data, and the length of
+// their frames.
+func (g *Segmenter) Alike(segments []Segment) (n, frameLen int) {
+	first := &segments[0]
+	for n = 1; n < len(segments) && segments[n].Size == first.Size && segments[n].key() == first.key(); {
+		n++
+	}
+	return n, g.bthAt + first.Opcode.HeaderLen() + int(first.Size) + padLen(int(first.Size)) + icrcLen
 }
 
-// Stamp writes one frame to a slot, which has at least FrameLen bytes and at least LeastStride.
-func (g *Segmenter) Stamp(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
-	k := g.kindOf(s.key())
+// Stamp is that of a Template, for segments that are Alike.
+func (g *Segmenter) Stamp(dst []byte, stride int, segments []Segment, psn roce.PSN, ackReq bool) {
+	k := g.kindOf(segments[0].key())
 	if k == nil {
-		g.encode(slot, s, psn, ackReq)
-		return
+		k = g.encode(dst[:stride], &segments[0], psn, ackReq && len(segments) == 1)
+		if segments = segments[1:]; len(segments) == 0 {
+			return
+		}
+		dst, psn = dst[stride:], psn.Add(1)
 	}
-	type half [simd.HeaderLen / 2]byte // local copies of halves compile to plain moves
-	front, back := half(k.header[:]), half(k.header[len(half{}):])
-	*(*half)(slot), *(*half)(slot[len(half{}):]) = front, back
-
-	psnWord := psnWordOf(psn, ackReq)
-	be.PutUint32(slot[g.bthAt+psnOffset:], psnWord)
-	rest := slot[g.bthAt+bthLen:]
-	if s.Opcode.Is(roce.HasRETH) {
-		be.PutUint64(rest, s.Addr)
-		rest = rest[rethLen:]
+	size, bodyAt := int(k.size), k.bodyAt
+	icrcAt := bodyAt + size + padLen(size)
+	_, _ = dst[len(segments)*stride-1], dst[:stride][icrcAt+icrcLen-1] // the loop checks no bounds
+	for i := range segments {
+		s, frame := &segments[i], unsafe.Pointer(&dst[i*stride])
+		psnWord := psnWordOf(psn.Add(i), ackReq && i == len(segments)-1)
+		simd.Move(frame, unsafe.Pointer(&k.header), bodyAt)
+		store32(frame, g.bthAt+psnOffset, bits.ReverseBytes32(psnWord))
+		if k.hasAddr {
+			store64(frame, g.bthAt+addrOffset, bits.ReverseBytes64(s.Addr))
+		}
+		if k.hasImmediate {
+			store32(frame, bodyAt-immediateLen, bits.ReverseBytes32(s.Immediate))
+		}
+		if padLen(size) > 0 {
+			store32(frame, icrcAt-4, 0)
+		}
+		if k.source == fromWord {
+			store32(frame, icrcAt, k.crc^k.sharesOf(s, psnWord))
+			continue
+		}
+		state := crc.Copy(g.headerState(k, s, psnWord), dst[i*stride+bodyAt:][:size], s.Payload)
+		if padLen(size) > 0 {
+			state = crc.Skip(state, padLen(size))
+		}
+		store32(frame, icrcAt, ^state)
 	}
-	if s.Opcode.Is(roce.HasImmediate) {
-		be.PutUint32(rest, s.Immediate)
-		rest = rest[immediateLen:]
+	if k.source == fromWord {
+		const step = int(unsafe.Sizeof(Segment{}))
+		words := unsafe.Slice((*byte)(unsafe.Pointer(&segments[0].Word)), (len(segments)-1)*step+8)
+		simd.Fill(dst[bodyAt:], stride, size, words, step, len(segments))
 	}
-	size := int(s.Size)
-	end := size + padLen(size)
-	if end > size {
-		le.PutUint32(rest[end-4:], 0)
-	}
-	if k.shares != nil {
-		le.PutUint32(rest[end:], k.crc^k.shares.ofSegment(s, psnWord))
-		Fill(rest[:size], s.Word)
-		return
-	}
-	state := crc.Copy(g.headerState(k, s, psnWord), rest, s.Payload)
-	if end > size {
-		state = crc.Skip(state, end-size)
-	}
-	le.PutUint32(rest[end:], ^state)
 }
 
 func psnWordOf(psn roce.PSN, ackReq bool) uint32 {
@@ -141,24 +154,25 @@ func psnWordOf(psn roce.PSN, ackReq bool) uint32 {
 // headerState returns the CRC's state before the payload.
 func (g *Segmenter) headerState(k *segmentKind, s *Segment, psnWord uint32) uint32 {
 	state := k.crc ^ crc.Slicing[1].Of(bits.ReverseBytes32(psnWord))
-	if s.Opcode.Is(roce.HasRETH) {
+	if k.hasAddr {
 		state = crc.Word(state, bits.ReverseBytes64(s.Addr))
 		state = crc.Word(state, bits.ReverseBytes64(uint64(g.to.RKey)<<32|uint64(s.Length)))
 	}
-	if s.Opcode.Is(roce.HasImmediate) {
+	if k.hasImmediate {
 		state = crc.Slicing[1].Of(state ^ bits.ReverseBytes32(s.Immediate))
 	}
 	return state
 }
 
-// ofSegment returns the shares of all that varies in a segment with a repeated word.
-func (t *shares) ofSegment(s *Segment, psnWord uint32) uint32 {
+// sharesOf returns the shares of all that varies in a segment with a repeated word.
+func (k *segmentKind) sharesOf(s *Segment, psnWord uint32) uint32 {
+	t := k.shares
 	share := t.psn.Of(psnWord) ^ t.first[0].Of(uint32(s.Word)) ^ t.first[1].Of(uint32(s.Word>>32))
-	if s.Opcode.Is(roce.HasRETH) {
+	if k.hasAddr {
 		addr := bits.ReverseBytes64(s.Addr)
 		share ^= t.addr[0].Of(uint32(addr)) ^ t.addr[1].Of(uint32(addr>>32))
 	}
-	if t.immediate != nil {
+	if k.hasImmediate {
 		share ^= t.immediate.Of(s.Immediate)
 	}
 	return share
@@ -174,7 +188,7 @@ func (g *Segmenter) kindOf(key segmentKey) *segmentKind {
 }
 
 // encode has the plain encoder write a frame, and keeps its kind in place of the oldest.
-func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
+func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) *segmentKind {
 	p := roce.Packet{BTH: roce.BTH{MigReq: true, PKey: g.to.PKey, DestQP: g.to.QPN, PSN: psn, AckReq: ackReq}}
 	headerLen := g.bthAt + s.Opcode.HeaderLen()
 	s.Expand(&p, g.to.RKey, slot[headerLen:]) // a repeated payload is built in its place
@@ -183,12 +197,15 @@ func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
 
 	k := &g.kinds[g.oldest]
 	g.oldest = (g.oldest + 1) % len(g.kinds)
-	*k = segmentKind{segmentKey: s.key()}
+	*k = segmentKind{
+		segmentKey: s.key(), bodyAt: headerLen, hasAddr: s.Opcode.Is(roce.HasRETH),
+		hasImmediate: s.Opcode.Is(roce.HasImmediate),
+	}
 	copy(k.header[:], frame[:headerLen])
 	if k.source == fromWord {
 		k.shares = sharesOf(Repeated(s.Opcode, int(s.Size)))
-		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.shares.ofSegment(s, psnWordOf(psn, ackReq))
-		return
+		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.sharesOf(s, psnWordOf(psn, ackReq))
+		return k
 	}
 	ipAt := ethernetLen
 	if g.flow.VLAN.Present {
@@ -196,4 +213,5 @@ func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) {
 	}
 	le.PutUint32(k.header[g.bthAt+psnOffset:], 0)
 	k.crc = ^roce.ICRC(k.header[ipAt:g.bthAt+bthLen], g.flow.V1)
+	return k
 }

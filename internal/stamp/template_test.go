@@ -134,24 +134,35 @@ func TestSegmentsEqualEncode(t *testing.T) {
 		}
 		g := NewSegmenter(&flow, to)
 		for range 30 {
-			s := kinds[rng.IntN(len(kinds))]
-			s.Length, s.Immediate, s.Addr, s.Word = s.Length+rng.Uint32N(8)/7, rng.Uint32(), rng.Uint64(), rng.Uint64()
-			p := roce.Packet{
-				BTH: roce.BTH{
-					Opcode: s.Opcode | to.Service, MigReq: true, PKey: to.PKey, DestQP: to.QPN, AckReq: rng.IntN(2) == 0,
-					PSN: roce.PSN(rng.Uint32N(roce.Mask24)), Solicited: s.Opcode.Is(roce.HasImmediate),
-				},
-				RETH: roce.RETH{Addr: s.Addr, RKey: to.RKey, Length: s.Length}, Immediate: s.Immediate,
-				Payload: bytes.Repeat(le.AppendUint64(nil, s.Word), 512)[:s.Size],
+			kind := kinds[rng.IntN(len(kinds))]
+			if kind.Length += rng.Uint32N(8) / 7; kind.Opcode.Is(roce.EndsMessage) {
+				kind.Length = uint32(kind.Size)
 			}
-			if rng.IntN(2) == 0 {
-				s.Payload = randomBytes(rng, int(s.Size))
-				p.Payload = s.Payload
+			own, psn, ackReq := rng.IntN(2) == 0, roce.PSN(rng.Uint32N(roce.Mask24)), rng.IntN(2) == 0
+			segments := make([]Segment, 1+rng.IntN(3))
+			var want [][]byte
+			for i := range segments {
+				s := &segments[i]
+				*s = kind
+				s.Immediate, s.Addr, s.Word = rng.Uint32(), rng.Uint64(), rng.Uint64()
+				p := roce.Packet{
+					BTH: roce.BTH{
+						Opcode: s.Opcode | to.Service, MigReq: true, PKey: to.PKey, DestQP: to.QPN, PSN: psn.Add(i),
+						AckReq: ackReq && i == len(segments)-1, Solicited: s.Opcode.Is(roce.HasImmediate),
+					},
+					RETH: roce.RETH{Addr: s.Addr, RKey: to.RKey, Length: s.Length}, Immediate: s.Immediate,
+					Payload: bytes.Repeat(le.AppendUint64(nil, s.Word), 512)[:s.Size],
+				}
+				if own {
+					s.Payload = randomBytes(rng, int(s.Size))
+					p.Payload = s.Payload
+				}
+				want = append(want, roce.Encode(nil, &flow, &p))
 			}
-			slot := randomBytes(rng, max(g.FrameLen(&s), LeastStride))
-			g.Stamp(slot, &s, p.PSN, p.AckReq)
-			if want := roce.Encode(nil, &flow, &p); !bytes.Equal(slot[:g.FrameLen(&s)], want) {
-				t.Fatalf("%+v:\n got %x\nwant %x", s, slot, want)
+			n, size := g.Alike(append(segments, Segment{Opcode: kind.Opcode, Size: kind.Size + 1}))
+			slots := randomBytes(rng, n*size)
+			if g.Stamp(slots, size, segments, psn, ackReq); !bytes.Equal(slots, bytes.Join(want, nil)) {
+				t.Fatalf("%+v:\n got %x\nwant %x", segments, slots, want)
 			}
 		}
 	})
@@ -161,8 +172,8 @@ func TestFill(t *testing.T) {
 	for _, level := range simd.Levels {
 		simd.Use(level)
 		for at := range 40 {
-			for n := range 150 {
-				got, want := make([]byte, 200), make([]byte, 200)
+			for n := range 350 {
+				got, want := make([]byte, 400), make([]byte, 400)
 				Fill(got[at:at+n], 0x0807060504030201)
 				copy(want[at:at+n], bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7, 8}, n))
 				if !bytes.Equal(got, want) {

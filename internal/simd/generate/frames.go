@@ -111,6 +111,17 @@ func fill() {
 	aligned := turned()
 	MOVQ(to, at)
 	ANDQ(I8(-32), at)
+	far := GP64()
+	LEAQ(Mem{Base: end, Disp: -128}, far)
+	JMP(LabelRef("fourTest"))
+	Label("four")
+	for i := range 4 {
+		VMOVDQA(aligned, Mem{Base: at, Disp: 32 * (i + 1)})
+	}
+	SUBQ(I8(-128), at)
+	Label("fourTest")
+	CMPQ(at, far)
+	JCS(LabelRef("four"))
 	JMP(LabelRef("test"))
 	Label("vector")
 	VMOVDQA(aligned, Mem{Base: at})
