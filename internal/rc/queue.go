@@ -50,8 +50,9 @@ const chunkLen = 8192
 // ready for use.
 type Pool struct {
 	free    [][]byte
-	waiting int // frames that are posted and have never been sent
-	held    int // frames that are posted and not retired
+	rings   [][]work // that idle queues have given back
+	waiting int      // frames that are posted and have never been sent
+	held    int      // frames that are posted and not retired
 	// progressAt is when any of the requesters last had a frame acknowledged.
 	progressAt clock.Time
 
@@ -70,6 +71,21 @@ func (p *Pool) get() []byte {
 	chunk := p.free[len(p.free)-1]
 	p.free = p.free[:len(p.free)-1]
 	return chunk[:0]
+}
+
+// shortRing is the length of a ring that an idle queue keeps.
+const shortRing = 2
+
+// ring returns one of at least n works.
+func (p *Pool) ring(n int) []work {
+	if len(p.rings) == 0 || n == shortRing {
+		return make([]work, n)
+	}
+	ring := p.rings[len(p.rings)-1]
+	if p.rings = p.rings[:len(p.rings)-1]; len(ring) < n {
+		return make([]work, n)
+	}
+	return ring
 }
 
 // work is one Message, or a run of compact work requests of one shape. Positions count frames
@@ -109,6 +125,7 @@ func (w *work) needsReceive() bool {
 // sendQueue is a ring of work, in the order posted.
 type sendQueue struct {
 	ring   []work // a power of two long
+	short  []work // its first, while it has a longer one
 	head   int
 	count  int
 	cursor int    // how many works from the head lie wholly before pos
@@ -133,9 +150,12 @@ func (q *sendQueue) fetchesAt(pos uint64) bool {
 
 func (q *sendQueue) push() *work {
 	if q.count == len(q.ring) {
-		grown := make([]work, max(2, 2*q.count))
+		grown := q.pool.ring(max(shortRing, 2*q.count))
 		for i := range q.count {
 			grown[i] = *q.at(i)
+		}
+		if len(q.ring) == shortRing {
+			q.short = q.ring
 		}
 		q.ring = grown
 		q.head = 0
@@ -192,6 +212,10 @@ func (q *sendQueue) retire(pos uint64) {
 		q.head = (q.head + 1) & (len(q.ring) - 1)
 		q.count--
 		q.cursor--
+	}
+	if q.count == 0 && len(q.ring) > shortRing {
+		q.pool.rings = append(q.pool.rings, q.ring)
+		q.ring, q.head = q.short, 0
 	}
 	if len(q.loans) > 0 {
 		q.endLoans(pos)

@@ -62,6 +62,9 @@ func (st *Stream) Do(ctx context.Context, offset uint64, m *rc.Message) error {
 	if err := st.checkMessage(m.Operation, offset, m.Length); err != nil {
 		return err
 	}
+	if err := st.catchUp(ctx); err != nil {
+		return err
+	}
 	qp := st.qps[0]
 	q := qp.Conn.Requester
 	if m.Operation > rc.Read && qp.model != nil {

@@ -99,7 +99,7 @@ func (f *generator) end(now clock.Time) {
 		f.leave(qp)
 	}
 	f.feed.running = false
-	f.replay.end()
+	f.endReplay()
 	f.steps.finish(f.feed.pacedUntil, now, f.feed)
 	if f.run.keepsBack.Load() {
 		f.steps.handOver()

@@ -80,7 +80,7 @@ func (r *Run) newGenerator(st *Stream, feed *feed, pacer *workload.Pacer, start 
 	share := workload.NewShare(layout.Primitive, keyspace, st.request.Shard, owners, feed.index)
 	share.Wake = feed.worker.Wake
 	f.source = r.load.Workload.Open(&layout, share)
-	if r.generated != nil && st.replays() {
+	if r.generated != nil && r.load.worthReplaying() && st.replays() {
 		f.replay.source = r.generated.Open(&layout, share)
 	}
 	if st.request.IsolatesSources() {
@@ -99,7 +99,7 @@ func (f *generator) begin(now clock.Time) {
 		onLatency = f.noteLatency
 	}
 	f.steps.begin(now, f.feed)
-	f.replay.begin(f.feed.qps)
+	f.beginReplay()
 	for _, qp := range f.feed.qps {
 		qp.Conn.Requester.OnLatency = onLatency
 		qp.Conn.Requester.Space(f.run.spacing)

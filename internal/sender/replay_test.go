@@ -2,6 +2,7 @@ package sender_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"testing"
@@ -42,7 +43,12 @@ func TestAReplayedRunIsVerifiedAsAWatchedOneIs(t *testing.T) {
 				if generated.Count == 0 {
 					load.Duration = time.Second
 				}
-				labtest.Check(t, errors.Join(st.Run(t.Context(), load), st.Run(t.Context(), load), st.Verify(t.Context())))
+				labtest.Check(t, errors.Join(st.Run(t.Context(), load), st.Run(t.Context(), load)))
+				ended, end := context.WithCancel(t.Context())
+				if end(); i == 0 && !errors.Is(st.Verify(ended), context.Canceled) {
+					t.Errorf("seed %d: a replay goes on after the end of its context", seed)
+				}
+				labtest.Check(t, st.Verify(t.Context()))
 				compared[i] = st.Summary().VerifiedBytes
 
 				memory := s.collector.Stores.ByPort[dta.PrimitiveOf(o.Primitive).Port()].Mem

@@ -55,6 +55,7 @@ type Run struct {
 	start      clock.Time
 	keepsBack  atomic.Bool
 	jobs       []*endpoint.Job
+	executed   bool // the collector will execute no more of its frames
 	// interrupted ends with the context of Start, or when one worker fails.
 	interrupted context.Context
 	interrupt   context.CancelFunc
@@ -76,8 +77,7 @@ func (st *Stream) Run(ctx context.Context, load Load) error {
 
 // Start is Run without the wait.
 func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
-	schedule,
-		err := load.Schedule.InReports(func(r scenario.Rate) (float64, error) { return st.reportRate(load.Mix, r) })
+	schedule, err := load.Schedule.InReports(func(r scenario.Rate) (float64, error) { return st.reportRate(load.Mix, r) })
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +85,9 @@ func (st *Stream) Start(ctx context.Context, load Load) (*Run, error) {
 	rate := schedule.Rate.Value
 	if st.broken() {
 		return nil, usage.Errorf("an earlier load ended in the middle of a message, so the connection takes no more")
+	}
+	if err := st.catchUp(ctx); err != nil {
+		return nil, err
 	}
 	members := st.members(load.Mix)
 	generated, _ := load.Workload.(*workload.Generated)
@@ -169,9 +172,7 @@ func (r *Run) Wait() error {
 	for _, job := range r.jobs {
 		job.Wait()
 	}
-	for _, f := range r.generators {
-		f.replay.play(f.stream)
-	}
+	r.stream.lastRun = r
 	var unconfirmed uint64
 	for _, f := range r.generators {
 		if f.err != nil {
@@ -183,9 +184,7 @@ func (r *Run) Wait() error {
 		return fmt.Errorf("%d frames were still %w when the run was stopped; the collector may or may not have them",
 			unconfirmed, connect.ErrUnconfirmed)
 	}
-	if r.stream.transport.AwaitsAcks() && r.interrupted.Err() == nil {
-		r.stream.fence()
-	}
+	r.executed = r.stream.transport.AwaitsAcks() && r.interrupted.Err() == nil
 	return nil
 }
 

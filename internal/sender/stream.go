@@ -42,6 +42,7 @@ type Stream struct {
 	// used, if not 0, is how many of the queue pairs a run sends on.
 	used    int
 	regions []verifiedRegion
+	lastRun *Run // until the regions' models have caught up with it
 	closed  bool
 	// failed counts the queue pairs of isolated sources that were given up.
 	failed  atomic.Int32

@@ -177,6 +177,9 @@ func (st *Stream) read(ctx context.Context, r verifiedRegion, pages []uint64, us
 
 // Verify compares every byte that the stream wrote with what the collector holds. It needs Options.Verify.
 func (st *Stream) Verify(ctx context.Context) error {
+	if err := st.catchUp(ctx); err != nil {
+		return err
+	}
 	memory := st.request.Memory
 	for _, member := range st.all() {
 		if member.broken() {

@@ -95,6 +95,9 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 	if err := st.checkMessage(rc.Write, offset, len(data)); err != nil {
 		return err
 	}
+	if err := st.catchUp(ctx); err != nil {
+		return err
+	}
 	q := &st.writes
 	if !q.started {
 		q.started = true

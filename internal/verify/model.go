@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -40,8 +41,12 @@ type Model struct {
 	made   int // pages
 	// marking says that page.written is complete. Until then all writes were whole words, and
 	// only those of zeros are marked, which spares each of the others a miss of the cache.
-	marking  bool
-	repeated [roce.MaxMTU]byte // for Observe
+	marking bool
+
+	// Scratch space.
+	repeated [roce.MaxMTU]byte
+	lines    simd.Lines
+	seen     map[slotWriter]bool
 }
 
 type pageTable struct {

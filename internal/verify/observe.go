@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -18,6 +19,9 @@ func (m *Model) Observe(qp int, b *rc.Burst, fresh int) {
 		from += m.writeWords(b.Records[from*wordWrites.RecordLen():])
 	}
 	for i := from; i < b.Frames; i++ {
+		if b.Records != nil && (i-from)%prefetchLen == 0 {
+			m.prefetch(b.Records[i*b.Shape.RecordLen():], b.Shape.RecordLen())
+		}
 		switch p := b.Expand(i, m.repeated[:]); {
 		case p.Opcode.Is(roce.HasAtomicETH):
 			m.atomic(p.Atomic.Addr-m.base, p.Opcode, &p.Atomic)
@@ -25,6 +29,25 @@ func (m *Model) Observe(qp int, b *rc.Burst, fresh int) {
 			m.write(qp, p.RETH.Addr-m.base, p.Payload)
 		}
 	}
+}
+
+const prefetchLen = 32
+
+// prefetch asks for what the first work requests will change, so that their misses of the cache overlap.
+func (m *Model) prefetch(records []byte, recordLen int) {
+	m.lines = m.lines[:0]
+	for at := 0; at < min(len(records), prefetchLen*recordLen); at += recordLen {
+		offset := be.Uint64(records[at:]) - m.base
+		p, o := m.find(offset / PageLen)
+		if p != nil {
+			simd.Cover(&m.lines, (*byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.want)+uintptr(offset%PageLen))))
+			simd.Cover(&m.lines, (*byte)(unsafe.Add(unsafe.Pointer(p), unsafe.Offsetof(p.written)+uintptr(offset%PageLen/8))))
+		}
+		if o != nil {
+			simd.Cover(&m.lines, &o.slots[int(offset%PageLen)/m.sharedSlot])
+		}
+	}
+	m.lines.Prefetch()
 }
 
 var wordWrites = stamp.Shape{Opcode: roce.WriteOnly, Size: 8}

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/rocegen/rocegen/internal/dta"
 )
@@ -13,9 +14,11 @@ import (
 // order is what is known of the writers of one page.
 type order struct {
 	slots []lastWrite
-	// others locates, in values, the last write of each queue pair that another has followed.
-	others map[slotWriter]otherWrite
-	values []byte
+	// others lists, oldest first, the writes that another queue pair's has followed, and values has their slots.
+	// Adding to a list costs no search, and prune keeps it short.
+	others  []otherWrite
+	values  []byte
+	pruneAt int
 }
 
 type lastWrite struct {
@@ -27,7 +30,10 @@ type lastWrite struct {
 
 type slotWriter struct{ slot, writer uint16 }
 
-type otherWrite struct{ epoch, at uint32 }
+type otherWrite struct {
+	slotWriter
+	epoch uint32
+}
 
 // Share says that several queue pairs write to the region, and is called before the first
 // Observe. They meet in a slot only where a hash places the reports.
@@ -61,7 +67,7 @@ func (m *Model) noteWriter(index uint64, writer uint16, from, to int) {
 	}
 	o := table.orders[index%tablePages]
 	if o == nil {
-		o = &order{slots: make([]lastWrite, PageLen/m.sharedSlot), others: map[slotWriter]otherWrite{}}
+		o = &order{slots: make([]lastWrite, PageLen/m.sharedSlot), pruneAt: PageLen / m.sharedSlot * 2}
 		table.orders[index%tablePages] = o
 	}
 	for slot := from / m.sharedSlot; slot*m.sharedSlot < to; slot++ {
@@ -69,44 +75,50 @@ func (m *Model) noteWriter(index uint64, writer uint16, from, to int) {
 		case last.writer == 0 || last.epoch != m.epoch:
 			*last = lastWrite{epoch: m.epoch, writer: writer}
 		case last.writer != writer:
-			at := slot * m.sharedSlot
-			value := table.pages[index%tablePages].want[at:][:m.sharedSlot]
-			key := slotWriter{uint16(slot), last.writer}
-			if m.known == nil || bytes.HasPrefix(m.known[min(index*PageLen+uint64(at), uint64(len(m.known))):], value) {
-				o.keep(key, m.epoch, value)
-			} else {
-				delete(o.others, key)
-			}
+			o.others = append(o.others, otherWrite{slotWriter{uint16(slot), last.writer}, m.epoch})
+			o.values = append(o.values, table.pages[index%tablePages].want[slot*m.sharedSlot:][:m.sharedSlot]...)
 			*last = lastWrite{epoch: m.epoch, writer: writer, contested: true}
 		}
 	}
+	if len(o.others) >= o.pruneAt {
+		m.prune(index, o)
+	}
 }
 
-func (o *order) keep(key slotWriter, epoch uint32, value []byte) {
-	other, ok := o.others[key]
-	if !ok {
-		other.at = uint32(len(o.values))
-		o.values = append(o.values, value...)
+// prune leaves only the outcomes that a page may still end with.
+func (m *Model) prune(index uint64, o *order) {
+	if m.seen == nil {
+		m.seen = map[slotWriter]bool{}
 	}
-	copy(o.values[other.at:], value)
-	if !ok || other.epoch != epoch {
-		o.others[key] = otherWrite{epoch, other.at}
+	clear(m.seen)
+	size, first := m.sharedSlot, len(o.others)
+	for i, other := range slices.Backward(o.others) {
+		last, value := &o.slots[other.slot], o.values[i*size:][:size]
+		if m.seen[other.slotWriter] || other.epoch != last.epoch || other.writer == last.writer {
+			continue // a later write has replaced it for certain
+		}
+		m.seen[other.slotWriter] = true
+		at := index*PageLen + uint64(int(other.slot)*size)
+		if m.known == nil || bytes.HasPrefix(m.known[min(at, uint64(len(m.known))):], value) {
+			first--
+			o.others[first] = other
+			copy(o.values[first*size:], value)
+		}
 	}
+	o.others, o.values = slices.Delete(o.others, 0, first), slices.Delete(o.values, 0, first*size)
+	o.pruneAt = 2 * max(len(o.slots), len(o.others))
 }
 
 // Settle gives each slot of a page the outcome that the collector holds, if that is a valid one.
 func (m *Model) Settle(index uint64, held []byte) {
 	p, o := m.find(index)
-	if o == nil {
+	if o == nil || bytes.HasPrefix(p.want[:], held) {
 		return
 	}
-	for key, other := range o.others {
-		last := &o.slots[key.slot]
-		if other.epoch != last.epoch || key.writer == last.writer { // a later write has replaced it for certain
-			continue
-		}
-		at := int(key.slot) * m.sharedSlot
-		if value := o.values[other.at:][:m.sharedSlot]; p.holds(at, value, held) {
+	m.prune(index, o)
+	for i, other := range o.others {
+		at := int(other.slot) * m.sharedSlot
+		if value := o.values[i*m.sharedSlot:][:m.sharedSlot]; p.holds(at, value, held) {
 			copy(p.want[at:], value)
 		}
 	}

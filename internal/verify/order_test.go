@@ -19,9 +19,10 @@ func TestExactlyTheLastWritesPass(t *testing.T) {
 		const fence = 3
 		steps := rapid.SliceOfN(rapid.IntRange(0, fence), 1, 30).Draw(r, "queue pairs")
 		steps[0] = 0
+		busyAt := rapid.IntRange(0, 100).Draw(r, "the step before which the model has to prune")
 		for value := range byte(len(steps) + 1) {
-			held := slices.Repeat([]byte{value}, 8)
-			m := verify.New(0x1000, 8)
+			held := append(slices.Repeat([]byte{value}, 8), make([]byte, 8)...)
+			m := verify.New(0x1000, 16)
 			m.Share(&dta.Layout{Primitive: dta.KeyWrite})
 			if value%2 == 0 {
 				m.Foreknow(held)
@@ -38,16 +39,22 @@ func TestExactlyTheLastWritesPass(t *testing.T) {
 					last, fenced = [fence]byte{}, false
 				}
 				last[qp] = byte(i + 1)
-				m.Observe(qp, &rc.Burst{Packet: roce.Packet{
-					BTH: roce.BTH{Opcode: roce.WriteOnly}, RETH: roce.RETH{Addr: 0x1000},
-					Payload: slices.Repeat([]byte{last[qp]}, 8),
-				}}, 1)
+				for n := 0; i == busyAt && n < 5000; n++ {
+					write(m, n%2, 0x1008, 0)
+				}
+				write(m, qp, 0x1000, last[qp])
 			}
 			var c verify.Comparison
 			m.Compare(0, held, &c)
-			if valid := value != 0 && slices.Contains(last[:], value); c.Compared != 8 || (c.Different == 0) != valid {
+			if valid := value != 0 && slices.Contains(last[:], value); c.Compared < 8 || (c.Different == 0) != valid {
 				r.Fatalf("the value %d, where %v are valid: %+v", value, last, c)
 			}
 		}
 	})
+}
+
+func write(m *verify.Model, qp int, addr uint64, value byte) {
+	m.Observe(qp, &rc.Burst{Frames: 1, Packet: roce.Packet{
+		BTH: roce.BTH{Opcode: roce.WriteOnly}, RETH: roce.RETH{Addr: addr}, Payload: slices.Repeat([]byte{value}, 8),
+	}}, 1)
 }
