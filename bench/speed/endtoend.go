@@ -24,7 +24,8 @@ const inMemory = "demo --backend memory "
 func (r *rig) endToEndRows() []comparison {
 	const baseline, ring = "the baseline", " --ring offset=128,slots=16384,tail=le64@0,head=le64@64"
 	plain := goBaseline(nil, "plain")
-	frames := func(flags string) side { return r.demo("--verify=false -D 300ms --keys uniform "+flags, run.frameRate) }
+	const timed = "--verify=false --slots 1Mi -D 500ms --keys uniform " // the slots are a collector's default
+	frames := func(flags string) side { return r.demo(timed+flags, run.frameRate) }
 	verified := func(flags string) side { return r.demo("--keys uniform --count 5M "+flags, run.frameRate) }
 	self, _ := os.Executable()
 	return []comparison{
@@ -35,7 +36,7 @@ func (r *rig) endToEndRows() []comparison {
 		{"end to end: Append", baseline, frames("--primitive append"), plain, 1.5, 3},
 		{"end to end: 64-byte WRITE", baseline, frames(repeated(64)), plain, 1.5, 3},
 		{"end to end: records into a ring, in batches of 16, consumed/s", baseline,
-			r.demo("--verify=false --count 10M --batch 16 --record "+recordFields+ring, run.reportRate), plain, 2, 6},
+			r.demo(timed+"--batch 16 --record "+recordFields+ring, run.reportRate), plain, 2, 6},
 		{"end to end: Key-Write, verified", baseline, verified(""), plain, 2, 5},
 		{"end to end: Key-Write, 8 queue pairs, verified", "unverified", verified("-q 8"),
 			verified("-q 8 --verify=false"), 0.6, 0.9},

@@ -31,6 +31,7 @@ func init() { commands = append(commands, newDemoCommand) }
 type demoCommand struct {
 	sendCommand
 	verify bool
+	slots  uint64
 }
 
 // inMemory is the backend that only the demo has.
@@ -60,6 +61,8 @@ func newDemoCommand() *cobra.Command {
 	group(cmd, string(option.GroupWorkload), func(f *pflag.FlagSet) {
 		addFlag(f, "verify", option.Switch(&c.verify),
 			"compare the collector's memory with what was sent; --verify=false only measures")
+		addFlag(f, "slots", option.Count(&c.slots, 1, 1<<32),
+			"slots in each of the collector's stores (default: enough to keep nearly every report)")
 	})
 	return cmd
 }
@@ -209,7 +212,7 @@ func (c *demoCommand) collectorOptions() rocegen.CollectorOptions {
 	if p.Traits().Redundancy > 0 && !p.Traits().Paths {
 		want *= spare * uint64(cmp.Or(s.Redundancy, p.DefaultRedundancy()))
 	}
-	o.Slots = 1 << bits.Len64(max(least, min(want, most), slotsEach)-1)
+	o.Slots = cmp.Or(c.slots, 1<<bits.Len64(max(least, min(want, most), slotsEach)-1))
 	return o
 }
 

@@ -14,7 +14,10 @@ import (
 
 // Batch is the most frames that one poll sends. It also starts no burst after BatchLen bytes of payload,
 // so that frames are handed over while they are in the cache.
-const Batch, BatchLen = 512, 256 << 10
+const (
+	Batch    = 512
+	BatchLen = 256 << 10
+)
 
 // A template may write as far past a frame as a slot allows.
 var _ [datapath.Slack - stamp.Slack]struct{}
