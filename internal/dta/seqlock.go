@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // Seqlocks let a query, in any process, read a slot that is being written. A slot of
@@ -35,8 +37,13 @@ func (s *Seqlocks) Write(mem []byte, slotLen, offset int, b []byte) {
 		if !lock.CompareAndSwap(idle, idle|uint64(slot+1)) {
 			idle = await(lock, slot)
 		}
-		n := copy(mem[offset:int(slot+1)*slotLen], b)
-		lock.Store(idle + oneWrite)
+		n := min(len(b), int(slot+1)*slotLen-offset)
+		if to := mem[offset:][:n]; n >= atomicLen {
+			simd.Move(unsafe.Pointer(&to[0]), unsafe.Pointer(&b[0]), n)
+		} else {
+			copy(to, b)
+		}
+		simd.StoreRelease(lock, idle+oneWrite)
 		offset += n
 		b = b[n:]
 	}

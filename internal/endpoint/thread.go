@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -46,6 +47,8 @@ func (t Thread) run(w *Worker) {
 		debug.SetPanicOnFault(true)
 		defer w.endOnFault()
 	}
+	const yieldAfter = 5 * time.Microsecond // a peer with a CPU of its own has answered by then
+	var busyAt clock.Time
 	for {
 		now := clock.Now()
 		next, running := w.Poll(now)
@@ -53,6 +56,8 @@ func (t Thread) run(w *Worker) {
 		case !running:
 			return
 		case next <= now:
+			busyAt = now
+		case now < e.spinUntil && now.Sub(busyAt) < yieldAfter:
 		case now < e.spinUntil: // the peer, or the program that feeds us, may be waiting for this very CPU
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
 		case !t.BusyPoll:

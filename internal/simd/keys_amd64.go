@@ -1,6 +1,9 @@
 package simd
 
-import "unsafe"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // Draw writes the first keys for a counter that starts at first.
 func (d *Drawing) Draw(keys []uint32, first uint32) (done int) {
@@ -69,6 +72,11 @@ func PrefetchForReading(b []byte) {
 		prefetchForReading(&b[0], len(b))
 	}
 }
+
+// StoreRelease stores a word so that all earlier stores are seen before it. Unlike Store, it does not wait for them.
+//
+//go:noescape
+func StoreRelease(word *atomic.Uint64, value uint64)
 
 //go:noescape
 func prefetchForReading(b *byte, n int)

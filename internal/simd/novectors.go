@@ -2,6 +2,11 @@
 
 package simd
 
+import "sync/atomic"
+
+// StoreRelease is Store here.
+func StoreRelease(word *atomic.Uint64, value uint64) { word.Store(value) }
+
 func fillLong(*byte, int, int, *byte, int, int) bool { return false }
 
 // Fold has no vectors to work with here.
