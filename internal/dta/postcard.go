@@ -133,7 +133,7 @@ func (w *postcardWriter) Write(r *Reports) {
 	for i := 0; i < r.Len(); {
 		// Whole paths in order would only pass through an empty cache.
 		if w.used == 0 && !r.Immediate {
-			if n := min(wholePaths(r.Keys[i:], r.Hops[i:]), rc.MostWorkRequests(pathShape)/copies); n > 0 {
+			if n := min(r.WholePaths(i), rc.MostWorkRequests(pathShape)/copies); n > 0 {
 				records := w.queue.Reserve(pathShape, n*copies)
 				fillPaths(records, &w.target, copies, r.Keys[i:i+n*Hops], r.Data[i*valueLen:])
 				w.Whole += uint64(n)
@@ -150,11 +150,12 @@ func (w *postcardWriter) Write(r *Reports) {
 
 var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostWorkRequests(pathShape))
 
-// WholePaths counts the whole paths that a batch starts with, up to 256.
-func (r *Reports) WholePaths() int { return wholePaths(r.Keys, r.Hops) }
-
-// wholePaths counts the runs of hops 1 to 5 of one key that the reports start with.
-func wholePaths(keys []uint32, hops []uint8) (n int) {
+// WholePaths counts the runs of hops 1 to 5 of one key that the reports start with from an index on, up to 256.
+func (r *Reports) WholePaths(from int) (n int) {
+	if r.Paths > 0 && from%Hops == 0 {
+		return min(r.Paths-from/Hops, len(inOrder)/Hops)
+	}
+	keys, hops := r.Keys[from:], r.Hops[min(from, len(r.Hops)):]
 	hops = hops[:min(len(hops), len(inOrder))]
 	for n = simd.WholePaths(keys[:len(hops)]); n+Hops <= len(hops); n += Hops {
 		k := (*[Hops]uint32)(keys[n:])

@@ -18,6 +18,8 @@ type Reports struct {
 	Width int
 	// Hops is for Postcard only. Each is from 1 to Hops.
 	Hops []uint8
+	// Paths, if not 0, is how many whole paths the batch consists of, which spares finding that out.
+	Paths int
 	// Copies is the redundancy, or 0 for the writer's own.
 	Redundancy int
 	// Immediate asks that the collector be notified of each report.
@@ -35,6 +37,7 @@ func (r *Reports) Slice(at, n int, part *Reports) {
 	part.Keys = r.Keys[at : at+n]
 	part.Data = r.Data[at*r.Width : (at+n)*r.Width]
 	part.Width = r.Width
+	part.Paths = 0
 	part.Redundancy = r.Redundancy
 	part.Immediate = r.Immediate
 	part.Reporter = r.Reporter
@@ -50,6 +53,7 @@ func (r *Reports) Reset() {
 	r.Keys = r.Keys[:0]
 	r.Data = r.Data[:0]
 	r.Hops = r.Hops[:0]
+	r.Paths = 0
 }
 
 // Target is a store in a collector's memory, and how to write to it.

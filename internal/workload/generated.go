@@ -160,6 +160,7 @@ func (s *generator) next(r *dta.Reports, limit uint64, n int) bool {
 		s.drawPaths((into + n + dta.Hops - 1) / dta.Hops)
 		r.Keys = s.keys[into:][:n]
 		r.Hops = hopsInOrder[into:][:n]
+		r.Paths = wholeOf(into, n)
 	}
 	if !s.constant {
 		s.layout.Sample(r.Data, s.position, 1)

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -11,7 +12,7 @@ import (
 // path is the postcards of one flow.
 type path struct {
 	first [16]byte // the values, in pieces that are copied without a call
-	last  [hopLen]byte
+	last  uint32
 	key   uint32
 }
 
@@ -29,16 +30,16 @@ type pathBatches struct {
 // joinPaths leaves one key for each path, if from gave only whole ones.
 func (p *partitioner) joinPaths() {
 	p.inEach = 1
-	paths := p.in.WholePaths()
+	paths := p.in.WholePaths(0)
 	if paths*dta.Hops != p.in.Len() || p.share.inBlocks {
 		return
 	}
 	if p.paths == nil {
 		p.paths = &pathBatches{entries: make([]path, len(p.batches.Keys))}
 	}
-	keys := p.paths.inKeys[:paths]
+	keys, all := p.paths.inKeys[:paths], p.in.Keys
 	for i := range keys {
-		keys[i] = p.in.Keys[i*dta.Hops]
+		keys[i] = all[i*dta.Hops]
 	}
 	p.in.Keys = keys
 	p.inEach = dta.Hops
@@ -60,7 +61,7 @@ func (p *partitioner) placePaths() int {
 		counts[batch] = count + 1
 		from := (*[pathLen]byte)(unsafe.Add(values, int(pick)*pathLen))
 		to := (*path)(unsafe.Add(entries, (batch*batchLen+count)*int(unsafe.Sizeof(path{}))))
-		to.first, to.last, to.key = [16]byte(from[:]), [hopLen]byte(from[16:]), key
+		to.first, to.last, to.key = [16]byte(from[:]), binary.LittleEndian.Uint32(from[16:]), key
 	}
 	return len(p.picks)
 }
@@ -73,12 +74,21 @@ func (p *partitioner) givePaths(r *dta.Reports, n int) int {
 	paths := b.entries[first:][:(into+n+dta.Hops-1)/dta.Hops]
 	for i := range paths {
 		to := (*[pathLen]byte)(unsafe.Add(unsafe.Pointer(&b.values), i*pathLen))
-		*(*[16]byte)(to[:]), *(*[hopLen]byte)(to[16:]) = paths[i].first, paths[i].last
+		*(*[16]byte)(to[:]) = paths[i].first
+		binary.LittleEndian.PutUint32(to[16:], paths[i].last)
 		repeatKey(unsafe.Add(unsafe.Pointer(&b.keys), i*pathLen), paths[i].key)
 	}
 	*r = dta.Reports{
 		Keys: b.keys[into:][:n], Hops: hopsInOrder[into:][:n], Data: b.values[into*hopLen:][:n*hopLen], Width: hopLen,
-		Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
+		Paths: wholeOf(into, n), Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
 	}
 	return n
+}
+
+// wholeOf returns the Paths of n postcards in order, which start so many hops into a path.
+func wholeOf(into, n int) int {
+	if into > 0 || n%dta.Hops != 0 {
+		return 0
+	}
+	return n / dta.Hops
 }
