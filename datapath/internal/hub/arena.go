@@ -82,7 +82,7 @@ func (a *Arena) Place(i uint32) (offset uint64, continued bool) {
 
 // Reserve implements Queue.Reserve.
 func (a *Arena) Reserve(n, size int) datapath.Slots {
-	const leastStride = 128
+	const leastStride, mixedArea = 128, 1 << 20
 	shift := bits.Len(uint(size+datapath.Slack-1) | (leastStride - 1))
 	stride := 1 << shift
 	free := len(a.ring) - a.Pending()
@@ -90,7 +90,11 @@ func (a *Arena) Reserve(n, size int) datapath.Slots {
 		free /= (size + a.chunk - 1) / a.chunk
 	}
 	// Wrapping once a full ring would fit keeps small frames in a small area.
-	limit := min(len(a.mem), len(a.ring)<<shift)
+	limit := len(a.ring) << shift
+	if a.stride > stride { // as at the end of a long message, which must not keep long frames in that area too
+		limit = max(limit, min(len(a.ring)*a.stride, mixedArea))
+	}
+	limit = min(limit, len(a.mem))
 	oldest := limit
 	if a.Pending() > 0 {
 		oldest = int(a.Descriptor(a.Completed).Addr)
