@@ -69,7 +69,8 @@ func apiWrites(size, writes, step uint64) (float64, error) {
 	ctx := context.Background()
 	network, cpus := &rocegen.Network{Lossless: true}, node.AllowedCPUs()
 	onCPU := func(i int) rocegen.Link { return rocegen.Link{Network: network, CPUs: []int{cpus[i%len(cpus)]}} }
-	c, err := rocegen.StartCollector(ctx, rocegen.CollectorOptions{Link: onCPU(1), Slots: regionLen / 8, Prefault: 1337})
+	c, err := rocegen.StartCollector(ctx,
+		rocegen.CollectorOptions{Link: onCPU(1), Slots: regionLen / 8, Prefault: 1337})
 	if err != nil {
 		return 0, err
 	}

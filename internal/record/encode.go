@@ -66,33 +66,48 @@ type Encoder struct {
 	// Seed decides the Random fields.
 	Seed uint64
 
-	format      *Format
+	format *Format
+	// template is the format's for a long record, as a thousand queue pairs cannot each have a copy. Else it is
+	// a copy that also has the alike fields, which are the same in all records of a batch.
 	template    []byte
-	times       []Field
+	alike       []Field
 	now, sender uint64
 	ring        Ring
 	values      [atOnce]uint64
 }
 
+// longRecord is the length above which a record is copied by a call.
+const longRecord = 256
+
 // NewEncoder returns the encoder of a sender with that number, for a ring that has its slots.
 func NewEncoder(f *Format, r *Ring, sender uint64) *Encoder {
-	e := &Encoder{format: f, template: slices.Clone(f.template), ring: *r, sender: sender}
+	e := &Encoder{format: f, template: f.template, ring: *r, sender: sender}
 	for _, field := range f.Fields {
-		switch field.Source {
-		case Sender:
-			field.Put(e.template[field.Offset:], sender)
-		case Now:
-			e.times = append(e.times, field)
+		if field.Source == Sender || field.Source == Now {
+			e.alike = append(e.alike, field)
 		}
 	}
+	if f.Len <= longRecord {
+		e.template = slices.Clone(f.template)
+	}
+	e.SetNow(0)
 	return e
 }
 
 // SetNow sets the time of the records that follow.
 func (e *Encoder) SetNow(nanoseconds uint64) {
-	e.now = nanoseconds
-	for i := range e.times {
-		e.times[i].Put(e.template[e.times[i].Offset:], nanoseconds)
+	if e.now = nanoseconds; e.format.Len <= longRecord {
+		e.putAlike(e.template)
+	}
+}
+
+func (e *Encoder) putAlike(record []byte) {
+	for i := range e.alike {
+		field, value := &e.alike[i], e.now
+		if field.Source == Sender {
+			value = e.sender
+		}
+		field.Put(record[field.Offset:], value)
 	}
 }
 
@@ -102,6 +117,9 @@ func (e *Encoder) Encode(to []byte, stride int, b *Batch) {
 		values := e.values[:min(atOnce, len(b.Keys)-first)]
 		records := to[first*stride:]
 		copyAll(records, stride, len(values), e.template)
+		for i := 0; i < len(values) && e.format.Len > longRecord; i++ {
+			e.putAlike(records[i*stride:])
+		}
 		for i := range e.format.varying {
 			field := &e.format.varying[i]
 			switch to := records[field.Offset:]; {

@@ -34,7 +34,7 @@ func drawField(t *rapid.T) (f plainField) {
 		"bytes"}).Draw(t, "type")
 	values := []string{"", "%[1]d", "random", "column(c)"}
 	if f.length = lengths[f.typeName]; f.length == 0 {
-		f.length = rapid.IntRange(1, 40).Draw(t, "length")
+		f.length = rapid.OneOf(rapid.IntRange(1, 40), rapid.IntRange(200, 300)).Draw(t, "length")
 		f.typeName += fmt.Sprint(f.length)
 	} else {
 		values = append(values, "seq+%[1]d", "slot+%[1]d", "lap+%[1]d", "key", "now", "sender", "random(%[1]d..%[2]d)")

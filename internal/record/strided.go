@@ -27,7 +27,7 @@ func (t Type) order(value uint64) uint64 {
 // copyAll makes n copies of a template.
 func copyAll(to []byte, stride, n int, template []byte) {
 	switch length := len(template); {
-	case length < 16 || length > 256:
+	case length < 16 || length > longRecord:
 		for i := range n {
 			copy(to[i*stride:], template)
 		}

@@ -11,11 +11,12 @@ import (
 
 	"github.com/rocegen/rocegen"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
+	"github.com/rocegen/rocegen/internal/e2e/model"
 	"github.com/rocegen/rocegen/internal/lab"
 )
 
-// Sums have no order, so the store is the same however the reports are dealt out.
-// What it should hold comes from one queue pair, with no dealer and no wire.
+// Sums have no order, so the store is the same however the reports are partitioned.
+// What it should hold comes from one queue pair, with no partitioner and no wire.
 func TestPartitionedKeysAddUp(t *testing.T) {
 	const slots, reports = 1024, 3000
 	input := filepath.Join(t.TempDir(), "reports.csv")
@@ -85,4 +86,20 @@ func TestAProgramsOwnWritesArrive(t *testing.T) {
 	}
 	labtest.Check(t, sender.Close())
 	peer.Expect(1337, want)
+}
+
+// A small keyspace has the partitioner sort sequential keys too, and those share no slot.
+func TestWideReportsAndWholePathsOnManyQueuePairs(t *testing.T) {
+	const slots, keys = 1 << 12, 1000
+	peer := labtest.SoftRoCE(t)
+	for flags, want := range map[string][]byte{
+		"-n 1000 --redundancy 1 --size 12": model.KeyWrite("dta", slots, 12, 1, keys),
+		"-n 1000 --redundancy 1 --size 20": model.KeyWrite("dta", slots, 20, 1, keys),
+		"-n 1000 --redundancy 1 --size 60": model.KeyWrite("dta", slots, 60, 1, keys),
+		"-n 5000 --primitive postcard":     model.Postcard(slots, 5*keys),
+	} {
+		peer.Collect(fmt.Sprint("2000:", len(want)))
+		verified(t, labtest.Run(t, peer.Sender, send, flags, "-p 2000 -q 8 --keyspace 1000 --verify").Delivered(keys))
+		peer.Expect(2000, want)
+	}
 }
