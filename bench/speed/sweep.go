@@ -17,11 +17,16 @@ const enoughFrames, enoughGbps = 20e6, 100
 type sweep struct {
 	name, command string
 	keys, qps     []string
+	stores, lists string // flags for the other workloads, and for Append
 }
 
 var sweeps = []sweep{
-	{"on `null`", "send --backend null", []string{"sequential", "uniform", "zipf"}, []string{"1", "8", "1024"}},
-	{"end to end", inMemory + "--verify=false", []string{"uniform"}, []string{"1", "1024"}},
+	{"on `null`", "send --backend null", []string{"sequential", "uniform", "zipf"}, []string{"1", "8", "1024"}, "", ""},
+	// The first touch of 256 long lists would take all of a short run.
+	{
+		"end to end", inMemory + "--verify=false", []string{"uniform"}, []string{"1", "1024"}, " --slots 1Mi",
+		" --slots 16Ki",
+	},
 }
 
 func (s *sweep) combinations() (all []string) {
@@ -37,16 +42,15 @@ func (s *sweep) combinations() (all []string) {
 	for _, qps := range s.qps {
 		for _, workload := range keyed {
 			for _, keys := range s.keys {
-				all = append(all, workload+" --keys "+keys+" -q "+qps)
+				all = append(all, workload+" --keys "+keys+" -q "+qps+s.stores)
 			}
 		}
-		for _, records := range []string{"--batch 16 --record " + recordFields, differing(5000)} {
-			all = append(all, records+" --ring slots=64,every=512Ki -q "+qps)
-		}
+		all = append(all, "--batch 16 --ring slots=64,every=4Ki --record "+recordFields+" -q "+qps,
+			differing(5000)+" --op send -q "+qps)
 	}
 	for _, batch := range []string{"1", "4", "16"} {
 		for _, lists := range []string{"1", "256"} {
-			all = append(all, "--primitive append --batch "+batch+" --lists "+lists)
+			all = append(all, "--primitive append --batch "+batch+" --lists "+lists+s.lists)
 		}
 	}
 	return all

@@ -25,6 +25,7 @@ func (e *Endpoint) follows(c *Conn, parsed []byte, frames [][]byte) bool {
 // receiveRuns is for a request that was executed. It returns how many frames it took.
 func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken int) {
 	if !e.follows(c, parsed, frames) {
+		e.prefetchWrites(c, parsed, frames)
 		return 0
 	}
 	if e.frame.Opcode.Is(roce.HasAtomicETH) {
@@ -32,7 +33,7 @@ func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken i
 	}
 	for taken < len(frames) {
 		run := c.matcher.Extract(e.matching, frames[taken:], c.responder.Expected())
-		c.responder.Prefetch(&run)
+		c.responder.PrefetchWrites(run.Records, run.Shape.RecordLen(), int(run.Shape.Size))
 		c.matcher.Confirm(e.matching, frames[taken:], &run, e.config.Lenient)
 		n := c.responder.HandleRun(&run)
 		if n == 0 {
@@ -46,6 +47,24 @@ func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken i
 		e.markReady(c)
 	}
 	return taken
+}
+
+// prefetchWrites asks, now and then, for the memory that the next frames will change if they are like e.frame.
+// Each would else wait for the one before it.
+func (e *Endpoint) prefetchWrites(c *Conn, parsed []byte, frames [][]byte) {
+	const every, addrLen, addrAt = 16, 8, 12 // from the BTH
+	f := &e.frame
+	if f.PSN%every != 0 || !f.Opcode.Is(roce.HasRETH) || len(f.Payload) == 0 {
+		return
+	}
+	var room [every * addrLen]byte
+	addresses, at := room[:0], cap(parsed)-cap(f.Transport)+addrAt
+	for _, frame := range frames[:min(every, len(frames))] {
+		if len(frame) == len(parsed) {
+			addresses = append(addresses, frame[at:][:addrLen]...)
+		}
+	}
+	c.responder.PrefetchWrites(addresses, addrLen, len(f.Payload))
 }
 
 // receiveAnswers is for an atomic ACK. It returns how many frames it took.

@@ -16,10 +16,17 @@ import (
 // Expected returns the PSN of the next request to execute.
 func (r *Responder) Expected() roce.PSN { return r.config.PSN }
 
-// Prefetch asks for the memory that a run will change.
-func (r *Responder) Prefetch(run *stamp.Run) {
+// PrefetchWrites asks for the memory that WRITEs of a size will change. Their addresses lie stride bytes apart,
+// big-endian. The CPU follows a long one by itself.
+func (r *Responder) PrefetchWrites(addresses []byte, stride, size int) {
+	const lineLen, most = 64, 256
 	region := r.config.Region
-	simd.Prefetch(region.Mem, region.Addr, run.Records, run.Shape.RecordLen())
+	for at := 0; at < min(size, most); at += lineLen {
+		simd.Prefetch(region.Mem, region.Addr-uint64(at), addresses, stride)
+	}
+	if size > lineLen && size <= most { // it may end in one more line
+		simd.Prefetch(region.Mem, region.Addr-uint64(size-1), addresses, stride)
+	}
 }
 
 // HandleRun executes the first frames of a run, and returns how many. The run
