@@ -48,6 +48,11 @@ func (r *rig) realisticRows() []comparison {
 			bits(differing(5000) + " --op send -q 1024"), bits(differing(4096)), 0.6, 1},
 		{"null: 5,000-byte SEND of a repeated word, 1,024 queue pairs, in bit/s", "4,096-byte WRITE",
 			bits(repeated(5000) + " --op send -q 1024"), bits(repeated(4096)), 0, 0},
+		{"alone: `reliable`, Key-Write", baseline, goBaseline(nil, "sender-alone-keywrite"), plain, 0, 0},
+		{"alone: `reliable`, Key-Increment", baseline, goBaseline(nil, "sender-alone-keyincrement"), plain, 0, 0},
+		{"alone: the collector, Key-Write", baseline, goBaseline(nil, "collector-alone-keywrite"), plain, 3, 8},
+		{"alone: the collector, Key-Increment", baseline, goBaseline(nil, "collector-alone-keyincrement"), plain, 0,
+			0},
 	}
 }
 

@@ -25,8 +25,8 @@ func (r *rig) reportRows() []comparison {
 	const baseline, csv, jsonLines = "the baseline", "%d,%d\n", `{"key":%d,"value":%d}` + "\n"
 	plain := goBaseline(nil, "plain")
 	return []comparison{
-		{"null: `--input`, CSV of random keys", baseline, r.fromFile("keys.csv", csv, ""), plain, 2, 4},
-		{"null: `--input`, JSON Lines", baseline, r.fromFile("keys.jsonl", jsonLines, ""), plain, 0, 0},
+		{"whole process: frames of a CSV of random keys", baseline, r.fromFile("keys.csv", csv, ""), plain, 2, 4},
+		{"whole process: frames of JSON Lines", baseline, r.fromFile("keys.jsonl", jsonLines, ""), plain, 0, 0},
 		{"null: `--input --loop`, 64 queue pairs", baseline,
 			r.fromFile("keys.csv", csv, "--loop -q 64 -D 300ms"), plain, 4, 8},
 		{"alone: the translator, in reports/s", baseline, goBaseline(nil, "translator-alone"), plain, 2, 5},
@@ -35,7 +35,8 @@ func (r *rig) reportRows() []comparison {
 	}
 }
 
-// fromFile sends a file of random keys, which it writes when that is first needed.
+// fromFile sends a file of random keys, which it writes when that is first needed. A file is parsed
+// before the run, so without flags the whole process is timed.
 func (r *rig) fromFile(name, row, flags string) side {
 	const rows = 3_000_000
 	path := filepath.Join(r.dir, name)
@@ -49,6 +50,9 @@ func (r *rig) fromFile(name, row, flags string) side {
 			if err := os.WriteFile(path, text, 0o666); err != nil {
 				return 0, err
 			}
+		}
+		if flags == "" {
+			return processRate("frames_sent", r.rocegen, "send", "--backend", "null", "--input", path)
 		}
 		return send.rate()
 	}}

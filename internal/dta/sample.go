@@ -1,6 +1,7 @@
 package dta
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
@@ -36,6 +37,16 @@ func repeatBigEndian(b []byte, width int, first, step uint32) {
 	if width == valueLen {
 		countBigEndian(b, first, step)
 		return
+	}
+	// Writing more than a short entry saves a loop, and the next entry covers what is too much.
+	const short = 32
+	for ; width <= short && len(b) >= short; b = b[width:] {
+		twice := bits.ReverseBytes64(uint64(first)<<32 | uint64(first))
+		le.PutUint64(b, twice)
+		le.PutUint64(b[8:], twice)
+		le.PutUint64(b[16:], twice)
+		le.PutUint64(b[24:], twice)
+		first += step
 	}
 	var words [64][8]byte
 	for len(b) >= width {
