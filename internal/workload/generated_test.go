@@ -21,7 +21,7 @@ import (
 type reports map[uint32][]string
 
 // readShares reads every share of a workload, and requires that each key goes one way.
-func readShares(t *rapid.T, random *rand.Rand, open func() Workload, l *dta.Layout, shards, workers, qps int) reports {
+func readShares(t rapid.TB, random *rand.Rand, open func() Workload, l *dta.Layout, shards, workers, qps int) reports {
 	got := reports{}
 	places := map[uint32][2]int{}
 	owners := make([]int, qps)
@@ -158,6 +158,19 @@ func TestSharesMakeUpTheWholeAndKeepEachKeyInOrder(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAWorkerWithNoQueuePairPassesOverWholePaths(t *testing.T) {
+	l, g := &dta.Layout{Primitive: dta.Postcard}, &Generated{Count: 50, Modulus: 1 << 32}
+	queued := func() Workload {
+		q := NewQueue(2, int(g.Count))
+		pushAll(g, l, q.Push)
+		q.Close()
+		return q
+	}
+	if !reflect.DeepEqual(readShares(t, rand.New(rand.NewPCG(1, 0)), queued, l, 1, 2, 1), documented(g, l)) {
+		t.Error("the shares are not as documented")
+	}
 }
 
 func whole(p dta.Primitive) *Share { return NewShare(p, 0, scenario.Shard{}, []int{0}, 0) }

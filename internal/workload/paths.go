@@ -31,7 +31,7 @@ type pathBatches struct {
 func (p *partitioner) joinPaths() {
 	p.inEach = 1
 	paths := p.in.WholePaths(0)
-	if paths*dta.Hops != p.in.Len() || p.share.inBlocks {
+	if paths*dta.Hops != p.in.Len() || p.share.inBlocks || p.share.Empty() {
 		return
 	}
 	if p.paths == nil {
