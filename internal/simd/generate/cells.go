@@ -71,11 +71,18 @@ func cells() {
 	JCS(LabelRef("store"))
 
 	Label("counted")
+	endLine(n, at, count, stopped)
+}
+
+// endLine closes the loop of cells and compressCells. It goes back to "next" until a line stop is found, and
+// returns a length of -1 when the text has none or after a jump to "fail".
+func endLine(n Register, at, count, stopped GPVirtual) {
 	TZCNTQ(stopped, stopped)
 	JCC(LabelRef("ended"))
 	ADDQ(U8(64), at)
 	CMPQ(at, n)
 	JLT(LabelRef("next"))
+	Label("fail")
 	MOVQ(I32(-1), stopped)
 	XORQ(at, at)
 	Label("ended")
@@ -125,20 +132,7 @@ func compressCells() {
 	VMOVDQU64(places, Mem{Base: ends, Index: count, Scale: 2})
 	Label("stored")
 	ADDQ(found, count)
-	TZCNTQ(stopped, stopped)
-	JCC(LabelRef("ended"))
-	ADDQ(U8(64), at)
-	CMPQ(at, n)
-	JLT(LabelRef("next"))
-	Label("fail")
-	MOVQ(I32(-1), stopped)
-	XORQ(at, at)
-	Label("ended")
-	ADDQ(stopped, at)
-	Store(at, Return("length"))
-	Store(count, Return("delimiters"))
-	VZEROUPPER()
-	RET()
+	endLine(n, at, count, stopped)
 }
 
 // addresses reads an IPv4 address in each lane. The places of its dots and its end choose the shuffle that

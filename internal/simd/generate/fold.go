@@ -88,11 +88,7 @@ func fold(lanes int, copying bool) {
 	}
 	next := by(1, 1)
 	while("block", 16, func() { advance(sum, next, take(1, 0), 1) })
-	word := GP64()
-	VMOVQ(sum, word)
-	Store(word, ReturnIndex(0))
-	VPEXTRQ(U8(1), sum, word)
-	Store(word, ReturnIndex(1))
+	storeHalves(sum)
 	VZEROUPPER()
 	RET()
 }
@@ -130,10 +126,15 @@ func foldMasked() {
 	Label("test")
 	CMPQ(at, n)
 	JLT(LabelRef("next"))
+	storeHalves(sum)
+	RET()
+}
+
+// storeHalves makes the low and the high word of a 128-bit sum the results of the function.
+func storeHalves(sum Register) {
 	word := GP64()
 	VMOVQ(sum, word)
 	Store(word, ReturnIndex(0))
 	VPEXTRQ(U8(1), sum, word)
 	Store(word, ReturnIndex(1))
-	RET()
 }

@@ -91,14 +91,8 @@ func count(name string, bigEndian bool) {
 	TEXT(name, NOSPLIT, "func(b *byte, n int, first, step uint32)")
 	b := Load(Param("b"), GP64())
 	n := Load(Param("n"), GP64())
-	spread := func(name string) VecVirtual {
-		v := YMM()
-		VMOVD(Load(Param(name), GP32()), v.AsX())
-		VPBROADCASTD(v.AsX(), v)
-		return v
-	}
-	values := spread("first")
-	step := spread("step")
+	values := spread32("first")
+	step := spread32("step")
 	out := YMM()
 	VPMULLD(ramp, step, out)
 	VPADDD(out, values, values)
