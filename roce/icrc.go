@@ -11,45 +11,39 @@ var icrcSeed = crc.Word(^uint32(0), ^uint64(0))
 // router may change count as all ones. A frame stores the result little-endian.
 // Bytes too short to hold a BTH give 0.
 func ICRC(b []byte, v1 bool) uint32 {
-	const longestIPv4 = 60
 	if len(b) == 0 {
 		return 0
 	}
-	if !v1 && b[0] == 0x45 && len(b) >= ipv4Len+udpLen+bthLen {
-		return ^crc.Masked(icrcSeed, b, &plainIPv4Masks)
+	bthAt, masks := ipv6Len+udpLen, &ipv6Masks
+	switch {
+	case v1:
+		bthAt, masks = ipv6Len, &grhMasks
+	case b[0]>>4 == 4:
+		bthAt, masks = max(ipv4Len, int(b[0]&0xf)*4)+udpLen, &ipv4Masks
 	}
-	bth := ipv6Len
-	ipv4 := !v1 && b[0]>>4 == 4
-	if ipv4 {
-		bth = max(ipv4Len, int(b[0]&0xf)*4)
-	}
-	if !v1 {
-		bth += udpLen
-	}
-	if len(b) < bth+bthLen {
+	switch {
+	case len(b) < bthAt+bthLen:
 		return 0
+	case masks == &ipv4Masks && bthAt > ipv4Len+udpLen: // options lie between the fields
+		udpAt := bthAt - udpLen
+		return ^crc.Masked(crc.Masked(icrcSeed, b[:udpAt], &ipv4HeaderMasks), b[udpAt:], &udpMasks)
 	}
-	var masked [longestIPv4 + udpLen + bthLen]byte
-	n := copy(masked[:bth+bthLen], b)
-	if ipv4 {
-		masked[1] = 0xff  // TOS
-		masked[8] = 0xff  // TTL
-		masked[10] = 0xff // the two bytes of the header checksum
-		masked[11] = 0xff
-	} else {
-		masked[0] |= 0x0f // traffic class and flow label
-		masked[1] = 0xff
-		masked[2] = 0xff
-		masked[3] = 0xff
-		masked[7] = 0xff // hop limit
-	}
-	if !v1 {
-		masked[bth-2] = 0xff // the two bytes of the UDP checksum
-		masked[bth-1] = 0xff
-	}
-	masked[bth+bthCongestion] = 0xff
-	return ^crc.Update(crc.Short(icrcSeed, masked[:n]), b[n:])
+	return ^crc.Masked(icrcSeed, b, masks)
 }
 
-// plainIPv4Masks covers the same fields behind a header without options, as nearly all are, and spares the copy.
-var plainIPv4Masks = [48]byte{1: 0xff, 8: 0xff, 10: 0xff, 11: 0xff, 26: 0xff, 27: 0xff, 32: 0xff}
+// The fields that a router may change, in each header and in the headers together.
+var (
+	ipv4HeaderMasks = crc.Masks{1: 0xff, 8: 0xff, 10: 0xff, 11: 0xff} // TOS, TTL and checksum
+	ipv6HeaderMasks = crc.Masks{0x0f, 0xff, 0xff, 0xff, 7: 0xff}      // traffic class, flow label and hop limit
+	bthMasks        = crc.Masks{bthCongestion: 0xff}
+	udpMasks        = joinMasks(crc.Masks{6: 0xff, 7: 0xff}, udpLen, bthMasks) // the checksum
+
+	ipv4Masks = joinMasks(ipv4HeaderMasks, ipv4Len, udpMasks)
+	ipv6Masks = joinMasks(ipv6HeaderMasks, ipv6Len, udpMasks)
+	grhMasks  = joinMasks(ipv6HeaderMasks, ipv6Len, bthMasks)
+)
+
+func joinMasks(header crc.Masks, headerLen int, rest crc.Masks) crc.Masks {
+	copy(header[headerLen:], rest[:])
+	return header
+}

@@ -79,42 +79,48 @@ var folding = func() (f simd.Folding) {
 	for blocks := 1; blocks < len(f.By); blocks++ {
 		f.By[blocks] = [2]uint64{uint64(Multiplier(16 * blocks)), uint64(Multiplier(16*blocks - 8))}
 	}
+	for rest := range f.LastBy {
+		f.LastBy[rest] = [2]uint64{uint64(Multiplier(rest + 8)), uint64(Multiplier(rest))}
+	}
 	return f
 }()
 
-// Update returns the state after b, of any length.
-func Update(state uint32, b []byte) uint32 { return Copy(state, nil, b) }
+// Masks are ORed with the first 56 bytes of a message.
+type Masks = simd.Masks
 
-// Masked is Update for at least 40 bytes, of which those are ORed with masks. The last eight masks must be 0.
-func Masked(state uint32, b []byte, masks *[48]byte) uint32 {
-	done, low, high := folding.FoldMasked(masks, b, state)
-	if done > 0 {
-		state = Word(Word(0, low), high)
-	}
-	for ; done < 40; done += 8 {
-		state = Word(state, binary.LittleEndian.Uint64(b[done:])|binary.LittleEndian.Uint64(masks[done:]))
-	}
-	if done == len(b) {
+var noMasks Masks
+
+// Update returns the state after b, of any length.
+func Update(state uint32, b []byte) uint32 {
+	const libraryFrom = 64 // where hash/crc32 is faster than Short
+	if state, done := folding.Masked(state, b, &noMasks); done {
 		return state
 	}
-	return Update(state, b[done:])
+	if len(b) < libraryFrom {
+		return Short(state, b)
+	}
+	return ^crc32.Update(^state, crc32.IEEETable, b)
 }
 
-// Copy is Update, and in the same pass copies the bytes, unless to is nil.
+// Masked is Update with masks, which must lie within the whole words of b.
+func Masked(state uint32, b []byte, masks *Masks) uint32 {
+	if state, done := folding.Masked(state, b, masks); done {
+		return state
+	}
+	masked := min(simd.MaskedLen, len(b)&^7)
+	for at := 0; at < masked; at += 8 {
+		state = Word(state, binary.LittleEndian.Uint64(b[at:])|binary.LittleEndian.Uint64(masks[at:]))
+	}
+	return Update(state, b[masked:])
+}
+
+// Copy is Update, and in the same pass copies the bytes.
 func Copy(state uint32, to, from []byte) uint32 {
-	const vectorFrom = 64 // where hash/crc32 is faster than Short
-	done, low, high := folding.Fold(to, from, state)
-	if done > 0 {
-		state = Word(Word(0, low), high)
+	if state, done := folding.Copy(state, to, from); done {
+		return state
 	}
-	rest := from[done:]
-	if to != nil {
-		copy(to[done:len(from)], rest)
-	}
-	if len(rest) < vectorFrom {
-		return Short(state, rest)
-	}
-	return ^crc32.Update(^state, crc32.IEEETable, rest)
+	copy(to[:len(from)], from)
+	return Update(state, from)
 }
 
 // Skip returns the state after n zero bytes.

@@ -35,13 +35,13 @@ func TestMaskedEqualsTheStandardLibraryAtEveryLength(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{2})
 	for _, level := range simd.Levels {
 		simd.Use(level)
-		for n := 40; n < 400; n++ {
-			var masks [48]byte
+		for n := range 1200 {
+			var masks Masks
 			b, state := make([]byte, n), uint32(random.Uint64())
 			_, _ = random.Read(b)
-			_, _ = random.Read(masks[:40])
+			_, _ = random.Read(masks[:min(simd.MaskedLen, n&^7)])
 			got := Masked(state, b, &masks)
-			for i, mask := range masks[:40] {
+			for i, mask := range masks[:min(simd.MaskedLen, n&^7)] {
 				b[i] |= mask
 			}
 			if want := ^crc32.Update(^state, crc32.IEEETable, b); got != want {

@@ -35,3 +35,22 @@ func TestVectorsMatchAndGatherFramesOfEveryLength(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamCopiesAtEveryAlignment(t *testing.T) {
+	from := make([]byte, 300)
+	for i := range from {
+		from[i] = byte(1 + i%251)
+	}
+	for _, level := range Levels {
+		Use(level)
+		for at := range lineLen {
+			for n := range from {
+				got, want := make([]byte, 2*len(from)), make([]byte, 2*len(from))
+				copy(want[at:], from[:n])
+				if Stream(got[at:], from[:n]); !bytes.Equal(got, want) {
+					t.Fatalf("%v: %d bytes at %d were copied as %x", level, n, at, got)
+				}
+			}
+		}
+	}
+}

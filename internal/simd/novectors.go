@@ -9,8 +9,8 @@ func StoreRelease(word *atomic.Uint64, value uint64) { word.Store(value) }
 
 func fillLong(*byte, int, int, *byte, int, int) bool { return false }
 
-// Fold has no vectors to work with here.
-func (*Folding) Fold(_, _ []byte, _ uint32) (done int, low, high uint64) { return 0, 0, 0 }
+// Copy has no vectors to work with here.
+func (*Folding) Copy(state uint32, _, _ []byte) (_ uint32, done bool) { return state, false }
 
 // Count has no vectors to work with here.
 func Count([]uint32, uint32) (done int) { return 0 }
@@ -54,8 +54,8 @@ func Cells([]byte, byte, []uint16) (length, delimiters int, done bool) { return 
 // Addresses has no vectors to work with here.
 func Addresses(_, _ *[16]byte, _, _ int) (both uint64, done bool) { return 0, false }
 
-// FoldMasked has no vectors to work with here.
-func (*Folding) FoldMasked(*[48]byte, []byte, uint32) (done int, low, high uint64) { return 0, 0, 0 }
+// Masked has no vectors to work with here.
+func (*Folding) Masked(state uint32, _ []byte, _ *Masks) (_ uint32, done bool) { return state, false }
 
 // Prefetch gives no hint here.
 func Prefetch([]byte, uint64, []byte, int) {}
@@ -65,6 +65,12 @@ func (Lines) Prefetch() {}
 
 // PrefetchForReading gives no hint here.
 func PrefetchForReading([]byte) {}
+
+// Stream is copy here.
+func Stream(to, from []byte) { copy(to, from) }
+
+// Fence has nothing to wait for here.
+func Fence() {}
 
 func matchVectors([][]byte, int, []byte, int, []byte) (matched int, ok bool) { return 0, false }
 

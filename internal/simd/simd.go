@@ -122,9 +122,19 @@ type Keyed struct {
 	Mixed bool
 }
 
-// Folding holds, for each distance of up to 16 blocks of 16 bytes, what the two words of a block are
-// multiplied by to have the same effect on a CRC from so much further on.
-type Folding struct{ By [17][2]uint64 }
+// Folding holds what the two words of a block of 16 bytes are multiplied by in a CRC.
+type Folding struct {
+	// By gives a block the same effect from so many blocks further on.
+	By [17][2]uint64
+	// LastBy gives the share of a block that so many bytes follow.
+	LastBy [16][2]uint64
+}
+
+// Masks are ORed with the first bytes of a message. Only the first MaskedLen may be other than 0.
+type Masks [128]byte
+
+// MaskedLen is how far Masks reach.
+const MaskedLen = 56
 
 // Summing says how the first Len bytes of a record, more than 16, enter their CRC. They are taken in blocks of
 // 16 from the start, and then the last 16, of which LastMask keeps those that no block had.

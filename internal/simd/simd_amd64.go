@@ -1,7 +1,6 @@
 package simd
 
 import (
-	"math/bits"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -86,48 +85,6 @@ func fillLong(to *byte, stride, size int, words *byte, step, n int) bool {
 	return true
 }
 
-// FoldMasked is Fold for bytes of which the first are ORed with masks. It leaves most of a long message to Fold.
-func (f *Folding) FoldMasked(masks *[48]byte, from []byte, state uint32) (done int, low, high uint64) {
-	const long = 256
-	if !vectors || len(from) < len(masks) {
-		return 0, 0, 0
-	}
-	if done = len(from) &^ 15; done > long {
-		done = len(masks)
-	}
-	low, high = foldMasked(f, &masks[0], &from[0], done, state)
-	return done, low, high
-}
-
-//go:noescape
-func foldMasked(job *Folding, masks, from *byte, n int, state uint32) (low, high uint64)
-
-// Fold reduces the first bytes of from, and the state of a CRC before them, to two words that leave an
-// empty register in the state after them. Unless to is nil, it copies those bytes there.
-func (f *Folding) Fold(to, from []byte, state uint32) (done int, low, high uint64) {
-	const least = 64 // four vectors of one lane
-	if !vectors || len(from) < least {
-		return 0, 0, 0
-	}
-	done = len(from) &^ 15
-	// Calls through a table would move the slices to the heap.
-	switch d := min(doublings, bits.Len(uint(done/least))-1); {
-	case to == nil && d == 0:
-		low, high = fold1(f, nil, &from[0], done, state)
-	case to == nil && d == 1:
-		low, high = fold2(f, nil, &from[0], done, state)
-	case to == nil:
-		low, high = fold4(f, nil, &from[0], done, state)
-	case d == 0:
-		low, high = copyFold1(f, &to[:done][0], &from[0], done, state)
-	case d == 1:
-		low, high = copyFold2(f, &to[:done][0], &from[0], done, state)
-	default:
-		low, high = copyFold4(f, &to[:done][0], &from[0], done, state)
-	}
-	return done, low, high
-}
-
 // Count writes consecutive numbers to the first values.
 func Count(values []uint32, first uint32) (done int) {
 	done = eights(len(values))
@@ -159,24 +116,6 @@ func increments(job *Keyed, records *byte, keys *uint32, data *byte, n int)
 
 //go:noescape
 func fill(to *byte, stride, size int, words *byte, step, n int)
-
-//go:noescape
-func fold1(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
-
-//go:noescape
-func fold2(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
-
-//go:noescape
-func fold4(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
-
-//go:noescape
-func copyFold1(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
-
-//go:noescape
-func copyFold2(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
-
-//go:noescape
-func copyFold4(job *Folding, to, from *byte, n int, state uint32) (low, high uint64)
 
 //go:noescape
 func count(b *byte, n int, first, step uint32)

@@ -7,6 +7,12 @@ DATA stops<>+0(SB)/8, $0x00000000002200ff
 DATA stops<>+8(SB)/8, $0x00000d00000a0000
 GLOBL stops<>(SB), RODATA|NOPTR, $16
 
+DATA lastBytes<>+0(SB)/8, $0x0000000000000000
+DATA lastBytes<>+8(SB)/8, $0x0000000000000000
+DATA lastBytes<>+16(SB)/8, $0xffffffffffffffff
+DATA lastBytes<>+24(SB)/8, $0xffffffffffffffff
+GLOBL lastBytes<>(SB), RODATA|NOPTR, $32
+
 DATA barrett<>+0(SB)/8, $0xb4e5b025f7011641
 DATA barrett<>+8(SB)/8, $0x00000001db710641
 GLOBL barrett<>(SB), RODATA|NOPTR, $16
@@ -1425,51 +1431,55 @@ next:
 	VZEROUPPER
 	RET
 
-// func fold1(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func fold1(job uintptr, masks *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, PCLMULQDQ
-TEXT ·fold1(SB), NOSPLIT, $0-56
+TEXT ·fold1(SB), NOSPLIT, $0-44
 	MOVQ    job+0(FP), AX
-	MOVQ    to+8(FP), CX
-	MOVQ    from+16(FP), CX
-	MOVQ    n+24(FP), DX
-	XORL    BX, BX
-	VMOVDQU (CX)(BX*1), X0
-	VMOVDQU 16(CX)(BX*1), X1
-	VMOVDQU 32(CX)(BX*1), X2
-	VMOVDQU 48(CX)(BX*1), X3
-	MOVL    state+32(FP), SI
-	VMOVD   SI, X4
+	MOVQ    masks+8(FP), CX
+	MOVQ    from+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORL    SI, SI
+	VMOVDQU (DX)(SI*1), X0
+	VPOR    (CX), X0, X0
+	VMOVDQU 16(DX)(SI*1), X1
+	VPOR    16(CX), X1, X1
+	VMOVDQU 32(DX)(SI*1), X2
+	VPOR    32(CX), X2, X2
+	VMOVDQU 48(DX)(SI*1), X3
+	VPOR    48(CX), X3, X3
+	MOVL    state+32(FP), CX
+	VMOVD   CX, X4
 	VPXOR   X4, X0, X0
-	ADDQ    $0x00000040, BX
+	ADDQ    $0x00000040, SI
 	VMOVDQU Folding_By+64(AX), X4
-	LEAQ    -64(DX), SI
+	LEAQ    -64(BX), CX
 	JMP     fourTest
 
 four:
-	VMOVDQU    (CX)(BX*1), X5
+	VMOVDQU    (DX)(SI*1), X5
 	VPCLMULQDQ $0x00, X4, X0, X6
 	VPCLMULQDQ $0x11, X4, X0, X0
 	VPXOR      X5, X6, X6
 	VPXOR      X6, X0, X0
-	VMOVDQU    16(CX)(BX*1), X5
+	VMOVDQU    16(DX)(SI*1), X5
 	VPCLMULQDQ $0x00, X4, X1, X6
 	VPCLMULQDQ $0x11, X4, X1, X1
 	VPXOR      X5, X6, X6
 	VPXOR      X6, X1, X1
-	VMOVDQU    32(CX)(BX*1), X5
+	VMOVDQU    32(DX)(SI*1), X5
 	VPCLMULQDQ $0x00, X4, X2, X6
 	VPCLMULQDQ $0x11, X4, X2, X2
 	VPXOR      X5, X6, X6
 	VPXOR      X6, X2, X2
-	VMOVDQU    48(CX)(BX*1), X5
+	VMOVDQU    48(DX)(SI*1), X5
 	VPCLMULQDQ $0x00, X4, X3, X6
 	VPCLMULQDQ $0x11, X4, X3, X3
 	VPXOR      X5, X6, X6
 	VPXOR      X6, X3, X3
-	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
 
 fourTest:
-	CMPQ       BX, SI
+	CMPQ       SI, CX
 	JLE        four
 	VMOVDQU    Folding_By+16(AX), X4
 	VPCLMULQDQ $0x00, X4, X0, X5
@@ -1485,45 +1495,63 @@ fourTest:
 	VPCLMULQDQ $0x11, X1, X0, X0
 	VPXOR      X2, X3, X3
 	VPXOR      X3, X0, X0
-	LEAQ       -16(DX), SI
+	LEAQ       -16(BX), CX
 	JMP        oneTest
 
 one:
-	VMOVDQU    (CX)(BX*1), X1
+	VMOVDQU    (DX)(SI*1), X1
 	VPCLMULQDQ $0x00, X4, X0, X2
 	VPCLMULQDQ $0x11, X4, X0, X0
 	VPXOR      X1, X2, X2
 	VPXOR      X2, X0, X0
-	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000010, SI
 
 oneTest:
-	CMPQ    BX, SI
+	CMPQ    SI, CX
 	JLE     one
 	VMOVDQU Folding_By+16(AX), X1
-	LEAQ    -16(DX), AX
+	LEAQ    -16(BX), CX
 	JMP     blockTest
 
 block:
-	VMOVDQU    (CX)(BX*1), X2
+	VMOVDQU    (DX)(SI*1), X2
 	VPCLMULQDQ $0x00, X1, X0, X3
 	VPCLMULQDQ $0x11, X1, X0, X0
 	VPXOR      X2, X3, X3
 	VPXOR      X3, X0, X0
-	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    BX, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, CX
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
-// func copyFold1(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func copyFold1(job uintptr, to *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, PCLMULQDQ
-TEXT ·copyFold1(SB), NOSPLIT, $0-56
+TEXT ·copyFold1(SB), NOSPLIT, $0-44
 	MOVQ    job+0(FP), AX
 	MOVQ    to+8(FP), CX
 	MOVQ    from+16(FP), DX
@@ -1605,7 +1633,7 @@ oneTest:
 	CMPQ    SI, DI
 	JLE     one
 	VMOVDQU Folding_By+16(AX), X1
-	LEAQ    -16(BX), AX
+	LEAQ    -16(BX), DI
 	JMP     blockTest
 
 block:
@@ -1618,12 +1646,31 @@ block:
 	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    SI, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, DI
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	VMOVDQU    X1, -16(CX)(BX*1)
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
@@ -1674,51 +1721,53 @@ block:
 	VZEROUPPER
 	RET
 
-// func fold2(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func fold2(job uintptr, masks *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, AVX2, PCLMULQDQ, VPCLMULQDQ
-TEXT ·fold2(SB), NOSPLIT, $0-56
+TEXT ·fold2(SB), NOSPLIT, $0-44
 	MOVQ           job+0(FP), AX
-	MOVQ           to+8(FP), CX
-	MOVQ           from+16(FP), CX
-	MOVQ           n+24(FP), DX
-	XORL           BX, BX
-	VMOVDQU        (CX)(BX*1), Y0
-	VMOVDQU        32(CX)(BX*1), Y1
-	VMOVDQU        64(CX)(BX*1), Y2
-	VMOVDQU        96(CX)(BX*1), Y3
-	MOVL           state+32(FP), SI
-	VMOVD          SI, X4
+	MOVQ           masks+8(FP), CX
+	MOVQ           from+16(FP), DX
+	MOVQ           n+24(FP), BX
+	XORL           SI, SI
+	VMOVDQU        (DX)(SI*1), Y0
+	VPOR           (CX), Y0, Y0
+	VMOVDQU        32(DX)(SI*1), Y1
+	VPOR           32(CX), Y1, Y1
+	VMOVDQU        64(DX)(SI*1), Y2
+	VMOVDQU        96(DX)(SI*1), Y3
+	MOVL           state+32(FP), CX
+	VMOVD          CX, X4
 	VPXOR          Y4, Y0, Y0
-	ADDQ           $0x00000080, BX
+	ADDQ           $0x00000080, SI
 	VBROADCASTI128 Folding_By+128(AX), Y4
-	LEAQ           -128(DX), SI
+	LEAQ           -128(BX), CX
 	JMP            fourTest
 
 four:
-	VMOVDQU    (CX)(BX*1), Y5
+	VMOVDQU    (DX)(SI*1), Y5
 	VPCLMULQDQ $0x00, Y4, Y0, Y6
 	VPCLMULQDQ $0x11, Y4, Y0, Y0
 	VPXOR      Y5, Y6, Y6
 	VPXOR      Y6, Y0, Y0
-	VMOVDQU    32(CX)(BX*1), Y5
+	VMOVDQU    32(DX)(SI*1), Y5
 	VPCLMULQDQ $0x00, Y4, Y1, Y6
 	VPCLMULQDQ $0x11, Y4, Y1, Y1
 	VPXOR      Y5, Y6, Y6
 	VPXOR      Y6, Y1, Y1
-	VMOVDQU    64(CX)(BX*1), Y5
+	VMOVDQU    64(DX)(SI*1), Y5
 	VPCLMULQDQ $0x00, Y4, Y2, Y6
 	VPCLMULQDQ $0x11, Y4, Y2, Y2
 	VPXOR      Y5, Y6, Y6
 	VPXOR      Y6, Y2, Y2
-	VMOVDQU    96(CX)(BX*1), Y5
+	VMOVDQU    96(DX)(SI*1), Y5
 	VPCLMULQDQ $0x00, Y4, Y3, Y6
 	VPCLMULQDQ $0x11, Y4, Y3, Y3
 	VPXOR      Y5, Y6, Y6
 	VPXOR      Y6, Y3, Y3
-	ADDQ       $0x00000080, BX
+	ADDQ       $0x00000080, SI
 
 fourTest:
-	CMPQ           BX, SI
+	CMPQ           SI, CX
 	JLE            four
 	VBROADCASTI128 Folding_By+32(AX), Y4
 	VPCLMULQDQ     $0x00, Y4, Y0, Y5
@@ -1734,19 +1783,19 @@ fourTest:
 	VPCLMULQDQ     $0x11, Y1, Y0, Y0
 	VPXOR          Y2, Y3, Y3
 	VPXOR          Y3, Y0, Y0
-	LEAQ           -32(DX), SI
+	LEAQ           -32(BX), CX
 	JMP            oneTest
 
 one:
-	VMOVDQU    (CX)(BX*1), Y1
+	VMOVDQU    (DX)(SI*1), Y1
 	VPCLMULQDQ $0x00, Y4, Y0, Y2
 	VPCLMULQDQ $0x11, Y4, Y0, Y0
 	VPXOR      Y1, Y2, Y2
 	VPXOR      Y2, Y0, Y0
-	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
 
 oneTest:
-	CMPQ         BX, SI
+	CMPQ         SI, CX
 	JLE          one
 	VEXTRACTI128 $0x01, Y0, X1
 	VMOVDQA      X0, X0
@@ -1756,30 +1805,48 @@ oneTest:
 	VPXOR        X1, X3, X3
 	VPXOR        X3, X0, X0
 	VMOVDQU      Folding_By+16(AX), X1
-	LEAQ         -16(DX), AX
+	LEAQ         -16(BX), CX
 	JMP          blockTest
 
 block:
-	VMOVDQU    (CX)(BX*1), X2
+	VMOVDQU    (DX)(SI*1), X2
 	VPCLMULQDQ $0x00, X1, X0, X3
 	VPCLMULQDQ $0x11, X1, X0, X0
 	VPXOR      X2, X3, X3
 	VPXOR      X3, X0, X0
-	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    BX, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, CX
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
-// func copyFold2(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func copyFold2(job uintptr, to *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, AVX2, PCLMULQDQ, VPCLMULQDQ
-TEXT ·copyFold2(SB), NOSPLIT, $0-56
+TEXT ·copyFold2(SB), NOSPLIT, $0-44
 	MOVQ           job+0(FP), AX
 	MOVQ           to+8(FP), CX
 	MOVQ           from+16(FP), DX
@@ -1868,7 +1935,7 @@ oneTest:
 	VPXOR        X1, X3, X3
 	VPXOR        X3, X0, X0
 	VMOVDQU      Folding_By+16(AX), X1
-	LEAQ         -16(BX), AX
+	LEAQ         -16(BX), DI
 	JMP          blockTest
 
 block:
@@ -1881,12 +1948,31 @@ block:
 	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    SI, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, DI
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	VMOVDQU    X1, -16(CX)(BX*1)
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
@@ -1943,51 +2029,52 @@ block:
 	VZEROUPPER
 	RET
 
-// func fold4(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func fold4(job uintptr, masks *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, AVX2, AVX512F, PCLMULQDQ, VPCLMULQDQ
-TEXT ·fold4(SB), NOSPLIT, $0-56
+TEXT ·fold4(SB), NOSPLIT, $0-44
 	MOVQ            job+0(FP), AX
-	MOVQ            to+8(FP), CX
-	MOVQ            from+16(FP), CX
-	MOVQ            n+24(FP), DX
-	XORL            BX, BX
-	VMOVDQU64       (CX)(BX*1), Z0
-	VMOVDQU64       64(CX)(BX*1), Z1
-	VMOVDQU64       128(CX)(BX*1), Z2
-	VMOVDQU64       192(CX)(BX*1), Z3
-	MOVL            state+32(FP), SI
-	VMOVD           SI, X4
+	MOVQ            masks+8(FP), CX
+	MOVQ            from+16(FP), DX
+	MOVQ            n+24(FP), BX
+	XORL            SI, SI
+	VMOVDQU64       (DX)(SI*1), Z0
+	VPORQ           (CX), Z0, Z0
+	VMOVDQU64       64(DX)(SI*1), Z1
+	VMOVDQU64       128(DX)(SI*1), Z2
+	VMOVDQU64       192(DX)(SI*1), Z3
+	MOVL            state+32(FP), CX
+	VMOVD           CX, X4
 	VPXORQ          Z4, Z0, Z0
-	ADDQ            $0x00000100, BX
+	ADDQ            $0x00000100, SI
 	VBROADCASTI32X4 Folding_By+256(AX), Z4
-	LEAQ            -256(DX), SI
+	LEAQ            -256(BX), CX
 	JMP             fourTest
 
 four:
-	VMOVDQU64  (CX)(BX*1), Z5
+	VMOVDQU64  (DX)(SI*1), Z5
 	VPCLMULQDQ $0x00, Z4, Z0, Z6
 	VPCLMULQDQ $0x11, Z4, Z0, Z0
 	VPXORQ     Z5, Z6, Z6
 	VPXORQ     Z6, Z0, Z0
-	VMOVDQU64  64(CX)(BX*1), Z5
+	VMOVDQU64  64(DX)(SI*1), Z5
 	VPCLMULQDQ $0x00, Z4, Z1, Z6
 	VPCLMULQDQ $0x11, Z4, Z1, Z1
 	VPXORQ     Z5, Z6, Z6
 	VPXORQ     Z6, Z1, Z1
-	VMOVDQU64  128(CX)(BX*1), Z5
+	VMOVDQU64  128(DX)(SI*1), Z5
 	VPCLMULQDQ $0x00, Z4, Z2, Z6
 	VPCLMULQDQ $0x11, Z4, Z2, Z2
 	VPXORQ     Z5, Z6, Z6
 	VPXORQ     Z6, Z2, Z2
-	VMOVDQU64  192(CX)(BX*1), Z5
+	VMOVDQU64  192(DX)(SI*1), Z5
 	VPCLMULQDQ $0x00, Z4, Z3, Z6
 	VPCLMULQDQ $0x11, Z4, Z3, Z3
 	VPXORQ     Z5, Z6, Z6
 	VPXORQ     Z6, Z3, Z3
-	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
 
 fourTest:
-	CMPQ            BX, SI
+	CMPQ            SI, CX
 	JLE             four
 	VBROADCASTI32X4 Folding_By+64(AX), Z4
 	VPCLMULQDQ      $0x00, Z4, Z0, Z5
@@ -2003,19 +2090,19 @@ fourTest:
 	VPCLMULQDQ      $0x11, Z1, Z0, Z0
 	VPXORQ          Z2, Z3, Z3
 	VPXORQ          Z3, Z0, Z0
-	LEAQ            -64(DX), SI
+	LEAQ            -64(BX), CX
 	JMP             oneTest
 
 one:
-	VMOVDQU64  (CX)(BX*1), Z1
+	VMOVDQU64  (DX)(SI*1), Z1
 	VPCLMULQDQ $0x00, Z4, Z0, Z2
 	VPCLMULQDQ $0x11, Z4, Z0, Z0
 	VPXORQ     Z1, Z2, Z2
 	VPXORQ     Z2, Z0, Z0
-	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
 
 oneTest:
-	CMPQ           BX, SI
+	CMPQ           SI, CX
 	JLE            one
 	VEXTRACTI64X4  $0x01, Z0, Y1
 	VMOVDQA        Y0, Y0
@@ -2032,30 +2119,48 @@ oneTest:
 	VPXOR          X1, X3, X3
 	VPXOR          X3, X0, X0
 	VMOVDQU        Folding_By+16(AX), X1
-	LEAQ           -16(DX), AX
+	LEAQ           -16(BX), CX
 	JMP            blockTest
 
 block:
-	VMOVDQU    (CX)(BX*1), X2
+	VMOVDQU    (DX)(SI*1), X2
 	VPCLMULQDQ $0x00, X1, X0, X3
 	VPCLMULQDQ $0x11, X1, X0, X0
 	VPXOR      X2, X3, X3
 	VPXOR      X3, X0, X0
-	ADDQ       $0x00000010, BX
+	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    BX, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, CX
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
-// func copyFold4(job uintptr, to *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func copyFold4(job uintptr, to *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, AVX2, AVX512F, PCLMULQDQ, VPCLMULQDQ
-TEXT ·copyFold4(SB), NOSPLIT, $0-56
+TEXT ·copyFold4(SB), NOSPLIT, $0-44
 	MOVQ            job+0(FP), AX
 	MOVQ            to+8(FP), CX
 	MOVQ            from+16(FP), DX
@@ -2151,7 +2256,7 @@ oneTest:
 	VPXOR          X1, X3, X3
 	VPXOR          X3, X0, X0
 	VMOVDQU        Folding_By+16(AX), X1
-	LEAQ           -16(BX), AX
+	LEAQ           -16(BX), DI
 	JMP            blockTest
 
 block:
@@ -2164,12 +2269,31 @@ block:
 	ADDQ       $0x00000010, SI
 
 blockTest:
-	CMPQ    SI, AX
-	JLE     block
-	VMOVQ   X0, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X0, AX
-	MOVQ    AX, high+48(FP)
+	CMPQ       SI, DI
+	JLE        block
+	VMOVDQU    -16(DX)(BX*1), X1
+	VMOVDQU    X1, -16(CX)(BX*1)
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X1, X1
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X1, X4
+	VPCLMULQDQ $0x11, X3, X1, X1
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X1, X1
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X0, X3
+	VPCLMULQDQ $0x11, X2, X0, X0
+	VPXOR      X1, X3, X3
+	VPXOR      X3, X0, X0
+	VMOVDQU    barrett<>+0(SB), X1
+	VPCLMULQDQ $0x00, X1, X0, X2
+	VPCLMULQDQ $0x10, X1, X2, X2
+	VPXOR      X2, X0, X0
+	VPEXTRD    $0x02, X0, AX
+	MOVL       AX, ret+40(FP)
 	VZEROUPPER
 	RET
 
@@ -3037,49 +3161,57 @@ next:
 DATA eightKeys<>+0(SB)/8, $0x0000000000000008
 GLOBL eightKeys<>(SB), RODATA|NOPTR, $8
 
-// func foldMasked(job uintptr, masks *byte, from *byte, n int, state uint32) (low uint64, high uint64)
+// func foldShort(job uintptr, masks *byte, from *byte, n int, state uint32) uint32
 // Requires: AVX, PCLMULQDQ
-TEXT ·foldMasked(SB), NOSPLIT, $0-56
-	MOVQ       job+0(FP), AX
-	VMOVDQU    Folding_By+16(AX), X0
-	MOVQ       masks+8(FP), AX
-	MOVQ       from+16(FP), CX
-	MOVQ       n+24(FP), DX
-	MOVL       state+32(FP), BX
-	VMOVD      BX, X1
-	VMOVDQU    (CX), X2
-	VPOR       (AX), X2, X2
-	VPXOR      X2, X1, X1
-	VMOVDQU    16(CX), X2
-	VPOR       16(AX), X2, X2
-	VPCLMULQDQ $0x00, X0, X1, X3
-	VPCLMULQDQ $0x11, X0, X1, X1
-	VPXOR      X2, X3, X3
-	VPXOR      X3, X1, X1
-	VMOVDQU    32(CX), X2
-	VPOR       32(AX), X2, X2
-	VPCLMULQDQ $0x00, X0, X1, X3
-	VPCLMULQDQ $0x11, X0, X1, X1
-	VPXOR      X2, X3, X3
-	VPXOR      X3, X1, X1
-	MOVQ       $0x00000030, AX
-	JMP        test
+TEXT ·foldShort(SB), NOSPLIT, $0-44
+	MOVQ    job+0(FP), AX
+	VMOVDQU Folding_By+16(AX), X0
+	MOVQ    masks+8(FP), CX
+	MOVQ    from+16(FP), DX
+	MOVQ    n+24(FP), BX
+	MOVL    state+32(FP), SI
+	VMOVD   SI, X1
+	MOVQ    $0x00000010, SI
+	VMOVDQU -16(DX)(SI*1), X2
+	VPOR    -16(CX)(SI*1), X2, X2
+	VPXOR   X2, X1, X1
+	JMP     test
 
 next:
-	VMOVDQU    (CX)(AX*1), X2
+	VMOVDQU    -16(DX)(SI*1), X2
+	VPOR       -16(CX)(SI*1), X2, X2
 	VPCLMULQDQ $0x00, X0, X1, X3
 	VPCLMULQDQ $0x11, X0, X1, X1
 	VPXOR      X2, X3, X3
 	VPXOR      X3, X1, X1
-	ADDQ       $0x10, AX
 
 test:
-	CMPQ    AX, DX
-	JLT     next
-	VMOVQ   X1, AX
-	MOVQ    AX, low+40(FP)
-	VPEXTRQ $0x01, X1, AX
-	MOVQ    AX, high+48(FP)
+	ADDQ       $0x10, SI
+	CMPQ       SI, BX
+	JLE        next
+	VMOVDQU    -16(DX)(BX*1), X0
+	VPOR       -16(CX)(BX*1), X0, X0
+	LEAQ       lastBytes<>+0(SB), CX
+	ANDQ       $0x0f, BX
+	VPAND      (CX)(BX*1), X0, X0
+	VPXOR      X2, X2, X2
+	VMOVDQU    Folding_LastBy+0(AX), X3
+	VPCLMULQDQ $0x00, X3, X0, X4
+	VPCLMULQDQ $0x11, X3, X0, X0
+	VPXOR      X2, X4, X4
+	VPXOR      X4, X0, X0
+	SHLQ       $0x04, BX
+	VMOVDQU    Folding_LastBy+0(AX)(BX*1), X2
+	VPCLMULQDQ $0x00, X2, X1, X3
+	VPCLMULQDQ $0x11, X2, X1, X1
+	VPXOR      X0, X3, X3
+	VPXOR      X3, X1, X1
+	VMOVDQU    barrett<>+0(SB), X0
+	VPCLMULQDQ $0x00, X0, X1, X2
+	VPCLMULQDQ $0x10, X0, X2, X2
+	VPXOR      X2, X1, X1
+	VPEXTRD    $0x02, X1, AX
+	MOVL       AX, ret+40(FP)
 	RET
 
 // func cells(b *byte, n int, delimiter byte, ends *uint16, wanted int) (length int, delimiters int)
@@ -3438,6 +3570,31 @@ vector:
 	SUBQ    $0x01, DX
 	JNZ     next
 	VZEROUPPER
+	RET
+
+// func stream(to *byte, from *byte, n int)
+// Requires: AVX
+TEXT ·stream(SB), NOSPLIT, $0-24
+	MOVQ to+0(FP), AX
+	MOVQ from+8(FP), CX
+	MOVQ n+16(FP), DX
+
+next:
+	VMOVDQU  (CX), Y0
+	VMOVNTDQ Y0, (AX)
+	VMOVDQU  32(CX), Y0
+	VMOVNTDQ Y0, 32(AX)
+	ADDQ     $0x40, CX
+	ADDQ     $0x40, AX
+	SUBQ     $0x40, DX
+	JNZ      next
+	VZEROUPPER
+	RET
+
+// func fence()
+// Requires: MMX+
+TEXT ·fence(SB), NOSPLIT, $0
+	SFENCE
 	RET
 
 // func extendedFeatures() uint32

@@ -129,18 +129,24 @@ func (g *Segmenter) Stamp(dst []byte, stride int, segments []Segment, psn roce.P
 		}
 		if k.source == fromWord {
 			store32(frame, icrcAt, k.crc^k.sharesOf(s, psnWord))
-			continue
+		} else {
+			store32(frame, icrcAt, g.headerState(k, s, psnWord))
 		}
-		state := crc.Copy(g.headerState(k, s, psnWord), dst[i*stride+bodyAt:][:size], s.Payload)
-		if padLen(size) > 0 {
-			state = crc.Skip(state, padLen(size))
-		}
-		store32(frame, icrcAt, ^state)
 	}
 	if k.source == fromWord {
 		const step = int(unsafe.Sizeof(Segment{}))
 		words := unsafe.Slice((*byte)(unsafe.Pointer(&segments[0].Word)), (len(segments)-1)*step+8)
 		simd.Fill(dst[bodyAt:], stride, size, words, step, len(segments))
+		return
+	}
+	// Payloads have a loop of their own, as they push the tables for the headers out of the cache.
+	for i := range segments {
+		frame := dst[i*stride:]
+		state := crc.Copy(le.Uint32(frame[icrcAt:]), frame[bodyAt:][:size], segments[i].Payload)
+		if padLen(size) > 0 {
+			state = crc.Skip(state, padLen(size))
+		}
+		le.PutUint32(frame[icrcAt:], ^state)
 	}
 }
 

@@ -8,16 +8,17 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
-// fold reduces n bytes to 16 that have the same CRC, with vectors of so many 128-bit lanes. n is a
-// multiple of 16, and at least four vectors. With copying it also stores the bytes at to.
+// fold returns the state of a CRC after n bytes, at least four vectors of so many 128-bit lanes. With
+// copying it also stores the bytes at to. Without, it ORs the first 64 with masks.
 func fold(lanes int, copying bool) {
-	name := "fold"
+	name, second := "fold", "masks"
 	if copying {
-		name = "copyFold"
+		name, second = "copyFold", "to"
 	}
-	TEXT(fmt.Sprint(name, lanes), NOSPLIT, "func(job uintptr, to, from *byte, n int, state uint32) (low, high uint64)")
+	TEXT(fmt.Sprint(name, lanes), NOSPLIT, "func(job uintptr, "+second+", from *byte, n int, state uint32) uint32")
 	j := job{parameter("job"), "Folding"}
-	to := parameter("to")
+	to := parameter(second)
+	masks := to
 	from := parameter("from")
 	n := parameter("n")
 	width := 16 * lanes
@@ -32,14 +33,6 @@ func fold(lanes int, copying bool) {
 			move(v, Mem{Base: to, Index: at, Scale: 1, Disp: offset}, lanes)
 		}
 		return v
-	}
-	// advance moves sum on by the distance of its multipliers, and adds what lies there.
-	advance := func(sum, multipliers, next VecVirtual, lanes int) {
-		low := vector(lanes)
-		VPCLMULQDQ(U8(0x00), multipliers, sum, low)
-		VPCLMULQDQ(U8(0x11), multipliers, sum, sum)
-		xor(next, low, low, lanes)
-		xor(low, sum, sum, lanes)
 	}
 	// while runs a body for each whole step of the bytes that are left.
 	while := func(label string, step int, body func()) {
@@ -57,6 +50,9 @@ func fold(lanes int, copying bool) {
 	var sums [4]VecVirtual
 	for i := range sums {
 		sums[i] = take(lanes, i*width)
+		if !copying && i*width < 64 {
+			or(Mem{Base: masks, Disp: i * width}, sums[i], sums[i], lanes)
+		}
 	}
 	state := vector(lanes)
 	VMOVD(Load(Param("state"), GP32()), state.AsX())
@@ -88,53 +84,70 @@ func fold(lanes int, copying bool) {
 	}
 	next := by(1, 1)
 	while("block", 16, func() { advance(sum, next, take(1, 0), 1) })
-	storeHalves(sum)
+	last := XMM()
+	VMOVDQU(Mem{Base: from, Index: n, Scale: 1, Disp: -16}, last)
+	if copying {
+		VMOVDQU(last, Mem{Base: to, Index: n, Scale: 1, Disp: -16})
+	}
+	finish(j, sum, last, n)
 	VZEROUPPER()
 	RET()
 }
 
-// foldMasked is fold for a short message, whose first three blocks are ORed with masks. n is at least 48.
-func foldMasked() {
-	TEXT("foldMasked", NOSPLIT, "func(job uintptr, masks, from *byte, n int, state uint32) (low, high uint64)")
-	next := inLanes(job{parameter("job"), "Folding"}.at("By", 16), 1)
+// advance moves sum on by the distance of its multipliers, and adds what lies there.
+func advance(sum, multipliers, next VecVirtual, lanes int) {
+	low := vector(lanes)
+	VPCLMULQDQ(U8(0x00), multipliers, sum, low)
+	VPCLMULQDQ(U8(0x11), multipliers, sum, sum)
+	xor(next, low, low, lanes)
+	xor(low, sum, sum, lanes)
+}
+
+// foldShort is fold with one block at a time, for at least 16 bytes and no more than there are masks.
+func foldShort() {
+	TEXT("foldShort", NOSPLIT, "func(job uintptr, masks, from *byte, n int, state uint32) uint32")
+	j := job{parameter("job"), "Folding"}
+	next := inLanes(j.at("By", 16), 1)
 	masks, from, n := parameter("masks"), parameter("from"), parameter("n")
-	sum, block := XMM(), XMM()
+	blockBefore := func(end Register) VecVirtual {
+		block := XMM()
+		VMOVDQU(Mem{Base: from, Index: end, Scale: 1, Disp: -16}, block)
+		VPOR(Mem{Base: masks, Index: end, Scale: 1, Disp: -16}, block, block)
+		return block
+	}
+	sum, end := XMM(), GP64()
 	VMOVD(Load(Param("state"), GP32()), sum)
-	advance := func() {
-		low := XMM()
-		VPCLMULQDQ(U8(0x00), next, sum, low)
-		VPCLMULQDQ(U8(0x11), next, sum, sum)
-		VPXOR(block, low, low)
-		VPXOR(low, sum, sum)
-	}
-	for i := range 3 {
-		VMOVDQU(Mem{Base: from, Disp: 16 * i}, block)
-		VPOR(Mem{Base: masks, Disp: 16 * i}, block, block)
-		if i == 0 {
-			VPXOR(block, sum, sum)
-		} else {
-			advance()
-		}
-	}
-	at := GP64()
-	MOVQ(U32(48), at)
+	MOVQ(U32(16), end)
+	VPXOR(blockBefore(end), sum, sum)
 	JMP(LabelRef("test"))
 	Label("next")
-	VMOVDQU(Mem{Base: from, Index: at, Scale: 1}, block)
-	advance()
-	ADDQ(U8(16), at)
+	advance(sum, next, blockBefore(end), 1)
 	Label("test")
-	CMPQ(at, n)
-	JLT(LabelRef("next"))
-	storeHalves(sum)
+	ADDQ(U8(16), end)
+	CMPQ(end, n)
+	JLE(LabelRef("next"))
+	finish(j, sum, blockBefore(n), n)
 	RET()
 }
 
-// storeHalves makes the low and the high word of a 128-bit sum the results of the function.
-func storeHalves(sum Register) {
-	word := GP64()
-	VMOVQ(sum, word)
-	Store(word, ReturnIndex(0))
-	VPEXTRQ(U8(1), sum, word)
-	Store(word, ReturnIndex(1))
+// lastBytes has, at each offset, a mask that keeps so many bytes at the end of a block.
+var lastBytes = constant("lastBytes", 0, 0, 1<<64-1, 1<<64-1)
+
+// finish returns the state after n bytes. sum stands for their whole blocks, and last holds their last 16.
+func finish(j job, sum, last VecVirtual, n Register) {
+	masks := GP64()
+	LEAQ(lastBytes, masks)
+	ANDQ(U8(15), n)
+	VPAND(Mem{Base: masks, Index: n, Scale: 1}, last, last)
+	zero := XMM()
+	VPXOR(zero, zero, zero)
+	advance(last, inLanes(j.at("LastBy", 0), 1), zero, 1)
+	SHLQ(U8(4), n)
+	multipliers := j.at("LastBy", 0)
+	multipliers.Index, multipliers.Scale = n, 1
+	advance(sum, inLanes(multipliers, 1), last, 1)
+	reduce(sum, inLanes(barrett, 1), 1)
+	state := GP32()
+	VPEXTRD(U8(2), sum, state)
+	Store(state, ReturnIndex(0))
 }

@@ -77,6 +77,27 @@ func gather() {
 	repeatUntil(n, 1)
 }
 
+// stream copies n bytes with non-temporal stores. They make up whole lines of to.
+func stream() {
+	TEXT("stream", NOSPLIT, "func(to, from *byte, n int)")
+	to, from, n := parameter("to"), parameter("from"), parameter("n")
+	Label("next")
+	for at := 0; at < 64; at += 32 {
+		v := YMM()
+		VMOVDQU(Mem{Base: from, Disp: at}, v)
+		VMOVNTDQ(v, Mem{Base: to, Disp: at})
+	}
+	ADDQ(U8(64), from)
+	ADDQ(U8(64), to)
+	repeatUntil(n, 64)
+}
+
+func fence() {
+	TEXT("fence", NOSPLIT, "func()")
+	SFENCE()
+	RET()
+}
+
 // fill repeats each of n words, which lie step bytes apart, over size bytes, at least 32. All stores
 // but the first and the last are aligned, so none of those spans two cache lines.
 func fill() {

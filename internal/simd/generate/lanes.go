@@ -28,6 +28,14 @@ func xor(a, b, to Op, lanes int) {
 	}
 }
 
+func or(a, b, to Op, lanes int) {
+	if lanes == 4 {
+		VPORQ(a, b, to)
+	} else {
+		VPOR(a, b, to)
+	}
+}
+
 func and(a, b, to Op, lanes int) {
 	if lanes == 4 {
 		VPANDQ(a, b, to)

@@ -33,7 +33,7 @@ func main() {
 	draw()
 	splitMix()
 	pick()
-	foldMasked()
+	foldShort()
 	cells()
 	compressCells()
 	addresses()
@@ -41,6 +41,8 @@ func main() {
 	prefetch("prefetchFar", PREFETCHT1)
 	match()
 	gather()
+	stream()
+	fence()
 	cpuid()
 	Generate()
 }
