@@ -53,8 +53,7 @@ func Open(o Options) (datapath.Link, error) {
 	var h *hub.Hub
 	config := hub.Config{Info: datapath.Info{Backend: "memory", Mode: datapath.ModeMemory}, Addresses: addresses}
 	for i := range ports {
-		config.Queues = append(config.Queues,
-			&queue{nullQueue: newNullQueue(), network: n, hub: &h, index: i, lossless: o.Lossless})
+		config.Queues = append(config.Queues, &queue{network: n, hub: &h, index: i, lossless: o.Lossless})
 	}
 	config.Closers = append(config.Closers, func() error {
 		n.mutex.Lock()
@@ -70,33 +69,4 @@ func Open(o Options) (datapath.Link, error) {
 	defer n.mutex.Unlock()
 	n.hubs = append(n.hubs, h)
 	return h, nil
-}
-
-// queue shows its frames to every link before it discards them.
-type queue struct {
-	*nullQueue
-	network  *Network
-	index    int
-	lossless bool
-	hub      **hub.Hub // its own, once that is made
-	frames   [][]byte
-	hubs     []*hub.Hub
-}
-
-func (q *queue) Flush() (pending int, err error) {
-	if q.Pending() == 0 {
-		return 0, nil
-	}
-	q.network.mutex.RLock()
-	defer q.network.mutex.RUnlock()
-	if q.lossless && slices.ContainsFunc(q.network.hubs, (*hub.Hub).Congested) {
-		return q.Pending(), nil
-	}
-	q.frames = q.AppendPending(q.frames[:0])
-	hubs := q.network.hubs
-	own := slices.Index(hubs, *q.hub) // the frames are least likely to be for that one, so it comes last
-	q.hubs = append(append(q.hubs[:0], hubs[own+1:]...), hubs[:own+1]...)
-	hub.DeliverAll(q.hubs, q.frames, q.index)
-	defer q.Rewind()
-	return q.nullQueue.Flush()
 }

@@ -9,8 +9,8 @@ import (
 )
 
 // Queue is what a backend provides: one socket on one NIC queue. The first five
-// methods keep the contract of datapath.Port, except
-// that Receive returns frames whoever claimed them, and RxFrames is left to the
+// methods keep the contract of datapath.Port, except that Receive returns frames
+// whoever claimed them, and RxFrames is left to the port.
 type Queue interface {
 	Reserve(n, size int) datapath.Slots
 	Commit(n int)

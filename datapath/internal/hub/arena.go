@@ -117,9 +117,6 @@ func (a *Arena) Reserve(n, size int) datapath.Slots {
 	return datapath.Slots{Mem: a.mem[start : start+n*stride], Stride: stride}
 }
 
-// Rewind has the next buffers start at the beginning, which is still in the cache. None may be pending.
-func (a *Arena) Rewind() { a.head = 0 }
-
 // Commit implements Queue.Commit.
 func (a *Arena) Commit(n int) {
 	if n == 0 {

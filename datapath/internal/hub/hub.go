@@ -130,6 +130,10 @@ func (h *Hub) Close() (err error) {
 			p.waker.close()
 		}
 		err = h.config.Close()
+		for _, p := range h.ports {
+			p.inbox.take(&p.taken)
+			p.taken.returnBlocks()
+		}
 	})
 	return err
 }
@@ -190,7 +194,7 @@ func (h *Hub) release(p *port, c datapath.Claim) {
 
 // Deliver copies frames that arrived on no port's own queue to their owners.
 // Frames of shared claims are spread over the owners by source.
-func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source) }
+func (h *Hub) Deliver(frames [][]byte, source int) { h.sort(frames, nil, source, nil) }
 
 // DeliverAll is Deliver for each of some hubs. Frames mostly have one destination, and those hubs
 // that do not receive on it then need not look at them, but for the first.
@@ -198,7 +202,7 @@ func DeliverAll(hubs []*Hub, frames [][]byte, source int) {
 	var only netip.Addr
 	for _, h := range hubs {
 		if !only.IsValid() || h.receivesOn(only) {
-			_, only = h.sort(frames, nil, source)
+			_, only = h.sort(frames, nil, source, nil)
 		}
 	}
 }
@@ -211,7 +215,8 @@ type steering struct {
 
 // sort hands over the frames that other ports own, and returns those of home, in the memory of frames.
 // home is the port on whose queue they arrived, or nil. only is their destination, if all have the same.
-func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte, only netip.Addr) {
+// Frames in a block are lent, and with nil they are copied.
+func (h *Hub) sort(frames [][]byte, home *port, source int, block *Block) (kept [][]byte, only netip.Addr) {
 	if d := h.diversion.Load(); d != nil {
 		d.handOver(frames)
 	}
@@ -244,7 +249,7 @@ func (h *Hub) sort(frames [][]byte, home *port, source int) (kept [][]byte, only
 				locked = owner
 				locked.inbox.mutex.Lock()
 			}
-			locked.inbox.add(run)
+			locked.inbox.add(run, block)
 		}
 	}
 	locked.unlockInbox()
@@ -313,7 +318,7 @@ func (h *Hub) deliverRequests(frames [][]byte) {
 		if at := slices.Index(h.config.NICQueues, queue); at >= 0 {
 			home = h.ports[at]
 		}
-		kept, _ := h.sort(frames[i:i+1], home, queue)
+		kept, _ := h.sort(frames[i:i+1], home, queue, nil)
 		for _, frame := range kept {
 			home.put(frame)
 		}

@@ -15,10 +15,10 @@ type port struct {
 	Queue
 	hub      *Hub
 	received uint64
-	badSize  error    // for the next Flush to return
-	frames   [][]byte // what Receive returned, if that had to be put together
-	gathered copies   // from the port's own queue
-	taken    copies   // from the inbox
+	badSize  error      // for the next Flush to return
+	frames   [][]byte   // what Receive returned, if that had to be put together
+	gathered heldFrames // from the port's own queue
+	taken    heldFrames // from the inbox
 	fds      [2]unix.PollFd
 	deliver  func(frame []byte) // put, bound once
 
@@ -42,7 +42,7 @@ func (p *port) unlockInbox() {
 // put copies one frame into the inbox.
 func (p *port) put(frame []byte) {
 	p.inbox.mutex.Lock()
-	p.inbox.add([][]byte{frame})
+	p.inbox.add([][]byte{frame}, nil)
 	p.unlockInbox()
 }
 
@@ -69,7 +69,7 @@ func (p *port) receiveOwn() [][]byte {
 	if len(arrived) == 0 {
 		return nil
 	}
-	kept, _ := p.hub.sort(arrived, p, 0)
+	kept, _ := p.hub.sort(arrived, p, 0, nil)
 	if len(arrived) < datapath.FullBatch || len(kept) >= datapath.FullBatch {
 		return kept
 	}
@@ -84,7 +84,7 @@ func (p *port) receiveOwn() [][]byte {
 			break
 		}
 		arrived = p.Queue.Receive()
-		kept, _ = p.hub.sort(arrived, p, 0)
+		kept, _ = p.hub.sort(arrived, p, 0, nil)
 	}
 	p.frames = p.gathered.handOut(p.frames[:0], p.gathered.count)
 	return p.frames
@@ -92,8 +92,11 @@ func (p *port) receiveOwn() [][]byte {
 
 func (p *port) Receive() [][]byte {
 	frames := p.receiveOwn()
-	if p.taken.count == 0 && p.inbox.filled.Load() {
-		p.inbox.take(&p.taken)
+	if p.taken.count == 0 {
+		p.taken.returnBlocks()
+		if p.inbox.filled.Load() {
+			p.inbox.take(&p.taken)
+		}
 	}
 	if n := p.taken.count; n > 0 {
 		// A long backlog goes out in pieces, so that the first are answered while the
