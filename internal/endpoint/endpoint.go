@@ -147,11 +147,12 @@ func (e *Endpoint) Poll(now clock.Time) (next clock.Time) {
 
 // Waking a sleeper costs tens of microseconds, and two peers that wait for each other would take turns to
 // sleep. So a worker polls on after a batch, for longer after a longer one. Single frames cost no polling.
-const leastSpin, spinEach, mostSpin = 40 * time.Microsecond, 2 * time.Microsecond, 250 * time.Microsecond
+const leastSpin, spinEach, mostSpin = 40 * time.Microsecond, 2 * time.Microsecond, 600 * time.Microsecond
 
-func (e *Endpoint) spinAfter(now clock.Time, frames int) {
+// spinAfter takes the frames of a batch, and roughly its length. Each KiB counts as one more frame.
+func (e *Endpoint) spinAfter(now clock.Time, frames, bytes int) {
 	if frames > 2 {
-		e.spinUntil = max(e.spinUntil, now.Add(min(mostSpin, leastSpin+time.Duration(frames)*spinEach)))
+		e.spinUntil = max(e.spinUntil, now.Add(min(mostSpin, leastSpin+time.Duration(frames+bytes>>10)*spinEach)))
 	}
 }
 

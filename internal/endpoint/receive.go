@@ -45,7 +45,7 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 	if now.Sub(e.receivedAt) < leastSpin {
 		e.spinUntil = max(e.spinUntil, now.Add(leastSpin))
 	}
-	e.spinAfter(now, len(frames))
+	e.spinAfter(now, len(frames), len(frames)*len(frames[0]))
 	e.receivedAt = now
 
 	var c *Conn // of the last frame

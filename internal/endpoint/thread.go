@@ -39,15 +39,38 @@ func (Thread) Await(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
+// yieldAfter is the time in which a peer with a CPU of its own has answered.
+const yieldAfter = 5 * time.Microsecond
+
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // it cannot fail
+
+// YieldUntil is for a caller that waits for a worker, and reports whether done came true. While some thread
+// takes the caller's CPU, as a worker does that shares it, yielding is much cheaper than a sleep. On a CPU
+// of its own it gives up soon.
+func YieldUntil(done func() bool) bool {
+	const longest = 2 * time.Millisecond
+	start := clock.Now()
+	for now, takenAt := start, start; !done(); {
+		if now.Sub(takenAt) >= leastSpin || now.Sub(start) >= longest {
+			return false
+		}
+		before := now
+		yield()
+		if now = clock.Now(); now.Sub(before) >= yieldAfter {
+			takenAt = now
+		}
+	}
+	return true
+}
+
 func (t Thread) run(w *Worker) {
-	unpin := pin(t.CPUs)
+	unpin := Pin(t.CPUs)
 	defer unpin()
 	e := w.Endpoint
 	if e.config.Fault != nil {
 		debug.SetPanicOnFault(true)
 		defer w.endOnFault()
 	}
-	const yieldAfter = 5 * time.Microsecond // a peer with a CPU of its own has answered by then
 	var busyAt clock.Time
 	for {
 		now := clock.Now()
@@ -59,7 +82,7 @@ func (t Thread) run(w *Worker) {
 			busyAt = now
 		case now < e.spinUntil && now.Sub(busyAt) < yieldAfter:
 		case now < e.spinUntil: // the peer, or the program that feeds us, may be waiting for this very CPU
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
+			yield()
 		case !t.BusyPoll:
 			e.port.Wait(next.Sub(now))
 		case e.Pending():
@@ -85,8 +108,8 @@ func (w *Worker) endOnFault() {
 	w.end(clock.Now())
 }
 
-// pin ties the goroutine to a thread and that to the CPUs, until undo is called.
-func pin(cpus []int) (undo func()) {
+// Pin ties the goroutine to a thread and that to the CPUs, until undo is called.
+func Pin(cpus []int) (undo func()) {
 	var before, set unix.CPUSet
 	if len(cpus) == 0 || unix.SchedGetaffinity(0, &before) != nil {
 		return func() {}

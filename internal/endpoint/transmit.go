@@ -8,6 +8,7 @@ import (
 	"github.com/rocegen/rocegen/internal/clock"
 	"github.com/rocegen/rocegen/internal/cm"
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -32,6 +33,7 @@ func (e *Endpoint) markReady(c *Conn) {
 // transmit serves the ready connections round-robin, until the batch
 // or the port is full. It reports whether any frame moved.
 func (e *Endpoint) transmit(now clock.Time) bool {
+	simd.Fence() // no ACK leaves before its WRITE is in memory
 	budget := Batch
 	e.payloadLen = 0
 	served := 0
@@ -54,7 +56,7 @@ func (e *Endpoint) transmit(now clock.Time) bool {
 	e.spare = e.ready
 	e.ready = append(waiting[:unserved], e.ready...)
 	if sent := Batch - budget; sent >= datapath.FullBatch {
-		e.spinAfter(now, sent)
+		e.spinAfter(now, sent, int(e.payloadLen))
 	}
 	return e.flush(now, Batch-budget)
 }

@@ -105,3 +105,10 @@ func TestStopWaitsForTheDeviceButNotForEver(t *testing.T) {
 		}
 	}
 }
+
+func TestYieldUntilGivesUp(t *testing.T) {
+	calls := 0
+	if !YieldUntil(func() bool { calls++; return calls == 2 }) || YieldUntil(func() bool { return false }) {
+		t.Error("YieldUntil does not tell whether its condition came true")
+	}
+}

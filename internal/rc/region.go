@@ -48,6 +48,12 @@ func (r *Region) write(offset int, b []byte) {
 	copy(r.Mem[offset:], b)
 }
 
+// streams reports whether a payload had better go past the cache, which would not keep the region anyway.
+func (r *Region) streams(size int) bool {
+	const leastPayload, leastRegion = 1024, 16 << 20
+	return size >= leastPayload && len(r.Mem) >= leastRegion && r.Write == nil && r.Watcher == nil
+}
+
 // open returns the offset of a range that the peer may use in the given way.
 func (r *Region) open(rkey roce.RKey, addr uint64, length uint32, access Access) (offset int, ok bool) {
 	if r == nil || rkey != r.RKey || r.Access&access == 0 || addr < r.Addr {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -97,6 +98,7 @@ type Responder struct {
 	cause   Cause // of the last refusal
 	// UC: a frame has arrived, and the rest of a message is being dropped.
 	heard, skipping bool
+	streamed        bool // the last WRITE went past the cache, and needs a fence
 
 	// The message in progress.
 	open           roce.Traits // IsSend, IsWrite or 0
@@ -147,6 +149,10 @@ func (r *Responder) Handle(now clock.Time, p *roce.Packet, unpadded bool) Outcom
 
 // execute checks and carries out the request that is next in order.
 func (r *Responder) execute(now clock.Time, p *roce.Packet, unpadded bool) Outcome {
+	if r.streamed { // not at once, so that the stores drain while the next frame is checked
+		simd.Fence()
+		r.streamed = false
+	}
 	switch {
 	case unpadded:
 		return r.fail(Invalid, Unpadded)
@@ -234,7 +240,11 @@ func (r *Responder) write(now clock.Time, p *roce.Packet) Outcome {
 		if region.Watcher != nil && r.open == 0 {
 			region.Watcher.Writing(r.offset, r.remain)
 		}
-		region.write(r.offset, p.Payload)
+		if r.streamed = region.streams(size) && !immediate; r.streamed {
+			simd.Stream(region.Mem[r.offset:], p.Payload)
+		} else {
+			region.write(r.offset, p.Payload)
+		}
 		r.offset += size
 		r.remain -= size
 		if last && region.Watcher != nil {

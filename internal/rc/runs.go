@@ -21,6 +21,9 @@ func (r *Responder) Expected() roce.PSN { return r.config.PSN }
 func (r *Responder) PrefetchWrites(addresses []byte, stride, size int) {
 	const lineLen, most = 64, 256
 	region := r.config.Region
+	if region.streams(size) {
+		return
+	}
 	for at := 0; at < min(size, most); at += lineLen {
 		simd.Prefetch(region.Mem, region.Addr-uint64(at), addresses, stride)
 	}
