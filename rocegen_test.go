@@ -90,8 +90,16 @@ func TestManyReportsAndLongWrites(t *testing.T) {
 
 // Lengths on both sides of what a record holds, in runs that are longer than the queue too.
 func TestWritesOfAnyLengthLandInOrder(t *testing.T) {
-	const slots = 1024
-	link := rocegen.Link{Network: new(rocegen.Network)}
+	checkWritesLand(t, 1024, 80, 200_000, rocegen.Link{})
+}
+
+// So many go round the sender's ring of payloads several times, into a region that the cache cannot hold.
+func TestLongWritesLandInOrderUnderLoss(t *testing.T) {
+	checkWritesLand(t, 2<<20, 6000, 10_000, rocegen.Link{Inject: "drop=0.1%"})
+}
+
+func checkWritesLand(t *testing.T, slots uint64, longest, longestRun int, link rocegen.Link) {
+	link.Network = new(rocegen.Network)
 	collector, err := rocegen.StartCollector(t.Context(), rocegen.CollectorOptions{Link: link, Slots: slots})
 	check(err)
 	defer collector.Close()
@@ -102,9 +110,9 @@ func TestWritesOfAnyLengthLandInOrder(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{1})
 	random := rand.New(source)
 	want := make([]byte, 8*slots)
-	for _, runs := range []struct{ count, longest int }{{3, 200_000}, {300, 300}, {3000, 1}} {
+	for _, runs := range []struct{ count, longest int }{{3, longestRun}, {300, 300}, {3000, 1}} {
 		for range runs.count {
-			data := make([]byte, random.IntN(80))
+			data := make([]byte, random.IntN(longest))
 			for range 1 + random.IntN(runs.longest) {
 				_, _ = source.Read(data) // it never fails
 				offset := random.IntN(len(want) - len(data) + 1)

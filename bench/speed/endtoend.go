@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/node"
 )
 
@@ -63,7 +64,7 @@ func unpinned(args ...string) side {
 }
 
 // apiWrites calls Sender.Write with random bytes, each time so many slots further on in a region of
-// 64 MiB. It counts until the last WRITE is acknowledged.
+// 64 MiB. It counts until the last WRITE is acknowledged. The caller shares the sender's core.
 func apiWrites(size, writes, step uint64) (float64, error) {
 	const regionLen = 64 << 20
 	ctx := context.Background()
@@ -78,6 +79,7 @@ func apiWrites(size, writes, step uint64) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
+	defer endpoint.Pin(onCPU(0).CPUs)()
 	data := make([]byte, size)
 	_, _ = rand.Read(data) // it never fails
 	start := time.Now()

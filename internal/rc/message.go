@@ -22,10 +22,9 @@ func (r *Requester) segmentBurst(now clock.Time, w *work, most, askAfter int) {
 		most = min(most, max(1, askAfter-int(r.next-r.asked)))
 	}
 	segments := q.pool.segments[:min(most, mostSegments)]
-	offset := int(q.pos-w.first) * int(r.mtu)
-	n := w.message.cut(segments, offset, int(r.mtu))
+	n := w.cut(segments, int(q.pos-w.first), int(r.mtu))
 	for i := q.cursor + 1; n < len(segments) && i < q.count && w.allows(q.at(i)); i++ {
-		n += q.at(i).message.cut(segments[n:], 0, int(r.mtu))
+		n += q.at(i).cut(segments[n:], 0, int(r.mtu))
 	}
 	b := &r.burst
 	b.Frames, b.psns, b.Segments = n, n, segments[:n]
@@ -35,6 +34,21 @@ func (r *Requester) segmentBurst(now clock.Time, w *work, most, askAfter int) {
 func (w *work) allows(next *work) bool {
 	return next.wrs == nil && !next.fetches() &&
 		(!next.needsReceive() || w.needsReceive() && next.end-next.first == w.end-w.first)
+}
+
+// cut fills in the segments of the work from one of its frames on, as far as they go, and returns how many.
+func (w *work) cut(segments []stamp.Segment, from, mtu int) int {
+	if !w.isRun() {
+		return w.message.cut(segments, from*mtu, mtu)
+	}
+	segments = segments[:min(len(segments), int(w.end-w.first)-from)]
+	size := w.message.Length
+	for i := range segments {
+		s := &segments[i]
+		s.Opcode, s.Size, s.Length = roce.WriteOnly, uint16(size), uint32(size)
+		s.Addr, s.Payload = w.addrs[from+i], w.message.Data[(from+i)*size:][:size]
+	}
+	return len(segments)
 }
 
 // cut fills in the segments of a SEND or WRITE from an offset on, as far as they go, and returns how many.

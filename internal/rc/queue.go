@@ -88,15 +88,19 @@ func (p *Pool) ring(n int) []work {
 	return ring
 }
 
-// work is one Message, or a run of compact work requests of one shape. Positions count frames
-// from the first that was ever posted.
+// work is one Message, a run of compact work requests of one shape, or a run of WRITEs that PostWrites
+// took. Positions count frames from the first that was ever posted.
 type work struct {
 	first, end      uint64
 	resourcesBefore uint64 // the responder resources of all work that was posted before
 	wrs             []byte // nil for a Message
 	shape           stamp.Shape
 	message         Message
+	addrs           []uint64 // of a run of WRITEs, which have the message's Length and share its Data
 }
+
+// isRun reports whether each frame is a message of its own.
+func (w *work) isRun() bool { return w.wrs != nil || len(w.addrs) > 0 }
 
 // fetches reports whether the work is complete only when its own answer has come.
 func (w *work) fetches() bool { return w.wrs == nil && w.message.Operation >= Read }
@@ -154,6 +158,7 @@ func (q *sendQueue) push() *work {
 		for i := range q.count {
 			grown[i] = *q.at(i)
 		}
+		clear(q.ring) // or two works would share the memory of their addrs
 		if len(q.ring) == shortRing {
 			q.short = q.ring
 		}
@@ -168,6 +173,7 @@ func (q *sendQueue) push() *work {
 	w.first = q.tail
 	w.end = q.tail
 	w.wrs = nil
+	w.addrs = w.addrs[:0]
 	return w
 }
 
@@ -186,11 +192,16 @@ func (q *sendQueue) reserve(shape stamp.Shape, n int) []byte {
 	}
 	q.cursor = min(q.cursor, q.count-1)
 	w.wrs = w.wrs[:len(w.wrs)+size]
+	q.extend(w, n)
+	return w.wrs[len(w.wrs)-size:]
+}
+
+// extend gives the last work n more frames.
+func (q *sendQueue) extend(w *work, n int) {
 	w.end += uint64(n)
 	q.pool.waiting += n
 	q.pool.held += n
 	q.tail = w.end
-	return w.wrs[len(w.wrs)-size:]
 }
 
 // seek makes pos the next frame to send.

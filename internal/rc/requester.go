@@ -216,10 +216,17 @@ func (r *Requester) Post(m *Message) {
 	r.posting()
 	w := r.queue.push()
 	w.message = *m
-	w.end += uint64(r.mtu.Frames(m.Length))
-	r.queue.tail = w.end
-	r.queue.pool.waiting += int(w.end - w.first)
-	r.queue.pool.held += int(w.end - w.first)
+	r.queue.extend(w, r.mtu.Frames(m.Length))
+}
+
+// PostWrites posts a WRITE of one frame for each of some addresses, at a fraction of the cost of Post.
+// Their payloads have one length and lie end to end in data, which the requester holds.
+func (r *Requester) PostWrites(addrs []uint64, data []byte) {
+	r.posting()
+	w := r.queue.push()
+	w.message = Message{Length: len(data) / len(addrs), Data: data}
+	w.addrs = append(w.addrs, addrs...)
+	r.queue.extend(w, len(addrs))
 }
 
 // Signal makes the WRITE that was just posted, or reserved and filled without Repeat, carry
@@ -252,7 +259,7 @@ func (r *Requester) Abandon() (broken bool) {
 	q := &r.queue
 	end := q.tail - r.Unsent()
 	for i := range q.count {
-		if w := q.at(i); w.wrs == nil && w.first < end && end < w.end {
+		if w := q.at(i); !w.isRun() && w.first < end && end < w.end {
 			broken = true
 		}
 	}

@@ -110,7 +110,7 @@ func (r *Requester) messagesBefore(to uint64) (n int) {
 	}
 	for i := 0; i < r.queue.count && r.queue.at(i).first < to; i++ {
 		switch w := r.queue.at(i); {
-		case w.wrs != nil:
+		case w.isRun():
 			n += int(min(w.end, to) - max(w.first, r.acked))
 		case w.end <= to && !w.fetches():
 			n++

@@ -108,7 +108,7 @@ func (r *Requester) allowance(w *work) (room, askAfter int) {
 	case !r.transport.AwaitsAcks():
 		return room, askAfter
 	case r.stranger != nil && r.stranger.unsure && !w.fetches():
-		if w.wrs == nil && r.queue.cursor == 0 && r.transport.Resends() {
+		if !w.isRun() && r.queue.cursor == 0 && r.transport.Resends() {
 			return room, 1
 		}
 		return 1 - inFlight, 1

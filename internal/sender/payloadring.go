@@ -3,6 +3,8 @@ package sender
 import (
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rocegen/rocegen/internal/rc"
 )
 
@@ -30,6 +32,7 @@ func (r *payloadRing) take(size int) []byte {
 	}
 	if r.mem == nil {
 		r.mem = make([]byte, payloadRingLen)
+		_ = unix.Madvise(r.mem, unix.MADV_HUGEPAGE) // only a wish
 	}
 	start := r.taken
 	if rest := payloadRingLen - start%payloadRingLen; rest < uint64(size) {

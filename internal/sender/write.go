@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rocegen/rocegen/internal/clock"
+	"github.com/rocegen/rocegen/internal/endpoint"
 	"github.com/rocegen/rocegen/internal/rc"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
@@ -19,6 +20,7 @@ type writeQueue struct {
 	posting writes // the worker's
 	next    int    // of its runs
 	at      int    // in its records
+	addrAt  int    // in its addrs
 	posted  uint64 // the offset in the ring behind the last payload
 	stopped bool
 
@@ -36,19 +38,21 @@ type writeQueue struct {
 // writes is some WRITEs, in order.
 type writes struct {
 	runs    []writeRun
-	records []byte // of the small ones, end to end
+	records []byte   // of the small ones, end to end
+	addrs   []uint64 // of the others
 	count   int
 	bytes   int // of all payloads
 }
 
-// writeRun is small WRITEs of one length, each of which fits a record, or one other WRITE.
+// writeRun is WRITEs of one length. Small ones each fit a record, and the payloads of others lie end to end.
 type writeRun struct {
-	size    int
-	records int
-	addr    uint64 // of the other
-	data    []byte
-	end     uint64 // the offset in the ring behind data
+	size  int
+	count int
+	data  []byte
+	end   uint64 // the offset in the ring behind data
 }
+
+func isSmall(size int) bool { return size > 0 && size <= stamp.MaxInline }
 
 // Each half of a writeQueue takes WRITEs until it has reached one of these.
 const mostWrites, mostWriteBytes = 1 << 16, 4 << 20
@@ -61,30 +65,51 @@ func smallWrites(size int) stamp.Shape {
 
 // add reports whether the ring had room, if the WRITE needs any.
 func (w *writes) add(addr uint64, data []byte, ring *payloadRing) bool {
-	if size := len(data); size > 0 && size <= stamp.MaxInline {
-		w.addSmall(addr, data)
+	size := len(data)
+	var last *writeRun
+	if n := len(w.runs); n > 0 && w.runs[n-1].size == size {
+		last = &w.runs[n-1]
+	}
+	if isSmall(size) {
+		w.addSmall(last, addr, data)
 	} else if payload := ring.take(size); payload != nil {
+		w.addLong(last, addr, payload, ring.taken)
 		copy(payload, data)
-		w.runs = append(w.runs, writeRun{size: size, addr: addr, data: payload, end: ring.taken})
 	} else {
 		return false
 	}
 	w.count++
-	w.bytes += len(data)
+	w.bytes += size
 	return true
 }
 
-func (w *writes) addSmall(addr uint64, data []byte) {
-	size := len(data)
-	if len(w.runs) == 0 || w.runs[len(w.runs)-1].size != size {
-		w.runs = append(w.runs, writeRun{size: size})
+// addSmall and addLong take the last run if it has the same size.
+func (w *writes) addSmall(last *writeRun, addr uint64, data []byte) {
+	if last == nil {
+		w.runs = append(w.runs, writeRun{size: len(data), count: 1})
+	} else {
+		last.count++
 	}
-	w.runs[len(w.runs)-1].records++
 	at := len(w.records)
-	recordLen := smallWrites(size).RecordLen()
+	recordLen := smallWrites(len(data)).RecordLen()
 	w.records = slices.Grow(w.records, recordLen)[:at+recordLen]
 	be.PutUint64(w.records[at:], addr)
 	copy(w.records[at+stamp.RecordBody:], data)
+}
+
+func (w *writes) addLong(last *writeRun, addr uint64, payload []byte, end uint64) {
+	w.addrs = append(w.addrs, addr)
+	if last == nil || !adjoins(last.data, payload) {
+		w.runs = append(w.runs, writeRun{size: len(payload), count: 1, data: payload, end: end})
+		return
+	}
+	last.count++
+	last.data, last.end = last.data[:len(last.data)+len(payload)], end
+}
+
+// adjoins reports whether b lies right behind a, in the same memory.
+func adjoins(a, b []byte) bool {
+	return len(b) > 0 && cap(a) > len(a) && &a[:len(a)+1][len(a)] == &b[0]
 }
 
 // Write queues one WRITE of a copy of data for the first queue pair. It waits only
@@ -112,8 +137,11 @@ func (st *Stream) Write(ctx context.Context, offset uint64, data []byte) error {
 			return err
 		}
 		taken := q.ring.taken
-		hasRoom := func(clock.Time) bool { return !q.filled.Load() && q.ring.halfFree(taken) }
-		if err := qp.AwaitUsable(ctx, hasRoom); err != nil {
+		hasRoom := func() bool { return !q.filled.Load() && q.ring.halfFree(taken) }
+		if endpoint.YieldUntil(hasRoom) {
+			continue
+		}
+		if err := qp.AwaitUsable(ctx, func(clock.Time) bool { return hasRoom() }); err != nil {
 			return err
 		}
 	}
@@ -164,9 +192,8 @@ func (st *Stream) postWrites(qp *queuePair) (wake clock.Time, done bool) {
 
 func (q *writeQueue) swap() {
 	clear(q.posting.runs)
-	q.posting = writes{runs: q.posting.runs[:0], records: q.posting.records[:0]}
-	q.next = 0
-	q.at = 0
+	q.posting = writes{runs: q.posting.runs[:0], records: q.posting.records[:0], addrs: q.posting.addrs[:0]}
+	q.next, q.at, q.addrAt = 0, 0, 0
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.posting, q.filling = q.filling, q.posting
@@ -176,17 +203,30 @@ func (q *writeQueue) swap() {
 // postRun posts the next run, or as much of it as the requester takes at once.
 func (q *writeQueue) postRun(to *rc.Requester) {
 	run := &q.posting.runs[q.next]
-	if run.records == 0 {
-		to.Post(&rc.Message{Addr: run.addr, Length: run.size, Data: run.data})
-		q.posted = run.end
-		q.next++
-		return
+	if isSmall(run.size) {
+		shape := smallWrites(run.size)
+		n := min(run.count, rc.MostWorkRequests(shape))
+		q.at += copy(to.Reserve(shape, n), q.posting.records[q.at:])
+		run.count -= n
+	} else {
+		q.postLong(to, run)
 	}
-	shape := smallWrites(run.size)
-	n := min(run.records, rc.MostWorkRequests(shape))
-	q.at += copy(to.Reserve(shape, n), q.posting.records[q.at:])
-	run.records -= n
-	if run.records == 0 {
+	if run.count == 0 {
 		q.next++
 	}
+}
+
+func (q *writeQueue) postLong(to *rc.Requester, run *writeRun) {
+	const atOnce = 64 // the ring is freed in such steps
+	n := 1
+	if addrs := q.posting.addrs[q.addrAt:]; run.count > 1 && run.size <= int(to.MTU()) {
+		n = min(run.count, atOnce)
+		to.PostWrites(addrs[:n], run.data[:n*run.size])
+	} else {
+		to.Post(&rc.Message{Addr: addrs[0], Length: run.size, Data: run.data[:run.size]})
+	}
+	q.addrAt += n
+	run.count -= n
+	run.data = run.data[n*run.size:]
+	q.posted = run.end - uint64(len(run.data))
 }
