@@ -44,7 +44,12 @@ func NewShare(p dta.Primitive, keyspace uint64, shard scenario.Shard, owners []i
 		inBlocks: keyspace != 0 || p.Traits().Lists,
 	}
 	// Blocks keep a queue pair's batches long, but there must be enough to go round.
-	const longest, enough = 7, 10
+	// Two copies of 256 keys fill a poll. Shards keep to 128, on which every release agrees.
+	const enough = 10
+	longest := 8
+	if s.shards > 1 {
+		longest = 7
+	}
 	if !p.Traits().Lists {
 		s.shift = uint(min(longest, max(0, bits.Len64(keyspace/uint64(s.shards))-1-enough)))
 	}
