@@ -94,20 +94,26 @@ func (t Type) allWithin(from []byte, stride, n int, low, step, span uint64) bool
 }
 
 // within is allWithin for one width, on a little-endian host.
+//
+//go:noinline
 func within[T uint8 | uint16 | uint32 | uint64](
-	p unsafe.Pointer, stride, n int, bigEndian bool, low, step, span uint64,
+	p unsafe.Pointer, stride, n int, bigEndian bool, first, step, span uint64,
 ) bool {
-	for offset := 0; offset < n*stride; offset += stride {
-		value := *at[T](p, offset)
-		if bigEndian {
-			value = T(bits.ReverseBytes64(uint64(value)) >> (64 - 8*unsafe.Sizeof(value)))
+	low, end, offset := T(first), n*stride, 0
+	if bigEndian {
+		for ; offset < end; offset, low = offset+stride, low+T(step) {
+			if uint64(T(bits.ReverseBytes64(uint64(*at[T](p, offset)))>>(64-8*unsafe.Sizeof(low)))-low) >= span {
+				return false
+			}
 		}
-		if uint64(value-T(low)) >= span {
+		return true
+	}
+	for ; offset < end-stride; offset, low = offset+2*stride, low+2*T(step) {
+		if uint64(*at[T](p, offset)-low) >= span || uint64(*at[T](p, offset+stride)-low-T(step)) >= span {
 			return false
 		}
-		low += step
 	}
-	return true
+	return offset >= end || uint64(*at[T](p, offset)-low) < span
 }
 
 // putKeys is putAll for keys in four bytes.
