@@ -53,11 +53,15 @@ func (w *work) cut(segments []stamp.Segment, from, mtu int) int {
 
 // cut fills in the segments of a SEND or WRITE from an offset on, as far as they go, and returns how many.
 func (m *Message) cut(segments []stamp.Segment, offset, mtu int) int {
+	middle := m.opcode(false, false)
 	for i := range segments {
 		size := min(m.Length-offset, mtu)
 		last := offset+size == m.Length
 		s := &segments[i]
-		s.Opcode, s.Size, s.Length = m.opcode(offset == 0, last), uint16(size), uint32(m.Length-offset)
+		if s.Opcode = middle; offset == 0 || last {
+			s.Opcode = m.opcode(offset == 0, last)
+		}
+		s.Size, s.Length = uint16(size), uint32(m.Length-offset)
 		s.Immediate, s.Addr, s.Word, s.Payload = m.Immediate, m.Addr+uint64(offset), m.Word, nil
 		if m.Data != nil {
 			s.Payload = m.Data[offset:][:size]

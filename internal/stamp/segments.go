@@ -74,6 +74,12 @@ func (s *Segment) key() segmentKey {
 	return key
 }
 
+// hasKeyOf is quicker than comparing keys.
+func (s *Segment) hasKeyOf(other *Segment) bool {
+	return s.Opcode == other.Opcode && s.Size == other.Size && (s.Payload == nil) == (other.Payload == nil) &&
+		(s.Opcode != roce.WriteFirst || s.Length == other.Length)
+}
+
 // segmentKind is what the frames with one key have in common.
 type segmentKind struct {
 	segmentKey
@@ -94,7 +100,7 @@ func NewSegmenter(f *roce.Flow, to Destination) *Segmenter {
 // their frames.
 func (g *Segmenter) Alike(segments []Segment) (n, frameLen int) {
 	first := &segments[0]
-	for n = 1; n < len(segments) && segments[n].Size == first.Size && segments[n].key() == first.key(); {
+	for n = 1; n < len(segments) && segments[n].hasKeyOf(first); {
 		n++
 	}
 	return n, g.bthAt + first.Opcode.HeaderLen() + int(first.Size) + padLen(int(first.Size)) + icrcLen
@@ -113,6 +119,7 @@ func (g *Segmenter) Stamp(dst []byte, stride int, segments []Segment, psn roce.P
 	size, bodyAt := int(k.size), k.bodyAt
 	icrcAt := bodyAt + size + padLen(size)
 	_, _ = dst[len(segments)*stride-1], dst[:stride][icrcAt+icrcLen-1] // the loop checks no bounds
+	var wordShare uint32
 	for i := range segments {
 		s, frame := &segments[i], unsafe.Pointer(&dst[i*stride])
 		psnWord := psnWordOf(psn.Add(i), ackReq && i == len(segments)-1)
@@ -128,7 +135,10 @@ func (g *Segmenter) Stamp(dst []byte, stride int, segments []Segment, psn roce.P
 			store32(frame, icrcAt-4, 0)
 		}
 		if k.source == fromWord {
-			store32(frame, icrcAt, k.crc^k.sharesOf(s, psnWord))
+			if i == 0 || s.Word != segments[i-1].Word {
+				wordShare = k.wordShare(s)
+			}
+			store32(frame, icrcAt, k.crc^wordShare^k.headerShares(s, psnWord))
 		} else {
 			store32(frame, icrcAt, g.headerState(k, s, psnWord))
 		}
@@ -170,10 +180,14 @@ func (g *Segmenter) headerState(k *segmentKind, s *Segment, psnWord uint32) uint
 	return state
 }
 
-// sharesOf returns the shares of all that varies in a segment with a repeated word.
-func (k *segmentKind) sharesOf(s *Segment, psnWord uint32) uint32 {
+// wordShare and headerShares are the shares of all that varies in a segment with a repeated word.
+func (k *segmentKind) wordShare(s *Segment) uint32 {
+	return k.shares.first[0].Of(uint32(s.Word)) ^ k.shares.first[1].Of(uint32(s.Word>>32))
+}
+
+func (k *segmentKind) headerShares(s *Segment, psnWord uint32) uint32 {
 	t := k.shares
-	share := t.psn.Of(psnWord) ^ t.first[0].Of(uint32(s.Word)) ^ t.first[1].Of(uint32(s.Word>>32))
+	share := t.psn.Of(psnWord)
 	if k.hasAddr {
 		addr := bits.ReverseBytes64(s.Addr)
 		share ^= t.addr[0].Of(uint32(addr)) ^ t.addr[1].Of(uint32(addr>>32))
@@ -210,7 +224,7 @@ func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) *
 	copy(k.header[:], frame[:headerLen])
 	if k.source == fromWord {
 		k.shares = sharesOf(Repeated(s.Opcode, int(s.Size)))
-		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.sharesOf(s, psnWordOf(psn, ackReq))
+		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.wordShare(s) ^ k.headerShares(s, psnWordOf(psn, ackReq))
 		return k
 	}
 	ipAt := ethernetLen

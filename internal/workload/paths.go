@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/dta"
+	"github.com/rocegen/rocegen/internal/simd"
 )
 
 // Where a partitioner is given only whole paths, it sorts each as one entry.
@@ -16,7 +17,7 @@ type path struct {
 	key   uint32
 }
 
-const pathLen = dta.Hops * hopLen
+const pathLen, entryLen = dta.Hops * hopLen, int(unsafe.Sizeof(path{}))
 
 // pathBatches is the part of a partitioner for paths.
 type pathBatches struct {
@@ -60,7 +61,7 @@ func (p *partitioner) placePaths() int {
 		}
 		counts[batch] = count + 1
 		from := (*[pathLen]byte)(unsafe.Add(values, int(pick)*pathLen))
-		to := (*path)(unsafe.Add(entries, (batch*batchLen+count)*int(unsafe.Sizeof(path{}))))
+		to := (*path)(unsafe.Add(entries, (batch*batchLen+count)*entryLen))
 		to.first, to.last, to.key = [16]byte(from[:]), binary.LittleEndian.Uint32(from[16:]), key
 	}
 	return len(p.picks)
@@ -72,6 +73,10 @@ func (p *partitioner) givePaths(r *dta.Reports, n int) int {
 	first, into := p.current*p.batchLen+p.given/dta.Hops, p.given%dta.Hops
 	n = min(n, mostBatch-into)
 	paths := b.entries[first:][:(into+n+dta.Hops-1)/dta.Hops]
+	if next := p.current + 1; p.given == 0 && next < len(p.counts) { // many batches together leave the cache
+		ahead := b.entries[next*p.batchLen:][:p.counts[next]]
+		simd.PrefetchForReading(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(ahead))), len(ahead)*entryLen))
+	}
 	for i := range paths {
 		to := (*[pathLen]byte)(unsafe.Add(unsafe.Pointer(&b.values), i*pathLen))
 		*(*[16]byte)(to[:]) = paths[i].first
