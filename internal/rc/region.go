@@ -50,7 +50,7 @@ func (r *Region) write(offset int, b []byte) {
 
 // streams reports whether a payload had better go past the cache, which would not keep the region anyway.
 func (r *Region) streams(size int) bool {
-	const leastPayload, leastRegion = 1024, 16 << 20
+	const leastPayload, leastRegion = 1024, 4 << 20
 	return size >= leastPayload && len(r.Mem) >= leastRegion && r.Write == nil && r.Watcher == nil
 }
 
