@@ -40,9 +40,10 @@ func (r *rig) measureLimits(w io.Writer) (missed error) {
 	short, shortErr := r.runSend(nil, "--backend null -n 50M")
 	long, longErr := r.runSend(nil, "--backend null -n 500M")
 	many, manyErr := r.runSend(nil, "--backend null -n 50M -q 1024")
+	records, recordsErr := r.runSend(nil, "--backend null -D 1s --op send -q 1024 "+differing(5000))
 	rings, ringsErr := r.runSend(r.collecting.Sender, "192.0.2.2 -D 1s")
 	sources, sourcesErr := r.runSend(r.collecting.Sender, "192.0.2.2 -D 1s --keys uniform "+thousandSources)
-	if err := errors.Join(shortErr, longErr, manyErr, ringsErr, sourcesErr); err != nil {
+	if err := errors.Join(shortErr, longErr, manyErr, recordsErr, ringsErr, sourcesErr); err != nil {
 		return err
 	}
 	const most, noise = 64, 2 // MiB
@@ -50,6 +51,8 @@ func (r *rig) measureLimits(w io.Writer) (missed error) {
 		fmt.Sprintf("%.1f and %.1f MiB", short.residentMiB, long.residentMiB), "flat, under 64", "")
 	line(max(many.residentMiB, rings.residentMiB) < most, "The same with 1,024 queue pairs, and reliable on veth",
 		fmt.Sprintf("%.1f and %.1f MiB", many.residentMiB, rings.residentMiB), "under 64", "")
+	line(records.residentMiB < most, "null: the same with records of 5,000 bytes on 1,024 queue pairs",
+		fmt.Sprintf("%.1f MiB", records.residentMiB), "under 64", "")
 	line(sources.residentMiB < 2*most, "veth: resident memory of 1,000 senders",
 		fmt.Sprintf("%.1f MiB", sources.residentMiB), "under 128", "")
 	return missed
