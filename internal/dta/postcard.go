@@ -148,23 +148,24 @@ func (w *postcardWriter) Write(r *Reports) {
 	}
 }
 
-var inOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostWorkRequests(pathShape))
+// HopsInOrder is the Hops of 256 whole paths, as many as a writer takes at once. Nobody may change it.
+var HopsInOrder = bytes.Repeat([]byte{1, 2, 3, 4, Hops}, rc.MostWorkRequests(pathShape))
 
 // WholePaths counts the runs of hops 1 to 5 of one key that the reports start with from an index on, up to 256.
 func (r *Reports) WholePaths(from int) (n int) {
 	if r.Paths > 0 && from%Hops == 0 {
-		return min(r.Paths-from/Hops, len(inOrder)/Hops)
+		return min(r.Paths-from/Hops, len(HopsInOrder)/Hops)
 	}
 	keys, hops := r.Keys[from:], r.Hops[min(from, len(r.Hops)):]
-	hops = hops[:min(len(hops), len(inOrder))]
+	hops = hops[:min(len(hops), len(HopsInOrder))]
 	for n = simd.WholePaths(keys[:len(hops)]); n+Hops <= len(hops); n += Hops {
 		k := (*[Hops]uint32)(keys[n:])
 		if (k[1]^k[0])|(k[2]^k[0])|(k[3]^k[0])|(k[4]^k[0]) != 0 {
 			break
 		}
 	}
-	if !bytes.Equal(hops[:n], inOrder[:n]) {
-		for n = 0; hops[n] == inOrder[n]; {
+	if !bytes.Equal(hops[:n], HopsInOrder[:n]) {
+		for n = 0; hops[n] == HopsInOrder[n]; {
 			n++
 		}
 	}

@@ -24,11 +24,12 @@ type replyQueue struct {
 	head    int
 }
 
-func (q *replyQueue) full() bool { return q.room() <= 0 }
+func (q *replyQueue) waiting() int { return len(q.replies) - q.head }
+func (q *replyQueue) full() bool   { return q.room() <= 0 }
 
 func (q *replyQueue) room() int {
 	const mostReplies = 1024
-	return mostReplies - (len(q.replies) - q.head)
+	return mostReplies - q.waiting()
 }
 
 func (q *replyQueue) push(a reply) {
@@ -58,10 +59,10 @@ func (q *replyQueue) dropReadsFrom(psn roce.PSN) {
 }
 
 // Pending reports whether an answer waits to be sent.
-func (r *Responder) Pending() bool { return r.replies.head < len(r.replies.replies) }
+func (r *Responder) Pending() bool { return r.replies.waiting() > 0 }
 
 // Waiting returns how many answers wait to be sent.
-func (r *Responder) Waiting() int { return len(r.replies.replies) - r.replies.head }
+func (r *Responder) Waiting() int { return r.replies.waiting() }
 
 // Next puts the next answer in p, but for DestQP, PKey and MigReq, and reports
 // whether there is one. It changes nothing: call Sent once it is on its way.

@@ -122,7 +122,10 @@ func (p *replayed) show() {
 	const never clock.Time = 0
 	for b := p.requester.Next(never, math.MaxInt); b != nil; b = p.requester.Next(never, math.MaxInt) {
 		if n := min(p.frames, uint64(b.Frames)); n > 0 {
-			p.onSend(p.requester.Next(never, int(n)), int(n))
+			if n < uint64(b.Frames) {
+				b = p.requester.Next(never, int(n))
+			}
+			p.onSend(b, int(n))
 			p.frames -= n
 		}
 		p.requester.Sent(never)

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"bytes"
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/dta"
@@ -39,9 +38,6 @@ func countPaths(keys []uint32, first uint32) {
 		keys = keys[dta.Hops:]
 	}
 }
-
-// hopsInOrder is the Hops of a batch of whole paths.
-var hopsInOrder = bytes.Repeat([]uint8{1, 2, 3, 4, dta.Hops}, mostBatch/dta.Hops)
 
 // repeatForHops writes each path's key once for every hop.
 func repeatForHops(keys, paths []uint32) {

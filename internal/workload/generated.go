@@ -159,7 +159,7 @@ func (s *generator) next(r *dta.Reports, limit uint64, n int) bool {
 	} else {
 		s.drawPaths((into + n + dta.Hops - 1) / dta.Hops)
 		r.Keys = s.keys[into:][:n]
-		r.Hops = hopsInOrder[into:][:n]
+		r.Hops = dta.HopsInOrder[into:][:n]
 		r.Paths = wholeOf(into, n)
 	}
 	if !s.constant {

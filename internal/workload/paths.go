@@ -84,7 +84,7 @@ func (p *partitioner) givePaths(r *dta.Reports, n int) int {
 		repeatKey(unsafe.Add(unsafe.Pointer(&b.keys), i*pathLen), paths[i].key)
 	}
 	*r = dta.Reports{
-		Keys: b.keys[into:][:n], Hops: hopsInOrder[into:][:n], Data: b.values[into*hopLen:][:n*hopLen], Width: hopLen,
+		Keys: b.keys[into:][:n], Hops: dta.HopsInOrder[into:][:n], Data: b.values[into*hopLen:][:n*hopLen], Width: hopLen,
 		Paths: wholeOf(into, n), Redundancy: p.batches.Redundancy, Immediate: p.batches.Immediate,
 	}
 	return n
