@@ -35,7 +35,7 @@ func framesUnderLoss(seed uint64, asRuns bool) (events []string) {
 			if b := r.Next(now, 1+random.IntN(80)); b != nil {
 				for i := range b.Segments {
 					p := b.Expand(i, nil)
-					events = append(events, fmt.Sprint(b.Packet.PSN.Add(i), b.Packet.AckReq, p.Opcode, p.RETH, p.Payload))
+					events = append(events, fmt.Sprint(b.Packet.PSN.Add(i), b.Packet.AckReq, p.Opcode, p.RETH)+string(p.Payload))
 				}
 				r.Sent(now)
 			}
