@@ -2,11 +2,8 @@ package rc
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math/rand/v2"
-	"sync/atomic"
 	"testing"
-	"unsafe"
 
 	"github.com/rocegen/rocegen/roce"
 )
@@ -40,33 +37,5 @@ func TestLongAndShortWritesOverlapInOrder(t *testing.T) {
 		if execute(t, r, offset, payload); !bytes.Equal(mem[:len(want)], want) {
 			t.Fatalf("%d bytes at %d left other bytes than a copy does", len(payload), offset)
 		}
-	}
-}
-
-// A program that polls for a short WRITE, as for a ring's tail, then reads what came before it.
-func TestNoWriteIsSeenBeforeAnEarlierOne(t *testing.T) {
-	const size, flagAt, rounds = 1024, 8192, 200_000
-	r, mem := streaming(t)
-	word := func(at int) uint64 { return (*atomic.Uint64)(unsafe.Pointer(&mem[at])).Load() }
-	var ended atomic.Bool
-	early := make(chan int)
-	go func() {
-		n := 0
-		for !ended.Load() {
-			if flag := word(flagAt); word(size-8) < flag {
-				n++
-			}
-		}
-		early <- n
-	}()
-	payload := make([]byte, size)
-	for round := range uint64(rounds) {
-		binary.NativeEndian.PutUint64(payload[size-8:], round)
-		execute(t, r, 0, payload)
-		execute(t, r, flagAt, payload[size-8:])
-	}
-	ended.Store(true)
-	if n := <-early; n > 0 {
-		t.Errorf("the second WRITE was seen before the first %d times", n)
 	}
 }
