@@ -72,7 +72,7 @@ func (e *Endpoint) handle(now clock.Time, frames [][]byte) {
 			if drop := e.receiveRC(now, c, f, verdict == roce.MissingPad); drop != noDrop {
 				e.drop(drop, c)
 			} else if e.counters.Outcomes[rc.Executed] > executed {
-				frames = frames[e.receiveRuns(c, b, frames):]
+				frames = frames[e.receiveRuns(now, c, b, frames):]
 				if !f.Opcode.Is(roce.HasPayload) && len(frames) > 0 && c.responder.Waiting() >= answerBatch {
 					e.transmit(now)
 				}

@@ -23,7 +23,7 @@ func (e *Endpoint) follows(c *Conn, parsed []byte, frames [][]byte) bool {
 }
 
 // receiveRuns is for a request that was executed. It returns how many frames it took.
-func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken int) {
+func (e *Endpoint) receiveRuns(now clock.Time, c *Conn, parsed []byte, frames [][]byte) (taken int) {
 	if !e.follows(c, parsed, frames) {
 		e.prefetchWrites(c, parsed, frames)
 		return 0
@@ -33,9 +33,11 @@ func (e *Endpoint) receiveRuns(c *Conn, parsed []byte, frames [][]byte) (taken i
 	}
 	for taken < len(frames) {
 		run := c.matcher.Extract(e.matching, frames[taken:], c.responder.Expected())
-		c.responder.PrefetchWrites(run.Records, run.Shape.RecordLen(), int(run.Shape.Size))
+		if !e.frame.Opcode.Is(roce.IsSend) {
+			c.responder.PrefetchWrites(run.Records, run.Shape.RecordLen(), int(run.Shape.Size))
+		}
 		c.matcher.Confirm(e.matching, frames[taken:], &run, e.config.Lenient)
-		n := c.responder.HandleRun(&run)
+		n := c.responder.HandleRun(now, &e.frame.Packet, &run)
 		if n == 0 {
 			break
 		}

@@ -24,10 +24,26 @@ type target struct {
 	conn    *Conn
 	region  rc.Region
 	watched []int // the offset of each byte that the watcher was told of
+
+	received []string
+	receives int // that are posted
 }
 
 func (g *target) Request(clock.Time, uint16, Peer, []byte) (*Offer, *cm.Rejection) {
-	return &Offer{Region: &g.region}, nil
+	return &Offer{Region: &g.region, Receiver: g}, nil
+}
+
+func (g *target) Ready(clock.Time) bool {
+	g.receives = max(-1, g.receives-1)
+	return g.receives >= 0
+}
+
+func (g *target) Receive(p *roce.Packet) {
+	text := fmt.Sprintf("%+v %x", p.BTH, p.Payload)
+	if p.Opcode.Is(roce.HasImmediate) {
+		text += fmt.Sprint(" ", p.Immediate)
+	}
+	g.received = append(g.received, text)
 }
 
 func (g *target) Writing(offset, length int) {
@@ -68,7 +84,10 @@ func newTarget(t *testing.T, f roce.Flow, plain, lenient, watched bool) *target 
 func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN, service roce.Opcode) (frames [][]byte) {
 	rarely := func() bool { return random.IntN(150) == 0 }
 	for range 1 + random.IntN(5) {
-		size := [...]int{1, 4, 7, 8, 8, 20, 72, 73}[random.IntN(8)]
+		size := [...]int{1, 4, 7, 8, 8, 20, 68, 69, 72, 73}[random.IntN(10)]
+		opcode := [...]roce.Opcode{
+			roce.WriteOnly, roce.WriteOnly, roce.WriteOnlyImmediate, roce.SendOnly, roce.SendOnlyImmediate,
+		}[random.IntN(5)]
 		atomic := random.IntN(4) == 0 && service == roce.RC
 		atomicOpcode := roce.CompareSwap + roce.Opcode(random.IntN(2))
 		var offset uint64
@@ -78,14 +97,14 @@ func hostileFrames(random *rand.Rand, f roce.Flow, dest roce.QPN, psn roce.PSN, 
 				offset = 8 * random.Uint64N(regionLen/8-10)
 			}
 			p := roce.Packet{
-				BTH:     roce.BTH{Opcode: service | roce.WriteOnly, DestQP: dest, PKey: roce.DefaultPKey, PSN: psn},
+				BTH:     roce.BTH{Opcode: service | opcode, DestQP: dest, PKey: roce.DefaultPKey, PSN: psn},
 				RETH:    roce.RETH{Addr: regionAddr + offset, RKey: regionKey, Length: uint32(size)},
 				Payload: make([]byte, size),
 			}
 			for i := range p.Payload {
 				p.Payload[i] = byte(random.Uint32())
 			}
-			p.AckReq = random.IntN(40) == 0
+			p.AckReq, p.Immediate = random.IntN(40) == 0, random.Uint32()
 			if atomic {
 				p.Opcode = atomicOpcode
 				p.Payload = nil
@@ -149,11 +168,13 @@ func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (service roce.Opcode,
 	if random.IntN(4) == 0 {
 		dest, service = 17, roce.UC
 		for _, g := range []*target{quick, plain} {
-			responder := rc.ResponderConfig{Service: roce.UC, Region: &g.region}
+			responder := rc.ResponderConfig{Service: roce.UC, Region: &g.region, Receiver: g}
 			_, err := g.server.Expect(g.now, Fixed{QPN: dest, Peer: Peer{Addr: f.Src}, Responder: responder})
 			check(t, err)
 		}
 	}
+	quick.receives = random.IntN(1500)
+	plain.receives = quick.receives
 	frames := hostileFrames(random, f, dest, quick.conn.Requester.PSN(), service)
 	for batch := range slices.Chunk(frames, 1+random.IntN(250)) {
 		for _, g := range []*target{quick, plain} {
@@ -164,6 +185,8 @@ func checkRunsEqualSingleFrames(t *testing.T, seed uint64) (service roce.Opcode,
 	switch {
 	case !bytes.Equal(quick.region.Mem, plain.region.Mem) || !slices.Equal(quick.watched, plain.watched):
 		t.Errorf("seed %d: the regions were written differently", seed)
+	case !slices.Equal(quick.received, plain.received):
+		t.Errorf("seed %d: the receives differ", seed)
 	case quick.server.counters != plain.server.counters:
 		t.Errorf("seed %d: counters\n%+v, not\n%+v", seed, quick.server.counters, plain.server.counters)
 	case !slices.EqualFunc(quick.serverPort.sent, plain.serverPort.sent, bytes.Equal):

@@ -33,12 +33,14 @@ func (r *Responder) PrefetchWrites(addresses []byte, stride, size int) {
 }
 
 // HandleRun executes the first frames of a run, and returns how many. The run
-// follows a frame that was executed, with the same shape and rkey.
-func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
-	if run.Shape.Opcode.Is(roce.HasAtomicETH) {
+// follows the packet last, which was executed, with the same shape and rkey.
+func (r *Responder) HandleRun(now clock.Time, last *roce.Packet, run *stamp.Run) (executed int) {
+	switch {
+	case last.Opcode.Is(roce.HasAtomicETH):
 		return r.atomicRun(run)
-	}
-	if r.replies.full() || r.config.Quirks.AckEvery != 0 {
+	case last.Opcode.Is(roce.IsSend | roce.HasImmediate):
+		return r.receiveRun(now, last, run)
+	case r.replies.full() || r.config.Quirks.AckEvery != 0:
 		return 0
 	}
 	region := r.config.Region
@@ -53,6 +55,18 @@ func (r *Responder) HandleRun(run *stamp.Run) (executed int) {
 	r.msn = (r.msn + roce.MSN(executed)) & roce.Mask24
 	if run.AckReq && executed == run.Frames && r.config.Service == roce.RC {
 		r.replies.push(r.positive(roce.Acknowledge, r.config.PSN.Add(-1)))
+	}
+	return executed
+}
+
+// receiveRun is for frames that the Receiver has to see one by one. It overwrites p.
+func (r *Responder) receiveRun(now clock.Time, p *roce.Packet, run *stamp.Run) (executed int) {
+	for ; executed < run.Frames && !r.replies.full(); executed++ {
+		run.Next(p, executed)
+		p.AckReq = p.AckReq && r.config.Service == roce.RC
+		if r.execute(now, p, false) != Executed {
+			break
+		}
 	}
 	return executed
 }

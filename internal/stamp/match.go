@@ -33,18 +33,11 @@ const matchStride = simd.HeaderLen + MaxInline + icrcLen + Slack // three cache 
 // Follow prepares for the frames behind one that has been parsed and accepted. It
 // reports false if the next is not like that one, or the kind cannot be matched.
 func (m *Matcher) Follow(frame []byte, parsed *roce.Frame, next []byte) bool {
-	shape := Shape{Opcode: parsed.Opcode &^ roce.UC, Size: uint16(len(parsed.Payload))}
-	rkey := parsed.RETH.RKey
-	switch {
-	case len(next) != len(frame) || parsed.V1:
+	if len(next) != len(frame) || parsed.V1 {
 		return false
-	case shape.isAtomic():
-		shape.Size = 8
-		rkey = parsed.Atomic.RKey
-	case shape.Opcode == roce.AtomicAcknowledge:
-		shape = AtomicAnswers
-		rkey = 0
-	case shape.Opcode != roce.WriteOnly || shape.Size == 0 || shape.Size > MaxInline:
+	}
+	shape, rkey := shapeOf(&parsed.Packet)
+	if shape.Size == 0 || shape.Size > MaxInline {
 		return false
 	}
 	bthAt := cap(frame) - cap(parsed.Transport)
@@ -60,12 +53,32 @@ func (m *Matcher) Follow(frame []byte, parsed *roce.Frame, next []byte) bool {
 	p.PSN = 0
 	p.AckReq = false
 	shape.Expand(&p, make([]byte, shape.RecordLen()), rkey, nil)
+	p.RETH.Length = uint32(len(parsed.Payload)) // without immediate data
 	zeroed := p.Append(slices.Clone(frame[:bthAt]))
 	copy(zeroed, constant) // with the reserved bits that the parser leaves out
 	ipAt := cap(frame) - cap(parsed.Covered)
 	m.template = templateOf(le.AppendUint32(zeroed, roce.ICRC(zeroed[ipAt:], false)), bthAt, shape)
 	m.rkey = rkey
 	return true
+}
+
+// shapeOf returns no shape for a packet that has no record. Immediate data counts as the start of the body.
+func shapeOf(p *roce.Packet) (Shape, roce.RKey) {
+	size := uint16(len(p.Payload))
+	if size > 0 && p.Opcode.Is(roce.HasImmediate) {
+		size += immediateLen
+	}
+	switch op := p.Opcode &^ roce.UC; op {
+	case roce.FetchAdd, roce.CompareSwap:
+		return Shape{Opcode: op, Size: 8}, p.Atomic.RKey
+	case roce.AtomicAcknowledge:
+		return AtomicAnswers, 0
+	case roce.WriteOnly, roce.WriteOnlyImmediate:
+		return Shape{Opcode: roce.WriteOnly, Size: size}, p.RETH.RKey
+	case roce.SendOnly, roce.SendOnlyImmediate:
+		return Shape{Opcode: roce.SendOnly, Size: size}, 0
+	}
+	return Shape{}, 0
 }
 
 // Run is frames of one shape with consecutive PSNs, as records.
@@ -75,6 +88,16 @@ type Run struct {
 	Records []byte
 	PSN     roce.PSN // the first
 	AckReq  bool     // of the last
+}
+
+// Next turns p from the SEND or WRITE before frame i of the run into that frame.
+func (r *Run) Next(p *roce.Packet, i int) {
+	record := r.Records[i*r.Shape.RecordLen():]
+	p.PSN, p.AckReq = r.PSN.Add(i), r.AckReq && i == r.Frames-1
+	p.RETH.Addr, p.Payload = be.Uint64(record), record[RecordBody:][:r.Shape.Size]
+	if p.Opcode.Is(roce.HasImmediate) {
+		p.Immediate, p.Payload = be.Uint32(p.Payload), p.Payload[immediateLen:]
+	}
 }
 
 // Extract returns the run that the frames seem to start with. Nothing in it may be
