@@ -357,9 +357,10 @@ func peaks(t testing.TB, file []byte, args string) (once, tenfold int) {
 }
 
 func TestTenTimesTheFramesTakeTheSameMemory(t *testing.T) {
+	const noise = 4096 // KiB: two huge pages, and less than 5 bytes a frame
 	file := writes(100_000)
 	for _, args := range []string{"--json", "--summary"} {
-		if once, tenfold := peaks(t, file, args); tenfold > once+2048 {
+		if once, tenfold := peaks(t, file, args); tenfold > once+noise {
 			t.Errorf("%s: %d KiB, then %d KiB", args, once, tenfold)
 		}
 	}
