@@ -83,6 +83,9 @@ func together(t *testing.T, tests map[string]func(t *testing.T)) {
 
 // For each rule, a responder with just that fault fails it, and no other rule.
 func TestPlantedFaultsAreCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	t.Parallel()
 	all, _ := Rules(Options{})
 	if len(all) < 30 {
@@ -200,6 +203,9 @@ func TestTheRegionIsPutBack(t *testing.T) {
 }
 
 func TestADeadPeerIsOneError(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	t.Parallel()
 	tests := map[string]func(t *testing.T){}
 	whole := &scene{}
@@ -227,6 +233,9 @@ func TestADeadPeerIsOneError(t *testing.T) {
 }
 
 func TestSkipsMakeNoRunGreen(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	t.Parallel()
 	s := &scene{responder: responder{mostConnections: 1}, timeout: time.Second}
 	s.options.Only = []string{"wrong_rkey", "*_alone", "first_*"}

@@ -151,6 +151,9 @@ func TestTooManyListsLeaveNoFolder(t *testing.T) {
 }
 
 func TestHeavyFaultsAcrossAPSNWrap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	first := roce.PSN(roce.Mask24 - 1000)
 	s := newSite(t, scenario.CollectorOptions{FirstPSN: &first})
 	const faults = "all:drop=10%,all:duplicate=10%,all:reorder=10%"

@@ -64,6 +64,9 @@ func tshark(t *testing.T, files []string) map[string][]frame {
 }
 
 func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	files := capturetest.Files(t)
@@ -91,6 +94,9 @@ func TestEveryCaptureInEveryFormAgreesWithTshark(t *testing.T) {
 }
 
 func TestTunnelsAndInfiniBandAgreeWithTshark(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes several seconds")
+	}
 	t.Parallel()
 	labtest.NeedProgram(t, "tshark")
 	var tunnelled [][]byte
