@@ -16,6 +16,9 @@ const (
 	immediateLen  = 4
 	icrcLen       = 4
 
+	ethernetLen = 14
+	vlanLen     = 4
+
 	ackReqBit = 0x80 // in the byte at psnOffset
 )
 

@@ -227,9 +227,10 @@ func (g *Segmenter) encode(slot []byte, s *Segment, psn roce.PSN, ackReq bool) *
 		k.crc = le.Uint32(frame[len(frame)-icrcLen:]) ^ k.wordShare(s) ^ k.headerShares(s, psnWordOf(psn, ackReq))
 		return k
 	}
-	var parsed roce.Frame
-	roce.Parse(frame, &parsed)
-	ipAt := cap(frame) - cap(parsed.Covered)
+	ipAt := ethernetLen
+	if g.flow.VLAN.Present {
+		ipAt += vlanLen
+	}
 	le.PutUint32(k.header[g.bthAt+psnOffset:], 0)
 	k.crc = ^roce.ICRC(k.header[ipAt:g.bthAt+bthLen], g.flow.V1)
 	return k
