@@ -279,7 +279,7 @@ func (r *Responder) step(p *roce.Packet, kind roce.Traits) {
 		r.endMessage()
 	}
 	every := r.config.Quirks.AckEvery
-	if p.AckReq || every != 0 && r.open == 0 && r.msn%every == 0 && r.config.Service == roce.RC {
+	if r.config.Service == roce.RC && (p.AckReq || every != 0 && r.open == 0 && r.msn%every == 0) {
 		r.replies.push(r.positive(roce.Acknowledge, p.PSN))
 	}
 }

@@ -63,7 +63,6 @@ func (r *Responder) HandleRun(now clock.Time, last *roce.Packet, run *stamp.Run)
 func (r *Responder) receiveRun(now clock.Time, p *roce.Packet, run *stamp.Run) (executed int) {
 	for ; executed < run.Frames && !r.replies.full(); executed++ {
 		run.Next(p, executed)
-		p.AckReq = p.AckReq && r.config.Service == roce.RC
 		if r.execute(now, p, false) != Executed {
 			break
 		}

@@ -32,7 +32,6 @@ func (r *Responder) handleUnreliable(now clock.Time, p *roce.Packet, unpadded bo
 	r.config.PSN = p.PSN.Add(1)
 	outcome := Broken
 	if starts || r.open != 0 {
-		p.AckReq = false
 		outcome = r.execute(now, p, unpadded)
 	}
 	r.skipping = outcome != Executed && !p.Opcode.Is(roce.EndsMessage)
