@@ -64,7 +64,7 @@ func (q *connQueue) Flush() (pending int, err error) {
 		if _, err := q.conn.Write(q.Buffer(q.Completed)); err != nil {
 			return q.Pending(), err
 		}
-		q.frames++
+		q.sent++
 	}
 	return 0, nil
 }

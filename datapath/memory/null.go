@@ -18,35 +18,33 @@ func OpenNull(queues []int, log *trace.Log) (datapath.Link, error) {
 	return hub.Open(config)
 }
 
+// sendOnly is the part of a hub.Queue that has no socket, and on which nothing arrives.
+type sendOnly struct {
+	sent uint64
+	_    [64]byte // keeps the queues of two workers off one cache line
+}
+
+func (*sendOnly) Receive() [][]byte             { return nil }
+func (q *sendOnly) Counters() datapath.Counters { return datapath.Counters{TxFrames: q.sent} }
+func (*sendOnly) FD() int                       { return -1 }
+func (*sendOnly) Close() error                  { return nil }
+
 // nullQueue implements hub.Queue.
 type nullQueue struct {
 	hub.Arena
-	frames uint64
-	_      [64]byte // keeps the queues of two workers off one cache line
+	sendOnly
 }
 
 func newNullQueue() *nullQueue { return &nullQueue{Arena: hub.NewHeapArena()} }
 
 // Flush implements hub.Queue.
 func (q *nullQueue) Flush() (pending int, err error) {
-	q.frames += uint64(q.Pending())
+	q.sent += uint64(q.Pending())
 	q.Completed = q.Produced
 	return 0, nil
 }
-
-// Receive implements hub.Queue. Nothing ever arrives.
-func (q *nullQueue) Receive() [][]byte { return nil }
 
 // Rings implements hub.Queue. All that is published completes at once.
 func (q *nullQueue) Rings() trace.Rings {
 	return trace.Rings{Tx: &q.Arena, Producer: q.Completed, Consumer: q.Completed, Completed: q.Completed}
 }
-
-// Counters implements hub.Queue.
-func (q *nullQueue) Counters() datapath.Counters { return datapath.Counters{TxFrames: q.frames} }
-
-// FD implements hub.Queue.
-func (q *nullQueue) FD() int { return -1 }
-
-// Close implements hub.Queue.
-func (q *nullQueue) Close() error { return nil }

@@ -21,7 +21,6 @@ type queue struct {
 	lossless bool
 	hub      **hub.Hub // its own, once that is made
 	hubs     []*hub.Hub
-	sent     uint64
 
 	frames       [][]byte // the batch
 	room         []byte   // where it goes on
@@ -33,7 +32,7 @@ type queue struct {
 	current int
 	unlent  []byte // the end of the current block
 
-	_ [64]byte // keeps the queues of two workers off one cache line
+	sendOnly // all frames come through the inbox
 }
 
 const (
@@ -117,12 +116,5 @@ func (q *queue) Flush() (pending int, err error) {
 	return 0, nil
 }
 
-// Receive returns nothing, as all frames come through the inbox.
-func (q *queue) Receive() [][]byte { return nil }
-
 // Rings returns none, as no log wraps the queue.
 func (q *queue) Rings() trace.Rings { return trace.Rings{} }
-
-func (q *queue) Counters() datapath.Counters { return datapath.Counters{TxFrames: q.sent} }
-func (q *queue) FD() int                     { return -1 }
-func (q *queue) Close() error                { return nil }
