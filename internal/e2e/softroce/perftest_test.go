@@ -59,12 +59,7 @@ func TestPerftestWithOtherOptionsIsNamed(t *testing.T) {
 }
 
 func TestCollectServesPerftestClients(t *testing.T) {
-	peer := labtest.SoftRoCE(t)
-	peer.Run("real-ip link set eth0 mtu 1500") // a REQ has to fit our link
-	t.Cleanup(func() {
-		peer.Run(fmt.Sprint("real-ip link set eth0 mtu ", labtest.PeerMTU, "; real-ip link set eth0.100 mtu ",
-			labtest.PeerMTU))
-	})
+	peer := asClient(t)
 	collector := labtest.Collect(t, peer.Sender, "--peer perftest --timeout 20s")
 	var frames uint64
 	for _, c := range []struct {

@@ -5,15 +5,20 @@
 //   device fixed PEER BYTES  has queue pairs with no handshake, which answer to the QPNs from 101
 //                            at the IPv4 address PEER: four RC on regions 0, 1, 0 and 1, and
 //                            one UC on region 2. It prints a --remote for each.
+//   device burst PEER OPCODE BYTES COUNT
+//                            fills region 0 at random, and posts it to port 7471 of PEER as COUNT
+//                            messages at once. OPCODE is an ibv_wr_opcode. WRITEs go from address 4096
+//                            on with the rkey 7, and the immediate data counts from 0x01020300.
 #include <arpa/inet.h>
 #include <endian.h>
 #include <fcntl.h>
-#include <rdma/rdma_cma.h>
+#include <rdma/rdma_verbs.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC, READS = 16 };
@@ -101,9 +106,33 @@ static void serve_fixed(const char *address, size_t length) {
 	pause();
 }
 
+static void burst(const char *peer, enum ibv_wr_opcode opcode, size_t size, size_t count) {
+	struct rdma_addrinfo *to, hints = {.ai_port_space = RDMA_PS_TCP};
+	struct rdma_cm_id *id;
+	kind.cap.max_send_wr = count;
+	check(!rdma_getaddrinfo(peer, "7471", &hints, &to) && !rdma_create_ep(&id, to, NULL, &kind) && !rdma_connect(id, NULL), "connect");
+	domain = id->pd;
+	struct ibv_mr *region = open_region(0, size * count);
+	check(getrandom(region->addr, region->length, GRND_INSECURE) == region->length, "fill the region");
+	for (size_t i = 0; i < count; i++) {
+		struct ibv_sge part = {(uintptr_t)region->addr + i * size, size, region->lkey};
+		struct ibv_send_wr *refused, message = {
+			.sg_list = &part, .num_sge = 1, .opcode = opcode, .send_flags = i == count - 1 ? IBV_SEND_SIGNALED : 0,
+			.imm_data = htobe32(0x01020300 + i), .wr.rdma = {4096 + i * size, 7},
+		};
+		check(!ibv_post_send(id->qp, &message, &refused), "post");
+	}
+	puts("posted");
+	struct ibv_wc last;
+	check(rdma_get_send_comp(id, &last) == 1 && last.status == IBV_WC_SUCCESS, "complete");
+	rdma_disconnect(id);
+	exit(0);
+}
+
 int main(int argc, char **argv) {
 	setlinebuf(stdout);
 	if (argc == 3 && !strcmp(argv[1], "cm")) serve_cm(atol(argv[2]));
 	if (argc == 4 && !strcmp(argv[1], "fixed")) serve_fixed(argv[2], atol(argv[3]));
+	if (argc == 6 && !strcmp(argv[1], "burst")) burst(argv[2], atoi(argv[3]), atol(argv[4]), atol(argv[5]));
 	return 2;
 }
