@@ -72,9 +72,11 @@ func (l igbLab) collect(args string) (stop func() labtest.Summary) {
 	}
 }
 
-// ping pings the guest ten times a second. stop requires that each was answered, up to
+// ping pings the guest ten times a second, once it answers. stop requires that each was answered, up to
 // one that was sent after it was called.
 func (l igbLab) ping(size int) (stop func()) {
+	// A bond takes a member back only some time after the member's carrier has returned.
+	labtest.Shell(l, l.net.Sender, "for try in $(seq 30); do busybox ping -c 1 -W 1 192.0.2.3 && exit; done; exit 1")
 	command := exec.Command("busybox", "ping", "-i", "0.1", "-s", fmt.Sprint(size), "192.0.2.3")
 	pinger := labtest.Launch(l, l.net.Sender, command)
 	started := time.Now()
