@@ -57,7 +57,7 @@ func newBuilder(o Options, find func(*hub.Device, string) error) (*builder, erro
 func (b *builder) needs() needs {
 	return needs{
 		Ports: len(b.Queues), RxBuffers: b.device.RxBuffers, LargestFrame: b.device.LargestFrame,
-		SingleBuffer: b.Asavie,
+		SingleBuffer: b.Asavie, OnlyZeroCopy: b.ZeroCopy == ZeroCopyRequire,
 	}
 }
 

@@ -19,6 +19,8 @@ type needs struct {
 	LargestFrame int
 	// SingleBuffer says that the backend cannot chain buffers.
 	SingleBuffer bool
+	// OnlyZeroCopy says that the run would rather fail than copy.
+	OnlyZeroCopy bool
 }
 
 // Hindrance is why something does not work, and the command that cures it, if one does.
@@ -162,6 +164,9 @@ func (p *Plan) planZeroCopy(w needs) {
 	case quirks.WithholdsCompletions.Has(s.Linux):
 		refuse("", "on %v, %s keeps sent buffers back, which would stall a run; %v does not",
 			s.Linux, s.Driver, quirks.WithholdsCompletions.Until)
+	case quirks.StrayHeader && s.Module && !w.OnlyZeroCopy:
+		refuse("", "after some boots, the module %s loses every frame that it sends in zero-copy mode; "+
+			"require that mode to try it", s.Driver)
 	case !p.zeroCopy.Chained:
 	case !s.Chains || w.SingleBuffer:
 		refuse(lowerMTU(s, most), "with %s each frame has to fit one buffer, which holds a link MTU of %d and not %d",

@@ -146,6 +146,8 @@ func TestEachRefusalNamesItsCauseAndCure(t *testing.T) {
 		{"ice", linux(6, 12), 9000, nil, "copy before Linux 7.3, ice may corrupt the host's own packets"},
 		{"ice", linux(7, 3), 9000, nil, "zerocopy <nil>"},
 		{"ice", linux(5, 18), 1500, nil, "copy on Linux 5.18, ice keeps sent buffers back"},
+		{"virtio_net", linux(7, 3), 1500, nil, "zerocopy <nil>"},
+		{"virtio_net", linux(7, 3), 1500, func(s *nic.Survey) { s.Module = true }, "copy after some boots, the module"},
 		{"bnxt_en", linux(6, 1), 9000, nil, "copy its driver, bnxt_en, has none"},
 		{"igb", linux(6, 1), 1500, nil, "copy its driver, igb, has none"},
 		{"ixgbevf", linux(6, 1), 1500, nil, "packet AF_XDP hears nothing on eth1"},

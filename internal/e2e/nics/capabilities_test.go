@@ -43,16 +43,17 @@ func TestTheUnitsCapabilitiesLoadTheProgram(t *testing.T) {
 	labtest.Check(t, err)
 	granted := strings.Fields(string(regexp.MustCompile(`AmbientCapabilities=(.*)`).FindSubmatch(unit)[1]))
 	launcher := labtest.Compile(t, fmt.Sprintf(asService, "unix."+strings.Join(granted, ", unix.")))
-	for name, kernel := range map[string]guest.Kernel{"stable": guest.Stable, "newest": guest.ZeroCopy} {
-		t.Run(name, func(t *testing.T) {
+	for zeroCopy, kernel := range map[string]guest.Kernel{"off": guest.Stable, "require": guest.ZeroCopy} {
+		t.Run("zerocopy "+zeroCopy, func(t *testing.T) {
 			t.Parallel()
 			net := labtest.NewBridged(t, lab.Wire{})
 			g := labtest.BootGuest(t, net.Switch, kernel, 3, 1500, labtest.Binary(t), launcher)
 			defer g.Close()
 			l := igbLab{t, net, g}
 			start := func(command, awaited string) string {
-				return l.run(fmt.Sprintf("chmod 755 / /bin; program /bin/rocegen %s >/tmp/log 2>&1; "+
-					"until grep -qE '%s|^rocegen: ' /tmp/log; do usleep 100000; done; cat /tmp/log", command, awaited))
+				return l.run(fmt.Sprintf("chmod 755 / /bin; program /bin/rocegen %s --zerocopy %s >/tmp/log 2>&1; "+
+					"until grep -qE '%s|^rocegen: ' /tmp/log; do usleep 100000; done; cat /tmp/log",
+					command, zeroCopy, awaited))
 			}
 			const stop = "pid=$(sed -n 's/^pid //p' /tmp/log); kill $pid; " +
 				"while grep -qs '^State:.[^Z]' /proc/$pid/status; do usleep 100000; done; cat /tmp/log"

@@ -13,17 +13,19 @@ import (
 
 // These tests run the binary in a second guest, for a NIC driver with zero-copy AF_XDP and for Debian's kernel.
 
-// deliverFromGuest runs send in a guest, and checks its mode and the peer's memory.
-func deliverFromGuest(t *testing.T, sender *guest.Guest, peer *labtest.Peer, args, mode string, reports int) {
+// deliverFromGuest runs send in a guest, and checks its mode and the peer's memory. It returns what send printed.
+func deliverFromGuest(t *testing.T, sender *guest.Guest, peer *labtest.Peer, args, mode string, reports int) string {
 	t.Helper()
 	peer.Collect("1337:8388608")
 	out, err := sender.Run(fmt.Sprint("TERM=dumb rocegen send --json --settle 0 --timeout 1m -n ", reports, " ", args))
 	labtest.Check(t, err)
 	var s labtest.Summary
-	if err := json.Unmarshal([]byte(out), &s); err != nil || s.Mode != mode || s.Acked != 2*uint64(reports) {
+	last := out[strings.LastIndex(out, "\n")+1:]
+	if err := json.Unmarshal([]byte(last), &s); err != nil || s.Mode != mode || s.Acked != 2*uint64(reports) {
 		t.Fatalf("%s: %s", args, out)
 	}
 	peer.Expect(1337, model.KeyWrite("dta", 1<<20, 4, 2, reports))
+	return out
 }
 
 func TestZeroCopyIsGrantedAndDelivers(t *testing.T) {
@@ -32,7 +34,10 @@ func TestZeroCopyIsGrantedAndDelivers(t *testing.T) {
 	defer sender.Close()
 	deliverFromGuest(t, sender, peer, "192.0.2.2 --backend xdp --zerocopy require", "zerocopy", 100_000)
 	deliverFromGuest(t, sender, peer, "192.0.2.2 --backend asavie --zerocopy require", "zerocopy", 100_000)
-	deliverFromGuest(t, sender, peer, "192.0.2.2 --busy-poll", "zerocopy", 1001)
+	deliverFromGuest(t, sender, peer, "192.0.2.2 --busy-poll --zerocopy require", "zerocopy", 1001)
+	if out := deliverFromGuest(t, sender, peer, "192.0.2.2", "copy", 1001); !strings.Contains(out, "the module") {
+		t.Errorf("the run does not say why it copies: %s", out)
+	}
 	deliverFromGuest(t, sender, peer, "192.0.2.2 --zerocopy off", "copy", 1001)
 }
 

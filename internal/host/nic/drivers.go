@@ -44,6 +44,9 @@ type Driver struct {
 	CorruptsChains Span
 	// WithholdsCompletions has those that keep the last sent buffers until more follow.
 	WithholdsCompletions Span
+	// StrayHeader says that, as a module, it gives the NIC the wrong address for the header that all sent
+	// zero-copy frames share. Each boot draws that address anew, and all frames are lost unless it holds zeros.
+	StrayHeader bool
 	// SecondQueueSet has those that number the zero-copy queues after the ordinary ones.
 	SecondQueueSet Span
 	// NoBusyPoll has those on which a socket's system calls do not drive its queue.
@@ -121,9 +124,11 @@ var drivers = map[string]Driver{
 		PlainMTU: pageMTU, NoEarlyZeroCopy: true, HalvesQueues: true, Withdraws: "in its present set-up",
 		drops: discarded,
 	},
-	"gve":        {Jumbo: true, NoEarlyZeroCopy: true, Withdraws: "in this machine type's queue format"},
-	"virtio_net": {PlainMTU: pageMTU, Jumbo: true, LateJumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit},
-	"veth":       {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true},
+	"gve": {Jumbo: true, NoEarlyZeroCopy: true, Withdraws: "in this machine type's queue format"},
+	"virtio_net": {
+		PlainMTU: pageMTU, Jumbo: true, LateJumbo: true, NoEarlyZeroCopy: true, Granule: kernelUnit, StrayHeader: true,
+	},
+	"veth": {PlainMTU: pageMTU, Jumbo: true, NoEarlyZeroCopy: true},
 	"hv_netvsc": {
 		NoReceive: "its driver hands the program to a virtual function, whose frames reach no socket of its own",
 	},

@@ -1,6 +1,8 @@
 package nic
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"syscall"
@@ -30,6 +32,8 @@ type Survey struct {
 	*Interface
 	XDPSupport
 	Linux Version
+	// Module says that the driver is a module, and not built into the kernel.
+	Module bool
 	// RxRing is the number of descriptors in each of the NIC's receive rings, or 0.
 	RxRing int
 	// Merging lists the offloads that are on and merge received packets, as
@@ -50,6 +54,8 @@ type Survey struct {
 // Survey asks the kernel. What it does not tell stays zero.
 func (i *Interface) Survey() *Survey {
 	s := &Survey{Interface: i, XDPSupport: i.xdpSupport(), Linux: runningVersion()}
+	_, err := os.Stat(filepath.Join("/sys/module", i.Driver, "initstate"))
+	s.Module = err == nil
 	s.CPUs, _ = ebpf.PossibleCPU()
 	s.VFs, _ = strconv.Atoi(i.DeviceFile("sriov_numvfs"))
 	for _, member := range i.members() {

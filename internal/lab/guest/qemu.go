@@ -57,6 +57,9 @@ func (c *Config) command(ctx context.Context, vmlinuz, initramfs string) (*exec.
 		nic = "igb"
 	case c.Kernel == ZeroCopy:
 		nic += ",disable-legacy=on,iommu_platform=on" // the driver maps buffers for DMA only then
+		// The driver sends the bytes at a stray address as a header (nic.Driver.StrayHeader). This keeps that
+		// address past 1 GiB, where the guest has no memory and the NIC reads zeros.
+		arguments += " nokaslr"
 	case c.KVM:
 		args = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
 	case c.Directory != "":
