@@ -165,7 +165,10 @@ func (r *Row) Usage(c Command) string {
 			return help
 		}
 	}
-	help := strings.ReplaceAll(r.Help, sweepables, sweepableFlags())
+	help := r.Help
+	if strings.Contains(help, sweepables) { // each start of the program comes here a thousand times
+		help = strings.ReplaceAll(help, sweepables, sweepableFlags())
+	}
 	switch byDefault := cmp.Or(r.Default, r.Auto); {
 	case strings.Contains(byDefault, " "):
 		return fmt.Sprintf("%s (default: %s)", help, byDefault)
