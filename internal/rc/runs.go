@@ -77,8 +77,12 @@ func (r *Region) offsetOf(request []byte, size int) (offset uint64, ok bool) {
 }
 
 func (r *Region) writeRequests(requests []byte, stride, size int) (written int) {
-	if size == 8 && r.Write == nil {
+	switch {
+	case r.Write != nil || size < 8:
+	case size == 8:
 		return writeWords(r.Mem, r.Addr, requests)
+	default:
+		return writeBodies(r.Mem, r.Addr, requests, stride, size)
 	}
 	for at := 0; at < len(requests); at += stride {
 		request := requests[at:][:stamp.RecordBody+size]
@@ -86,14 +90,26 @@ func (r *Region) writeRequests(requests []byte, stride, size int) (written int) 
 		if !ok {
 			break
 		}
-		if body := request[stamp.RecordBody:]; r.Write != nil || size < 8 {
-			r.write(int(offset), body)
-		} else {
-			simd.Move(unsafe.Pointer(&r.Mem[offset]), unsafe.Pointer(&body[0]), size)
-		}
+		r.write(int(offset), request[stamp.RecordBody:])
 		written++
 	}
 	return written
+}
+
+// writeBodies is writeRequests for plain memory, which is at least size bytes long.
+//
+//go:noinline
+func writeBodies(mem []byte, base uint64, requests []byte, stride, size int) int {
+	to, from, last := unsafe.Pointer(&mem[0]), unsafe.Pointer(unsafe.SliceData(requests)), uint64(len(mem)-size)
+	at, end := 0, len(requests)-stride
+	for ; at <= end; at += stride {
+		addr := binary.BigEndian.Uint64((*[8]byte)(unsafe.Add(from, at))[:])
+		if addr < base || addr-base > last {
+			break
+		}
+		simd.Move(unsafe.Add(to, addr-base), unsafe.Add(from, at+stamp.RecordBody), size)
+	}
+	return at / stride
 }
 
 // writeWords is writeRequests for the usual slot, which takes one store.
@@ -120,10 +136,8 @@ func (r *Region) writeWatched(requests []byte, stride, size int) (written int) {
 			break
 		}
 		n := 1
-		for ; n*stride < len(requests) && size%slotLen == 0; n++ {
-			if offset, ok := r.offsetOf(requests[n*stride:], size); !ok || offset != first+uint64(n*size) {
-				break
-			}
+		if size%slotLen == 0 {
+			n = adjoining(requests[:min(len(requests), (len(r.Mem)-int(first))/size*stride)], stride, size)
 		}
 		r.Watcher.Writing(int(first), n*size)
 		written += r.writeRequests(requests[:n*stride], stride, size)
@@ -131,6 +145,19 @@ func (r *Region) writeWatched(requests []byte, stride, size int) (written int) {
 		requests = requests[n*stride:]
 	}
 	return written
+}
+
+// adjoining returns how many requests, from the first, each go on where the one before ends.
+//
+//go:noinline
+func adjoining(requests []byte, stride, size int) int {
+	at := 0
+	for next := binary.BigEndian.Uint64(requests); at+8 <= len(requests); at, next = at+stride, next+uint64(size) {
+		if binary.BigEndian.Uint64(requests[at:at+8:at+8]) != next {
+			break
+		}
+	}
+	return at / stride
 }
 
 // atomicRun executes the atomics first and queues their answers afterwards, as a locked instruction waits
