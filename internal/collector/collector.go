@@ -163,6 +163,9 @@ func (c *Collector) newService(s *store.Store) *service {
 	if s.Layout.NeedsSeqlock() {
 		slotLen := s.Layout.SlotLen()
 		v.region.Write = func(offset int, b []byte) { s.Seqlocks.Write(s.Mem, slotLen, offset, b) }
+		v.region.WriteRun = func(base uint64, requests []byte, stride, size int) int {
+			return s.Seqlocks.WriteRun(s.Mem, slotLen, base, requests, stride, size)
+		}
 	}
 	if s.Layout.Primitive.Traits().Lists {
 		v.list = &list{List: s.List()}

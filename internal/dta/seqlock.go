@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/simd"
+	"github.com/rocegen/rocegen/internal/stamp"
 )
 
 // Seqlocks let a query, in any process, read a slot that is being written. A slot of
@@ -47,6 +48,31 @@ func (s *Seqlocks) Write(mem []byte, slotLen, offset int, b []byte) {
 		offset += n
 		b = b[n:]
 	}
+}
+
+// WriteRun is Write for rc.Region.WriteRun. It also stops before a request that goes
+// past a slot's end, or would have to wait.
+func (s *Seqlocks) WriteRun(mem []byte, slotLen int, base uint64, requests []byte, stride, size int) int {
+	if size < atomicLen || size > slotLen {
+		return 0
+	}
+	to, from := unsafe.Pointer(&mem[0]), unsafe.Pointer(unsafe.SliceData(requests))
+	slotBits, room := bits.TrailingZeros(uint(slotLen))&63, uint64(slotLen-size)
+	at := 0
+	for ; at+stride <= len(requests); at += stride {
+		addr := be.Uint64((*[8]byte)(unsafe.Add(from, at))[:])
+		offset := addr - base
+		slot := offset >> slotBits
+		lock := s.of(slot)
+		idle := lock.Load() &^ (oneWrite - 1)
+		if addr < base || offset >= uint64(len(mem)) || offset-slot<<slotBits > room ||
+			!lock.CompareAndSwap(idle, idle|uint64(uint32(slot+1))) {
+			break
+		}
+		simd.Move(unsafe.Add(to, offset), unsafe.Add(from, at+stamp.RecordBody), size)
+		simd.StoreRelease(lock, idle+oneWrite)
+	}
+	return at / stride
 }
 
 // await takes a lock that another writer has, and returns its idle value. A lock

@@ -30,6 +30,10 @@ type Region struct {
 	Watcher Watcher
 	// Write, if set, puts the bytes of WRITEs at an offset of Mem, in place of a copy.
 	Write func(offset int, b []byte)
+	// WriteRun, if set, is a quicker Write for the first of some compact work requests, which lie stride bytes
+	// apart and have size bytes of data. base is Addr. It returns how many it wrote, and stops before one that
+	// is outside Mem.
+	WriteRun func(base uint64, requests []byte, stride, size int) (written int)
 }
 
 // Watcher follows the WRITEs to a region.

@@ -78,13 +78,15 @@ func (r *Region) offsetOf(request []byte, size int) (offset uint64, ok bool) {
 
 func (r *Region) writeRequests(requests []byte, stride, size int) (written int) {
 	switch {
+	case r.WriteRun != nil:
+		written = r.WriteRun(r.Addr, requests, stride, size)
 	case r.Write != nil || size < 8:
 	case size == 8:
 		return writeWords(r.Mem, r.Addr, requests)
 	default:
 		return writeBodies(r.Mem, r.Addr, requests, stride, size)
 	}
-	for at := 0; at < len(requests); at += stride {
+	for at := written * stride; at < len(requests); at += stride {
 		request := requests[at:][:stamp.RecordBody+size]
 		offset, ok := r.offsetOf(request, size)
 		if !ok {

@@ -74,9 +74,10 @@ func PrefetchForReading(b []byte) {
 }
 
 // StoreRelease stores a word so that all earlier stores are seen before it. Unlike Store, it does not wait for them.
+// The compiler keeps stores in order, as amd64 does.
 //
-//go:noescape
-func StoreRelease(word *atomic.Uint64, value uint64)
+//go:norace
+func StoreRelease(word *atomic.Uint64, value uint64) { *(*uint64)(unsafe.Pointer(word)) = value }
 
 //go:noescape
 func prefetchForReading(b *byte, n int)
