@@ -2,14 +2,16 @@ package softroce
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/rocegen/rocegen"
+	"github.com/rocegen/rocegen/datapath"
+	"github.com/rocegen/rocegen/datapath/xdp"
 	"github.com/rocegen/rocegen/internal/e2e/labtest"
 	"github.com/rocegen/rocegen/internal/lab"
 )
@@ -35,54 +37,69 @@ func asClient(t *testing.T) *labtest.Peer {
 	return peer
 }
 
-// burst has the peer post messages to a buffer, and calls posted when it has. It takes IPv6, as Soft-RoCE
-// numbers its IPv4 packets, and so no two of those have the same headers.
-func burst(t *testing.T, peer *labtest.Peer, b rocegen.Buffer, opcode, size, count int, posted func()) {
+// slowLink has one port, which looks for frames so seldom that those of an emulated guest come in batches.
+type slowLink struct{ datapath.Link }
+
+func (l slowLink) Ports() []datapath.Port { return []datapath.Port{slowPort{l.Link.Ports()[0]}} }
+
+type slowPort struct{ datapath.Port }
+
+func (p slowPort) Receive() [][]byte {
+	time.Sleep(10 * time.Millisecond)
+	return p.Port.Receive()
+}
+
+// messages is what the peer posts at once, to a port.
+type messages struct{ port, opcode, size int }
+
+const burstLen = 128 // so many frames Soft-RoCE sends ahead of the ACKs
+
+// burst has the peer post messages, and returns the memory of the store on their port. It takes IPv6, as
+// Soft-RoCE numbers its IPv4 packets, and so no two of those have the same headers.
+func burst(t *testing.T, peer *labtest.Peer, o rocegen.CollectorOptions, m messages) []byte {
 	t.Helper()
-	b.Port, b.Address, b.RKey, b.PrivateData = 7471, 4096, 7, []byte{0}
+	var link datapath.Link
 	var collector *rocegen.Collector
 	labtest.Check(t, peer.Sender.Do(func() (err error) {
-		collector, err = rocegen.StartCollector(t.Context(), rocegen.CollectorOptions{
-			Link: rocegen.Link{Interface: lab.Interface, Timeout: time.Minute}, Slots: 1024, Buffers: []rocegen.Buffer{b},
-		})
+		if link, err = xdp.Open(t.Context(), xdp.Options{Interface: lab.Interface}); err != nil {
+			return err
+		}
+		o.Link = rocegen.Link{Interface: lab.Interface, Datapath: slowLink{link}, Timeout: time.Minute}
+		o.Slots = 1024
+		collector, err = rocegen.StartCollector(t.Context(), o)
 		return err
 	}))
-	defer func() { labtest.Check(t, collector.Close()) }()
-	peer.Start(fmt.Sprintf("device burst %v %d %d %d", lab.Host(1)[1].Addr(), opcode, size, count))
-	func() {
-		defer posted()
-		peer.Await("posted")
-	}()
-	if log := peer.Await("exit"); log != "posted\nexit 0" || peer.Refused() != 0 {
-		t.Errorf("%d frames were refused:\n%s", peer.Refused(), log)
+	defer func() { labtest.Check(t, errors.Join(collector.Close(), link.Close())) }()
+	peer.Start(fmt.Sprintf("device burst %v %d %d %d %d", lab.Host(1)[1].Addr(), m.port, m.opcode, m.size, burstLen))
+	if log := peer.Await("exit"); log != "exit 0" || peer.Refused() != 0 {
+		t.Errorf("%+v: %d frames were refused:\n%s", m, peer.Refused(), log)
 	}
+	return collector.Memory(uint16(m.port))
+}
+
+func serving(b rocegen.Buffer) rocegen.CollectorOptions {
+	b.Port = 7471
+	return rocegen.CollectorOptions{Buffers: []rocegen.Buffer{b}}
 }
 
 func TestShortMessagesOfSoftRoCEAreMatchedInRuns(t *testing.T) {
-	const count = 100 // Soft-RoCE sends 128 ahead of the ACKs
 	peer := asClient(t)
 	for _, opcode := range []int{verbsWriteImmediate, verbsSend, verbsSendImmediate} {
 		for _, size := range []int{1, 13, 64} {
 			var sent []byte
 			var immediates, want []uint32
 			var inRuns int
-			var gate sync.WaitGroup
-			gate.Add(1)
-			// The first message holds the worker up, so the others reach it as one batch.
-			taken := func() {
-				gate.Wait()
-				inRuns += bytes.Count(debug.Stack(), []byte(".receiveRun("))
-			}
+			taken := func() { inRuns += bytes.Count(debug.Stack(), []byte(".receiveRun(")) }
 			b := rocegen.Buffer{
-				Memory:      make([]byte, size*count),
+				Memory:      make([]byte, size*burstLen),
 				OnSend:      func(message []byte) { taken(); sent = append(sent, message...) },
 				OnImmediate: func(value uint32) { taken(); immediates = append(immediates, value) },
 			}
-			burst(t, peer, b, opcode, size, count, gate.Done)
+			burst(t, peer, serving(b), messages{7471, opcode, size})
 			if opcode == verbsWriteImmediate {
 				sent = b.Memory
 			}
-			for i := 0; i < count && opcode != verbsSend; i++ {
+			for i := 0; i < burstLen && opcode != verbsSend; i++ {
 				want = append(want, 0x01020300+uint32(i))
 			}
 			if !peer.Holds(0, sent) || !slices.Equal(immediates, want) || inRuns == 0 {
@@ -93,15 +110,28 @@ func TestShortMessagesOfSoftRoCEAreMatchedInRuns(t *testing.T) {
 	}
 }
 
+// holdsBurst requires that memory has the peer's messages, and then zeros.
+func holdsBurst(t *testing.T, peer *labtest.Peer, memory []byte, m messages) {
+	t.Helper()
+	if sent := m.size * burstLen; !peer.Holds(0, memory[:sent]) || len(bytes.Trim(memory[sent:], "\x00")) > 0 {
+		t.Errorf("%+v left other bytes than were sent", m)
+	}
+}
+
+// The slots of Key-Write have seqlocks, and a list has a cursor. WRITEs of 24 bytes straddle slots.
+func TestWritesOfSoftRoCEFillWideSlotsAndLists(t *testing.T) {
+	peer := asClient(t)
+	for _, m := range []messages{{1337, verbsWrite, 32}, {1337, verbsWrite, 24}, {1338, verbsWrite, 16}} {
+		holdsBurst(t, peer, burst(t, peer, rocegen.CollectorOptions{Size: 28}, m), m)
+	}
+}
+
 // A region of 4 MiB takes payloads of 1 KiB past the cache.
 func TestLongWritesOfSoftRoCEAreStreamed(t *testing.T) {
-	const count = 200
 	peer := asClient(t)
 	for _, size := range []int{1024, 5003} {
-		memory := make([]byte, 4<<20)
-		burst(t, peer, rocegen.Buffer{Memory: memory}, verbsWrite, size, count, func() {})
-		if !peer.Holds(0, memory[:size*count]) || len(bytes.Trim(memory[size*count:], "\x00")) > 0 {
-			t.Errorf("WRITEs of %d bytes left other bytes than were sent", size)
-		}
+		memory, m := make([]byte, 4<<20), messages{7471, verbsWrite, size}
+		burst(t, peer, serving(rocegen.Buffer{Memory: memory}), m)
+		holdsBurst(t, peer, memory, m)
 	}
 }

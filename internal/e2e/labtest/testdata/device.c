@@ -5,10 +5,10 @@
 //   device fixed PEER BYTES  has queue pairs with no handshake, which answer to the QPNs from 101
 //                            at the IPv4 address PEER: four RC on regions 0, 1, 0 and 1, and
 //                            one UC on region 2. It prints a --remote for each.
-//   device burst PEER OPCODE BYTES COUNT
-//                            fills region 0 at random, and posts it to port 7471 of PEER as COUNT
-//                            messages at once. OPCODE is an ibv_wr_opcode. WRITEs go from address 4096
-//                            on with the rkey 7, and the immediate data counts from 0x01020300.
+//   device burst PEER PORT OPCODE BYTES COUNT
+//                            fills region 0 at random, and posts it to a collector as COUNT messages at
+//                            once. OPCODE is an ibv_wr_opcode. WRITEs fill the advertised region from its
+//                            start, and the immediate data counts from 0x01020300.
 #include <arpa/inet.h>
 #include <endian.h>
 #include <fcntl.h>
@@ -106,11 +106,15 @@ static void serve_fixed(const char *address, size_t length) {
 	pause();
 }
 
-static void burst(const char *peer, enum ibv_wr_opcode opcode, size_t size, size_t count) {
+static void burst(const char *peer, const char *port, enum ibv_wr_opcode opcode, size_t size, size_t count) {
 	struct rdma_addrinfo *to, hints = {.ai_port_space = RDMA_PS_TCP};
 	struct rdma_cm_id *id;
 	kind.cap.max_send_wr = count;
-	check(!rdma_getaddrinfo(peer, "7471", &hints, &to) && !rdma_create_ep(&id, to, NULL, &kind) && !rdma_connect(id, NULL), "connect");
+	check(!rdma_getaddrinfo(peer, port, &hints, &to) && !rdma_create_ep(&id, to, NULL, &kind), "find the peer");
+	struct { uint64_t address; uint32_t length, rkey; } told;
+	struct ibv_wc last;
+	check(!rdma_post_recv(id, NULL, &told, sizeof told, rdma_reg_msgs(id, &told, sizeof told)) && !rdma_connect(id, NULL) &&
+	      rdma_get_recv_comp(id, &last) == 1, "connect");
 	domain = id->pd;
 	struct ibv_mr *region = open_region(0, size * count);
 	check(getrandom(region->addr, region->length, GRND_INSECURE) == region->length, "fill the region");
@@ -118,12 +122,10 @@ static void burst(const char *peer, enum ibv_wr_opcode opcode, size_t size, size
 		struct ibv_sge part = {(uintptr_t)region->addr + i * size, size, region->lkey};
 		struct ibv_send_wr *refused, message = {
 			.sg_list = &part, .num_sge = 1, .opcode = opcode, .send_flags = i == count - 1 ? IBV_SEND_SIGNALED : 0,
-			.imm_data = htobe32(0x01020300 + i), .wr.rdma = {4096 + i * size, 7},
+			.imm_data = htobe32(0x01020300 + i), .wr.rdma = {told.address + i * size, told.rkey},
 		};
 		check(!ibv_post_send(id->qp, &message, &refused), "post");
 	}
-	puts("posted");
-	struct ibv_wc last;
 	check(rdma_get_send_comp(id, &last) == 1 && last.status == IBV_WC_SUCCESS, "complete");
 	rdma_disconnect(id);
 	exit(0);
@@ -133,6 +135,6 @@ int main(int argc, char **argv) {
 	setlinebuf(stdout);
 	if (argc == 3 && !strcmp(argv[1], "cm")) serve_cm(atol(argv[2]));
 	if (argc == 4 && !strcmp(argv[1], "fixed")) serve_fixed(argv[2], atol(argv[3]));
-	if (argc == 6 && !strcmp(argv[1], "burst")) burst(argv[2], atoi(argv[3]), atol(argv[4]), atol(argv[5]));
+	if (argc == 7 && !strcmp(argv[1], "burst")) burst(argv[2], argv[3], atoi(argv[4]), atol(argv[5]), atol(argv[6]));
 	return 2;
 }
