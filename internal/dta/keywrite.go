@@ -65,33 +65,35 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 		placeCopies(records[done*copies*recordLen:], recordLen, t, copies, batch)
 	}
 	records, data = records[:len(keys)*copies*recordLen], data[:len(keys)*size]
-	switch slotLen {
-	case 16:
-		spread[[8]byte](records, recordLen, copies, data, size)
-	case 32:
-		spread[[16]byte](records, recordLen, copies, data, size)
-	case 64:
-		spread[[32]byte](records, recordLen, copies, data, size)
+	for at := stamp.RecordBody; at < min(len(records), copies*recordLen); at += recordLen {
+		switch slots := unsafe.Pointer(&records[at]); slotLen {
+		case 16:
+			spread[[4]byte](slots, copies*recordLen, data, size)
+		case 32:
+			spread[[8]byte](slots, copies*recordLen, data, size)
+		case 64:
+			spread[[16]byte](slots, copies*recordLen, data, size)
+		}
 	}
 }
 
-// spread puts each report's data in the records of its copies, with zeros behind. The data fills at
-// least half a slot, so two halves cover it.
-func spread[Half [8]byte | [16]byte | [32]byte](records []byte, recordLen, copies int, data []byte, size int) {
-	var zeros Half
-	at := func(b []byte, offset int) *Half {
-		return (*Half)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), offset))
-	}
-	second := size - len(zeros)
-	slot := stamp.RecordBody
-	for from := 0; from < len(data); from += size { // the caller has checked the bounds
-		front, back := *at(data, from), *at(data, from+second)
-		for range copies {
-			*at(records, slot+len(zeros)) = zeros
-			*at(records, slot+checksumLen) = front
-			*at(records, slot+checksumLen+second) = back
-			slot += recordLen
+// spread puts each report's data in a slot, with zeros behind. The slots lie stride bytes apart, and the caller
+// has checked their bounds. The data fills at least half a slot, so two quarters from each of its ends cover it.
+//
+//go:noinline
+func spread[Quarter [4]byte | [8]byte | [16]byte](slots unsafe.Pointer, stride int, data []byte, size int) {
+	var zeros Quarter
+	quarter, start := len(zeros), unsafe.Pointer(unsafe.SliceData(data))
+	at := func(p unsafe.Pointer, offset int) *Quarter { return (*Quarter)(unsafe.Add(p, offset)) }
+	for from, to := 0, 0; from < len(data); from, to = from+size, to+stride {
+		report, slot := unsafe.Add(start, from), unsafe.Add(slots, to)
+		if checksumLen+size < 4*quarter {
+			*at(slot, 2*quarter), *at(slot, 3*quarter) = zeros, zeros
 		}
+		*at(slot, checksumLen) = *at(report, 0)
+		*at(slot, checksumLen+quarter) = *at(report, quarter)
+		*at(slot, checksumLen+size-2*quarter) = *at(report, size-2*quarter)
+		*at(slot, checksumLen+size-quarter) = *at(report, size-quarter)
 	}
 }
 

@@ -219,8 +219,8 @@ func (w *RecordWriter) post(r *Reports, at, n int) {
 	}
 }
 
-// encodeLen is the bytes of short messages that are made together.
-const encodeLen = 8 << 10
+// encodeLen is the bytes of the messages that are made together.
+const encodeLen = 32 << 10
 
 // messageLen returns the records of the message that starts with record seq, when so many of n are done.
 func (w *RecordWriter) messageLen(seq uint64, done, n int) int {
