@@ -43,7 +43,7 @@ type Message struct {
 }
 
 // chunkLen is the size of the blocks that hold work requests.
-const chunkLen = 8192
+const chunkLen = 16384
 
 // Pool lends blocks of work requests to the requesters of one goroutine. It hands out
 // the block that came back last, which is still in the cache. The zero Pool is
