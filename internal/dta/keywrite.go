@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/rocegen/rocegen/internal/rc"
+	"github.com/rocegen/rocegen/internal/simd"
 	"github.com/rocegen/rocegen/internal/stamp"
 	"github.com/rocegen/rocegen/roce"
 )
@@ -72,7 +73,10 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 		case 32:
 			spread[[8]byte](slots, copies*recordLen, data, size)
 		case 64:
-			spread[[16]byte](slots, copies*recordLen, data, size)
+			if checksumLen+size < slotLen {
+				simd.Fill(records[at+slotLen/2:], copies*recordLen, slotLen/2, make([]byte, 8), 0, len(keys))
+			}
+			simd.CopyAll(records[at+checksumLen:], copies*recordLen, size, data, size, len(keys))
 		}
 	}
 }
@@ -81,7 +85,7 @@ func fillKeyWrites(records []byte, t *Target, copies int, keys []uint32, data []
 // has checked their bounds. The data fills at least half a slot, so two quarters from each of its ends cover it.
 //
 //go:noinline
-func spread[Quarter [4]byte | [8]byte | [16]byte](slots unsafe.Pointer, stride int, data []byte, size int) {
+func spread[Quarter [4]byte | [8]byte](slots unsafe.Pointer, stride int, data []byte, size int) {
 	var zeros Quarter
 	quarter, start := len(zeros), unsafe.Pointer(unsafe.SliceData(data))
 	at := func(p unsafe.Pointer, offset int) *Quarter { return (*Quarter)(unsafe.Add(p, offset)) }

@@ -54,6 +54,24 @@ func Gather(bytes []byte, lengths []int32, frames [][]byte) ([]byte, []int32) {
 	return bytes, lengths
 }
 
+// CopyAll copies n pieces of size bytes, which lie step bytes apart, to places that lie stride bytes apart.
+func CopyAll(to []byte, stride, size int, from []byte, step, n int) {
+	if n == 0 || size == 0 {
+		return
+	}
+	_, _ = to[(n-1)*stride+size-1], from[(n-1)*step+size-1]
+	if copyLong(&to[0], stride, size, &from[0], step, n) {
+		return
+	}
+	for i := range n {
+		if size < 8 {
+			copy(to[i*stride:], from[i*step:][:size])
+		} else {
+			Move(unsafe.Pointer(&to[i*stride]), unsafe.Pointer(&from[i*step]), size)
+		}
+	}
+}
+
 // Fill repeats each of n little-endian words, which lie step bytes apart, over size bytes of to, and cuts
 // the last repeat. Those pieces lie stride bytes apart.
 func Fill(to []byte, stride, size int, words []byte, step, n int) {

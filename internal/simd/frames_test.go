@@ -36,6 +36,28 @@ func TestVectorsMatchAndGatherFramesOfEveryLength(t *testing.T) {
 	}
 }
 
+func TestCopyAllCopiesItsPiecesAndNothingElse(t *testing.T) {
+	const n, stride = 3, 140
+	from := make([]byte, n*stride)
+	for i := range from {
+		from[i] = byte(1 + i%251)
+	}
+	for _, level := range Levels {
+		Use(level)
+		for size := range stride {
+			for _, step := range []int{0, size} {
+				got, want := make([]byte, 1+len(from)), make([]byte, 1+len(from))
+				for i := range n {
+					copy(want[1+i*stride:], from[i*step:][:size])
+				}
+				if CopyAll(got[1:], stride, size, from, step, n); !bytes.Equal(got, want) {
+					t.Fatalf("%v: pieces of %d bytes, %d apart, were copied as %x", level, size, step, got)
+				}
+			}
+		}
+	}
+}
+
 func TestStreamCopiesAtEveryAlignment(t *testing.T) {
 	from := make([]byte, 300)
 	for i := range from {

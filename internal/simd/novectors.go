@@ -8,6 +8,7 @@ import "sync/atomic"
 func StoreRelease(word *atomic.Uint64, value uint64) { word.Store(value) }
 
 func fillLong(*byte, int, int, *byte, int, int) bool { return false }
+func copyLong(*byte, int, int, *byte, int, int) bool { return false }
 
 // Copy has no vectors to work with here.
 func (*Folding) Copy(state uint32, _, _ []byte) (_ uint32, done bool) { return state, false }

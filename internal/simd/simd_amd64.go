@@ -85,6 +85,14 @@ func fillLong(to *byte, stride, size int, words *byte, step, n int) bool {
 	return true
 }
 
+func copyLong(to *byte, stride, size int, from *byte, step, n int) bool {
+	if !vectors || size < 32 {
+		return false
+	}
+	copyAll(to, stride, size, from, step, n)
+	return true
+}
+
 // Count writes consecutive numbers to the first values.
 func Count(values []uint32, first uint32) (done int) {
 	done = eights(len(values))
@@ -116,6 +124,9 @@ func increments(job *Keyed, records *byte, keys *uint32, data *byte, n int)
 
 //go:noescape
 func fill(to *byte, stride, size int, words *byte, step, n int)
+
+//go:noescape
+func copyAll(to *byte, stride, size int, from *byte, step, n int)
 
 //go:noescape
 func count(b *byte, n int, first, step uint32)

@@ -3572,6 +3572,35 @@ vector:
 	VZEROUPPER
 	RET
 
+// func copyAll(to *byte, stride int, size int, from *byte, step int, n int)
+// Requires: AVX
+TEXT ·copyAll(SB), NOSPLIT, $0-48
+	MOVQ to+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ size+16(FP), DX
+	MOVQ from+24(FP), BX
+	MOVQ step+32(FP), SI
+	MOVQ n+40(FP), DI
+	SUBQ $0x20, DX
+
+next:
+	XORL R8, R8
+
+vector:
+	VMOVDQU (BX)(R8*1), Y0
+	VMOVDQU Y0, (AX)(R8*1)
+	ADDQ    $0x20, R8
+	CMPQ    R8, DX
+	JLT     vector
+	VMOVDQU (BX)(DX*1), Y0
+	VMOVDQU Y0, (AX)(DX*1)
+	ADDQ    CX, AX
+	ADDQ    SI, BX
+	SUBQ    $0x01, DI
+	JNZ     next
+	VZEROUPPER
+	RET
+
 // func stream(to *byte, from *byte, n int)
 // Requires: AVX
 TEXT ·stream(SB), NOSPLIT, $0-24

@@ -67,14 +67,32 @@ func gather() {
 	MOVQ(Mem{Base: frames}, frame)
 	MOVQ(Mem{Base: frames, Disp: 8}, last)
 	SUBQ(U8(32), last)
-	eachVector(last, func(at Register) {
-		v := YMM()
-		VMOVDQU(Mem{Base: frame, Index: at, Scale: 1}, v)
-		VMOVDQU(v, Mem{Base: to, Index: at, Scale: 1})
-	})
+	copyVectors(to, frame, last)
 	LEAQ(Mem{Base: to, Index: last, Scale: 1, Disp: 32}, to)
 	ADDQ(U8(24), frames)
 	repeatUntil(n, 1)
+}
+
+// copyAll copies n pieces of size bytes, at least 32.
+func copyAll() {
+	TEXT("copyAll", NOSPLIT, "func(to *byte, stride, size int, from *byte, step, n int)")
+	to, stride, last := parameter("to"), parameter("stride"), parameter("size")
+	from, step, n := parameter("from"), parameter("step"), parameter("n")
+	SUBQ(U8(32), last)
+	Label("next")
+	copyVectors(to, from, last)
+	ADDQ(stride, to)
+	ADDQ(step, from)
+	repeatUntil(n, 1)
+}
+
+// copyVectors copies up to the end of the vector at last.
+func copyVectors(to, from, last Register) {
+	eachVector(last, func(at Register) {
+		v := YMM()
+		VMOVDQU(Mem{Base: from, Index: at, Scale: 1}, v)
+		VMOVDQU(v, Mem{Base: to, Index: at, Scale: 1})
+	})
 }
 
 // stream copies n bytes with non-temporal stores. They make up whole lines of to.

@@ -41,6 +41,7 @@ func main() {
 	prefetch("prefetchFar", PREFETCHT1)
 	match()
 	gather()
+	copyAll()
 	stream()
 	fence()
 	cpuid()
