@@ -39,13 +39,12 @@ func repeatBigEndian(b []byte, width int, first, step uint32) {
 		return
 	}
 	// Writing more than a short entry saves a loop, and the next entry covers what is too much.
-	const short = 32
+	const short = 64
 	for ; width <= short && len(b) >= short; b = b[width:] {
 		twice := bits.ReverseBytes64(uint64(first)<<32 | uint64(first))
-		le.PutUint64(b, twice)
-		le.PutUint64(b[8:], twice)
-		le.PutUint64(b[16:], twice)
-		le.PutUint64(b[24:], twice)
+		if putFour(b, twice); width > short/2 {
+			putFour(b[short/2:], twice)
+		}
 		first += step
 	}
 	var words [64][8]byte
@@ -58,4 +57,12 @@ func repeatBigEndian(b []byte, width int, first, step uint32) {
 		simd.Fill(b, width, width, unsafe.Slice(&words[0][0], 8*n), 8, n)
 		b = b[n*width:]
 	}
+}
+
+func putFour(b []byte, word uint64) {
+	four := (*[32]byte)(b)
+	le.PutUint64(four[:], word)
+	le.PutUint64(four[8:], word)
+	le.PutUint64(four[16:], word)
+	le.PutUint64(four[24:], word)
 }
