@@ -70,11 +70,12 @@ type span struct{ first, last time.Time }
 
 func (s *span) add(at time.Time) {
 	switch {
+	case at == s.last: //nolint:staticcheck // this only spares the calls below
 	case at.After(s.last):
 		if s.last = at; s.first.IsZero() {
 			s.first = at
 		}
-	case at == s.last || at.IsZero(): //nolint:staticcheck // this only spares the call below
+	case at.IsZero():
 	case s.first.IsZero() || at.Before(s.first):
 		s.first = at
 	}

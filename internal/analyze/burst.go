@@ -25,8 +25,9 @@ func (s *Analysis) beginBurst(flow *Flow, f *decode.Frame) {
 // continueBurst is addRoCE for a frame that goes on with the burst, and reports whether it is one.
 func (s *Analysis) continueBurst(f *decode.Frame) bool {
 	b, flow := &s.burst, s.burst.flow
+	target, hasTarget := targetOf(f)
 	if flow == nil || !f.Repeats || f.PSN != flow.next || f.AckReq || f.Check != decode.OK ||
-		f.RETH.Length != b.length || pointOf(f) != flow.point || f.BadIPChecksum() || checkRegion(flow, f) != "" {
+		f.RETH.Length != b.length || pointOf(f) != flow.point || f.BadIPChecksum() || flow.strays(target) {
 		return false
 	}
 	s.RoCEFrames++
@@ -35,7 +36,7 @@ func (s *Analysis) continueBurst(f *decode.Frame) bool {
 	*b.count++
 	flow.span.add(f.Captured.Time)
 	flow.PayloadBytes += b.payload
-	if target, ok := targetOf(f); ok {
+	if hasTarget {
 		flow.touch(target)
 	}
 	flow.position++

@@ -212,15 +212,23 @@ func checkGrant(flow *Flow, f *decode.Frame) string {
 }
 
 func checkRegion(flow *Flow, f *decode.Frame) string {
-	c := flow.connection
-	target, ok := targetOf(f)
-	switch {
-	case !ok || target.Len == 0 || c == nil || c.Region == nil || flow != c.toServer:
-	case target.RKey != c.Region.RKey:
-		return fmt.Sprintf("rkey %#x, where the server offered %#x", target.RKey, c.Region.RKey)
-	case target.Addr < c.Region.Addr || target.Len > c.Region.Len ||
-		target.Addr-c.Region.Addr > c.Region.Len-target.Len:
-		return fmt.Sprintf("%d bytes at %#x, outside the region offered (%v)", target.Len, target.Addr, c.Region)
+	switch target, _ := targetOf(f); {
+	case !flow.strays(target):
+		return ""
+	case target.RKey != flow.connection.Region.RKey:
+		return fmt.Sprintf("rkey %#x, where the server offered %#x", target.RKey, flow.connection.Region.RKey)
+	default:
+		return fmt.Sprintf("%d bytes at %#x, outside the region offered (%v)", target.Len, target.Addr,
+			flow.connection.Region)
 	}
-	return ""
+}
+
+// strays reports whether a request leaves the region that its server offered.
+func (flow *Flow) strays(target Region) bool {
+	c := flow.connection
+	if target.Len == 0 || c == nil || c.Region == nil || flow != c.toServer {
+		return false
+	}
+	r := c.Region
+	return target.RKey != r.RKey || target.Addr < r.Addr || target.Len > r.Len || target.Addr-r.Addr > r.Len-target.Len
 }

@@ -14,6 +14,8 @@ import (
 // The headers that repeat end before the word of the BTH that has the PSN.
 const repeated4, repeated6 = 20 + udpLen + 8, 40 + udpLen + 8
 
+const writeHeaderLen = bthLen + 16 // with the RETH
+
 // precedent is the frame before, if the next may repeat it.
 type precedent struct {
 	etherType layers.EthernetType
@@ -58,7 +60,14 @@ func (f *Frame) readRepeat() bool {
 	f.Covered = b[:p.end-icrcLen]
 	f.Transport = f.Covered[len(f.Covered)-f.transportLen:]
 	f.ICRC = le.Uint32(b[p.end-icrcLen:])
-	f.Decode(f.Transport)
+	if f.Opcode == roce.WriteOnly { // telemetry is mostly these, whose other fields have not changed
+		be, h := binary.BigEndian, (*[writeHeaderLen]byte)(f.Transport)
+		f.AckReq, f.PSN = h[8]&0x80 != 0, roce.PSN(be.Uint32(h[8:])&roce.Mask24)
+		f.RETH = roce.RETH{Addr: be.Uint64(h[12:]), RKey: roce.RKey(be.Uint32(h[20:])), Length: be.Uint32(h[24:])}
+		f.Payload = f.Transport[writeHeaderLen:][:len(f.Payload)]
+	} else {
+		f.Decode(f.Transport)
+	}
 	if f.Check = OK; roce.ICRC(f.Covered, false) != f.ICRC {
 		f.Check = Bad
 	}

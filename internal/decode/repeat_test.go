@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rocegen/rocegen/internal/capture"
+	"github.com/rocegen/rocegen/internal/e2e/capturetest"
 	"github.com/rocegen/rocegen/roce"
 )
 
@@ -42,6 +43,7 @@ func TestARepeatIsReadAsAnyOtherFrame(t *testing.T) {
 		}
 		for range 8 {
 			flow.IPID, p.PSN, p.RETH.Addr = uint16(random.Uint32()), p.PSN.Add(1), random.Uint64()
+			p.AckReq, p.RETH.RKey, p.RETH.Length = random.IntN(4) == 0, roce.RKey(random.Uint32()), random.Uint32()
 			data := roce.Encode(nil, &flow, &p)
 			switch random.IntN(8) {
 			case 0, 1:
@@ -58,5 +60,22 @@ func TestARepeatIsReadAsAnyOtherFrame(t *testing.T) {
 	}
 	if repeats < 1000 {
 		t.Errorf("only %d frames were repeats", repeats)
+	}
+}
+
+func TestRecordedWritesAreReadAsAnyOtherFrame(t *testing.T) {
+	writes := 0
+	for _, path := range capturetest.Files(t) {
+		var f Frame
+		for _, data := range capturetest.Frames(t, path) {
+			var c capture.Frame
+			c.SetEthernet(data, len(data))
+			if readBothWays(t, &f, &c); f.Repeats && f.Opcode == roce.WriteOnly {
+				writes++
+			}
+		}
+	}
+	if writes == 0 {
+		t.Error("no WRITE repeated the one before")
 	}
 }
