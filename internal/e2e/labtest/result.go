@@ -83,6 +83,15 @@ func (r *Result) Summary() Summary {
 	return s
 }
 
+// LastSummary reads the last line of what a guest printed, which follows any notices.
+func LastSummary(t testing.TB, out string) (s Summary) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(out[strings.LastIndex(out, "\n")+1:]), &s); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return s
+}
+
 // Delivered requires success, and that so many frames were sent and acknowledged.
 func (r *Result) Delivered(frames uint64) Summary {
 	r.t.Helper()

@@ -59,7 +59,7 @@ func TestTheUnitsCapabilitiesLoadTheProgram(t *testing.T) {
 				"while grep -qs '^State:.[^Z]' /proc/$pid/status; do usleep 100000; done; cat /tmp/log"
 			holds(t, start("collect --json --slots 4Ki -i eth0 --backend xdp", "^ready"), "ready on eth0")
 			labtest.Run(t, net.Sender, "send 192.0.2.3 --json -n 100", patient).Delivered(200)
-			if s := l.summary(l.run(stop)); s.Backend != "xdp" || s.Executed != 200 {
+			if s := labtest.LastSummary(l, l.run(stop)); s.Backend != "xdp" || s.Executed != 200 {
 				t.Errorf("%+v", s)
 			}
 

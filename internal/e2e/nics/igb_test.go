@@ -1,7 +1,6 @@
 package nics
 
 import (
-	"encoding/json"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -39,20 +38,11 @@ func (l igbLab) fails(command string, causes ...string) {
 	holds(l.T, l.run("! "+command), causes...)
 }
 
-// summary reads the last line, after any notices.
-func (l igbLab) summary(out string) (s labtest.Summary) {
-	l.Helper()
-	if err := json.Unmarshal([]byte(out[strings.LastIndex(out, "\n")+1:]), &s); err != nil {
-		l.Fatalf("%v: %s", err, out)
-	}
-	return s
-}
-
 // verify sends from the guest, reads it all back, and returns what the run printed.
 func (l igbLab) verify(args, mode string) string {
 	l.Helper()
 	out := l.run("TERM=dumb rocegen " + send + patient + "--verify -n 500 " + args)
-	if s := l.summary(out); s.Mode != mode || s.Verified == nil || !*s.Verified {
+	if s := labtest.LastSummary(l, out); s.Mode != mode || s.Verified == nil || !*s.Verified {
 		l.Errorf("%s: %s", args, out)
 	}
 	return out
@@ -67,7 +57,7 @@ func (l igbLab) collect(args string) (stop func() labtest.Summary) {
 		"cat /tmp/log; [ ! -s /tmp/status ]")
 	return func() labtest.Summary {
 		l.Helper()
-		return l.summary(l.run("kill $(cat /tmp/pid); until [ -s /tmp/status ]; do usleep 100000; done; " +
+		return labtest.LastSummary(l, l.run("kill $(cat /tmp/pid); until [ -s /tmp/status ]; do usleep 100000; done; "+
 			"cat /tmp/log; status=$(cat /tmp/status); rm /tmp/status; exit $status"))
 	}
 }
@@ -163,12 +153,12 @@ func overflow(l igbLab) {
 func steering(l igbLab) {
 	// With every frame on the other queue, all of them are copied.
 	l.run("ethtool -X eth0 weight 0 1")
-	s := l.summary(l.verify("--zerocopy require", "zerocopy"))
+	s := labtest.LastSummary(l, l.verify("--zerocopy require", "zerocopy"))
 	if s.ViaOthers == 0 || s.Steering != "ethtool -X eth0 equal 1" {
 		l.Errorf("%+v", s)
 	}
 	l.run(s.Steering)
-	if s := l.summary(l.verify("--zerocopy require", "zerocopy")); s.ViaOthers != 0 {
+	if s := labtest.LastSummary(l, l.verify("--zerocopy require", "zerocopy")); s.ViaOthers != 0 {
 		l.Errorf("after the advice: %+v", s)
 	}
 	l.run("ethtool -X eth0 default")

@@ -1,7 +1,6 @@
 package softroce
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -19,9 +18,7 @@ func deliverFromGuest(t *testing.T, sender *guest.Guest, peer *labtest.Peer, arg
 	peer.Collect("1337:8388608")
 	out, err := sender.Run(fmt.Sprint("TERM=dumb rocegen send --json --settle 0 --timeout 1m -n ", reports, " ", args))
 	labtest.Check(t, err)
-	var s labtest.Summary
-	last := out[strings.LastIndex(out, "\n")+1:]
-	if err := json.Unmarshal([]byte(last), &s); err != nil || s.Mode != mode || s.Acked != 2*uint64(reports) {
+	if s := labtest.LastSummary(t, out); s.Mode != mode || s.Acked != 2*uint64(reports) {
 		t.Fatalf("%s: %s", args, out)
 	}
 	peer.Expect(1337, model.KeyWrite("dta", 1<<20, 4, 2, reports))
