@@ -43,7 +43,7 @@ func TestTheUnitsCapabilitiesLoadTheProgram(t *testing.T) {
 	labtest.Check(t, err)
 	granted := strings.Fields(string(regexp.MustCompile(`AmbientCapabilities=(.*)`).FindSubmatch(unit)[1]))
 	launcher := labtest.Compile(t, fmt.Sprintf(asService, "unix."+strings.Join(granted, ", unix.")))
-	for zeroCopy, kernel := range map[string]guest.Kernel{"off": guest.Stable, "require": guest.ZeroCopy} {
+	for zeroCopy, kernel := range map[string]guest.Kernel{"auto": guest.Stable, "require": guest.ZeroCopy} {
 		t.Run("zerocopy "+zeroCopy, func(t *testing.T) {
 			t.Parallel()
 			net := labtest.NewBridged(t, lab.Wire{})
