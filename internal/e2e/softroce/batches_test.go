@@ -95,6 +95,7 @@ func TestWideReportsAndWholePathsOnManyQueuePairs(t *testing.T) {
 	for flags, want := range map[string][]byte{
 		"-n 1000 --redundancy 1 --size 12": model.KeyWrite("dta", slots, 12, 1, keys),
 		"-n 1000 --redundancy 1 --size 20": model.KeyWrite("dta", slots, 20, 1, keys),
+		"-n 1000 --redundancy 1 --size 40": model.KeyWrite("dta", slots, 40, 1, keys),
 		"-n 1000 --redundancy 1 --size 60": model.KeyWrite("dta", slots, 60, 1, keys),
 		"-n 5000 --primitive postcard":     model.Postcard(slots, 5*keys),
 	} {
