@@ -166,7 +166,7 @@ func (r *Row) Usage(c Command) string {
 		}
 	}
 	help := r.Help
-	if strings.Contains(help, sweepables) { // each start of the program comes here a thousand times
+	if strings.Contains(help, sweepables) { // each start of the program comes here for every flag
 		help = strings.ReplaceAll(help, sweepables, sweepableFlags())
 	}
 	switch byDefault := cmp.Or(r.Default, r.Auto); {
